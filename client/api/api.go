@@ -1,0 +1,60 @@
+// Package api holds the JSON documents of ebb's HTTP API, which are also what
+// the command line prints with --json. It has no behaviour, and both the
+// client and the server import it.
+//
+// Sizes are bytes of record batches as stored, and rates are such bytes a
+// second. Lists are never null.
+package api
+
+// Problem is something that keeps a cluster from being healthy or a job from
+// moving, with what to do about it.
+type Problem struct {
+	Code    ProblemCode `json:"code"`
+	Message string      `json:"message"`
+	Remedy  string      `json:"remedy"`
+	// Partitions are written topic/index. A long list is cut short, and the
+	// message gives the full count.
+	Partitions []string `json:"partitions"`
+	// Since is when the problem was first seen, as RFC 3339, where that is known.
+	Since string `json:"since,omitempty"`
+}
+
+// ProblemCode names a kind of problem. Later releases may add codes.
+type ProblemCode string
+
+// The kinds of problem.
+const (
+	NoReceiver      ProblemCode = "no_receiver"       // too few nodes could take a copy
+	NoSpace         ProblemCode = "no_space"          // a disk is, or would be, too full
+	Rack            ProblemCode = "rack"              // a partition would span fewer racks
+	ReplicaDown     ProblemCode = "replica_down"      // a replica that is needed is not current
+	ReceiverStalled ProblemCode = "receiver_stalled"  // a copy may go on, but does not
+	OnlyCopyOffline ProblemCode = "only_copy_offline" // every complete copy is on a node that is down
+	DataLost        ProblemCode = "data_lost"         // no complete copy exists any more
+	TooSlow         ProblemCode = "too_slow"          // the hardware cannot keep the pace
+	LatencyLimit    ProblemCode = "latency_limit"     // the copy is held back by max_latency
+	HandoverStalled ProblemCode = "handover_stalled"  // a leadership that should move does not
+	NoQuorum        ProblemCode = "no_quorum"         // the metadata quorum is, or would be, lost
+	NodeDown        ProblemCode = "node_down"         // a node that is not drained does not answer
+	WritesBlocked   ProblemCode = "writes_blocked"    // too few current copies for min.insync.replicas
+)
+
+// Error is the body of every reply that is not a success, except a refused
+// drain or rebalance, whose 409 carries the Job with its blockers.
+type Error struct {
+	Message string `json:"error"`
+	// Problems give the reasons for a refusal.
+	Problems []Problem `json:"problems"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Setting is one cluster setting.
+type Setting struct {
+	Key     string `json:"key"`
+	Value   string `json:"value"`
+	Default string `json:"default"`
+	// Set tells a value that was chosen from one that follows the default.
+	Set  bool   `json:"set"`
+	Help string `json:"help"`
+}

@@ -1,0 +1,66 @@
+package api
+
+// Status is the health of a cluster.
+type Status struct {
+	// Healthy means a quorum, no partition short of a current copy, and every
+	// node up that is not drained.
+	Healthy bool `json:"healthy"`
+	// Controller is -1 while there is no quorum.
+	Controller                int32     `json:"controller"`
+	PartitionsOffline         int       `json:"partitions_offline"`
+	PartitionsUnderReplicated int       `json:"partitions_under_replicated"`
+	Problems                  []Problem `json:"problems"`
+	Nodes                     []Node    `json:"nodes"`
+	// Jobs are those that are running or waiting, without their moves.
+	Jobs []Job `json:"jobs"`
+}
+
+// Node is one broker. One that is down keeps its last known figures.
+type Node struct {
+	ID        int32     `json:"id"`
+	Address   string    `json:"address"`
+	Rack      string    `json:"rack"`
+	Up        bool      `json:"up"`
+	State     NodeState `json:"state"`
+	Voter     bool      `json:"voter"`
+	Replicas  int       `json:"replicas"`
+	Leaders   int       `json:"leaders"`
+	Bytes     int64     `json:"bytes"`
+	BytesFree int64     `json:"bytes_free"`
+}
+
+// NodeState is what the operator has asked of a node.
+type NodeState string
+
+// The states of a node.
+const (
+	NodeActive      NodeState = "active"
+	NodeMaintenance NodeState = "maintenance"
+	NodeDraining    NodeState = "draining"
+	NodeDrained     NodeState = "drained"
+)
+
+// Maintenance says how far a node is from being ready for a restart.
+type Maintenance struct {
+	Node int32 `json:"node"`
+	On   bool  `json:"on"`
+	// SafeToRestart means that the node leads nothing and that no write would
+	// wait for it.
+	SafeToRestart bool      `json:"safe_to_restart"`
+	LeadersLeft   int       `json:"leaders_left"`
+	Blockers      []Problem `json:"blockers"`
+}
+
+// Removal is the result of removing a node.
+type Removal struct {
+	Node int32 `json:"node"`
+	// Lost lists the partitions that had no other complete copy, as topic/index.
+	Lost []string `json:"lost"`
+}
+
+// Client is an application that is connected to a node.
+type Client struct {
+	ClientID    string `json:"client_id"`
+	Host        string `json:"host"`
+	Connections int    `json:"connections"`
+}
