@@ -1,0 +1,212 @@
+package record
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/valyala/bytebufferpool"
+)
+
+// Codec is a compression codec, by Kafka's number for it.
+type Codec int8
+
+// Kafka's codecs.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+func (c Codec) String() string {
+	if c < None || c > Zstd {
+		return fmt.Sprintf("codec %d", int8(c))
+	}
+	return [...]string{"none", "gzip", "snappy", "lz4", "zstd"}[c]
+}
+
+// MaxDecompressed bounds the records of one batch, so that a small request
+// cannot demand much memory. It is 64 times Kafka's default batch limit.
+const MaxDecompressed = 64 << 20
+
+// maxPooled keeps the buffer of a rare huge batch from staying in the pool.
+const maxPooled = 8 << 20
+
+// xerialMagic starts the snappy framing of the Java client. Two int32 versions follow.
+const (
+	xerialMagic  = "\x82SNAPPY\x00"
+	xerialHeader = xerialMagic + "\x00\x00\x00\x01\x00\x00\x00\x01"
+	xerialBlock  = 32 << 10
+)
+
+var errInflated = fmt.Errorf("%w: its records decompress to more than %d bytes", ErrTooLarge, MaxDecompressed)
+
+// The pools hold scratch space only, never state.
+var (
+	inflaters = sync.Pool{New: func() any { return new(inflater) }}
+	gzippers  = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	zstders   sync.Pool
+	buffers   bytebufferpool.Pool
+)
+
+// inflater holds a buffer, and each decoder from its first use on.
+type inflater struct {
+	out  []byte
+	src  bytes.Reader
+	gzip gzip.Reader
+	lz4  *lz4.Reader
+	zstd *zstd.Decoder
+}
+
+func (in *inflater) release() {
+	in.src.Reset(nil)
+	if cap(in.out) > maxPooled {
+		in.out = nil
+	}
+	inflaters.Put(in)
+}
+
+// inflate returns the decompressed bytes, which are valid until release.
+func (in *inflater) inflate(codec Codec, src []byte) ([]byte, error) {
+	in.out = in.out[:0]
+	in.src.Reset(src)
+	var err error
+	switch codec {
+	case Gzip:
+		if err = in.gzip.Reset(&in.src); err == nil {
+			err = in.drain(&in.gzip)
+		}
+	case Snappy:
+		err = in.unsnappy(src)
+	case LZ4:
+		if in.lz4 == nil {
+			in.lz4 = lz4.NewReader(nil)
+		}
+		in.lz4.Reset(&in.src)
+		err = in.drain(in.lz4)
+	case Zstd:
+		err = in.unzstd(src)
+	default:
+		err = errors.New("no such codec")
+	}
+	if err != nil && !errors.Is(err, ErrTooLarge) {
+		err = fmt.Errorf("%w: %v: %w", ErrInvalid, codec, err)
+	}
+	return in.out, err
+}
+
+func (in *inflater) drain(r io.Reader) error {
+	for {
+		in.out = slices.Grow(in.out, 64<<10)
+		n, err := r.Read(in.out[len(in.out):cap(in.out)])
+		in.out = in.out[:len(in.out)+n]
+		switch {
+		case len(in.out) > MaxDecompressed:
+			return errInflated
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+func (in *inflater) unzstd(src []byte) (err error) {
+	if in.zstd == nil {
+		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressed))
+		if err != nil {
+			return err
+		}
+	}
+	in.out, err = in.zstd.DecodeAll(src, in.out)
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		return errInflated
+	}
+	return err
+}
+
+func (in *inflater) unsnappy(src []byte) error {
+	if len(src) < len(xerialHeader) || string(src[:len(xerialMagic)]) != xerialMagic {
+		return in.snappyBlock(src)
+	}
+	for src = src[len(xerialHeader):]; len(src) > 0; {
+		if len(src) < 4 || int64(binary.BigEndian.Uint32(src)) > int64(len(src)-4) {
+			return io.ErrUnexpectedEOF
+		}
+		end := 4 + int(binary.BigEndian.Uint32(src))
+		if err := in.snappyBlock(src[4:end]); err != nil {
+			return err
+		}
+		src = src[end:]
+	}
+	return nil
+}
+
+func (in *inflater) snappyBlock(block []byte) error {
+	n, err := snappy.DecodedLen(block)
+	if err != nil {
+		return err
+	}
+	at := len(in.out)
+	if n > MaxDecompressed-at {
+		return errInflated
+	}
+	in.out = slices.Grow(in.out, n)[:at+n]
+	// Strict, because consumers cannot read the S2 extensions that Decode accepts.
+	_, err = snappy.DecodeStrict(in.out[at:], block)
+	return err
+}
+
+// deflate appends src to dst in the form of the codec that every client reads.
+func deflate(dst []byte, codec Codec, src []byte) ([]byte, error) {
+	switch codec {
+	case None:
+		return append(dst, src...), nil
+	case Gzip:
+		w := gzippers.Get().(*gzip.Writer)
+		defer gzippers.Put(w)
+		out := bytes.NewBuffer(dst)
+		w.Reset(out)
+		_, err := w.Write(src)
+		err = errors.Join(err, w.Close())
+		return out.Bytes(), err
+	case Snappy:
+		dst = append(dst, xerialHeader...)
+		var block []byte
+		for part := range slices.Chunk(src, xerialBlock) {
+			block = snappy.Encode(block[:cap(block)], part)
+			dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(block))), block...)
+		}
+		return dst, nil
+	case LZ4:
+		out := bytes.NewBuffer(dst)
+		w := lz4.NewWriter(out)
+		err := w.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false))
+		if err == nil {
+			_, err = w.Write(src)
+		}
+		err = errors.Join(err, w.Close())
+		return out.Bytes(), err
+	case Zstd:
+		w, ok := zstders.Get().(*zstd.Encoder)
+		if !ok {
+			var err error
+			if w, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)); err != nil {
+				return nil, err
+			}
+		}
+		defer zstders.Put(w)
+		return w.EncodeAll(src, dst), nil
+	}
+	return nil, fmt.Errorf("%w: unknown %v", ErrInvalid, codec)
+}
