@@ -1,0 +1,77 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"syscall"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// ErrNoAddress is returned for a node that neither the metadata nor a hello has placed.
+var ErrNoAddress = errors.New("no address is known")
+
+// entry keeps two addresses because either may be the stale one: metadata
+// cannot record a move until the node that moved can be reached, and a node
+// that last said hello from one place may since have registered at another.
+type entry struct {
+	heard    string // where the node last proved to be
+	declared string // where the metadata says it is
+}
+
+type book struct {
+	mu      sync.Mutex
+	entries map[ids.Node]entry
+}
+
+func (b *book) hear(node ids.Node, address string) {
+	if node == ids.NoNode || address == "" {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.entries[node] = entry{heard: address, declared: b.entries[node].declared}
+}
+
+// candidates lists the addresses to try, the likelier first.
+func (b *book) candidates(node ids.Node) []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var addresses []string
+	e := b.entries[node]
+	if e.heard != "" {
+		addresses = append(addresses, e.heard)
+	}
+	if e.declared != "" && e.declared != e.heard {
+		addresses = append(addresses, e.declared)
+	}
+	return addresses
+}
+
+// SetAddress records a node's address as the metadata has it. An address from
+// which the node has said hello is tried first.
+func (t *Transport) SetAddress(node ids.Node, address string) {
+	t.book.mu.Lock()
+	defer t.book.mu.Unlock()
+	t.book.entries[node] = entry{heard: t.book.entries[node].heard, declared: address}
+}
+
+// SawAddress records that a node has just been seen at an address, as a hello from there would.
+func (t *Transport) SawAddress(node ids.Node, address string) { t.book.hear(node, address) }
+
+// Refuses reports whether the node's peer port actively refuses connections,
+// which means that its process is gone. Silence proves nothing, and gives false.
+func (t *Transport) Refuses(ctx context.Context, node ids.Node) bool {
+	addresses := t.book.candidates(node)
+	for _, address := range addresses {
+		socket, err := connect(ctx, address)
+		if err == nil {
+			socket.Close()
+		}
+		if !errors.Is(err, syscall.ECONNREFUSED) {
+			return false
+		}
+	}
+	return len(addresses) > 0
+}

@@ -1,0 +1,155 @@
+package peer
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Method names a call and fixes its types, which travel as JSON.
+type Method[Req, Resp any] string
+
+// RemoteError is the text of an error that a handler on another node returned.
+// An outcome that the caller must tell apart belongs in the response.
+type RemoteError struct {
+	Node    ids.Node
+	Message string
+}
+
+func (e *RemoteError) Error() string { return fmt.Sprintf("node %d: %s", e.Node, e.Message) }
+
+// A request is a frame "method\nJSON". Its reply is "\nJSON", or "error\n" and the error's text.
+const (
+	separator = "\n"
+	failed    = "error"
+)
+
+type method func(ctx context.Context, request []byte) ([]byte, error)
+
+// Handle serves the method from now on. The handler's context ends when the caller gives up.
+func (m Method[Req, Resp]) Handle(t *Transport, handler func(context.Context, Req) (Resp, error)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.methods[string(m)] = func(ctx context.Context, body []byte) ([]byte, error) {
+		var request Req
+		if err := json.Unmarshal(body, &request); err != nil {
+			return nil, fmt.Errorf("malformed %s request: %w", m, err)
+		}
+		response, err := handler(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(response)
+	}
+}
+
+// Call runs the method on a node, at most once. A call to this node uses no
+// connection but behaves the same, down to the type of a handler's error.
+func (m Method[Req, Resp]) Call(ctx context.Context, t *Transport, node ids.Node, request Req) (Resp, error) {
+	var response Resp
+	body, err := json.Marshal(request)
+	if err != nil {
+		return response, err
+	}
+	var reply []byte
+	if node == t.self.Node && node != ids.NoNode {
+		reply = t.dispatch(ctx, string(m), body)
+	} else if reply, err = t.exchange(ctx, node, string(m), body); err != nil {
+		return response, err
+	}
+	status, body, _ := bytes.Cut(reply, []byte(separator))
+	if len(status) > 0 {
+		if ctx.Err() != nil {
+			return response, ctx.Err()
+		}
+		return response, &RemoteError{Node: node, Message: string(body)}
+	}
+	if err := json.Unmarshal(body, &response); err != nil {
+		return response, fmt.Errorf("node %d: malformed %s response: %w", node, m, err)
+	}
+	return response, nil
+}
+
+func (t *Transport) dispatch(ctx context.Context, name string, request []byte) []byte {
+	t.mu.Lock()
+	handler := t.methods[name]
+	t.mu.Unlock()
+	if handler == nil {
+		return fmt.Appendf(nil, "%s%sthe call %.64q is not served here, or not yet", failed, separator, name)
+	}
+	response, err := handler(ctx, request)
+	if err != nil {
+		return []byte(failed + separator + err.Error())
+	}
+	return append([]byte(separator), response...)
+}
+
+// serveCalls answers one call at a time. It keeps reading meanwhile, to see the caller hang up.
+func (t *Transport) serveCalls(ctx context.Context, c *Conn) {
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer c.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	requests := make(chan []byte)
+	reading.Go(func() {
+		defer cancel()
+		pump(ctx, c, requests)
+	})
+	for request := range requests {
+		name, body, _ := bytes.Cut(request, []byte(separator))
+		if c.Send(t.dispatch(ctx, string(name), body)) != nil || c.Flush() != nil {
+			return
+		}
+	}
+}
+
+// pump passes on copies of the frames that arrive, and closes the channel when the connection ends.
+func pump(ctx context.Context, c *Conn, frames chan<- []byte) {
+	defer close(frames)
+	for {
+		frame, err := c.Receive()
+		if err != nil {
+			return
+		}
+		select {
+		case frames <- bytes.Clone(frame):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+var errHungUp = errors.New("the connection closed before the reply")
+
+func (t *Transport) exchange(ctx context.Context, node ids.Node, name string, body []byte) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	c := t.callers.take(node)
+	if c == nil {
+		var err error
+		if c, err = t.newCaller(ctx, node); err != nil {
+			return nil, err
+		}
+	}
+	keep := context.AfterFunc(ctx, c.hangUp)
+	reply, err := c.exchange(name, body)
+	if keep() && err == nil {
+		t.callers.put(node, c)
+		return reply, nil
+	}
+	c.hangUp()
+	switch {
+	case err == nil:
+		return reply, nil
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	}
+	return nil, fmt.Errorf("node %d: %w", node, err)
+}
