@@ -1,0 +1,180 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Group is a consumer group.
+type Group struct {
+	Name string `json:"name"`
+	// State is Kafka's: Stable, Empty, PreparingRebalance or CompletingRebalance.
+	State       string        `json:"state"`
+	Coordinator int32         `json:"coordinator"`
+	Members     []GroupMember `json:"members"`
+	// Lag is the sum over the partitions whose lag is known.
+	Lag        int64            `json:"lag"`
+	Partitions []GroupPartition `json:"partitions"`
+}
+
+// GroupMember is one consumer in a group.
+type GroupMember struct {
+	ID       string `json:"id"`
+	ClientID string `json:"client_id"`
+	Host     string `json:"host"`
+}
+
+// GroupPartition is a group's progress in one partition. Committed is -1
+// without a commit; End and Lag are -1 while the partition is offline.
+type GroupPartition struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Committed int64  `json:"committed"`
+	End       int64  `json:"end"`
+	Lag       int64  `json:"lag"`
+	// Member is the ID of the member that reads the partition, if one does.
+	Member string `json:"member"`
+}
+
+// Groups describes every consumer group, by name.
+func (c *Client) Groups(ctx context.Context) ([]Group, error) {
+	listed, err := c.admin.ListGroups(ctx)
+	if err != nil || len(listed) == 0 {
+		return []Group{}, c.kafkaFailure("listing groups", err, "")
+	}
+	return c.describeGroups(ctx, listed.Groups())
+}
+
+// Group describes one consumer group, or returns ErrNotFound.
+func (c *Client) Group(ctx context.Context, name string) (Group, error) {
+	groups, err := c.describeGroups(ctx, []string{name})
+	if err != nil {
+		return Group{}, err
+	}
+	if len(groups) == 0 {
+		return Group{}, c.kafkaFailure(groupSubject(name), kerr.GroupIDNotFound, "")
+	}
+	return groups[0], nil
+}
+
+func (c *Client) describeGroups(ctx context.Context, names []string) ([]Group, error) {
+	lags, err := c.admin.Lag(ctx, names...)
+	if err != nil {
+		return nil, c.kafkaFailure("describing groups", err, "")
+	}
+	groups := []Group{}
+	for _, l := range lags.Sorted() {
+		if l.State == "Dead" { // Kafka's word for a group that does not exist
+			continue
+		}
+		if err := l.Error(); err != nil {
+			return nil, c.kafkaFailure(groupSubject(l.Group), err, "")
+		}
+		groups = append(groups, newGroup(l))
+	}
+	return groups, nil
+}
+
+func newGroup(l kadm.DescribedGroupLag) Group {
+	g := Group{Name: l.Group, State: l.State, Coordinator: l.Coordinator.NodeID, Members: []GroupMember{}, Partitions: []GroupPartition{}}
+	for _, m := range l.Members {
+		g.Members = append(g.Members, GroupMember{m.MemberID, m.ClientID, m.ClientHost})
+	}
+	for _, lag := range l.Lag.Sorted() {
+		p := GroupPartition{Topic: lag.Topic, Partition: lag.Partition, Committed: lag.Commit.At, End: -1, Lag: -1}
+		if lag.Err == nil {
+			p.End, p.Lag = lag.End.Offset, lag.Lag
+			g.Lag += lag.Lag
+		}
+		if lag.Member != nil {
+			p.Member = lag.Member.MemberID
+		}
+		g.Partitions = append(g.Partitions, p)
+	}
+	return g
+}
+
+// DeleteGroup forgets a group and its offsets. It is refused while the group
+// has members.
+func (c *Client) DeleteGroup(ctx context.Context, name string) error {
+	_, err := c.admin.DeleteGroup(ctx, name)
+	return c.kafkaFailure(groupSubject(name), err, "")
+}
+
+// SeekOptions say where a group goes on reading.
+type SeekOptions struct {
+	To Position
+	// Topics default to those in which the group has committed.
+	Topics []string
+	// Partitions default to all.
+	Partitions []int32
+	// DryRun works out the offsets and commits nothing.
+	DryRun bool
+}
+
+// Seek is the change to a group's offset in one partition. From is -1 where
+// there was no commit.
+type Seek struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	From      int64  `json:"from"`
+	To        int64  `json:"to"`
+}
+
+// SeekGroup sets a group's offsets, and creates the group if need be. It is
+// refused while the group has members, whose commits would undo it.
+func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) ([]Seek, error) {
+	committed, err := c.committed(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	topics := opts.Topics
+	if len(topics) == 0 {
+		for tp := range committed {
+			topics = append(topics, tp.topic)
+		}
+	}
+	if len(topics) == 0 {
+		return nil, failf(ErrNotFound, "%s has no offsets, so its topics must be named", groupSubject(group))
+	}
+	partitions, err := c.selectPartitions(ctx, slices.Compact(slices.Sorted(slices.Values(topics))), opts.Partitions)
+	if err != nil {
+		return nil, err
+	}
+	targets, err := c.resolve(ctx, opts.To, partitions)
+	if err != nil {
+		return nil, err
+	}
+	var commit kadm.Offsets
+	seeks := make([]Seek, len(partitions))
+	for i, tp := range partitions {
+		from, ok := committed[tp]
+		if !ok {
+			from = -1
+		}
+		seeks[i] = Seek{tp.topic, tp.partition, from, targets[tp]}
+		commit.AddOffset(tp.topic, tp.partition, targets[tp], -1)
+	}
+	if !opts.DryRun {
+		if err := c.admin.CommitAllOffsets(ctx, group, commit); err != nil {
+			return nil, c.kafkaFailure(groupSubject(group), err, "")
+		}
+	}
+	return seeks, nil
+}
+
+func (c *Client) committed(ctx context.Context, group string) (map[topicPartition]int64, error) {
+	fetched, err := c.admin.FetchOffsets(ctx, group)
+	if err := cmp.Or(err, fetched.Error()); err != nil {
+		return nil, c.kafkaFailure(groupSubject(group), err, "")
+	}
+	offsets := map[topicPartition]int64{}
+	fetched.Each(func(o kadm.OffsetResponse) { offsets[topicPartition{o.Topic, o.Partition}] = o.At })
+	maps.DeleteFunc(offsets, func(_ topicPartition, at int64) bool { return at < 0 })
+	return offsets, nil
+}

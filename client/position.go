@@ -1,0 +1,126 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Position is a place in each partition of a topic. One that lies outside a
+// partition means its nearer end. The zero value is the start.
+type Position struct {
+	anchor anchor
+	n      int64
+}
+
+type anchor int
+
+const (
+	atOffset anchor = iota
+	beforeEnd
+	atTime
+)
+
+// Start is the oldest record that is kept.
+func Start() Position { return Position{} }
+
+// End is just past the newest record.
+func End() Position { return BeforeEnd(0) }
+
+// AtOffset is the record with the given offset.
+func AtOffset(offset int64) Position { return Position{atOffset, max(offset, 0)} }
+
+// BeforeEnd is n offsets before the end.
+func BeforeEnd(n int64) Position { return Position{beforeEnd, max(n, 0)} }
+
+// AtTime is the first record whose timestamp is t or later.
+func AtTime(t time.Time) Position { return Position{atTime, max(t.UnixMilli(), 0)} }
+
+func (p Position) kafkaOffset() kgo.Offset {
+	switch {
+	case p.anchor == beforeEnd:
+		return kgo.NewOffset().AtEnd().Relative(-p.n)
+	case p.anchor == atTime:
+		return kgo.NewOffset().AfterMilli(p.n)
+	case p.n == 0:
+		return kgo.NewOffset().AtStart()
+	}
+	return kgo.NewOffset().At(p.n)
+}
+
+type topicPartition struct {
+	topic     string
+	partition int32
+}
+
+// selectPartitions lists the chosen partitions of each topic, or all of them.
+func (c *Client) selectPartitions(ctx context.Context, topics []string, chosen []int32) ([]topicPartition, error) {
+	var selected []topicPartition
+	for _, name := range topics {
+		t, err := c.Topic(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range chosen {
+			if p < 0 || int(p) >= len(t.Partitions) {
+				return nil, noPartition(name, p, len(t.Partitions))
+			}
+		}
+		for _, p := range t.Partitions {
+			if len(chosen) == 0 || slices.Contains(chosen, p.Partition) {
+				selected = append(selected, topicPartition{name, p.Partition})
+			}
+		}
+	}
+	return selected, nil
+}
+
+func noPartition(topic string, partition int32, count int) error {
+	return failf(ErrNotFound, "%s has no partition %d: its partitions are 0 to %d", topicSubject(topic), partition, count-1)
+}
+
+// resolve finds the offset that p stands for now in each partition.
+func (c *Client) resolve(ctx context.Context, p Position, partitions []topicPartition) (map[topicPartition]int64, error) {
+	var set kadm.TopicsSet
+	for _, tp := range partitions {
+		set.Add(tp.topic, tp.partition)
+	}
+	list := func(lister func(context.Context, ...string) (kadm.ListedOffsets, error)) (map[topicPartition]int64, error) {
+		// An error counts only if it concerns a partition that was asked for.
+		listed, err := lister(ctx, set.Topics()...)
+		offsets := make(map[topicPartition]int64, len(partitions))
+		for _, tp := range partitions {
+			o, ok := listed.Lookup(tp.topic, tp.partition)
+			if !ok || o.Err != nil {
+				return nil, c.kafkaFailure(topicSubject(tp.topic), cmp.Or(o.Err, err, listed.Error(), ErrUnavailable), "")
+			}
+			offsets[tp] = o.Offset
+		}
+		return offsets, nil
+	}
+	if p.anchor == atTime {
+		return list(func(ctx context.Context, topics ...string) (kadm.ListedOffsets, error) {
+			return c.admin.ListOffsetsAfterMilli(ctx, p.n, topics...)
+		})
+	}
+	offsets, err := list(c.admin.ListStartOffsets)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := list(c.admin.ListEndOffsets)
+	if err != nil {
+		return nil, err
+	}
+	for tp, end := range ends {
+		want := p.n
+		if p.anchor == beforeEnd {
+			want = end - p.n
+		}
+		offsets[tp] = min(max(want, offsets[tp]), end)
+	}
+	return offsets, nil
+}
