@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"net"
+	"sync"
+)
+
+// A hello is a few short fields. Anything longer is not from a node.
+const maxHello = 64 << 10
+
+// Proxy passes connections on to one node's peer port.
+type Proxy struct {
+	network  *Network
+	node     int32
+	target   string
+	listener net.Listener
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// Listen starts a proxy at address for the node whose peer port is at target.
+func (n *Network) Listen(node int32, address, target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &Proxy{network: n, node: node, target: target, listener: listener, cancel: cancel}
+	p.running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.running.Go(func() { p.serve(ctx, conn) })
+		}
+	})
+	return p, nil
+}
+
+// Refuse closes the port and leaves the open connections alone.
+func (p *Proxy) Refuse() { p.listener.Close() }
+
+// Close closes the port and every connection, as the death of the node does.
+func (p *Proxy) Close() {
+	p.Refuse()
+	p.cancel()
+	p.running.Wait()
+}
+
+// tunnel is one connection on its way through a proxy.
+type tunnel struct {
+	ctx   context.Context
+	close context.CancelFunc
+}
+
+func (p *Proxy) serve(ctx context.Context, dialler net.Conn) {
+	t := &tunnel{}
+	t.ctx, t.close = context.WithCancel(ctx)
+	defer t.close()
+	context.AfterFunc(t.ctx, func() { dialler.Close() })
+
+	var seen bytes.Buffer
+	flow, ok := readHello(io.TeeReader(dialler, &seen), p.node)
+	if !ok || !p.network.admit(t, flow) {
+		return
+	}
+	defer p.network.forget(t)
+	node, err := new(net.Dialer).DialContext(t.ctx, "tcp", p.target)
+	if err != nil {
+		return
+	}
+	context.AfterFunc(t.ctx, func() { node.Close() })
+
+	var pumps sync.WaitGroup
+	pumps.Go(func() { p.pump(t, flow, node, io.MultiReader(&seen, dialler)) })
+	p.pump(t, flow.Reverse(), dialler, node)
+	pumps.Wait()
+}
+
+func readHello(r io.Reader, to int32) (Link, bool) {
+	var size uint32
+	if binary.Read(r, binary.BigEndian, &size) != nil || size > maxHello {
+		return Link{}, false
+	}
+	frame := make([]byte, size)
+	if _, err := io.ReadFull(r, frame); err != nil {
+		return Link{}, false
+	}
+	var hello struct {
+		Node    int32   `json:"node"`
+		Channel Channel `json:"channel"`
+	}
+	err := json.Unmarshal(frame, &hello)
+	return Link{From: hello.Node, To: to, Channel: hello.Channel}, err == nil
+}
+
+// pump copies one direction. A stall holds back the end of the stream too.
+func (p *Proxy) pump(t *tunnel, flow Link, to io.Writer, from io.Reader) {
+	defer t.close()
+	buffer := make([]byte, 128<<10)
+	for {
+		size, readErr := from.Read(buffer)
+		if !p.network.pass(t, flow, size) {
+			return
+		}
+		if _, err := to.Write(buffer[:size]); err != nil || readErr != nil {
+			return
+		}
+	}
+}
