@@ -1,0 +1,195 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/storage/internal/catalog"
+	"github.com/ebb/ebb/storage/internal/clean"
+)
+
+// CompactOptions is a topic's rules for compaction, in Kafka's terms.
+type CompactOptions struct {
+	Now time.Time
+	// TombstoneFloor is an offset that every assigned replica has reached. No
+	// tombstone at or above it is dropped.
+	TombstoneFloor ids.Offset
+	// DeleteRetention is how long a tombstone stays after it was first compacted.
+	DeleteRetention time.Duration
+	// A record is left alone for MinLag after its timestamp, and makes
+	// compaction due after MaxLag, unless that is zero.
+	MinLag, MaxLag time.Duration
+	// MinDirtyRatio is the share of bytes not yet compacted that makes compaction due.
+	MinDirtyRatio float64
+}
+
+// round is one pass of compaction over a log.
+type round struct {
+	generation  uint64
+	from, limit ids.Offset // the offsets that have not been compacted before
+	purgeBelow  ids.Offset
+}
+
+// Compact drops the committed records that a later one with the same key has
+// replaced, and tombstones that have served their time. It returns at once if
+// nothing is due. A tail or open segment is sealed for it once it is older than
+// SegmentAge or MaxLag. Memory is bounded: with very many keys it takes several passes.
+func (l *Log) Compact(ctx context.Context, o CompactOptions) error {
+	if err := l.sealOld(ctx, o); err != nil {
+		return err
+	}
+	for first := true; ; first = false {
+		if _, due := l.planRound(o, !first); !due {
+			return nil
+		}
+		finished := true
+		err := l.store.exclusively(ctx, func(ctx context.Context) (err error) {
+			if r, due := l.planRound(o, !first); due {
+				finished, err = l.compact(ctx, r, o)
+			}
+			return err
+		})
+		if err != nil || finished {
+			return err
+		}
+	}
+}
+
+// sealOld moves a tail into the open segment and closes that, if either is old.
+func (l *Log) sealOld(ctx context.Context, o CompactOptions) error {
+	l.mu.Lock()
+	since, generation, target := l.tailSince, l.generation, l.staged
+	if f := l.openSegment(); f != nil {
+		since = f.Created
+	}
+	overdue := o.MaxLag > 0 && o.Now.UnixMilli()-since >= o.MaxLag.Milliseconds()
+	err := l.writable()
+	if err != nil || l.cut == l.staged && l.openSegment() == nil || !overdue && !l.aged(since, o.Now) {
+		l.mu.Unlock()
+		return err
+	}
+	l.spillTo = target
+	l.schedule()
+	l.mu.Unlock()
+	return l.await(ctx, func() bool {
+		if l.generation == generation && l.cut < target && !l.spillFailed {
+			return false
+		}
+		l.closeSegment()
+		return true
+	})
+}
+
+// planRound reports whether compaction is due. Once begun, any dirty offset makes it so.
+func (l *Log) planRound(o CompactOptions, begun bool) (round, bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	now := o.Now.UnixMilli()
+	r := round{generation: l.generation, from: max(l.start, clean.Upto(l.cleaning))}
+	r.limit = r.from
+	r.purgeBelow = min(o.TombstoneFloor, clean.UptoAt(l.cleaning, now-o.DeleteRetention.Milliseconds()))
+	var dirty, total int64
+	overdue := false
+	for _, f := range l.segmentsAfter(l.start) {
+		if f.Next > r.from {
+			if !l.sealed(f) || o.MinLag > 0 && now-f.MaxTime < o.MinLag.Milliseconds() {
+				break
+			}
+			r.limit = f.Next
+			dirty += f.bytesFrom(r.from)
+			overdue = overdue || o.MaxLag > 0 && now-f.Created >= o.MaxLag.Milliseconds()
+		}
+		total += f.bytesFrom(l.start)
+	}
+	due := r.limit > r.from && (begun || overdue || float64(dirty) >= o.MinDirtyRatio*float64(total))
+	purgeable := l.cleaning.Tombstone > 0 && l.cleaning.Tombstone <= r.purgeBelow
+	return r, (due || purgeable) && l.damage == nil && !l.closed
+}
+
+// compact runs a round, and reports whether all its keys fitted into memory.
+func (l *Log) compact(ctx context.Context, r round, o CompactOptions) (finished bool, err error) {
+	// All that is rewritten must be durable, and stored as committed.
+	if err := l.sync(ctx); err != nil {
+		return true, err
+	}
+	pass := clean.NewPass(l.store.limits.keys, r.from, r.limit, r.purgeBelow)
+	err = l.scan(r.from, r.limit, func(b record.Batch) error {
+		if more, err := pass.Learn(b); err != nil || more {
+			return errors.Join(err, ctx.Err())
+		}
+		return errStop
+	})
+	// Oldest first: a tombstone must outlast, also across a crash, the records that it deletes.
+	for at := ids.Offset(0); err == nil; {
+		group := l.nextGroup(r.generation, at, pass.Limit())
+		if len(group) == 0 {
+			break
+		}
+		at = group[len(group)-1].Next
+		err = l.compactGroup(ctx, r.generation, group, pass)
+	}
+	l.mu.Lock()
+	if err == nil && l.generation != r.generation {
+		err = errOvertaken
+	}
+	if err == nil {
+		l.cleaning = catalog.Cleaning{Marks: clean.Mark(l.cleaning.Marks, pass.Limit(), o.Now.UnixMilli()), Tombstone: pass.FirstTombstone() + 1}
+	}
+	l.mu.Unlock()
+	if err != nil {
+		return true, err
+	}
+	return pass.Limit() == r.limit, l.sync(ctx)
+}
+
+// nextGroup returns the segments from at on that together make one, if they begin below limit.
+func (l *Log) nextGroup(generation uint64, at, limit ids.Offset) []*file {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.generation != generation {
+		return nil
+	}
+	files := l.segmentsAfter(max(at, l.start))
+	var n int
+	var size int64
+	for ; n < len(files) && files[n].From < limit && l.sealed(files[n]); n++ {
+		if size += files[n].Bytes; n > 0 && size > l.config.SegmentBytes {
+			break
+		}
+	}
+	return slices.Clone(files[:n])
+}
+
+func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file, pass *clean.Pass) error {
+	dropped := pass.Dropped()
+	out, err := l.copySegments(ctx, group, func(b record.Batch) (record.Batch, error) {
+		l.mu.RLock()
+		lastOfProducer := l.producers.IsLast(b)
+		l.mu.RUnlock()
+		return pass.Filter(b, lastOfProducer)
+	})
+	if err != nil {
+		return err
+	}
+	if len(group) == 1 && pass.Dropped() == dropped {
+		l.store.unlinks.push(removal{id: out.ID})
+		return nil
+	}
+	l.mu.Lock()
+	raise := l.generation == generation && pass.Purged() > l.purged
+	if raise {
+		l.purged = pass.Purged()
+	}
+	l.mu.Unlock()
+	if raise {
+		if err := l.sync(ctx); err != nil {
+			l.store.unlinks.push(removal{id: out.ID})
+			return err
+		}
+	}
+	return l.replace(group, out)
+}

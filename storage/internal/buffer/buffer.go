@@ -1,0 +1,51 @@
+// Package buffer recycles the memory that holds appends. Bulk load would
+// otherwise allocate its whole throughput, and the collector would let the heap
+// grow to twice what is live. Sizes are mixed, so each has a class of its own.
+package buffer
+
+import (
+	"math/bits"
+	"sync"
+)
+
+const (
+	// Below 2^minShift bytes the allocator is as quick as a pool, and above
+	// 2^maxShift a buffer is too rare to keep.
+	minShift, maxShift = 12, 24
+	// stepShift gives 8 classes to each power of two: at most an eighth is wasted.
+	stepShift = 3
+)
+
+// Pool is ready for use, and safe for concurrent use.
+type Pool struct {
+	classes [(maxShift - minShift) << stepShift]sync.Pool
+}
+
+// class returns the pool for n bytes and the capacity of its buffers.
+func (p *Pool) class(n int) (*sync.Pool, int) {
+	if n <= 1<<minShift || n > 1<<maxShift {
+		return nil, n
+	}
+	power := bits.Len(uint(n-1)) - 1
+	step := (n - 1 - 1<<power) >> (power - stepShift)
+	return &p.classes[(power-minShift)<<stepShift+step], 1<<power + (step+1)<<(power-stepShift)
+}
+
+// Get returns an empty buffer with room for n bytes.
+func (p *Pool) Get(n int) []byte {
+	pool, size := p.class(n)
+	if pool != nil {
+		if b, ok := pool.Get().(*[]byte); ok {
+			return (*b)[:0]
+		}
+	}
+	return make([]byte, 0, size)
+}
+
+// Put takes back a buffer that nobody uses any more.
+func (p *Pool) Put(b []byte) {
+	if pool, size := p.class(cap(b)); pool != nil && size == cap(b) {
+		kept := b // so that only a pooled buffer's header goes to the heap
+		pool.Put(&kept)
+	}
+}

@@ -1,0 +1,109 @@
+// Package clean decides which records compaction keeps. It does no I/O and has no clock.
+package clean
+
+import (
+	"hash/maphash"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// digest stands for a key. Its 128 bits are seeded afresh for each pass, so a
+// collision can neither be expected nor arranged.
+type digest [2]uint64
+
+// Pass first learns the latest offset of each key in the part of a log that
+// was never compacted, and then filters the log from its start.
+type Pass struct {
+	seeds   [2]maphash.Seed
+	latest  map[digest]ids.Offset
+	maxKeys int
+
+	from, limit, purgeBelow ids.Offset
+	purged, tombstone       ids.Offset
+	dropped                 int64
+}
+
+// NewPass begins a pass that learns from [from, limit), and drops tombstones
+// below purgeBelow, which must not be above from.
+func NewPass(maxKeys int, from, limit, purgeBelow ids.Offset) *Pass {
+	return &Pass{
+		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		latest: map[digest]ids.Offset{}, maxKeys: maxKeys,
+		from: from, limit: limit, purgeBelow: purgeBelow, tombstone: ids.NoOffset,
+	}
+}
+
+func (p *Pass) digest(key []byte) digest {
+	return digest{maphash.Bytes(p.seeds[0], key), maphash.Bytes(p.seeds[1], key)}
+}
+
+// Learn notes a batch's keys, and reports whether there is room for more. If
+// there is not, the pass ends at the first record that did not fit.
+func (p *Pass) Learn(b record.Batch) (more bool, err error) {
+	if b.Control() {
+		return true, nil
+	}
+	more = true
+	err = b.Each(func(r record.Record) error {
+		if r.Key == nil || r.Offset < p.from || r.Offset >= p.limit {
+			return nil
+		}
+		d := p.digest(r.Key)
+		if _, known := p.latest[d]; known || len(p.latest) < p.maxKeys {
+			p.latest[d] = r.Offset
+		} else {
+			p.limit, more = r.Offset, false
+		}
+		return nil
+	})
+	return more, err
+}
+
+// Filter returns what stays of a batch, or nil. A bare header stays of the
+// pass's last batch, so that consumers reach the end, and of a producer's last.
+func (p *Pass) Filter(b record.Batch, lastOfProducer bool) (record.Batch, error) {
+	if b.BaseOffset() >= p.limit || b.Control() {
+		return b, nil
+	}
+	kept, err := b.Filter(p.keep)
+	if err != nil {
+		return nil, err
+	}
+	p.dropped += int64(b.Count() - kept.Count())
+	if kept.Count() == 0 && !lastOfProducer && b.NextOffset() < p.limit {
+		p.dropped++
+		return nil, nil
+	}
+	return kept, nil
+}
+
+func (p *Pass) keep(r record.Record) bool {
+	switch {
+	case r.Offset >= p.limit, r.Key == nil: // written before the topic was compacted; nothing replaces it
+		return true
+	case p.latest[p.digest(r.Key)] > r.Offset:
+		return false
+	case r.Value != nil:
+		return true
+	case r.Offset < p.purgeBelow:
+		p.purged = r.Offset + 1
+		return false
+	}
+	if p.tombstone == ids.NoOffset {
+		p.tombstone = r.Offset
+	}
+	return true
+}
+
+// Limit is where the pass ends.
+func (p *Pass) Limit() ids.Offset { return p.limit }
+
+// Purged is above every tombstone that was dropped without a successor.
+func (p *Pass) Purged() ids.Offset { return p.purged }
+
+// FirstTombstone is the first that was kept, or NoOffset.
+func (p *Pass) FirstTombstone() ids.Offset { return p.tombstone }
+
+// Dropped counts the records and batches that were dropped so far.
+func (p *Pass) Dropped() int64 { return p.dropped }

@@ -1,0 +1,68 @@
+package storage
+
+import "time"
+
+// limits are a store's thresholds. Tests shrink them to reach every path with little data.
+type limits struct {
+	// direct is how many waiting bytes make a log skip the database: from here
+	// on a sync of its own costs less than writing them twice.
+	direct int64
+	// tail is the size at which a tail spills; on a busy log that is before
+	// the memtable is flushed, so the database writes only its WAL.
+	tail int64
+	// table bounds one spill, and with it how long a live sync can wait behind
+	// one. A tail that is this large takes no more until it has spilled.
+	table int64
+	// allTails bounds the database. Past it the larger tails spill early.
+	allTails int64
+	// unsynced is where Admit blocks: enough to keep a disk busy, little beside the cache.
+	unsynced int64
+	// cache holds what followers and tail consumers are about to ask for.
+	cache int64
+	// memTable is on the Go heap, up to four times over.
+	memTable int64
+	// keys bounds compaction's map, at about 50 bytes a key.
+	keys int
+	// scrubRate, in bytes a second, reads a terabyte in three days.
+	scrubRate int64
+
+	tick     time.Duration // between lazy commits, and between looks at the free space
+	sweep    time.Duration // between looks at every log
+	cacheAge time.Duration // after which an idle store gives the cache's memory back
+	tailAge  time.Duration // after which a tail that is worth a file spills
+	// scrubPause comes before each pass, so that a small store is not read all the time.
+	scrubPause time.Duration
+}
+
+func defaultLimits() limits {
+	return limits{
+		direct:     128 << 10,
+		tail:       512 << 10,
+		table:      4 << 20,
+		allTails:   256 << 20,
+		unsynced:   32 << 20,
+		cache:      48 << 20,
+		memTable:   16 << 20,
+		keys:       400_000,
+		scrubRate:  4 << 20,
+		tick:       time.Second,
+		sweep:      10 * time.Second,
+		cacheAge:   30 * time.Second,
+		tailAge:    10 * time.Minute,
+		scrubPause: 10 * time.Minute,
+	}
+}
+
+const (
+	// spillers sync as many files at once, which a journalling file system serves with one commit.
+	spillers = 8
+	// slowSpillers are few, because nobody waits for them.
+	slowSpillers = 2
+	// sweepSpills paces the spills that age or the size of all tails asks for.
+	sweepSpills = 200
+	// scanBytes is what the store's own reads take at a time.
+	scanBytes = 1 << 20
+
+	defaultSegmentBytes = 64 << 20
+	defaultSegmentAge   = 7 * 24 * time.Hour // Kafka's
+)

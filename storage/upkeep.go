@@ -1,0 +1,113 @@
+package storage
+
+import (
+	"errors"
+	"time"
+)
+
+// pause waits, and reports whether the store is still running.
+func (s *Store) pause(d time.Duration) bool {
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+		return true
+	case <-s.ctx.Done():
+		return false
+	}
+}
+
+// keepUp does what only the passing of time asks for.
+func (s *Store) keepUp() {
+	var appended int64
+	var again int
+	for s.pause(s.limits.sweep) {
+		s.sweep(time.Now())
+		was := appended
+		appended = s.space.appended.Load()
+		// A busy database drops spilled tails by itself, as it flushes and compacts.
+		idle := appended-was < s.limits.memTable
+		if s.shrunk.Swap(false) || idle && s.deadBytes.Load() >= s.limits.memTable/4 {
+			s.deadBytes.Store(0)
+			// Pebble rewrites a blob file only once it has come of age, and
+			// looks for such files only when a compaction ends.
+			again = 3
+		}
+		if again > 0 {
+			again--
+			s.complain("cannot free the space of deleted records", s.db.Reclaim(s.ctx))
+		}
+		if appended == was {
+			s.files.Release()
+		}
+	}
+}
+
+// complain logs an error of background work that will be tried again.
+func (s *Store) complain(what string, err error) {
+	if err != nil && s.ctx.Err() == nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrDamaged) {
+		s.opts.Logger.Warn(what, "error", err)
+	}
+}
+
+func (s *Store) sweep(now time.Time) {
+	logs := s.allLogs()
+	// A small tail is not worth a file and a sync, unless tails are many.
+	early := s.limits.tail
+	if total := s.tailBytes.Load(); total > s.limits.allTails {
+		early = total / int64(max(len(logs), 1))
+	}
+	budget := sweepSpills
+	for _, l := range logs {
+		l.mu.Lock()
+		if budget > 0 && l.tailIsDue(now, early) {
+			budget--
+			l.spillTo = l.staged
+			l.schedule()
+		}
+		wasted := l.tidy(now)
+		l.mu.Unlock()
+		if wasted != nil {
+			s.complain("cannot free the space of deleted records", l.trim(wasted))
+		}
+	}
+}
+
+func (l *Log) tailIsDue(now time.Time, early int64) bool {
+	lim := &l.store.limits
+	old := now.UnixMilli()-l.tailSince >= lim.tailAge.Milliseconds()
+	return l.cut < l.staged && (l.tailBytes >= early || old && l.tailBytes >= lim.direct || l.aged(l.tailSince, now))
+}
+
+// tidy closes an old segment and frees memory. It returns a segment that has
+// been mostly below the log's start for a while, if there is one.
+func (l *Log) tidy(now time.Time) *file {
+	if l.closed {
+		return nil
+	}
+	l.producers.Expire(now)
+	if f := l.openSegment(); f != nil && l.aged(f.Created, now) {
+		l.closeSegment()
+	}
+	for _, f := range l.segments {
+		if f.tables != nil && !f.used.Swap(false) && !l.needsTables(f) && f.edited <= l.done {
+			f.tables = nil
+		}
+	}
+	if len(l.segments) == 0 {
+		return nil
+	}
+	f := l.segments[0]
+	if f.From >= l.start || f.Damaged || f.bytesFrom(l.start) > f.Bytes/2 {
+		return nil
+	}
+	if f == l.openSegment() {
+		l.closeSegment()
+	}
+	// On a busy log the start passes it before the next sweep, and nothing is copied.
+	if f.wasted && l.sealed(f) {
+		return f
+	}
+	f.wasted = true
+	return nil
+}
