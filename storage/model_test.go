@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// model is a log as a list of all the batches it was ever given. Copies share nothing that changes.
+type model struct {
+	batches               []record.Batch
+	epochs                history.Epochs
+	start, committed, end ids.Offset
+	compacted             bool // records may be missing
+	inexact               bool // Bytes may be an estimate
+}
+
+func (m model) append(c history.Chunk) model {
+	m.batches = slices.AppendSeq(slices.Clip(m.batches), c.Batches.All())
+	m.epochs, m.end = m.epochs.Extend(c.Epochs), c.Next
+	return m
+}
+
+func (m model) truncate(end ids.Offset) model {
+	m.batches = slices.DeleteFunc(slices.Clone(m.batches), func(b record.Batch) bool { return b.NextOffset() > end })
+	m.epochs, m.end, m.committed = m.epochs.Below(end), end, min(m.committed, end)
+	return m
+}
+
+func (m model) records() (records []record.Record) {
+	for _, b := range m.batches {
+		records = append(records, recordsOf(b, m.start)...)
+	}
+	return records
+}
+
+func (m model) producers() *history.Producers {
+	ps := new(history.Producers)
+	for _, b := range m.batches {
+		ps.Append(b)
+	}
+	return ps
+}
+
+// explains returns why got cannot be the records of the model.
+func (m model) explains(got []record.Record, purged ids.Offset) error {
+	want := m.records()
+	present := map[string]bool{}
+	for i, w := range want {
+		if len(got) > 0 && got[0].Offset == w.Offset {
+			g := got[0]
+			if g.Timestamp != w.Timestamp || !bytes.Equal(g.Key, w.Key) || !bytes.Equal(g.Value, w.Value) {
+				return fmt.Errorf("offset %d holds another record", w.Offset)
+			}
+			got, present[string(w.Key)] = got[1:], true
+			continue
+		}
+		replaced := slices.ContainsFunc(want[i+1:], func(r record.Record) bool {
+			return r.Offset < m.committed && bytes.Equal(r.Key, w.Key)
+		})
+		spent := w.Value == nil && w.Offset < purged && !present[string(w.Key)]
+		if !m.compacted || !replaced && !spent {
+			return fmt.Errorf("offset %d is missing", w.Offset)
+		}
+	}
+	if len(got) > 0 {
+		return fmt.Errorf("offset %d should not exist", got[0].Offset)
+	}
+	return nil
+}
+
+// sameProducers sends every batch again, and compares the answers with a table that saw them all.
+func (m model) sameProducers(l *Log) error {
+	reference := m.producers()
+	for _, b := range m.batches {
+		want, wantErr := reference.Check(b)
+		if got, err := l.CheckProducer(b); got != want || (err == nil) != (wantErr == nil) {
+			return fmt.Errorf("batch %d sent again: got %v, %v; want %v, %v", b.BaseOffset(), got, err, want, wantErr)
+		}
+	}
+	return nil
+}
+
+// matches returns how a log differs from the model, in all but its producers.
+func (m model) matches(l *Log, maxBytes int) error {
+	b := l.Bounds()
+	if b.Start != m.start || b.End != m.end || b.Durable > b.End || b.StoredStart > b.Start || b.Committed > m.committed || b.Committed < b.Start {
+		return fmt.Errorf("bounds are %+v; want [%d, %d), committed to %d", b, m.start, m.end, m.committed)
+	}
+	if !slices.Equal(l.Epochs(), m.epochs) {
+		return fmt.Errorf("epochs are %v; want %v", l.Epochs(), m.epochs)
+	}
+	got, size, err := readAll(l, maxBytes)
+	if err != nil {
+		return err
+	}
+	if !m.inexact && b.Bytes != size {
+		return fmt.Errorf("the log counts %d bytes and holds %d", b.Bytes, size)
+	}
+	return m.explains(got, b.Purged)
+}
+
+// recovered returns the model that a log is after a crash, if it was m less
+// some appends and some lazily stored offsets.
+func (m model) recovered(l *Log) (model, error) {
+	b, producersAt := l.Bounds(), l.Checkpoint().ProducersAt
+	if b.End > m.end || b.Start > m.start || producersAt > m.committed || b.Durable != b.End {
+		return m, fmt.Errorf("bounds %+v are ahead of [%d, %d)", b, m.start, m.end)
+	}
+	full := m
+	m = m.truncate(b.End)
+	m.start = b.Start
+	if err := m.matches(l, 1<<20); err != nil {
+		return m, err
+	}
+	if err := full.truncate(max(b.End, producersAt)).sameProducers(l); err != nil {
+		return m, err
+	}
+	if producersAt > b.End {
+		// These are committed, so a replica would fetch them again.
+		c := history.Chunk{From: b.End, Next: producersAt, Epochs: full.epochs.Covering(b.End, producersAt)}
+		for _, batch := range full.truncate(producersAt).batches[len(m.batches):] {
+			c.Batches = append(c.Batches, batch...)
+		}
+		if err := l.Append(c); err != nil {
+			return m, err
+		}
+		m = m.append(c)
+	}
+	m.committed = min(full.committed, m.end)
+	l.Commit(m.committed)
+	return m, nil
+}
