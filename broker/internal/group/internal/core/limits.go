@@ -30,9 +30,10 @@ const (
 	maxProtocols = 32
 	// maxMembers counts ids that were handed out too. A join costs time in proportion to it.
 	maxMembers = 5000
-	// maxMemberBytes and maxAssignmentBytes bound a group, which is stored as one record.
+	// maxMemberBytes and maxAssignmentBytes bound a group, whose one record must fit
+	// the 16 MiB batches of the offsets topic.
 	maxMemberBytes     = 8 << 20
-	maxAssignmentBytes = 8 << 20
+	maxAssignmentBytes = 6 << 20
 	// maxGroups bounds the memory of one partition's groups, and the time to load them.
 	maxGroups = 100_000
 )

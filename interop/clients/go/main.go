@@ -1,0 +1,30 @@
+// Command go drives one of three Go clients: go LIBRARY ROLE BROKERS TOPIC GROUP.
+// See clients_test.go.
+package main
+
+import (
+	"bufio"
+	"log"
+	"os"
+	"strings"
+	"time"
+)
+
+const commitInterval = 200 * time.Millisecond
+
+type job struct {
+	brokers      []string
+	topic, group string
+	lines        *bufio.Scanner
+}
+
+func main() {
+	run := map[string]func(job) error{
+		"franz-go produce": franzProduce, "franz-go consume": franzConsume,
+		"sarama produce": saramaProduce, "sarama consume": saramaConsume,
+		"kafka-go produce": kafkaGoProduce, "kafka-go consume": kafkaGoConsume,
+	}[os.Args[1]+" "+os.Args[2]]
+	if err := run(job{strings.Split(os.Args[3], ","), os.Args[4], os.Args[5], bufio.NewScanner(os.Stdin)}); err != nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,29 @@
+// kafkajs. See clients_test.go.
+const readline = require('node:readline')
+const { Kafka, Partitioners, logLevel } = require('kafkajs')
+
+const [role, brokers, topic, groupId] = process.argv.slice(2)
+const kafka = new Kafka({
+  brokers: brokers.split(','),
+  logLevel: logLevel.WARN,
+  logCreator: () => ({ log }) => console.error(JSON.stringify(log)),
+})
+
+async function produce() {
+  const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner })
+  await producer.connect()
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    await producer.send({ topic, messages: [{ key: line, value: line }] })
+  }
+  await producer.disconnect()
+}
+
+async function consume() {
+  const consumer = kafka.consumer({ groupId, maxWaitTimeInMs: 500 })
+  await consumer.connect()
+  await consumer.subscribe({ topic, fromBeginning: true })
+  await consumer.run({ eachMessage: async ({ message }) => console.log(String(message.value)) })
+}
+
+const roles = { produce, consume }
+roles[role]()

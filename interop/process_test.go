@@ -1,0 +1,155 @@
+// Package interop runs stock Kafka clients and tools against ebb processes. Start it with run.sh.
+package interop
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// patience bounds every wait. It is several of the clients' longest timeouts, a 45 s session.
+const patience = 2 * time.Minute
+
+func TestMain(m *testing.M) {
+	if os.Getenv("CLIENTS") == "" {
+		fmt.Fprintln(os.Stderr, "start these tests with interop/run.sh, which installs the clients")
+		os.Exit(2)
+	}
+	os.Exit(m.Run())
+}
+
+func wanted(name string) bool { return slices.Contains(strings.Fields(os.Getenv("CASES")), name) }
+
+// only skips a case that run.sh was not asked for.
+func only(t *testing.T, name string) {
+	if !wanted(name) {
+		t.Skip("not asked for")
+	}
+}
+
+// installed is the path of something that install.sh made.
+func installed(name string) string { return filepath.Join(os.Getenv("CLIENTS"), name) }
+
+// java is tuned for programs that start often and do little.
+func java(class string, args ...string) []string {
+	return append([]string{
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m",
+		"-cp", installed("java") + ":" + installed("kafka/*"), class,
+	}, args...)
+}
+
+func kcat(args ...string) []string {
+	libraries, _ := filepath.Glob(installed("kcat/usr/lib/*-linux-*"))
+	return append([]string{"env", "LD_LIBRARY_PATH=" + strings.Join(libraries, ":"), installed("kcat/usr/bin/kcat")}, args...)
+}
+
+// output collects what a process writes, and can be read meanwhile.
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+func (o *output) tail() string {
+	lines := strings.Split(o.String(), "\n")
+	return strings.Join(lines[max(len(lines)-40, 0):], "\n")
+}
+
+// process is killed when its test ends.
+type process struct {
+	cmd            *exec.Cmd
+	stdin          io.WriteCloser
+	stdout, stderr output
+	exited         chan struct{}
+	err            error // valid once exited
+}
+
+func start(t *testing.T, argv ...string) *process {
+	t.Helper()
+	p := &process{cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
+	var err error
+	if p.stdin, err = p.cmd.StdinPipe(); err == nil {
+		err = p.cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		p.err = p.cmd.Wait()
+		close(p.exited)
+	}()
+	t.Cleanup(p.kill)
+	return p
+}
+
+func (p *process) running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // it may have exited
+	<-p.exited
+}
+
+func (p *process) terminate() error {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // it may have exited
+	return p.wait()
+}
+
+// wait closes the process's input, and returns an error unless it then exits with 0.
+func (p *process) wait() error {
+	p.stdin.Close()
+	select {
+	case <-p.exited:
+		return p.err
+	case <-time.After(patience):
+		return context.DeadlineExceeded
+	}
+}
+
+// run feeds input to a program that must succeed, and returns its standard output.
+func run(t *testing.T, input string, argv ...string) string {
+	t.Helper()
+	p := start(t, argv...)
+	_, _ = io.WriteString(p.stdin, input) // if it has exited, wait tells why
+	if err := p.wait(); err != nil {
+		t.Fatalf("%s: %v\n%s\n%s", strings.Join(argv, " "), err, p.stdout.tail(), p.stderr.tail())
+	}
+	return p.stdout.String()
+}
+
+// eventually returns nil as soon as check does, or else its last complaint.
+func eventually(check func() error) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}

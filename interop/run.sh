@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs stock Kafka clients and tools against ebb. With no arguments it runs every case.
+set -eu
+clients="java confluent-kafka kafka-python kafkajs kcat franz-go sarama kafka-go"
+cases="$clients codecs tools streams transactions differential franz"
+for name; do
+	case " $cases " in
+	*" $name "*) ;;
+	*) printf 'no case is called "%s"\nusage: %s [CASE...]\ncases: %s\n' "$name" "$0" "$cases" >&2; exit 2 ;;
+	esac
+done
+cd "$(dirname "$0")"
+export CASES="${*:-$cases}" CLIENTS="$PWD/.cache" EBB="$PWD/.cache/ebb" KAFKA_LIBS="$PWD/.cache/kafka"
+./install.sh "$CLIENTS"
+
+failed=
+go test -count=1 -timeout 15m -v . || failed=clients
+for suite in differential franz; do
+	case " $CASES " in
+	*" $suite "*) "$suite/run.sh" || failed="$failed $suite" ;;
+	esac
+done
+[ -z "$failed" ] || { echo "failed: $failed" >&2; exit 1; }
