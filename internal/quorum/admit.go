@@ -1,0 +1,50 @@
+package quorum
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+// readTokenSize is the length of the contexts that reads put on messages: ours, and raft's own on heartbeats.
+const readTokenSize = 8
+
+// admissible checks the shape of a message, since raft trusts its input and
+// panics on a surprise. It cannot tell a well-formed lie from the truth.
+func (c *Core) admissible(m *pb.Message) bool {
+	from := m.GetFrom()
+	if m.GetTo() != uint64(c.self) || from == uint64(c.self) || from == raft.None || raft.IsLocalMsgTarget(from) {
+		return false
+	}
+	entries := m.GetEntries()
+	// A request is forwarded once. Its sender tries again when it learns of the right leader.
+	request := m.GetTerm() == 0 && len(entries) == 1 && c.Leader() == c.self
+	switch m.GetType() {
+	case pb.MsgProp:
+		if !request {
+			return false
+		}
+		e, err := openEnvelope(entries[0])
+		return err == nil && e.Term == 0
+	case pb.MsgReadIndex:
+		return request
+	case pb.MsgApp:
+		for i, entry := range entries {
+			if entry.GetIndex() != m.GetIndex()+1+uint64(i) || entry.GetTerm() == 0 || entry.GetTerm() > m.GetTerm() {
+				return false
+			}
+		}
+		// Index 0 would match an empty log, but every log starts with a snapshot.
+		return m.GetTerm() != 0 && m.GetIndex() != 0
+	case pb.MsgSnap:
+		_, err := restore(m.GetSnapshot())
+		return m.GetTerm() != 0 && err == nil
+	case pb.MsgHeartbeatResp:
+		return m.GetTerm() != 0 && (len(m.GetContext()) == 0 || len(m.GetContext()) == readTokenSize)
+	}
+	return m.GetTerm() != 0 && slices.Contains([]pb.MessageType{
+		pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgReadIndexResp, pb.MsgTimeoutNow,
+		pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgVote, pb.MsgVoteResp,
+	}, m.GetType())
+}

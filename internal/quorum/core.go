@@ -1,0 +1,296 @@
+// Package quorum replicates the cluster's metadata with etcd's raft.
+//
+// Core holds every decision and has no goroutine, clock, socket or disk, so
+// that a simulation can run it. Node is the shell that gives it those, and Log
+// is its database. The package does not decide who votes: it carries out the
+// Seat commands that it is given.
+package quorum
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+const (
+	// electionTicks of silence, and up to as many again, start an election. A leader speaks at every tick.
+	electionTicks = 8
+	// stallTicks is how long a leader's disk may hang before the leader falls silent, to be replaced.
+	stallTicks = 100
+
+	// maxCommand leaves room to change 100,000 partitions at once, and fits a frame.
+	maxCommand = 32 << 20
+	// maxUncommitted bounds the log of a leader that cannot commit.
+	maxUncommitted = 2 * maxCommand
+	// A follower that does not answer is sent at most maxInflight messages, of
+	// about maxAppend each and maxInflightBytes together.
+	maxInflight      = 256
+	maxAppend        = 1 << 20
+	maxInflightBytes = 16 << 20
+
+	// A snapshot is stored after this many entries or bytes, which bounds both
+	// the replay at a start and the entries in memory.
+	checkpointEntries = 4096
+	checkpointBytes   = 8 << 20
+)
+
+// Effects is what a Core wants done.
+type Effects struct {
+	// Messages may be lost, late or repeated. The fate of each that carries a
+	// snapshot must be told to Sent, and so should any other's failure.
+	Messages []*pb.Message
+	// Writes must each be passed to Written once done, in order.
+	Writes   []Write
+	Outcomes []Outcome
+}
+
+// Core is one member of the quorum. Call Effects after any number of inputs.
+// An error from it is final.
+//
+// Raft goes on while a write is under way, so a slow disk delays commits but
+// causes no election. Committed entries queue with the writes. That keeps them
+// in order with snapshots, and lets a change of seats wait until its commit is
+// durable: a member that forgot it could wait for ever for a voter that has left.
+type Core struct {
+	self    ids.Member
+	raft    *raft.RawNode
+	storage storage
+	machine machine
+	effects Effects
+	failure error
+
+	now uint64 // in ticks
+
+	term, vote uint64 // as last queued for writing
+	unwritten  int    // writes that are under way
+	stalled    int    // ticks that the oldest of them has had the disk to itself
+	// restored is the index of the newest snapshot received. Raft takes its seats
+	// at once, so entries up to there that are still queued must not be applied.
+	restored uint64
+
+	checkpoint      uint64 // index of the newest stored snapshot
+	checkpointEvery uint64
+	appliedBytes    int // since the checkpoint
+
+	requests []*request // in order of arrival
+	heard    map[ids.Member]uint64
+	haste    haste
+}
+
+// NewCore resumes from what was stored.
+func NewCore(self ids.Member, stored Stored, logger *slog.Logger) (*Core, error) {
+	c := &Core{
+		self: self, term: stored.HardState.GetTerm(), vote: stored.HardState.GetVote(),
+		checkpoint: stored.Snapshot.GetMetadata().GetIndex(), checkpointEvery: checkpointEntries,
+		heard: map[ids.Member]uint64{},
+	}
+	var err error
+	if c.machine, err = stored.replay(stored.commit()); err != nil {
+		return nil, err
+	}
+	if c.storage, err = newStorage(stored, &c.machine); err != nil {
+		return nil, err
+	}
+	c.raft, err = raft.NewRawNode(&raft.Config{
+		ID: uint64(self), Storage: c.storage, Applied: c.machine.index, AsyncStorageWrites: true,
+		ElectionTick: electionTicks, HeartbeatTick: 1,
+		PreVote: true, CheckQuorum: true, StepDownOnRemoval: true,
+		MaxSizePerMsg: maxAppend, MaxInflightMsgs: maxInflight, MaxInflightBytes: maxInflightBytes,
+		MaxUncommittedEntriesSize: maxUncommitted,
+		Logger:                    libraryLogger{logger},
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.hurry(0)
+	return c, nil
+}
+
+// State is the metadata as applied here, or nil on a joiner that has received none.
+func (c *Core) State() *cluster.State { return c.machine.state }
+
+// Tick tells the core that one tick of time has passed.
+func (c *Core) Tick() {
+	c.now++
+	if c.unwritten > 0 {
+		c.stalled++
+	}
+	c.raft.Tick()
+	c.campaignIfDue()
+}
+
+// Step takes a message from another member. It drops one that is malformed.
+func (c *Core) Step(m *pb.Message) {
+	if !c.admissible(m) {
+		return
+	}
+	if last, _ := c.storage.LastIndex(); m.GetType() == pb.MsgHeartbeat && m.GetCommit() > last {
+		c.fail(fmt.Errorf("%w: it ends at entry %d, but had acknowledged entry %d", ErrDamaged, last, m.GetCommit()))
+		return
+	}
+	if m.GetType() == pb.MsgHeartbeatResp || m.GetType() == pb.MsgAppResp {
+		c.heard[ids.Member(m.GetFrom())] = c.now
+	}
+	_ = c.raft.Step(m) // what raft turns down is as good as lost, and senders allow for loss
+	if m.GetType() == pb.MsgSnap {
+		c.collect() // sets restored
+	}
+}
+
+// Sent reports whether a message could be handed to the network.
+func (c *Core) Sent(m *pb.Message, ok bool) {
+	if !ok {
+		c.raft.ReportUnreachable(m.GetTo())
+	}
+	if m.GetType() == pb.MsgSnap {
+		status := raft.SnapshotFailure
+		if ok {
+			status = raft.SnapshotFinish
+		}
+		c.raft.ReportSnapshot(m.GetTo(), status)
+	}
+}
+
+// Effects returns what the inputs since the last call have led to.
+func (c *Core) Effects() (Effects, error) {
+	c.collect()
+	c.pursue()
+	c.collect()
+	effects := c.effects
+	c.effects = Effects{}
+	return effects, c.failure
+}
+
+func (c *Core) fail(err error) {
+	if c.failure == nil {
+		c.failure = err
+	}
+}
+
+func (c *Core) collect() {
+	for c.failure == nil && c.raft.HasReady() {
+		ready := c.raft.Ready()
+		for _, read := range ready.ReadStates {
+			c.confirmRead(read)
+		}
+		for _, m := range ready.Messages {
+			switch {
+			case m.GetTo() == raft.LocalAppendThread:
+				c.queue(c.appendWrite(m))
+			case m.GetTo() == raft.LocalApplyThread:
+				seats := slices.ContainsFunc(m.GetEntries(), func(e *pb.Entry) bool { return e.GetType() != pb.EntryNormal })
+				c.queue(Write{Sync: seats, committed: m.GetEntries(), responses: m.GetResponses()})
+			case c.stalled < stallTicks || m.GetType() == pb.MsgSnap:
+				c.effects.Messages = append(c.effects.Messages, m)
+			}
+		}
+	}
+}
+
+func (c *Core) appendWrite(m *pb.Message) Write {
+	w := Write{Snapshot: m.GetSnapshot(), Entries: m.GetEntries(), responses: m.GetResponses()}
+	w.Sync = w.Snapshot != nil || len(w.Entries) > 0
+	c.restored = max(c.restored, w.Snapshot.GetMetadata().GetIndex())
+	if m.GetTerm() != 0 {
+		w.HardState = &pb.HardState{Term: m.Term, Vote: m.Vote, Commit: m.Commit}
+		w.Sync = w.Sync || m.GetTerm() != c.term || m.GetVote() != c.vote
+		c.term, c.vote = m.GetTerm(), m.GetVote()
+	}
+	return w
+}
+
+func (c *Core) queue(w Write) {
+	c.unwritten++
+	c.effects.Writes = append(c.effects.Writes, w)
+}
+
+// Written reports that the oldest outstanding write is done.
+func (c *Core) Written(w Write) {
+	c.unwritten--
+	c.stalled = 0
+	if c.failure != nil {
+		return
+	}
+	if err := c.absorb(w); err != nil {
+		c.fail(err)
+		return
+	}
+	for _, m := range w.responses {
+		if m.GetTo() == uint64(c.self) {
+			_ = c.raft.Step(m) // fails only if this member has lost its seat meanwhile
+		} else {
+			c.effects.Messages = append(c.effects.Messages, m)
+		}
+	}
+	c.fail(c.checkpointIfDue())
+}
+
+func (c *Core) absorb(w Write) error {
+	if w.Snapshot != nil && !w.KeepTail {
+		restored, err := restore(w.Snapshot)
+		if err != nil {
+			return err
+		}
+		known := c.machine.index
+		c.machine, c.checkpoint, c.appliedBytes = restored, restored.index, 0
+		c.settleFromRing(known)
+		if err := c.storage.startAt(w.Snapshot); err != nil {
+			return err
+		}
+	}
+	for _, entry := range w.committed {
+		if entry.GetIndex() <= c.restored {
+			continue
+		}
+		done, err := c.machine.apply(entry)
+		if err != nil {
+			return err
+		}
+		c.appliedBytes += len(entry.GetData())
+		if done == nil {
+			continue
+		}
+		c.finish(done.receipt.outcome())
+		if done.seat != nil {
+			if err := c.reseat(*done.seat); err != nil {
+				return err
+			}
+		}
+	}
+	return c.storage.Append(w.Entries)
+}
+
+func (c *Core) reseat(seat cluster.Seat) error {
+	if err := c.raft.ApplyConfChange(seatChange(seat)).Equivalent(c.machine.seats()); err != nil {
+		return fmt.Errorf("raft and the metadata disagree on the seats: %w", err)
+	}
+	delete(c.heard, seat.Member)
+	c.resendSeats()
+	return nil
+}
+
+// checkpointIfDue keeps the entries since the previous checkpoint in memory,
+// so that a member that is a little behind needs no snapshot.
+func (c *Core) checkpointIfDue() error {
+	due := c.machine.index-c.checkpoint >= c.checkpointEvery || c.appliedBytes >= checkpointBytes
+	if !due || c.machine.index < c.restored {
+		return nil
+	}
+	snapshot, err := c.machine.snapshot()
+	if err != nil {
+		return err
+	}
+	c.queue(Write{Snapshot: snapshot, KeepTail: true, Sync: true})
+	if err := c.storage.Compact(c.checkpoint); err != nil && !errors.Is(err, raft.ErrCompacted) {
+		return err
+	}
+	c.checkpoint, c.appliedBytes = c.machine.index, 0
+	return nil
+}

@@ -1,0 +1,100 @@
+package quorum
+
+import (
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+const (
+	// nearEntries is how far behind the commit index a member may be and count
+	// as caught up: one round trip's worth on a busy cluster.
+	nearEntries = 64
+	// staggerTicks separates the early campaigns of two voters, so that they do not split the vote.
+	staggerTicks = 2
+)
+
+// Leader is the member that leads, as far as this one knows, or 0.
+func (c *Core) Leader() ids.Member { return ids.Member(c.raft.BasicStatus().Lead) }
+
+// Leading reports whether this member leads and has applied an entry of its
+// own term, and so everything that earlier leaders committed.
+func (c *Core) Leading() (term uint64, ok bool) {
+	status := c.raft.BasicStatus()
+	if status.RaftState != raft.StateLeader || c.machine.term != status.GetTerm() {
+		return 0, false
+	}
+	return status.GetTerm(), true
+}
+
+// CaughtUp lists, on the leader, the members that have answered lately and are near the commit index.
+func (c *Core) CaughtUp() []ids.Member {
+	status := c.raft.BasicStatus()
+	if status.RaftState != raft.StateLeader {
+		return nil
+	}
+	var members []ids.Member
+	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		member := ids.Member(id)
+		heard, ok := c.heard[member]
+		active := member == c.self || (ok && c.now-heard <= electionTicks)
+		if active && progress.State == tracker.StateReplicate && progress.Match+nearEntries >= status.GetCommit() {
+			members = append(members, member)
+		}
+	})
+	return members
+}
+
+// Transfer asks, on the leader, that another voter take over. It may come to nothing.
+func (c *Core) Transfer(to ids.Member) {
+	if c.Leader() == c.self {
+		c.raft.TransferLeader(uint64(to))
+	}
+}
+
+// Suspect says that a member is plainly dead. If it leads, the election does
+// not wait for its timeout. A wrong suspicion is harmless while the other
+// voters still hear the leader: they ignore the campaign.
+func (c *Core) Suspect(member ids.Member) {
+	if member == 0 || member == c.self || member != c.Leader() {
+		return
+	}
+	_ = c.raft.ForgetLeader() // cannot fail on a follower
+	c.hurry(member)
+}
+
+// haste is a schedule of campaigns ahead of the election timeout. They repeat,
+// because a voter ignores them until it has itself given up on the old leader.
+type haste struct {
+	term               uint64
+	next, every, until uint64 // ticks
+}
+
+// hurry has the voters, but for one that is gone, campaign in turn from now on.
+func (c *Core) hurry(gone ids.Member) {
+	voters := slices.DeleteFunc(c.machine.seats().GetVoters(), func(id uint64) bool { return id == uint64(gone) })
+	rank := slices.Index(voters, uint64(c.self))
+	if rank < 0 {
+		return
+	}
+	c.haste = haste{
+		term: c.raft.BasicStatus().GetTerm(), next: c.now + uint64(rank*staggerTicks),
+		every: uint64(len(voters) * staggerTicks), until: c.now + electionTicks,
+	}
+	c.campaignIfDue()
+}
+
+func (c *Core) campaignIfDue() {
+	if c.now >= c.haste.until || c.now < c.haste.next {
+		return
+	}
+	if status := c.raft.BasicStatus(); status.Lead != raft.None || status.GetTerm() != c.haste.term {
+		c.haste = haste{}
+		return
+	}
+	c.haste.next += c.haste.every
+	_ = c.raft.Campaign() // never fails
+}

@@ -1,0 +1,176 @@
+package quorum
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+)
+
+const (
+	// linkQueue holds raft's whole window of appends and a burst of forwarded
+	// requests. What does not fit is dropped, and sent again by raft.
+	linkQueue = 4 * maxInflight
+	// redialPause spares a dead member's address a stream of attempts.
+	redialPause = tick / 2
+	// A message that takes longer than sendTimeout, plus its size at slowestLink
+	// bytes a second, is on a dead connection.
+	sendTimeout = 5 * time.Second
+	slowestLink = 1 << 20
+	// idleTicks without a message close a link, as after its member has left.
+	idleTicks = 600
+)
+
+// link carries messages to one member. Answers come back on that member's own link.
+type link struct {
+	member ids.Member
+	node   ids.Node
+	queue  chan *pb.Message
+	close  context.CancelFunc
+	idle   int // ticks; belongs to the loop
+}
+
+func (n *Node) nodeOf(member ids.Member) ids.Node {
+	if state := n.core.State(); state != nil && member != 0 {
+		if node := state.NodeOf(member); node != nil {
+			return node.ID
+		}
+	}
+	if node, ok := n.greeted[member]; ok {
+		return node
+	}
+	return ids.NoNode
+}
+
+func (n *Node) send(ctx context.Context, m *pb.Message) {
+	member := ids.Member(m.GetTo())
+	l := n.links[member]
+	if l == nil {
+		node := n.nodeOf(member)
+		if node == ids.NoNode {
+			n.core.Sent(m, false)
+			return
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		l = &link{member: member, node: node, queue: make(chan *pb.Message, linkQueue), close: cancel}
+		n.links[member] = l
+		n.running.Go(func() { n.runLink(ctx, l) })
+	}
+	l.idle = 0
+	select {
+	case l.queue <- m:
+	default:
+		n.core.Sent(m, false)
+	}
+}
+
+func (n *Node) closeIdleLinks() {
+	for member, l := range n.links {
+		if l.idle++; l.idle > idleTicks {
+			l.close()
+			delete(n.links, member)
+		}
+	}
+}
+
+func (n *Node) runLink(ctx context.Context, l *link) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case m := <-l.queue:
+			err := n.stream(ctx, l, m)
+			if err == nil {
+				continue
+			}
+			n.logger.Debug("cannot reach a member of the quorum", "peer", l.node, "error", err)
+			for range len(l.queue) {
+				n.report(<-l.queue, false)
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(redialPause):
+		}
+	}
+}
+
+func (n *Node) report(m *pb.Message, ok bool) {
+	if !ok || m.GetType() == pb.MsgSnap {
+		n.tell(func() { n.core.Sent(m, ok) })
+	}
+}
+
+// stream sends m and what follows on one connection. It returns nil if that ends between two messages.
+func (n *Node) stream(ctx context.Context, l *link, m *pb.Message) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	conn, err := n.transport.Dial(ctx, l.node, peer.Raft)
+	if err == nil && conn.Remote().Member != l.member {
+		err = fmt.Errorf("node %d has a new copy of the metadata log", l.node)
+	}
+	if err != nil {
+		n.report(m, false)
+		return err
+	}
+	// Nothing comes back this way. Reading finds a closed connection before a vote is lost on it.
+	watching.Go(func() {
+		_, _ = conn.Receive()
+		hangUp()
+	})
+	for {
+		err := write(conn, m, len(l.queue) == 0)
+		n.report(m, err == nil)
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case m = <-l.queue:
+		}
+	}
+}
+
+func write(conn *peer.Conn, m *pb.Message, flush bool) error {
+	frame, err := proto.Marshal(m)
+	if err != nil {
+		return err
+	}
+	if err := conn.SetWriteDeadline(time.Now().Add(sendTimeout + time.Duration(len(frame))*time.Second/slowestLink)); err != nil {
+		return err
+	}
+	if err := conn.Send(frame); err != nil || !flush {
+		return err
+	}
+	return conn.Flush()
+}
+
+func (n *Node) receive(ctx context.Context, conn *peer.Conn) {
+	from := conn.Remote()
+	if from.Node == ids.NoNode || from.Member == 0 || n.post(ctx, func() { n.greeted[from.Member] = from.Node }) != nil {
+		return
+	}
+	for {
+		frame, err := conn.Receive()
+		if err != nil {
+			return
+		}
+		m := &pb.Message{}
+		if proto.Unmarshal(frame, m) != nil || m.GetFrom() != uint64(from.Member) {
+			n.logger.Warn("dropped a connection that sent a malformed raft message", "peer", from.Node)
+			return
+		}
+		if n.post(ctx, func() { n.core.Step(m) }) != nil {
+			return
+		}
+	}
+}

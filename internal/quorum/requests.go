@@ -1,0 +1,179 @@
+package quorum
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+const (
+	// resendTicks is how long a request waits before it is taken for lost.
+	resendTicks = 5
+	// maxRequests bounds what piles up while there is no quorum. It is far above
+	// what a node's loops and clients have open at one time.
+	maxRequests = 4096
+)
+
+var (
+	// ErrNoQuorum says that a request got no answer. A proposal may still take effect.
+	ErrNoQuorum = errors.New("no answer from the metadata quorum")
+	// ErrNotLeader says that the term of a decision is over. It is an ErrNoQuorum:
+	// a decision that was appended in time may still take effect.
+	ErrNotLeader = fmt.Errorf("%w: this node no longer leads it", ErrNoQuorum)
+
+	errTooManyRequests = fmt.Errorf("%w: %d requests are waiting already", ErrNoQuorum, maxRequests)
+	errFellBehind      = fmt.Errorf("%w: this node fell too far behind to learn the outcome", ErrNoQuorum)
+)
+
+// Outcome ends a request. The state that it speaks of is already applied here.
+type Outcome struct {
+	ID     RequestID
+	Result cluster.Result
+	Err    error
+}
+
+type request struct {
+	id       RequestID
+	proposal *envelope // nil for a read
+	// readIndex is what a read waits for, once the leader has confirmed it.
+	readIndex uint64
+
+	sent     bool
+	sentTo   reign
+	resendAt uint64
+}
+
+// reign is one leader's term.
+type reign struct {
+	leader ids.Member
+	term   uint64
+}
+
+// Propose has a command applied at most once, whoever leads now or later.
+func (c *Core) Propose(id RequestID, command cluster.Command) {
+	c.begin(&request{id: id, proposal: &envelope{ID: id, Command: command}})
+}
+
+// Decide is Propose for a command that is void unless this member appends it as the leader of term.
+func (c *Core) Decide(id RequestID, term uint64, command cluster.Command) {
+	if term == 0 {
+		c.effects.Outcomes = append(c.effects.Outcomes, Outcome{ID: id, Err: ErrNotLeader})
+		return
+	}
+	c.begin(&request{id: id, proposal: &envelope{ID: id, Term: term, Command: command}})
+}
+
+// Read ends when everything that was committed before the call is applied here.
+func (c *Core) Read(id RequestID) { c.begin(&request{id: id}) }
+
+func (c *Core) begin(r *request) {
+	if len(c.requests) >= maxRequests {
+		c.effects.Outcomes = append(c.effects.Outcomes, Outcome{ID: r.id, Err: errTooManyRequests})
+		return
+	}
+	c.requests = append(c.requests, r)
+}
+
+// Abandon stops pursuing a request. It gets no Outcome.
+func (c *Core) Abandon(id RequestID) {
+	c.requests = slices.DeleteFunc(c.requests, func(r *request) bool { return r.id == id })
+}
+
+// settle ends the requests for which judge has an outcome.
+func (c *Core) settle(judge func(*request) (Outcome, bool)) {
+	c.requests = slices.DeleteFunc(c.requests, func(r *request) bool {
+		outcome, done := judge(r)
+		if done {
+			outcome.ID = r.id
+			c.effects.Outcomes = append(c.effects.Outcomes, outcome)
+		}
+		return done
+	})
+}
+
+func (c *Core) finish(outcome Outcome) {
+	c.settle(func(r *request) (Outcome, bool) { return outcome, r.id == outcome.ID })
+}
+
+// settleFromRing looks for the proposals that a snapshot has skipped over, from index known on.
+func (c *Core) settleFromRing(known uint64) {
+	c.settle(func(r *request) (Outcome, bool) {
+		if r.proposal == nil || !r.sent {
+			return Outcome{}, false
+		}
+		if found, ok := c.machine.ring.find(r.id); ok {
+			return found.outcome(), true
+		}
+		return Outcome{Err: errFellBehind}, known < c.machine.ring.Forgotten
+	})
+}
+
+func (c *Core) confirmRead(read raft.ReadState) {
+	for _, r := range c.requests {
+		if r.proposal == nil && slices.Equal(read.RequestCtx, r.token()) {
+			r.readIndex = read.Index
+		}
+	}
+}
+
+func (r *request) token() []byte { return binary.BigEndian.AppendUint64(nil, uint64(r.id)) }
+
+// resendSeats repeats changes of seats, which raft blanks while an earlier one is unapplied.
+func (c *Core) resendSeats() {
+	for _, r := range c.requests {
+		if r.proposal != nil && r.proposal.Command.Seat != nil {
+			r.resendAt = c.now
+		}
+	}
+}
+
+// pursue sends what is new or seems lost, and ends what is complete or hopeless.
+func (c *Core) pursue() {
+	status := c.raft.BasicStatus()
+	now := reign{ids.Member(status.Lead), status.GetTerm()}
+	// Until it has applied an entry of its own term, a sole voter would answer
+	// reads from a commit index that a power cut may have set back.
+	ready := now.leader != 0 && c.machine.state != nil && (now.leader != c.self || c.machine.term == now.term)
+	c.settle(func(r *request) (Outcome, bool) {
+		switch {
+		case r.readIndex != 0:
+			return Outcome{}, c.machine.index >= r.readIndex
+		case r.proposal != nil && r.proposal.Term != 0 && now != reign{c.self, r.proposal.Term}:
+			return Outcome{Err: ErrNotLeader}, true
+		case !ready || (r.sentTo == now && c.now < r.resendAt):
+			return Outcome{}, false
+		}
+		err := c.send(r, now)
+		return Outcome{Err: err}, err != nil
+	})
+}
+
+func (c *Core) send(r *request, to reign) error {
+	r.sentTo, r.resendAt = to, c.now+resendTicks
+	if r.proposal == nil {
+		c.raft.ReadIndex(r.token())
+		return nil
+	}
+	r.proposal.After = c.machine.index
+	entry, err := r.proposal.entry()
+	if err != nil {
+		return err
+	}
+	r.sent = true
+	dropped := c.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(c.self)), Entries: []*pb.Entry{entry}}) != nil
+	switch {
+	case dropped:
+		r.resendAt = c.now + 1
+	case to.leader == c.self && r.proposal.Command.Seat == nil:
+		// It is in the leader's log. Only a burst that outruns the ring can still void it.
+		r.resendAt = c.now + stallTicks
+	}
+	return nil
+}
