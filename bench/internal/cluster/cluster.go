@@ -177,7 +177,7 @@ func environment() []string {
 func (c *Cluster) Logs(lines int) string {
 	var text strings.Builder
 	for _, n := range c.Nodes() {
-		fmt.Fprintf(&text, "--- node %d\n%s\n", n.ID, proc.Tail(n.LogPath, lines))
+		fmt.Fprintf(&text, "--- node %d\n%s\n", n.ID, n.LogTail(lines))
 	}
 	return text.String()
 }

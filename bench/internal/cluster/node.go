@@ -131,7 +131,7 @@ func (n *Node) Start(ctx context.Context) error {
 func (n *Node) WaitReady(ctx context.Context) error {
 	return await.Until(ctx, func() error {
 		if !n.Running() {
-			return await.Never(fmt.Errorf("node %d has exited: %s", n.ID, proc.Tail(n.LogPath, 5)))
+			return await.Never(fmt.Errorf("node %d has exited: %s", n.ID, n.LogTail(5)))
 		}
 		_, err := n.Get(ctx, "/readyz")
 		return err
@@ -153,7 +153,7 @@ func (n *Node) Stop(ctx context.Context) error {
 	n.Signal(syscall.SIGTERM)
 	code, err := n.Wait(ctx)
 	if err == nil && code != 0 {
-		err = fmt.Errorf("exit code %d: %s", code, proc.Tail(n.LogPath, 5))
+		err = fmt.Errorf("exit code %d: %s", code, n.LogTail(5))
 	}
 	if err != nil {
 		return fmt.Errorf("stopping node %d: %w", n.ID, err)
@@ -199,3 +199,6 @@ func (n *Node) Log() (string, error) {
 	text, err := os.ReadFile(n.LogPath)
 	return string(text), err
 }
+
+// LogTail returns the last lines of the log, or why it cannot be read.
+func (n *Node) LogTail(lines int) string { return proc.Tail(n.LogPath, lines) }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,7 +92,7 @@ func (p *Producer) send(ctx context.Context, client *kgo.Client, index int64) {
 		}
 		return r
 	}
-	producers, run := int64(w.Producers), w.run()
+	producers, partitions, run := int64(w.Producers), int64(cmp.Or(w.Partitions, len(p.topic.acked))), w.run()
 	zeros := uint32(min(int(w.Compressible*float64(w.RecordSize)), w.RecordSize-history.MinValueSize))
 	for n := index; w.Records == 0 || n < w.Records; n += producers {
 		due := time.Now()
@@ -104,7 +105,7 @@ func (p *Producer) send(ctx context.Context, client *kgo.Client, index int64) {
 		r := spare.Get().(*pending)
 		r.value = history.Value{ID: writer.Begin(), Due: due.Sub(p.topic.born), Zeros: zeros}
 		r.value.Encode(r.payload)
-		partition := (n/producers/run + index) % int64(len(p.topic.acked))
+		partition := (n/producers/run + index) % partitions
 		r.record = kgo.Record{Topic: p.topic.Name, Partition: int32(partition), Value: r.payload}
 		p.answers.Add(1)
 		client.Produce(ctx, &r.record, r.promise)
@@ -157,7 +158,10 @@ func (p *Producer) Wait(ctx context.Context) error {
 	return errors.Join(context.Cause(ctx), p.err())
 }
 
-// Stop sends nothing new, and is otherwise like Wait. It may be called again.
+// Quiet makes the producer send nothing new.
+func (p *Producer) Quiet() { p.stop() }
+
+// Stop is Quiet, then Wait. It may be called again.
 func (p *Producer) Stop(ctx context.Context) error {
 	p.stop()
 	return p.Wait(ctx)

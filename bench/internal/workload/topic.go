@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -186,10 +187,10 @@ func (t *Topic) WatchInSync(ctx context.Context) (stop func() (fewest int)) {
 		}
 		result <- max(fewest, 0)
 	}()
-	return func() int {
+	return sync.OnceValue(func() int {
 		cancel()
 		return <-result
-	}
+	})
 }
 
 // A high watermark may trail an acknowledgement, after acks=1 or a restart.

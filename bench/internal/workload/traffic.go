@@ -10,6 +10,7 @@ import (
 // Traffic is a producer and a consumer on one topic: the backdrop of a drain
 // or a fault.
 type Traffic struct {
+	Topic    *Topic
 	Producer *Producer
 	Consumer *Consumer
 }
@@ -25,7 +26,7 @@ func (t *Topic) Traffic(ctx context.Context, writes Writes, reads Reads) (*Traff
 	if err != nil {
 		return nil, errors.Join(err, consumer.Stop())
 	}
-	traffic := &Traffic{producer, consumer}
+	traffic := &Traffic{t, producer, consumer}
 	if err := producer.WaitMore(ctx, 1); err != nil {
 		traffic.Abort()
 		return nil, err
@@ -37,7 +38,7 @@ func (t *Topic) Traffic(ctx context.Context, writes Writes, reads Reads) (*Traff
 // It fails on any fault in the history and on any error that a client saw.
 func (t *Traffic) Finish(ctx context.Context) (history.Report, error) {
 	err := errors.Join(t.Producer.Stop(ctx), t.Consumer.CatchUp(ctx), t.Consumer.Stop())
-	report, auditErr := t.Producer.topic.Audit(ctx)
+	report, auditErr := t.Topic.Audit(ctx)
 	return report, errors.Join(auditErr, err)
 }
 

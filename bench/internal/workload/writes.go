@@ -39,6 +39,8 @@ type Writes struct {
 	Rate float64
 	// Records ends the load after so many.
 	Records int64
+	// Partitions, if set, confines the load to the topic's first so many.
+	Partitions int
 	// Compressible is the share of each record, from 0 to 1, that is zeros.
 	// Above 0, the producers compress with zstd.
 	Compressible float64
