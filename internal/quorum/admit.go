@@ -25,8 +25,10 @@ func (c *Core) admissible(m *pb.Message) bool {
 		if !request {
 			return false
 		}
+		// A member that can send but not hear repeats itself for ever. Its copies
+		// must neither fill the log nor crowd out other changes of seats.
 		e, err := openEnvelope(entries[0])
-		return err == nil && e.Term == 0
+		return err == nil && e.Term == 0 && !c.machine.ring.voids(e)
 	case pb.MsgReadIndex:
 		return request
 	case pb.MsgApp:

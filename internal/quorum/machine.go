@@ -113,6 +113,12 @@ func (r *ring) find(id RequestID) (receipt, bool) {
 	return receipt{}, false
 }
 
+// voids reports whether a request has been applied, or is so old that it may have been.
+func (r *ring) voids(e envelope) bool {
+	_, repeated := r.find(e.ID)
+	return repeated || e.After < r.Forgotten
+}
+
 func (r *ring) add(newest receipt) {
 	if len(r.Receipts) >= ringSize {
 		r.Forgotten, r.Receipts = r.Receipts[0].Index, r.Receipts[1:]
@@ -142,7 +148,7 @@ func (m *machine) apply(entry *pb.Entry) (*effect, error) {
 	if err != nil {
 		return nil, fmt.Errorf("metadata entry %d: %w", m.index, err)
 	}
-	if _, repeated := m.ring.find(e.ID); repeated || e.After < m.ring.Forgotten || (e.Term != 0 && e.Term != m.term) {
+	if m.ring.voids(e) || (e.Term != 0 && e.Term != m.term) {
 		return nil, nil
 	}
 	done := &effect{receipt: receipt{ID: e.ID, Index: m.index}}
