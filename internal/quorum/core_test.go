@@ -172,6 +172,29 @@ func TestAMemberThatCannotHearDoesNotFillTheLog(t *testing.T) {
 	}
 }
 
+func TestASnapshotOvertakesAChangeOfSeatsThatWaitsForTheDisk(t *testing.T) {
+	w := newWorld(t, 4)
+	leader, slow := w.at(1), w.at(4)
+	leader.hung = true
+	w.at(2).hung = true
+	w.propose(1, seat(3, cluster.Learner))
+	w.settle() // the slow one has the entry, but it is not committed
+	leader.hung, w.at(2).hung, slow.hung = false, false, true
+	w.settle()
+	slow.cutOff = true
+	w.must(1, seat(3, cluster.Voter))
+
+	snapshot, err := leader.machine.snapshot()
+	if err != nil {
+		t.Fatal(err)
+	}
+	slow.Step(&pb.Message{Type: pb.MsgSnap.Enum(), From: new(uint64(1)), To: new(uint64(4)), Term: new(leader.term), Snapshot: snapshot})
+	slow.hung = false
+	if w.settle(); len(slow.raft.Status().Config.Voters.IDs()) != 3 {
+		t.Errorf("raft has the seats %v", slow.raft.Status().Config)
+	}
+}
+
 func TestRandomFaults(t *testing.T) {
 	var acknowledged, terms, snapshots int
 	for seed := range uint64(*seeds) {

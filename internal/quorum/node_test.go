@@ -214,7 +214,7 @@ func TestConcurrentProposalsShareASync(t *testing.T) {
 			syncs.Add(1)
 			<-gate
 		}
-		return nil
+		return c.ctx.Err()
 	}))
 	wait := c.countOn(n, writers, 1)
 	for waiting := make(chan int, 1); ; {

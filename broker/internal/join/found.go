@@ -121,7 +121,7 @@ func choose(answers []answer, ownPeerAddress string) (choice, error) {
 		switch {
 		case a.self:
 		case a.err != nil:
-			return choice{waitingFor: fmt.Sprintf("an answer from %s (%v)", a.asked, a.err)}, nil
+			return choice{waitingFor: fmt.Sprintf("an answer from %s (%v)", a.asked, a.err)}, nil //nolint:nilerr // silence is a reason to wait
 		case i == 0 || rival:
 			return choice{waitingFor: fmt.Sprintf("%s to found the cluster, as the first address of every node's --join", a.asked)}, nil
 		}

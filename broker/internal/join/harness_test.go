@@ -204,7 +204,12 @@ func (h *host) mustConnect() {
 	}
 }
 
-func (h *host) mustFail(text string) error {
+func (h *host) mustFail(text string) {
+	h.t.Helper()
+	_ = h.failure(text)
+}
+
+func (h *host) failure(text string) error {
 	h.t.Helper()
 	h.launch()
 	err := h.outcome()

@@ -170,7 +170,7 @@ func TestMistakesWithADirectory(t *testing.T) {
 	h.mustFail("--id is 7, but /var/ebb belongs to node 1")
 	h.config.ID = 0
 	h.joins(other)
-	if err := h.mustFail("is in cluster"); !errors.Is(err, ErrForeign) {
+	if err := h.failure("is in cluster"); !errors.Is(err, ErrForeign) {
 		t.Errorf("a directory from another cluster: %v", err)
 	}
 	h.config.Join = []string{"no-port"}
@@ -261,7 +261,7 @@ func TestASecondProcessWithOneIDIsRefused(t *testing.T) {
 	fresh.config.ID = b.Node
 	copied.fs, copied.disk = b.fs.CrashClone(vfs.CrashCloneCfg{}), b.disk
 	for _, h := range []*host{fresh, copied} {
-		if err := h.mustFail("node 2 is running already"); !isKind(err, cluster.InUse) {
+		if err := h.failure("node 2 is running already"); !isKind(err, cluster.InUse) {
 			t.Errorf("got %#v", err)
 		}
 	}
@@ -373,8 +373,10 @@ func TestJoiningSurvivesAPowerCutAtAnyPoint(t *testing.T) {
 			})))
 			select {
 			case <-frozen:
-			case <-b.connected:
-				reached = false
+			case err := <-b.connected:
+				if reached = false; err != nil {
+					t.Error(err)
+				}
 			}
 			a.stop()
 			close(thaw)
