@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"image/color"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
 
 	"github.com/ebb/ebb/bench/internal/result"
 )
@@ -24,17 +27,32 @@ func Draw(dir string, s result.Scenario) (files []string, err error) {
 		file   string
 		draw   func(result.Scenario) (*plot.Plot, error)
 		height vg.Length
-	}{{s.Name + "-latency.svg", timeline, 320}, {s.Name + ".svg", bars, 160}} {
+	}{{s.Name + "-latency.svg", timeline, 320}, {s.Name + ".svg", bars, 170}} {
 		p, err := kind.draw(s)
 		if err == nil && p != nil {
 			files = append(files, kind.file)
-			err = p.Save(680, kind.height, filepath.Join(dir, kind.file))
+			err = save(p, kind.height, filepath.Join(dir, kind.file))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("drawing %s: %w", kind.file, err)
 		}
 	}
 	return files, nil
+}
+
+func save(p *plot.Plot, height vg.Length, path string) error {
+	const margin = 14
+	svg := vgsvg.New(680, height)
+	page := draw.New(svg)
+	page.SetColor(color.White)
+	page.Fill(page.Rectangle.Path())
+	p.Draw(draw.Crop(page, margin, -margin, margin, -margin))
+	var text strings.Builder
+	if _, err := svg.WriteTo(&text); err != nil {
+		return err
+	}
+	// Few readers have the font that the layout was made for; these have its widths.
+	return os.WriteFile(path, []byte(strings.ReplaceAll(text.String(), "Liberation Sans", "Liberation Sans,Arial,Helvetica,sans-serif")), 0o644)
 }
 
 // The colours stay apart for readers who confuse red and green.
@@ -50,7 +68,7 @@ func colour(system result.System) color.Color {
 
 func newPlot(title string) *plot.Plot {
 	p := plot.New()
-	p.Title.Text = title
+	p.Title.Text, p.Title.Padding, p.Legend.YOffs, p.Legend.Padding = title, 10, -8, 3
 	for _, style := range []*draw.TextStyle{&p.Title.TextStyle, &p.Legend.TextStyle,
 		&p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
 		style.Font.Variant = "Sans"
@@ -133,5 +151,6 @@ func bars(s result.Scenario) (*plot.Plot, error) {
 		return nil, nil
 	}
 	p.NominalY(labels...)
+	p.Y.Min, p.Y.Max = -0.5, float64(len(labels))-0.5
 	return p, nil
 }
