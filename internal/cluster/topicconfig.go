@@ -97,7 +97,7 @@ func (c *TopicConfig) settings() []TopicSetting {
 const minISRSetting = "min.insync.replicas"
 
 func offsetsSettings() map[string]string {
-	return map[string]string{"cleanup.policy": "compact", "segment.bytes": "8388608", "max.message.bytes": "16777216"}
+	return map[string]string{"cleanup.policy": "compact", "segment.bytes": "8388608", "segment.ms": "3600000", "max.message.bytes": "16777216"}
 }
 
 // Setting returns the value that holds for the topic, and whether it was chosen.

@@ -1,0 +1,80 @@
+package replica
+
+import (
+	"errors"
+
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Why a copy does not go on.
+var (
+	ErrNoSource = errors.New("the source has no sound copy of the partition")
+	ErrNotTaken = errors.New("the receiver cannot store what it was sent")
+)
+
+// Pull returns a request for the next piece of history, which leaves at least
+// about leave bytes uncopied. It is false once the replica follows the leader.
+//
+// Pulls carry all that a source needs, so any current replica can answer any of them.
+func (r *Replica) Pull(leave int64) (Message, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return Message{Kind: Pull, Partition: r.id, Position: r.position(), Left: leave}, r.filling && !r.closed
+}
+
+// Serve answers a Pull with records that are committed and synced, which it reads into buf.
+func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
+	b := r.log.Bounds()
+	limit := min(b.Committed, b.Durable)
+	m := Message{Kind: Data, Partition: r.id, Start: b.Start, Committed: limit, Chunk: history.Chunk{From: pull.End, Next: pull.End}}
+	m.Left = r.log.BytesFrom(max(pull.End, b.Start))
+	var err error
+	switch {
+	case r.log.Damaged() || b.Durable == ids.NoOffset:
+		return m, ErrNoSource
+	case pull.End > limit:
+		m.Committed = pull.End // the leader will judge the rest
+		m.Start, m.Chunk = 0, history.Chunk{From: ids.NoOffset, Next: ids.NoOffset}
+		return m, nil
+	case pull.Digest != r.log.Epochs().Digest(pull.End):
+		return Message{Kind: Restart, Partition: r.id, Checkpoint: r.log.Checkpoint(), Left: b.Bytes}, nil
+	case pull.End < limit && (m.Left > pull.Left || pull.Left == 0):
+		m.Chunk, err = r.log.Read(buf, pull.End, limit, int(min(m.Left-pull.Left, chunkBytes)))
+		m.Left = r.log.BytesFrom(m.Chunk.Next)
+	}
+	// Only now: tombstones may have gone, or the log been reset, during the read.
+	after := r.log.Bounds()
+	switch {
+	case mustRestart(after, pull.End, pull.Purged):
+		return Message{Kind: Restart, Partition: r.id, Checkpoint: r.log.Checkpoint(), Left: after.Bytes}, nil
+	case err != nil:
+		return m, errors.Join(ErrNoSource, err)
+	}
+	return m, nil
+}
+
+// Fill takes the answer to a pull, and reports whether there is more to ask
+// for at once. When nothing was to be left and the source has nothing more,
+// the replica turns to the leader.
+func (r *Replica) Fill(pull, answer Message) (more bool, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.filling || r.closed || r.position() != pull.Position {
+		return false, nil
+	}
+	switch {
+	case answer.Kind == Restart && r.reset(answer.Checkpoint):
+		return true, nil
+	case answer.Kind != Data, answer.Chunk.From == pull.End && !r.extend(answer):
+		return false, ErrNotTaken
+	}
+	if r.log.Bounds().End < answer.Committed {
+		return answer.Left > pull.Left || pull.Left == 0, nil
+	}
+	if pull.Left == 0 {
+		r.filling = false
+		r.resubscribe()
+	}
+	return false, nil
+}

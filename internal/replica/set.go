@@ -1,0 +1,283 @@
+// Package replica is the replication protocol: leader and follower, the
+// in-sync set, the high watermark, handover, and the copy that fills a new
+// replica.
+//
+// It starts no goroutine and touches no clock, socket or disk but those that
+// it is given. Events come in as calls on a Set, and what there is to send or
+// propose is fetched from it, so one loop can run a whole cluster. It is safe
+// for concurrent use, with a lock for each partition.
+package replica
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+const (
+	// TickEvery is how often Set.Tick should be called.
+	TickEvery = 50 * time.Millisecond
+	// stall is the longest gap between ticks that counts as time passed. In a
+	// longer one this node stood still, which is not its followers' fault.
+	stall = 10 * TickEvery
+)
+
+// Log is a partition's records. Only Read waits for a disk.
+type Log interface {
+	Bounds() history.Bounds
+	Epochs() history.Epochs
+	CheckProducer(record.Batch) (history.Duplicate, error)
+	Checkpoint() history.Checkpoint
+	Damaged() bool
+	Append(history.Chunk) error
+	Commit(ids.Offset)
+	Truncate(ids.Offset) error
+	Reset(history.Checkpoint) error
+	SetStart(ids.Offset)
+	Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error)
+	BytesFrom(ids.Offset) int64
+}
+
+// Store holds a node's logs.
+type Store interface {
+	// Open returns a partition's log, which is empty if there was none. It is
+	// called again when the topic's settings change.
+	Open(ids.Partition, *cluster.TopicConfig) Log
+	Partitions() []ids.Partition
+	Delete(ids.Partition)
+}
+
+// Config connects a Set to its surroundings. The callbacks must not block or
+// call the Set.
+type Config struct {
+	Run    cluster.Run
+	Store  Store
+	Now    func() time.Time
+	Logger *slog.Logger
+	// OnSend says that Next has something for a link.
+	OnSend func(Link)
+	// OnPropose says that Proposals has something.
+	OnPropose func()
+}
+
+// Set is the replicas of one node.
+type Set struct {
+	cfg     Config
+	state   atomic.Pointer[cluster.State]
+	tokens  atomic.Uint64
+	quorum  atomic.Bool
+	full    atomic.Bool
+	born    time.Time
+	stalled atomic.Int64 // nanoseconds that do not count
+	ticked  time.Duration
+
+	// applying orders Apply with the Follows that have to wait for it.
+	applying sync.Mutex
+	parked   []parked
+	strays   []ids.Partition // logs that are not, or not yet, a replica's
+
+	mu       sync.RWMutex
+	replicas map[ids.Partition]*Replica
+	sorted   []*Replica // nil when it must be made again
+
+	work work
+}
+
+// parked is a Follow from a node that is ahead in the metadata.
+type parked struct {
+	from ids.Node
+	Message
+}
+
+// NewSet returns a set without replicas. The first state that it is given must
+// hold the registration of this run.
+func NewSet(cfg Config) *Set {
+	s := &Set{cfg: cfg, born: cfg.Now(), replicas: map[ids.Partition]*Replica{}, strays: cfg.Store.Partitions()}
+	s.work.outboxes = map[Link]*queue{}
+	return s
+}
+
+// now is the time for which this node has been running.
+func (s *Set) now() time.Duration { return s.cfg.Now().Sub(s.born) - time.Duration(s.stalled.Load()) }
+
+// State is the metadata that was applied last.
+func (s *Set) State() *cluster.State { return s.state.Load() }
+
+// Replica returns this node's replica of a partition, or nil.
+func (s *Set) Replica(id ids.Partition) *Replica {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.replicas[id]
+}
+
+// All returns the replicas in the order of their ids. The slice is shared.
+func (s *Set) All() []*Replica {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sorted == nil {
+		s.sorted = slices.SortedFunc(maps.Values(s.replicas), func(a, b *Replica) int { return a.id.Compare(b.id) })
+	}
+	return s.sorted
+}
+
+// Apply brings the replicas in line with newer metadata. States may be skipped.
+func (s *Set) Apply(state *cluster.State) {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	old := s.state.Load()
+	if old != nil && state.Index <= old.Index {
+		return
+	}
+	s.state.Store(state)
+	for id := range state.Changes(old) {
+		s.applyTo(state, id)
+	}
+	if old != nil && !slices.Equal(old.Nodes, state.Nodes) {
+		for _, r := range s.All() {
+			s.applyTo(state, r.id)
+		}
+	}
+	s.sweep(state, old == nil)
+	waiting := s.parked
+	s.parked = nil
+	for _, p := range waiting {
+		s.follow(p.from, p.Message)
+	}
+}
+
+func (s *Set) applyTo(state *cluster.State, id ids.Partition) {
+	t, p := state.Partition(id)
+	r := s.Replica(id)
+	switch mine := p != nil && p.Replicas.Has(s.cfg.Run.Node) && state.Current(s.cfg.Run); {
+	case mine && r == nil:
+		r = newReplica(s, t, p)
+		s.put(id, r)
+		r.apply(t, p)
+	case mine:
+		r.apply(t, p)
+	case r != nil:
+		s.put(id, nil)
+		r.close()
+		s.strays = append(s.strays, id)
+	}
+}
+
+func (s *Set) put(id ids.Partition, r *Replica) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.replicas[id], s.sorted = r, nil; r == nil {
+		delete(s.replicas, id)
+	}
+}
+
+// sweep deletes logs, but only on evidence: the topic was deleted, or the
+// partition lives on elsewhere.
+func (s *Set) sweep(state *cluster.State, first bool) {
+	if len(s.strays) == 0 || !state.Current(s.cfg.Run) {
+		return
+	}
+	deleted := make(map[ids.Topic]bool, len(state.Deleted))
+	for _, id := range state.Deleted {
+		deleted[id] = true
+	}
+	s.strays = slices.DeleteFunc(s.strays, func(id ids.Partition) bool {
+		switch _, p := state.Partition(id); {
+		case s.Replica(id) != nil:
+		case deleted[id.Topic], p != nil && !p.Lost():
+			s.cfg.Store.Delete(id)
+		default:
+			if first {
+				s.cfg.Logger.Warn("keeping a log that the metadata does not account for", "partition", state.Name(id))
+			}
+			return false
+		}
+		return true
+	})
+}
+
+// Receive takes a message that came over a link.
+func (s *Set) Receive(link Link, m Message) {
+	if m.Kind == Follow && link.Leading {
+		s.applying.Lock()
+		defer s.applying.Unlock()
+		s.follow(link.Peer, m)
+		return
+	}
+	switch r := s.Replica(m.Partition); {
+	case r == nil:
+	case !link.Leading:
+		r.fromLeader(link.Peer, m)
+	case m.Kind == Ack:
+		r.ack(link.Peer, m)
+	}
+}
+
+// maxParked bounds the Follows that wait. A peer sends one for each partition.
+const maxParked = 2 * cluster.MaxPartitions
+
+func (s *Set) follow(from ids.Node, m Message) {
+	if m.Index > s.State().Index {
+		if len(s.parked) < maxParked {
+			s.parked = append(s.parked, parked{from, m})
+		}
+	} else if r := s.Replica(m.Partition); r != nil {
+		r.subscribe(from, m)
+	}
+}
+
+// Reconnect says that a link's connection is gone, with whatever was in flight.
+func (s *Set) Reconnect(link Link) {
+	if link.Leading {
+		s.applying.Lock()
+		s.parked = slices.DeleteFunc(s.parked, func(p parked) bool { return p.from == link.Peer })
+		s.applying.Unlock()
+	}
+	for _, r := range s.All() {
+		r.reconnect(link)
+	}
+}
+
+// Follows reports whether a node leads any partition that this one has.
+func (s *Set) Follows(leader ids.Node) bool {
+	return slices.ContainsFunc(s.All(), func(r *Replica) bool { return r.Status().Partition.Leader == leader })
+}
+
+// SetQuorum says whether the metadata can be changed. While it cannot, no
+// handover begins, since it would hold writes until the quorum is back.
+func (s *Set) SetQuorum(there bool) { s.quorum.Store(there) }
+
+// SetFull says whether the disk is too full for producers' writes.
+func (s *Set) SetFull(full bool) {
+	if s.full.Swap(full) != full {
+		for _, r := range s.All() {
+			r.Synced()
+		}
+	}
+}
+
+// Tick lets time pass. Its cost does not depend on idle partitions. It must
+// not be called from two goroutines.
+func (s *Set) Tick() {
+	if gap := s.now() - s.ticked; gap > stall {
+		s.stalled.Add(int64(gap - stall))
+	}
+	s.ticked = s.now()
+	for _, r := range s.work.take(&s.work.ticking) {
+		r.tick()
+	}
+}
+
+// Close ends every leadership and subscription.
+func (s *Set) Close() {
+	for _, r := range s.All() {
+		r.close()
+	}
+}

@@ -1,0 +1,150 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/replica"
+)
+
+const (
+	// An idle link carries an empty frame now and then, so that silence means that it is broken.
+	pingEvery = 2 * time.Second
+	silence   = 5 * pingEvery
+
+	firstRedial = 10 * time.Millisecond
+	lastRedial  = 500 * time.Millisecond
+)
+
+// link is the connection, if any, that carries a replica.Link. The follower dials.
+type link struct {
+	replica.Link
+	wake chan struct{}
+	// inUse is held while a connection carries the link; hangUp ends the latest.
+	inUse  sync.Mutex
+	hangUp context.CancelFunc
+}
+
+func (m *Manager) link(id replica.Link) *link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.links[id] == nil {
+		m.links[id] = &link{Link: id, wake: make(chan struct{}, 1), hangUp: func() {}}
+	}
+	return m.links[id]
+}
+
+// follow keeps a connection to a node for as long as it leads anything here.
+func (m *Manager) follow(ctx context.Context, leader ids.Node) {
+	l, wait := m.link(replica.Link{Peer: leader}), firstRedial
+	for ctx.Err() == nil {
+		changed := m.cfg.Metadata.Changed()
+		if !m.set.Follows(leader) {
+			select {
+			case <-l.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if conn, err := m.cfg.Transport.Dial(ctx, leader, peer.Replicate); err == nil {
+			m.carry(ctx, l, conn)
+			wait = firstRedial
+		}
+		select {
+		case <-time.After(wait):
+			wait = min(2*wait, lastRedial)
+		case <-changed:
+			wait = firstRedial
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (m *Manager) serveFollower(ctx context.Context, conn *peer.Conn) {
+	m.carry(ctx, m.link(replica.Link{Peer: conn.Remote().Node, Leading: true}), conn)
+}
+
+// carry runs a link over a connection until that breaks or a newer one takes over.
+func (m *Manager) carry(ctx context.Context, l *link, conn *peer.Conn) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { conn.Close() })
+	m.mu.Lock()
+	l.hangUp()
+	l.hangUp = hangUp
+	m.mu.Unlock()
+	l.inUse.Lock()
+	defer l.inUse.Unlock()
+
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		defer hangUp()
+		m.send(ctx, l, conn)
+	})
+	if err := m.receive(ctx, l, conn); errors.Is(err, replica.ErrMalformed) {
+		m.cfg.Logger.Warn("closing a replication link", "peer", l.Peer, "error", err)
+	}
+	hangUp()
+	sending.Wait()
+	m.set.Reconnect(l.Link)
+}
+
+func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
+	for {
+		if !conn.Buffered() {
+			_ = conn.SetReadDeadline(time.Now().Add(silence)) // it fails only when the read will
+		}
+		frame, err := conn.Receive()
+		if err != nil {
+			return err
+		}
+		if len(frame) == 0 {
+			continue
+		}
+		msg, err := replica.Decode(frame)
+		if err == nil && len(msg.Chunk.Batches) > 0 {
+			err = m.cfg.Store.Admit(ctx)
+			_ = conn.SetReadDeadline(time.Now().Add(silence))
+		}
+		if err != nil {
+			return err
+		}
+		m.set.Receive(l.Link, msg)
+	}
+}
+
+func (m *Manager) send(ctx context.Context, l *link, conn *peer.Conn) {
+	ping := time.NewTicker(pingEvery)
+	defer ping.Stop()
+	for m.sendDue(l, conn) == nil && conn.Flush() == nil {
+		select {
+		case <-l.wake:
+		case <-ping.C:
+			_ = conn.Send() // Flush reports the error
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (m *Manager) sendDue(l *link, conn *peer.Conn) error {
+	buf := m.buffers.Get()
+	defer m.buffers.Put(buf)
+	var scratch [128]byte
+	for {
+		msg, ok := m.set.Next(l.Link, buf.B)
+		if !ok {
+			return nil
+		}
+		if len(msg.Chunk.Batches) > len(buf.B) {
+			buf.B = msg.Chunk.Batches
+		}
+		if err := conn.Send(msg.Encode(scratch[:0])); err != nil {
+			return err
+		}
+	}
+}

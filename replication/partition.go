@@ -1,0 +1,288 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/storage"
+)
+
+// Why a request is not served. Only with ErrUnknownOutcome may a write have happened.
+var (
+	ErrNotLeader          = replica.ErrNotLeader
+	ErrFencedEpoch        = replica.ErrFencedEpoch
+	ErrUnknownEpoch       = replica.ErrUnknownEpoch
+	ErrNotEnoughReplicas  = replica.ErrNotEnoughReplicas
+	ErrUnknownOutcome     = replica.ErrUnknownOutcome
+	ErrOffsetNotAvailable = replica.ErrOffsetNotAvailable
+	ErrFull               = replica.ErrFull
+	ErrOutOfRange         = storage.ErrOutOfRange
+)
+
+const (
+	// syncFor bounds the look at the controller that a request gets before it is
+	// turned away: the client may have had its metadata from a node that is ahead.
+	syncFor = 200 * time.Millisecond
+	// syncGap is how long one look holds, so that a request for many partitions takes few.
+	syncGap = 5 * time.Millisecond
+	// recheck is how often a held request asks whether it still is.
+	recheck = 50 * time.Millisecond
+)
+
+// Offsets is where a leader's log stands.
+type Offsets = replica.Offsets
+
+// Partition is a partition that this node leads, for one unbroken tenure. Once
+// that has ended, its methods return ErrNotLeader.
+type Partition struct {
+	store  *storage.Store
+	tenure *replica.Tenure
+	log    *storage.Log
+}
+
+// Leader returns a partition for a request that names an epoch, or NoEpoch. A
+// request that comes a moment before the leadership does is held.
+func (m *Manager) Leader(ctx context.Context, id ids.Partition, epoch ids.Epoch) (*Partition, error) {
+	p, err := m.lead(id, epoch)
+	for synced := false; err != nil && ctx.Err() == nil; {
+		changed := m.cfg.Metadata.Changed()
+		m.set.Apply(m.cfg.Metadata.State())
+		switch p, err = m.lead(id, epoch); {
+		case errors.Is(err, replica.ErrHeld):
+			select {
+			case <-changed:
+			case <-time.After(recheck):
+			case <-ctx.Done():
+			}
+		case synced || err == nil || errors.Is(err, ErrFencedEpoch):
+			return p, err
+		default:
+			m.sync(ctx)
+			synced = true
+		}
+	}
+	if errors.Is(err, replica.ErrHeld) {
+		return nil, ErrNotLeader
+	}
+	return p, err
+}
+
+func (m *Manager) lead(id ids.Partition, epoch ids.Epoch) (*Partition, error) {
+	r := m.set.Replica(id)
+	if r == nil {
+		return nil, ErrNotLeader
+	}
+	tenure, err := r.Lead(epoch)
+	if err != nil {
+		return nil, err
+	}
+	return &Partition{store: m.cfg.Store, tenure: tenure, log: logOf(tenure.Log())}, nil
+}
+
+func (m *Manager) sync(ctx context.Context) {
+	if time.Since(*m.synced.Load()) < syncGap || m.cfg.Metadata.Leader() == ids.NoNode {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, syncFor)
+	defer cancel()
+	_ = m.cfg.Metadata.Sync(ctx) // without it the request is judged by what is known
+	m.synced.Store(new(time.Now()))
+}
+
+// Ended is closed when the tenure is over.
+func (p *Partition) Ended() <-chan struct{} { return p.tenure.Ended() }
+
+// Watch has a token sent to ch, if there is room, whenever the high watermark
+// rises, and when the tenure ends.
+func (p *Partition) Watch(ch chan<- struct{}) { p.tenure.Watch(replica.Committed, ch) }
+
+// Unwatch undoes Watch.
+func (p *Partition) Unwatch(ch chan<- struct{}) { p.tenure.Unwatch(ch) }
+
+// await returns once done does, or else with the error of ctx.
+func (p *Partition) await(ctx context.Context, events replica.Event, done func() bool) error {
+	if done() {
+		return nil
+	}
+	ch := make(chan struct{}, 1)
+	p.tenure.Watch(events, ch)
+	defer p.tenure.Unwatch(ch)
+	for !done() {
+		select {
+		case <-ch:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Write is a batch in the log that is yet to be confirmed.
+type Write struct {
+	Base, Next ids.Offset
+	partition  *Partition
+	acksAll    bool
+}
+
+// Produce stamps a validated batch in place and appends a copy. It waits out a
+// handover, and for the disk when that is behind. After an error nothing was written.
+func (p *Partition) Produce(ctx context.Context, batch record.Batch, acksAll bool) (Write, error) {
+	if err := p.store.Admit(ctx); err != nil {
+		return Write{}, translate(err)
+	}
+	var span replica.Span
+	var err error
+	if late := p.await(ctx, replica.Released, func() bool {
+		span, err = p.tenure.Append(batch, acksAll)
+		return !errors.Is(err, replica.ErrHeld)
+	}); late != nil {
+		err = late
+	}
+	if err != nil {
+		return Write{}, translate(err)
+	}
+	return Write{Base: span.Base, Next: span.Next, partition: p, acksAll: acksAll}, nil
+}
+
+func translate(err error) error {
+	switch {
+	case errors.Is(err, storage.ErrClosed):
+		return ErrNotLeader
+	case errors.Is(err, storage.ErrFull):
+		return fmt.Errorf("%w on the leader; free some space or drain it", ErrFull)
+	}
+	return err
+}
+
+func (w Write) outcome() (bool, error) {
+	return w.partition.tenure.Outcome(replica.Span{Base: w.Base, Next: w.Next}, w.acksAll)
+}
+
+// Done reports whether Wait would return at once.
+func (w Write) Done() bool {
+	done, _ := w.outcome()
+	return done
+}
+
+// Wait returns nil once the write is synced: on every in-sync replica for
+// acksAll, else here. Any error is ErrUnknownOutcome.
+func (w Write) Wait(ctx context.Context) (err error) {
+	events := replica.Durable
+	if w.acksAll {
+		events = replica.Committed
+	}
+	if late := w.partition.await(ctx, events, func() (done bool) {
+		done, err = w.outcome()
+		return done
+	}); late != nil {
+		return errors.Join(ErrUnknownOutcome, late)
+	}
+	return err
+}
+
+// Offsets returns them also with ErrOffsetNotAvailable, which means that a new
+// leader's high watermark may still be below what clients have seen.
+func (p *Partition) Offsets() (Offsets, error) { return p.tenure.Offsets() }
+
+// known is Offsets for a caller that a low high watermark does no harm.
+func (p *Partition) known() (Offsets, error) {
+	o, err := p.tenure.Offsets()
+	if errors.Is(err, ErrOffsetNotAvailable) {
+		return o, nil
+	}
+	return o, err
+}
+
+// Read appends committed batches to dst[:0], from the one that holds from: at
+// least one if there is one, and then up to about maxBytes.
+func (p *Partition) Read(dst []byte, from ids.Offset, maxBytes int) (record.Batches, Offsets, error) {
+	o, err := p.known()
+	switch {
+	case err != nil:
+		return dst[:0], o, err
+	case from < o.Start || from > o.End:
+		return dst[:0], o, ErrOutOfRange
+	case from >= o.Committed:
+		return dst[:0], o, nil
+	}
+	chunk, err := p.log.Read(dst, from, o.Committed, maxBytes)
+	if err != nil {
+		return dst[:0], o, p.readError(err)
+	}
+	return chunk.Batches, o, nil
+}
+
+// readError does not let a log that was reset or deleted after the tenure pass for an answer.
+func (p *Partition) readError(err error) error {
+	if _, over := p.known(); over != nil {
+		return over
+	}
+	return translate(err)
+}
+
+// OffsetForTime returns the first committed record at or after a time.
+func (p *Partition) OffsetForTime(ms int64) (storage.Position, error) {
+	return p.lookUp(func(limit ids.Offset) (storage.Position, error) { return p.log.OffsetForTime(ms, limit) })
+}
+
+// MaxTimestamp returns the committed record with the latest timestamp.
+func (p *Partition) MaxTimestamp() (storage.Position, error) { return p.lookUp(p.log.MaxTimestamp) }
+
+func (p *Partition) lookUp(find func(limit ids.Offset) (storage.Position, error)) (storage.Position, error) {
+	o, err := p.Offsets()
+	if err != nil {
+		return storage.Position{Offset: ids.NoOffset}, err
+	}
+	found, err := find(o.Committed)
+	return found, p.readError(err)
+}
+
+// EpochAt returns the epoch that wrote an offset, or will.
+func (p *Partition) EpochAt(offset ids.Offset) ids.Epoch {
+	if o, err := p.known(); err == nil && offset >= o.End {
+		return o.Epoch
+	}
+	return p.log.Epochs().At(offset)
+}
+
+// EpochEnd answers OffsetForLeaderEpoch: the latest epoch that is not above
+// the one asked for, and where it ends.
+func (p *Partition) EpochEnd(epoch ids.Epoch) (ids.Epoch, ids.Offset, error) {
+	o, err := p.known()
+	switch {
+	case err != nil || epoch == ids.NoEpoch || epoch > o.Epoch:
+		return ids.NoEpoch, ids.NoOffset, err
+	case epoch == o.Epoch:
+		return epoch, o.End, nil
+	}
+	epoch, end := p.log.Epochs().End(epoch, o.End)
+	return epoch, end, p.readError(nil)
+}
+
+// DeleteRecords raises the log start to an offset, or with NoOffset to the
+// high watermark, and returns it once every in-sync replica has stored it.
+func (p *Partition) DeleteRecords(ctx context.Context, offset ids.Offset) (ids.Offset, error) {
+	o, err := p.Offsets()
+	if offset == ids.NoOffset {
+		offset = o.Committed
+	}
+	if err == nil && (offset < 0 || offset > o.Committed) {
+		err = ErrOutOfRange
+	}
+	if err != nil {
+		return ids.NoOffset, err
+	}
+	var stored ids.Offset
+	if late := p.await(ctx, replica.Durable, func() bool {
+		stored, err = p.tenure.Trim(offset)
+		return err != nil || stored >= offset
+	}); late != nil {
+		return ids.NoOffset, errors.Join(ErrUnknownOutcome, late)
+	}
+	return stored, err
+}
