@@ -70,7 +70,7 @@ func newCommitter(s *Store) *committer { return &committer{Store: s, batch: s.db
 func (c *committer) run() {
 	tick := time.NewTicker(c.limits.tick)
 	defer tick.Stop()
-	for c.ctx.Err() == nil {
+	for c.ctx.Err() == nil && c.failure.Load() == nil {
 		select {
 		case <-c.ctx.Done():
 		case <-c.commits.ready:
@@ -118,7 +118,8 @@ func (c *committer) commit() {
 	}
 	clear(c.group)
 	c.group, c.removals = c.group[:0], nil
-	c.cache.shrink(c.limits.cache, time.Time{})
+	// What waits to be synced is served from memory too, so it counts.
+	c.cache.shrink(max(c.limits.cache-c.unsynced.bytes.Load(), c.limits.cache/2), time.Time{})
 }
 
 // prepare adds to the batch all that the log can store now.

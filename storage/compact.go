@@ -76,7 +76,7 @@ func (l *Log) sealOld(ctx context.Context, o CompactOptions) error {
 	l.schedule()
 	l.mu.Unlock()
 	return l.await(ctx, func() bool {
-		if l.generation == generation && l.cut < target && !l.spillFailed {
+		if l.generation == generation && l.cut < min(target, l.staged) && !l.spillFailed && !l.tailDamaged {
 			return false
 		}
 		l.closeSegment()
@@ -137,7 +137,8 @@ func (l *Log) compact(ctx context.Context, r round, o CompactOptions) (finished 
 		err = errOvertaken
 	}
 	if err == nil {
-		l.cleaning = catalog.Cleaning{Marks: clean.Mark(l.cleaning.Marks, pass.Limit(), o.Now.UnixMilli()), Tombstone: pass.FirstTombstone() + 1}
+		marks := clean.Mark(l.cleaning.Marks, pass.Limit(), o.Now.UnixMilli(), o.DeleteRetention.Milliseconds())
+		l.cleaning = catalog.Cleaning{Marks: marks, Tombstone: pass.FirstTombstone() + 1}
 	}
 	l.mu.Unlock()
 	if err != nil {

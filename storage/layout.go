@@ -124,6 +124,7 @@ func (l *Log) setTail(tail []segment.Extent) {
 	l.store.tailBytes.Add(n - l.tailBytes)
 	l.store.deadBytes.Add(max(0, l.tailBytes-n))
 	l.tail, l.tailBytes = tail, n
+	l.tailDamaged = l.tailDamaged && len(tail) > 0
 }
 
 // pieces yields the log from its start on, as finely as memory knows it, with

@@ -19,7 +19,7 @@ type limits struct {
 	unsynced int64
 	// cache holds what followers and tail consumers are about to ask for.
 	cache int64
-	// memTable is on the Go heap, up to four times over.
+	// memTable is on the Go heap, up to three times over.
 	memTable int64
 	// keys bounds compaction's map, at about 50 bytes a key.
 	keys int

@@ -180,6 +180,7 @@ func (l *Log) blame(generation uint64, f *file, err error) {
 	defer l.mu.Unlock()
 	if errors.Is(err, ErrDamaged) && l.generation == generation && (f == nil || !f.dropped) {
 		l.noteDamage(f, err)
+		l.tailDamaged = l.tailDamaged || f == nil && l.cut < l.staged
 	}
 }
 

@@ -17,6 +17,9 @@ type spiller struct {
 	running     *spill
 	spillTo     ids.Offset // all below it should be in segments, however small the tail
 	spillFailed bool       // the next attempt waits for a tick
+	// A tail that cannot be read cannot spill. Appends then go on in the
+	// database: waiting in memory, they would close the gate for all logs.
+	tailDamaged bool
 }
 
 // spill copies [from, next) into a table: the whole tail, which ends at
@@ -36,7 +39,7 @@ func (l *Log) mustSpill() bool {
 		return true
 	}
 	lim := &l.store.limits
-	return l.recent.after(l.staged).bytes() >= lim.direct || l.tailBytes >= lim.table
+	return !l.tailDamaged && (l.recent.after(l.staged).bytes() >= lim.direct || l.tailBytes >= lim.table)
 }
 
 // schedule queues the log for whatever it needs next.
@@ -58,7 +61,7 @@ func (l *Log) schedule() {
 }
 
 func (l *Log) shouldSpill() bool {
-	return l.cut < l.staged && (l.cut < l.spillTo || l.tailBytes >= min(l.store.limits.tail, l.config.SegmentBytes))
+	return l.cut < l.staged && !l.tailDamaged && (l.cut < l.spillTo || l.tailBytes >= min(l.store.limits.tail, l.config.SegmentBytes))
 }
 
 // spill serves the queue that queued belongs to.
@@ -79,7 +82,7 @@ func (l *Log) spill(queued *bool) {
 	l.running = nil
 	overtaken := sp.generation != l.generation || sp.from != l.cut || sp.file.dropped || sp.file.Closed || l.closed
 	switch {
-	case overtaken:
+	case overtaken, l.tailDamaged && err != nil:
 		l.abandon(sp)
 	case err != nil:
 		l.store.opts.Logger.Warn("cannot write a segment; will try again", "partition", l.id, "error", err)

@@ -76,7 +76,7 @@ func (s *Store) sweep(now time.Time) {
 func (l *Log) tailIsDue(now time.Time, early int64) bool {
 	lim := &l.store.limits
 	old := now.UnixMilli()-l.tailSince >= lim.tailAge.Milliseconds()
-	return l.cut < l.staged && (l.tailBytes >= early || old && l.tailBytes >= lim.direct || l.aged(l.tailSince, now))
+	return l.cut < l.staged && !l.tailDamaged && (l.tailBytes >= early || old && l.tailBytes >= lim.direct || l.aged(l.tailSince, now))
 }
 
 // tidy closes an old segment and frees memory. It returns a segment that has

@@ -67,7 +67,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		MemTableSize:       uint64(db.opts.MemTableBytes),
 		// Pebble charges memtables to the cache; what is left is for index blocks.
 		CacheSize:                   2*db.opts.MemTableBytes + 4<<20,
-		MemTableStopWritesThreshold: 4,
+		MemTableStopWritesThreshold: 3,
 		// Tables hold little but keys, so a deep level 0 is cheaper than a stall.
 		L0StopWritesThreshold: 64,
 		MaxOpenFiles:          256,

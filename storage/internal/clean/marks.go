@@ -26,23 +26,23 @@ func UptoAt(c catalog.Cleaning, ms int64) ids.Offset {
 	return offset
 }
 
-// Mark returns marks with a pass that ended at offset.
-func Mark(marks []catalog.Mark, offset ids.Offset, ms int64) []catalog.Mark {
+// Mark returns marks with a pass that ended at offset. They are spread over
+// the last retention milliseconds, because older times make no difference.
+func Mark(marks []catalog.Mark, offset ids.Offset, ms, retention int64) []catalog.Mark {
 	if n := len(marks); n > 0 && marks[n-1].Offset >= offset {
 		return marks
 	}
 	marks = append(slices.Clone(marks), catalog.Mark{Offset: offset, Time: ms})
+	for len(marks) > 1 && marks[1].Time <= ms-retention {
+		marks = marks[1:]
+	}
 	if len(marks) <= maxMarks {
 		return marks
 	}
-	// Drop the mark that leaves the smallest gap for its age. Old marks then
-	// lie far apart, and a tombstone's extra stay is in proportion to its due.
-	cost := func(i int) float64 {
-		return float64(marks[i+1].Time-marks[i-1].Time) / float64(max(ms-marks[i+1].Time, 0)+1)
-	}
+	gap := func(i int) int64 { return marks[i+1].Time - marks[i-1].Time }
 	best := 1
 	for i := 2; i < len(marks)-1; i++ {
-		if cost(i) < cost(best) {
+		if gap(i) < gap(best) {
 			best = i
 		}
 	}

@@ -1,0 +1,49 @@
+package segment
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+func TestNoFlippedBitIsServed(t *testing.T) {
+	fs := vfs.NewMem()
+	d := NewDir(fs, "/")
+	defer d.Release()
+	var want record.Batches
+	for i := range ids.Offset(3) {
+		b := record.Build([]record.Record{{Value: []byte("value")}})
+		b.Stamp(i, 4)
+		want = append(want, b...)
+	}
+	table, err := d.Append(1, 0, Measure(0, 3, want), want)
+	if err != nil {
+		t.Fatal(err)
+	}
+	read := func() (got record.Batches, err error) {
+		err = d.Scan(1, table, 0, func(b record.Batch) bool {
+			got = append(got, b...)
+			return true
+		})
+		return got, err
+	}
+	data, err := fs.UnsafeGetFileDataBuffer(d.pathOf(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for bit := range 8 * len(data) {
+		data[bit/8] ^= 1 << (bit % 8)
+		if got, err := read(); !errors.Is(err, ErrDamaged) || len(got) > 0 {
+			t.Fatalf("byte %d of %d: read %d bytes, %v", bit/8, len(data), len(got), err)
+		}
+		data[bit/8] ^= 1 << (bit % 8)
+	}
+	if got, err := read(); err != nil || !bytes.Equal(got, want) {
+		t.Fatalf("the intact table: %d bytes of %d, %v", len(got), len(want), err)
+	}
+}

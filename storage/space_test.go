@@ -1,0 +1,191 @@
+package storage
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+func TestMaxBytes(t *testing.T) {
+	const most = 4 << 20
+	fs := vfs.NewMem()
+	s := openTest(t, Options{FS: fs, MaxBytes: most}, smallLimits())
+	l, batch := s.Log(partition(0)), record.Build([]record.Record{sized(50_000)})
+	spare := 0
+	for {
+		full := s.Full()
+		if err := l.Append(chunkOf(l.Bounds().End, batch)); errors.Is(err, ErrFull) {
+			break
+		} else if must(t, err); full {
+			spare++
+		}
+		settle(t, l)
+		s.measure()
+	}
+	_, size := segmentFiles(t, fs)
+	if u := s.Usage(); spare == 0 || size > most || size < most/2 || u.Capacity != most || u.Free > most/10 || u.Used < size {
+		t.Fatalf("%d appends after Full, %d bytes in files, %+v", spare, size, u)
+	}
+	_, _, err := readAll(l, 1<<20)
+	must(t, err)
+	s.Delete(l.id)
+	eventually(t, "there is room again", func() bool { return !s.Full() })
+	put(t, s.Log(l.id), sized(50_000))
+}
+
+func TestAFileSystemThatOthersFill(t *testing.T) {
+	fs := vfs.NewMem()
+	s := openTest(t, Options{FS: fs}, smallLimits())
+	l, batch := s.Log(partition(0)), record.Build([]record.Record{sized(10)})
+	leave := func(free uint64) {
+		fs.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: free, TotalBytes: 100 << 30})
+		eventually(t, "the store has looked", func() bool { return s.Usage().Free>>20 == int64(free>>20) })
+	}
+	leave(2*reserve - 1<<19)
+	if err := l.Append(chunkOf(0, batch)); err != nil || !s.Full() {
+		t.Fatalf("below the soft limit: %v, full: %v", err, s.Full())
+	}
+	leave(reserve - 1<<19)
+	if err := l.Append(chunkOf(1, batch)); !errors.Is(err, ErrFull) {
+		t.Fatalf("below the hard limit: %v", err)
+	}
+	leave(3*reserve - 1<<19)
+	if err := l.Append(chunkOf(1, batch)); err != nil || s.Full() {
+		t.Fatalf("with room again: %v, full: %v", err, s.Full())
+	}
+}
+
+func TestASpillOutlastsENOSPC(t *testing.T) {
+	mem := vfs.NewMem()
+	fs := newHookFS(mem)
+	l := openTest(t, Options{FS: fs}, smallLimits()).Log(partition(0))
+	var refused atomic.Int64
+	fs.set(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpFileWriteAt && strings.HasSuffix(op.Path, ".seg") && refused.Add(1) <= 3 {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	put(t, l, sized(5000))
+	settle(t, l)
+	eventually(t, "the failed files are gone", func() bool {
+		paths, _ := segmentFiles(t, mem)
+		return len(paths) == 1 && refused.Load() > 3
+	})
+}
+
+func TestSpaceComesBackOnAnIdleStore(t *testing.T) {
+	const n, size = 20, 10_000
+	for name, c := range map[string]struct {
+		segmentBytes int64
+		free         func(*Log)
+		left         int64
+	}{
+		"delete":                  {3 * size, func(l *Log) { l.store.Delete(l.id) }, 0},
+		"whole segments":          {3 * size, func(l *Log) { l.SetStart(n) }, 0},
+		"most of an open segment": {1 << 30, func(l *Log) { l.SetStart(n - 2) }, 3 * size},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fs := vfs.NewMem()
+			s := openTest(t, Options{FS: fs}, smallLimits())
+			l := s.Log(partition(0))
+			l.Configure(LogConfig{SegmentBytes: c.segmentBytes})
+			for range n {
+				put(t, l, sized(size))
+			}
+			settle(t, l)
+			c.free(l)
+			eventually(t, "the files have shrunk", func() bool {
+				_, size := segmentFiles(t, fs)
+				return size <= c.left && s.space.segments.Load() == size
+			})
+			l = s.Log(l.id)
+			if got, _, err := readAll(l, 1); err != nil || ids.Offset(len(got)) != l.Bounds().End-l.Bounds().Start {
+				t.Fatalf("%d records are left of %+v: %v", len(got), l.Bounds(), err)
+			}
+		})
+	}
+}
+
+func TestDeletedTailsLeaveTheDatabase(t *testing.T) {
+	fs := vfs.NewMem()
+	s := openTest(t, Options{FS: fs}, smallLimits())
+	for i := range 600 {
+		put(t, s.Log(partition(i)), sized(1500))
+	}
+	must(t, s.Close())
+	s = openTest(t, Options{FS: fs}, smallLimits())
+	databaseFiles(t, fs, ".blob")
+	for i, id := range s.Partitions() {
+		if i%2 == 0 {
+			s.Delete(id)
+		} else {
+			s.Log(id).Commit(1)
+			s.Log(id).SetStart(1)
+		}
+	}
+	eventually(t, "no blob file is left", func() bool {
+		names, err := fs.List(dir + "/" + databaseDir)
+		return err == nil && !strings.Contains(strings.Join(names, " "), ".blob")
+	})
+}
+
+func TestTailsSpillWhenOldOrMany(t *testing.T) {
+	for name, tweak := range map[string]func(*limits, *LogConfig){
+		"old":  func(_ *limits, c *LogConfig) { c.SegmentAge = time.Millisecond },
+		"many": func(lim *limits, _ *LogConfig) { lim.allTails = 500 },
+	} {
+		t.Run(name, func(t *testing.T) {
+			lim, config := smallLimits(), LogConfig{}
+			tweak(&lim, &config)
+			s := openTest(t, Options{FS: vfs.NewMem()}, lim)
+			l := s.Log(partition(0))
+			l.Configure(config)
+			put(t, l, sized(1000))
+			settle(t, l)
+			eventually(t, "the tail has spilled", func() bool { return s.tailBytes.Load() == 0 && s.space.segments.Load() > 0 })
+		})
+	}
+}
+
+func TestExpired(t *testing.T) {
+	now := time.Now()
+	for _, size := range []int{100, 5000} { // in the tail, and in an open segment
+		l := openTest(t, Options{FS: vfs.NewMem()}, quietLimits()).Log(partition(0))
+		var n int64
+		for _, age := range []time.Duration{5, 3, 4, 1, 9} {
+			r := sized(size)
+			r.Timestamp = now.Add(-age * time.Hour).UnixMilli()
+			n = int64(len(put(t, l, r)))
+			settle(t, l)
+		}
+		put(t, l, sized(size)) // ancient, and not committed
+		for _, c := range []struct {
+			age   time.Duration
+			bytes int64
+			want  ids.Offset
+		}{
+			{-1, -1, 0}, {6 * time.Hour, -1, 0}, {210 * time.Minute, -1, 1}, {2 * time.Hour, -1, 3}, {0, -1, 5},
+			{-1, 6 * n, 0}, {-1, 4 * n, 2}, {-1, 4*n + 1, 1}, {-1, 0, 5}, {210 * time.Minute, 4 * n, 3},
+		} {
+			if got := l.Expired(now, c.age, c.bytes); got != c.want {
+				t.Errorf("records of %d bytes, %+v: got %d", size, c, got)
+			}
+		}
+	}
+	l := openTest(t, Options{FS: vfs.NewMem()}, quietLimits()).Log(partition(0))
+	put(t, l, record.Record{Timestamp: record.NoTimestamp})
+	settle(t, l)
+	if soon, late := l.Expired(now, time.Hour, -1), l.Expired(now.Add(2*time.Hour), time.Hour, -1); soon != 0 || late != 1 {
+		t.Errorf("a record without a timestamp: %d now, %d later", soon, late)
+	}
+}
