@@ -1,0 +1,158 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// budget bounds the memory that all connections hold together.
+//
+// A plain semaphore would let a few clients that stop in mid-frame starve all
+// others. So the smallest waiter goes first, and while anyone waits, those who
+// have kept a lease for longer than the grace are evicted.
+type budget struct {
+	limit int
+	grace time.Duration
+
+	mu        sync.Mutex
+	used      int
+	leases    map[*lease]struct{}
+	waiters   []*lease // by size
+	lastSweep time.Time
+}
+
+// lease is a share of a budget. The nil lease is empty.
+type lease struct {
+	budget  *budget
+	bytes   int
+	since   time.Time
+	evict   func() // nil while the node, not the client, is the reason for holding on
+	granted chan struct{}
+}
+
+func newBudget(limit int, grace time.Duration) *budget {
+	return &budget{limit: limit, grace: grace, leases: map[*lease]struct{}{}}
+}
+
+// take waits until n bytes are free. Calling evict must soon lead to the lease's release.
+func (b *budget) take(ctx context.Context, n int, evict func()) (*lease, error) {
+	l := &lease{budget: b, bytes: min(n, b.limit), evict: evict}
+	b.mu.Lock()
+	if b.used+l.bytes <= b.limit {
+		b.grant(l)
+		b.mu.Unlock()
+		return l, nil
+	}
+	l.granted = make(chan struct{})
+	at, _ := slices.BinarySearchFunc(b.waiters, l.bytes+1, func(w *lease, n int) int { return cmp.Compare(w.bytes, n) })
+	b.waiters = slices.Insert(b.waiters, at, l)
+	b.mu.Unlock()
+
+	tick := time.NewTicker(b.grace / 4)
+	defer tick.Stop()
+	for {
+		select {
+		case <-l.granted:
+			return l, nil
+		case <-tick.C:
+			b.sweep()
+		case <-ctx.Done():
+			b.mu.Lock()
+			b.waiters = slices.DeleteFunc(b.waiters, func(w *lease) bool { return w == l })
+			b.mu.Unlock()
+			l.release()
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// charge accounts for memory that exists already, even past the limit.
+func (b *budget) charge(n int, evict func()) *lease {
+	l := &lease{budget: b, bytes: n, evict: evict}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.grant(l)
+	return l
+}
+
+func (b *budget) grant(l *lease) {
+	b.used += l.bytes
+	l.since = time.Now()
+	b.leases[l] = struct{}{}
+}
+
+func (b *budget) wake() {
+	for len(b.waiters) > 0 && b.used+b.waiters[0].bytes <= b.limit {
+		b.grant(b.waiters[0])
+		close(b.waiters[0].granted)
+		b.waiters = slices.Delete(b.waiters, 0, 1)
+	}
+}
+
+func (b *budget) sweep() {
+	var evictions []func()
+	b.mu.Lock()
+	if now := time.Now(); now.Sub(b.lastSweep) >= b.grace/8 {
+		b.lastSweep = now
+		for l := range b.leases {
+			if l.evict != nil && l.bytes > 0 && now.Sub(l.since) > b.grace {
+				evictions = append(evictions, l.evict)
+			}
+		}
+	}
+	b.mu.Unlock()
+	for _, evict := range evictions {
+		evict()
+	}
+}
+
+// grow adds n bytes if they are free and no one waits.
+func (l *lease) grow(n int) bool {
+	b := l.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used+n > b.limit || len(b.waiters) > 0 {
+		return false
+	}
+	b.used, l.bytes = b.used+n, l.bytes+n
+	return true
+}
+
+// resize sets the lease to what its holder turned out to need.
+func (l *lease) resize(n int) {
+	if l == nil {
+		return
+	}
+	b := l.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used, l.bytes = b.used+n-l.bytes, n
+	b.wake()
+}
+
+// pin exempts the lease from eviction.
+func (l *lease) pin() {
+	if l == nil {
+		return
+	}
+	l.budget.mu.Lock()
+	defer l.budget.mu.Unlock()
+	l.evict = nil
+}
+
+func (l *lease) release() {
+	if l == nil {
+		return
+	}
+	b := l.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, held := b.leases[l]; held {
+		delete(b.leases, l)
+		b.used -= l.bytes
+		b.wake()
+	}
+}

@@ -1,0 +1,36 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/cluster"
+)
+
+func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+	ctx, cancel := within(ctx, req.TimeoutMillis)
+	defer cancel()
+	state := s.fresh(ctx)
+	changes := make([]change, len(req.Topics))
+	for i, asked := range req.Topics {
+		t, err := named(asked.Topic).in(state)
+		if changes[i].err = err; err != nil {
+			continue
+		}
+		grow := &cluster.GrowTopic{ID: t.ID, Total: asked.Count}
+		for _, a := range asked.Assignment {
+			grow.Assignment = append(grow.Assignment, nodesOf(a.Replicas))
+		}
+		changes[i].command.GrowTopic = grow
+	}
+	refuseRepeats(changes, func(i int) string { return req.Topics[i].Topic })
+	s.commit(ctx, changes, req.ValidateOnly)
+
+	resp := kmsg.NewPtrCreatePartitionsResponse()
+	for i, c := range changes {
+		code, message := s.status(c.err)
+		resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: req.Topics[i].Topic, ErrorCode: code, ErrorMessage: message})
+	}
+	return resp
+}

@@ -1,0 +1,31 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+	asked := map[partitionName]bool{}
+	for _, t := range req.Topics {
+		for _, index := range t.Partitions {
+			asked[partitionName{t.Topic, index}] = true
+		}
+	}
+	state, sizes := s.fresh(ctx), s.cfg.Replicas.Sizes()
+	dir := kmsg.NewDescribeLogDirsResponseDir()
+	dir.Dir = s.cfg.DataDir
+	for t := range state.TopicsByName() {
+		rt := kmsg.DescribeLogDirsResponseDirTopic{Topic: t.Name}
+		for _, p := range t.Partitions {
+			if p.Replicas.Has(s.cfg.Node) && (req.Topics == nil || asked[partitionName{t.Name, p.ID.Index}]) {
+				rt.Partitions = append(rt.Partitions, kmsg.DescribeLogDirsResponseDirTopicPartition{Partition: p.ID.Index, Size: sizes[p.ID]})
+			}
+		}
+		if len(rt.Partitions) > 0 {
+			dir.Topics = append(dir.Topics, rt)
+		}
+	}
+	return &kmsg.DescribeLogDirsResponse{Dirs: []kmsg.DescribeLogDirsResponseDir{dir}}
+}

@@ -1,0 +1,207 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication"
+)
+
+// fetching is a Fetch request. There are no fetch sessions: every request
+// names all its partitions, and every response lists them.
+type fetching struct {
+	srv      *Server
+	req      *kmsg.FetchRequest
+	parts    []fetchPart // of all topics, in order
+	deadline time.Time
+	bytes    int // of records that were found
+}
+
+type fetchPart struct {
+	id       ids.Partition
+	led      *replication.Partition
+	from     ids.Offset
+	maxBytes int
+
+	// A request that waits for MinBytes holds no records, only how far it has counted.
+	next  ids.Offset
+	bytes int
+
+	offsets replication.Offsets
+	records record.Batches
+	err     error
+}
+
+func (s *session) fetch(ctx context.Context, r request) (reply, error) {
+	decoded, err := r.decode()
+	if err != nil {
+		return nil, err
+	}
+	req := decoded.(*kmsg.FetchRequest)
+	if req.SessionEpoch > 0 {
+		return answered{&kmsg.FetchResponse{Version: r.version, ErrorCode: kerr.FetchSessionIDNotFound.Code}}, nil
+	}
+	count := 0
+	for _, t := range req.Topics {
+		count += len(t.Partitions)
+	}
+	if count > maxPartitionsPerRequest {
+		return nil, r.tooManyPartitions()
+	}
+	f := &fetching{srv: s.Server, req: req, parts: make([]fetchPart, 0, count)}
+	f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, s.limits.idle))
+	find := s.lookup()
+	for _, t := range req.Topics {
+		ref := topicRef{name: t.Topic, id: t.TopicID, byID: r.version >= 13}
+		for _, p := range t.Partitions {
+			from := ids.Offset(p.FetchOffset)
+			part := fetchPart{from: from, next: from, maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes)}
+			part.id, part.led, part.err = find.leader(ctx, ref, p.Partition, p.CurrentLeaderEpoch)
+			f.parts = append(f.parts, part)
+		}
+	}
+	return f, nil
+}
+
+// ready is false, so that a fetch has the output to itself.
+func (f *fetching) ready() bool { return false }
+
+func (f *fetching) finish(ctx context.Context, h header, out *output) error {
+	if !f.gather(ctx, out) && time.Now().Before(f.deadline) {
+		f.park(ctx, out)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	f.write(h, out)
+	return nil
+}
+
+// park waits until the request is due, and leaves its records gathered.
+func (f *fetching) park(ctx context.Context, out *output) {
+	wake := make(chan struct{}, 1)
+	for i := range f.parts {
+		f.parts[i].led.Watch(wake)
+	}
+	defer func() {
+		for i := range f.parts {
+			f.parts[i].led.Unwatch(wake)
+		}
+	}()
+	timer := time.NewTimer(time.Until(f.deadline))
+	defer timer.Stop()
+
+	// The first round sees what arrived before the watches were set.
+	for expired := false; ; {
+		out.dropRecords()
+		whole := f.bytes == 0
+		if f.gather(ctx, out) || expired {
+			if !whole {
+				out.dropRecords()
+				f.rewind()
+				f.gather(ctx, out)
+			}
+			return
+		}
+		out.dropRecords()
+		select {
+		case <-wake:
+		case <-timer.C:
+			expired = true
+		case <-f.srv.quiescing:
+			expired = true
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (f *fetching) rewind() {
+	f.bytes = 0
+	for i := range f.parts {
+		p := &f.parts[i]
+		p.next, p.bytes = p.from, 0
+	}
+}
+
+// gather reads what each partition has beyond what was counted, and reports
+// whether the request is due: it has its bytes, it could not take more, or a
+// partition has an error.
+func (f *fetching) gather(ctx context.Context, out *output) bool {
+	due := len(f.parts) == 0
+	for i := range f.parts {
+		p := &f.parts[i]
+		p.records = nil
+		if p.err == nil {
+			p.offsets, p.err = p.led.Offsets()
+		}
+		// Between the high watermark and the end there is nothing yet, but nothing wrong: a new leader may be catching up.
+		if p.err == nil && (p.from < p.offsets.Start || p.from > p.offsets.End) {
+			p.err = replication.ErrOutOfRange
+		}
+		if p.err == nil && p.next < p.offsets.Committed {
+			p.err = f.read(ctx, p, out)
+		}
+		due = due || p.err != nil || p.next < p.offsets.Committed
+	}
+	return due || f.bytes >= int(f.req.MinBytes)
+}
+
+func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
+	limit := max(min(p.maxBytes-p.bytes, min(int(f.req.MaxBytes), maxFetchBytes)-f.bytes), 0)
+	// The first batch of a response goes out whatever its size, or its consumer would be stuck.
+	first := f.bytes == 0
+	if limit < record.HeaderSize && !first {
+		return nil
+	}
+	room, err := out.room(ctx, limit)
+	if room == nil {
+		return err
+	}
+	records, offsets, err := p.led.Read(room, p.next, max(limit, 1))
+	if err != nil {
+		return err
+	}
+	p.offsets = offsets
+	size, filled := 0, false
+	for b := range records.All() {
+		// Compaction leaves empty batches, and some clients stick if they get nothing else.
+		if size+len(b) > limit && (filled || !first) {
+			break
+		}
+		size, filled, p.next = size+len(b), filled || b.Count() > 0, b.NextOffset()
+	}
+	if size > 0 {
+		p.records = records[:size]
+		p.bytes, f.bytes = p.bytes+size, f.bytes+size
+		out.keep(p.records)
+	} else if len(records) == 0 {
+		p.next = offsets.Committed // compaction has left nothing to wait for
+	}
+	return nil
+}
+
+func (f *fetching) write(h header, out *output) {
+	w, hints, parts := beginFetchResponse(h, out, len(f.req.Topics)), f.srv.hints(), f.parts
+	for _, t := range f.req.Topics {
+		w.beginTopic(t.Topic, t.TopicID, len(t.Partitions))
+		for i, asked := range t.Partitions {
+			p := &parts[i]
+			r := fetchResult{index: asked.Partition, highWatermark: -1, logStart: -1, leader: -1, leaderEpoch: -1}
+			if p.err == nil {
+				r.highWatermark, r.logStart, r.records = int64(p.offsets.Committed), int64(p.offsets.Start), p.records
+			} else if r.code = fetchCode(f.srv.code(p.err), h.version); h.version >= 16 {
+				r.leader, r.leaderEpoch = hints.leader(r.code, p.id)
+			}
+			w.partition(r)
+		}
+		w.endTopic()
+		parts = parts[len(t.Partitions):]
+	}
+	w.end(hints.brokers)
+}

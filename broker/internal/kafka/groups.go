@@ -1,0 +1,29 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/group"
+)
+
+// groupRequest passes any of the group APIs to the coordinator.
+func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
+	if r.key == kmsg.JoinGroup || r.key == kmsg.SyncGroup {
+		r.body = bytes.Clone(r.body) // their byte fields outlive the frame
+	}
+	req, err := r.decode()
+	if err != nil {
+		return nil, err
+	}
+	return awaited(s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, req)), nil
+}
+
+// awaited is a reply that a call waits for.
+type awaited func() kmsg.Response
+
+func (awaited) ready() bool { return false }
+
+func (wait awaited) finish(_ context.Context, h header, out *output) error { return out.add(h, wait()) }

@@ -1,0 +1,33 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// listReassignments shows every move, so that Kafka's tools show a drain too.
+func (s *session) listReassignments(ctx context.Context, req *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+	asked := map[partitionName]bool{}
+	for _, t := range req.Topics {
+		for _, index := range t.Partitions {
+			asked[partitionName{t.Topic, index}] = true
+		}
+	}
+	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
+	for t := range s.fresh(ctx).TopicsByName() {
+		rt := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name}
+		for _, p := range t.Partitions {
+			if p.Move != nil && (req.Topics == nil || asked[partitionName{t.Name, p.ID.Index}]) {
+				rt.Partitions = append(rt.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
+					Partition: p.ID.Index, Replicas: nodeNumbers(p.Replicas),
+					AddingReplicas: nodeNumbers(p.Adding()), RemovingReplicas: nodeNumbers(p.Removing()),
+				})
+			}
+		}
+		if len(rt.Partitions) > 0 {
+			resp.Topics = append(resp.Topics, rt)
+		}
+	}
+	return resp
+}

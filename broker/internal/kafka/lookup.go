@@ -1,0 +1,159 @@
+package kafka
+
+import (
+	"context"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/replication"
+)
+
+// fresh returns a state that shows whatever any node has told a client so far,
+// or, if the quorum does not answer soon, the one at hand.
+func (srv *Server) fresh(ctx context.Context) *cluster.State {
+	if srv.cfg.Metadata.Leader() != ids.NoNode {
+		ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+		defer cancel()
+		_ = srv.cfg.Metadata.Sync(ctx) // stale metadata serves clients better than none
+	}
+	return srv.cfg.Metadata.State()
+}
+
+// topicRef is how a request names a topic: newer versions give only the id.
+type topicRef struct {
+	name string
+	id   ids.Topic
+	byID bool
+}
+
+func named(name string) topicRef { return topicRef{name: name} }
+
+func (r topicRef) in(state *cluster.State) (*cluster.Topic, error) {
+	if r.byID {
+		if t := state.TopicByID(r.id); t != nil {
+			return t, nil
+		}
+		return nil, refuse(kerr.UnknownTopicID, "there is no topic with id %s", r.id)
+	}
+	if t := state.Topic(r.name); t != nil {
+		return t, nil
+	}
+	return nil, refuse(kerr.UnknownTopicOrPartition, "there is no topic %.300q", r.name)
+}
+
+func (r topicRef) partitionIn(state *cluster.State, index int32) (*cluster.Topic, *cluster.Partition, error) {
+	t, err := r.in(state)
+	if err != nil {
+		return nil, nil, err
+	}
+	if index < 0 || int(index) >= len(t.Partitions) {
+		return nil, nil, refuse(kerr.UnknownTopicOrPartition, "topic %q has no partition %d", t.Name, index)
+	}
+	return t, t.Partitions[index], nil
+}
+
+// lookup finds the partitions of one request. A client may know more than
+// this node does, so before it first calls something unknown it catches up.
+type lookup struct {
+	srv      *Server
+	state    *cluster.State
+	caughtUp bool
+}
+
+func (srv *Server) lookup() lookup { return lookup{srv: srv, state: srv.cfg.Metadata.State()} }
+
+func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
+	t, p, err := ref.partitionIn(l.state, index)
+	if err != nil && !l.caughtUp {
+		l.state, l.caughtUp = l.srv.fresh(ctx), true
+		return ref.partitionIn(l.state, index)
+	}
+	return t, p, err
+}
+
+// leader returns a partition that this node leads. The id is set if the partition exists.
+func (l *lookup) leader(ctx context.Context, ref topicRef, index, epoch int32) (ids.Partition, *replication.Partition, error) {
+	_, p, err := l.partition(ctx, ref, index)
+	if err != nil {
+		return ids.Partition{}, nil, err
+	}
+	led, err := l.srv.cfg.Replicas.Leader(ctx, p.ID, max(ids.Epoch(epoch), ids.NoEpoch))
+	return p.ID, led, err
+}
+
+// broker is a node as Kafka clients see it.
+type broker struct {
+	id   int32
+	host string
+	port int32
+	rack *string
+}
+
+func brokerOf(n *cluster.Node) broker {
+	host, port, _ := net.SplitHostPort(n.Address) // a node checks its address before it registers
+	number, _ := strconv.ParseInt(port, 10, 32)
+	b := broker{id: int32(n.ID), host: host, port: int32(number)}
+	if n.Rack != "" {
+		b.rack = &n.Rack
+	}
+	return b
+}
+
+// hints tells clients where partitions have gone, which saves them a Metadata
+// request and their back-off.
+type hints struct {
+	self    ids.Node
+	state   *cluster.State
+	brokers []broker
+}
+
+// leader returns whom to name with an error code, or -1 twice.
+func (h *hints) leader(code int16, id ids.Partition) (node, epoch int32) {
+	if code != kerr.NotLeaderForPartition.Code && code != kerr.FencedLeaderEpoch.Code {
+		return -1, -1
+	}
+	_, p := h.state.Partition(id)
+	if p == nil || p.Leader == ids.NoNode {
+		return -1, -1
+	}
+	// Clients follow a hint at once, so one that points back here would have them spin.
+	if p.Leader == h.self && code == kerr.NotLeaderForPartition.Code {
+		return -1, -1
+	}
+	if !slices.ContainsFunc(h.brokers, func(b broker) bool { return b.id == int32(p.Leader) }) {
+		h.brokers = append(h.brokers, brokerOf(h.state.Node(p.Leader)))
+	}
+	return int32(p.Leader), int32(p.Epoch)
+}
+
+func (srv *Server) hints() hints { return hints{self: srv.cfg.Node, state: srv.cfg.Metadata.State()} }
+
+// within bounds a request by the time that it names.
+func within(ctx context.Context, millis int32) (context.Context, context.CancelFunc) {
+	if millis <= 0 {
+		return context.WithTimeout(ctx, defaultTimeout)
+	}
+	return context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
+}
+
+func nodeNumbers(nodes cluster.Nodes) []int32 {
+	numbers := make([]int32, len(nodes))
+	for i, n := range nodes {
+		numbers[i] = int32(n)
+	}
+	return numbers
+}
+
+func nodesOf(numbers []int32) cluster.Nodes {
+	nodes := make(cluster.Nodes, len(numbers))
+	for i, n := range numbers {
+		nodes[i] = ids.Node(n)
+	}
+	return nodes
+}

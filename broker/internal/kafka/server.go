@@ -1,0 +1,208 @@
+// Package kafka serves the Kafka protocol. It owns client connections, their
+// limits, and the translation between Kafka's requests and the rest of the
+// node. It keeps nothing that a restart would miss.
+//
+// Each API has a file, and a row in the table in endpoints.go.
+package kafka
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/ebb/ebb/broker/internal/group"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/replication"
+)
+
+// Metadata is this node's member of the metadata quorum.
+type Metadata interface {
+	State() *cluster.State
+	Changed() <-chan struct{}
+	Propose(context.Context, cluster.Command) (cluster.Result, error)
+	Sync(context.Context) error
+	Leader() ids.Node
+}
+
+// Reassigner starts moves, and cancels those whose list is nil. It returns the refusals.
+type Reassigner interface {
+	Reassign(context.Context, map[ids.Partition][]ids.Node) map[ids.Partition]error
+}
+
+// Config is what a Server works with. Metadata must have a state.
+type Config struct {
+	Node       ids.Node
+	DataDir    string
+	Metadata   Metadata
+	Replicas   *replication.Manager
+	Groups     *group.Coordinator
+	Reassigner Reassigner
+	Logger     *slog.Logger
+}
+
+// Server serves all Kafka connections of one node.
+type Server struct {
+	cfg       Config
+	limits    limits
+	endpoints table
+
+	requests, responses *budget
+	buffers             buffers
+	produceTimes        *latencies
+	producerIDs         producerIDs
+	// warnings keeps clients from flooding the log.
+	warnings *rate.Limiter
+
+	quiescing chan struct{}
+	quiesce   sync.Once
+
+	mu       sync.Mutex
+	sessions map[*session]struct{}
+}
+
+// New returns a server, which starts no goroutine outside Serve.
+func New(cfg Config) *Server { return newServer(cfg, defaultLimits()) }
+
+func newServer(cfg Config, l limits) *Server {
+	return &Server{
+		cfg: cfg, limits: l, endpoints: newTable(),
+		requests: newBudget(l.requestBytes, l.grace), responses: newBudget(l.responseBytes, l.grace),
+		produceTimes: newLatencies(),
+		producerIDs:  producerIDs{turn: make(chan struct{}, 1)},
+		warnings:     rate.NewLimiter(1, 20),
+		quiescing:    make(chan struct{}),
+		sessions:     map[*session]struct{}{},
+	}
+}
+
+// Serve serves one connection, of which first was read already, until the
+// client leaves or ctx ends. It closes the connection.
+func (srv *Server) Serve(ctx context.Context, conn net.Conn, first []byte) {
+	defer conn.Close()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String()) // empty for a pipe
+	s := &session{Server: srv, conn: conn, host: host, evict: func() { stop(errEvicted) }}
+	s.lastHeard.Store(time.Now().UnixNano())
+	if !srv.admit(s) {
+		srv.warn("refused a connection: the node has as many as it takes", "client", host, "limit", srv.limits.connections)
+		return
+	}
+	defer srv.forget(s)
+	s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(first), conn), readBufferSize)
+	s.out.session, s.queue = s, make(chan queued, maxPipelined)
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	var writer sync.WaitGroup
+	writer.Go(func() { s.writeLoop(ctx, stop) })
+	err := s.readLoop(ctx)
+	if errors.Is(err, errProtocol) || errors.Is(err, errUnacknowledged) {
+		s.pending.Wait() // the earlier requests were sound
+	}
+	stop(err)
+	close(s.queue)
+	writer.Wait()
+
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errPanic):
+		srv.cfg.Logger.Error("closed a Kafka connection", "client", host, "error", cause)
+	case errors.Is(cause, errProtocol), errors.Is(cause, errEvicted), errors.Is(cause, errUnacknowledged):
+		srv.warn("closed a Kafka connection", "client", host, "client_id", s.name(), "error", cause)
+	}
+}
+
+func (srv *Server) warn(message string, args ...any) {
+	if srv.warnings.Allow() {
+		srv.cfg.Logger.Warn(message, args...)
+	}
+}
+
+// admit makes room at the limit by evicting the connection that has gone the
+// longest without a request, if that is well past the grace.
+func (srv *Server) admit(s *session) bool {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	if len(srv.sessions) >= srv.limits.connections {
+		quietest := s
+		for other := range srv.sessions {
+			if other.lastHeard.Load() < quietest.lastHeard.Load() {
+				quietest = other
+			}
+		}
+		if time.Since(time.Unix(0, quietest.lastHeard.Load())) < srv.limits.crowdedIdle {
+			return false
+		}
+		quietest.evict()
+		delete(srv.sessions, quietest)
+	}
+	srv.sessions[s] = struct{}{}
+	return true
+}
+
+func (srv *Server) forget(s *session) {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	delete(srv.sessions, s)
+}
+
+func (srv *Server) connected() []*session {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return slices.Collect(maps.Keys(srv.sessions))
+}
+
+// Clients lists who is connected, by client id and host.
+func (srv *Server) Clients() []api.Client {
+	counts := map[api.Client]int{}
+	for _, s := range srv.connected() {
+		counts[api.Client{ClientID: s.name(), Host: s.host}]++
+	}
+	clients := make([]api.Client, 0, len(counts))
+	for c, n := range counts {
+		c.Connections = n
+		clients = append(clients, c)
+	}
+	slices.SortFunc(clients, func(a, b api.Client) int {
+		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Host, b.Host))
+	})
+	return clients
+}
+
+// ProduceP99 is the 99th percentile of the time from a Produce request to its
+// answer, over the last second or two. It is 0 if there was none.
+func (srv *Server) ProduceP99() time.Duration { return srv.produceTimes.p99(time.Now()) }
+
+// Quiesce returns when the requests that are in flight now have been answered,
+// or ctx ends. From then on fetches no longer wait for records.
+func (srv *Server) Quiesce(ctx context.Context) {
+	srv.quiesce.Do(func() { close(srv.quiescing) })
+	due := map[*session]int64{}
+	for _, s := range srv.connected() {
+		due[s] = s.begun.Load()
+	}
+	// Polling keeps the cost of stopping out of every request.
+	tick := time.NewTicker(2 * time.Millisecond)
+	defer tick.Stop()
+	for s, n := range due {
+		for s.answered.Load() < n {
+			select {
+			case <-tick.C:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package kafka
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// session is one connection. Its reader takes requests in and starts them, in
+// order; its writer waits for each outcome and answers, in the same order.
+type session struct {
+	*Server
+	conn net.Conn
+	host string
+	// evict ends the session for holding what others wait for.
+	evict func()
+
+	in      *bufio.Reader
+	out     output
+	queue   chan queued
+	pending sync.WaitGroup // requests whose answer is not yet written
+
+	clientID        atomic.Pointer[string] // of the latest request
+	lastHeard       atomic.Int64           // Unix nanoseconds
+	begun, answered atomic.Int64
+}
+
+// reply is the part of a request that is left once its place in the order is fixed.
+type reply interface {
+	// ready reports whether finish would return at once.
+	ready() bool
+	// finish waits for the outcome and adds the response to out. An error closes the connection.
+	finish(ctx context.Context, h header, out *output) error
+}
+
+type queued struct {
+	header header
+	reply  reply
+	lease  *lease
+}
+
+var errEvicted = errors.New("it held on to memory or a connection that other clients were waiting for")
+
+// name is the client id, which is the client's own text.
+func (s *session) name() string {
+	if id := s.clientID.Load(); id != nil {
+		return *id
+	}
+	return ""
+}
+
+// readLoop returns why the connection ends.
+func (s *session) readLoop(ctx context.Context) (err error) {
+	defer contain(&err)
+	for {
+		prefix, err := s.awaitPrefix()
+		if err != nil {
+			return err
+		}
+		h, e, err := s.endpoints.parsePrefix(prefix)
+		if err != nil {
+			return err
+		}
+		if err := s.take(ctx, h, e); err != nil {
+			return err
+		}
+	}
+}
+
+// contain turns a panic into the end of one connection.
+func contain(err *error) {
+	if v := recover(); v != nil {
+		*err = fmt.Errorf("%w: %v\n%s", errPanic, v, debug.Stack())
+	}
+}
+
+var errPanic = errors.New("bug in a request handler")
+
+func (s *session) awaitPrefix() ([]byte, error) {
+	for {
+		s.expect(prefixSize, s.limits.idle)
+		prefix, err := s.in.Peek(prefixSize)
+		// A client that waits for an answer is not idle.
+		if !errors.Is(err, os.ErrDeadlineExceeded) || s.begun.Load() == s.answered.Load() {
+			return prefix, err
+		}
+	}
+}
+
+// expect gives the client a time within which n bytes must be there.
+func (s *session) expect(n int, within time.Duration) {
+	if s.in.Buffered() < n {
+		_ = s.conn.SetReadDeadline(time.Now().Add(within)) // on a closed connection the read fails too
+	}
+}
+
+// take reads one frame and starts its request.
+func (s *session) take(ctx context.Context, h header, e *endpoint) error {
+	// Shared memory goes only to a client that has filled its own buffer: a size field alone claims nothing.
+	s.expect(h.size, s.limits.transfer)
+	frame, err := s.in.Peek(min(h.size, readBufferSize))
+	if err != nil {
+		return err
+	}
+	if !e.pipelined {
+		s.pending.Wait()
+		// Responses are charged after they are built, so none is built while the node is overdrawn.
+		room, err := s.responses.take(ctx, 0, nil)
+		if err != nil {
+			return err
+		}
+		room.release()
+	}
+
+	var held *lease
+	defer func() { held.release() }()
+	if h.size <= readBufferSize {
+		_, _ = s.in.Discard(h.size) // the bytes are buffered, and stay put until the next read
+	} else {
+		if held, err = s.requests.take(ctx, e.cost(h.size), s.evict); err != nil {
+			return err
+		}
+		buffer := s.buffers.get(h.size)
+		defer s.buffers.put(buffer)
+		frame = buffer.B[:h.size]
+		s.expect(h.size, s.limits.transfer)
+		if _, err := io.ReadFull(s.in, frame); err != nil {
+			return err
+		}
+		if e.inPlace {
+			held.pin()
+		}
+	}
+
+	clientID, body, err := splitFrame(h, frame)
+	if err != nil {
+		return err
+	}
+	if s.name() != string(clientID) {
+		s.clientID.Store(new(string(clientID)))
+	}
+	s.lastHeard.Store(time.Now().UnixNano())
+	s.begun.Add(1)
+	r, err := e.serve(s, ctx, request{h, body})
+	if r == nil || err != nil {
+		s.answered.Add(1) // none is due
+		return err
+	}
+	next := queued{header: h, reply: r}
+	if !e.inPlace {
+		held.resize(h.size)
+		next.lease, held = held, nil
+	}
+	s.pending.Add(1)
+	s.queue <- next
+	return nil
+}
+
+// writeLoop answers until the queue is closed. After a failure it calls stop
+// and goes on finishing replies, so that each lets go of what it holds.
+func (s *session) writeLoop(ctx context.Context, stop context.CancelCauseFunc) {
+	unsent := 0
+	flush := func() {
+		if err := s.out.flush(ctx); err != nil {
+			stop(err)
+		}
+		s.answered.Add(int64(unsent))
+		s.pending.Add(-unsent)
+		unsent = 0
+	}
+	for q := range s.queue {
+		// Answers that are ready together share a system call.
+		if unsent > 0 && !q.reply.ready() {
+			flush()
+		}
+		if err := s.finish(ctx, q); err != nil {
+			stop(err)
+		}
+		if unsent++; len(s.queue) == 0 || s.out.large() {
+			flush()
+		}
+	}
+}
+
+func (s *session) finish(ctx context.Context, q queued) (err error) {
+	defer contain(&err)
+	defer q.lease.release()
+	return q.reply.finish(ctx, q.header, &s.out)
+}
