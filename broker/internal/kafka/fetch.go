@@ -20,6 +20,9 @@ type fetching struct {
 	parts    []fetchPart // of all topics, in order
 	deadline time.Time
 	bytes    int // of records that were found
+	// unfit counts bytes that were read and did not fit. They use up the response's
+	// limit too, or a full response would go on to read a batch of every partition.
+	unfit int
 }
 
 type fetchPart struct {
@@ -55,6 +58,8 @@ func (s *session) fetch(ctx context.Context, r request) (reply, error) {
 	}
 	f := &fetching{srv: s.Server, req: req, parts: make([]fetchPart, 0, count)}
 	f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, s.limits.idle))
+	ctx, cancel := context.WithTimeout(ctx, maxHold)
+	defer cancel()
 	find := s.lookup()
 	for _, t := range req.Topics {
 		ref := topicRef{name: t.Topic, id: t.TopicID, byID: r.version >= 13}
@@ -122,7 +127,7 @@ func (f *fetching) park(ctx context.Context, out *output) {
 }
 
 func (f *fetching) rewind() {
-	f.bytes = 0
+	f.bytes, f.unfit = 0, 0
 	for i := range f.parts {
 		p := &f.parts[i]
 		p.next, p.bytes = p.from, 0
@@ -138,7 +143,7 @@ func (f *fetching) gather(ctx context.Context, out *output) bool {
 		p := &f.parts[i]
 		p.records = nil
 		if p.err == nil {
-			p.offsets, p.err = p.led.Offsets()
+			p.offsets, p.err = knownOffsets(p.led)
 		}
 		// Between the high watermark and the end there is nothing yet, but nothing wrong: a new leader may be catching up.
 		if p.err == nil && (p.from < p.offsets.Start || p.from > p.offsets.End) {
@@ -153,7 +158,7 @@ func (f *fetching) gather(ctx context.Context, out *output) bool {
 }
 
 func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
-	limit := max(min(p.maxBytes-p.bytes, min(int(f.req.MaxBytes), maxFetchBytes)-f.bytes), 0)
+	limit := max(min(p.maxBytes-p.bytes, min(int(f.req.MaxBytes), maxFetchBytes)-f.bytes-f.unfit), 0)
 	// The first batch of a response goes out whatever its size, or its consumer would be stuck.
 	first := f.bytes == 0
 	if limit < record.HeaderSize && !first {
@@ -176,6 +181,7 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
 		}
 		size, filled, p.next = size+len(b), filled || b.Count() > 0, b.NextOffset()
 	}
+	f.unfit += len(records) - size
 	if size > 0 {
 		p.records = records[:size]
 		p.bytes, f.bytes = p.bytes+size, f.bytes+size

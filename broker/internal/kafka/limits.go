@@ -35,6 +35,8 @@ const (
 
 	// How long a request waits for the metadata quorum or for replicas, if it names no time itself.
 	defaultTimeout = 15 * time.Second
+	// How long a read waits for a leadership that is changing hands, before the client is sent to look again.
+	maxHold = 5 * time.Second
 	// How long a node tries to catch up with the quorum before it answers from what it has.
 	syncTimeout = 500 * time.Millisecond
 	// How long a Metadata request waits for a topic that it creates. The client asks again.

@@ -26,6 +26,8 @@ type partitionName struct {
 }
 
 func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	ctx, cancel := context.WithTimeout(ctx, maxHold)
+	defer cancel()
 	asked := map[partitionName]int{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
@@ -67,7 +69,7 @@ func position(led *replication.Partition, timestamp int64, version int16) (stora
 		o, err := led.Offsets()
 		return storage.Position{Offset: o.Committed, Timestamp: record.NoTimestamp, Epoch: o.Epoch}, err
 	case timestamp == earliestOffset:
-		o, err := led.Offsets()
+		o, err := knownOffsets(led)
 		return storage.Position{Offset: o.Start, Timestamp: record.NoTimestamp, Epoch: led.EpochAt(o.Start)}, err
 	}
 	return storage.Position{}, refuse(kerr.UnsupportedVersion, "ListOffsets v%d has no timestamp %d", version, timestamp)

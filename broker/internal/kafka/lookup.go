@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"strconv"
@@ -85,6 +86,15 @@ func (l *lookup) leader(ctx context.Context, ref topicRef, index, epoch int32) (
 	}
 	led, err := l.srv.cfg.Replicas.Leader(ctx, p.ID, max(ids.Epoch(epoch), ids.NoEpoch))
 	return p.ID, led, err
+}
+
+// knownOffsets is for callers that a new leader's lagging high watermark does no harm.
+func knownOffsets(led *replication.Partition) (replication.Offsets, error) {
+	o, err := led.Offsets()
+	if errors.Is(err, replication.ErrOffsetNotAvailable) {
+		return o, nil
+	}
+	return o, err
 }
 
 // broker is a node as Kafka clients see it.

@@ -9,6 +9,8 @@ import (
 )
 
 func (s *session) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+	ctx, cancel := context.WithTimeout(ctx, maxHold)
+	defer cancel()
 	resp, find := kmsg.NewPtrOffsetForLeaderEpochResponse(), s.lookup()
 	for _, t := range req.Topics {
 		rt := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
