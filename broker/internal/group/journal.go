@@ -18,8 +18,15 @@ type journal interface {
 	Ended() <-chan struct{}
 }
 
-// deposed reports whether an error means that another node is taking over.
-func deposed(err error) bool { return errors.Is(err, replication.ErrNotLeader) }
+// ended reports whether a journal's tenure is over.
+func ended(log journal) bool {
+	select {
+	case <-log.Ended():
+		return true
+	default:
+		return false
+	}
+}
 
 type partitionJournal struct{ *replication.Partition }
 

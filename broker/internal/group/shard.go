@@ -122,7 +122,7 @@ func (s *shard) lead(ctx context.Context) {
 	began := time.Now()
 	machine := core.New(world{s.metadata})
 	if err := s.load(ctx, log, machine); err != nil {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && !ended(log) {
 			s.logger.Error("cannot load consumer groups", "error", err)
 			pause(ctx, maxHold)
 		}
@@ -200,7 +200,7 @@ func (s *shard) write(ctx context.Context, log journal, records []record.Record,
 		if err == nil {
 			break
 		}
-		if ctx.Err() != nil || deposed(err) {
+		if ctx.Err() != nil || ended(log) {
 			finish(waiting, kerr.NotCoordinator)
 			return false
 		}
