@@ -133,7 +133,7 @@ func TestEveryDamageToAValueShows(t *testing.T) {
 			t.Errorf("flipping bit %d goes unnoticed", bit)
 		}
 	}
-	for size := range len(good) {
+	for size := range good {
 		if _, ok := Decode(good[:size]); ok {
 			t.Errorf("a cut at %d bytes goes unnoticed", size)
 		}

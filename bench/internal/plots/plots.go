@@ -45,7 +45,7 @@ func save(p *plot.Plot, height vg.Length, path string) error {
 	svg := vgsvg.New(680, height)
 	page := draw.New(svg)
 	page.SetColor(color.White)
-	page.Fill(page.Rectangle.Path())
+	page.Fill(page.Path())
 	p.Draw(draw.Crop(page, margin, -margin, margin, -margin))
 	var text strings.Builder
 	if _, err := svg.WriteTo(&text); err != nil {
