@@ -300,4 +300,8 @@ func TestLargeAppendsAreWrittenOnce(t *testing.T) {
 	if held := s.Usage().Bytes; held != l.Bounds().Bytes || written < held || written > held+held/50 {
 		t.Fatalf("%d bytes were written for %d", written, held)
 	}
+	must(t, s.Close())
+	if got, _, err := readAll(openTest(t, Options{FS: mem}, defaultLimits()).Log(l.id), 1<<20); err != nil || len(got) != 20 {
+		t.Fatalf("%d records came back: %v", len(got), err)
+	}
 }

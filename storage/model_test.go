@@ -79,7 +79,7 @@ func (m model) sameProducers(l *Log) error {
 	for _, b := range m.batches {
 		want, wantErr := reference.Check(b)
 		if got, err := l.CheckProducer(b); got != want || (err == nil) != (wantErr == nil) {
-			return fmt.Errorf("batch %d sent again: got %v, %v; want %v, %v", b.BaseOffset(), got, err, want, wantErr)
+			return fmt.Errorf("batch %d sent again: got %v, refused: %v; want %v, refused: %v", b.BaseOffset(), got, err != nil, want, wantErr != nil)
 		}
 	}
 	return nil

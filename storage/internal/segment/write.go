@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,6 +20,9 @@ const (
 	blockSize = 128 << 10
 	// writeBuffer gathers the small pieces of a table. Blocks bypass it.
 	writeBuffer = 16 << 10
+	// writeBack is how much of a table goes to the disk at a time, and so about
+	// what a small append's sync can find queued before it.
+	writeBack = 256 << 10
 	// footerSize is that of the table format in use.
 	footerSize = 53
 )
@@ -42,7 +45,7 @@ func (d *Dir) Append(id ID, pos int64, extent Extent, runs ...record.Batches) (T
 		buffered = bufio.NewWriterSize(nil, writeBuffer)
 	}
 	defer d.writers.Put(buffered)
-	buffered.Reset(io.NewOffsetWriter(f, pos))
+	buffered.Reset(&pacedFile{f: f, pos: pos, pause: pos + writeBack})
 	out := &sink{w: buffered}
 	if err := writeTable(out, runs); err != nil {
 		return Table{}, fmt.Errorf("write %s: %w", d.pathOf(id), err)
@@ -91,3 +94,30 @@ func (s *sink) Write(p []byte) error {
 
 func (s *sink) Finish() error { return s.w.Flush() }
 func (s *sink) Abort()        {}
+
+// pacedFile hands a table to the disk piece by piece while it is being
+// written. Left to the sync, it would all be queued at once.
+type pacedFile struct {
+	f          vfs.File
+	pos, pause int64
+}
+
+func (w *pacedFile) Write(p []byte) (written int, err error) {
+	for written < len(p) {
+		n, err := w.f.WriteAt(p[written:][:min(int64(len(p)-written), w.pause-w.pos)], w.pos)
+		if written, w.pos = written+n, w.pos+int64(n); err != nil {
+			return written, err
+		}
+		if w.pos < w.pause {
+			break
+		}
+		fullSync, err := w.f.SyncTo(w.pos)
+		if err != nil {
+			return written, fmt.Errorf("%w: %w", ErrSync, err)
+		}
+		if w.pause += writeBack; fullSync {
+			w.pause = math.MaxInt64 // this file system has only the costly kind
+		}
+	}
+	return written, nil
+}
