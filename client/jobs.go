@@ -82,7 +82,7 @@ func (c *Client) CancelRebalance(ctx context.Context) (api.Job, error) {
 }
 
 // SetReplicas starts to change how many replicas each partition of a topic
-// has. The job shows in Status until it is done.
+// has. It does not wait: see WaitReplicas.
 func (c *Client) SetReplicas(ctx context.Context, topic string, replicas int) (api.Job, error) {
 	path := "/v1/topics/" + url.PathEscape(topic) + "/replication-factor"
 	return c.job(ctx, "change of replicas", request{http.MethodPut, path, api.ReplicationFactor{Replicas: replicas}})

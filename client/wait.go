@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -147,4 +148,49 @@ func emptyJob(kind api.JobKind, node int32) api.Job {
 		Kind: kind, Node: node, State: api.JobNone, Moves: []api.Move{}, Blockers: []api.Problem{},
 		Receivers: []api.Receiver{}, Thin: []string{}, Clients: []api.Client{},
 	}
+}
+
+// WaitReplicas returns nil once every partition of the topic has that many
+// replicas, all of them current, and is otherwise like WaitDrain.
+func (c *Client) WaitReplicas(ctx context.Context, topic string, replicas int, progress func(api.Job)) (api.Job, error) {
+	// The job can be gone from one node a moment before another shows its result.
+	const settle = 5 * time.Second
+	lastSeen := time.Now()
+	return watch[api.Job]{
+		read: func() (api.Job, error) {
+			job, err := c.reassignment(ctx, topic, replicas)
+			if err != nil || job.State != api.JobNone {
+				lastSeen = time.Now()
+			}
+			return job, err
+		},
+		unknown:  jobUnknown,
+		progress: progress,
+		over: func(job api.Job) (bool, error) {
+			if time.Since(lastSeen) > settle {
+				return true, failf(ErrCancelled, "%s does not have %d current replicas, and no job is making them", topicSubject(topic), replicas)
+			}
+			return job.State == api.JobDone, nil
+		},
+	}.run(ctx, c, emptyJob(api.KindReassign, -1))
+}
+
+func (c *Client) reassignment(ctx context.Context, topic string, replicas int) (api.Job, error) {
+	job := emptyJob(api.KindReassign, -1)
+	t, err := c.Topic(ctx, topic)
+	if err != nil {
+		return job, err
+	}
+	if !slices.ContainsFunc(t.Partitions, func(p Partition) bool { return len(p.Replicas) != replicas || len(p.InSync) != replicas }) {
+		job.State = api.JobDone
+		return job, nil
+	}
+	status, err := c.Status(ctx)
+	if err == nil && status.Controller < 0 {
+		err = failf(ErrUnavailable, "the cluster has no quorum")
+	}
+	if i := slices.IndexFunc(status.Jobs, func(j api.Job) bool { return j.Kind == api.KindReassign }); i >= 0 {
+		job = status.Jobs[i]
+	}
+	return job, err
 }

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/cmd/ebb/internal/flags"
+	"github.com/ebb/ebb/cmd/ebb/internal/view"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var wait bool
+	var nodes int
+	var limit timeout
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the cluster, and exit 0 only if it is healthy",
+		Long: `Show the nodes, problems and jobs of the cluster, and exit 0 only if it is healthy:
+it has a quorum, no partition is short of a copy, and every node is up that is not drained.`,
+		Example: `  ebb status
+  ebb status --wait --nodes 3 --timeout 1m`,
+		Args: arguments(),
+	}
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until it is healthy, also for it to start")
+	cmd.Flags().Var(flags.Value(&nodes, "N", "", flags.Count), "nodes", "also require this many nodes to be up")
+	limit.flag(cmd)
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
+		ctx, cancel := limit.bound(ctx)
+		defer cancel()
+		if wait {
+			progress := view.NewProgress(a.stderr)
+			status, err := c.WaitHealthy(ctx, nodes, func(s api.Status) {
+				if !s.Healthy || view.NodesUp(s) < nodes {
+					progress.Show(view.StatusFrame(s, nodes))
+				}
+			})
+			progress.Clear()
+			if err != nil && ctx.Err() == nil {
+				return err
+			}
+			return cmp.Or(answer(a, status, view.Status(status)), waited(ctx, err, shortfall(status, nodes)))
+		}
+		status, err := c.Status(ctx)
+		if err != nil {
+			return waited(ctx, err, "")
+		}
+		if short := shortfall(status, nodes); short != "" || !status.Healthy {
+			err = advised{errNo, short}
+		}
+		return cmp.Or(answer(a, status, view.Status(status)), err)
+	})
+}
+
+func shortfall(s api.Status, want int) string {
+	if up := view.NodesUp(s); up < want {
+		return fmt.Sprintf("Up: %d of the %d nodes asked for. Start the others with `ebb serve --join ADDR`.", up, want)
+	}
+	return ""
+}
+
+func (a *app) nodeCommand() *cobra.Command {
+	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the nodes", Example: "  ebb node list", Args: arguments()}
+	a.withClient(list, func(ctx context.Context, c *client.Client, _ []string) error {
+		status, err := c.Status(ctx)
+		if err != nil {
+			return err
+		}
+		return answer(a, status.Nodes, view.Nodes(status))
+	})
+	cmd := &cobra.Command{Use: "node", Short: "List nodes, prepare one for a restart, or remove one", Example: "  ebb node list"}
+	return parent(cmd, list, a.maintenanceCommand(), a.removeCommand())
+}
+
+func (a *app) maintenanceCommand() *cobra.Command {
+	const example = "  ebb node maintenance on 2 && systemctl restart ebb && ebb node maintenance off 2"
+	var limit timeout
+	on := &cobra.Command{
+		Use: "on NODE", Short: "Move a node's leaderships away, and exit 0 when it is safe to restart", Example: example, Args: arguments("NODE"),
+	}
+	limit.flag(on)
+	a.withClient(on, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
+		m, err := c.SetMaintenance(ctx, node, true)
+		if err != nil && len(m.Blockers) == 0 {
+			return err
+		}
+		if err == nil && !m.SafeToRestart {
+			ctx, cancel := limit.bound(ctx)
+			defer cancel()
+			progress := view.NewProgress(a.stderr)
+			m, err = c.WaitMaintenance(ctx, node, func(m api.Maintenance) { progress.Show(view.MaintenanceFrame(m)) })
+			progress.Clear()
+			err = waited(ctx, err, fmt.Sprintf("The node stays in maintenance until `ebb node maintenance off %d`.", node))
+		}
+		return cmp.Or(answer(a, m, view.Maintenance(m)), spoken(err))
+	}))
+	off := &cobra.Command{Use: "off NODE", Short: "Let a node lead again", Example: example, Args: arguments("NODE")}
+	a.withClient(off, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
+		m, err := c.SetMaintenance(ctx, node, false)
+		if err != nil {
+			return err
+		}
+		return answer(a, m, view.Maintenance(m))
+	}))
+	return parent(&cobra.Command{Use: "maintenance", Short: "Prepare a node for a restart; no data moves", Example: example}, on, off)
+}
+
+func (a *app) removeCommand() *cobra.Command {
+	var acceptLoss bool
+	cmd := &cobra.Command{
+		Use:     "remove NODE",
+		Short:   "Take a node out of the cluster for good",
+		Long:    "Take a node out of the cluster for good. This is refused while it has the only copy of a partition.",
+		Example: "  ebb drain 4 && ebb node remove 4",
+		Args:    arguments("NODE"),
+	}
+	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "remove it even so, and lose the records that only it holds")
+	flags.TypedOnly(cmd.Flags(), "accept-loss")
+	return a.withClient(cmd, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
+		removal, err := c.RemoveNode(ctx, node, acceptLoss)
+		if err != nil {
+			return err
+		}
+		return answer(a, removal, view.Removal(removal))
+	}))
+}
+
+func (a *app) configCommand() *cobra.Command {
+	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the cluster's settings", Example: "  ebb config list", Args: arguments()}
+	a.withClient(list, func(ctx context.Context, c *client.Client, _ []string) error {
+		return a.answerSettings(c.Settings(ctx))
+	})
+	set := &cobra.Command{
+		Use:   "set KEY=VALUE...",
+		Short: "Change settings, all or none; KEY= returns one to its default",
+		Example: `  ebb config set move-rate=200MiB/s repair-after=1h
+  ebb config set move-rate=`,
+		Args: arguments("KEY=VALUE..."),
+	}
+	a.withClient(set, func(ctx context.Context, c *client.Client, args []string) error {
+		changes := map[string]string{}
+		for _, arg := range args {
+			if err := flags.AddPair(changes, arg); err != nil {
+				return usageError{err}
+			}
+		}
+		return advise(a.answerSettings(c.SetSettings(ctx, changes)), client.ErrInvalid, "Nothing has changed. `ebb config list` shows the settings.")
+	})
+	return parent(&cobra.Command{Use: "config", Short: "List or change the cluster's settings", Example: "  ebb config set move-rate=200MiB/s"}, list, set)
+}
+
+func (a *app) answerSettings(settings []api.Setting, err error) error {
+	if errors.Is(err, client.ErrRefused) { // a setting that is refused is an invalid value
+		return usageError{err}
+	}
+	if err != nil {
+		return err
+	}
+	return answer(a, settings, view.Settings(settings))
+}

@@ -1,0 +1,141 @@
+// Command ebb runs a node of an ebb cluster, and is the cluster's command line.
+// It parses, calls package client or broker, and prints.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebb/ebb/cmd/ebb/internal/flags"
+	"github.com/ebb/ebb/cmd/ebb/internal/view"
+)
+
+func main() {
+	// The first signal asks a command to wind up, and the second to stop waiting.
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	first, interrupt := context.WithCancel(context.Background())
+	second, insist := context.WithCancel(context.Background())
+	go func() {
+		<-signals
+		interrupt()
+		<-signals
+		insist()
+		signal.Stop(signals)
+	}()
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, patience: second}
+	os.Exit(a.run(first, os.Args[1:]))
+}
+
+// app is one run of the program.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	// patience bounds the winding up after an interrupt.
+	patience context.Context
+
+	json bool
+	// running is set once the command line is understood. An error before
+	// that is one of usage.
+	running bool
+	// answered is set once stdout has had its document.
+	answered bool
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(args)
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	if !a.running {
+		err = usageError{err}
+	}
+	return a.fail(cmd, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "ebb",
+		Short: "A replicated log broker for Kafka clients, whose nodes are easy to empty",
+		Long: `ebb is a replicated log broker for Kafka clients, whose nodes are easy to empty.
+
+A flag beats the variable EBB_<FLAG>, which beats the YAML file of --config.
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted.`,
+		Example: `  ebb demo                        watch a node being drained under traffic
+  ebb serve                       start a node on 127.0.0.1:9092
+  echo hello | ebb produce greetings
+  ebb consume greetings -e
+  ebb drain 4 --rate 50MiB/s      exits 0 when node 4 is safe to stop`,
+		Version:       version().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			warnings, err := flags.Fill(cmd)
+			for _, warning := range warnings {
+				a.notef("ebb: %s", warning)
+			}
+			a.running = err == nil
+			return err
+		},
+	}
+	root.SetFlagErrorFunc(flags.Explain)
+	root.AddCommand(
+		a.demoCommand(), a.serveCommand(), a.statusCommand(), a.drainCommand(), a.nodeCommand(), a.rebalanceCommand(),
+		a.configCommand(), a.topicCommand(), a.produceCommand(), a.consumeCommand(), a.groupCommand(), a.versionCommand(),
+	)
+	root.SetOut(a.stdout) // the completion commands keep the writer that they find
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.Example = "  source <(ebb completion bash)"
+			for _, shell := range cmd.Commands() {
+				shell.Example = fmt.Sprintf("  ebb completion %s > ebb.%[1]s", shell.Name())
+			}
+			parent(cmd)
+		}
+	}
+	return root
+}
+
+// build says which program this is.
+type build struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func version() build {
+	b := build{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		b.Version = info.Main.Version
+	}
+	return b
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print this program's version",
+		Example: "  ebb version",
+		Args:    arguments(),
+		RunE: func(*cobra.Command, []string) error {
+			b := version()
+			return answer(a, b, view.Linef("ebb %s (%s, %s)", b.Version, b.Go, b.Platform))
+		},
+	}
+	a.jsonFlag(cmd)
+	return cmd
+}
