@@ -73,7 +73,7 @@ func (p *Progress) Show(f Frame) {
 }
 
 // figure matches what changes in a problem's text while the problem stays the same.
-var figure = regexp.MustCompile(`[0-9.]+ ?([a-zµA-Z]{1,3}\b|%)`)
+var figure = regexp.MustCompile(`[0-9.]+ ?(%|[KMGT]?i?B\b)|([0-9.]+(ms|µs|[smhd]))+\b`)
 
 func (p *Progress) log(f Frame, now time.Time) {
 	// A drain of seconds gets a few lines, and one of hours does not flood its log.
