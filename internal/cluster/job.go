@@ -69,6 +69,9 @@ type Options struct {
 // Active reports whether the job has not ended.
 func (j *Job) Active() bool { return j.Phase == Waiting || j.Phase == Started }
 
+// Standing reports whether the job is in force. A drain that is done still keeps its node empty.
+func (j *Job) Standing() bool { return j.Active() || j.Kind == api.KindDrain && j.Phase == Done }
+
 func (j *Job) note(at time.Time, what string) {
 	j.Events = append(slices.Clip(j.Events[max(len(j.Events)+1-maxEvents, 0):]), api.Event{At: at, What: what})
 }
@@ -120,7 +123,7 @@ func (x *tx) declare(c Declare) *Error {
 	}
 	for _, o := range c.Orders {
 		j := x.JobFor(o.Kind, o.Node)
-		standing := j != nil && (j.Active() || j.Kind == api.KindDrain && j.Phase == Done)
+		standing := j != nil && j.Standing()
 		switch n := x.Node(o.Node); {
 		case o.Job != 0 && (!standing || j.ID != o.Job), o.Job == 0 && standing && o.Kind != api.KindReassign:
 			return Errorf(Stale, "the %s has changed", o.Kind)
@@ -212,7 +215,7 @@ func (x *tx) cancel(c Cancel) {
 
 func (x *tx) cancelJobs(at time.Time, which func(*Job) bool) {
 	for _, j := range x.Jobs {
-		if standing := j.Active() || j.Kind == api.KindDrain && j.Phase == Done; !standing || !which(j) {
+		if !j.Standing() || !which(j) {
 			continue
 		}
 		j = x.editJob(j.ID)

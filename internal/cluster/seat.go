@@ -59,3 +59,11 @@ func (x *tx) seat(c Seat) *Error {
 	x.Voters, x.Learners = edit(x.Voters, c.Role == Voter), edit(x.Learners, c.Role == Learner)
 	return nil
 }
+
+// Seats is how many voters there should be. Two would be worse than one.
+func (s *State) Seats() int {
+	if len(s.Staying()) >= 3 {
+		return 3
+	}
+	return 1
+}

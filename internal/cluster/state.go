@@ -139,6 +139,16 @@ func (s *State) Partitions() iter.Seq2[*Topic, *Partition] {
 	}
 }
 
+// Holds reports whether any replica is assigned to a node.
+func (s *State) Holds(n ids.Node) bool {
+	for _, p := range s.Partitions() {
+		if p.Replicas.Has(n) {
+			return true
+		}
+	}
+	return false
+}
+
 // Name writes a partition as users do: orders/3.
 func (s *State) Name(id ids.Partition) string {
 	if t := s.TopicByID(id.Topic); t != nil {

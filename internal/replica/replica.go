@@ -92,6 +92,9 @@ func (r *Replica) apply(t *cluster.Topic, p *cluster.Partition) {
 	old := r.part
 	r.part, r.config, r.minISR = p, t.Config, t.MinISR(p)
 	r.filling = r.filling && p.Receiving(r.self())
+	if p.Leader != old.Leader {
+		r.queuedFor = ids.NoNode
+	}
 	if p.Epoch != old.Epoch {
 		r.floor, r.forked, r.expectedUntil = 0, false, 0
 	}

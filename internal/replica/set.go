@@ -72,6 +72,7 @@ type Config struct {
 type Set struct {
 	cfg     Config
 	state   atomic.Pointer[cluster.State]
+	applied atomic.Uint64
 	tokens  atomic.Uint64
 	quorum  atomic.Bool
 	full    atomic.Bool
@@ -111,6 +112,12 @@ func (s *Set) now() time.Duration { return s.cfg.Now().Sub(s.born) - time.Durati
 // State is the metadata that was applied last.
 func (s *Set) State() *cluster.State { return s.state.Load() }
 
+// Applied is the index of the latest metadata that every replica has taken in.
+func (s *Set) Applied() uint64 { return s.applied.Load() }
+
+// Run is the run of the node that the set belongs to.
+func (s *Set) Run() cluster.Run { return s.cfg.Run }
+
 // Replica returns this node's replica of a partition, or nil.
 func (s *Set) Replica(id ids.Partition) *Replica {
 	s.mu.RLock()
@@ -146,6 +153,7 @@ func (s *Set) Apply(state *cluster.State) {
 		}
 	}
 	s.sweep(state, old == nil)
+	s.applied.Store(state.Index)
 	waiting := s.parked
 	s.parked = nil
 	for _, p := range waiting {

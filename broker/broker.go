@@ -1,0 +1,226 @@
+// Package broker runs one ebb node inside a Go program, as `ebb serve` does.
+//
+//	node, err := broker.Start(ctx, broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0"})
+//	...
+//	defer node.Close()
+//
+// Any Kafka client can then use node.Addr().
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/ebb/ebb/broker/internal/admin"
+	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/broker/internal/group"
+	"github.com/ebb/ebb/broker/internal/join"
+	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/replication"
+	"github.com/ebb/ebb/storage"
+)
+
+// Node is a running broker.
+type Node struct {
+	cfg Config
+	fs  vfs.FS
+	log *slog.Logger
+
+	run        cluster.Run
+	store      *storage.Store
+	member     *join.Membership
+	replicas   atomic.Pointer[replication.Manager]
+	controller *control.Controller
+	kafka      *kafka.Server
+
+	// life ends when the node should. Its cause is errClosed, or what went wrong.
+	life context.Context
+	end  context.CancelCauseFunc
+	// undo is run from last to first when it has.
+	undo []func() error
+	done chan struct{}
+	err  error
+}
+
+var errClosed = errors.New("closed")
+
+// Start returns once the node has joined its cluster, or founded one, and
+// serves. While there is no quorum it waits. The context bounds only the start.
+func Start(ctx context.Context, cfg Config) (*Node, error) { return startOn(ctx, vfs.Default, cfg) }
+
+func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	for {
+		n := &Node{cfg: cfg, fs: fs, log: cfg.Logger, done: make(chan struct{})}
+		n.life, n.end = context.WithCancelCause(context.Background())
+		err := n.start(ctx)
+		if err == nil {
+			go n.watch()
+			return n, nil
+		}
+		n.end(err)
+		if n.tearDown(); !errors.Is(err, join.ErrRejoin) || ctx.Err() != nil {
+			return nil, err
+		}
+		n.log.Warn("joining again", "reason", err)
+	}
+}
+
+func (n *Node) start(ctx context.Context) error {
+	clients, peers, err := n.listen()
+	if err != nil {
+		return err
+	}
+	joiner, err := join.Open(join.Config{
+		FS: n.fs, Dir: n.cfg.DataDir, ID: ids.Node(n.cfg.ID), Join: n.cfg.Join, Rack: n.cfg.Rack,
+		Address: n.cfg.Advertise, PeerAddress: n.cfg.PeerAdvertise, RecoverQuorum: n.cfg.RecoverQuorum, Logger: n.log,
+	})
+	if err != nil {
+		return err
+	}
+	n.undo = append(n.undo, joiner.Close)
+	port := servePort(clients, joiner.Handler(), n.log)
+	closePort := func() error { port.close(); return nil }
+	n.undo = append(n.undo, closePort)
+	if err := n.openStore(); err != nil {
+		return err
+	}
+	n.undo = append(n.undo, n.store.Close)
+	if n.member, err = joiner.Connect(ctx, n.store.Disk(), peers); err != nil {
+		return err
+	}
+	n.undo = append(n.undo, func() error { n.member.Close(); return nil })
+	n.run = cluster.Run{Node: n.member.Node, Incarnation: n.member.Incarnation}
+	n.log = n.log.With("node", n.run.Node)
+	n.wire(port)
+	n.undo = append(n.undo, closePort)
+	n.log.Info("serving", "address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
+	return nil
+}
+
+func (n *Node) listen() (clients, peers net.Listener, err error) {
+	open := func(flag, address string, advertise *string, other string) (net.Listener, error) {
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return nil, fmt.Errorf("%w; stop what uses the address, or choose another with --%s", err, flag)
+		}
+		n.undo = append(n.undo, func() error { listener.Close(); return nil })
+		if *advertise == "" {
+			*advertise, err = advertised(address, listener, other)
+		}
+		return listener, err
+	}
+	if clients, err = open("listen", n.cfg.Listen, &n.cfg.Advertise, n.cfg.PeerAdvertise); err == nil {
+		peers, err = open("peer-listen", n.cfg.PeerListen, &n.cfg.PeerAdvertise, n.cfg.Advertise)
+	}
+	return clients, peers, err
+}
+
+// openStore opens the records. A damaged database is set aside, never deleted,
+// and the node's replicas are then rebuilt from the others.
+func (n *Node) openStore() (err error) {
+	synced := func(id ids.Partition) {
+		if m := n.replicas.Load(); m != nil {
+			m.Synced(id)
+		}
+	}
+	options := storage.Options{
+		FS: n.fs, Dir: filepath.Join(n.cfg.DataDir, "records"), MaxBytes: n.cfg.MaxDisk, Logger: n.log,
+		OnChange: synced, OnFatal: n.end,
+		OnDamage: func(id ids.Partition, _ error) { synced(id) },
+	}
+	if n.store, err = storage.Open(options); !errors.Is(err, storage.ErrDamaged) {
+		return err
+	}
+	aside, asideErr := storage.SetAside(n.fs, options.Dir)
+	if asideErr != nil {
+		return errors.Join(err, asideErr)
+	}
+	n.log.Error("the records are damaged; starting empty, to rebuild them from other replicas", "error", err, "set_aside_in", aside)
+	n.store, err = storage.Open(options)
+	return err
+}
+
+func (n *Node) wire(port *port) {
+	metadata, transport := n.member.Quorum, n.member.Transport
+	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Logger: n.log})
+	n.replicas.Store(replicas)
+	copier := drain.NewCopier(replicas.Set(), n.store, transport)
+	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
+	n.controller = control.New(control.Config{
+		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Replicas: replicas.Set(), Copier: copier,
+		P99: func() time.Duration { return n.kafka.ProduceP99() }, Logger: n.log,
+	})
+	n.kafka = kafka.New(kafka.Config{
+		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logger: n.log,
+	})
+	var wg sync.WaitGroup
+	for _, run := range []func(context.Context){replicas.Run, copier.Run, groups.Run, n.controller.Run} {
+		wg.Go(func() { run(n.life) })
+	}
+	n.undo = append(n.undo, func() error { wg.Wait(); return nil })
+	port.start(n.kafka, admin.New(admin.Config{
+		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller, Clients: n.kafka.Clients,
+	}))
+}
+
+func (n *Node) watch() {
+	defer close(n.done)
+	select {
+	case <-n.member.Done():
+		n.end(n.member.Err())
+	case <-n.life.Done():
+	}
+	if n.err = n.tearDown(); !errors.Is(context.Cause(n.life), errClosed) {
+		n.err = context.Cause(n.life)
+	}
+}
+
+func (n *Node) tearDown() (err error) {
+	for _, undo := range slices.Backward(n.undo) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}
+
+// ID is the node's id in its cluster.
+func (n *Node) ID() int32 { return int32(n.run.Node) }
+
+// Addr is the address that clients should use.
+func (n *Node) Addr() string { return n.cfg.Advertise }
+
+// Done is closed when the node has ended, for whatever reason.
+func (n *Node) Done() <-chan struct{} { return n.done }
+
+// Err says why the node ended by itself. It is nil until Done is closed.
+func (n *Node) Err() error {
+	select {
+	case <-n.done:
+		return n.err
+	default:
+		return nil
+	}
+}
+
+// Close ends the node at once and returns Err. Nothing that was acknowledged is
+// lost, but to the other nodes it looks like a crash: see Stop.
+func (n *Node) Close() error {
+	n.end(errClosed)
+	<-n.done
+	return n.err
+}

@@ -1,0 +1,169 @@
+// Package admin is the HTTP side of a node's client port: the admin API and
+// the health checks. It parses, asks the controller or proposes, and replies.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/quorum"
+)
+
+const (
+	// maxBody is far above any request of this API.
+	maxBody = 1 << 20
+	// proposeFor is how long a change waits for the quorum.
+	proposeFor = 5 * time.Second
+)
+
+// Config is what the API works with.
+type Config struct {
+	Node       ids.Node
+	Metadata   *quorum.Node
+	Transport  *peer.Transport
+	Controller *control.Controller
+	// Clients lists who is connected to this node.
+	Clients func() []api.Client
+}
+
+type server struct{ Config }
+
+// New returns the handler for all but the paths that a node serves before it has joined.
+func New(cfg Config) http.Handler {
+	s := &server{cfg}
+	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Clients(), nil })
+	mux := http.NewServeMux()
+	for pattern, handler := range s.routes() {
+		mux.Handle(pattern, handler)
+	}
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func (s *server) routes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
+		"GET /readyz":                              s.ready,
+		"GET /v1/status":                           reply(s.status),
+		"GET /v1/config":                           reply(s.settings),
+		"PATCH /v1/config":                         reply(s.configure),
+		"POST /v1/drains":                          reply(s.drainSeveral),
+		"GET /v1/drains/{node}":                    reply(s.job(api.KindDrain)),
+		"PUT /v1/drains/{node}":                    reply(s.start(api.KindDrain)),
+		"DELETE /v1/drains/{node}":                 reply(s.cancel(api.KindDrain)),
+		"GET /v1/rebalance":                        reply(s.job(api.KindRebalance)),
+		"PUT /v1/rebalance":                        reply(s.start(api.KindRebalance)),
+		"DELETE /v1/rebalance":                     reply(s.cancel(api.KindRebalance)),
+		"PUT /v1/topics/{name}/replication-factor": reply(s.resize),
+		"GET /v1/nodes/{node}/maintenance":         reply(s.maintenance),
+		"PUT /v1/nodes/{node}/maintenance":         reply(s.setMaintenance(true)),
+		"DELETE /v1/nodes/{node}/maintenance":      reply(s.setMaintenance(false)),
+		"DELETE /v1/nodes/{node}":                  reply(s.remove),
+	}
+}
+
+// errRefused makes a reply a 409 that still carries its document.
+var errRefused = errors.New("refused")
+
+// explained is a refusal with the cause to list its partitions under.
+type explained struct {
+	error
+	cause problem.Cause
+}
+
+func (e explained) Unwrap() error { return e.error }
+
+func explain(err error, cause problem.Cause) error {
+	if refused, ok := errors.AsType[*cluster.Error](err); ok && len(refused.Partitions) > 0 {
+		return explained{err, cause}
+	}
+	return err
+}
+
+// reply writes what a call returns. It is the one place where errors become statuses.
+func reply[T any](call func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		switch value, err := call(r); {
+		case err == nil:
+			write(w, http.StatusOK, value)
+		case errors.Is(err, errRefused):
+			write(w, http.StatusConflict, value)
+		default:
+			Fail(w, err)
+		}
+	}
+}
+
+// Fail writes an error. One that is no refusal means that the node cannot serve now.
+func Fail(w http.ResponseWriter, err error) {
+	body, status := api.Error{Message: err.Error(), Problems: []api.Problem{}}, http.StatusServiceUnavailable
+	if refused, ok := errors.AsType[*cluster.Error](err); ok {
+		switch refused.Kind {
+		case cluster.NotFound:
+			status = http.StatusNotFound
+		case cluster.Conflict, cluster.Exists, cluster.Stale:
+			status = http.StatusConflict
+		default:
+			status = http.StatusBadRequest
+		}
+		if why, ok := errors.AsType[explained](err); ok {
+			body.Problems = append(body.Problems, why.cause.Problem(refused.Partitions...))
+		}
+	}
+	write(w, status, body)
+}
+
+func write[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // the client has gone, or it has not
+}
+
+// read parses a body, of which an empty one is the zero value.
+func read[T any](r *http.Request) (value T, err error) {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&value); err != nil && !errors.Is(err, io.EOF) {
+		return value, cluster.Errorf(cluster.Invalid, "the body is not the JSON object that this call takes: %v", err)
+	}
+	return value, nil
+}
+
+// node returns the node in the path, or NoNode for a path that has none.
+func node(r *http.Request) (ids.Node, error) {
+	text := r.PathValue("node")
+	if text == "" {
+		return ids.NoNode, nil
+	}
+	id, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return ids.NoNode, cluster.Errorf(cluster.Invalid, "%.40q is not a node id", text)
+	}
+	return ids.Node(id), nil
+}
+
+func (s *server) propose(ctx context.Context, command cluster.Command) (cluster.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, proposeFor)
+	defer cancel()
+	return s.Metadata.Propose(ctx, command)
+}
+
+// current returns a state that a linearizable read has vouched for.
+func (s *server) current(ctx context.Context) (*cluster.State, error) {
+	ctx, cancel := context.WithTimeout(ctx, proposeFor)
+	defer cancel()
+	err := s.Metadata.Sync(ctx)
+	return s.Metadata.State(), err
+}

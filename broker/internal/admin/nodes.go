@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+func (s *server) status(r *http.Request) (api.Status, error) {
+	return s.Controller.Status(r.Context()), nil
+}
+
+// ready tells load balancers and orchestrators whether to count on this node.
+// It asks no other node, so a lost quorum does not turn every client away.
+func (s *server) ready(w http.ResponseWriter, _ *http.Request) {
+	if why := notReady(s.Metadata.State(), s.Node); why != "" {
+		http.Error(w, why, http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func notReady(state *cluster.State, id ids.Node) string {
+	switch n := state.Node(id); {
+	case n.Stopping:
+		return "stopping"
+	case !n.Up:
+		return "fenced"
+	case n.Draining && state.JobFor(api.KindDrain, id).Phase == cluster.Done:
+		return "drained"
+	}
+	for t, p := range state.Partitions() {
+		if p.Leader != ids.NoNode && p.Settled().Has(id) && !p.ISR.Has(id) {
+			return "catching up on " + t.PartitionName(p.ID.Index)
+		}
+	}
+	return ""
+}
+
+func (s *server) settings(r *http.Request) ([]api.Setting, error) {
+	state, err := s.current(r.Context())
+	return state.ListSettings(), err
+}
+
+func (s *server) configure(r *http.Request) ([]api.Setting, error) {
+	changes, err := read[map[string]string](r)
+	if err == nil {
+		_, err = s.propose(r.Context(), cluster.Command{Configure: &cluster.Configure{Set: changes}})
+	}
+	return s.Metadata.State().ListSettings(), err
+}
+
+func needed(id ids.Node) problem.Cause {
+	return problem.Cause{
+		Code: api.WritesBlocked, What: fmt.Sprintf("without node %d there would be too few current copies for a write", id),
+		Remedy: fmt.Sprintf("bring the other replicas back or out of maintenance, give the topic more replicas, or run `ebb drain %d`", id),
+	}
+}
+
+func (s *server) maintenance(r *http.Request) (api.Maintenance, error) {
+	id, err := node(r)
+	if err != nil {
+		return api.Maintenance{}, err
+	}
+	state, err := s.current(r.Context())
+	if err != nil {
+		return api.Maintenance{}, err
+	}
+	n, missing := state.Member(id)
+	if missing != nil {
+		return api.Maintenance{}, missing
+	}
+	out := api.Maintenance{Node: int32(id), On: n.Maintenance, Blockers: []api.Problem{}}
+	for _, p := range state.Partitions() {
+		out.LeadersLeft += cluster.FalseFirst(p.Leader == id)
+	}
+	if needs := state.Needing(id); len(needs) > 0 {
+		out.Blockers = append(out.Blockers, needed(id).Problem(needs...))
+	}
+	out.SafeToRestart = out.On && out.LeadersLeft == 0 && len(out.Blockers) == 0
+	return out, nil
+}
+
+func (s *server) setMaintenance(on bool) func(*http.Request) (api.Maintenance, error) {
+	return func(r *http.Request) (api.Maintenance, error) {
+		id, err := node(r)
+		if err != nil {
+			return api.Maintenance{}, err
+		}
+		if _, err := s.propose(r.Context(), cluster.Command{Maintenance: &cluster.Maintenance{Node: id, On: on}}); err != nil {
+			return api.Maintenance{}, explain(err, needed(id))
+		}
+		return s.maintenance(r)
+	}
+}
+
+func (s *server) remove(r *http.Request) (api.Removal, error) {
+	id, err := node(r)
+	if err != nil {
+		return api.Removal{}, err
+	}
+	remove := &cluster.Remove{Node: id, AcceptLoss: r.URL.Query().Get("accept_loss") == "true", At: time.Now()}
+	result, err := s.propose(r.Context(), cluster.Command{Remove: remove})
+	return api.Removal{Node: int32(id), Lost: append([]string{}, result.Lost...)}, explain(err, problem.Cause{
+		Code: api.OnlyCopyOffline, What: fmt.Sprintf("node %d holds a copy that is needed", id), Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
+	})
+}

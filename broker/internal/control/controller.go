@@ -1,0 +1,144 @@
+package control
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/pulse"
+	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/storage"
+)
+
+const (
+	// Heartbeats and the controller's steps come at one period while copies are
+	// paced, and at the other otherwise. Changes to the metadata bring both forward.
+	busyPeriod, calmPeriod = 40 * time.Millisecond, 250 * time.Millisecond
+	// breather is the least time between two of them.
+	breather = 2 * time.Millisecond
+	// decideFor bounds the wait for one command.
+	decideFor = 5 * time.Second
+)
+
+// Config is what a Controller works with.
+type Config struct {
+	Run       cluster.Run
+	Metadata  *quorum.Node
+	Transport *peer.Transport
+	Store     *storage.Store
+	Replicas  *replica.Set
+	Copier    *drain.Copier
+	// P99 is the latency of this node's produce requests lately.
+	P99    func() time.Duration
+	Logger *slog.Logger
+}
+
+// Controller is one node's part in the control plane.
+type Controller struct {
+	cfg  Config
+	wake chan struct{}
+
+	mu        sync.Mutex
+	board     pulse.Board
+	core      *Core
+	listeners map[ids.Node]*listener
+}
+
+// New returns a controller that answers other nodes at once, and works while Run runs.
+func New(cfg Config) *Controller {
+	c := &Controller{cfg: cfg, wake: make(chan struct{}, 1), listeners: map[ids.Node]*listener{}}
+	c.core = NewCore(&c.board)
+	cfg.Transport.Handle(peer.Heartbeat, c.listen)
+	c.handleQuestions()
+	return c
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { c.beat(ctx) })
+	wg.Go(func() { c.probe(ctx) })
+	wg.Go(func() { c.narrate(ctx) })
+	ordered := map[ids.Node]bool{}
+	c.pace(ctx, c.wake, func() bool {
+		term, leading := c.cfg.Metadata.Leading()
+		if !leading {
+			return false
+		}
+		c.mu.Lock()
+		d := c.step(term)
+		if d.Orders != nil {
+			c.dispatch(d.Orders, ordered)
+		}
+		c.mu.Unlock()
+		c.carryOut(ctx, term, d)
+		return len(ordered) > 0 || d.Pacing
+	})
+}
+
+// pace calls do in a loop: soon while it is busy, and at once when something
+// has changed. It rests for longer than do has worked, so that a large state cannot take a whole core.
+func (c *Controller) pace(ctx context.Context, wake <-chan struct{}, do func() (busy bool)) {
+	for ctx.Err() == nil {
+		changed, began, period := c.cfg.Metadata.Changed(), time.Now(), calmPeriod
+		if do() {
+			period = busyPeriod
+		}
+		rest := min(max(2*time.Since(began), breather), period)
+		sleep(ctx, rest)
+		select {
+		case <-changed:
+		case <-wake:
+		case <-time.After(period - rest):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+func (c *Controller) step(term uint64) Decision {
+	return c.core.Step(time.Now(), c.cfg.Metadata.State(), Seat{Node: c.cfg.Run.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp})
+}
+
+func (c *Controller) carryOut(ctx context.Context, term uint64, d Decision) {
+	ctx, cancel := context.WithTimeout(ctx, decideFor)
+	defer cancel()
+	for _, command := range d.Commands {
+		if _, err := c.cfg.Metadata.Decide(ctx, term, command); err != nil {
+			c.cfg.Logger.Debug("a decision had no effect", "error", err)
+		}
+	}
+	if d.Transfer != 0 {
+		c.cfg.Metadata.Transfer(d.Transfer)
+	}
+}
+
+// dispatch sends orders, and an empty list once to each node whose orders have ended.
+func (c *Controller) dispatch(orders map[ids.Node][]pulse.Order, ordered map[ids.Node]bool) {
+	for n := range orders {
+		ordered[n] = true
+	}
+	for n := range ordered {
+		if n == c.cfg.Run.Node {
+			c.cfg.Copier.Order(orders[n])
+		} else if l := c.listeners[n]; l != nil {
+			l.offer(orders[n])
+		}
+		if len(orders[n]) == 0 {
+			delete(ordered, n)
+		}
+	}
+}

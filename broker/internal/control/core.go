@@ -1,0 +1,197 @@
+// Package control is the controller: the work that only the leader of the
+// metadata quorum does. It fences silent nodes, elects where the metadata alone
+// cannot, keeps the quorum's seats filled, declares repairs, drives the drain
+// package's mover, and answers operators.
+//
+// Core decides, and is pure. Controller is its shell on every node: it sends
+// heartbeats, hears them, and finds the node that can answer a question.
+package control
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/pulse"
+)
+
+const (
+	// warmUp is how long a controller that is new, or has itself stood still,
+	// listens before it takes silence for an absence.
+	warmUp = time.Second
+	// electionWait is how long an election by the longest log waits for the candidates that are down.
+	electionWait = 2 * time.Second
+)
+
+// Core is a reconcile loop's body: it compares the committed state with what
+// it hears, and says what to do. A new one carries on where another stopped.
+type Core struct {
+	drain.View
+	mover drain.Mover
+
+	term          uint64
+	awake, latest time.Time
+	// met is when each node's current run was first seen in the state.
+	met map[ids.Node]meeting
+	// leaderless is since when each partition without a leader has had a candidate.
+	leaderless map[ids.Partition]time.Time
+	scanned    uint64
+	// settled is the index of the latest state that the mover has taken a step on.
+	settled uint64
+}
+
+type meeting struct {
+	incarnation ids.Incarnation
+	at          time.Time
+}
+
+// NewCore returns a core that listens to a board.
+func NewCore(board *pulse.Board) *Core { return &Core{View: drain.View{Board: board}} }
+
+// Seat is what the quorum knows of itself on its leader.
+type Seat struct {
+	Node     ids.Node
+	Term     uint64
+	CaughtUp func(ids.Member) bool
+}
+
+// Decision is what to do now.
+type Decision struct {
+	drain.Step
+	// Transfer is the member to hand the controller's role to, or 0.
+	Transfer ids.Member
+}
+
+// Step is called on the quorum's leader, often, and with the outcome of the last Decision in the state.
+func (c *Core) Step(now time.Time, state *cluster.State, seat Seat) Decision {
+	if seat.Term != c.term {
+		*c = Core{View: c.View, term: seat.Term, met: map[ids.Node]meeting{}}
+	}
+	if now.Sub(c.latest) > warmUp {
+		c.awake = now
+	}
+	c.Now, c.State, c.latest = now, state, now
+	if commands := c.liveness(); len(commands) > 0 {
+		return Decision{Step: drain.Step{Commands: commands}}
+	}
+	var d Decision
+	if c.warm() {
+		d.Step, c.settled = c.mover.Step(c.View), state.Index
+		d.Commands = append(d.Commands, c.upkeep()...)
+	}
+	if elections := c.elections(); len(elections) > 0 {
+		d.Commands = append(d.Commands, cluster.Command{Elect: elections})
+	}
+	var change *cluster.Seat
+	if change, d.Transfer = c.seating(seat); change != nil {
+		d.Commands = append(d.Commands, cluster.Command{Seat: change})
+	}
+	return d
+}
+
+// warm reports whether the board can be planned on: every node that is up has
+// been heard, or has had the time.
+func (c *Core) warm() bool {
+	return !slices.ContainsFunc(c.State.Nodes, func(n *cluster.Node) bool {
+		return n.Up && c.Board.Node(n.ID).Incarnation != n.Incarnation && c.Now.Sub(c.met[n.ID].at) < warmUp
+	})
+}
+
+// liveness fences the nodes that are silent or plainly gone, all in one
+// command, and unfences those that speak again.
+func (c *Core) liveness() []cluster.Command {
+	var commands []cluster.Command
+	fence := &cluster.Fence{At: c.Now}
+	for _, n := range c.State.Members() {
+		if c.met[n.ID].incarnation != n.Incarnation {
+			c.met[n.ID] = meeting{n.Incarnation, c.Now}
+		}
+		heard, last := c.Board.Node(n.ID), c.met[n.ID].at
+		if heard.Incarnation == n.Incarnation {
+			last = heard.At
+		}
+		silent := c.Now.Sub(last) > c.State.Settings.SessionTimeout && c.Now.Sub(c.awake) > warmUp
+		switch gone := heard.Gone == n.Incarnation; {
+		case n.Up && (gone || silent):
+			fence.Nodes = append(fence.Nodes, cluster.Fenced{Run: n.Run(), Last: c.Board.Figures(n)})
+		case !n.Up && !n.Stopping && !gone && heard.Incarnation == n.Incarnation && c.Now.Sub(last) < warmUp/2:
+			commands = append(commands, cluster.Command{Unfence: new(n.Run())})
+		}
+	}
+	if len(fence.Nodes) > 0 {
+		commands = append(commands, cluster.Command{Fence: fence})
+	}
+	return commands
+}
+
+// elections picks the longest log where every candidate has restarted.
+func (c *Core) elections() []cluster.Election {
+	if c.scanned == c.State.Index && len(c.leaderless) == 0 {
+		return nil
+	}
+	c.scanned = c.State.Index
+	var elections []cluster.Election
+	leaderless := map[ids.Partition]time.Time{}
+	for _, p := range c.State.Partitions() {
+		if p.Leader != ids.NoNode || len(c.State.Candidates(p)) == 0 {
+			continue
+		}
+		leaderless[p.ID] = cmp.Or(c.leaderless[p.ID], c.Now)
+		longest, heard := c.longest(p)
+		if heard == len(p.Complete()) || heard == len(c.State.Candidates(p)) && c.Now.Sub(leaderless[p.ID]) > electionWait {
+			elections = append(elections, cluster.Election{Partition: p.ID, Version: p.Version, Leader: c.State.Best(p, longest)})
+		}
+	}
+	c.leaderless = leaderless
+	return elections
+}
+
+func (c *Core) longest(p *cluster.Partition) (longest cluster.Nodes, heard int) {
+	var best pulse.Log
+	for _, n := range c.State.Candidates(p) {
+		log, ok := c.Board.Node(n).Log(p)
+		if !ok || !c.State.Current(c.Board.Node(n).Run) {
+			continue
+		}
+		heard++
+		switch order := cmp.Or(cmp.Compare(log.LastEpoch, best.LastEpoch), cmp.Compare(log.End, best.End)); {
+		case longest == nil || order > 0:
+			best, longest = log, cluster.Nodes{n}
+		case order == 0:
+			longest = append(longest, n)
+		}
+	}
+	return longest, heard
+}
+
+// overdue reports whether a node has been away for longer than repair-after.
+func (c *Core) overdue(n *cluster.Node) bool {
+	return !n.Up && c.Now.Sub(n.DownSince) > c.State.Settings.RepairAfter
+}
+
+// upkeep declares the jobs that nobody asks for.
+func (c *Core) upkeep() []cluster.Command {
+	var commands []cluster.Command
+	declare := func(o cluster.Order) {
+		commands = append(commands, cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{o}, At: c.Now}})
+	}
+	for _, n := range c.State.Nodes {
+		if c.overdue(n) && !n.Leaving() && c.State.Holds(n.ID) {
+			declare(cluster.Order{Kind: api.KindRepair, Node: n.ID})
+		}
+	}
+	// The offsets topic follows the number of nodes. Drains shrink it, and this grows it.
+	factor := c.State.DefaultFactor()
+	thin := func(p *cluster.Partition) bool { return len(p.Target()) < factor }
+	if t := c.State.Topic(cluster.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
+		moves, _ := c.Resize(t, factor) // what finds no receiver now is tried again
+		if moves = slices.DeleteFunc(moves, func(m cluster.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil }); len(moves) > 0 {
+			declare(cluster.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves})
+		}
+	}
+	return commands
+}

@@ -1,0 +1,228 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/pulse"
+)
+
+const (
+	// redial is the wait before a voter is dialled again, and between looks at a node that may be gone.
+	redial = 50 * time.Millisecond
+	// probeFor bounds one such look. A process that is gone refuses at once.
+	probeFor = 500 * time.Millisecond
+	// deaf is how long a heartbeat connection may be stuck before it is replaced.
+	deaf = 10 * time.Second
+)
+
+// stream carries this node's reports to one voter, and the voter's orders back.
+type stream struct {
+	reports chan pulse.Report
+	// missed means that the voter lacks earlier reports, and needs all sizes.
+	missed atomic.Bool
+	stop   context.CancelFunc
+}
+
+// beat reports to every voter.
+func (c *Controller) beat(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	var reporter pulse.Reporter
+	streams, connected := map[ids.Node]*stream{}, make(chan struct{}, 1)
+	c.pace(ctx, connected, func() bool {
+		state := c.cfg.Metadata.State()
+		c.cfg.Replicas.Apply(state)
+		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Store.Usage()
+		report.Figures = cluster.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
+		report.Full, report.Copies, report.P99 = c.cfg.Store.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
+		c.hear(report)
+		for _, n := range state.Nodes {
+			s, wanted := streams[n.ID], n.ID != c.cfg.Run.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())
+			switch {
+			case s == nil && wanted:
+				streamCtx, stop := context.WithCancel(ctx)
+				s = &stream{reports: make(chan pulse.Report, 1), stop: stop}
+				streams[n.ID] = s
+				wg.Go(func() { c.speak(streamCtx, n.ID, s, connected) })
+			case s != nil && !wanted:
+				s.stop()
+				delete(streams, n.ID)
+			case s == nil:
+			case len(s.reports) > 0:
+				s.missed.Store(true)
+			case s.missed.Swap(false):
+				s.reports <- reporter.Whole(report)
+			default:
+				s.reports <- report
+			}
+		}
+		return len(report.Copies) > 0
+	})
+}
+
+func (c *Controller) speak(ctx context.Context, voter ids.Node, s *stream, connected chan<- struct{}) {
+	for wait := redial; ctx.Err() == nil; wait = min(2*wait, calmPeriod) {
+		if conn, err := c.cfg.Transport.Dial(ctx, voter, peer.Heartbeat); err == nil {
+			s.missed.Store(true)
+			c.converse(voter, s, conn, connected)
+			wait = redial / 2
+		}
+		if voter == c.cfg.Metadata.Leader() && c.refuses(ctx, voter) {
+			c.cfg.Metadata.Suspect(voter)
+		}
+		sleep(ctx, wait)
+	}
+}
+
+func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeFor)
+	defer cancel()
+	return c.cfg.Transport.Refuses(ctx, n)
+}
+
+func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connected chan<- struct{}) {
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		for {
+			var orders []pulse.Order
+			if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &orders) != nil {
+				return
+			}
+			if voter == c.cfg.Metadata.Leader() {
+				c.cfg.Copier.Order(orders)
+			}
+		}
+	}()
+	defer func() { conn.Close(); <-closed }()
+	nudge(connected)
+	for whole := false; ; {
+		select {
+		case report := <-s.reports:
+			if whole = whole || report.AllSizes; !whole {
+				s.missed.Store(true) // it was written for an earlier connection
+				nudge(connected)
+			} else if sendJSON(conn, report) != nil {
+				return
+			}
+		case <-closed:
+			return
+		}
+	}
+}
+
+func nudge(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+func sendJSON[T pulse.Report | []pulse.Order](conn *peer.Conn, message T) error {
+	frame, err := json.Marshal(message)
+	if err == nil {
+		err = conn.SetWriteDeadline(time.Now().Add(deaf))
+	}
+	if err == nil {
+		err = conn.Send(frame)
+	}
+	if err == nil {
+		err = conn.Flush()
+	}
+	return err
+}
+
+// listener is a voter's end of a stream.
+type listener struct {
+	orders chan []pulse.Order
+}
+
+// offer replaces the orders that have not left yet. It is called under the controller's lock.
+func (l *listener) offer(orders []pulse.Order) {
+	select {
+	case <-l.orders:
+	default:
+	}
+	l.orders <- orders
+}
+
+func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
+	node, l := conn.Remote().Node, &listener{orders: make(chan []pulse.Order, 1)}
+	c.mu.Lock()
+	c.listeners[node] = l
+	c.mu.Unlock()
+	var ordering sync.WaitGroup
+	ordering.Go(func() {
+		for orders := range l.orders {
+			if sendJSON(conn, orders) != nil {
+				conn.Close()
+			}
+		}
+	})
+	for conn.SetReadDeadline(time.Now().Add(deaf)) == nil {
+		var report pulse.Report
+		if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &report) != nil || report.Node != node {
+			break
+		}
+		c.hear(report)
+	}
+	conn.Close()
+	c.mu.Lock()
+	if c.listeners[node] == l {
+		delete(c.listeners, node)
+	}
+	close(l.orders)
+	c.mu.Unlock()
+	ordering.Wait()
+}
+
+func (c *Controller) hear(report pulse.Report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// An election or a release may be waiting for just this.
+	if h := c.board.Node(report.Node); h.Index != report.Index || len(report.Logs) > 0 {
+		nudge(c.wake)
+	}
+	c.board.Hear(time.Now(), report)
+}
+
+// probe finds the nodes that are plainly gone: their heartbeat connection has
+// closed, and their peer port refuses.
+func (c *Controller) probe(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := c.cfg.Metadata.Changed()
+		if _, leading := c.cfg.Metadata.Leading(); !leading {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		var looks sync.WaitGroup
+		c.mu.Lock()
+		for _, n := range c.cfg.Metadata.State().Nodes {
+			if n.Up && n.ID != c.cfg.Run.Node && c.listeners[n.ID] == nil {
+				looks.Go(func() { c.look(ctx, n) })
+			}
+		}
+		c.mu.Unlock()
+		looks.Wait()
+		sleep(ctx, redial)
+	}
+}
+
+func (c *Controller) look(ctx context.Context, n *cluster.Node) {
+	if c.refuses(ctx, n.ID) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.board.Node(n.ID).Gone = n.Incarnation
+		nudge(c.wake)
+	}
+}

@@ -1,0 +1,187 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/quorum"
+)
+
+const (
+	// stopPoll is how often a stopping node looks at what it waits for.
+	stopPoll = 20 * time.Millisecond
+	// quorumWait is how long it waits for a controller. It covers an election.
+	quorumWait = 2 * time.Second
+	// rescueDelay lets the other nodes say that they are stopping too, before any is sent a copy.
+	rescueDelay = 500 * time.Millisecond
+	// linger is how long it goes on telling clients where their partitions have
+	// gone, since a closed socket carries no hint.
+	linger = 300 * time.Millisecond
+	// named is how many partitions the log lists.
+	named = 20
+)
+
+// Stop ends the node so that nothing is stranded. It hands over its
+// leaderships, its groups and the controller's role, and has a partition whose
+// only current copy it holds moved elsewhere; with DrainOnStop it is emptied.
+// Where there is no receiver or no quorum it just ends. If ctx ends first, the
+// node logs what stays behind and ends, and Stop returns an error.
+func (n *Node) Stop(ctx context.Context) error {
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.life, cancel)()
+	n.log.Info("stopping")
+	err := n.leave(waiting)
+	behind := n.led()
+	switch {
+	case ctx.Err() != nil:
+		n.log.Warn("stopping before all has moved", "still_leading", len(behind), "partitions", behind[:min(len(behind), named)], "replicas_left", len(n.replicas.Load().Set().All()))
+		err = fmt.Errorf("the stop was cut short with %d partitions still led here: %w", len(behind), context.Cause(ctx))
+	case len(behind) > 0:
+		n.log.Info("nobody can take over; these partitions wait for a replica to return", "count", len(behind), "partitions", behind[:min(len(behind), named)], "quorum", err == nil)
+		fallthrough
+	default:
+		err = nil
+	}
+	quiet, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	n.kafka.Quiesce(quiet)
+	return errors.Join(err, n.Close())
+}
+
+func (n *Node) led() []string {
+	var names []string
+	for t, p := range n.member.Quorum.State().Partitions() {
+		if p.Leader == n.run.Node {
+			names = append(names, t.PartitionName(p.ID.Index))
+		}
+	}
+	return names
+}
+
+// leave returns an error if there is no quorum, or ctx has ended.
+func (n *Node) leave(ctx context.Context) error {
+	if !n.hasCompany() {
+		return nil
+	}
+	if n.cfg.DrainOnStop {
+		if err := n.empty(ctx); err != nil {
+			return err
+		}
+	}
+	if err := n.propose(ctx, cluster.Command{Stop: &n.run}); err != nil {
+		return err
+	}
+	began, led := time.Now(), len(n.led()) > 0
+	if err := n.await(ctx, stopPoll, func() bool { return n.handedOver(ctx, began) }); err != nil {
+		return err
+	}
+	if !n.hasCompany() {
+		return nil // staying in the in-sync sets lets the longest log win when all start again
+	}
+	usage := n.store.Usage()
+	last := cluster.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
+	err := n.propose(ctx, cluster.Command{Fence: &cluster.Fence{Nodes: []cluster.Fenced{{Run: n.run, Last: last}}, At: time.Now()}})
+	if led && len(n.kafka.Clients()) > 0 {
+		select {
+		case <-time.After(linger):
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
+// hasCompany reports whether any other node goes on serving.
+func (n *Node) hasCompany() bool {
+	return slices.ContainsFunc(n.member.Quorum.State().Nodes, func(o *cluster.Node) bool { return o.ID != n.run.Node && o.Serving() })
+}
+
+func (n *Node) propose(ctx context.Context, command cluster.Command) error {
+	ctx, cancel := context.WithTimeout(ctx, quorumWait)
+	defer cancel()
+	_, err := n.member.Quorum.Propose(ctx, command)
+	return err
+}
+
+// await polls until done, for as long as there is a quorum.
+func (n *Node) await(ctx context.Context, period time.Duration, done func() bool) error {
+	for lastQuorum := time.Now(); !done(); {
+		if n.member.Quorum.Leader() != ids.NoNode {
+			lastQuorum = time.Now()
+		} else if time.Since(lastQuorum) > quorumWait {
+			return quorum.ErrNoQuorum
+		}
+		select {
+		case <-time.After(period):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// hopeless reports whether a job waits for a receiver that there is not.
+func hopeless(job api.Job) bool {
+	return job.State == api.JobRefused || job.State == api.JobBlocked && !slices.ContainsFunc(job.Blockers, func(p api.Problem) bool {
+		return !slices.Contains([]api.ProblemCode{api.NoReceiver, api.NoSpace, api.Rack, api.NoQuorum}, p.Code)
+	})
+}
+
+// empty drains the node. If that cannot be done, a handover still follows.
+func (n *Node) empty(ctx context.Context) error {
+	jobs, err := n.controller.Submit(ctx, control.Request{Kind: api.KindDrain, Nodes: cluster.Nodes{n.run.Node}, OnStop: true})
+	if err != nil {
+		return err
+	}
+	job := jobs[0]
+	err = n.await(ctx, 10*stopPoll, func() bool {
+		if job.State != api.JobRefused {
+			job, _ = n.controller.Job(ctx, api.KindDrain, n.run.Node) // an error leaves it neither safe nor hopeless
+		}
+		return job.SafeToStop || job.State == api.JobCancelled || hopeless(job) || !n.hasCompany()
+	})
+	for _, blocker := range job.Blockers {
+		n.log.Warn("the node is not emptied", "reason", blocker.Message, "remedy", blocker.Remedy)
+	}
+	return err
+}
+
+// handedOver reports whether all that can move has moved, and asks for a rescue where that takes a copy.
+func (n *Node) handedOver(ctx context.Context, began time.Time) bool {
+	state, self := n.member.Quorum.State(), n.run.Node
+	serving := func(id ids.Node) bool { return state.Node(id).Serving() }
+	stranded := false
+	for _, p := range state.Partitions() {
+		switch {
+		case p.Leader != self:
+		case slices.ContainsFunc(p.Replicas, serving) && (p.Move == nil || slices.ContainsFunc(p.Settled().With(p.ISR...), serving)):
+			return false // a replica takes over, once it is in sync
+		case state.Stranded(p, self):
+			stranded = true
+		}
+	}
+	if stranded && n.hasCompany() {
+		return time.Since(began) > rescueDelay && n.rescueIsHopeless(ctx, state)
+	}
+	heir := slices.ContainsFunc(state.Nodes, func(o *cluster.Node) bool { return o.Serving() && state.Votes(o) })
+	return n.member.Quorum.Leader() != self || !heir || time.Since(began) > quorumWait
+}
+
+func (n *Node) rescueIsHopeless(ctx context.Context, state *cluster.State) bool {
+	if j := state.JobFor(api.KindRescue, n.run.Node); j == nil || !j.Active() {
+		n.log.Info("moving away the partitions whose only current copy is here")
+		order := cluster.Order{Kind: api.KindRescue, Node: n.run.Node}
+		return n.propose(ctx, cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: time.Now()}}) != nil && !state.Node(n.run.Node).Up
+	}
+	job, _ := n.controller.Job(ctx, api.KindRescue, n.run.Node) // an error leaves it not hopeless
+	// Releases may wait for replicas that are down, but by then another copy leads.
+	job.Blockers = slices.DeleteFunc(job.Blockers, func(p api.Problem) bool { return p.Code == api.ReplicaDown })
+	return len(job.Blockers) > 0 && hopeless(job)
+}

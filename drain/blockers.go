@@ -1,0 +1,89 @@
+package drain
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+// patience is how long a step that takes milliseconds may take before it is a blocker.
+const patience = 3 * time.Second
+
+// sources are the replicas that a copy can come from, the best first: the one
+// that leaves, whose disk has the least else to do, and the leader last.
+func (v View) sources(p *cluster.Partition) cluster.Nodes {
+	sound := p.ISR.That(func(n ids.Node) bool { return v.alive(n) && !slices.Contains(v.Board.Node(n).Unsound, p.ID) })
+	return p.Removing().Within(sound).With(sound.Without(p.Leader)...).With(sound...)
+}
+
+// obstacle says what keeps a copy from being ordered at all.
+func (v View) obstacle(c copying) (problem.Cause, bool) {
+	switch {
+	case c.Leader == ids.NoNode:
+		return problem.Leaderless(v.State, c.Partition), true
+	case !v.alive(c.to):
+		return problem.Cause{
+			Code: api.ReceiverStalled, What: fmt.Sprintf("the receiver, node %d, %s", c.to, v.absence(c.to)),
+			Remedy: fmt.Sprintf("start or wake node %d, or add a node: another receiver is chosen once it has been down for %s", c.to, v.State.Settings.SessionTimeout),
+		}, true
+	case !slices.ContainsFunc(c.ISR, v.alive):
+		return v.notCurrent(c.Leader), true
+	case len(v.sources(c.Partition)) == 0:
+		return problem.Cause{
+			Code: api.DataLost, What: fmt.Sprintf("the only current copy, on node %d, is damaged", c.Leader),
+			Remedy: "read what can be read and delete the topic, or restore the node's data directory",
+		}, true
+	}
+	return problem.Cause{}, false
+}
+
+// trouble says why a copy that is ordered does not come on.
+func (v View) trouble(c copying) (problem.Cause, bool) {
+	receiver := v.Board.Node(c.to)
+	progress, _ := receiver.Copy(c.ID)
+	switch {
+	case receiver.Full:
+		return problem.Cause{Code: api.NoSpace, What: fmt.Sprintf("the disk of the receiver, node %d, is full", c.to), Remedy: "free disk space there, or add a node"}, true
+	case progress.Trouble != "":
+		return problem.Cause{
+			Code: api.ReceiverStalled, What: fmt.Sprintf("the receiver, node %d: %s", c.to, progress.Trouble),
+			Remedy: fmt.Sprintf("check the network and the disks of those nodes, or choose another receiver with --exclude %d", c.to),
+		}, true
+	}
+	return problem.Cause{}, false
+}
+
+// unreleased says why a move whose copies are current is not over.
+func (v View) unreleased(p *cluster.Partition) problem.Cause {
+	if p.Leader == ids.NoNode {
+		return problem.Leaderless(v.State, p)
+	}
+	for _, n := range v.State.Stayers(p).With(p.Move.To...) {
+		if !p.ISR.Has(n) || p.Restarted.Has(n) || !v.alive(n) {
+			return v.notCurrent(n)
+		}
+	}
+	return problem.Cause{
+		Code: api.HandoverStalled, What: fmt.Sprintf("node %d has not handed over: it, or a replica that it waits for, is slow", p.Leader),
+		Remedy: "it keeps trying, and writes go on meanwhile; check the disks and the network of the partition's nodes",
+	}
+}
+
+func (v View) cannotJoin(c copying) problem.Cause {
+	return problem.Cause{
+		Code: api.ReceiverStalled, What: fmt.Sprintf("the receiver, node %d, has the history but does not catch up with the leader, node %d", c.to, c.Leader),
+		Remedy: fmt.Sprintf("check the network between them, or choose another receiver with --exclude %d", c.to),
+	}
+}
+
+func (v View) seatKept(node ids.Node) problem.Cause {
+	return problem.Cause{
+		Code: api.NoQuorum, What: fmt.Sprintf("node %d keeps its vote, since no other node that is up can take the seat", node),
+		Remedy: "start the nodes that are down, or add one",
+	}
+}

@@ -1,0 +1,153 @@
+package drain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/units"
+)
+
+// Describe returns the status of the latest job of a kind for a node, as of
+// the Mover's latest Step.
+func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
+	j := v.State.JobFor(kind, node)
+	if j == nil || !j.Active() {
+		return v.describeOver(kind, node, j)
+	}
+	r := m.run(v, j)
+	out := v.describe(r.survey)
+	out.Blockers = append(out.Blockers, r.blockers...)
+	switch {
+	case j.Paused:
+		out.State, out.ETASeconds = api.JobPaused, nil
+	case v.idle(j):
+		out.State = api.JobScheduled
+	case r.blocked && len(r.blockers) > 0:
+		out.State, out.ETASeconds = api.JobBlocked, nil
+	case m.running != j.ID && (m.running != 0 || r.blocked):
+		out.State, out.ETASeconds = api.JobQueued, nil
+	default:
+		out.State = api.JobRunning
+		r.describePace(v, &out)
+	}
+	return out
+}
+
+func (r *run) describePace(v View, out *api.Job) {
+	pc := &r.pacer
+	out.Rate = pc.measured()
+	var cause problem.Cause
+	switch {
+	case pc.at.IsZero():
+		return
+	case pc.tooSlow(v.Now) && len(r.blockers) == 0:
+		cause = problem.Cause{
+			Code:   api.TooSlow,
+			What:   fmt.Sprintf("the disks or the network manage %s of the %s asked for; produce p99 is %s", units.Rate(out.Rate), units.Rate(pc.rate), units.Duration(v.p99())),
+			Remedy: "wait longer, or lower --rate to leave clients more room",
+		}
+	case pc.share < 1:
+		cause = problem.Cause{
+			Code:   api.LatencyLimit,
+			What:   fmt.Sprintf("slowed to %s: produce p99 is %s, and the limit %s", units.Rate(pc.rate), units.Duration(v.p99()), units.Duration(r.job.MaxLatency)),
+			Remedy: "wait, or raise --max-latency",
+		}
+	case pc.rate != units.Unlimited:
+		return
+	}
+	if cause.Code != "" {
+		out.Blockers = append(out.Blockers, cause.Problem())
+	}
+	if out.ETASeconds = nil; out.Rate > 0 {
+		out.ETASeconds = new(duration(out.BytesLeft, out.Rate).Seconds())
+	}
+}
+
+func blank(kind api.JobKind, node ids.Node, state api.JobState) api.Job {
+	return api.Job{
+		Kind: kind, Node: int32(node), State: state,
+		Moves: []api.Move{}, Blockers: []api.Problem{}, Receivers: []api.Receiver{}, Thin: []string{}, Clients: []api.Client{},
+	}
+}
+
+// describe gives what a job has before it, which is all that a plan shows.
+func (v View) describe(s *survey) api.Job {
+	j := s.job
+	out := blank(j.Kind, j.Node, api.JobPlanned)
+	out.BytesLeft = v.backlog(s)
+	out.BytesTotal, out.ReplicasLeft = max(j.BytesTotal, out.BytesLeft), len(s.concerned)
+	if j.Phase == cluster.Started {
+		out.BytesLeft = min(out.BytesLeft, out.BytesTotal)
+	} else {
+		out.StartsAt = j.At
+	}
+	if limit := v.limit(j, out.BytesLeft); limit != units.Unlimited {
+		out.RateLimit, out.ETASeconds = &limit, new(duration(out.BytesLeft, limit).Seconds())
+	}
+	for _, p := range s.concerned {
+		if p.Leader != ids.NoNode && (p.Leader == j.Node || !p.Target().Has(p.Leader)) {
+			out.LeadersLeft++
+		}
+		if p.Short() || len(p.ISR) == 1 {
+			out.Thin = append(out.Thin, v.State.Name(p.ID))
+		}
+	}
+	receivers := map[ids.Node]api.Receiver{}
+	for _, c := range s.copies {
+		left, r := v.left(c), receivers[c.to]
+		receivers[c.to] = api.Receiver{Node: int32(c.to), Replicas: r.Replicas + 1, BytesLeft: r.BytesLeft + left, DiskUseAfter: s.diskUse[c.to]}
+		out.Moves = append(out.Moves, api.Move{Topic: v.State.TopicByID(c.ID.Topic).Name, Partition: c.ID.Index, To: int32(c.to), BytesLeft: left})
+		out.LiveRate += v.Board.Size(c.Partition).Rate
+	}
+	for _, n := range slices.Sorted(maps.Keys(receivers)) {
+		out.Receivers = append(out.Receivers, receivers[n])
+	}
+	return out
+}
+
+// describeOver describes a job that has ended, or with nil one that there never was.
+func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.Job {
+	out := blank(kind, node, api.JobNone)
+	if node != ids.NoNode {
+		out.BytesLeft = v.Board.Figures(v.State.Node(node)).Bytes
+		for _, p := range v.State.Partitions() {
+			out.ReplicasLeft += cluster.FalseFirst(p.Replicas.Has(node))
+			out.LeadersLeft += cluster.FalseFirst(p.Leader == node)
+		}
+	}
+	if out.BytesTotal = out.BytesLeft; j == nil {
+		return out
+	}
+	out.State, out.BytesTotal, out.Receipt = api.JobCancelled, max(j.BytesTotal, out.BytesLeft), receipt(j)
+	if limit := v.limit(j, j.BytesTotal); limit != units.Unlimited && j.Within == 0 {
+		out.RateLimit = &limit
+	}
+	if j.Phase == cluster.Done {
+		out.State, out.BytesTotal, out.BytesLeft, out.ETASeconds = api.JobDone, j.BytesTotal, 0, new(0.0)
+	}
+	if kind == api.KindDrain {
+		var short []api.Problem
+		out.SafeToStop, short = v.SafeToStop(node)
+		out.Blockers = append(out.Blockers, short...)
+	}
+	return out
+}
+
+func receipt(j *cluster.Job) *api.Receipt {
+	r := &api.Receipt{
+		Started: j.Started, Ended: j.Ended, Bytes: j.BytesMoved, CopiesVerified: j.Copies, Handovers: j.Handovers,
+		LongestPauseSeconds: j.LongestPause.Seconds(), FewestCurrentCopies: max(j.Fewest, 0), Events: append([]api.Event{}, j.Events...),
+	}
+	if j.Started.IsZero() {
+		r.Started = j.Ended
+	}
+	if r.ActualSeconds = max(r.Ended.Sub(r.Started), 0).Seconds(); j.Predicted > 0 {
+		r.PredictedSeconds = new(j.Predicted.Seconds())
+	}
+	return r
+}

@@ -1,0 +1,145 @@
+package drain
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/units"
+)
+
+const (
+	// credit is how far a job may fall behind its pace and still make it up.
+	credit = time.Second
+	// overshoot is how far a backlog may lie below its pace because batches are
+	// copied whole. If it lies further, records were deleted.
+	overshoot = 8 << 20
+	// meterWindow is the time over which the rate is measured.
+	meterWindow = 2 * time.Second
+
+	// The copy slows by a factor for each period in which producers are over
+	// their latency limit, and speeds up by another when they are not.
+	latencyPeriod    = 500 * time.Millisecond
+	slowDown         = 0.6
+	speedUp          = 1.25
+	slowest          = 0.1
+	maxDeadlineHaste = 2 // times the planned rate, that making up for a slowdown may take
+)
+
+// pacer says how large a job's backlog should be now. Holding the backlog to a
+// line, rather than the bytes sent to a budget, puts live writes on top.
+type pacer struct {
+	options cluster.Options
+	rate    int64 // what it last paced at, or units.Unlimited
+	target  float64
+	at      time.Time
+	// behindAt is when credit was last forfeited.
+	behindAt time.Time
+
+	share    float64 // of the rate, that the latency limit leaves
+	sharedAt time.Time
+	peak     int64 // the best rate seen, to take a share of when there is no limit
+
+	samples []sample
+}
+
+type sample struct {
+	at      time.Time
+	backlog int64
+}
+
+// limit is the rate that a job's options ask for, given what is left.
+func (v View) limit(j *cluster.Job, backlog int64) int64 {
+	if j.Within == 0 {
+		return cmp.Or(j.Rate, v.State.Settings.MoveRate)
+	}
+	// The last handovers and releases come after the last byte.
+	remaining := j.Within - min(j.Within/50, time.Second)
+	if j.Phase == cluster.Started {
+		remaining -= v.Now.Sub(j.Started)
+	}
+	if remaining < credit/10 {
+		return units.Unlimited
+	}
+	return max(int64(float64(backlog)/remaining.Seconds()), 1)
+}
+
+func duration(bytes, rate int64) time.Duration {
+	return time.Duration(min(float64(bytes)/float64(rate)*float64(time.Second), float64(cluster.Forever/2)))
+}
+
+// p99 is the worst produce latency that any node reports.
+func (v View) p99() time.Duration {
+	var worst time.Duration
+	for _, n := range v.State.Nodes {
+		if v.alive(n.ID) {
+			worst = max(worst, v.Board.Node(n.ID).P99)
+		}
+	}
+	return worst
+}
+
+// step returns the backlog that the job should have, given the one that it has.
+func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
+	if pc.at.IsZero() || pc.options.Rate != j.Rate || pc.options.Within != j.Within {
+		*pc = pacer{options: j.Options, target: float64(backlog), at: v.Now, share: 1, sharedAt: v.Now}
+	}
+	pc.measure(v.Now, backlog)
+	pc.rate = pc.heed(v, j, v.limit(j, backlog))
+	elapsed := v.Now.Sub(pc.at)
+	if pc.at = v.Now; pc.rate == units.Unlimited {
+		pc.target = float64(backlog)
+		return 0
+	}
+	rate := float64(pc.rate)
+	pc.target -= rate * elapsed.Seconds()
+	if least := float64(backlog) - rate*credit.Seconds(); pc.target < least {
+		pc.target, pc.behindAt = least, v.Now
+	} else if pc.target > float64(backlog)+overshoot {
+		pc.target = float64(backlog)
+	}
+	return max(int64(pc.target), 0)
+}
+
+// heed lowers a rate while producers are over the job's latency limit.
+func (pc *pacer) heed(v View, j *cluster.Job, limit int64) int64 {
+	if v.Now.Sub(pc.sharedAt) >= latencyPeriod {
+		factor := speedUp
+		if j.MaxLatency > 0 && v.p99() > j.MaxLatency {
+			factor = slowDown
+		}
+		pc.share, pc.sharedAt = min(max(pc.share*factor, slowest), 1), v.Now
+		pc.peak = max(pc.peak, pc.measured())
+	}
+	if j.Within > 0 && (limit == units.Unlimited || duration(j.BytesTotal, limit) < j.Within/maxDeadlineHaste) {
+		pc.share = 1 // any slower and the deadline would be missed
+	}
+	switch {
+	case pc.share == 1 || limit == units.Unlimited && pc.peak == 0:
+		return limit
+	case limit == units.Unlimited:
+		limit = pc.peak
+	}
+	return max(int64(float64(limit)*pc.share), 1)
+}
+
+func (pc *pacer) measure(now time.Time, backlog int64) {
+	for len(pc.samples) > 1 && now.Sub(pc.samples[1].at) >= meterWindow {
+		pc.samples = pc.samples[1:]
+	}
+	pc.samples = append(pc.samples, sample{now, backlog})
+}
+
+// measured is how fast the backlog has been shrinking.
+func (pc *pacer) measured() int64 {
+	if len(pc.samples) < 2 {
+		return 0
+	}
+	first, last := pc.samples[0], pc.samples[len(pc.samples)-1]
+	return max(int64(float64(first.backlog-last.backlog)/max(last.at.Sub(first.at), time.Millisecond).Seconds()), 0)
+}
+
+// tooSlow reports whether the copies are granted more than they manage.
+func (pc *pacer) tooSlow(now time.Time) bool {
+	return pc.rate != units.Unlimited && now.Sub(pc.behindAt) < credit && pc.measured() < pc.rate*9/10
+}

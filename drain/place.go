@@ -1,0 +1,227 @@
+package drain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/units"
+)
+
+const (
+	// maxDiskUse is the share of its disk that no copy may take a receiver past.
+	maxDiskUse = 0.85
+	// emptyWeight is what a replica weighs besides its bytes, so that empty ones spread too.
+	emptyWeight = 256 << 10
+)
+
+// load is what a node will hold once the moves that are known have ended.
+type load struct {
+	*cluster.Node
+	weight, used, capacity int64
+	leaders                int
+}
+
+func (l *load) room() int64 { return int64(maxDiskUse*float64(l.capacity)) - l.used }
+
+func (l *load) diskUse() float64 { return float64(l.used) / float64(max(l.capacity, 1)) }
+
+// placer chooses receivers, and remembers its choices for the next.
+type placer struct {
+	View
+	loads   []*load
+	byNode  map[ids.Node]*load
+	targets map[ids.Partition]cluster.Nodes
+}
+
+func (v View) newPlacer() *placer {
+	pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]cluster.Nodes{}}
+	for _, n := range v.State.Nodes {
+		figures := v.Board.Figures(n)
+		l := &load{Node: n, used: figures.Capacity - figures.Free, capacity: figures.Capacity}
+		pl.loads, pl.byNode[n.ID] = append(pl.loads, l), l
+	}
+	for _, p := range v.State.Partitions() {
+		pl.count(p, nil, p.Target())
+	}
+	return pl
+}
+
+func (pl *placer) target(p *cluster.Partition) cluster.Nodes {
+	if to, ok := pl.targets[p.ID]; ok {
+		return to
+	}
+	return p.Target()
+}
+
+func (pl *placer) weigh(p *cluster.Partition) int64 { return pl.Board.Size(p).Bytes + emptyWeight }
+
+// count books a partition over from one list of replicas to another. Disk
+// space that a move frees is not counted on, since it comes last.
+func (pl *placer) count(p *cluster.Partition, was, to cluster.Nodes) {
+	size := pl.Board.Size(p).Bytes
+	book := func(nodes cluster.Nodes, sign int64) {
+		for i, n := range nodes {
+			l := pl.byNode[n]
+			if l.weight += sign * (size + emptyWeight); i == 0 {
+				l.leaders += int(sign)
+			}
+			if !p.Settled().Has(n) {
+				l.used += sign * max(size-pl.Board.Node(n).Holds(p.ID), 0)
+			}
+		}
+	}
+	book(was, -1)
+	book(to, 1)
+}
+
+func (pl *placer) retarget(p *cluster.Partition, to cluster.Nodes) {
+	pl.count(p, pl.target(p), to)
+	pl.targets[p.ID] = to
+}
+
+func (pl *placer) racks(nodes cluster.Nodes) int {
+	count := 0
+	for i, n := range nodes {
+		rack := pl.byNode[n].Rack
+		count += cluster.FalseFirst(!slices.ContainsFunc(nodes[:i], func(o ids.Node) bool { return pl.byNode[o].Rack == rack }))
+	}
+	return count
+}
+
+func (pl *placer) receives(l *load, o cluster.Options) bool {
+	return l.Serving() && !l.Leaving() && !o.Exclude.Has(l.ID)
+}
+
+func (pl *placer) fits(l *load, bytes int64) bool {
+	return l.room() >= bytes && !pl.Board.Node(l.ID).Full
+}
+
+// refusal is why a partition finds no receiver.
+type refusal struct {
+	code api.ProblemCode
+	// barred are the nodes that lack a copy but may not, or cannot, take one.
+	barred cluster.Nodes
+}
+
+// receiver chooses a node to join others, so that they span at least minRacks racks.
+func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, minRacks int, o cluster.Options) (ids.Node, *refusal) {
+	var best *load
+	no := refusal{code: api.NoReceiver}
+	size, bestRacks := pl.Board.Size(p).Bytes, 0
+	for _, l := range pl.loads {
+		if others.Has(l.ID) || l.Leaving() {
+			continue
+		}
+		racks := pl.racks(others.With(l.ID))
+		switch {
+		case !pl.receives(l, o):
+			if no.code == api.NoReceiver {
+				no.barred = append(no.barred, l.ID)
+			}
+		case racks < minRacks:
+			if no.code == api.NoReceiver {
+				no = refusal{code: api.Rack}
+			}
+		case !pl.fits(l, size):
+			if no.code != api.NoSpace || l.room() > pl.byNode[no.barred[0]].room() {
+				no = refusal{code: api.NoSpace, barred: cluster.Nodes{l.ID}}
+			}
+		case best == nil || cmp.Or(
+			bestRacks-racks,
+			cluster.FalseFirst(!pl.alive(l.ID))-cluster.FalseFirst(!pl.alive(best.ID)),
+			cluster.FalseFirst(l.Maintenance)-cluster.FalseFirst(best.Maintenance),
+			cmp.Compare(l.weight, best.weight)) < 0:
+			best, bestRacks = l, racks
+		}
+	}
+	if best == nil {
+		return ids.NoNode, &no
+	}
+	return best.ID, nil
+}
+
+// replace returns the partition's replicas with another node in place of one.
+func (pl *placer) replace(t *cluster.Topic, p *cluster.Partition, old ids.Node, j *cluster.Job) (cluster.Nodes, *refusal) {
+	was := pl.target(p)
+	to := was.Without(old)
+	if !t.Internal() || len(to) < max(pl.State.DefaultFactor(), 1) {
+		minRacks := pl.racks(was)
+		if j.AcceptFewerRacks || j.Kind == api.KindRepair || j.Kind == api.KindRescue {
+			minRacks = 0 // a copy in the same rack beats none
+		}
+		o := j.Options
+		o.Exclude = o.Exclude.With(old)
+		n, no := pl.receiver(p, to, minRacks, o)
+		if no != nil {
+			no.barred = no.barred.That(func(n ids.Node) bool { return n != old || no.code == api.NoSpace })
+			return nil, no
+		}
+		to = slices.Insert(to, slices.Index(was, old), n)
+	}
+	if was[0] == old {
+		to = pl.leastLeading(to)
+	}
+	return to, nil
+}
+
+// leastLeading puts the node first that is to lead the fewest partitions.
+func (pl *placer) leastLeading(nodes cluster.Nodes) cluster.Nodes {
+	first := slices.MinFunc(nodes, func(a, b ids.Node) int {
+		la, lb := pl.byNode[a], pl.byNode[b]
+		return cmp.Or(cluster.FalseFirst(la.Leaving())-cluster.FalseFirst(lb.Leaving()), la.leaders-lb.leaders)
+	})
+	return cluster.Nodes{first}.With(nodes...)
+}
+
+// refusals gathers the partitions that found no receiver.
+type refusals struct {
+	problem.List
+	// lacking are the partitions that wait for disk space, by the node that has the most.
+	lacking map[ids.Node][]*cluster.Partition
+}
+
+func (rs *refusals) add(pl *placer, p *cluster.Partition, no *refusal) {
+	cause := problem.Cause{Code: no.code}
+	switch {
+	case no.code == api.NoSpace:
+		if rs.lacking == nil {
+			rs.lacking = map[ids.Node][]*cluster.Partition{}
+		}
+		rs.lacking[no.barred[0]] = append(rs.lacking[no.barred[0]], p)
+		return
+	case no.code == api.Rack:
+		cause.What = "every node that could take a copy would leave the partition in fewer racks"
+		cause.Remedy = "add a node in the same rack, or accept the risk with --accept-fewer-racks"
+	case len(no.barred) > 0:
+		cause.What = fmt.Sprintf("only %s could take a copy, but is down, stopping or excluded", problem.Nodes(no.barred))
+		cause.Remedy = fmt.Sprintf("start %s or leave it out of --exclude, or add a node with `ebb serve --join`", problem.Nodes(no.barred))
+	default:
+		cause.What = "every node that stays has a copy already"
+		cause.Remedy = "add a node with `ebb serve --join`, or lower the replication factor with `ebb topic alter TOPIC -r N`"
+	}
+	rs.Add(cause, pl.State, p.ID)
+}
+
+// problems is to be called once, when all have been placed.
+func (rs *refusals) problems(pl *placer) []api.Problem {
+	for _, l := range pl.loads {
+		var partitions []ids.Partition
+		shortfall := -l.room()
+		for _, p := range rs.lacking[l.ID] {
+			partitions, shortfall = append(partitions, p.ID), shortfall+pl.Board.Size(p).Bytes
+		}
+		if len(partitions) > 0 {
+			rs.Add(problem.Cause{
+				Code:   api.NoSpace,
+				What:   fmt.Sprintf("node %d is %s short of taking its copies and staying under %.0f%% of its disk", l.ID, units.Size(max(shortfall, 1)), 100*maxDiskUse),
+				Remedy: "free disk space or raise --max-disk there, shorten retention, or add a node",
+			}, pl.State, partitions...)
+		}
+	}
+	return rs.Problems()
+}

@@ -1,0 +1,138 @@
+package drain
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+// Plan tries a declaration on a copy of the state, behind the jobs that there
+// are, and describes each of its orders. If one cannot finish, all are refused.
+// Only jobs that are new are judged: one that exists can always be steered.
+func (v View) Plan(d cluster.Declare) ([]api.Job, error) {
+	before := v.State
+	var err error
+	if v.State, _, err = before.Apply(before.Index+1, cluster.Command{Declare: &d}); err != nil {
+		return nil, err
+	}
+	pl := v.newPlacer()
+	surveys := map[cluster.JobID]*survey{}
+	for _, j := range v.queue() {
+		surveys[j.ID] = v.survey(j, func() *placer { return pl })
+	}
+	var plans []api.Job
+	refused := false
+	for _, o := range d.Orders {
+		j := v.State.JobFor(o.Kind, o.Node)
+		s := surveys[j.ID]
+		if s == nil {
+			plans = append(plans, v.describeOver(o.Kind, o.Node, j))
+			continue
+		}
+		plan := v.describe(s)
+		if o.Job == 0 {
+			plan.Blockers = slices.Concat(plan.Blockers, s.refused, v.quorumAfter(j), v.starved(before, surveys))
+			refused = refused || len(plan.Blockers) > 0
+		}
+		var waits problem.List // shown, but they may clear by themselves
+		for _, c := range s.copies {
+			if cause, stuck := v.obstacle(c); stuck {
+				waits.Add(cause, v.State, c.ID)
+			}
+		}
+		plan.Blockers = append(append([]api.Problem{}, plan.Blockers...), waits.Problems()...)
+		plans = append(plans, plan)
+	}
+	for i := range plans {
+		if refused {
+			plans[i].State, plans[i].ETASeconds = api.JobRefused, nil
+		}
+	}
+	return plans, nil
+}
+
+// starved returns what the earlier drains would lack, if they lack nothing now.
+func (v View) starved(before *cluster.State, surveys map[cluster.JobID]*survey) []api.Problem {
+	var problems []api.Problem
+	now := View{Now: v.Now, State: before, Board: v.Board}
+	for _, j := range now.queue() {
+		if s := surveys[j.ID]; j.Kind == api.KindDrain && s != nil && len(s.refused) > 0 {
+			if pl := now.newPlacer(); len(now.survey(j, func() *placer { return pl }).refused) > 0 {
+				continue
+			}
+			for _, p := range s.refused {
+				p.Message = fmt.Sprintf("the drain of node %d could not finish: %s", j.Node, p.Message)
+				problems = append(problems, p)
+			}
+		}
+	}
+	return problems
+}
+
+// quorumAfter refuses a drain after which the voters would lack a majority that is up.
+func (v View) quorumAfter(j *cluster.Job) []api.Problem {
+	if j.Kind != api.KindDrain {
+		return nil
+	}
+	var down cluster.Nodes
+	staying := v.State.Staying()
+	for _, n := range staying {
+		if !n.Up {
+			down = append(down, n.ID)
+		}
+	}
+	cause := problem.Cause{Code: api.NoQuorum}
+	switch {
+	case len(staying) == 0:
+		cause.Code, cause.What, cause.Remedy = api.NoReceiver, "no node would stay", "add a node with `ebb serve --join`"
+	case len(staying)-len(down) <= v.State.Seats()/2:
+		cause.What = fmt.Sprintf("without node %d too few nodes would be up for a metadata quorum", j.Node)
+		cause.Remedy = fmt.Sprintf("start %s, or add a node", problem.Nodes(down))
+	default:
+		return nil
+	}
+	return []api.Problem{cause.Problem()}
+}
+
+// Resize returns the moves that give each of a topic's partitions so many
+// replicas, and the reasons why some cannot have them.
+func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Problem) {
+	pl := v.newPlacer()
+	var moves []cluster.Retarget
+	var refused refusals
+	for _, p := range t.Partitions {
+		to := p.Target()
+		for len(to) > factor {
+			to = to.Without(pl.spare(p, to))
+		}
+		for len(to) < factor {
+			n, no := pl.receiver(p, to, 0, cluster.Options{})
+			if no != nil {
+				refused.add(pl, p, no)
+				break
+			}
+			to = to.With(n)
+		}
+		if len(to) != len(p.Target()) {
+			moves = append(moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
+			pl.retarget(p, to)
+		}
+	}
+	return moves, refused.problems(pl)
+}
+
+// spare returns the replica that a partition can best do without.
+func (pl *placer) spare(p *cluster.Partition, nodes cluster.Nodes) ids.Node {
+	worth := func(n ids.Node) []int64 {
+		l := pl.byNode[n]
+		return []int64{
+			int64(cluster.FalseFirst(p.Complete().Has(n))), int64(cluster.FalseFirst(!l.Leaving())),
+			-int64(pl.racks(nodes.Without(n))), int64(cluster.FalseFirst(n == p.Leader)), -l.weight,
+		}
+	}
+	return slices.MinFunc(nodes, func(a, b ids.Node) int { return slices.Compare(worth(a), worth(b)) })
+}

@@ -1,0 +1,114 @@
+// Package problem gathers partitions under the cause that they share, for
+// status and for a job's blockers.
+package problem
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// maxNamed is how many partitions one problem lists.
+const maxNamed = 100
+
+// Cause is one reason, with what to do about it.
+type Cause struct {
+	Code         api.ProblemCode
+	What, Remedy string
+}
+
+// Problem is the cause for some partitions, or for none in particular.
+func (c Cause) Problem(partitions ...string) api.Problem {
+	return c.of(len(partitions), partitions[:min(len(partitions), maxNamed)])
+}
+
+func (c Cause) of(count int, named []string) api.Problem {
+	p := api.Problem{Code: c.Code, Message: c.What, Remedy: c.Remedy, Partitions: append([]string{}, named...)}
+	if count == 1 {
+		p.Message += " (1 partition)"
+	} else if count > 1 {
+		p.Message += fmt.Sprintf(" (%d partitions)", count)
+	}
+	return p
+}
+
+// List holds causes in the order in which they first came up.
+type List struct {
+	entries []*entry
+	byCause map[Cause]*entry
+}
+
+type entry struct {
+	Cause
+	count int
+	named []string
+}
+
+// Add notes that a cause holds for some partitions, or for none in particular.
+func (l *List) Add(c Cause, state *cluster.State, partitions ...ids.Partition) {
+	e := l.byCause[c]
+	if e == nil {
+		if e = (&entry{Cause: c}); l.byCause == nil {
+			l.byCause = map[Cause]*entry{}
+		}
+		l.byCause[c], l.entries = e, append(l.entries, e)
+	}
+	for _, id := range partitions {
+		if e.count++; e.count <= maxNamed {
+			e.named = append(e.named, state.Name(id))
+		}
+	}
+}
+
+// Problems returns the list, never nil.
+func (l *List) Problems() []api.Problem {
+	problems := []api.Problem{}
+	for _, e := range l.entries {
+		problems = append(problems, e.of(e.count, e.named))
+	}
+	return problems
+}
+
+// Nodes writes "node 2" or "nodes 2, 3".
+func Nodes(nodes cluster.Nodes) string {
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(nodes), "[]"), " ", ", ")
+	if len(nodes) == 1 {
+		return "node " + list
+	}
+	return "nodes " + list
+}
+
+// Leaderless says why a partition has no leader.
+func Leaderless(state *cluster.State, p *cluster.Partition) Cause {
+	switch complete := p.Complete(); {
+	case p.Lost():
+		return Cause{
+			Code: api.DataLost, What: fmt.Sprintf("the last complete copy was on a disk that is gone from %s", Nodes(p.Settled())),
+			Remedy: "start the node with its old data directory; or give the records up with `ebb topic delete`, or with `ebb drain NODE` and then `ebb node remove NODE --accept-loss`",
+		}
+	case len(state.Candidates(p)) == 0:
+		return Cause{
+			Code: api.OnlyCopyOffline, What: fmt.Sprintf("offline and waiting, not lost: the only complete copies are on %s", Nodes(complete)),
+			Remedy: fmt.Sprintf("start node %d, or its data directory on another machine; `ebb node remove %[1]d --accept-loss` gives the records up", complete[0]),
+		}
+	}
+	return Cause{Code: api.ReplicaDown, What: "a leader is being elected", Remedy: "wait a few seconds"}
+}
+
+// NoQuorum is the cause when no controller answers.
+func NoQuorum(state *cluster.State) Cause {
+	var voters cluster.Nodes
+	for _, n := range state.Members() {
+		if state.Votes(n) {
+			voters = append(voters, n.ID)
+		}
+	}
+	return Cause{
+		Code:   api.NoQuorum,
+		What:   fmt.Sprintf("no controller answers, so nothing can change and these figures may be old; it takes a majority of the voters (%s)", Nodes(voters)),
+		Remedy: "start the voters that are down; if most are gone for good, restart one survivor with `ebb serve --recover-quorum`",
+	}
+}

@@ -1,0 +1,138 @@
+// Package pulse is what heartbeats carry: the state of nodes that is too
+// fleeting for the metadata log, and the controller's orders to copy. Every
+// voter hears all nodes, so a new controller starts with a full Board.
+// It does no I/O and has no clock.
+package pulse
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/replica"
+)
+
+// rateWindow is the time over which a partition's write rate is taken.
+const rateWindow = 2 * time.Second
+
+// Report is one heartbeat.
+type Report struct {
+	cluster.Run
+	// Index is how far the node's replicas have applied the metadata.
+	Index   uint64          `json:"index"`
+	Figures cluster.Figures `json:"figures"`
+	Full    bool            `json:"full,omitempty"`
+	// Sizes are those that changed since the last report, or with AllSizes all.
+	Sizes    []Size `json:"sizes,omitempty"`
+	AllSizes bool   `json:"all_sizes,omitempty"`
+	// Logs describe the replicas that could be elected and have no leader.
+	Logs []Log `json:"logs,omitempty"`
+	// Unsound are the replicas that are damaged or have forked.
+	Unsound []ids.Partition `json:"unsound,omitempty"`
+	Copies  []Copy          `json:"copies,omitempty"`
+	P99     time.Duration   `json:"p99,omitempty"` // of produce requests
+	Pause   replica.Pause   `json:"pause,omitzero"`
+}
+
+// Size is how large a replica is and, on its leader, how fast producers add to it.
+type Size struct {
+	Partition ids.Partition `json:"partition"`
+	Bytes     int64         `json:"bytes,omitempty"`
+	Rate      int64         `json:"rate,omitempty"`
+}
+
+// Log is a candidate's log during a leaderless epoch.
+type Log struct {
+	Partition ids.Partition `json:"partition"`
+	Epoch     ids.Epoch     `json:"epoch"`
+	LastEpoch ids.Epoch     `json:"last_epoch"`
+	End       ids.Offset    `json:"end"`
+}
+
+// Order has a receiver copy until no more than Leave bytes are left at the
+// source. It says where to stand, not how far to go, so repeating or losing
+// one does no harm. With Leave 0 the receiver finishes, and follows the leader.
+type Order struct {
+	Partition ids.Partition `json:"partition"`
+	Source    ids.Node      `json:"source"`
+	Leave     int64         `json:"leave,omitempty"`
+}
+
+// Copy is how far a receiver has come with an Order.
+type Copy struct {
+	Partition ids.Partition `json:"partition"`
+	Left      int64         `json:"left"` // -1 before the source has said
+	Trouble   string        `json:"trouble,omitempty"`
+}
+
+// Reporter writes the part of a node's reports that is about its replicas.
+type Reporter struct {
+	tallies  map[ids.Partition]*tally
+	round    uint64
+	windowAt time.Time
+}
+
+type tally struct {
+	Size
+	written int64 // at the start of the window
+	round   uint64
+}
+
+// Report describes the replicas, with the sizes that changed since the last call.
+func (rp *Reporter) Report(now time.Time, set *replica.Set) Report {
+	if rp.tallies == nil {
+		rp.tallies, rp.windowAt = map[ids.Partition]*tally{}, now
+	}
+	rp.round++
+	window := now.Sub(rp.windowAt)
+	if window >= rateWindow {
+		rp.windowAt = now
+	}
+	report := Report{Run: set.Run(), Index: set.Applied(), Pause: set.Pause()}
+	replicas := set.All()
+	for _, r := range replicas {
+		id, status := r.ID(), r.Status()
+		t := rp.tallies[id]
+		if t == nil {
+			t = &tally{Size: Size{Partition: id}}
+			rp.tallies[id] = t
+		}
+		size := Size{Partition: id, Bytes: r.Log().Bounds().Bytes, Rate: t.Rate}
+		if window >= rateWindow {
+			size.Rate, t.written = int64(float64(max(status.Written-t.written, 0))/window.Seconds()), status.Written
+		}
+		if t.round = rp.round; size != t.Size {
+			t.Size, report.Sizes = size, append(report.Sizes, size)
+		}
+		if p := status.Partition; p.Leader == ids.NoNode && p.Complete().Has(report.Node) {
+			at := r.Position()
+			report.Logs = append(report.Logs, Log{Partition: id, Epoch: p.Epoch, LastEpoch: at.LastEpoch, End: at.End})
+		}
+		if status.Damaged || status.Forked {
+			report.Unsound = append(report.Unsound, id)
+		}
+	}
+	if len(rp.tallies) > len(replicas) {
+		maps.DeleteFunc(rp.tallies, func(id ids.Partition, t *tally) bool {
+			if t.round != rp.round {
+				report.Sizes = append(report.Sizes, Size{Partition: id})
+			}
+			return t.round != rp.round
+		})
+	}
+	return report
+}
+
+// Whole turns the latest report into one for a listener that has missed others.
+func (rp *Reporter) Whole(latest Report) Report {
+	latest.AllSizes, latest.Sizes = true, nil
+	for _, t := range rp.tallies {
+		if t.Bytes != 0 || t.Rate != 0 {
+			latest.Sizes = append(latest.Sizes, t.Size)
+		}
+	}
+	slices.SortFunc(latest.Sizes, func(a, b Size) int { return a.Partition.Compare(b.Partition) })
+	return latest
+}
