@@ -175,7 +175,8 @@ func (n *Node) wire(port *port) {
 	}
 	n.undo = append(n.undo, func() error { wg.Wait(); return nil })
 	port.start(n.kafka, admin.New(admin.Config{
-		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller, Clients: n.kafka.Clients,
+		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
+		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Pprof: n.cfg.Pprof,
 	}))
 }
 

@@ -41,6 +41,8 @@ type Config struct {
 	// RecoverQuorum rebuilds the metadata quorum from this node's copy, for
 	// when most voters are gone for good.
 	RecoverQuorum bool
+	// Pprof serves Go's profiles under /debug/pprof/.
+	Pprof bool
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }

@@ -8,16 +8,21 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/pprof"
 	"strconv"
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/broker/internal/group"
+	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/replication"
+	"github.com/ebb/ebb/storage"
 )
 
 const (
@@ -33,8 +38,12 @@ type Config struct {
 	Metadata   *quorum.Node
 	Transport  *peer.Transport
 	Controller *control.Controller
-	// Clients lists who is connected to this node.
-	Clients func() []api.Client
+	Kafka      *kafka.Server
+	Groups     *group.Coordinator
+	Replicas   *replication.Manager
+	Store      *storage.Store
+	// Pprof serves Go's profiles under /debug/pprof/.
+	Pprof bool
 }
 
 type server struct{ Config }
@@ -42,10 +51,15 @@ type server struct{ Config }
 // New returns the handler for all but the paths that a node serves before it has joined.
 func New(cfg Config) http.Handler {
 	s := &server{cfg}
-	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Clients(), nil })
+	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Kafka.Clients(), nil })
 	mux := http.NewServeMux()
 	for pattern, handler := range s.routes() {
 		mux.Handle(pattern, handler)
+	}
+	if cfg.Pprof {
+		mux.HandleFunc("/debug/pprof/", pprof.Index)
+		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
 	return http.NewCrossOriginProtection().Handler(mux)
 }
