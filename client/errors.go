@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ebb/ebb/client/api"
 )
@@ -60,9 +59,6 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 	if _, ok := errors.AsType[*net.OpError](err); ok || errors.Is(err, io.EOF) {
 		return failf(ErrUnreachable, "cannot reach the cluster at %s: %w", strings.Join(c.nodes.seeds, ", "), err)
 	}
-	if errors.Is(err, kgo.ErrRecordTimeout) {
-		return failf(ErrUnavailable, "%s: %w", subject, err)
-	}
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
 		return fmt.Errorf("%s: %w", subject, err)
@@ -80,6 +76,9 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 	case kerr.InvalidTopicException.Code, kerr.InvalidPartitions.Code, kerr.InvalidReplicationFactor.Code,
 		kerr.InvalidConfig.Code, kerr.InvalidRequest.Code, kerr.InvalidGroupID.Code, kerr.InvalidRecord.Code,
 		kerr.InvalidTimestamp.Code, kerr.MessageTooLarge.Code, kerr.PolicyViolation.Code:
+		if strings.Contains(detail, subject) {
+			return failf(ErrInvalid, "%s", detail)
+		}
 		return failf(ErrInvalid, "%s: %s", subject, detail)
 	}
 	if code.Retriable {

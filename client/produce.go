@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"time"
@@ -77,7 +78,6 @@ func (o ProducerOptions) kafkaOptions() ([]kgo.Opt, error) {
 	}
 	opts := []kgo.Opt{
 		kgo.ProducerBatchCompression(codec),
-		kgo.RecordDeliveryTimeout(cmp.Or(o.Timeout, 2*time.Minute)),
 		kgo.MaxBufferedBytes(maxBuffered),
 	}
 	switch o.Acks {
@@ -102,6 +102,7 @@ type Producer struct {
 	kafka      *kgo.Client
 	topic      string
 	manual     bool
+	timeout    time.Duration
 	partitions int
 	maxMessage int
 }
@@ -114,7 +115,7 @@ func (c *Client) NewProducer(ctx context.Context, topic string, opts ProducerOpt
 	if err != nil {
 		return nil, err
 	}
-	p := &Producer{client: c, topic: topic, manual: opts.ManualPartitions, maxMessage: defaultMaxMessage}
+	p := &Producer{client: c, topic: topic, manual: opts.ManualPartitions, timeout: cmp.Or(opts.Timeout, 2*time.Minute), maxMessage: defaultMaxMessage}
 	if p.partitions, err = c.ensureTopic(ctx, topic); err != nil {
 		return nil, err
 	}
@@ -214,8 +215,14 @@ func (p *Producer) send(ctx context.Context, r Record, done func(Record, error))
 	for _, h := range r.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader(h))
 	}
-	p.kafka.Produce(ctx, record, func(stored *kgo.Record, err error) {
-		if err != nil {
+	// franz-go's own delivery timeout counts from the record's timestamp, and
+	// would fail every record that is copied with an old one.
+	delivery, cancel := context.WithTimeout(ctx, p.timeout)
+	p.kafka.Produce(delivery, record, func(stored *kgo.Record, err error) {
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			err = failf(ErrUnavailable, "%s: a record was not acknowledged within %v", topicSubject(p.topic), p.timeout)
+		} else if err != nil {
 			err = p.client.kafkaFailure(topicSubject(p.topic), err, "")
 		}
 		done(newRecord(stored), err)

@@ -80,6 +80,9 @@ func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 		if len(args) > 0 {
 			return unknownCommand(cmd, args[0])
 		}
+		if !cmd.HasParent() {
+			return cmd.Help()
+		}
 		return usagef("`%s` needs one of: %s", cmd.CommandPath(), strings.Join(subcommandNames(cmd), ", "))
 	}
 	return cmd
@@ -88,7 +91,9 @@ func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 func subcommandNames(cmd *cobra.Command) []string {
 	var names []string
 	for _, sub := range cmd.Commands() {
-		names = append(names, sub.Name())
+		if !sub.Hidden {
+			names = append(names, sub.Name())
+		}
 	}
 	return names
 }

@@ -59,6 +59,8 @@ func classify(cmd *cobra.Command, err error) (code int, advice string) {
 		return exitUsage, fmt.Sprintf("See `%s --help`.", cmd.CommandPath())
 	case errors.Is(err, client.ErrUnreachable):
 		return exitFailed, "Name a running node with -b HOST:PORT or EBB_BROKERS, or start one with `ebb serve`."
+	case errors.Is(err, client.ErrNotFound) && strings.Contains(err.Error(), "`ebb "):
+		return exitFailed, "" // the cluster has named a command itself
 	case errors.Is(err, client.ErrNotFound):
 		return exitFailed, fmt.Sprintf("`%s` shows what there is.", lister(cmd))
 	case errors.Is(err, client.ErrUnavailable):
@@ -102,7 +104,7 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	if specific, ok := errors.AsType[advised](err); ok {
 		advice = specific.advice
 	}
-	report := api.Error{Message: strings.Join(strings.Fields(err.Error()), " "), Problems: []api.Problem{}}
+	report := api.Error{Message: strings.ReplaceAll(err.Error(), "\n", "; "), Problems: []api.Problem{}}
 	if code == exitInterrupted {
 		report.Message = "interrupted"
 	}

@@ -107,7 +107,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted
 			parent(cmd)
 		}
 	}
-	return root
+	return parent(root)
 }
 
 // build says which program this is.

@@ -57,6 +57,7 @@ it; a second signal stops it at once.`,
 	set.BoolVar(&cfg.RecoverQuorum, "recover-quorum", false, "rebuild the quorum from this node alone, when most voters are gone for good")
 	set.Var(flags.Value(&logLevel, "LEVEL", "info", parseLevel), "log-level", "debug, info, warn or error")
 	set.Var(flags.Value(&logFormat, "text|json", "text", flags.OneOf("text", "json")), "log-format", "how the log on standard error is written")
+	set.BoolVar(&cfg.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")
 	configFlag(cmd)
 	flags.TypedOnly(set, "recover-quorum")
 	return cmd

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ebb/ebb/broker"
+)
+
+// patience bounds a wait for something that takes a moment on an idle machine.
+const patience = time.Minute
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ebb": main}) }
+
+// cluster is the nodes that one script has started, in order.
+type cluster struct{ nodes []*broker.Node }
+
+type clusterKey struct{}
+
+func TestScripts(t *testing.T) {
+	// A script without nodes talks to this, and not to whatever has port 9092.
+	nobody := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(nobody.Close)
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata",
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("EBB_BROKERS", nobody.Listener.Addr().String())
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[clusterKey{}] = &cluster{}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"nodes": startNodes, "crash": crashNode, "exits": exits, "until": until, "noise": noise,
+		},
+	})
+}
+
+func number(ts *testscript.TestScript, s string) int {
+	n, err := strconv.Atoi(s)
+	ts.Check(err)
+	return n
+}
+
+// nodes N starts N more nodes, and points the commands at node 1.
+func startNodes(ts *testscript.TestScript, _ bool, args []string) {
+	c := ts.Value(clusterKey{}).(*cluster)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for range number(ts, args[0]) {
+		id := strconv.Itoa(len(c.nodes) + 1)
+		// With a limit of its own, a node receives copies however full the machine's disk is.
+		cfg := broker.Config{DataDir: ts.MkAbs("node" + id), Listen: "127.0.0.1:0", MaxDisk: 1 << 30, Logger: slog.New(slog.DiscardHandler)}
+		if len(c.nodes) > 0 {
+			cfg.Join = []string{c.nodes[0].Addr()}
+		}
+		node, err := broker.Start(ctx, cfg)
+		ts.Check(err)
+		ts.Defer(func() { _ = node.Close() })
+		c.nodes = append(c.nodes, node)
+		ts.Setenv("NODE"+id, node.Addr())
+	}
+	ts.Setenv("EBB_BROKERS", c.nodes[0].Addr())
+}
+
+// crash N closes node N without a handover.
+func crashNode(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(ts.Value(clusterKey{}).(*cluster).nodes[number(ts, args[0])-1].Close())
+}
+
+// exits CODE PROGRAM ARG... requires that exit code.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	code := 0
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	if want := number(ts, args[0]); code != want {
+		ts.Fatalf("exit code %d, want %d", code, want)
+	}
+}
+
+// until PATTERN PROGRAM ARG... repeats the program until its output matches.
+func until(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		err := ts.Exec(args[1], args[2:]...)
+		if pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+		if time.Since(began) > patience {
+			ts.Fatalf("never saw %s (last error: %v)", args[0], err)
+		}
+	}
+}
+
+// noise FILE BYTES writes one line of letters that does not compress much.
+func noise(ts *testscript.TestScript, _ bool, args []string) {
+	line := make([]byte, number(ts, args[1]))
+	_, err := io.ReadFull(rand.NewChaCha8([32]byte{}), line)
+	ts.Check(err)
+	for i, b := range line {
+		line[i] = '0' + b%64
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), append(line, '\n'), 0o600))
+}
