@@ -1,0 +1,48 @@
+# `make test` needs only Go. The other targets say what else they need.
+LINT       := bin/golangci-lint-v2.15.0
+KAFKA_LIBS ?= interop/.cache/kafka
+FUZZTIME   ?= 30s
+
+.PHONY: build test race lint interop s3 simulate power-cuts chaos fuzz bench dist
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+test:
+	go test ./...
+
+# Needs a C compiler.
+race:
+	go test -race -timeout 30m -p 1 ./...
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	mv bin/golangci-lint $@
+
+lint: $(LINT)
+	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "not gofmt'd: $$unformatted"; exit 1; }
+	for module in $$(git ls-files '*go.mod'); do \
+		(cd $$(dirname $$module) && go vet ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
+	done
+
+# Needs Java 17, Maven, Node, Python and kcat. CASES picks some; interop/run.sh lists them.
+interop:
+	interop/run.sh $(CASES)
+
+power-cuts:
+	go test ./storage -run PowerCuts -power-cuts 2000
+
+chaos:
+	go run ./cmd/ebb-bench chaos --duration 30m $(CHAOS)
+
+fuzz:
+	for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
+			go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit 1; \
+		done; \
+	done
+
+# Needs Java 17 and Maven, for Apache Kafka, and a machine that does nothing else.
+bench:
+	interop/kafka/fetch.sh $(KAFKA_LIBS)
+	go run ./cmd/ebb-bench run --kafka-libs $(KAFKA_LIBS) $(BENCH)
