@@ -25,6 +25,7 @@ type Command struct {
 	ConfigureTopic     *ConfigureTopic     `json:"configure_topic,omitempty"`
 	Configure          *Configure          `json:"configure,omitempty"`
 	ReserveProducerIDs *ReserveProducerIDs `json:"reserve_producer_ids,omitempty"`
+	ChangeAccess       *ChangeAccess       `json:"change_access,omitempty"`
 
 	Alter   []Alter    `json:"alter,omitempty"`
 	Elect   []Election `json:"elect,omitempty"`
@@ -89,6 +90,8 @@ func (x *tx) apply(c Command) *Error {
 	case c.ReserveProducerIDs != nil:
 		x.result.FirstProducerID = x.NextProducerID
 		x.NextProducerID += int64(c.ReserveProducerIDs.Count)
+	case c.ChangeAccess != nil:
+		return x.changeAccess(*c.ChangeAccess)
 	case c.Alter != nil:
 		for _, a := range c.Alter {
 			x.alter(a)

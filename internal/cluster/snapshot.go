@@ -40,7 +40,7 @@ func Decode(raw []byte) (*State, error) {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
 	s := snap.State
-	if s == nil || slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) {
+	if s == nil || slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) || slices.Contains(s.Users, nil) {
 		return nil, errors.New("metadata snapshot: a part is missing")
 	}
 	if s.Settings, err = parseSettings(s.Chosen); err != nil {

@@ -1,6 +1,6 @@
 // Package cluster is the metadata state machine: nodes, topics, assignments,
-// in-sync sets, jobs and settings. Every node applies the same committed
-// commands to it and so holds the same State.
+// in-sync sets, jobs, settings and users. Every node applies the same
+// committed commands to it and so holds the same State.
 //
 // It has no clock, goroutine or I/O, and decides nothing that needs more than
 // the state and the command. Whatever rests on heartbeats, sizes or time is
@@ -36,6 +36,8 @@ type State struct {
 	// Chosen holds only the settings that were set.
 	Chosen         map[string]string `json:"settings"`
 	NextProducerID int64             `json:"next_producer_id"`
+	Users          []*User           `json:"users,omitempty"` // by name
+	ACLs           []ACL             `json:"acls,omitempty"`  // in the order of ACL.compare
 
 	// Settings is Chosen, parsed, with the defaults filled in.
 	Settings Settings `json:"-"`

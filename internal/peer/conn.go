@@ -32,8 +32,8 @@ var ErrFrameTooLarge = errors.New("frame too large")
 type Conn struct {
 	socket net.Conn
 	remote Hello
-	// detach stops the contexts that would close this connection from holding on to it.
-	detach func()
+	// close also stops the contexts that would close this connection from holding on to it.
+	close func() error
 
 	unsent []byte
 
@@ -43,7 +43,7 @@ type Conn struct {
 }
 
 func newConn(socket net.Conn, buffers *bytebufferpool.Pool) *Conn {
-	return &Conn{socket: socket, detach: func() {}, in: bufio.NewReaderSize(socket, bufferSize), buffers: buffers}
+	return &Conn{socket: socket, close: socket.Close, in: bufio.NewReaderSize(socket, bufferSize), buffers: buffers}
 }
 
 // Remote is what the other end said of itself.
@@ -177,7 +177,4 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.socket.SetReadDeadl
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.socket.SetWriteDeadline(t) }
 
 // Close drops what was not flushed, and ends a Send or Receive in progress.
-func (c *Conn) Close() error {
-	c.detach()
-	return c.socket.Close()
-}
+func (c *Conn) Close() error { return c.close() }

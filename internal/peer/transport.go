@@ -3,6 +3,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ type Config struct {
 	Node       ids.Node
 	Member     ids.Member
 	Advertise  string
+	Security   *Security
 	Logger     *slog.Logger
 	// OnForeign, if set, is told of each node of another cluster that dials
 	// this one, and of each node of another generation, whichever dialled.
@@ -43,6 +45,7 @@ type Config struct {
 // Transport is one node's end of all its connections to other nodes.
 type Transport struct {
 	self      Hello
+	security  *Security
 	logger    *slog.Logger
 	onForeign func(Hello)
 	buffers   bytebufferpool.Pool
@@ -64,6 +67,7 @@ func New(config Config) *Transport {
 			Version: Version, Cluster: config.Cluster, Generation: config.Generation,
 			Node: config.Node, Member: config.Member, Process: ids.Random[uint64](), Address: config.Advertise,
 		},
+		security:  config.Security,
 		logger:    config.Logger,
 		onForeign: config.OnForeign,
 		book:      book{entries: map[ids.Node]entry{}},
@@ -140,24 +144,38 @@ func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
 }
 
 // wrap makes a Conn that closes with ctx or the transport, and has until the
-// handshake's deadline. Every socket, dialled or accepted, passes through
-// here before its hello: this is the place to encrypt and to authenticate.
-func (t *Transport) wrap(ctx context.Context, socket net.Conn) *Conn {
-	c := newConn(socket, &t.buffers)
+// handshake's deadline. Every socket passes through here before its hello, so
+// nothing that a stranger says is believed. dialled is empty for one that was accepted.
+func (t *Transport) wrap(ctx context.Context, socket net.Conn, dialled string) (*Conn, error) {
 	hangUp := func() { socket.Close() }
 	fromContext, fromTransport := context.AfterFunc(ctx, hangUp), context.AfterFunc(t.open, hangUp)
-	c.detach = func() {
+	// It closes the bare socket, because TLS would first wait to say goodbye.
+	closeSocket := func() error {
 		fromContext()
 		fromTransport()
+		return socket.Close()
 	}
-	_ = c.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the hello then will
-	return c
+	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the hello then will
+	secured, err := t.security.secure(socket, dialled)
+	if err != nil {
+		if t.security.worthTelling(err) {
+			t.logger.Warn("a peer connection failed its proof; give every node the same secret and certificate authority", "peer", socket.RemoteAddr(), "error", err)
+		}
+		_ = closeSocket() // err says more
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	c := newConn(secured, &t.buffers)
+	c.close = closeSocket
+	return c, nil
 }
 
 func (t *Transport) answer(ctx context.Context, socket net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := t.wrap(ctx, socket)
+	c, err := t.wrap(ctx, socket, "")
+	if err != nil {
+		return
+	}
 	defer c.Close()
 	if err := c.receiveHello(); err != nil {
 		t.logger.Debug("dropped a peer connection", "from", socket.RemoteAddr(), "error", err)
@@ -175,7 +193,7 @@ func (t *Transport) answer(ctx context.Context, socket net.Conn) {
 			reply.Refusal = fmt.Sprintf("node %d does not serve the %s channel yet", t.self.Node, c.remote.Channel)
 		}
 	}
-	err := c.sendHello(reply)
+	err = c.sendHello(reply)
 	if c.remote.Node != ids.NoNode && (c.remote.Cluster != t.self.Cluster || c.remote.Generation != t.self.Generation) {
 		t.onForeign(c.remote)
 	}
@@ -229,7 +247,10 @@ func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Con
 	if err != nil {
 		return nil, err
 	}
-	c := t.wrap(ctx, socket)
+	c, err := t.wrap(ctx, socket, address)
+	if err != nil {
+		return nil, err
+	}
 	if err := t.greet(c, hello); err != nil {
 		c.Close()
 		if ctx.Err() != nil {
