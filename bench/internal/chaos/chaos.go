@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"syscall"
 	"time"
 
 	"github.com/ebb/ebb/bench/internal/await"
@@ -75,10 +76,22 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 		return r.Summary, err
 	}
 	if err = r.rounds(ctx); err != nil && ctx.Err() == nil {
-		r.cluster.KillAll()
-		return r.Summary, fmt.Errorf("%w\nThe nodes' logs and data are in %s", err, r.cluster.Dir)
+		r.dumpStacks(ctx)
+		return r.Summary, fmt.Errorf("%w\nThe nodes' logs, stacks and data are in %s", err, r.cluster.Dir)
 	}
 	return r.Summary, errors.Join(context.Cause(ctx), r.cluster.Close())
+}
+
+// dumpStacks ends the nodes with SIGQUIT, so that their logs show where each was stuck.
+func (r *run) dumpStacks(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for _, p := range r.cluster.Processes() {
+		p.Signal(syscall.SIGCONT)
+		p.Signal(syscall.SIGQUIT)
+		_, _ = p.Wait(ctx) // One that does not end is killed.
+	}
+	r.cluster.KillAll()
 }
 
 func (r *run) logf(format string, args ...any) {

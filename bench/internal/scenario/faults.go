@@ -117,13 +117,16 @@ func (t *trial) failover(controller bool) {
 
 func freeze(t *trial) {
 	// By default franz-go waits 20 s for an answer from the frozen node, which
-	// alone is the whole allowance, whatever the cluster does.
-	c, traffic := t.loadedCluster(kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.RequestTimeoutOverhead(500*time.Millisecond))
+	// alone is the whole allowance, whatever the cluster does. Its request for
+	// new metadata can also queue behind several handshakes with that node,
+	// each of which lasts as long as the overhead.
+	c, traffic := t.loadedCluster(kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.RequestTimeoutOverhead(100*time.Millisecond))
 	victim := t.leader(c, traffic.Topic, false)
 	e := t.undergo(traffic.Producer, "freeze", func() {
 		victim.Freeze()
 		t.waitDown(c, victim)
 	})
+	t.recordSeconds("time until fenced", e.took)
 	// Every write must get through while the node is still frozen.
 	_ = traffic.Producer.Stop(t.ctx) // finish tells of its errors.
 	victim.Thaw()
