@@ -47,7 +47,9 @@ type Config struct {
 	Address, PeerAddress string
 	// RecoverQuorum rebuilds the quorum from this node's copy of the metadata, unless most voters answer.
 	RecoverQuorum bool
-	Logger        *slog.Logger
+	// Security is how nodes prove themselves to each other; nil if they do not.
+	Security *peer.Security
+	Logger   *slog.Logger
 }
 
 // Joiner holds a data directory.
@@ -173,7 +175,7 @@ func (j *Joiner) connect(ctx context.Context, disk ids.Disk, port *port) (*Membe
 func (j *Joiner) transport(node ids.Node, generation uint64, onForeign func(peer.Hello)) *peer.Transport {
 	return peer.New(peer.Config{
 		Cluster: j.who().Cluster, Generation: generation, Node: node, Member: j.log.Member(),
-		Advertise: j.config.PeerAddress, Logger: j.logger, OnForeign: onForeign,
+		Advertise: j.config.PeerAddress, Logger: j.logger, OnForeign: onForeign, Security: j.config.Security,
 	})
 }
 
