@@ -1,0 +1,161 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/replica"
+)
+
+// inFlight is how many batches a producer sends without an answer.
+const inFlight = 3
+
+// write is one batch. Its timestamp is its index in world.writes, by which it is known in any log.
+type write struct {
+	batch    record.Batch
+	producer *producer // nil for acks=1, which is sent once
+	sequence int32
+	// committed is where the ledger has it, or zero.
+	committed replica.Span
+	answered  bool
+}
+
+func (w *world) writeOf(b record.Batch) *write { return w.writes[b.MaxTimestamp()] }
+
+func (w *world) newWrite(by *producer) *write {
+	records := make([]record.Record, 1+w.IntN(2))
+	for i := range records {
+		records[i].Timestamp = int64(len(w.writes))
+	}
+	wr := &write{producer: by}
+	if by == nil {
+		wr.batch = record.Build(records)
+	} else {
+		wr.batch, wr.sequence = record.BuildFrom(record.Producer{ID: by.id, Sequence: by.sequence}, records), by.sequence
+		by.sequence += int32(len(records))
+	}
+	w.writes = append(w.writes, wr)
+	return wr
+}
+
+// producer is idempotent, asks for acks=all, and never gives up.
+type producer struct {
+	ledger   *ledger
+	id       int64
+	sequence int32
+	// due is the sequence that must be committed next.
+	due    int32
+	window []*write
+}
+
+func (w *world) addProducer(l *ledger) {
+	pr := &producer{ledger: l, id: int64(len(w.producers))}
+	w.producers = append(w.producers, pr)
+	pr.turn()
+}
+
+// turn sends what is unanswered again, with something new if there is room.
+func (pr *producer) turn() {
+	l, w := pr.ledger, pr.ledger.w
+	for len(pr.window) > 0 && pr.window[0].answered {
+		pr.window = pr.window[1:]
+	}
+	if l.deleted {
+		pr.window = nil
+	}
+	if l.deleted || w.healing && len(pr.window) == 0 {
+		return
+	}
+	w.after(w.upTo(2*w.writePause), nil, pr.turn)
+	if len(pr.window) < inFlight && !w.healing {
+		pr.window = append(pr.window, w.newWrite(pr))
+	}
+	writes := slices.Clone(pr.window)
+	if w.stormy && w.oneIn(4) {
+		writes = append(writes, w.newWrite(nil))
+	}
+	w.atLeader(l, func(p *process, t *replica.Tenure) {
+		p.produce(l, t, writes)
+		l.checkOffsets(t)
+	})
+}
+
+// atLeader takes a request to the leader that some node names, which may be a deposed one.
+func (w *world) atLeader(l *ledger, serve func(*process, *replica.Tenure)) {
+	asked := pick(w, w.machines...).process
+	state := w.truth
+	if asked != nil && asked.shown != nil {
+		state = asked.shown
+	}
+	_, part := state.Partition(l.id)
+	if part == nil || part.Leader == ids.NoNode {
+		return
+	}
+	p, delay := w.machine(part.Leader).process, w.upTo(w.latency)
+	if p == nil || p.set == nil {
+		return
+	}
+	if w.mishap() {
+		delay = w.upTo(3 * time.Second)
+	}
+	w.after(delay, p, func() {
+		if r := p.set.Replica(l.id); r != nil {
+			if t, err := r.Lead(ids.NoEpoch); err == nil {
+				serve(p, t)
+			}
+		}
+	})
+}
+
+// waiter is a write that a leader has yet to answer. It is looked at only when woken, as a real one is.
+type waiter struct {
+	*write
+	ledger *ledger
+	tenure *replica.Tenure
+	span   replica.Span
+	woken  chan struct{}
+}
+
+func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
+	refused := false
+	for _, wr := range writes {
+		acksAll := wr.producer != nil
+		waiting := slices.ContainsFunc(p.waiters, func(other waiter) bool { return other.write == wr && other.tenure == t })
+		if acksAll && refused || waiting {
+			continue
+		}
+		span, err := t.Append(wr.batch, acksAll)
+		if refused = err != nil; refused {
+			continue
+		}
+		wait, events := waiter{wr, l, t, span, make(chan struct{}, 1)}, replica.Durable
+		if acksAll {
+			events = replica.Committed
+		}
+		wait.woken <- struct{}{}
+		t.Watch(events, wait.woken)
+		p.waiters = append(p.waiters, wait)
+	}
+}
+
+func (p *process) answerWaiters() {
+	p.waiters = slices.DeleteFunc(p.waiters, func(wait waiter) bool {
+		if len(wait.woken) == 0 {
+			return false
+		}
+		<-wait.woken
+		done, err := wait.tenure.Outcome(wait.span, wait.producer != nil)
+		if !done {
+			return false
+		}
+		wait.tenure.Unwatch(wait.woken)
+		if !errors.Is(err, replica.ErrUnknownOutcome) {
+			p.checkAcknowledged(wait)
+			wait.answered = wait.answered || !p.w.mishap()
+		}
+		return true
+	})
+}

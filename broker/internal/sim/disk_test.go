@@ -1,0 +1,298 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/replica"
+)
+
+// disk is a replica.Store that keeps the promises of package storage, and no more.
+type disk struct {
+	host    *machine
+	id      ids.Disk
+	logs    []*log
+	syncing bool
+}
+
+// image is a log at one instant. Its slices are never written to, only appended to or clipped.
+type image struct {
+	start, committed, end, purged ids.Offset
+	batches                       []record.Batch
+	epochs                        history.Epochs
+	// The producers as of a committed offset. The rest is replayed after a crash.
+	producersAt ids.Offset
+	snapshot    []byte
+	rotten      bool // a read will find it damaged
+	damaged     bool
+	deleted     bool
+}
+
+// log is a replica.Log.
+type log struct {
+	disk   *disk
+	ledger *ledger
+	image
+	producers *history.Producers
+	bytes     int64
+
+	// stored survives a crash, and inFlight may.
+	stored, inFlight     image
+	dirty, flying        bool
+	durable, storedStart ids.Offset
+	// willBeDurable is what the sync in flight makes durable. A truncation or a reset lowers it.
+	willBeDurable ids.Offset
+}
+
+func (d *disk) find(id ids.Partition) *log {
+	for _, l := range d.logs {
+		if l.ledger.id == id {
+			return l
+		}
+	}
+	return nil
+}
+
+func (d *disk) Open(id ids.Partition, _ *cluster.TopicConfig) replica.Log {
+	l := d.find(id)
+	if l == nil {
+		l = &log{disk: d, ledger: d.host.w.ledger(id), producers: new(history.Producers)}
+		d.logs = append(d.logs, l)
+	} else if l.deleted {
+		l.deleted = false
+		l.changed()
+	}
+	return l
+}
+
+func (d *disk) Partitions() []ids.Partition {
+	var all []ids.Partition
+	for _, l := range d.logs {
+		if !l.deleted {
+			all = append(all, l.ledger.id)
+		}
+	}
+	return all
+}
+
+func (d *disk) Delete(id ids.Partition) {
+	if l := d.find(id); l != nil {
+		l.wipe(image{deleted: true}, new(history.Producers))
+	}
+}
+
+// changed has the log synced soon, together with the others that have changed.
+func (l *log) changed() {
+	l.dirty = true
+	if d, p := l.disk, l.disk.host.process; !d.syncing {
+		d.syncing = true
+		p.w.after(0, p, d.beginSync)
+	}
+}
+
+func (d *disk) beginSync() {
+	for _, l := range d.logs {
+		if l.dirty {
+			l.stage()
+		}
+	}
+	d.host.w.after(d.host.syncDelay(), d.host.process, d.endSync)
+}
+
+func (l *log) stage() {
+	if l.producersAt < l.start {
+		l.producersAt, l.snapshot = l.producers.Snapshot()
+	}
+	l.inFlight, l.willBeDurable, l.dirty, l.flying = l.image, l.end, false, true
+}
+
+func (d *disk) endSync() {
+	d.syncing = false
+	for _, l := range d.logs {
+		if l.flying {
+			l.stored, l.flying = l.inFlight, false
+			l.durable, l.storedStart = l.willBeDurable, min(l.stored.start, l.start)
+			l.ledger.recheck()
+			d.host.process.synced(l.ledger.id)
+		}
+		if l.dirty {
+			l.changed()
+		}
+	}
+}
+
+// crash leaves what was synced, with or without the sync in flight.
+func (d *disk) crash(keepInFlight bool) {
+	d.syncing = false
+	for _, l := range d.logs {
+		if l.flying && keepInFlight {
+			l.stored = l.inFlight
+		}
+		l.recover()
+	}
+}
+
+func (l *log) recover() {
+	l.image, l.dirty, l.flying = l.stored, false, false
+	l.batches, l.durable, l.storedStart = slices.Clip(l.batches), l.end, l.start
+	var err error
+	if l.producers, err = history.RestoreProducers(l.producersAt, l.snapshot); err != nil {
+		l.ledger.w.fail("producer state survives a restart", "%v", err)
+	}
+	for _, b := range l.from(l.producersAt) {
+		l.producers.Append(b)
+	}
+	l.producers.Commit(l.committed)
+	l.bytes = l.BytesFrom(l.start)
+	l.ledger.recheck()
+}
+
+// from returns the batches that end above an offset.
+func (im *image) from(offset ids.Offset) []record.Batch {
+	return im.batches[sort.Search(len(im.batches), func(i int) bool { return im.batches[i].NextOffset() > offset }):]
+}
+
+func (l *log) Bounds() history.Bounds {
+	return history.Bounds{
+		Start: l.start, StoredStart: l.storedStart, Committed: l.committed, Durable: l.durable, End: l.end, Purged: l.purged, Bytes: l.bytes,
+	}
+}
+
+func (l *log) Epochs() history.Epochs { return l.epochs }
+func (l *log) Damaged() bool          { return l.damaged }
+
+func (l *log) CheckProducer(b record.Batch) (history.Duplicate, error) {
+	duplicate, err := l.producers.Check(b)
+	if duplicate.Found {
+		l.ledger.w.counts[duplicates]++
+	}
+	return duplicate, err
+}
+
+func (l *log) Checkpoint() history.Checkpoint {
+	c := history.Checkpoint{Start: l.start, Purged: l.purged, Epochs: l.epochs.Below(l.start)}
+	c.ProducersAt, c.Producers = l.producers.Snapshot()
+	return c
+}
+
+func (l *log) Append(c history.Chunk) error {
+	for b := range slices.Clone(c.Batches).All() {
+		if b.BaseOffset() != l.end {
+			l.ledger.w.fail("a log has no gaps", "%v appends %d at %d", l, b.BaseOffset(), l.end)
+		}
+		l.producers.Append(b)
+		l.batches, l.end, l.bytes = append(l.batches, b), b.NextOffset(), l.bytes+int64(len(b))
+	}
+	if l.end != c.Next {
+		l.ledger.w.fail("a log has no gaps", "%v ends at %d after a chunk up to %d", l, l.end, c.Next)
+	}
+	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
+	l.changed()
+	return nil
+}
+
+// Commit is stored only with the next change, so after a crash it lags.
+func (l *log) Commit(hw ids.Offset) {
+	if hw = min(hw, l.end); hw > l.committed {
+		l.ledger.commit(l, hw)
+		l.committed = hw
+		l.producers.Commit(hw)
+	}
+}
+
+func (l *log) Truncate(end ids.Offset) error {
+	if end >= l.end {
+		return nil
+	}
+	if end < l.committed {
+		l.ledger.w.fail("no log is cut below its high watermark", "%v cuts to %d", l, end)
+	}
+	l.ledger.w.tell("%v cuts to %d", l, end)
+	l.ledger.w.counts[truncations]++
+	l.batches = slices.Clip(l.batches[:len(l.batches)-len(l.from(end))])
+	l.end, l.durable, l.willBeDurable = end, min(l.durable, end), min(l.willBeDurable, end)
+	l.epochs, l.bytes = l.epochs.Below(end), l.BytesFrom(l.start)
+	l.producers.Truncate(end)
+	l.ledger.recheck()
+	l.changed()
+	return nil
+}
+
+func (l *log) Reset(c history.Checkpoint) error {
+	at := max(c.ProducersAt, c.Start)
+	producers, err := history.RestoreProducers(at, c.Producers)
+	if err == nil {
+		l.ledger.w.tell("%v restarts at %d", l, c.Start)
+		l.ledger.w.counts[resets]++
+		l.wipe(image{
+			start: c.Start, committed: c.Start, end: c.Start, purged: c.Purged,
+			epochs: c.Epochs.Below(c.Start), producersAt: at, snapshot: c.Producers,
+		}, producers)
+	}
+	return err
+}
+
+func (l *log) wipe(to image, producers *history.Producers) {
+	l.image, l.producers, l.bytes = to, producers, 0
+	l.durable, l.willBeDurable, l.storedStart = ids.NoOffset, ids.NoOffset, min(l.storedStart, to.start)
+	l.ledger.recheck()
+	l.changed()
+}
+
+func (l *log) SetStart(start ids.Offset) {
+	if start = min(start, l.committed); start > l.start {
+		if start > l.ledger.trimmed {
+			l.ledger.w.fail("only retention drops records", "%v starts at %d", l, start)
+		}
+		l.start, l.batches, l.bytes = start, l.from(start), l.BytesFrom(start)
+		l.changed()
+	}
+}
+
+var errUnreadable = errors.New("the log is damaged")
+
+// Read often stops early, as a real one does at a megabyte.
+func (l *log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error) {
+	if from < l.start || from > l.end {
+		return history.Chunk{}, fmt.Errorf("%d is not within [%d, %d]", from, l.start, l.end)
+	}
+	if l.rotten {
+		l.findDamage()
+		return history.Chunk{}, errUnreadable
+	}
+	c := history.Chunk{From: from, Next: from, Batches: dst[:0]}
+	maxBytes = min(maxBytes, pick(l.ledger.w, 1, 500, 5000))
+	for _, b := range l.from(from) {
+		if b.NextOffset() > limit || len(c.Batches) > 0 && len(c.Batches)+len(b) > maxBytes {
+			break
+		}
+		c.Batches, c.Next = append(c.Batches, b...), b.NextOffset()
+	}
+	c.Epochs = l.epochs.Covering(from, c.Next)
+	return c, nil
+}
+
+func (l *log) findDamage() {
+	if l.rotten && !l.damaged {
+		l.damaged = true
+		l.changed()
+	}
+}
+
+func (l *log) BytesFrom(offset ids.Offset) (bytes int64) {
+	for _, b := range l.from(offset) {
+		bytes += int64(len(b))
+	}
+	return bytes
+}
+
+func (l *log) String() string {
+	return fmt.Sprintf("node %d's log of %s (%d..%d, committed %d, durable %d, epochs %v)",
+		l.disk.host.id, l.ledger.name, l.start, l.end, l.committed, l.durable, l.epochs[max(len(l.epochs)-3, 0):])
+}

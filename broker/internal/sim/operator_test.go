@@ -1,0 +1,262 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/replica"
+)
+
+// found starts the first nodes, with timeouts so short that a seed sees them pass many times.
+func (w *world) found() {
+	founder := w.addMachine()
+	session := 1 + w.IntN(2)
+	state, _, err := cluster.Found("sim", founder.registration()).Apply(2, cluster.Command{Configure: &cluster.Configure{Set: map[string]string{
+		"session-timeout": fmt.Sprint(session, "s"), "replica-lag-time": fmt.Sprint(session*1000+200, "ms"),
+		"repair-after": pick(w, "3s", "8s"), "move-rate": pick(w, "8KiB/s", "unlimited"),
+	}}})
+	if err == nil {
+		founder.metadata, err = quorum.Founding(state)
+	}
+	if err != nil {
+		w.fail("a cluster can be founded", "%v", err)
+	}
+	w.truth = state
+	founder.start()
+	for range w.nodes - 1 {
+		w.addMachine().start()
+	}
+}
+
+// unready creates the first topics once the nodes are there.
+func (w *world) unready() string {
+	switch {
+	case len(w.truth.Nodes) < w.nodes || len(w.truth.Voters) < 3:
+		return "nodes are missing"
+	case len(w.truth.Topics) > 0:
+		return ""
+	}
+	w.create("kept", 1+w.IntN(3))
+	if w.createTopic(); w.oneIn(6) {
+		w.create(cluster.OffsetsTopic, 0)
+	}
+	return "topics are missing"
+}
+
+func (w *world) allChores() []func() {
+	return []func(){
+		w.drain, w.drain, w.steer, w.cancel, w.retire, w.retire, w.join, w.remove, w.stop, w.maintain, w.rebalance, w.resize, w.reassign,
+		w.createTopic, w.deleteTopic, w.setMinimum, w.trim, w.trim, w.compact,
+	}
+}
+
+// command proposes through any node. done is called if the outcome becomes known.
+func (w *world) command(c cluster.Command, done func(refusal error)) {
+	if p := w.anyServing(); p != nil {
+		w.after(0, p, func() {
+			p.propose(c, 3*time.Second, func(o quorum.Outcome) {
+				if done != nil && !errors.Is(o.Err, quorum.ErrNoQuorum) {
+					done(o.Err)
+				}
+			})
+		})
+	}
+}
+
+func (w *world) submit(r control.Request) {
+	w.ask(func(p *process, c *control.Core) {
+		declare, _, err := c.Judge(r)
+		w.tell("operator: %s %v %s: accepted %t, error %v", r.Kind, r.Nodes, r.Topic, declare != nil, err)
+		if declare != nil {
+			p.propose(cluster.Command{Declare: declare}, 3*time.Second, func(quorum.Outcome) {})
+		}
+	})
+}
+
+func (w *world) anyNode() ids.Node { return pick(w, w.truth.Members()...).ID }
+
+func (w *world) anyPartition() *cluster.Partition {
+	return pick(w, pick(w, w.truth.Topics...).Partitions...)
+}
+
+func (w *world) anyJob(then func(*cluster.Job)) {
+	if len(w.truth.Jobs) > 0 {
+		if j := pick(w, w.truth.Jobs...); j.Standing() {
+			then(j)
+		}
+	}
+}
+
+func (w *world) anyPace() api.JobOptions {
+	if w.oneIn(5) {
+		return api.JobOptions{Within: "3s"}
+	}
+	return api.JobOptions{Rate: pick(w, "", "unlimited", "4KiB/s", "30KiB/s"), AcceptFewerRacks: !w.oneIn(4)}
+}
+
+func (w *world) drain() {
+	nodes := cluster.Nodes{w.anyNode()}
+	if w.oneIn(4) {
+		nodes = nodes.With(w.anyNode())
+	}
+	if len(w.truth.Staying())-len(nodes) < 3 && (w.sturdy || w.oneIn(2)) {
+		w.join()
+		return
+	}
+	w.submit(control.Request{Kind: api.KindDrain, Nodes: nodes, Options: w.anyPace()})
+}
+
+func (w *world) steer() {
+	w.anyJob(func(j *cluster.Job) {
+		options := w.anyPace()
+		options.Paused = new(!j.Paused && w.oneIn(2))
+		w.steerJob(j, options)
+	})
+}
+
+func (w *world) steerJob(j *cluster.Job, options api.JobOptions) {
+	switch j.Kind {
+	case api.KindDrain:
+		w.submit(control.Request{Kind: j.Kind, Nodes: cluster.Nodes{j.Node}, Options: options})
+	case api.KindRebalance:
+		w.submit(control.Request{Kind: j.Kind, Options: options})
+	}
+}
+
+func (w *world) cancel() {
+	w.anyJob(func(j *cluster.Job) {
+		done := func(error) {}
+		if j.Node != ids.NoNode {
+			m := w.machine(j.Node)
+			if m.gone {
+				return
+			}
+			m.cancels++
+			done = func(error) { m.cancels-- }
+		}
+		w.command(cluster.Command{Cancel: &cluster.Cancel{Kind: j.Kind, Node: j.Node, At: w.machines[0].clock()}}, done)
+	})
+}
+
+// retire takes a verdict of safe to stop at its word, and destroys the machine whatever else is broken.
+func (w *world) retire() {
+	w.ask(func(_ *process, c *control.Core) {
+		for _, n := range c.State.Members() {
+			if m := w.machine(n.ID); c.Describe(api.KindDrain, n.ID).SafeToStop && !m.gone && m.cancels == 0 && w.truth.Node(n.ID).Draining && w.stormy {
+				w.tell("operator: node %d is safe to stop, and is destroyed", n.ID)
+				m.destroy()
+			}
+		}
+	})
+}
+
+func (w *world) join() {
+	if len(w.truth.Staying()) < 6 && len(w.machines) < maxMachines/2 {
+		w.counts[joins]++
+		w.addMachine().start()
+	}
+}
+
+func (w *world) remove() {
+	for _, n := range w.truth.Members() {
+		if m := w.machine(n.ID); m.gone && (n.Draining || len(w.truth.Staying()) > 3) {
+			w.command(cluster.Command{Remove: &cluster.Remove{Node: n.ID, At: m.clock()}}, func(refusal error) {
+				if refusal == nil {
+					w.counts[removals]++
+				}
+			})
+		}
+	}
+}
+
+func (w *world) stop() {
+	if p := w.anyServing(); p != nil {
+		w.tell("operator: stop node %d", p.id)
+		w.after(0, p, p.stop)
+	}
+}
+
+func (w *world) maintain() {
+	n := w.truth.Node(w.anyNode())
+	w.command(cluster.Command{Maintenance: &cluster.Maintenance{Node: n.ID, On: !n.Maintenance}}, nil)
+}
+
+func (w *world) rebalance() { w.submit(control.Request{Kind: api.KindRebalance, Options: w.anyPace()}) }
+
+func (w *world) anyFactor() int {
+	if w.sturdy {
+		return pick(w, 2, 3, 3, 3)
+	}
+	return 1 + w.IntN(3)
+}
+
+func (w *world) resize() {
+	w.submit(control.Request{Kind: api.KindReassign, Topic: pick(w, w.truth.Topics...).Name, Factor: w.anyFactor()})
+}
+
+// reassign is Kafka's way to move a partition, or to take a move back.
+func (w *world) reassign() {
+	p := w.anyPartition()
+	move := cluster.Retarget{Partition: p.ID, Was: p.Target()}
+	if p.Move == nil || w.oneIn(2) {
+		staying := w.truth.Staying()
+		for _, i := range w.Perm(len(staying))[:min(len(p.Target()), len(staying))] {
+			move.To = append(move.To, staying[i].ID)
+		}
+	}
+	order := cluster.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: []cluster.Retarget{move}}
+	w.command(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: w.machines[0].clock()}}, nil)
+}
+
+func (w *world) create(name string, partitions int) {
+	c := &cluster.CreateTopic{Name: name, ID: ids.NewTopic(), Partitions: int32(partitions), Factor: w.anyFactor()}
+	if w.sturdy {
+		c.Settings = map[string]string{"min.insync.replicas": "2"}
+	}
+	w.command(cluster.Command{CreateTopic: c}, nil)
+}
+
+func (w *world) createTopic() { w.create(pick(w, "a", "b"), 1+w.IntN(2)) }
+
+func (w *world) deleteTopic() {
+	if t := w.truth.Topic(pick(w, "a", "b")); t != nil {
+		w.command(cluster.Command{DeleteTopic: &cluster.DeleteTopic{ID: t.ID}}, nil)
+	}
+}
+
+func (w *world) setMinimum() {
+	set := map[string]string{"min.insync.replicas": strconv.Itoa(w.anyFactor())}
+	w.command(cluster.Command{ConfigureTopic: &cluster.ConfigureTopic{ID: pick(w, w.truth.Topics...).ID, Set: set}}, nil)
+}
+
+func (w *world) trim() {
+	l := w.ledger(w.anyPartition().ID)
+	w.atLeader(l, func(p *process, t *replica.Tenure) {
+		if batches := p.disk.find(l.id).batches; len(batches) > 0 {
+			start := pick(w, pick(w, batches...), batches[len(batches)-1]).NextOffset()
+			l.trimmed = max(l.trimmed, start)
+			_, _ = t.Trim(start) // the tenure has just been handed out
+		}
+	})
+}
+
+// compact drops no records, but says that tombstones have gone wherever a replica may drop them.
+func (w *world) compact() {
+	if p := w.anyServing(); p != nil {
+		w.after(0, p, func() {
+			for _, r := range p.set.All() {
+				if l, floor := p.disk.find(r.ID()), r.Status().TombstoneFloor; min(floor, l.committed) > l.purged {
+					l.purged = min(floor, l.committed)
+					l.changed()
+				}
+			}
+		})
+	}
+}

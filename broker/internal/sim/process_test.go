@@ -1,0 +1,269 @@
+package sim
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/replica"
+)
+
+// machine is what outlasts a process.
+type machine struct {
+	w       *world
+	id      ids.Node
+	rack    string
+	zero    time.Time // what its clock showed when the seed began
+	process *process  // nil while none runs
+
+	member   ids.Member
+	metadata quorum.Stored
+	disk     *disk
+
+	stalledUntil, fullUntil time.Duration
+	// refuses means that the process is gone and the machine says so.
+	refuses bool
+	// gone means that it never starts again.
+	gone bool
+	// cancels counts the cancels of its drain that may yet take effect.
+	cancels int
+}
+
+func (m *machine) clock() time.Time { return m.zero.Add(m.w.now) }
+
+func (m *machine) syncDelay() time.Duration {
+	return max(m.stalledUntil-m.w.now, 0) + m.w.upTo(m.w.syncTime)
+}
+
+// process is one run of a node: the production cores, and stand-ins for their shells.
+type process struct {
+	*machine
+	dead, paused bool
+	backlog      []func() // events that came during a pause
+	logger       *slog.Logger
+	run          cluster.Run // its incarnation is 0 until it has registered
+	ticks        int
+
+	seat
+	set       *replica.Set // nil until the metadata here shows the registration
+	wires     [maxMachines + 1][2]wire
+	dueWires  []*wire
+	conns     []*conn
+	proposals struct{ due, busy bool }
+	waiters   []waiter
+	controller
+	stopping bool
+}
+
+func (w *world) addMachine() *machine {
+	m := &machine{w: w, id: ids.Node(len(w.machines) + 1), member: ids.Member(w.unique())}
+	m.rack, m.zero = fmt.Sprint("rack", int(m.id)%w.racks), time.Unix(1_800_000_000, 0).UTC().Add(w.upTo(time.Second))
+	m.disk = &disk{host: m, id: ids.Disk(w.unique())}
+	w.machines = append(w.machines, m)
+	return m
+}
+
+func (m *machine) registration() cluster.Register {
+	return cluster.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock()}
+}
+
+func (m *machine) start() {
+	if m.process != nil || m.gone {
+		return
+	}
+	m.w.tell("node %d starts", m.id)
+	p := &process{machine: m, run: cluster.Run{Node: m.id}, logger: slog.New(slog.DiscardHandler)}
+	if *story {
+		p.logger = slog.New(slog.NewTextHandler(os.Stdout, nil)).With("node", m.id)
+	}
+	m.process = p
+	p.takeSeat()
+	m.w.after(0, p, p.register)
+	m.w.after(m.w.upTo(replica.TickEvery), p, p.tick)
+}
+
+// register goes through another node if this one's member is not known, as package join does.
+func (p *process) register() {
+	w := p.w
+	if p.run.Incarnation != 0 {
+		return
+	}
+	via := p
+	if w.truth.NodeOf(p.member) == nil {
+		via = w.anyServing()
+	}
+	if via == nil || !w.connected(p.machine, via.machine) {
+		w.after(300*ms, p, p.register)
+		return
+	}
+	if via != p {
+		w.after(2*time.Second, p, p.register)
+	}
+	r := p.registration()
+	propose := func() {
+		if last := via.core.State().Node(p.id); last != nil {
+			r.Dead = last.Incarnation
+		}
+		via.propose(cluster.Command{Register: &r}, cluster.Forever/2, func(o quorum.Outcome) {
+			w.after(0, p, func() {
+				if p.run.Incarnation = max(p.run.Incarnation, o.Result.Incarnation); via == p {
+					w.after(300*ms, p, p.register)
+				}
+			})
+		})
+	}
+	w.after(0, via, func() {
+		via.read(func(o quorum.Outcome) {
+			switch {
+			case p.dead:
+			case o.Err == nil && (via == p || via.core.State().NodeOf(r.Member) == nil):
+				propose()
+			case via == p:
+				p.register()
+			}
+		})
+	})
+}
+
+func (p *process) serve() {
+	p.set = replica.NewSet(replica.Config{
+		Run: p.run, Store: p.disk, Now: p.clock, Logger: p.logger,
+		OnSend: p.wake, OnPropose: func() { p.proposals.due = true },
+	})
+	p.startControl()
+}
+
+func (p *process) tick() {
+	p.w.after(replica.TickEvery, p, p.tick)
+	if p.ticks++; p.ticks%2 == 0 {
+		p.tickQuorum()
+	}
+	if p.set != nil {
+		p.set.SetFull(p.fullUntil > p.w.now)
+		p.set.Tick()
+	}
+	// A run that is over learns of it late, as one that must ask the others does.
+	if p.ticks%40 == 0 {
+		if n := p.w.truth.Node(p.id); n != nil && (n.Removed || p.run.Incarnation != 0 && n.Incarnation > p.run.Incarnation) {
+			p.w.tell("node %d finds that its run is over", p.id)
+			p.gone = p.gone || n.Removed
+			p.exit(p.w.upTo(time.Second))
+		}
+	}
+}
+
+// settle does what the shells' goroutines would do after an event.
+func (p *process) settle() {
+	for busy := true; busy && !p.dead; busy = p.stirred {
+		if p.stirred {
+			p.pump()
+		}
+		if p.set == nil || p.dead {
+			continue
+		}
+		for i := 0; i < len(p.dueWires); i++ {
+			p.flush(p.dueWires[i])
+		}
+		p.dueWires = p.dueWires[:0]
+		if p.proposals.due && !p.proposals.busy {
+			p.proposals.due, p.proposals.busy = false, true
+			p.proposeEach(p.set.Proposals())
+		}
+		p.answerWaiters()
+	}
+}
+
+func (p *process) proposeEach(commands []cluster.Command) {
+	if len(commands) == 0 {
+		p.proposals.busy = false
+		return
+	}
+	p.w.after(p.w.ambush(p.machine, commands[0]), p, func() {
+		p.propose(commands[0], 2*time.Second, func(quorum.Outcome) { p.proposeEach(commands[1:]) })
+	})
+}
+
+func (p *process) synced(id ids.Partition) {
+	if p.set != nil {
+		if r := p.set.Replica(id); r != nil {
+			r.Synced()
+		}
+	}
+}
+
+// crash ends the process, if there is one, and starts another after a while.
+func (m *machine) crash(refuses bool, away time.Duration) {
+	w, p := m.w, m.process
+	if p == nil {
+		return
+	}
+	p.dead, m.process, m.refuses = true, nil, refuses
+	m.disk.crash(w.oneIn(2))
+	p.loseWrites()
+	for _, c := range p.conns {
+		if refuses {
+			w.sever(c, w.latency)
+		} else {
+			w.sever(c, w.spell())
+		}
+	}
+	w.after(away, nil, m.start)
+}
+
+// exit is a crash after the store was closed in good order.
+func (p *process) exit(away time.Duration) {
+	for _, l := range p.disk.logs {
+		l.stage()
+		l.stored = l.inFlight
+	}
+	p.crash(true, away)
+}
+
+// stop proposes what broker.Node.Stop does, and is as impatient as an operator may be.
+func (p *process) stop() {
+	w, began, patience := p.w, p.w.now, p.w.spell()
+	if p.stopping {
+		return
+	}
+	p.stopping = true
+	leave := func(quorum.Outcome) { p.exit(w.spell()) }
+	var wait func()
+	wait = func() {
+		state, leads, stranded := p.core.State(), false, false
+		for _, part := range state.Partitions() {
+			leads, stranded = leads || part.Leader == p.id, stranded || state.Stranded(part, p.id)
+		}
+		switch rescue := state.JobFor(api.KindRescue, p.id); {
+		case !leads || w.now > began+patience:
+			w.counts[cleanStops]++
+			p.propose(cluster.Command{Fence: &cluster.Fence{Nodes: []cluster.Fenced{{Run: p.run}}, At: p.clock()}}, 2*time.Second, leave)
+		case stranded && w.now > began+500*ms && (rescue == nil || !rescue.Active()):
+			declare := &cluster.Declare{Orders: []cluster.Order{{Kind: api.KindRescue, Node: p.id}}, At: p.clock()}
+			p.propose(cluster.Command{Declare: declare}, 2*time.Second, func(quorum.Outcome) { w.after(100*ms, p, wait) })
+		default:
+			w.after(100*ms, p, wait)
+		}
+	}
+	p.propose(cluster.Command{Stop: new(p.run)}, 2*time.Second, func(o quorum.Outcome) {
+		if o.Err != nil {
+			leave(o)
+		} else {
+			wait()
+		}
+	})
+}
+
+// anyServing returns a process that has registered, or nil.
+func (w *world) anyServing() *process {
+	serving := slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return m.process == nil || m.process.set == nil })
+	if len(serving) == 0 {
+		return nil
+	}
+	return pick(w, serving...).process
+}

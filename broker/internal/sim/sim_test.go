@@ -1,0 +1,111 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"testing/cryptotest"
+)
+
+var (
+	firstSeed = flag.Uint64("first", 1, "the first seed")
+	seedCount = flag.Uint64("seeds", 60, "how many seeds to run")
+	minEvents = flag.Int("events", 20_000, "events in each seed before the faults end")
+	story     = flag.Bool("story", false, "print faults, requests and changes to the metadata")
+	keepGoing = flag.Bool("keep-going", false, "go on after a seed has failed")
+)
+
+// counter names something that a run counts.
+type counter string
+
+const (
+	events         counter = "events"
+	faults         counter = "faults"
+	messageFaults  counter = "messages lost, late or repeated"
+	crashes        counter = "crashes"
+	powerCuts      counter = "power cuts of all nodes"
+	losses         counter = "disks wiped, damaged or dead"
+	elections      counter = "partition elections and handovers"
+	controllers    counter = "controller elections"
+	truncations    counter = "truncations"
+	resets         counter = "logs restarted"
+	acknowledged   counter = "writes acknowledged"
+	duplicates     counter = "retries answered as duplicates"
+	cleanStops     counter = "clean stops"
+	joins          counter = "joins"
+	removals       counter = "removals"
+	cancelledJobs  counter = "jobs cancelled"
+	finishedDrains counter = "drains finished"
+	finishedOthers counter = "other jobs finished"
+	safeVerdicts   counter = "verdicts of safe to stop"
+)
+
+func counters() []counter {
+	return []counter{
+		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
+		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts,
+	}
+}
+
+// violation is the panic by which a check ends a seed.
+type violation string
+
+// play runs one seed, and returns what went wrong, if anything.
+func play(t *testing.T, seed uint64) (w *world, failure string) {
+	cryptotest.SetGlobalRandom(t, seed) // raft draws its election timeouts from crypto/rand
+	w = newWorld(seed)
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case violation:
+			failure = string(cause)
+		default:
+			failure = fmt.Sprintf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	w.run()
+	return w, ""
+}
+
+func TestSeeds(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is tiny, and would be collected all the time
+	totals, ran, failed := map[counter]int{}, 0, 0
+	for seed := *firstSeed; seed < *firstSeed+*seedCount && (failed == 0 || *keepGoing); seed++ {
+		w, failure := play(t, seed)
+		if ran++; failure != "" {
+			failed++
+			t.Errorf("seed %d at %v: %s\nreplay: go test ./broker/internal/sim -run Seeds -v -first %[1]d -seeds 1 -events %[4]d -story", seed, w.now, failure, *minEvents)
+		}
+		for _, c := range counters() {
+			totals[c] += w.counts[c]
+		}
+		if ran%500 == 0 {
+			t.Logf("%d seeds, %d failed, %d events", ran, failed, totals[events])
+		}
+	}
+	var report strings.Builder
+	for _, c := range counters() {
+		fmt.Fprintf(&report, "\n%12d %s", totals[c], c)
+		if totals[c] == 0 && ran >= 50 {
+			t.Errorf("%d seeds saw no %s", ran, c)
+		}
+	}
+	t.Logf("%d seeds from %d, %d failed%s", ran, *firstSeed, failed, &report)
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	seen := map[uint64]bool{}
+	for seed := range uint64(6) {
+		first, _ := play(t, seed)
+		second, _ := play(t, seed)
+		if first.trail != second.trail || string(first.truth.Encode()) != string(second.truth.Encode()) {
+			t.Errorf("seed %d took two courses, of %d and %d events", seed, first.counts[events], second.counts[events])
+		}
+		if seen[first.trail] {
+			t.Errorf("seed %d took the course of another", seed)
+		}
+		seen[first.trail] = true
+	}
+}
