@@ -15,6 +15,8 @@ import (
 const (
 	// Every partition gets a record each 24 ms, so the slowest write is the longest pause.
 	faultRate = 1000
+	// What piles up during a freeze must not take long to write afterwards.
+	freezeRate = 200
 	// The default, which the freeze scenario leaves alone.
 	sessionTimeout = 18 * time.Second
 )
@@ -38,11 +40,11 @@ func faultScenarios() []Scenario {
 	}}
 }
 
-func (t *trial) loadedCluster(options ...kgo.Opt) (*cluster.Cluster, *workload.Traffic) {
+func (t *trial) loadedCluster(rate float64, options ...kgo.Opt) (*cluster.Cluster, *workload.Traffic) {
 	c := t.startEbb(cluster.Options{Nodes: 3})
 	topic := t.topic(t.useEbb(c), 24, 3)
 	t.settle()
-	return c, t.traffic(topic, workload.Writes{Rate: faultRate, Options: options})
+	return c, t.traffic(topic, workload.Writes{Rate: rate, Options: options})
 }
 
 // revive starts the nodes that are down, and waits until they are back in sync.
@@ -53,7 +55,7 @@ func (t *trial) revive(c *cluster.Cluster, traffic *workload.Traffic) {
 }
 
 func crash(t *trial) {
-	c, traffic := t.loadedCluster()
+	c, traffic := t.loadedCluster(faultRate)
 	for _, n := range c.Nodes() {
 		n.Kill()
 		t.waitDown(c, n)
@@ -68,7 +70,7 @@ func crash(t *trial) {
 }
 
 func rolling(t *trial) {
-	c, traffic := t.loadedCluster()
+	c, traffic := t.loadedCluster(faultRate)
 	e := t.undergo(traffic.Producer, "rolling restart", func() {
 		for _, n := range c.Nodes() {
 			t.must(n.Stop(t.ctx))
@@ -105,7 +107,7 @@ func (t *trial) waitDown(c *cluster.Cluster, gone *cluster.Node) {
 }
 
 func (t *trial) failover(controller bool) {
-	c, traffic := t.loadedCluster()
+	c, traffic := t.loadedCluster(faultRate)
 	victim := t.leader(c, traffic.Topic, controller)
 	e := t.undergo(traffic.Producer, "failover", func() {
 		victim.Kill()
@@ -120,7 +122,7 @@ func freeze(t *trial) {
 	// alone is the whole allowance, whatever the cluster does. Its request for
 	// new metadata can also queue behind several handshakes with that node,
 	// each of which lasts as long as the overhead.
-	c, traffic := t.loadedCluster(kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.RequestTimeoutOverhead(100*time.Millisecond))
+	c, traffic := t.loadedCluster(freezeRate, kgo.ProduceRequestTimeout(500*time.Millisecond), kgo.RequestTimeoutOverhead(100*time.Millisecond))
 	victim := t.leader(c, traffic.Topic, false)
 	e := t.undergo(traffic.Producer, "freeze", func() {
 		victim.Freeze()
