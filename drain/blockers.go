@@ -87,3 +87,24 @@ func (v View) seatKept(node ids.Node) problem.Cause {
 		Remedy: "start the nodes that are down, or add one",
 	}
 }
+
+// behind is the cause of a wait for the job that is running, or with nil for
+// moves that other jobs have all but finished.
+func (v View) behind(ahead *cluster.Job) problem.Cause {
+	cause := problem.Cause{Code: api.Queued, What: "another job has yet to finish its moves of the same partitions", Remedy: "wait; `ebb status` shows the jobs"}
+	if ahead == nil {
+		return cause
+	}
+	if cause.What = fmt.Sprintf("one job copies at a time, and the %s goes first", ahead.Kind); ahead.Node != ids.NoNode {
+		cause.What = fmt.Sprintf("one job copies at a time, and the %s of node %d goes first", ahead.Kind, ahead.Node)
+	}
+	switch ahead.Kind {
+	case api.KindDrain:
+		cause.Remedy = fmt.Sprintf("wait, raise its rate, or run `ebb drain pause %d`", ahead.Node)
+	case api.KindRebalance:
+		cause.Remedy = "wait, raise its rate, or run `ebb rebalance pause`"
+	default:
+		cause.Remedy = "wait, or raise its rate with `ebb config set move-rate=RATE`"
+	}
+	return cause
+}

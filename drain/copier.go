@@ -75,6 +75,12 @@ func (c *Copier) Order(orders []pulse.Order) {
 		}
 		t.Order, t.due = o, true
 		c.tasks = append(c.tasks, t)
+		delete(old, o.Partition)
+	}
+	for _, t := range old {
+		if t.abort != nil && time.Since(t.pullingSince) > slowPull {
+			t.abort() // it would keep a worker from the orders that stand
+		}
 	}
 	for range min(len(orders), workers-len(c.wake)) {
 		c.wake <- struct{}{}
@@ -105,7 +111,7 @@ func (c *Copier) Run(ctx context.Context) {
 	defer wg.Wait()
 	for range workers {
 		wg.Go(func() {
-			w := &puller{transport: c.transport, conns: map[ids.Node]*peer.Conn{}}
+			w := &puller{transport: c.transport, conns: map[ids.Node]link{}}
 			defer w.rest()
 			for ctx.Err() == nil {
 				if c.work(ctx, w) {

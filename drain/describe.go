@@ -19,7 +19,7 @@ func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
 	if j == nil || !j.Active() {
 		return v.describeOver(kind, node, j)
 	}
-	r := m.run(v, j)
+	r := m.run(v, j, v.newPlacer)
 	out := v.describe(r.survey)
 	out.Blockers = append(out.Blockers, r.blockers...)
 	switch {
@@ -31,6 +31,7 @@ func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
 		out.State, out.ETASeconds = api.JobBlocked, nil
 	case m.running != j.ID && (m.running != 0 || r.blocked):
 		out.State, out.ETASeconds = api.JobQueued, nil
+		out.Blockers = append(out.Blockers, dated(v.behind(v.State.Job(m.running)).Problem(), r.turnAt))
 	default:
 		out.State = api.JobRunning
 		r.describePace(v, &out)
@@ -61,7 +62,7 @@ func (r *run) describePace(v View, out *api.Job) {
 		return
 	}
 	if cause.Code != "" {
-		out.Blockers = append(out.Blockers, cause.Problem())
+		out.Blockers = append(out.Blockers, dated(cause.Problem(), pc.onPaceAt))
 	}
 	if out.ETASeconds = nil; out.Rate > 0 {
 		out.ETASeconds = new(duration(out.BytesLeft, out.Rate).Seconds())
@@ -81,9 +82,7 @@ func (v View) describe(s *survey) api.Job {
 	out := blank(j.Kind, j.Node, api.JobPlanned)
 	out.BytesLeft = v.backlog(s)
 	out.BytesTotal, out.ReplicasLeft = max(j.BytesTotal, out.BytesLeft), len(s.concerned)
-	if j.Phase == cluster.Started {
-		out.BytesLeft = min(out.BytesLeft, out.BytesTotal)
-	} else {
+	if j.Phase != cluster.Started || v.Now.Before(j.At) {
 		out.StartsAt = j.At
 	}
 	if limit := v.limit(j, out.BytesLeft); limit != units.Unlimited {
@@ -100,15 +99,19 @@ func (v View) describe(s *survey) api.Job {
 	receivers := map[ids.Node]api.Receiver{}
 	for _, c := range s.copies {
 		left, r := v.left(c), receivers[c.to]
-		receivers[c.to] = api.Receiver{Node: int32(c.to), Replicas: r.Replicas + 1, BytesLeft: r.BytesLeft + left, DiskUseAfter: s.diskUse[c.to]}
+		receivers[c.to] = api.Receiver{Node: int32(c.to), Replicas: r.Replicas + 1, BytesLeft: r.BytesLeft + left}
 		out.Moves = append(out.Moves, api.Move{Topic: v.State.TopicByID(c.ID.Topic).Name, Partition: c.ID.Index, To: int32(c.to), BytesLeft: left})
 		out.LiveRate += v.Board.Size(c.Partition).Rate
 	}
 	for _, n := range slices.Sorted(maps.Keys(receivers)) {
-		out.Receivers = append(out.Receivers, receivers[n])
+		r, disk := receivers[n], v.Board.Figures(v.State.Node(n))
+		r.DiskUseAfter = diskUse(disk.Capacity-disk.Free+r.BytesLeft, disk.Capacity)
+		out.Receivers = append(out.Receivers, r)
 	}
 	return out
 }
+
+func diskUse(used, capacity int64) float64 { return float64(used) / float64(max(capacity, 1)) }
 
 // describeOver describes a job that has ended, or with nil one that there never was.
 func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.Job {

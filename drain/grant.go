@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -32,87 +33,70 @@ type grant struct {
 	since  time.Time // that source
 }
 
-func (r *run) order(v View, c copying, leave int64, grants map[grantKey]grant, orders map[ids.Node][]pulse.Order) {
-	g, sources := r.grants[c.key()], v.sources(c.Partition)
-	if _, troubled := v.trouble(c); !sources.Has(g.source) {
-		g.source, g.since = sources[0], v.Now
-	} else if troubled && v.Now.Sub(g.since) > trySourceFor {
-		for i, n := range sources {
-			if n == g.source {
-				g.source, g.since = sources[(i+1)%len(sources)], v.Now
-				break
-			}
-		}
+// round gives out one job's orders for one step. A grant that it does not renew is over.
+type round struct {
+	View
+	old, grants map[grantKey]grant
+	orders      map[ids.Node][]pulse.Order
+}
+
+func (rd round) order(c copying, leave int64) {
+	g, sources := rd.old[c.key()], rd.sources(c.Partition)
+	_, troubled := rd.trouble(c)
+	if i := slices.Index(sources, g.source); i < 0 || troubled && rd.Now.Sub(g.since) > trySourceFor {
+		g.source, g.since = sources[(i+1)%len(sources)], rd.Now
 	}
 	g.leave = leave
-	grants[c.key()] = g
-	orders[c.to] = append(orders[c.to], pulse.Order{Partition: c.ID, Source: g.source, Leave: leave})
+	rd.grants[c.key()] = g
+	rd.orders[c.to] = append(rd.orders[c.to], pulse.Order{Partition: c.ID, Source: g.source, Leave: leave})
 }
 
-// share lowers what the copies must leave, the first ones first, until the
-// job's backlog is what the pace asks for.
-func (r *run) share(v View, ready []copying, orders map[ids.Node][]pulse.Order) {
-	backlog := v.backlog(r.survey)
-	due := backlog - r.pacer.step(v, r.job, backlog)
-	window := r.pacer.rate / sideBySide
-	lefts, leaves := make([]int64, len(ready)), make([]int64, len(ready))
+// share lowers what the copies must leave, the first ones first, until due
+// bytes are granted and not yet copied.
+func (rd round) share(ready []copying, due, rate int64) {
+	type standing struct {
+		left, ahead int64
+		granted     bool
+	}
+	copies := make([]standing, len(ready))
 	for i, c := range ready {
-		lefts[i] = v.left(c)
-		if leaves[i] = lefts[i]; r.has(c) {
-			leaves[i] = min(lefts[i], r.grants[c.key()].leave)
+		s := standing{left: rd.left(c)}
+		// A grant stands, so that the copy follows live writes by itself. One that
+		// is larger than the pace can owe was made at a higher rate, and is cut.
+		if g, ok := rd.old[c.key()]; ok {
+			s.ahead, s.granted = min(max(s.left-g.leave, 0), max(due, 0)), true
 		}
-		due -= lefts[i] - leaves[i]
+		copies[i], due = s, due-s.ahead
 	}
-	old := r.grants
-	r.probe(v, orders)
-	grants := r.grants
-	r.grants = old
+	// With few copies left, each takes more than its window rather than lose the pace.
+	window := max(rate/sideBySide, due/int64(max(len(ready), 1)), 1)
 	for i, c := range ready {
-		if c.planned || len(orders[c.to]) >= maxOrders && !r.has(c) {
+		s := copies[i]
+		if c.planned || len(rd.orders[c.to]) >= maxOrders && !s.granted {
 			continue
 		}
-		more := max(min(due, leaves[i], window-(lefts[i]-leaves[i])), 0)
-		if r.pacer.rate == units.Unlimited {
-			more = leaves[i]
-		}
-		due -= more
-		if leave := leaves[i] - more; more > 0 || leave == 0 || r.has(c) {
-			r.order(v, c, leave, grants, orders)
+		more := max(min(due, min(s.left, window)-s.ahead), 0)
+		if due -= more; rate == units.Unlimited {
+			rd.order(c, 0)
+		} else if leave := s.left - s.ahead - more; more > 0 || leave == 0 || s.granted {
+			rd.order(c, leave)
 		}
 	}
-	r.grants = grants
 }
 
-func (r *run) has(c copying) bool {
-	_, ok := r.grants[c.key()]
-	return ok
-}
-
-// probe takes back every grant but for the least that shows when a copy's
-// trouble is over, or that a finished copy has joined.
-func (r *run) probe(v View, orders map[ids.Node][]pulse.Order) {
-	grants := map[grantKey]grant{}
-	for _, c := range r.copies {
-		if !r.has(c) {
-			continue
-		}
-		if _, stuck := v.obstacle(c); stuck {
-			continue
-		}
-		if _, troubled := v.trouble(c); troubled {
-			r.order(v, c, max(v.left(c)-1, 0), grants, orders)
-		} else if r.blocked && v.copied(c) {
-			r.order(v, c, 0, grants, orders)
-		}
+// probe orders the least that shows when a copy's trouble is over.
+func (rd round) probe(troubled []copying) {
+	for _, c := range troubled {
+		rd.order(c, max(rd.left(c)-1, 0))
 	}
-	r.grants = grants
 }
 
-// finishAll orders copies without a pace.
-func (r *run) finishAll(v View, ready []copying, orders map[ids.Node][]pulse.Order) {
-	grants := map[grantKey]grant{}
+// keepJoining renews the grants of copies that have the history, whose
+// receivers then go on saying so.
+func (rd round) keepJoining(ready []copying) {
 	for _, c := range ready {
-		r.order(v, c, 0, grants, orders)
+		if !c.planned && rd.copied(c) {
+			rd.order(c, 0)
+		}
 	}
-	r.grants = grants
 }

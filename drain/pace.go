@@ -33,8 +33,8 @@ type pacer struct {
 	rate    int64 // what it last paced at, or units.Unlimited
 	target  float64
 	at      time.Time
-	// behindAt is when credit was last forfeited.
-	behindAt time.Time
+	// behindAt is when credit was last forfeited, and onPaceAt when nothing last held the copy back.
+	behindAt, onPaceAt time.Time
 
 	share    float64 // of the rate, that the latency limit leaves
 	sharedAt time.Time
@@ -82,10 +82,13 @@ func (v View) p99() time.Duration {
 // step returns the backlog that the job should have, given the one that it has.
 func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 	if pc.at.IsZero() || pc.options.Rate != j.Rate || pc.options.Within != j.Within {
-		*pc = pacer{options: j.Options, target: float64(backlog), at: v.Now, share: 1, sharedAt: v.Now}
+		*pc = pacer{options: j.Options, target: float64(backlog), at: v.Now, onPaceAt: v.Now, share: 1, sharedAt: v.Now}
 	}
 	pc.measure(v.Now, backlog)
 	pc.rate = pc.heed(v, j, v.limit(j, backlog))
+	if pc.share == 1 && !pc.tooSlow(v.Now) {
+		pc.onPaceAt = v.Now
+	}
 	elapsed := v.Now.Sub(pc.at)
 	if pc.at = v.Now; pc.rate == units.Unlimited {
 		pc.target = float64(backlog)

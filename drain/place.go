@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
@@ -24,11 +25,10 @@ type load struct {
 	*cluster.Node
 	weight, used, capacity int64
 	leaders                int
+	alive, full            bool
 }
 
 func (l *load) room() int64 { return int64(maxDiskUse*float64(l.capacity)) - l.used }
-
-func (l *load) diskUse() float64 { return float64(l.used) / float64(max(l.capacity, 1)) }
 
 // placer chooses receivers, and remembers its choices for the next.
 type placer struct {
@@ -42,7 +42,7 @@ func (v View) newPlacer() *placer {
 	pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]cluster.Nodes{}}
 	for _, n := range v.State.Nodes {
 		figures := v.Board.Figures(n)
-		l := &load{Node: n, used: figures.Capacity - figures.Free, capacity: figures.Capacity}
+		l := &load{Node: n, used: figures.Capacity - figures.Free, capacity: figures.Capacity, alive: v.alive(n.ID), full: v.Board.Node(n.ID).Full}
 		pl.loads, pl.byNode[n.ID] = append(pl.loads, l), l
 	}
 	for _, p := range v.State.Partitions() {
@@ -51,14 +51,25 @@ func (v View) newPlacer() *placer {
 	return pl
 }
 
+// placers returns a source of placers that walks the partitions once at most.
+func (v View) placers() func() *placer {
+	first := sync.OnceValue(v.newPlacer)
+	return func() *placer {
+		pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]cluster.Nodes{}}
+		for _, l := range first().loads {
+			l = new(*l)
+			pl.loads, pl.byNode[l.ID] = append(pl.loads, l), l
+		}
+		return pl
+	}
+}
+
 func (pl *placer) target(p *cluster.Partition) cluster.Nodes {
 	if to, ok := pl.targets[p.ID]; ok {
 		return to
 	}
 	return p.Target()
 }
-
-func (pl *placer) weigh(p *cluster.Partition) int64 { return pl.Board.Size(p).Bytes + emptyWeight }
 
 // count books a partition over from one list of replicas to another. Disk
 // space that a move frees is not counted on, since it comes last.
@@ -93,13 +104,11 @@ func (pl *placer) racks(nodes cluster.Nodes) int {
 	return count
 }
 
-func (pl *placer) receives(l *load, o cluster.Options) bool {
+func (l *load) receives(o cluster.Options) bool {
 	return l.Serving() && !l.Leaving() && !o.Exclude.Has(l.ID)
 }
 
-func (pl *placer) fits(l *load, bytes int64) bool {
-	return l.room() >= bytes && !pl.Board.Node(l.ID).Full
-}
+func (l *load) fits(bytes int64) bool { return l.room() >= bytes && !l.full }
 
 // refusal is why a partition finds no receiver.
 type refusal struct {
@@ -113,13 +122,19 @@ func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, minRacks 
 	var best *load
 	no := refusal{code: api.NoReceiver}
 	size, bestRacks := pl.Board.Size(p).Bytes, 0
+	var taken []string
+	for _, n := range others {
+		if rack := pl.byNode[n].Rack; !slices.Contains(taken, rack) {
+			taken = append(taken, rack)
+		}
+	}
 	for _, l := range pl.loads {
 		if others.Has(l.ID) || l.Leaving() {
 			continue
 		}
-		racks := pl.racks(others.With(l.ID))
+		racks := len(taken) + cluster.FalseFirst(!slices.Contains(taken, l.Rack))
 		switch {
-		case !pl.receives(l, o):
+		case !l.receives(o):
 			if no.code == api.NoReceiver {
 				no.barred = append(no.barred, l.ID)
 			}
@@ -127,13 +142,13 @@ func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, minRacks 
 			if no.code == api.NoReceiver {
 				no = refusal{code: api.Rack}
 			}
-		case !pl.fits(l, size):
+		case !l.fits(size):
 			if no.code != api.NoSpace || l.room() > pl.byNode[no.barred[0]].room() {
 				no = refusal{code: api.NoSpace, barred: cluster.Nodes{l.ID}}
 			}
 		case best == nil || cmp.Or(
 			bestRacks-racks,
-			cluster.FalseFirst(!pl.alive(l.ID))-cluster.FalseFirst(!pl.alive(best.ID)),
+			cluster.FalseFirst(!l.alive)-cluster.FalseFirst(!best.alive),
 			cluster.FalseFirst(l.Maintenance)-cluster.FalseFirst(best.Maintenance),
 			cmp.Compare(l.weight, best.weight)) < 0:
 			best, bestRacks = l, racks
@@ -158,7 +173,7 @@ func (pl *placer) replace(t *cluster.Topic, p *cluster.Partition, old ids.Node, 
 		o.Exclude = o.Exclude.With(old)
 		n, no := pl.receiver(p, to, minRacks, o)
 		if no != nil {
-			no.barred = no.barred.That(func(n ids.Node) bool { return n != old || no.code == api.NoSpace })
+			no.barred = no.barred.That(func(n ids.Node) bool { return n != old || j.Exclude.Has(n) })
 			return nil, no
 		}
 		to = slices.Insert(to, slices.Index(was, old), n)
@@ -181,12 +196,14 @@ func (pl *placer) leastLeading(nodes cluster.Nodes) cluster.Nodes {
 // refusals gathers the partitions that found no receiver.
 type refusals struct {
 	problem.List
+	some bool
 	// lacking are the partitions that wait for disk space, by the node that has the most.
 	lacking map[ids.Node][]*cluster.Partition
 }
 
 func (rs *refusals) add(pl *placer, p *cluster.Partition, no *refusal) {
 	cause := problem.Cause{Code: no.code}
+	rs.some = true
 	switch {
 	case no.code == api.NoSpace:
 		if rs.lacking == nil {

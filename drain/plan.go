@@ -3,11 +3,13 @@ package drain
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/units"
 )
 
 // Plan tries a declaration on a copy of the state, behind the jobs that there
@@ -34,17 +36,17 @@ func (v View) Plan(d cluster.Declare) ([]api.Job, error) {
 			continue
 		}
 		plan := v.describe(s)
+		for i, r := range plan.Receivers { // with what the jobs ahead bring them
+			l := pl.byNode[ids.Node(r.Node)]
+			plan.Receivers[i].DiskUseAfter = diskUse(l.used, l.capacity)
+		}
 		if o.Job == 0 {
-			plan.Blockers = slices.Concat(plan.Blockers, s.refused, v.quorumAfter(j), v.starved(before, surveys))
+			plan.Blockers = append(plan.Blockers, slices.Concat(s.refused, v.quorumAfter(j), v.starved(before, surveys))...)
 			refused = refused || len(plan.Blockers) > 0
+		} else {
+			plan.Blockers = append(plan.Blockers, s.refused...)
 		}
-		var waits problem.List // shown, but they may clear by themselves
-		for _, c := range s.copies {
-			if cause, stuck := v.obstacle(c); stuck {
-				waits.Add(cause, v.State, c.ID)
-			}
-		}
-		plan.Blockers = append(append([]api.Problem{}, plan.Blockers...), waits.Problems()...)
+		plan.Blockers = append(plan.Blockers, v.waits(s)...)
 		plans = append(plans, plan)
 	}
 	for i := range plans {
@@ -53,6 +55,53 @@ func (v View) Plan(d cluster.Declare) ([]api.Job, error) {
 		}
 	}
 	return plans, nil
+}
+
+// ShareDeadline divides the time that orders are all to finish within among
+// them, by the bytes in their plans, since they run one after another.
+func (v View) ShareDeadline(orders []cluster.Order, plans []api.Job) error {
+	within := orders[0].Options.Within
+	var had time.Duration
+	var bytes int64
+	for i, o := range orders {
+		if bytes += plans[i].BytesTotal + emptyWeight; o.Job != 0 {
+			had += v.State.Job(o.Job).Within
+		}
+	}
+	attaches := had == within && !slices.ContainsFunc(orders, func(o cluster.Order) bool { return o.Job == 0 })
+	for i := range orders {
+		o, j := &orders[i].Options, v.State.Job(orders[i].Job)
+		if attaches {
+			o.Rate, o.Within = j.Rate, j.Within
+			continue
+		}
+		own := plans[i].BytesTotal + emptyWeight
+		o.Within = max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
+		within, bytes = within-o.Within, bytes-own
+		// Taking that as a deadline that has passed would lift the throttle.
+		if j != nil && j.Phase == cluster.Started && v.Now.Sub(j.Started) >= o.Within {
+			return cluster.Errorf(cluster.Invalid, "the time to finish within counts from the start, and the %s started %s ago; give a longer time, or a rate",
+				j.Kind, units.Duration(v.Now.Sub(j.Started)))
+		}
+	}
+	return nil
+}
+
+// waits returns what a job would wait for. It refuses nothing, since it may clear by itself.
+func (v View) waits(s *survey) []api.Problem {
+	var waits problem.List
+	for _, c := range s.copies {
+		if cause, stuck := v.obstacle(c); stuck {
+			waits.Add(cause, v.State, c.ID)
+			continue
+		}
+		for _, n := range c.Settled().Within(c.Target()) {
+			if !v.State.Node(n).Leaving() && !v.alive(n) {
+				waits.Add(v.notCurrent(n), v.State, c.ID)
+			}
+		}
+	}
+	return waits.Problems()
 }
 
 // starved returns what the earlier drains would lack, if they lack nothing now.

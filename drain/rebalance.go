@@ -12,8 +12,8 @@ import (
 const tolerance = 0.1
 
 // Rebalance returns the moves that even out bytes, and then leaderships, among
-// the nodes that can receive. It moves a partition once at most, and none that
-// is short or moving already.
+// the nodes that can receive. It moves a replica once at most, and none of a
+// partition that is short or moving already.
 func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
 	pl := v.newPlacer()
 	loads := slices.DeleteFunc(slices.Clone(pl.loads), func(l *load) bool { return !l.Serving() || l.Leaving() })
@@ -23,12 +23,15 @@ func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
 			movable = append(movable, p)
 		}
 	}
-	slices.SortStableFunc(movable, func(a, b *cluster.Partition) int { return cmp.Compare(pl.weigh(b), pl.weigh(a)) })
-	held := map[ids.Node][]*cluster.Partition{}
+	held := map[ids.Node][]weighed{}
 	for _, p := range movable {
+		w := weighed{p, pl.Board.Size(p).Bytes + emptyWeight}
 		for _, n := range p.Replicas {
-			held[n] = append(held[n], p)
+			held[n] = append(held[n], w)
 		}
+	}
+	for _, replicas := range held {
+		slices.SortFunc(replicas, func(a, b weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), a.ID.Compare(b.ID)) })
 	}
 	for len(loads) > 1 && pl.shift(loads, held, o) {
 	}
@@ -43,8 +46,14 @@ func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
 	return moves
 }
 
-// shift moves one replica from a heavy node to a light one, if that narrows their gap clearly.
-func (pl *placer) shift(loads []*load, held map[ids.Node][]*cluster.Partition, o cluster.Options) bool {
+type weighed struct {
+	*cluster.Partition
+	weight int64
+}
+
+// shift moves one replica from a heavy node to a light one, if that narrows
+// their gap clearly. held has the replicas that have not moved, heaviest first.
+func (pl *placer) shift(loads []*load, held map[ids.Node][]weighed, o cluster.Options) bool {
 	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(a.weight, b.weight) })
 	var total int64
 	for _, l := range loads {
@@ -54,19 +63,19 @@ func (pl *placer) shift(loads []*load, held map[ids.Node][]*cluster.Partition, o
 	for _, light := range loads {
 		for _, heavy := range slices.Backward(loads) {
 			gap := heavy.weight - light.weight
-			if gap <= even || !pl.receives(light, o) {
+			if gap <= even || !light.receives(o) {
 				break
 			}
 			for i, p := range held[heavy.ID] {
-				if _, moved := pl.targets[p.ID]; moved || p.Replicas.Has(light.ID) || 3*pl.weigh(p) > 2*gap {
+				if 3*p.weight > 2*gap || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
 					continue
 				}
-				to := slices.Clone(p.Replicas)
+				was := pl.target(p.Partition)
+				to := slices.Clone(was)
 				to[slices.Index(to, heavy.ID)] = light.ID
-				if pl.fits(light, pl.weigh(p)) && pl.racks(to) >= pl.racks(p.Replicas) {
-					pl.retarget(p, to)
-					held[heavy.ID][i] = held[heavy.ID][0] // what was passed over stays, a little out of order
-					held[heavy.ID] = held[heavy.ID][1:]
+				if !was.Has(light.ID) && pl.racks(to) >= pl.racks(was) {
+					pl.retarget(p.Partition, to)
+					held[heavy.ID] = slices.Delete(held[heavy.ID], i, i+1)
 					return true
 				}
 			}

@@ -89,15 +89,20 @@ func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 // puller is one worker's connections to its sources.
 type puller struct {
 	transport *peer.Transport
-	conns     map[ids.Node]*peer.Conn
+	conns     map[ids.Node]link
 	decoder   func() (*zstd.Decoder, error)
 	unpacked  []byte
+}
+
+type link struct {
+	*peer.Conn
+	hangUp context.CancelFunc
 }
 
 // rest lets go of all that an idle worker does not need.
 func (w *puller) rest() {
 	for _, conn := range w.conns {
-		conn.Close()
+		conn.hangUp()
 	}
 	clear(w.conns)
 	w.decoder, w.unpacked = nil, nil
@@ -106,22 +111,26 @@ func (w *puller) rest() {
 // exchange returns an answer that holds until the next. A connection lasts as
 // long as ctx, and is closed if pullCtx ends during the exchange.
 func (w *puller) exchange(ctx, pullCtx context.Context, source ids.Node, pull replica.Message) (replica.Message, error) {
-	conn := w.conns[source]
-	if conn == nil {
+	conn, open := w.conns[source]
+	if !open {
+		ctx, conn.hangUp = context.WithCancel(ctx)
+	}
+	defer context.AfterFunc(pullCtx, conn.hangUp)()
+	if !open {
 		var err error
-		if conn, err = w.transport.Dial(ctx, source, peer.Copy); err != nil {
+		if conn.Conn, err = w.transport.Dial(ctx, source, peer.Copy); err != nil {
+			conn.hangUp()
 			return replica.Message{}, brief(err)
 		}
 		w.conns[source] = conn
 	}
-	defer context.AfterFunc(pullCtx, func() { conn.Close() })()
 	var frame []byte
 	err := errors.Join(conn.Send(pull.Encode(nil)), conn.Flush())
 	if err == nil {
 		frame, err = conn.Receive()
 	}
 	if err != nil {
-		conn.Close()
+		conn.hangUp()
 		delete(w.conns, source)
 		return replica.Message{}, brief(err)
 	}

@@ -25,8 +25,6 @@ type survey struct {
 	// unplaced is the size of what has no receiver, and refused says why.
 	unplaced int64
 	refused  []api.Problem
-	// diskUse is each receiver's in the end.
-	diskUse map[ids.Node]float64
 }
 
 // copying is one replica that is being added.
@@ -57,64 +55,80 @@ func (v View) queue() []*cluster.Job {
 func (v View) idle(j *cluster.Job) bool { return j.Paused || v.Now.Before(j.At) }
 
 // survey places what a job has not placed yet. It gets its placer only if it needs one.
-func (v View) survey(j *cluster.Job, getPlacer func() *placer) *survey {
-	s := &survey{job: j, index: v.State.Index, at: v.Now, diskUse: map[ids.Node]float64{}}
-	type sized struct {
-		*cluster.Partition
-		topic *cluster.Topic
-		bytes int64
-	}
-	var concerned []sized
-	for t, p := range v.State.Partitions() {
-		if v.State.Concerns(j, p) {
-			concerned = append(concerned, sized{p, t, v.Board.Size(p).Bytes})
-		}
-	}
-	// Among equally thin ones, the largest first: that evens receivers out best.
-	slices.SortStableFunc(concerned, func(a, b sized) int {
-		return cmp.Or(len(a.ISR.Within(a.Settled()))-len(b.ISR.Within(b.Settled())), cmp.Compare(b.bytes, a.bytes))
-	})
+func (v View) survey(j *cluster.Job, placer func() *placer) *survey {
+	s := &survey{job: j, index: v.State.Index, at: v.Now, concerned: v.thinnestFirst(j)}
 	var refused refusals
-	for _, c := range concerned {
-		p := c.Partition
-		s.concerned = append(s.concerned, p)
-		to, mine := p.Target(), j.Moves(p)
-		others := cluster.Nodes{} // being added by a job ahead, which a plan takes as done
-		if old := v.toReplace(j, c.topic, p, getPlacer); old != ids.NoNode {
-			pl := getPlacer()
-			others = pl.target(p).Without(p.Target()...)
-			if replaced, no := pl.replace(c.topic, p, old, j); no == nil {
-				to, mine = replaced, false
-				pl.retarget(p, to)
-			} else if !mine {
-				refused.add(pl, p, no)
-				s.unplaced += c.bytes
-				continue
+	for _, p := range s.concerned {
+		t := v.State.TopicByID(p.ID.Topic)
+		old := v.toReplace(j, t, p, placer)
+		if old == ids.NoNode {
+			if j.Moves(p) || v.adopts(j, t, p) {
+				s.add(p, p.Target(), nil)
 			}
-		} else if !mine && !v.adopts(j, c.topic, p) {
 			continue
 		}
-		if !mine {
-			s.moves = append(s.moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
-		}
-		for _, n := range to {
-			if !p.Settled().Has(n) && !p.ISR.Has(n) && !others.Has(n) {
-				s.copies = append(s.copies, copying{Partition: p, to: n, planned: !mine})
-			}
+		pl := placer()
+		others := pl.target(p).Without(p.Target()...)
+		switch to, no := pl.replace(t, p, old, j); {
+		case no == nil:
+			pl.retarget(p, to)
+			s.add(p, to, others)
+		case j.Moves(p) && !barred(j, v.State.Node(old)):
+			s.add(p, p.Target(), nil) // for want of another, it waits for the receiver that it has
+		default:
+			refused.add(pl, p, no)
+			s.unplaced += v.Board.Size(p).Bytes
 		}
 	}
-	if s.unplaced > 0 || len(s.copies) > 0 || len(refused.lacking) > 0 || len(refused.Problems()) > 0 {
-		pl := getPlacer()
-		s.refused = refused.problems(pl)
-		for _, c := range s.copies {
-			s.diskUse[c.to] = pl.byNode[c.to].diskUse()
-		}
+	if refused.some {
+		s.refused = refused.problems(placer())
 	}
 	return s
 }
 
+// add notes the move of a partition to a target. The copies of others are made
+// by a job ahead, which a plan takes as done.
+func (s *survey) add(p *cluster.Partition, to, others cluster.Nodes) {
+	planned := !s.job.Moves(p) || !slices.Equal(to, p.Target())
+	if planned {
+		s.moves = append(s.moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
+	}
+	for _, n := range to {
+		if !p.Settled().Has(n) && !p.ISR.Has(n) && !others.Has(n) {
+			s.copies = append(s.copies, copying{Partition: p, to: n, planned: planned})
+		}
+	}
+}
+
+// thinnestFirst lists the partitions that a job has work on. Among equally
+// thin ones the largest come first, which evens receivers out best.
+func (v View) thinnestFirst(j *cluster.Job) []*cluster.Partition {
+	type ranked struct {
+		*cluster.Partition
+		current int
+		bytes   int64
+	}
+	var all []ranked
+	for _, p := range v.State.Partitions() {
+		if v.State.Concerns(j, p) {
+			all = append(all, ranked{p, len(p.ISR.Within(p.Settled())), v.Board.Size(p).Bytes})
+		}
+	}
+	slices.SortFunc(all, func(a, b ranked) int {
+		if order := cmp.Or(a.current-b.current, cmp.Compare(b.bytes, a.bytes)); order != 0 {
+			return order
+		}
+		return a.ID.Compare(b.ID)
+	})
+	partitions := make([]*cluster.Partition, len(all))
+	for i, r := range all {
+		partitions[i] = r.Partition
+	}
+	return partitions
+}
+
 // toReplace returns the node, if any, that a job has to take out of a partition's target.
-func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, getPlacer func() *placer) ids.Node {
+func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, placer func() *placer) ids.Node {
 	if j.Moves(p) {
 		for _, id := range p.Adding() {
 			if j.Kind != api.KindReassign && j.ID != 0 && p.Receiving(id) && v.unfit(j, v.State.Node(id)) {
@@ -124,7 +138,7 @@ func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, 
 		return ids.NoNode
 	}
 	switch {
-	case !getPlacer().target(p).Has(j.Node):
+	case !placer().target(p).Has(j.Node):
 	case p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node), v.State.Releasable(t, p): // that move ends first
 	case j.Kind == api.KindRescue && len(p.Replicas.That(func(n ids.Node) bool { return v.State.Node(n).Serving() })) > 0:
 		// Another replica is on its way back, with less to fetch than a new one.
@@ -137,8 +151,12 @@ func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, 
 // unfit reports whether a receiver should be given up for another. One that is
 // down gets the time that a restart takes.
 func (v View) unfit(j *cluster.Job, n *cluster.Node) bool {
-	return n.Leaving() || j.Exclude.Has(n.ID) || v.Board.Node(n.ID).Full ||
-		!n.Up && v.Now.Sub(n.DownSince) > v.State.Settings.SessionTimeout
+	return barred(j, n) || v.Board.Node(n.ID).Full || !n.Up && v.Now.Sub(n.DownSince) > v.State.Settings.SessionTimeout
+}
+
+// barred reports whether a node must receive nothing, even if no other can.
+func barred(j *cluster.Job, n *cluster.Node) bool {
+	return n.Leaving() || j.Exclude.Has(n.ID)
 }
 
 // adopts reports whether a job takes over another's move that does its work.
@@ -159,6 +177,12 @@ func (v View) left(c copying) int64 {
 		return progress.Left
 	}
 	return max(v.Board.Size(c.Partition).Bytes-receiver.Holds(c.ID), 0)
+}
+
+// copied reports whether a receiver says that it has all of the history.
+func (v View) copied(c copying) bool {
+	progress, ok := v.Board.Node(c.to).Copy(c.ID)
+	return ok && progress.Left == 0
 }
 
 func (v View) backlog(s *survey) int64 {

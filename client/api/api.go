@@ -35,7 +35,9 @@ const (
 	LatencyLimit    ProblemCode = "latency_limit"     // the copy is held back by max_latency
 	HandoverStalled ProblemCode = "handover_stalled"  // a leadership that should move does not
 	NoQuorum        ProblemCode = "no_quorum"         // the metadata quorum is, or would be, lost
+	Queued          ProblemCode = "queued"            // another job has its turn
 	NodeDown        ProblemCode = "node_down"         // a node that is not drained does not answer
+	StoreDown       ProblemCode = "store_down"        // a node cannot use the shared store
 	WritesBlocked   ProblemCode = "writes_blocked"    // too few current copies for min.insync.replicas
 )
 

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -14,32 +15,46 @@ import (
 // Reassign serves Kafka's AlterPartitionReassignments: it moves partitions to
 // the replicas given, and undoes the move of those with nil. It returns the refusals.
 func (c *Controller) Reassign(ctx context.Context, wanted map[ids.Partition][]ids.Node) map[ids.Partition]error {
-	refusals := map[ids.Partition]error{}
-	declare := func(moves ...cluster.Retarget) cluster.Command {
-		order := cluster.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves}
-		return cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: time.Now()}}
+	for {
+		err := c.cfg.Metadata.Sync(ctx)
+		moves, refusals := sift(c.cfg.Metadata.State(), wanted)
+		if err == nil && len(moves) > 0 {
+			_, err = c.cfg.Metadata.Propose(ctx, reassignment(moves...))
+		}
+		if refusal, ok := errors.AsType[*cluster.Error](err); ok && refusal.Kind == cluster.Stale {
+			continue // another job has just moved one of them
+		}
+		for _, move := range moves {
+			if err != nil {
+				refusals[move.Partition] = err
+			}
+		}
+		return refusals
 	}
-	err := c.cfg.Metadata.Sync(ctx)
-	state := c.cfg.Metadata.State()
-	var moves []cluster.Retarget
+}
+
+func reassignment(moves ...cluster.Retarget) cluster.Command {
+	order := cluster.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves}
+	return cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: time.Now()}}
+}
+
+// sift parts the moves that a state would accept from those that it would not.
+func sift(state *cluster.State, wanted map[ids.Partition][]ids.Node) (moves []cluster.Retarget, refusals map[ids.Partition]error) {
 	for _, id := range slices.SortedFunc(maps.Keys(wanted), ids.Partition.Compare) {
 		move := cluster.Retarget{Partition: id, To: wanted[id]}
 		if _, p := state.Partition(id); p != nil {
 			move.Was = p.Target()
 		}
-		if refusal := state.Check(declare(move)); refusal != nil {
-			refusals[id] = refusal
-		} else {
-			moves = append(moves, move)
+		moves = append(moves, move)
+	}
+	refusals = map[ids.Partition]error{}
+	if state.Check(reassignment(moves...)) == nil {
+		return moves, refusals // each check copies a topic, so one for each move is a last resort
+	}
+	return slices.DeleteFunc(moves, func(move cluster.Retarget) bool {
+		if refusal := state.Check(reassignment(move)); refusal != nil {
+			refusals[move.Partition] = refusal
 		}
-	}
-	if err == nil && len(moves) > 0 {
-		_, err = c.cfg.Metadata.Propose(ctx, declare(moves...))
-	}
-	for _, move := range moves {
-		if err != nil {
-			refusals[move.Partition] = err
-		}
-	}
-	return refusals
+		return refusals[move.Partition] != nil
+	}), refusals
 }

@@ -67,6 +67,11 @@ func (c *Core) Judge(r Request) (*cluster.Declare, []api.Job, error) {
 		d.Orders = append(d.Orders, o)
 	}
 	plans, err := c.Plan(*d)
+	if err == nil && r.Options.Within != "" {
+		if err = c.ShareDeadline(d.Orders, plans); err == nil && len(plans) > 1 {
+			plans, err = c.Plan(*d)
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}
