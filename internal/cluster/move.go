@@ -165,8 +165,10 @@ func (s *State) Concerns(j *Job, p *Partition) bool {
 	return j.Node != ids.NoNode && p.Replicas.Has(j.Node)
 }
 
-// Stranded reports whether a node has the only current copy of a partition.
-func (s *State) Stranded(p *Partition, n ids.Node) bool { return len(p.ISR) == 1 && p.ISR[0] == n }
+// Stranded reports whether a node leads a partition that no other current copy will go on serving.
+func (s *State) Stranded(p *Partition, n ids.Node) bool {
+	return p.Leader == n && !slices.ContainsFunc(p.ISR, func(o ids.Node) bool { return o != n && s.Node(o).Serving() })
+}
 
 // Finished reports whether nothing is left of a job.
 func (s *State) Finished(j *Job) bool {
