@@ -164,7 +164,7 @@ func (n *Node) wire(port *port) {
 	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
 	n.controller = control.New(control.Config{
 		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Replicas: replicas.Set(), Copier: copier,
-		P99: func() time.Duration { return n.kafka.ProduceP99() }, Logger: n.log,
+		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Logger: n.log,
 	})
 	n.kafka = kafka.New(kafka.Config{
 		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logger: n.log,

@@ -13,17 +13,21 @@ import (
 // cleanEvery is how often retention and compaction look for work.
 const cleanEvery = 2 * time.Second
 
-// retain applies retention where this node leads. Followers take the log start from it.
+// retain applies retention where this node leads; followers take the log start
+// from it. What is in the shared store, each replica drops from its disk by itself.
 func (m *Manager) retain(ctx context.Context) {
 	every(ctx, cleanEvery, func() {
-		now := time.Now()
+		now, storeWorks := time.Now(), m.StoreTrouble() == nil
 		for _, r := range m.set.All() {
-			tenure, err := r.Lead(ids.NoEpoch)
-			if err != nil {
-				continue
-			}
-			if c := r.Status().Config; c.Delete {
-				_, _ = tenure.Trim(logOf(r.Log()).Expired(now, c.Retention, c.RetentionBytes)) // the next leader will, if this one cannot
+			status, log := r.Status(), logOf(r.Log())
+			p, c := status.Partition, status.Config
+			switch tenure, err := r.Lead(ids.NoEpoch); {
+			case p.Remote != nil && c.Remote && storeWorks:
+				log.SetStart(max(p.Remote.Start, min(p.Uploaded(), log.Expired(now, c.LocalRetention, c.LocalRetentionBytes))))
+			case p.Remote != nil:
+				log.SetStart(p.Remote.Start)
+			case err == nil && c.Delete && !c.Remote:
+				_, _ = tenure.Trim(log.Expired(now, c.Retention, c.RetentionBytes)) // the next leader will, if this one cannot
 			}
 		}
 	})

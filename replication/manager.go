@@ -43,6 +43,8 @@ type Manager struct {
 	// synced is when the latest finished look at the metadata's leader began.
 	synced atomic.Pointer[time.Time]
 
+	shared shared
+
 	mu    sync.Mutex
 	links map[replica.Link]*link
 }
@@ -58,6 +60,7 @@ func New(cfg Config) *Manager {
 	})
 	m.set.Apply(cfg.Metadata.State())
 	cfg.Transport.Handle(peer.Replicate, m.serveFollower)
+	checkStore.Handle(cfg.Transport, m.serveCheck)
 	return m
 }
 
@@ -108,6 +111,8 @@ func (m *Manager) Run(ctx context.Context) {
 	wg.Go(func() { m.propose(ctx) })
 	wg.Go(func() { m.retain(ctx) })
 	wg.Go(func() { m.compact(ctx) })
+	wg.Go(func() { m.upload(ctx) })
+	wg.Go(func() { m.tendStore(ctx) })
 	followed := map[ids.Node]bool{m.cfg.Run.Node: true}
 	for ctx.Err() == nil {
 		changed := m.cfg.Metadata.Changed()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/internal/replica"
@@ -40,9 +41,10 @@ type Offsets = replica.Offsets
 // Partition is a partition that this node leads, for one unbroken tenure. Once
 // that has ended, its methods return ErrNotLeader.
 type Partition struct {
-	store  *storage.Store
-	tenure *replica.Tenure
-	log    *storage.Log
+	manager *Manager
+	replica *replica.Replica
+	tenure  *replica.Tenure
+	log     *storage.Log
 }
 
 // Leader returns a partition for a request that names an epoch, or NoEpoch. A
@@ -81,7 +83,7 @@ func (m *Manager) lead(id ids.Partition, epoch ids.Epoch) (*Partition, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Partition{store: m.cfg.Store, tenure: tenure, log: logOf(tenure.Log())}, nil
+	return &Partition{manager: m, replica: r, tenure: tenure, log: logOf(tenure.Log())}, nil
 }
 
 func (m *Manager) sync(ctx context.Context) {
@@ -132,7 +134,7 @@ type Write struct {
 // Produce stamps a validated batch in place and appends a copy. It waits out a
 // handover, and for the disk when that is behind. After an error nothing was written.
 func (p *Partition) Produce(ctx context.Context, batch record.Batch, acksAll bool) (Write, error) {
-	if err := p.store.Admit(ctx); err != nil {
+	if err := p.manager.cfg.Store.Admit(ctx); err != nil {
 		return Write{}, translate(err)
 	}
 	var span replica.Span
@@ -211,6 +213,11 @@ func (p *Partition) Read(dst []byte, from ids.Offset, maxBytes int) (record.Batc
 		return dst[:0], o, nil
 	}
 	chunk, err := p.log.Read(dst, from, o.Committed, maxBytes)
+	if errors.Is(err, ErrOutOfRange) {
+		if part, local := p.uploaded(); part != nil && from >= part.Remote.Start && from < local {
+			chunk.Batches, err = p.readUploaded(part, dst, from, maxBytes)
+		}
+	}
 	if err != nil {
 		return dst[:0], o, p.readError(err)
 	}
@@ -223,23 +230,6 @@ func (p *Partition) readError(err error) error {
 		return over
 	}
 	return translate(err)
-}
-
-// OffsetForTime returns the first committed record at or after a time.
-func (p *Partition) OffsetForTime(ms int64) (storage.Position, error) {
-	return p.lookUp(func(limit ids.Offset) (storage.Position, error) { return p.log.OffsetForTime(ms, limit) })
-}
-
-// MaxTimestamp returns the committed record with the latest timestamp.
-func (p *Partition) MaxTimestamp() (storage.Position, error) { return p.lookUp(p.log.MaxTimestamp) }
-
-func (p *Partition) lookUp(find func(limit ids.Offset) (storage.Position, error)) (storage.Position, error) {
-	o, err := p.Offsets()
-	if err != nil {
-		return storage.Position{Offset: ids.NoOffset}, err
-	}
-	found, err := find(o.Committed)
-	return found, p.readError(err)
 }
 
 // EpochAt returns the epoch that wrote an offset, or will.
@@ -276,6 +266,15 @@ func (p *Partition) DeleteRecords(ctx context.Context, offset ids.Offset) (ids.O
 	}
 	if err != nil {
 		return ids.NoOffset, err
+	}
+	if status := p.replica.Status(); status.Config.Remote || status.Partition.Remote != nil {
+		// The start of such a log is in the metadata, from where every replica takes it.
+		offset = max(offset, o.Start)
+		if err := p.manager.archive(ctx, p.tenure, p.replica.ID(), cluster.Archive{Start: offset}); err != nil {
+			return ids.NoOffset, errors.Join(ErrUnknownOutcome, err)
+		}
+		p.log.SetStart(offset)
+		return offset, nil
 	}
 	var stored ids.Offset
 	if late := p.await(ctx, replica.Durable, func() bool {

@@ -46,7 +46,8 @@ func (s *Store) measure() {
 	waiting := s.unsynced.bytes.Load()
 	m.Used, m.Free, m.Capacity = s.space.segments.Load()+s.db.Size()+waiting, boundless, boundless
 	if disk, err := s.opts.FS.GetDiskUsage(s.opts.Dir); err == nil {
-		m.Free, m.Capacity = int64(disk.AvailBytes)-waiting, int64(disk.TotalBytes)
+		// As df has it: blocks that are reserved for others are neither used nor free.
+		m.Free, m.Capacity = int64(disk.AvailBytes)-waiting, int64(disk.UsedBytes+disk.AvailBytes)
 	}
 	kept := min(reserve, m.Capacity/8)
 	m.soft, m.hard, m.rewrite = m.Free-2*kept, m.Free-kept, m.Free-kept/2

@@ -47,7 +47,7 @@ func TestAFileSystemThatOthersFill(t *testing.T) {
 	s := openTest(t, Options{FS: fs}, smallLimits())
 	l, batch := s.Log(partition(0)), record.Build([]record.Record{sized(10)})
 	leave := func(free uint64) {
-		fs.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: free, TotalBytes: 100 << 30})
+		fs.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: free, UsedBytes: 100<<30 - free})
 		eventually(t, "the store has looked", func() bool { return s.Usage().Free>>20 == int64(free>>20) })
 	}
 	leave(2*reserve - 1<<19)

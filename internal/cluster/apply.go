@@ -31,6 +31,7 @@ type Command struct {
 	Elect   []Election `json:"elect,omitempty"`
 	Prefer  *Prefer    `json:"prefer,omitempty"`
 	Damaged *Damaged   `json:"damaged,omitempty"`
+	Archive *Archive   `json:"archive,omitempty"`
 
 	Declare *Declare `json:"declare,omitempty"`
 	Cancel  *Cancel  `json:"cancel,omitempty"`
@@ -104,6 +105,8 @@ func (x *tx) apply(c Command) *Error {
 		x.prefer(*c.Prefer)
 	case c.Damaged != nil:
 		return x.damaged(*c.Damaged)
+	case c.Archive != nil:
+		return x.archive(*c.Archive)
 	case c.Declare != nil:
 		return x.declare(*c.Declare)
 	case c.Cancel != nil:

@@ -32,6 +32,8 @@ type Partition struct {
 	LostDisk ids.Disk `json:"lost_disk,omitempty"`
 	// LossEpoch is the first epoch after an operator gave committed records up.
 	LossEpoch ids.Epoch `json:"loss_epoch,omitempty"`
+	// Remote is nil for a log that is only on its replicas' disks.
+	Remote *Remote `json:"remote,omitempty"`
 }
 
 // Move is a change of replicas that is under way.

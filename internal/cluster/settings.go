@@ -23,6 +23,8 @@ type Settings struct {
 	RepairAfter      time.Duration // Forever for never
 	MoveRate         int64         // or units.Unlimited
 	AutoCreateTopics bool
+	Store            Store
+	UploadRate       int64 // of each node, or units.Unlimited
 }
 
 type setting struct {
@@ -38,10 +40,15 @@ func (s *Settings) table() []setting {
 		{"repair-after", "15m", "absence after which a node's replicas are rebuilt elsewhere, or never", into(&s.RepairAfter, durationOrNever)},
 		{"move-rate", "100MiB/s", "pace of a drain, repair or rebalance that names none", into(&s.MoveRate, units.ParseRate)},
 		{"auto-create-topics", "true", "create a topic when a client first asks for it", into(&s.AutoCreateTopics, trueOrFalse)},
+		{"remote-store", "", "shared store for topics with remote.storage.enable: s3://bucket/prefix or file:///shared/dir", into(&s.Store.URL, storeURL)},
+		{"remote-store-endpoint", "", "URL of an S3-compatible service other than Amazon's", into(&s.Store.Endpoint, endpointURL)},
+		{"remote-store-region", "us-east-1", "region of the bucket", into(&s.Store.Region, func(v string) (string, error) { return v, nil })},
+		{"remote-store-machine-role", "false", "ask the cloud's metadata service for credentials, if there are none", into(&s.Store.MachineRole, trueOrFalse)},
+		{"remote-upload-rate", "200MiB/s", "pace of each node's uploads", into(&s.UploadRate, units.ParseRate)},
 	}
 }
 
-func into[T time.Duration | int64 | bool](field *T, parse func(string) (T, error)) func(string) error {
+func into[T time.Duration | int64 | bool | string](field *T, parse func(string) (T, error)) func(string) error {
 	return func(value string) (err error) {
 		*field, err = parse(value)
 		return err
@@ -125,6 +132,9 @@ func (x *tx) configure(c Configure) *Error {
 	settings, err := parseSettings(chosen)
 	if err != nil {
 		return Errorf(InvalidConfig, "%v", err)
+	}
+	if err := x.checkStore(settings.Store); err != nil {
+		return err
 	}
 	x.Chosen, x.Settings = chosen, settings
 	return nil

@@ -87,6 +87,9 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	if err := t.choose(c.Settings); err != nil {
 		return err
 	}
+	if err := x.checkRemote(t); err != nil {
+		return err
+	}
 	count := cmp.Or(len(c.Assignment), int(c.Partitions), 1)
 	if err := x.addPartitions(t, count, cmp.Or(c.Factor, x.DefaultFactor()), c.Assignment); err != nil {
 		return err
@@ -244,6 +247,9 @@ func (x *tx) configureTopic(c ConfigureTopic) *Error {
 	maps.Copy(chosen, c.Set)
 	t := x.editTopic(c.ID)
 	if err := t.choose(chosen); err != nil {
+		return err
+	}
+	if err := x.checkRemote(t); err != nil {
 		return err
 	}
 	// A lower minimum lets commits go on without the eligible replicas.

@@ -32,6 +32,12 @@ type TopicConfig struct {
 	DeleteRetention, MinCompactionLag, MaxCompactionLag time.Duration
 	MinDirtyRatio                                       float64
 
+	// Remote has the history uploaded to the shared store. The local retention
+	// says what replicas keep of that; negative means all.
+	Remote              bool
+	LocalRetention      time.Duration
+	LocalRetentionBytes int64
+
 	LogAppendTime       bool
 	MaxAhead, MaxBehind time.Duration // of a record's timestamp
 }
@@ -75,6 +81,8 @@ func (c *TopicConfig) settings() []TopicSetting {
 		{"follower.replication.throttled.replicas", "", TypeList, true, func(string) error { return nil }},
 		{"index.interval.bytes", "4096", TypeInt, true, whole(&unused, 0, math.MaxInt32)},
 		{"leader.replication.throttled.replicas", "", TypeList, true, func(string) error { return nil }},
+		{"local.retention.bytes", "-2", TypeLong, false, whole(&c.LocalRetentionBytes, -2, math.MaxInt64)},
+		{"local.retention.ms", "-2", TypeLong, false, millis(&c.LocalRetention, -2)},
 		{"max.compaction.lag.ms", never, TypeLong, false, millis(&c.MaxCompactionLag, 1)},
 		{"max.message.bytes", "1048588", TypeInt, false, whole(&c.MaxMessageBytes, 0, MaxBatchBytes)},
 		{"message.timestamp.after.max.ms", "3600000", TypeLong, false, millis(&c.MaxAhead, 0)},
@@ -84,6 +92,7 @@ func (c *TopicConfig) settings() []TopicSetting {
 		{"min.compaction.lag.ms", "0", TypeLong, false, millis(&c.MinCompactionLag, 0)},
 		{minISRSetting, "", TypeInt, false, whole(&c.MinISR, 1, math.MaxInt32)},
 		{"preallocate", "false", TypeBoolean, true, oneOf("true", "false")},
+		{"remote.storage.enable", "false", TypeBoolean, false, c.parseRemote},
 		{"retention.bytes", "-1", TypeLong, false, whole(&c.RetentionBytes, -1, math.MaxInt64)},
 		{"retention.ms", "604800000", TypeLong, false, millis(&c.Retention, -1)},
 		{"segment.bytes", "67108864", TypeInt, false, whole(&c.SegmentBytes, 1024, math.MaxInt32)},
@@ -182,6 +191,11 @@ func (c *TopicConfig) parsePolicy(value string) error {
 func (c *TopicConfig) parseTimestampType(value string) error {
 	c.LogAppendTime = strings.EqualFold(value, "LogAppendTime")
 	return oneOf("CreateTime", "LogAppendTime")(value)
+}
+
+func (c *TopicConfig) parseRemote(value string) error {
+	c.Remote = strings.EqualFold(value, "true")
+	return oneOf("true", "false")(value)
 }
 
 func (c *TopicConfig) parseDirtyRatio(value string) (err error) {

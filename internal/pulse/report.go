@@ -33,10 +33,12 @@ type Report struct {
 	Unsound []ids.Partition `json:"unsound,omitempty"`
 	Copies  []Copy          `json:"copies,omitempty"`
 	P99     time.Duration   `json:"p99,omitempty"` // of produce requests
-	Pause   replica.Pause   `json:"pause,omitzero"`
+	// StoreTrouble says why the node cannot use the shared store.
+	StoreTrouble string        `json:"store_trouble,omitempty"`
+	Pause        replica.Pause `json:"pause,omitzero"`
 }
 
-// Size is how large a replica is and, on its leader, how fast producers add to it.
+// Size is how much of a replica is not in the shared store and, on its leader, how fast producers add to it.
 type Size struct {
 	Partition ids.Partition `json:"partition"`
 	Bytes     int64         `json:"bytes,omitempty"`
@@ -99,7 +101,7 @@ func (rp *Reporter) Report(now time.Time, set *replica.Set) Report {
 			t = &tally{Size: Size{Partition: id}}
 			rp.tallies[id] = t
 		}
-		size := Size{Partition: id, Bytes: r.Log().Bounds().Bytes, Rate: t.Rate}
+		size := Size{Partition: id, Bytes: r.Log().BytesFrom(status.Partition.Uploaded()), Rate: t.Rate}
 		if window >= rateWindow {
 			size.Rate, t.written = int64(float64(max(status.Written-t.written, 0))/window.Seconds()), status.Written
 		}

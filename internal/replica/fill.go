@@ -25,9 +25,20 @@ func (r *Replica) Pull(leave int64) (Message, bool) {
 
 // Serve answers a Pull with records that are committed and synced, which it reads into buf.
 func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
+	r.mu.Lock()
 	b := r.log.Bounds()
+	start, uploaded := r.logStart(b), r.part.Uploaded()
+	r.mu.Unlock()
 	limit := min(b.Committed, b.Durable)
-	m := Message{Kind: Data, Partition: r.id, Start: b.Start, Committed: limit, Chunk: history.Chunk{From: pull.End, Next: pull.End}}
+	// A new replica starts where the uploaded part ends.
+	restart := func() (Message, error) {
+		c := r.log.Checkpoint()
+		if from := min(uploaded, c.ProducersAt); from > c.Start {
+			c.Start, c.Epochs = from, r.log.Epochs().Below(from)
+		}
+		return Message{Kind: Restart, Partition: r.id, Checkpoint: c, Left: r.log.BytesFrom(c.Start)}, nil
+	}
+	m := Message{Kind: Data, Partition: r.id, Start: start, Committed: limit, Chunk: history.Chunk{From: pull.End, Next: pull.End}}
 	m.Left = r.log.BytesFrom(max(pull.End, b.Start))
 	var err error
 	switch {
@@ -37,17 +48,16 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 		m.Committed = pull.End // the leader will judge the rest
 		m.Start, m.Chunk = 0, history.Chunk{From: ids.NoOffset, Next: ids.NoOffset}
 		return m, nil
-	case pull.Digest != r.log.Epochs().Digest(pull.End):
-		return Message{Kind: Restart, Partition: r.id, Checkpoint: r.log.Checkpoint(), Left: b.Bytes}, nil
+	case pull.End < min(uploaded, limit), pull.Digest != r.log.Epochs().Digest(pull.End):
+		return restart()
 	case pull.End < limit && (m.Left > pull.Left || pull.Left == 0):
 		m.Chunk, err = r.log.Read(buf, pull.End, limit, int(min(m.Left-pull.Left, chunkBytes)))
 		m.Left = r.log.BytesFrom(m.Chunk.Next)
 	}
 	// Only now: tombstones may have gone, or the log been reset, during the read.
-	after := r.log.Bounds()
 	switch {
-	case mustRestart(after, pull.End, pull.Purged):
-		return Message{Kind: Restart, Partition: r.id, Checkpoint: r.log.Checkpoint(), Left: after.Bytes}, nil
+	case mustRestart(r.log.Bounds(), pull.End, pull.Purged):
+		return restart()
 	case err != nil:
 		return m, errors.Join(ErrNoSource, err)
 	}

@@ -236,6 +236,15 @@ func (r *Replica) Position() Position {
 	return r.position()
 }
 
+// logStart is where the log starts for clients, which with a shared store is
+// not where this replica's part of it does.
+func (r *Replica) logStart(b history.Bounds) ids.Offset {
+	if r.part.Remote != nil {
+		return r.part.Remote.Start
+	}
+	return b.Start
+}
+
 // mustRestart reports whether a log that has come as far as next cannot go on
 // from this one: what follows is gone, or lacks tombstones that it has not seen.
 func mustRestart(b history.Bounds, next, purged ids.Offset) bool {

@@ -95,7 +95,7 @@ func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 	switch {
 	case t.final != nil:
 		return Span{}, ErrNotLeader
-	case t.holding:
+	case t.holding || t.behindStore():
 		return Span{}, ErrHeld
 	case acksAll && len(r.part.ISR) < r.minISR:
 		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
@@ -177,8 +177,8 @@ func (t *Tenure) Offsets() (Offsets, error) {
 		return Offsets{}, ErrNotLeader
 	}
 	b := t.r.log.Bounds()
-	o := Offsets{Start: b.Start, Committed: b.Committed, End: b.End, Epoch: t.r.part.Epoch}
-	if b.Committed < t.start {
+	o := Offsets{Start: t.r.logStart(b), Committed: b.Committed, End: b.End, Epoch: t.r.part.Epoch}
+	if b.Committed < t.start || t.behindStore() {
 		return o, ErrOffsetNotAvailable
 	}
 	return o, nil
@@ -206,6 +206,26 @@ func (t *Tenure) Trim(start ids.Offset) (ids.Offset, error) {
 		}
 	}
 	return stored, nil
+}
+
+// behindStore reports whether the shared store has more than this log, which
+// takes the loss of every complete copy.
+func (t *Tenure) behindStore() bool {
+	return t.r.part.Remote != nil && t.r.log.Bounds().End < t.r.part.Uploaded()
+}
+
+// Restore restarts a log that is behind the shared store where that ends.
+func (t *Tenure) Restore(c history.Checkpoint) {
+	t.r.mu.Lock()
+	defer t.r.mu.Unlock()
+	if t.final != nil || !t.behindStore() || c.Start != t.r.part.Uploaded() || !t.r.reset(c) {
+		return
+	}
+	t.start = c.Start
+	for _, f := range t.followers {
+		t.queue(f) // to be told to restart too
+	}
+	t.notify(Released)
 }
 
 // Event is something that a request may wait for. The end of the tenure counts as all of them.

@@ -35,8 +35,10 @@ type Config struct {
 	Replicas  *replica.Set
 	Copier    *drain.Copier
 	// P99 is the latency of this node's produce requests lately.
-	P99    func() time.Duration
-	Logger *slog.Logger
+	P99 func() time.Duration
+	// StoreTrouble is why this node cannot use the shared store, or nil.
+	StoreTrouble func() error
+	Logger       *slog.Logger
 }
 
 // Controller is one node's part in the control plane.

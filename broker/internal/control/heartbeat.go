@@ -42,6 +42,9 @@ func (c *Controller) beat(ctx context.Context) {
 		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Store.Usage()
 		report.Figures = cluster.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
 		report.Full, report.Copies, report.P99 = c.cfg.Store.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
+		if err := c.cfg.StoreTrouble(); err != nil {
+			report.StoreTrouble = err.Error()
+		}
 		c.hear(report)
 		for _, n := range state.Nodes {
 			s, wanted := streams[n.ID], n.ID != c.cfg.Run.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())

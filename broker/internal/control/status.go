@@ -64,6 +64,12 @@ func status(v drain.View, controller ids.Node) api.Status {
 				Remedy: fmt.Sprintf("free space, shorten retention, or run `ebb drain %d`", n.ID),
 			}, v.State)
 		}
+		if n.Up && heard.StoreTrouble != "" {
+			problems.Add(problem.Cause{
+				Code: api.StoreDown, What: fmt.Sprintf("node %d cannot use the shared store, so uploads and reads of old records wait: %s", n.ID, heard.StoreTrouble),
+				Remedy: "mend the store, or the node's credentials, before its disk fills; writes and recent reads go on",
+			}, v.State)
+		}
 		if n.Up && len(heard.Unsound) > 0 {
 			problems.Add(problem.Cause{
 				Code: api.DataLost, What: fmt.Sprintf("node %d has copies that are damaged, or hold records that their leader lacks", n.ID),
@@ -89,14 +95,17 @@ func nodeState(state *cluster.State, n *cluster.Node) api.NodeState {
 
 func absent(v drain.View, n *cluster.Node) api.Problem {
 	cause := problem.Cause{Code: api.NodeDown, Remedy: fmt.Sprintf("start node %d; only if it will not return, run `ebb drain %[1]d`", n.ID)}
-	held := units.Size(v.Board.Figures(n).Bytes)
+	held := "records" // of a node that went down together with all who had heard it
+	if bytes := v.Board.Figures(n).Bytes; bytes > 0 {
+		held = units.Size(bytes)
+	}
 	switch after := v.State.Settings.RepairAfter; {
 	case n.Up:
 		cause.What = fmt.Sprintf("node %d does not answer, and is fenced after %s of silence", n.ID, units.Duration(v.State.Settings.SessionTimeout))
 		cause.Remedy = "wait, or look at the node"
 		return cause.Problem()
 	case n.Leaving():
-		cause.What = fmt.Sprintf("node %d is down, and its replicas are being rebuilt elsewhere", n.ID)
+		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost, and are being rebuilt where there is another copy and a node to take it", n.ID, held)
 	case after == cluster.Forever || v.Now.Sub(n.DownSince) > after:
 		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost", n.ID, held)
 	default:

@@ -1,0 +1,145 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+const (
+	format = 1
+	// BlockBytes is about how much one read from the store brings.
+	BlockBytes = 1 << 20
+	// fanOut is how many objects of one depth are folded into one of the next.
+	// A week of uploads every 30 s is then about 30 entries in the metadata.
+	fanOut = 16
+)
+
+// ErrDamaged means that an object is not what was written.
+var ErrDamaged = errors.New("an object in the shared store is damaged")
+
+// index is the JSON at the end of an object. Before it are the blocks, each a run of batches.
+type index struct {
+	Format   int              `json:"format"`
+	Blocks   []block          `json:"blocks,omitempty"`
+	Children []cluster.Object `json:"children,omitempty"`
+	// Checkpoint is what a log needs to go on from the object's end.
+	Checkpoint history.Checkpoint `json:"checkpoint,omitzero"`
+	// Written, in Unix milliseconds, stands in for records without timestamps.
+	Written int64 `json:"written,omitempty"`
+}
+
+type block struct {
+	cluster.Extent
+	cluster.Range
+}
+
+func rangeOf(at int, data []byte) cluster.Range {
+	return cluster.Range{At: int64(at), Size: int64(len(data)), CRC: crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))}
+}
+
+func join(a, b cluster.Extent) cluster.Extent {
+	return cluster.Extent{From: a.From, Next: b.Next, Bytes: a.Bytes + b.Bytes, MaxTime: max(a.MaxTime, b.MaxTime)}
+}
+
+// Segment is an object that is being put together.
+type Segment struct {
+	data   []byte
+	blocks []block
+}
+
+// NewSegment returns one with room for so many bytes of batches.
+func NewSegment(bytes int64) *Segment { return &Segment{data: make([]byte, 0, bytes+2*BlockBytes)} }
+
+// Room is a buffer to read the next chunk into, which saves Add a copy.
+func (g *Segment) Room() []byte { return g.data[len(g.data):] }
+
+// Bytes is the size of its batches.
+func (g *Segment) Bytes() int64 { return int64(len(g.data)) }
+
+// Add takes the log's next chunk as a block.
+func (g *Segment) Add(c history.Chunk) {
+	e := cluster.Extent{From: c.From, Next: c.Next, Bytes: int64(len(c.Batches)), MaxTime: record.NoTimestamp}
+	for b := range c.Batches.All() {
+		e.MaxTime = max(e.MaxTime, b.MaxTimestamp())
+	}
+	g.blocks = append(g.blocks, block{e, rangeOf(len(g.data), c.Batches)})
+	g.data = append(g.data, c.Batches...)
+}
+
+// Upload stores a segment that follows what p has uploaded, and returns the
+// object for cluster.Archive: the segment, or one that lists it with the latest others.
+func (s *Store) Upload(ctx context.Context, p *cluster.Partition, g *Segment, end history.Checkpoint) (cluster.Object, error) {
+	o := cluster.Object{Extent: g.blocks[0].Extent}
+	for _, b := range g.blocks[1:] {
+		o.Extent = join(o.Extent, b.Extent)
+	}
+	o, err := s.write(ctx, p, o, g.data, index{Blocks: g.blocks, Checkpoint: end, Written: time.Now().UnixMilli()})
+	var earlier []cluster.Object
+	if p.Remote != nil && p.Uploaded() == o.From {
+		earlier = p.Remote.Objects
+	}
+	for err == nil && len(earlier) >= fanOut-1 && earlier[len(earlier)-fanOut+1].Depth == o.Depth {
+		children := append(slices.Clone(earlier[len(earlier)-fanOut+1:]), o)
+		parent := cluster.Object{Depth: o.Depth + 1, Extent: children[0].Extent}
+		for _, child := range children[1:] {
+			parent.Extent = join(parent.Extent, child.Extent)
+		}
+		earlier = earlier[:len(earlier)-fanOut+1]
+		o, err = s.write(ctx, p, parent, nil, index{Children: children})
+	}
+	return o, err
+}
+
+// write stores an object, and reads its end back.
+func (s *Store) write(ctx context.Context, p *cluster.Partition, o cluster.Object, data []byte, ix index) (cluster.Object, error) {
+	ix.Format = format
+	encoded, err := json.Marshal(ix)
+	if err != nil {
+		return o, err
+	}
+	o.Name, o.Index = newName(p.Uploaded()), rangeOf(len(data), encoded)
+	if err = s.bucket.put(ctx, s.folder(p.ID)+o.Name, append(data, encoded...)); err == nil {
+		_, err = s.fetch(ctx, s.folder(p.ID)+o.Name, o.Index)
+	}
+	return o, err
+}
+
+func (s *Store) fetch(ctx context.Context, key string, r cluster.Range) ([]byte, error) {
+	data := make([]byte, r.Size)
+	if r.Size == 0 {
+		return data, nil
+	}
+	if err := s.bucket.get(ctx, key, r.At, data); err != nil {
+		return nil, err
+	}
+	if rangeOf(int(r.At), data) != r {
+		return nil, fmt.Errorf("%w: %s at byte %d", ErrDamaged, key, r.At)
+	}
+	return data, nil
+}
+
+func (s *Store) load(id ids.Partition, name string, r cluster.Range) *entry {
+	key := s.folder(id) + name
+	return s.cache.load(piece{key, r}, func(ctx context.Context) ([]byte, error) { return s.fetch(ctx, key, r) })
+}
+
+func (s *Store) index(ctx context.Context, id ids.Partition, o cluster.Object) (ix index, err error) {
+	encoded, err := s.load(id, o.Name, o.Index).wait(ctx)
+	if err == nil {
+		err = json.Unmarshal(encoded, &ix)
+	}
+	if ix.Format > format {
+		err = fmt.Errorf("object %s was written by a newer ebb: format %d, and this one reads %d", o.Name, ix.Format, format)
+	}
+	return ix, err
+}

@@ -1,0 +1,83 @@
+package remote
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"iter"
+	"net/url"
+	"strings"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/ebb/ebb/internal/cluster"
+)
+
+// tries is how often the library sends a request that fails in a way worth
+// retrying, such as with SlowDown or a 5xx, backing off with jitter between.
+const tries = 4
+
+type s3 struct {
+	client       *minio.Client
+	name, prefix string
+}
+
+func openS3(s cluster.Store, name, prefix string) (bucket, error) {
+	endpoint, err := url.Parse(cmp.Or(s.Endpoint, "https://s3.amazonaws.com"))
+	if err != nil {
+		return nil, err
+	}
+	sources := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
+	if s.MachineRole {
+		sources = append(sources, &credentials.IAM{})
+	}
+	client, err := minio.New(endpoint.Host, &minio.Options{
+		Creds: credentials.NewChainCredentials(sources), Secure: endpoint.Scheme == "https", Region: s.Region, MaxRetries: tries,
+	})
+	if prefix != "" {
+		prefix += "/"
+	}
+	return &s3{client: client, name: name, prefix: prefix}, err
+}
+
+// put sends one request, since objects are far below S3's 5 GiB for that. So
+// no multipart upload is ever left behind. The server checks the MD5.
+func (b *s3) put(ctx context.Context, key string, data []byte) error {
+	_, err := b.client.PutObject(ctx, b.name, b.prefix+key, bytes.NewReader(data), int64(len(data)),
+		minio.PutObjectOptions{SendContentMd5: true, DisableContentSha256: true, DisableMultipart: true})
+	return err
+}
+
+func (b *s3) get(ctx context.Context, key string, at int64, into []byte) error {
+	var options minio.GetObjectOptions
+	if err := options.SetRange(at, at+int64(len(into))-1); err != nil {
+		return err
+	}
+	body, _, _, err := minio.Core{Client: b.client}.GetObject(ctx, b.name, b.prefix+key, options)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	_, err = io.ReadFull(body, into)
+	return err
+}
+
+func (b *s3) list(ctx context.Context, folder string) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.prefix + folder}) {
+			name := strings.TrimPrefix(object.Key, b.prefix+folder)
+			if (name != "" || object.Err != nil) && !yield(name, object.Err) {
+				return
+			}
+		}
+		if err := ctx.Err(); err != nil {
+			yield("", err) // the library ends a listing that is cut short as if it were whole
+		}
+	}
+}
+
+func (b *s3) remove(ctx context.Context, key string) error {
+	return b.client.RemoveObject(ctx, b.name, b.prefix+key, minio.RemoveObjectOptions{})
+}

@@ -1,0 +1,158 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/remote"
+)
+
+const (
+	// A node tries the shared store at one period while that works, and at the other while it does not.
+	probeEvery, reprobeEvery = 30 * time.Second, 2 * time.Second
+	// probeFor bounds one try.
+	probeFor = 5 * time.Second
+	// sweepTopicsEvery is how often the controller looks for what deleted topics have left.
+	sweepTopicsEvery = 10 * time.Minute
+)
+
+// shared is a node's hold on the cluster's shared store.
+type shared struct {
+	mu    sync.Mutex
+	where cluster.Store
+	store *remote.Store
+	// trouble is the latest failure, until a probe succeeds.
+	trouble error
+}
+
+func (m *Manager) sharedStore() (*remote.Store, error) {
+	state, s := m.set.State(), &m.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.store != nil && s.where == state.Settings.Store {
+		return s.store, nil
+	}
+	store, err := remote.Open(state.Settings.Store, state.ID)
+	if err != nil {
+		return nil, err
+	}
+	if s.store != nil {
+		s.store.Close()
+	}
+	s.where, s.store = state.Settings.Store, store
+	return store, nil
+}
+
+func (m *Manager) noteStore(err error) {
+	m.shared.mu.Lock()
+	defer m.shared.mu.Unlock()
+	if err != nil && m.shared.trouble == nil {
+		m.cfg.Logger.Warn("the shared store fails; writes and recent reads go on, and nothing local is dropped", "error", err)
+	} else if err == nil && m.shared.trouble != nil {
+		m.cfg.Logger.Info("the shared store works again")
+	}
+	m.shared.trouble = err
+}
+
+// StoreTrouble returns why this node cannot use the shared store, or nil.
+func (m *Manager) StoreTrouble() error {
+	m.shared.mu.Lock()
+	defer m.shared.mu.Unlock()
+	return m.shared.trouble
+}
+
+// tendStore keeps the verdict on the store fresh. The controller also removes deleted topics from it.
+func (m *Manager) tendStore(ctx context.Context) {
+	var probed, swept time.Time
+	var deleted string
+	every(ctx, reprobeEvery, func() {
+		state := m.set.State()
+		if state.Settings.Store.URL == "" {
+			m.noteStore(nil)
+			return
+		}
+		store, err := m.sharedStore()
+		if err == nil && (m.StoreTrouble() != nil || time.Since(probed) > probeEvery) {
+			probed, err = time.Now(), probe(ctx, store, "")
+		}
+		latest := fmt.Sprint(state.Deleted[max(len(state.Deleted)-1, 0):])
+		if err == nil && m.cfg.Metadata.Leader() == m.cfg.Run.Node && (latest != deleted || time.Since(swept) > sweepTopicsEvery) {
+			if err = store.SweepTopics(ctx, state.Deleted); err == nil {
+				swept, deleted = time.Now(), latest
+			}
+		}
+		if ctx.Err() == nil && (err != nil || time.Since(probed) < probeFor) {
+			m.noteStore(err)
+		}
+	})
+	if m.shared.store != nil {
+		m.shared.store.Close()
+	}
+}
+
+// probe writes, reads and deletes an object, and reads another node's if there is one.
+func probe(ctx context.Context, store *remote.Store, others string) error {
+	ctx, cancel := context.WithTimeout(ctx, probeFor)
+	defer cancel()
+	return store.Probe(ctx, func(own string) error {
+		err := store.Find(ctx, own)
+		if err == nil && others != "" {
+			if err = store.Find(ctx, others); err != nil {
+				return fmt.Errorf("does not see what another node has written: %w", err)
+			}
+		}
+		return err
+	})
+}
+
+type storeCheck struct {
+	Store cluster.Store `json:"store"`
+	Probe string        `json:"probe"`
+}
+
+const checkStore peer.Method[storeCheck, struct{}] = "check-store"
+
+func (m *Manager) withStore(where cluster.Store, do func(*remote.Store) error) error {
+	store, err := remote.Open(where, m.set.State().ID)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	return do(store)
+}
+
+func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error) {
+	return struct{}{}, m.withStore(c.Store, func(store *remote.Store) error { return probe(ctx, store, c.Probe) })
+}
+
+// CheckStore has every node that is up write to a store and read from it, and
+// shows that it is the same store for all.
+func (m *Manager) CheckStore(ctx context.Context, where cluster.Store) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*probeFor)
+	defer cancel()
+	err := m.withStore(where, func(store *remote.Store) error {
+		return store.Probe(ctx, func(name string) error {
+			var checks errgroup.Group
+			for _, n := range m.set.State().Nodes {
+				if n.Up {
+					checks.Go(func() error {
+						_, err := checkStore.Call(ctx, m.cfg.Transport, n.ID, storeCheck{where, name})
+						return err
+					})
+				}
+			}
+			return checks.Wait()
+		})
+	})
+	if _, named := errors.AsType[*peer.RemoteError](err); err != nil && !named {
+		return fmt.Errorf("node %d: %w", m.cfg.Run.Node, err)
+	}
+	return err
+}

@@ -1,0 +1,240 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/remote"
+	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/internal/units"
+)
+
+const (
+	// Committed records are uploaded when there are so many bytes of them, or
+	// they are so old, or sooner if the topic's segments are smaller or younger.
+	// What is not uploaded is what a drain has to copy.
+	objectBytes = 16 << 20
+	objectAge   = 30 * time.Second
+	// uploaders is how many objects a node holds in memory and sends at once.
+	uploaders = 2
+	// uploadEvery is the rest after a round in which nothing was due.
+	uploadEvery = 250 * time.Millisecond
+	// uploadFor bounds the work on one partition in a round, besides its wait for the pace.
+	uploadFor = 2 * time.Minute
+	// sweepEvery is how often a leader looks through all of a partition's objects for leftovers.
+	sweepEvery = time.Hour
+)
+
+// archiving is what a leader remembers of one partition's uploads.
+type archiving struct {
+	*replica.Replica
+	tenure *replica.Tenure
+	// waitingSince is when records were first seen that are not uploaded.
+	waitingSince time.Time
+	retainedAt   time.Time
+	// Leftovers are looked for once more has been uploaded than at sweepPast, and sweepAt has come.
+	sweepPast  ids.Offset
+	sweepAt    time.Time
+	sweptStart ids.Offset
+}
+
+// upload keeps the shared store up with the partitions that this node leads.
+func (m *Manager) upload(ctx context.Context) {
+	pace := rate.NewLimiter(rate.Inf, objectBytes)
+	known := map[*replica.Tenure]*archiving{}
+	every(ctx, uploadEvery, func() {
+		for more := m.set.State().Settings.Store.URL != ""; more && m.StoreTrouble() == nil && ctx.Err() == nil; {
+			if pace.SetLimit(rate.Inf); m.set.State().Settings.UploadRate != units.Unlimited {
+				pace.SetLimit(rate.Limit(m.set.State().Settings.UploadRate))
+			}
+			known, more = m.uploadRound(ctx, known, pace)
+		}
+	})
+}
+
+func (m *Manager) uploadRound(ctx context.Context, known map[*replica.Tenure]*archiving, pace *rate.Limiter) (led map[*replica.Tenure]*archiving, more bool) {
+	var work errgroup.Group
+	work.SetLimit(uploaders)
+	led = make(map[*replica.Tenure]*archiving, len(known))
+	for _, r := range m.set.All() {
+		status := r.Status()
+		tenure, err := r.Lead(ids.NoEpoch)
+		if err != nil || !status.Config.Remote && status.Partition.Remote == nil {
+			continue
+		}
+		a := known[tenure]
+		if a == nil {
+			a = &archiving{Replica: r, tenure: tenure, sweepPast: status.Partition.Uploaded()}
+		}
+		led[tenure] = a
+		due := a.due(status)
+		if more = more || due; due || time.Since(a.retainedAt) > cleanEvery {
+			work.Go(func() error {
+				if err := m.tend(ctx, a, due, pace); err != nil && ctx.Err() == nil {
+					a.sweepPast, a.sweepAt = a.Status().Partition.Uploaded(), time.Time{}
+					return err
+				}
+				return nil
+			})
+		}
+	}
+	err := work.Wait()
+	if failed, ok := errors.AsType[storeError](err); ok {
+		m.noteStore(failed.error)
+	}
+	return led, more && err == nil
+}
+
+// storeError is a failure of the shared store, as against one of this node or the quorum.
+type storeError struct{ error }
+
+func ofStore(err error) error {
+	if err != nil {
+		return storeError{err}
+	}
+	return nil
+}
+
+func (a *archiving) due(status replica.Status) bool {
+	b, c := a.Log().Bounds(), status.Config
+	from := max(status.Partition.Uploaded(), b.Start)
+	if !c.Remote || status.Damaged || min(b.Committed, b.Durable) <= from {
+		a.waitingSince = time.Time{}
+		return false
+	}
+	if a.waitingSince.IsZero() {
+		a.waitingSince = time.Now()
+	}
+	committed := a.Log().BytesFrom(from) - a.Log().BytesFrom(b.Committed)
+	return committed >= min(c.SegmentBytes, objectBytes) || time.Since(a.waitingSince) >= min(c.SegmentAge, objectAge)
+}
+
+func (m *Manager) tend(ctx context.Context, a *archiving, due bool, pace *rate.Limiter) error {
+	store, err := m.sharedStore()
+	if err != nil {
+		return ofStore(err)
+	}
+	if due {
+		if err := m.uploadNext(ctx, store, a, pace); err != nil {
+			return err
+		}
+	}
+	if time.Since(a.retainedAt) < cleanEvery {
+		return nil
+	}
+	a.retainedAt = time.Now()
+	ctx, cancel := context.WithTimeout(ctx, uploadFor)
+	defer cancel()
+	if p := a.Status().Partition; a.Log().Bounds().End < p.Uploaded() {
+		checkpoint, err := store.Checkpoint(ctx, p)
+		if err == nil {
+			a.tenure.Restore(checkpoint)
+		}
+		return ofStore(err)
+	}
+	if err := m.expire(ctx, store, a); err != nil {
+		return err
+	}
+	return ofStore(a.sweep(ctx, store))
+}
+
+func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiving, pace *rate.Limiter) error {
+	status, log := a.Status(), a.Log()
+	p, end := status.Partition, log.Checkpoint()
+	from, limit := max(p.Uploaded(), end.Start), min(end.ProducersAt, log.Bounds().Committed)
+	size := min(status.Config.SegmentBytes, objectBytes, log.BytesFrom(from))
+	segment, next := remote.NewSegment(size), from
+	for next < limit && (next == from || segment.Bytes() < min(status.Config.SegmentBytes, objectBytes)) {
+		chunk, err := log.Read(segment.Room(), next, limit, remote.BlockBytes)
+		if err == nil {
+			err = pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
+		}
+		if err != nil || chunk.Next == next {
+			return errors.Join(err, ErrOutOfRange)
+		}
+		segment.Add(chunk)
+		next = chunk.Next
+	}
+	if next == from {
+		return nil
+	}
+	// The producers' state is known only as of the high watermark. An object that ends short of it goes without.
+	checkpoint := history.Checkpoint{Start: next, Purged: end.Purged, Epochs: log.Epochs().Below(next), ProducersAt: next}
+	if next == end.ProducersAt {
+		checkpoint.Producers = end.Producers
+	}
+	ctx, cancel := context.WithTimeout(ctx, uploadFor)
+	defer cancel()
+	object, err := store.Upload(ctx, p, segment, checkpoint)
+	if err != nil {
+		return ofStore(err)
+	}
+	change := cluster.Archive{Add: &object, Was: p.Uploaded()}
+	if from > change.Was {
+		change.Start = from
+	}
+	if err = m.archive(ctx, a.tenure, p.ID, change); err == nil && next == limit {
+		a.waitingSince = time.Time{}
+	}
+	return err
+}
+
+// archive commits a change to what the shared store holds, if the tenure still stands.
+func (m *Manager) archive(ctx context.Context, tenure *replica.Tenure, id ids.Partition, change cluster.Archive) error {
+	ctx, cancel := context.WithTimeout(ctx, proposeFor)
+	defer cancel()
+	for epoch := ids.NoEpoch; ; {
+		o, err := tenure.Offsets()
+		if errors.Is(err, ErrNotLeader) || o.Epoch == epoch {
+			return ErrNotLeader
+		}
+		epoch, change.Partition, change.Epoch = o.Epoch, id, o.Epoch
+		_, err = m.cfg.Metadata.Propose(ctx, cluster.Command{Archive: &change})
+		m.set.Apply(m.cfg.Metadata.State())
+		if _, refused := errors.AsType[*cluster.Error](err); !refused { // else the epoch may have risen under this leader
+			return err
+		}
+	}
+}
+
+// expire applies the topic's retention to the whole log.
+func (m *Manager) expire(ctx context.Context, store *remote.Store, a *archiving) (err error) {
+	status, log := a.Status(), logOf(a.Log())
+	p, c := status.Partition, status.Config
+	if p.Remote == nil || !c.Delete {
+		return nil
+	}
+	start, err := store.Expired(ctx, p, time.Now(), c.Retention, c.RetentionBytes, log.BytesFrom(p.Uploaded()))
+	if err != nil {
+		return ofStore(err)
+	}
+	if start >= p.Uploaded() {
+		start = max(start, log.Expired(time.Now(), c.Retention, c.RetentionBytes))
+	}
+	if start == p.Remote.Start {
+		return nil
+	}
+	return m.archive(ctx, a.tenure, p.ID, cluster.Archive{Start: start})
+}
+
+func (a *archiving) sweep(ctx context.Context, store *remote.Store) (err error) {
+	switch p := a.Status().Partition; {
+	case p.Remote == nil:
+	case p.Uploaded() > a.sweepPast && time.Now().After(a.sweepAt):
+		if err = store.Sweep(ctx, p.ID, p.Remote, p.Uploaded()); err == nil {
+			a.sweepPast, a.sweepAt, a.sweptStart = 0, time.Now().Add(sweepEvery), p.Remote.Start
+		}
+	case p.Remote.Start > a.sweptStart:
+		if err = store.Sweep(ctx, p.ID, p.Remote, p.Remote.Start); err == nil {
+			a.sweptStart = p.Remote.Start
+		}
+	}
+	return err
+}
