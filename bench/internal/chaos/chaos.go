@@ -295,11 +295,13 @@ func (r *run) exited(n *cluster.Node) error {
 
 func (r *run) audit(ctx context.Context, traffic *workload.Traffic, group *workload.Consumer) error {
 	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
-	_ = traffic.Producer.Stop(ctx)
+	seen := traffic.Producer.Stop(ctx)
 	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx)); err != nil {
 		return err
 	}
-	_, _ = traffic.Consumer.Stop(), group.Stop()
+	if seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop()); seen != nil {
+		r.logf("%v", seen)
+	}
 	report, err := traffic.Topic.Audit(ctx)
 	if err != nil {
 		return err
