@@ -33,8 +33,8 @@ import (
 	"github.com/ebb/ebb/storage"
 )
 
-// Node is a running broker.
-type Node struct {
+// incarnation is one registered run of a node, with all its parts.
+type incarnation struct {
 	cfg Config
 	fs  vfs.FS
 	log *slog.Logger
@@ -57,16 +57,12 @@ type Node struct {
 
 var errClosed = errors.New("closed")
 
-// Start returns once the node has joined its cluster, or founded one, and
-// serves. While there is no quorum it waits. The context bounds only the start.
-func Start(ctx context.Context, cfg Config) (*Node, error) { return startOn(ctx, vfs.Default, cfg) }
-
-func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
+func incarnate(ctx context.Context, fs vfs.FS, cfg Config) (*incarnation, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
 	for {
-		n := &Node{cfg: cfg, fs: fs, log: cfg.Logger, done: make(chan struct{})}
+		n := &incarnation{cfg: cfg, fs: fs, log: cfg.Logger, done: make(chan struct{})}
 		n.life, n.end = context.WithCancelCause(context.Background())
 		err := n.start(ctx)
 		if err == nil {
@@ -81,7 +77,7 @@ func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
 	}
 }
 
-func (n *Node) start(ctx context.Context) error {
+func (n *incarnation) start(ctx context.Context) error {
 	clients, peers, err := n.listen()
 	if err != nil {
 		return err
@@ -113,27 +109,29 @@ func (n *Node) start(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) listen() (clients, peers net.Listener, err error) {
-	open := func(flag, address string, advertise *string, other string) (net.Listener, error) {
-		listener, err := net.Listen("tcp", address)
+func (n *incarnation) listen() (clients, peers net.Listener, err error) {
+	open := func(flag string, address, advertise *string, other string) (net.Listener, error) {
+		listener, err := net.Listen("tcp", *address)
 		if err != nil {
 			return nil, fmt.Errorf("%w; stop what uses the address, or choose another with --%s", err, flag)
 		}
 		n.undo = append(n.undo, func() error { listener.Close(); return nil })
+		host, _, _ := split(*address) // a later incarnation takes the same port, also after port 0
+		*address = net.JoinHostPort(host, fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
 		if *advertise == "" {
-			*advertise, err = advertised(address, listener, other)
+			*advertise, err = advertised(*address, listener, other)
 		}
 		return listener, err
 	}
-	if clients, err = open("listen", n.cfg.Listen, &n.cfg.Advertise, n.cfg.PeerAdvertise); err == nil {
-		peers, err = open("peer-listen", n.cfg.PeerListen, &n.cfg.PeerAdvertise, n.cfg.Advertise)
+	if clients, err = open("listen", &n.cfg.Listen, &n.cfg.Advertise, n.cfg.PeerAdvertise); err == nil {
+		peers, err = open("peer-listen", &n.cfg.PeerListen, &n.cfg.PeerAdvertise, n.cfg.Advertise)
 	}
 	return clients, peers, err
 }
 
 // openStore opens the records. A damaged database is set aside, never deleted,
 // and the node's replicas are then rebuilt from the others.
-func (n *Node) openStore() (err error) {
+func (n *incarnation) openStore() (err error) {
 	synced := func(id ids.Partition) {
 		if m := n.replicas.Load(); m != nil {
 			m.Synced(id)
@@ -156,7 +154,7 @@ func (n *Node) openStore() (err error) {
 	return err
 }
 
-func (n *Node) wire(port *port) {
+func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Logger: n.log})
 	n.replicas.Store(replicas)
@@ -180,7 +178,7 @@ func (n *Node) wire(port *port) {
 	}))
 }
 
-func (n *Node) watch() {
+func (n *incarnation) watch() {
 	defer close(n.done)
 	select {
 	case <-n.member.Done():
@@ -192,36 +190,9 @@ func (n *Node) watch() {
 	}
 }
 
-func (n *Node) tearDown() (err error) {
+func (n *incarnation) tearDown() (err error) {
 	for _, undo := range slices.Backward(n.undo) {
 		err = errors.Join(err, undo())
 	}
 	return err
-}
-
-// ID is the node's id in its cluster.
-func (n *Node) ID() int32 { return int32(n.run.Node) }
-
-// Addr is the address that clients should use.
-func (n *Node) Addr() string { return n.cfg.Advertise }
-
-// Done is closed when the node has ended, for whatever reason.
-func (n *Node) Done() <-chan struct{} { return n.done }
-
-// Err says why the node ended by itself. It is nil until Done is closed.
-func (n *Node) Err() error {
-	select {
-	case <-n.done:
-		return n.err
-	default:
-		return nil
-	}
-}
-
-// Close ends the node at once and returns Err. Nothing that was acknowledged is
-// lost, but to the other nodes it looks like a crash: see Stop.
-func (n *Node) Close() error {
-	n.end(errClosed)
-	<-n.done
-	return n.err
 }

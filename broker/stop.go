@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -28,12 +27,11 @@ const (
 	named = 20
 )
 
-// Stop ends the node so that nothing is stranded. It hands over its
-// leaderships, its groups and the controller's role, and has a partition whose
-// only current copy it holds moved elsewhere; with DrainOnStop it is emptied.
-// Where there is no receiver or no quorum it just ends. If ctx ends first, the
-// node logs what stays behind and ends, and Stop returns an error.
-func (n *Node) Stop(ctx context.Context) error {
+// stop does all that Node.Stop does before it closes the node.
+func (n *incarnation) stop(ctx context.Context) error {
+	if n.life.Err() != nil {
+		return nil
+	}
 	waiting, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(n.life, cancel)()
@@ -46,17 +44,18 @@ func (n *Node) Stop(ctx context.Context) error {
 		err = fmt.Errorf("the stop was cut short with %d partitions still led here: %w", len(behind), context.Cause(ctx))
 	case len(behind) > 0:
 		n.log.Info("nobody can take over; these partitions wait for a replica to return", "count", len(behind), "partitions", behind[:min(len(behind), named)], "quorum", err == nil)
-		fallthrough
+		err = nil
 	default:
+		n.log.Info("all has been handed over")
 		err = nil
 	}
 	quiet, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	n.kafka.Quiesce(quiet)
-	return errors.Join(err, n.Close())
+	return err
 }
 
-func (n *Node) led() []string {
+func (n *incarnation) led() []string {
 	var names []string
 	for t, p := range n.member.Quorum.State().Partitions() {
 		if p.Leader == n.run.Node {
@@ -67,7 +66,7 @@ func (n *Node) led() []string {
 }
 
 // leave returns an error if there is no quorum, or ctx has ended.
-func (n *Node) leave(ctx context.Context) error {
+func (n *incarnation) leave(ctx context.Context) error {
 	if !n.hasCompany() {
 		return nil
 	}
@@ -99,11 +98,11 @@ func (n *Node) leave(ctx context.Context) error {
 }
 
 // hasCompany reports whether any other node goes on serving.
-func (n *Node) hasCompany() bool {
+func (n *incarnation) hasCompany() bool {
 	return slices.ContainsFunc(n.member.Quorum.State().Nodes, func(o *cluster.Node) bool { return o.ID != n.run.Node && o.Serving() })
 }
 
-func (n *Node) propose(ctx context.Context, command cluster.Command) error {
+func (n *incarnation) propose(ctx context.Context, command cluster.Command) error {
 	ctx, cancel := context.WithTimeout(ctx, quorumWait)
 	defer cancel()
 	_, err := n.member.Quorum.Propose(ctx, command)
@@ -111,7 +110,7 @@ func (n *Node) propose(ctx context.Context, command cluster.Command) error {
 }
 
 // await polls until done, for as long as there is a quorum.
-func (n *Node) await(ctx context.Context, period time.Duration, done func() bool) error {
+func (n *incarnation) await(ctx context.Context, period time.Duration, done func() bool) error {
 	for lastQuorum := time.Now(); !done(); {
 		if n.member.Quorum.Leader() != ids.NoNode {
 			lastQuorum = time.Now()
@@ -135,7 +134,7 @@ func hopeless(job api.Job) bool {
 }
 
 // empty drains the node. If that cannot be done, a handover still follows.
-func (n *Node) empty(ctx context.Context) error {
+func (n *incarnation) empty(ctx context.Context) error {
 	jobs, err := n.controller.Submit(ctx, control.Request{Kind: api.KindDrain, Nodes: cluster.Nodes{n.run.Node}, OnStop: true})
 	if err != nil {
 		return err
@@ -154,7 +153,7 @@ func (n *Node) empty(ctx context.Context) error {
 }
 
 // handedOver reports whether all that can move has moved, and asks for a rescue where that takes a copy.
-func (n *Node) handedOver(ctx context.Context, began time.Time) bool {
+func (n *incarnation) handedOver(ctx context.Context, began time.Time) bool {
 	state, self := n.member.Quorum.State(), n.run.Node
 	serving := func(id ids.Node) bool { return state.Node(id).Serving() }
 	stranded := false
@@ -174,7 +173,7 @@ func (n *Node) handedOver(ctx context.Context, began time.Time) bool {
 	return n.member.Quorum.Leader() != self || !heir || time.Since(began) > quorumWait
 }
 
-func (n *Node) rescueIsHopeless(ctx context.Context, state *cluster.State) bool {
+func (n *incarnation) rescueIsHopeless(ctx context.Context, state *cluster.State) bool {
 	if j := state.JobFor(api.KindRescue, n.run.Node); j == nil || !j.Active() {
 		n.log.Info("moving away the partitions whose only current copy is here")
 		order := cluster.Order{Kind: api.KindRescue, Node: n.run.Node}
