@@ -118,6 +118,9 @@ func (c *client) receive(req kmsg.Request) kmsg.Response {
 		c.t.Fatalf("%T from %s: %v", resp, c.address, err)
 	}
 	if wanted := c.versionOf(req); wanted != req.GetVersion() {
+		if configs, ok := resp.(*kmsg.DescribeConfigsResponse); ok {
+			markDefaults(configs)
+		}
 		resp.SetVersion(wanted)
 		req.SetVersion(wanted)
 		older := req.ResponseKind()
@@ -127,6 +130,15 @@ func (c *client) receive(req kmsg.Request) kmsg.Response {
 		return older
 	}
 	return resp
+}
+
+// markDefaults fills in the field that version 0 has in place of the source.
+func markDefaults(resp *kmsg.DescribeConfigsResponse) {
+	for _, r := range resp.Resources {
+		for i, c := range r.Configs {
+			r.Configs[i].IsDefault = c.Source != kmsg.ConfigSourceDynamicTopicConfig
+		}
+	}
 }
 
 // ask sends a request whose answer is not compared.

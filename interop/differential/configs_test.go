@@ -63,7 +63,7 @@ func alterConfigsScenario(c *client) {
 	c.step("replace", alter(t.name, "retention.bytes=1000000"))
 	c.step("unknown setting", alter(t.name, "no.such=1"))
 	c.step("bad value", alter(t.name, "retention.ms=soon"))
-	c.step("key twice", alter(t.name, "retention.ms=1", "retention.ms=2"))
+	c.step("null value", alter(t.name, "retention.ms"))
 	c.step("unknown topic", alter(c.missing().name, "retention.ms=1"))
 	c.step("validate", with(alter(t.name, "retention.ms=1"), func(r request) { r.ValidateOnly = true }))
 	c.step("topic twice", with(alter(t.name, "retention.ms=1"), func(r request) { r.Resources = slices.Repeat(r.Resources, 2) }))

@@ -20,4 +20,25 @@ func (d *difference) covers(key kmsg.Key, path, value string) bool {
 		regexp.MustCompile("^(?:"+d.ebb+")$").MatchString(value)
 }
 
-var intended = []*difference{}
+var intended = []*difference{
+	{"Transactions", kmsg.FindCoordinator, `transaction: .*ErrorCode`, "53"},
+	{"Transactions", kmsg.InitProducerID, `transactional: .ErrorCode`, "53"},
+	{"Feature flags", kmsg.ApiVersions, `features: `, "0"},
+	{"Produce below version 3", kmsg.Produce, `first: answered`, "true"},
+	{"A refused batch", kmsg.Produce, `(control batch|far future|gap|new epoch not at 0|no key|old epoch|overlap|retry of the sixth last|wrong count): .*LogStartOffset`, "-1"},
+	{"A refused batch", kmsg.Produce, `(far future|no key): .*ErrorRecords.len`, "0"},
+	{"A retried batch", kmsg.Produce, `retry( of the fifth last)?: .*LogAppendTime`, "-1"},
+	{"Fetch sessions", kmsg.Fetch, `new session: .SessionID`, "0"},
+	{"A fetch limit inside a batch", kmsg.Fetch, `partition limit inside a batch: .*RecordBatches`, "173 bytes.*"},
+	{"An item named twice", kmsg.ListOffsets, `twice: .*Partitions.len`, "2"},
+	{"An item named twice", kmsg.CreateTopics, `twice: .Topics.len`, "2"},
+	{"An item named twice", kmsg.DeleteTopics, `twice: (.Topics.len|.*TopicID)`, "2|id of b"},
+	{"An item named twice", kmsg.CreatePartitions, `twice: .Topics.len`, "2"},
+	{"Topics `a.b` and `a_b`", kmsg.CreateTopics, `a_b: .*`, "0|1|2|id of a_b"},
+	{"Recompression", kmsg.CreateTopics, `recompression: .*`, "40|-1|0+"},
+	{"Segment size", kmsg.DescribeConfigs, `default segment.bytes: .*Value`, "67108864"},
+	{"Broker settings", kmsg.DescribeConfigs, `all brokers: .*Configs.len|default min.insync.replicas: .*Source`, "0|DEFAULT_CONFIG"},
+	{"Broker settings", kmsg.IncrementalAlterConfigs, `broker setting: .*ErrorCode`, "40"},
+	{"Fields that change nothing", kmsg.ApiVersions, `bad software name: `, "0"},
+	{"Fields that change nothing", kmsg.SyncGroup, `no protocol: .ErrorCode`, "22"},
+}

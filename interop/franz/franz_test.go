@@ -24,7 +24,7 @@ const kgo = "github.com/twmb/franz-go/pkg/kgo"
 const transactional = "TestTxnEtl"
 
 // unadvertised matches the tests that may skip themselves: those of the newer
-// consumer-group protocol and of share groups, and one that needs a broker older than Kafka 0.11.
+// consumer-group protocol and of share groups, and one that needs a broker that does not advertise Produce v2.
 var unadvertised = regexp.MustCompile(`848|Share|^TestIssueProduceBrokerTooOldFailsRecords$`)
 
 func output(t *testing.T, program string, args ...string) string {

@@ -25,6 +25,9 @@ func (srv *Server) commit(ctx context.Context, changes []change, validateOnly bo
 	all.SetLimit(maxConcurrentChanges)
 	for i := range changes {
 		c := &changes[i]
+		if c.err == nil {
+			c.err = ctx.Err()
+		}
 		if c.err == nil && !c.moot {
 			// What would be refused anyway stays out of the log.
 			c.err = srv.cfg.Metadata.State().Check(c.command)

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -138,6 +139,10 @@ func (p *production) append(find *lookup, b *producedBatch) error {
 	led, err := p.srv.cfg.Replicas.Leader(p.bounded, b.id, ids.NoEpoch)
 	if err != nil {
 		return err
+	}
+	// Producers retry what is called corrupt, and this would be as short again.
+	if len(b.raw) < record.HeaderSize || int64(binary.BigEndian.Uint32(b.raw[8:])) > int64(len(b.raw)-12) {
+		return refuse(kerr.InvalidRecord, "%d bytes are not a whole batch", len(b.raw))
 	}
 	// To Validate a limit of zero is none; to a topic it is the strictest.
 	rules := record.Rules{MaxBytes: max(int(t.Config.MaxMessageBytes), 1), RequireKeys: t.Config.Compact, Now: p.arrived}

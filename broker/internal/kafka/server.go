@@ -26,6 +26,7 @@ import (
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/replication"
+	"github.com/ebb/ebb/storage"
 )
 
 // Metadata is this node's member of the metadata quorum.
@@ -47,6 +48,7 @@ type Config struct {
 	Node       ids.Node
 	DataDir    string
 	Metadata   Metadata
+	Store      *storage.Store
 	Replicas   *replication.Manager
 	Groups     *group.Coordinator
 	Reassigner Reassigner

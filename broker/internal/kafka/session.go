@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // session is one connection. Its reader takes requests in and starts them, in
@@ -112,7 +114,9 @@ func (s *session) take(ctx context.Context, h header, e *endpoint) error {
 	}
 	if !e.pipelined {
 		s.pending.Wait()
-		// Responses are charged after they are built, so none is built while the node is overdrawn.
+	}
+	// Responses are charged after they are built, so none that can be large is built while the node is overdrawn.
+	if h.key != kmsg.Produce && h.key != kmsg.Heartbeat {
 		room, err := s.responses.take(ctx, 0, nil)
 		if err != nil {
 			return err
