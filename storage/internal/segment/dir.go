@@ -91,7 +91,7 @@ func (d *Dir) classify(id ID, err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
-		errors.Is(err, syscall.EIO), errors.Is(err, errFooter), pebble.IsCorruptionError(err):
+		errors.Is(err, syscall.EIO), errors.Is(err, errFooter), errors.Is(err, errBlock), pebble.IsCorruptionError(err):
 		return fmt.Errorf("%w: %s: %w", ErrDamaged, d.pathOf(id), err)
 	}
 	return fmt.Errorf("read %s: %w", d.pathOf(id), err)

@@ -3,9 +3,11 @@ package segment
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"io"
+	"math/bits"
 
 	"github.com/cockroachdb/pebble/v2/objstorage"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -19,7 +21,13 @@ import (
 // trailerSize takes in a table's index, properties and footer with one read.
 const trailerSize = 2048
 
-var errFooter = errors.New("a table's footer does not match its checksum")
+// checksumMask is what the sstable format adds to a block's rotated CRC.
+const checksumMask = 0xa282ead8
+
+var (
+	errFooter = errors.New("a table's footer does not match its checksum")
+	errBlock  = errors.New("a block does not match its checksum")
+)
 
 // Scan shows visit the batches of a table that end above from, checked, until
 // it returns false. A batch is valid only during the call.
@@ -87,7 +95,7 @@ type section struct {
 
 func (s *section) readTrailer() error {
 	trailer := s.buf[:min(trailerSize, s.table.Size)]
-	if err := s.ReadAt(context.Background(), trailer, s.table.Size-int64(len(trailer))); err != nil {
+	if err := s.read(trailer, s.table.Size-int64(len(trailer))); err != nil {
 		return err
 	}
 	if crc32.ChecksumIEEE(trailer[max(0, len(trailer)-footerSize):]) != s.table.FooterSum {
@@ -97,7 +105,22 @@ func (s *section) readTrailer() error {
 	return nil
 }
 
+// ReadAt checks a block before Pebble does. Pebble answers a mismatch by
+// summing the block again for every bit that might have flipped, which takes
+// minutes on a large batch.
 func (s *section) ReadAt(_ context.Context, p []byte, off int64) error {
+	if err := s.read(p, off); err != nil || off+int64(len(p)) == s.table.Size {
+		return err // the footer is no block, and has been checked
+	}
+	body := max(len(p)-4, 0)
+	sum := bits.RotateLeft32(crc32.Checksum(p[:body], crc32.MakeTable(crc32.Castagnoli)), -15) + checksumMask
+	if body == 0 || sum != binary.LittleEndian.Uint32(p[body:]) {
+		return errBlock
+	}
+	return nil
+}
+
+func (s *section) read(p []byte, off int64) error {
 	if off+int64(len(p)) > s.table.Size {
 		return io.ErrUnexpectedEOF
 	}

@@ -47,3 +47,23 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 		t.Fatalf("the intact table: %d bytes of %d, %v", len(got), len(want), err)
 	}
 }
+
+// Left to Pebble, this would take minutes: see section.ReadAt.
+func TestDamageToALargeBatchIsFoundBeforePebbleSeesIt(t *testing.T) {
+	fs := vfs.NewMem()
+	d := NewDir(fs, "/")
+	defer d.Release()
+	batches := record.Batches(record.Build([]record.Record{{Value: make([]byte, 1<<20)}}))
+	table, err := d.Append(1, 0, Measure(0, 1, batches), batches)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, err := fs.UnsafeGetFileDataBuffer(d.pathOf(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	data[len(data)/2] ^= 0xff
+	if err := d.Scan(1, table, 0, func(record.Batch) bool { return true }); !errors.Is(err, ErrDamaged) || !errors.Is(err, errBlock) {
+		t.Fatalf("got %v", err)
+	}
+}
