@@ -114,7 +114,10 @@ func (c *Consumer) check(reader *history.Reader, fetches kgo.Fetches) {
 	now := time.Since(c.topic.born)
 	fetches.EachError(func(topic string, partition int32, err error) {
 		if c.ctx.Err() == nil {
-			c.add(fmt.Errorf("reading %s/%d: %w", topic, partition, err))
+			if topic != "" { // An error of the group names no partition.
+				err = fmt.Errorf("reading %s/%d: %w", topic, partition, err)
+			}
+			c.add(err)
 		}
 	})
 	fetches.EachRecord(func(r *kgo.Record) {
