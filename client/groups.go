@@ -160,12 +160,24 @@ func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) 
 		seeks[i] = Seek{tp.topic, tp.partition, from, targets[tp]}
 		commit.AddOffset(tp.topic, tp.partition, targets[tp], -1)
 	}
-	if !opts.DryRun {
-		if err := c.admin.CommitAllOffsets(ctx, group, commit); err != nil {
-			return nil, c.kafkaFailure(groupSubject(group), err, "")
-		}
+	if opts.DryRun {
+		err = c.checkEmpty(ctx, group)
+	} else {
+		err = c.admin.CommitAllOffsets(ctx, group, commit)
+	}
+	if err != nil {
+		return nil, c.kafkaFailure(groupSubject(group), err, "")
 	}
 	return seeks, nil
+}
+
+// checkEmpty foresees the coordinator's refusal of a commit from outside.
+func (c *Client) checkEmpty(ctx context.Context, group string) error {
+	described, err := c.admin.DescribeGroups(ctx, group)
+	if len(described[group].Members) > 0 {
+		return kerr.NonEmptyGroup
+	}
+	return err
 }
 
 func (c *Client) committed(ctx context.Context, group string) (map[topicPartition]int64, error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -81,7 +82,7 @@ func parent(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
 			return unknownCommand(cmd, args[0])
 		}
 		if !cmd.HasParent() {
-			return cmd.Help()
+			return cmp.Or(cmd.Help(), usagef("a command is missing"))
 		}
 		return usagef("`%s` needs one of: %s", cmd.CommandPath(), strings.Join(subcommandNames(cmd), ", "))
 	}

@@ -16,22 +16,23 @@ import (
 	"github.com/ebb/ebb/cmd/ebb/internal/view"
 )
 
-// document is a record as JSON.
-type document struct {
+// document is a record as JSON. Text is *string on the way out, and field on
+// the way in.
+type document[Text interface{ *string | field }] struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
 	// Timestamp counts milliseconds since 1970, as Kafka does.
 	Timestamp *int64 `json:"timestamp"`
-	pair
-	Headers []pair `json:"headers"`
+	pair[Text]
+	Headers []pair[Text] `json:"headers"`
 }
 
 // pair is a key and a value. Each is null, text, or base64 if it is not UTF-8.
-type pair struct {
-	Key           field  `json:"key"`
+type pair[Text interface{ *string | field }] struct {
+	Key           Text   `json:"key"`
 	KeyEncoding   string `json:"key_encoding,omitempty"`
-	Value         field  `json:"value"`
+	Value         Text   `json:"value"`
 	ValueEncoding string `json:"value_encoding,omitempty"`
 }
 
@@ -39,12 +40,6 @@ type pair struct {
 type field struct {
 	text    *string
 	present bool
-}
-
-func (f field) MarshalJSON() ([]byte, error) {
-	var b bytes.Buffer
-	err := view.JSON(&b, f.text)
-	return b.Bytes(), err
 }
 
 func (f *field) UnmarshalJSON(data []byte) error {
@@ -55,14 +50,14 @@ func (f *field) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func encode(data []byte) (f field, encoding string) {
+func encode(data []byte) (text *string, encoding string) {
 	switch {
 	case data == nil:
-		return field{}, ""
+		return nil, ""
 	case utf8.Valid(data):
-		return field{text: new(string(data))}, ""
+		return new(string(data)), ""
 	}
-	return field{text: new(base64.StdEncoding.EncodeToString(data))}, "base64"
+	return new(base64.StdEncoding.EncodeToString(data)), "base64"
 }
 
 func (f field) decode(encoding string) ([]byte, error) {
@@ -77,13 +72,13 @@ func (f field) decode(encoding string) ([]byte, error) {
 	return base64.StdEncoding.DecodeString(*f.text)
 }
 
-func newPair(key, value []byte) (p pair) {
+func newPair(key, value []byte) (p pair[*string]) {
 	p.Key, p.KeyEncoding = encode(key)
 	p.Value, p.ValueEncoding = encode(value)
 	return p
 }
 
-func (p pair) decode() (key, value []byte, err error) {
+func decodePair(p pair[field]) (key, value []byte, err error) {
 	if !p.Value.present {
 		return nil, nil, errors.New(`"value" is missing`)
 	}
@@ -94,7 +89,7 @@ func (p pair) decode() (key, value []byte, err error) {
 
 // WriteJSON writes a record as one line, which Read turns into the same record.
 func WriteJSON(w io.Writer, r client.Record) error {
-	doc := document{r.Topic, r.Partition, r.Offset, new(r.Time.UnixMilli()), newPair(r.Key, r.Value), []pair{}}
+	doc := document[*string]{r.Topic, r.Partition, r.Offset, new(r.Time.UnixMilli()), newPair(r.Key, r.Value), []pair[*string]{}}
 	for _, h := range r.Headers {
 		doc.Headers = append(doc.Headers, newPair([]byte(h.Key), h.Value))
 	}
@@ -114,7 +109,7 @@ func decodeDocument(line []byte) (r client.Record, err error) {
 	if !utf8.Valid(line) { // the decoder would replace such bytes without a word
 		return r, errors.New("the line is not UTF-8")
 	}
-	doc := document{Partition: -1}
+	doc := document[field]{Partition: -1}
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&doc); err != nil {
@@ -130,11 +125,11 @@ func decodeDocument(line []byte) (r client.Record, err error) {
 	if doc.Timestamp != nil {
 		r.Time = time.UnixMilli(*doc.Timestamp)
 	}
-	if r.Key, r.Value, err = doc.decode(); err != nil {
+	if r.Key, r.Value, err = decodePair(doc.pair); err != nil {
 		return r, err
 	}
 	for i, h := range doc.Headers {
-		key, value, err := h.decode()
+		key, value, err := decodePair(h)
 		if err != nil {
 			return r, fmt.Errorf("header %d: %w", i+1, err)
 		}

@@ -77,6 +77,14 @@ func TestLineCutShortIsNoRecord(t *testing.T) {
 	}
 }
 
+func TestShortLineIsSentAtOnce(t *testing.T) {
+	rest, sent := strings.NewReader("b\n"), errors.New("sent")
+	err := Syntax{}.Read(io.MultiReader(strings.NewReader("a\n"), rest), func(client.Record) error { return sent })
+	if !errors.Is(err, sent) || rest.Len() == 0 {
+		t.Errorf("the first line waited for the second: %v", err)
+	}
+}
+
 func TestBadJSON(t *testing.T) {
 	for line, cause := range map[string]string{
 		`hello`:                      "invalid character",

@@ -40,8 +40,15 @@ type Syntax struct {
 // A record that names no partition has -1.
 func (s Syntax) Read(in io.Reader, send func(client.Record) error) error {
 	source := &source{Reader: in}
-	in = source
-	if s.Delimiter == "" {
+	buffered := bufio.NewReader(source)
+	in = buffered
+	// The decoder holds back a first line of under three bytes until there is
+	// a second, so it gets only input that could begin with a mark.
+	first, err := buffered.Peek(1)
+	if err != nil && source.failed {
+		return err
+	}
+	if s.Delimiter == "" && err == nil && first[0] >= 0xef {
 		in = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
 	}
 	scanner := bufio.NewScanner(in)

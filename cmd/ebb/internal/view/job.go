@@ -123,7 +123,7 @@ func figures(job api.Job) string {
 	}
 	s += choose(job.RateLimit == nil, " (no limit)", " (limit "+limit(job)+")")
 	if job.ETASeconds != nil {
-		s += ", " + seconds(*job.ETASeconds) + " left"
+		s += ", " + seconds(*job.ETASeconds) + choose(job.State == api.JobScheduled, " once started", " left")
 	}
 	return s
 }
