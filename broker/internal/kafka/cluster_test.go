@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,6 +24,14 @@ func TestEveryNodeKnowsANewTopicAtOnce(t *testing.T) {
 	}
 }
 
+func (c *conn) reassign(topic string, replicas ...int32) {
+	c.t.Helper()
+	moved := ask[*kmsg.AlterPartitionAssignmentsResponse](c, &kmsg.AlterPartitionAssignmentsRequest{
+		Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: replicas}}}},
+	})
+	wantCode(c.t, "reassign", moved.Topics[0].Partitions[0].ErrorCode, nil)
+}
+
 func TestOldLeaderNamesTheNewOne(t *testing.T) {
 	nodes := startNodes(t, 2)
 	old, consumer := nodes[0], nodes[0].another()
@@ -31,10 +40,7 @@ func TestOldLeaderNamesTheNewOne(t *testing.T) {
 	parked := topic.fetch(1, 0)
 	consumer.send(parked)
 
-	moved := ask[*kmsg.AlterPartitionAssignmentsResponse](nodes[1], &kmsg.AlterPartitionAssignmentsRequest{
-		Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{{Topic: "t", Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: []int32{2}}}}},
-	})
-	wantCode(t, "reassign", moved.Topics[0].Partitions[0].ErrorCode, nil)
+	nodes[1].reassign("t", 2)
 
 	check := func(what string, code int16, leader, epoch, listed int32, host string, port int32) {
 		t.Helper()
@@ -65,6 +71,32 @@ func TestOldLeaderNamesTheNewOne(t *testing.T) {
 	}
 }
 
+func TestNoRecordsFromBeyondTheConsumersEpoch(t *testing.T) {
+	c := startNodes(t, 2)[0]
+	topic := c.create("t", nil, []int32{1, 2})
+	wantCode(t, "write", c.produce(topic.produce(0, batchOf(1))).ErrorCode, nil)
+	// Dropping a follower raises the epoch, and the leader stays.
+	c.reassign("t", 1)
+	for c.describe("t").Partitions[0].LeaderEpoch == 0 { // bounded by the connection's deadline
+		time.Sleep(time.Millisecond)
+	}
+	wantCode(t, "write", c.produce(topic.produce(0, batchOf(1))).ErrorCode, nil)
+
+	fetch := func(version int16, offset int64) kmsg.FetchResponseTopicPartition {
+		req := topic.fetch(offset, 0)
+		req.Version, req.Topics[0].Partitions[0].CurrentLeaderEpoch = version, 0
+		return c.fetch(req)[0]
+	}
+	if p := fetch(17, 0); len(p.RecordBatches) > len(batchOf(1)) {
+		t.Errorf("both batches were sent: %+v", p)
+	}
+	wantCode(t, "without hints", fetch(11, 1).ErrorCode, kerr.FencedLeaderEpoch)
+	p := fetch(17, 1)
+	if wantCode(t, "with hints", p.ErrorCode, kerr.NotLeaderForPartition); p.CurrentLeader.LeaderID != 1 || p.CurrentLeader.LeaderEpoch != 1 {
+		t.Errorf("the hint is %+v", p.CurrentLeader)
+	}
+}
+
 func TestSettingsAreChangedOrRefusedByName(t *testing.T) {
 	c := startNodes(t, 1)[0]
 	c.create("t", map[string]string{"retention.ms": "5"}, onNode1)
@@ -76,8 +108,8 @@ func TestSettingsAreChangedOrRefusedByName(t *testing.T) {
 	}
 	wantCode(t, "append", alter(kmsg.IncrementalAlterConfigOpAppend, "cleanup.policy", "compact, delete").ErrorCode, nil)
 	wantCode(t, "delete", alter(kmsg.IncrementalAlterConfigOpDelete, "retention.ms", "").ErrorCode, nil)
-	refused := alter(kmsg.IncrementalAlterConfigOpSet, "remote.storage.enable", "true")
-	if wantCode(t, "unknown", refused.ErrorCode, kerr.InvalidConfig); !strings.Contains(*refused.ErrorMessage, "remote.storage.enable") {
+	refused := alter(kmsg.IncrementalAlterConfigOpSet, "message.format.version", "true")
+	if wantCode(t, "unknown", refused.ErrorCode, kerr.InvalidConfig); !strings.Contains(*refused.ErrorMessage, "message.format.version") {
 		t.Errorf("the refusal is %q", *refused.ErrorMessage)
 	}
 	var chosen []string

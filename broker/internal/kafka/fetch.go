@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -11,6 +13,8 @@ import (
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
+
+var errEpochRose = fmt.Errorf("%w: the next records are of a later one", replication.ErrFencedEpoch)
 
 // fetching is a Fetch request. There are no fetch sessions: every request
 // names all its partitions, and every response lists them.
@@ -28,6 +32,7 @@ type fetching struct {
 type fetchPart struct {
 	id       ids.Partition
 	led      *replication.Partition
+	epoch    ids.Epoch // as the client knows it
 	from     ids.Offset
 	maxBytes int
 
@@ -65,7 +70,7 @@ func (s *session) fetch(ctx context.Context, r request) (reply, error) {
 		ref := topicRef{name: t.Topic, id: t.TopicID, byID: r.version >= 13}
 		for _, p := range t.Partitions {
 			from := ids.Offset(p.FetchOffset)
-			part := fetchPart{from: from, next: from, maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes)}
+			part := fetchPart{epoch: ids.Epoch(p.CurrentLeaderEpoch), from: from, next: from, maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes)}
 			part.id, part.led, part.err = find.leader(ctx, ref, p.Partition, p.CurrentLeaderEpoch)
 			f.parts = append(f.parts, part)
 		}
@@ -175,6 +180,14 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
 	p.offsets = offsets
 	size, filled := 0, false
 	for b := range records.All() {
+		// The epoch can rise under one leader. A consumer that got records from beyond
+		// the epoch that it knows would find itself past that epoch's end, and go back.
+		if p.epoch > ids.NoEpoch && b.Epoch() > p.epoch {
+			if p.bytes+size == 0 {
+				return errEpochRose
+			}
+			break
+		}
 		// Compaction leaves empty batches, and some clients stick if they get nothing else.
 		if size+len(b) > limit && (filled || !first) {
 			break
@@ -203,6 +216,9 @@ func (f *fetching) write(h header, out *output) {
 				r.highWatermark, r.logStart, r.records = int64(p.offsets.Committed), int64(p.offsets.Start), p.records
 			} else if r.code = fetchCode(f.srv.code(p.err), h.version); h.version >= 16 {
 				r.leader, r.leaderEpoch = hints.leader(r.code, p.id)
+				if r.leader >= 0 && errors.Is(p.err, errEpochRose) {
+					r.code = kerr.NotLeaderForPartition.Code // the only code on which franz-go takes a hint
+				}
 			}
 			w.partition(r)
 		}
