@@ -165,7 +165,7 @@ func (n *incarnation) wire(port *port) {
 		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Logger: n.log,
 	})
 	n.kafka = kafka.New(kafka.Config{
-		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logger: n.log,
+		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Store: n.store, Logger: n.log,
 	})
 	var wg sync.WaitGroup
 	for _, run := range []func(context.Context){replicas.Run, copier.Run, groups.Run, n.controller.Run} {
