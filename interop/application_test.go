@@ -15,7 +15,7 @@ import (
 const (
 	partitions = 8 // so that each node leads some
 	consumers  = 2
-	feedEvery  = 20 * time.Millisecond
+	feedEvery  = 40 * time.Millisecond
 )
 
 // application is one client's producer, with a topic of its own, and a group that reads the topic.
@@ -32,6 +32,7 @@ type application struct {
 
 	commits map[int32]int64 // the latest seen
 	settled tally           // before the drain
+	took    []string        // by step
 	err     error           // the first failure
 }
 
@@ -97,9 +98,11 @@ func (a *application) tally() tally {
 
 func (a *application) step(name string, do func(*application) error) {
 	if a.err == nil {
+		began := time.Now()
 		if err := do(a); err != nil {
 			a.err = fmt.Errorf("%s: %w", name, err)
 		}
+		a.took = append(a.took, fmt.Sprintf("%s %.1f s", name, time.Since(began).Seconds()))
 	}
 }
 
@@ -220,7 +223,7 @@ func (a *application) finish() error {
 }
 
 func (a *application) report(t *testing.T) {
-	t.Logf("%d records sent, %d read more than once", a.fed.Load(), a.tally().repeats)
+	t.Logf("%d records sent, %d read more than once; %s", a.fed.Load(), a.tally().repeats, strings.Join(a.took, ", "))
 	if a.err == nil {
 		return
 	}

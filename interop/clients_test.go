@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 )
 
 // client is a library and the small program in clients/ that drives it.
@@ -65,13 +64,11 @@ func TestClients(t *testing.T) {
 	}
 	// An application that fails a step sits out the rest, and the others go on.
 	step := func(name string, do func(*application) error) {
-		began := time.Now()
 		var wg sync.WaitGroup
 		for _, app := range apps {
 			wg.Go(func() { app.step(name, do) })
 		}
 		wg.Wait()
-		t.Logf("%s: %.1f s", name, time.Since(began).Seconds())
 	}
 
 	step("start", (*application).settle)

@@ -11,15 +11,16 @@ import (
 func saramaProduce(j job) error {
 	config := sarama.NewConfig()
 	config.Producer.RequiredAcks = sarama.WaitForAll
-	config.Producer.Return.Successes = true
 	config.Producer.Retry.Max = 100 // the default gives an election 300 ms
-	producer, err := sarama.NewSyncProducer(j.brokers, config)
+	producer, err := sarama.NewAsyncProducer(j.brokers, config)
 	if err != nil {
 		return err
 	}
 	for j.lines.Scan() {
 		line := sarama.StringEncoder(j.lines.Text())
-		if _, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: j.topic, Key: line, Value: line}); err != nil {
+		select {
+		case producer.Input() <- &sarama.ProducerMessage{Topic: j.topic, Key: line, Value: line}:
+		case err := <-producer.Errors():
 			return err
 		}
 	}

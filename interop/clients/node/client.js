@@ -1,5 +1,4 @@
 // kafkajs. See clients_test.go.
-const readline = require('node:readline')
 const { Kafka, Partitioners, logLevel } = require('kafkajs')
 
 const [role, brokers, topic, groupId] = process.argv.slice(2)
@@ -12,8 +11,12 @@ const kafka = new Kafka({
 async function produce() {
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner })
   await producer.connect()
-  for await (const line of readline.createInterface({ input: process.stdin })) {
-    await producer.send({ topic, messages: [{ key: line, value: line }] })
+  // kafkajs does not batch by itself, so each request takes all the lines that have come in.
+  let partial = ''
+  for await (const chunk of process.stdin) {
+    const lines = (partial + chunk).split('\n')
+    partial = lines.pop()
+    await producer.send({ topic, messages: lines.map((line) => ({ key: line, value: line })) })
   }
   await producer.disconnect()
 }
