@@ -70,6 +70,9 @@ func (l *ledger) isIn(im *image) bool {
 // checkSuspects holds the root invariant. As it is checked whenever a high
 // watermark moves, it also shows that a leader waits for all that can be elected.
 func (w *world) checkSuspects() {
+	if len(w.suspect) > 0 {
+		w.torn = slices.DeleteFunc(w.torn, func(t tear) bool { return !w.excuses(t) })
+	}
 	for _, l := range w.suspect {
 		l.suspect = false
 		_, p := w.truth.Partition(l.id)
@@ -99,7 +102,17 @@ func (w *world) checkSuspects() {
 func (w *world) hasLost(n ids.Node, id ids.Partition) bool {
 	d := w.machine(n).disk
 	l := d.find(id)
-	return d.id != w.truth.Node(n).Disk || l != nil && l.rotten
+	return d.id != w.truth.Node(n).Disk || l != nil && l.rotten || slices.ContainsFunc(w.torn, func(t tear) bool { return t.log == l })
+}
+
+// excuses reports whether a torn log is still short, and not yet taken for whole by the metadata.
+func (w *world) excuses(t tear) bool {
+	_, p := w.truth.Partition(t.ledger.id)
+	if p == nil {
+		return false
+	}
+	// Until the node has registered again, a leader may still commit on its last word.
+	return w.truth.Current(t.run) || p.Restarted.Has(t.run.Node) && !t.ledger.isIn(&t.stored)
 }
 
 func (p *process) checkAcknowledged(wait waiter) {

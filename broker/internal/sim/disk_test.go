@@ -42,10 +42,10 @@ type log struct {
 	producers *history.Producers
 	bytes     int64
 
-	// stored survives a crash, and inFlight may.
-	stored, inFlight     image
-	dirty, flying        bool
-	durable, storedStart ids.Offset
+	// stored survives a crash, and inFlight may. earlier is what a torn write-ahead log leaves.
+	earlier, stored, inFlight image
+	dirty, flying             bool
+	durable, storedStart      ids.Offset
 	// willBeDurable is what the sync in flight makes durable. A truncation or a reset lowers it.
 	willBeDurable ids.Offset
 }
@@ -116,7 +116,7 @@ func (d *disk) endSync() {
 	d.syncing = false
 	for _, l := range d.logs {
 		if l.flying {
-			l.stored, l.flying = l.inFlight, false
+			l.earlier, l.stored, l.flying = l.stored, l.inFlight, false
 			l.durable, l.storedStart = l.willBeDurable, min(l.stored.start, l.start)
 			l.ledger.recheck()
 			d.host.process.synced(l.ledger.id)
@@ -141,6 +141,9 @@ func (d *disk) crash(keepInFlight bool) {
 func (l *log) recover() {
 	l.image, l.dirty, l.flying = l.stored, false, false
 	l.batches, l.durable, l.storedStart = slices.Clip(l.batches), l.end, l.start
+	if l.ledger.w.oneIn(2) {
+		l.committed = l.start // nothing may rest on a stored high watermark
+	}
 	var err error
 	if l.producers, err = history.RestoreProducers(l.producersAt, l.snapshot); err != nil {
 		l.ledger.w.fail("producer state survives a restart", "%v", err)
@@ -197,7 +200,6 @@ func (l *log) Append(c history.Chunk) error {
 	return nil
 }
 
-// Commit is stored only with the next change, so after a crash it lags.
 func (l *log) Commit(hw ids.Offset) {
 	if hw = min(hw, l.end); hw > l.committed {
 		l.ledger.commit(l, hw)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,12 +13,16 @@ import (
 func (w *world) allFaults() []func() {
 	var all []func()
 	for _, strike := range []func(*machine){
-		w.crash, w.crash, w.pause, w.isolate, w.isolate, w.cut, w.cut, w.slowDown, w.stallDisk, w.fillDisk, w.wipe, w.rot, w.kill, w.powerCut,
+		w.crash, w.crash, w.pause, w.isolate, w.isolate, w.cut, w.cut, w.slowDown, w.stallDisk, w.fillDisk, w.wipe, w.rot, w.kill, w.powerCut, w.tear,
 	} {
 		all = append(all, func() { strike(w.victim()) })
 	}
 	return all
 }
+
+// mayStrike holds faults off while a log is torn. No one can know what it lacks, so
+// ebb promises to recover from that only if the other copies are there to be compared.
+func (w *world) mayStrike() bool { return w.stormy && len(w.torn) == 0 }
 
 // victim favours leaders, whose faults have the most consequences.
 func (w *world) victim() *machine {
@@ -82,10 +87,14 @@ func (w *world) isolate(m *machine) {
 
 func (w *world) cut(m *machine) {
 	if to := w.victim(); to != m {
-		w.routes[m.id][to.id].cutUntil = w.now + w.spell()
-		w.fault(m, "one route is cut")
-		w.tell("  to node %d, until %v", to.id, w.routes[m.id][to.id].cutUntil)
+		w.cutRoute(m, to)
 	}
+}
+
+func (w *world) cutRoute(from, to *machine) {
+	until := w.now + w.spell()
+	w.fault(from, fmt.Sprintf("mute to node %d until %v", to.id, until))
+	w.routes[from.id][to.id].cutUntil = until
 }
 
 func (w *world) slowDown(m *machine) {
@@ -173,6 +182,39 @@ func (w *world) rot(m *machine) {
 	w.after(w.spell(), nil, scrub)
 }
 
+type tear struct {
+	*log
+	run cluster.Run
+}
+
+// tear takes the last sync from a node that crashes, alone or with all others:
+// Pebble reads damage at the end of its write-ahead log as a write that never finished.
+func (w *world) tear(m *machine) {
+	if m.process == nil || slices.ContainsFunc(w.machines, (*machine).troubled) || !w.loss(m, "torn write-ahead log") {
+		return
+	}
+	run, all := m.process.run, w.oneIn(2)
+	for _, other := range w.machines {
+		if all || other == m {
+			other.crash(w.oneIn(2), w.upTo(300*ms))
+		}
+	}
+	for _, l := range m.disk.logs {
+		if !l.earlier.rotten && l.earlier.start == l.stored.start {
+			l.stored, w.torn = l.earlier, append(w.torn, tear{l, run})
+			l.recover()
+		}
+	}
+}
+
+func (m *machine) troubled() bool {
+	p, until := m.process, m.stalledUntil
+	for _, r := range m.w.routes[m.id] {
+		until = max(until, r.cutUntil, r.slowUntil)
+	}
+	return !m.gone && (p == nil || p.paused || p.stopping || !m.w.truth.Current(p.run) || until > m.w.now)
+}
+
 // kill ends a machine for good. Another is bought.
 func (w *world) kill(m *machine) {
 	if len(w.machines) < maxMachines/2 && w.oneIn(2) && w.loss(m, "dead for good") {
@@ -190,7 +232,7 @@ func (m *machine) destroy() {
 // ambush sometimes strikes at a node that a command is about, and holds the
 // command up meanwhile. Faults at random times seldom hit so short a window.
 func (w *world) ambush(proposer *machine, c cluster.Command) (delay time.Duration) {
-	if !w.stormy || !w.oneIn(w.ambushOdds) {
+	if !w.mayStrike() || !w.oneIn(w.ambushOdds) {
 		return 0
 	}
 	var targets cluster.Nodes
@@ -217,8 +259,11 @@ func (w *world) ambush(proposer *machine, c cluster.Command) (delay time.Duratio
 	}
 	strike, target := pick(w, w.crash, w.wipe, w.wipe, w.rot, w.pause, w.stallDisk, w.isolate), w.machine(pick(w, targets...))
 	w.after(w.upTo(w.latency), nil, func() {
-		if w.stormy {
-			strike(target)
+		if !w.mayStrike() {
+			return
+		}
+		if strike(target); target != proposer && w.oneIn(2) {
+			w.cutRoute(proposer, target) // or it would have caught up again before anyone could tell
 		}
 	})
 	return w.upTo(pick(w, ms, 1000*ms))

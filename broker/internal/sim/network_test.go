@@ -20,7 +20,7 @@ func (w *world) open(from, to *machine) bool { return w.routes[from.id][to.id].c
 func (w *world) connected(a, b *machine) bool { return w.open(a, b) && w.open(b, a) }
 
 func (w *world) mishap() bool {
-	if !w.stormy || !w.oneIn(w.mishapOdds) {
+	if !w.mayStrike() || !w.oneIn(w.mishapOdds) {
 		return false
 	}
 	w.counts[messageFaults]++

@@ -177,7 +177,7 @@ func (w *world) remove() {
 }
 
 func (w *world) stop() {
-	if p := w.anyServing(); p != nil {
+	if p := w.anyServing(); p != nil && w.mayStrike() {
 		w.tell("operator: stop node %d", p.id)
 		w.after(0, p, p.stop)
 	}

@@ -33,6 +33,8 @@ type world struct {
 	routes   [maxMachines + 1][maxMachines + 1]route
 	// stormy is true from when the cluster is set up until the faults end.
 	stormy, healing bool
+	// torn are the logs that have lost synced records unawares, and are still short of them.
+	torn []tear
 
 	// truth is the latest metadata that any node has applied.
 	truth   *cluster.State
@@ -66,7 +68,7 @@ func newWorld(seed uint64) *world {
 	}
 	w.climate = climate{
 		sturdy: !w.oneIn(3), nodes: 3 + w.IntN(3), racks: pick(w, 1, 1, 2, 3),
-		faultEvery: pick(w, 400*ms, 1000*ms, 2500*ms), chorePause: pick(w, 700*ms, 2000*ms), writePause: pick(w, 100*ms, 300*ms, 600*ms),
+		faultEvery: pick(w, 400*ms, 1000*ms, 2500*ms), chorePause: pick(w, 700*ms, 2000*ms), writePause: pick(w, 40*ms, 120*ms, 400*ms),
 		latency: pick(w, ms, 5*ms, 20*ms), syncTime: pick(w, ms, 10*ms, 40*ms),
 		mishapOdds: pick(w, 30, 300, 3000), ambushOdds: pick(w, 3, 10, 100),
 		faults: w.most(w.allFaults()), chores: w.most(w.allChores()),
@@ -79,7 +81,11 @@ func (w *world) run() {
 	w.found()
 	w.runUntil("the cluster is set up", w.unready)
 	w.stormy = true
-	w.repeat(w.faultEvery, func() { pick(w, w.faults...)() })
+	w.repeat(w.faultEvery, func() {
+		if w.mayStrike() {
+			pick(w, w.faults...)()
+		}
+	})
 	w.repeat(w.chorePause, func() { pick(w, w.chores...)() })
 	for w.fired < *minEvents {
 		w.step()
