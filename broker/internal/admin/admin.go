@@ -67,6 +67,7 @@ func New(cfg Config) http.Handler {
 func (s *server) routes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
 		"GET /readyz":                              s.ready,
+		"GET /metrics":                             s.metrics(),
 		"GET /v1/status":                           reply(s.status),
 		"GET /v1/config":                           reply(s.settings),
 		"PATCH /v1/config":                         reply(s.configure),
