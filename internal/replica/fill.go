@@ -30,16 +30,19 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 	start, uploaded := r.logStart(b), r.part.Uploaded()
 	r.mu.Unlock()
 	limit := min(b.Committed, b.Durable)
+	// What is not committed is the leader's to send. Counted as backlog, it would
+	// hold up for ever the very copy that commits are waiting for.
+	left := func(from ids.Offset) int64 { return max(r.log.BytesFrom(from)-r.log.BytesFrom(limit), 0) }
 	// A new replica starts where the uploaded part ends.
 	restart := func() (Message, error) {
 		c := r.log.Checkpoint()
 		if from := min(uploaded, c.ProducersAt); from > c.Start {
 			c.Start, c.Epochs = from, r.log.Epochs().Below(from)
 		}
-		return Message{Kind: Restart, Partition: r.id, Checkpoint: c, Left: r.log.BytesFrom(c.Start)}, nil
+		return Message{Kind: Restart, Partition: r.id, Checkpoint: c, Left: left(c.Start)}, nil
 	}
 	m := Message{Kind: Data, Partition: r.id, Start: start, Committed: limit, Chunk: history.Chunk{From: pull.End, Next: pull.End}}
-	m.Left = r.log.BytesFrom(max(pull.End, b.Start))
+	m.Left = left(max(pull.End, b.Start))
 	var err error
 	switch {
 	case r.log.Damaged() || b.Durable == ids.NoOffset:
@@ -52,7 +55,7 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 		return restart()
 	case pull.End < limit && (m.Left > pull.Left || pull.Left == 0):
 		m.Chunk, err = r.log.Read(buf, pull.End, limit, int(min(m.Left-pull.Left, chunkBytes)))
-		m.Left = r.log.BytesFrom(m.Chunk.Next)
+		m.Left = left(m.Chunk.Next)
 	}
 	// Only now: tombstones may have gone, or the log been reset, during the read.
 	switch {

@@ -128,7 +128,7 @@ func (r *Replica) accept(m Message) {
 func (r *Replica) cutBack(m Message) bool {
 	b, epochs := r.log.Bounds(), r.log.Epochs()
 	_, end := epochs.End(m.LastEpoch, b.End)
-	end = min(end, m.End)
+	end = max(min(end, m.End), 0)
 	switch {
 	case end >= b.Committed:
 		r.set.cfg.Logger.Info("cutting an uncommitted tail that the leader does not have", "partition", r.name(), "from", end, "to", b.End)
