@@ -125,6 +125,8 @@ func (x *tx) declare(c Declare) *Error {
 		j := x.JobFor(o.Kind, o.Node)
 		standing := j != nil && j.Standing()
 		switch n := x.Node(o.Node); {
+		case !fitsKind(o.Kind, o.Node):
+			return Errorf(Invalid, "there is no job of kind %.100q for node %d", o.Kind, o.Node)
 		case o.Job != 0 && (!standing || j.ID != o.Job), o.Job == 0 && standing && o.Kind != api.KindReassign:
 			return Errorf(Stale, "the %s has changed", o.Kind)
 		case o.Node != ids.NoNode && (n == nil || n.Removed && o.Kind != api.KindRepair):

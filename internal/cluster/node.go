@@ -103,12 +103,13 @@ func (x *tx) register(c Register) *Error {
 	n.Up, n.Stopping, n.DownSince = true, false, time.Time{}
 	x.result.Node, x.result.Incarnation = id, n.Incarnation
 
-	x.changeAll(func(p *Partition) bool { return p.Complete().Has(id) || p.LostDisk == c.Disk }, func(p *Partition) {
+	found := func(p *Partition) bool { return p.Lost() && p.LostDisk == c.Disk && p.Replicas.Has(id) }
+	x.changeAll(func(p *Partition) bool { return p.Complete().Has(id) || found(p) }, func(p *Partition) {
 		if p.Leader == id {
 			p.Leader = ids.NoNode // a restarted leader never resumes its epoch
 		}
 		switch {
-		case p.LostDisk == c.Disk && p.Replicas.Has(id):
+		case found(p):
 			p.ELR, p.Restarted = Nodes{id}, Nodes{id}
 		case old.Disk == c.Disk:
 			p.Restarted = p.Restarted.With(id)
