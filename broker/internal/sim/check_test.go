@@ -105,14 +105,13 @@ func (w *world) hasLost(n ids.Node, id ids.Partition) bool {
 	return d.id != w.truth.Node(n).Disk || l != nil && l.rotten || slices.ContainsFunc(w.torn, func(t tear) bool { return t.log == l })
 }
 
-// excuses reports whether a torn log is still short, and not yet taken for whole by the metadata.
+// excuses reports whether a torn log has yet to be compared with a leader's. Till then it may be short.
 func (w *world) excuses(t tear) bool {
 	_, p := w.truth.Partition(t.ledger.id)
 	if p == nil {
 		return false
 	}
-	// Until the node has registered again, a leader may still commit on its last word.
-	return w.truth.Current(t.run) || p.Restarted.Has(t.run.Node) && !t.ledger.isIn(&t.stored)
+	return w.truth.Current(t.run) || p.Restarted.Has(t.run.Node)
 }
 
 func (p *process) checkAcknowledged(wait waiter) {

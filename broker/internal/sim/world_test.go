@@ -33,7 +33,7 @@ type world struct {
 	routes   [maxMachines + 1][maxMachines + 1]route
 	// stormy is true from when the cluster is set up until the faults end.
 	stormy, healing bool
-	// torn are the logs that have lost synced records unawares, and are still short of them.
+	// torn are the logs that have lost synced records unawares, and are still excused for it.
 	torn []tear
 
 	// truth is the latest metadata that any node has applied.
