@@ -18,8 +18,8 @@ type ledger struct {
 	end  ids.Offset
 	// lastEpoch wrote the last record. One epoch has one leader, so a log that has that record has all.
 	lastEpoch ids.Epoch
-	// trimmed is the highest log start that anyone has asked for.
-	trimmed ids.Offset
+	// trimmed is the highest log start that anyone has asked for, and uploaded how far the shared store goes.
+	trimmed, uploaded ids.Offset
 	// shown is the latest offset that a client was told, and shownIn the epoch.
 	shown            ids.Offset
 	shownIn          ids.Epoch
@@ -63,8 +63,11 @@ func (l *ledger) commit(from *log, hw ids.Offset) {
 	}
 }
 
+// droppable is the offset below which a replica need hold nothing.
+func (l *ledger) droppable() ids.Offset { return max(l.trimmed, l.uploaded) }
+
 func (l *ledger) isIn(im *image) bool {
-	return l.end == 0 || im.end >= l.end && im.epochs.At(l.end-1) == l.lastEpoch && im.start <= l.trimmed
+	return l.end == 0 || im.end >= l.end && im.epochs.At(l.end-1) == l.lastEpoch && im.start <= l.droppable()
 }
 
 // checkSuspects holds the root invariant. As it is checked whenever a high
@@ -171,6 +174,10 @@ func (w *world) learn(state *cluster.State) {
 		if was == nil && (!t.Internal() || id.Index == 0) {
 			w.addProducer(l)
 		}
+		if p.Remote != nil && (p.Uploaded() < l.uploaded || p.Uploaded() > l.end || p.Remote.Start > l.trimmed) {
+			w.fail("the shared store holds committed records, and keeps them", "%s: %+v", l.name, p.Remote)
+		}
+		l.uploaded = p.Uploaded()
 		w.checkPartition(t, p, was)
 		l.recheck()
 	}

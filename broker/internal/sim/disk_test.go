@@ -249,7 +249,7 @@ func (l *log) wipe(to image, producers *history.Producers) {
 
 func (l *log) SetStart(start ids.Offset) {
 	if start = min(start, l.committed); start > l.start {
-		if start > l.ledger.trimmed {
+		if start > l.ledger.droppable() {
 			l.ledger.w.fail("only retention drops records", "%v starts at %d", l, start)
 		}
 		l.start, l.batches, l.bytes = start, l.from(start), l.BytesFrom(start)

@@ -104,7 +104,7 @@ func (w *world) unsettledPartitions() string {
 			if held == nil || held.rotten || held.end != l.end || held.committed != l.end || held.durable != l.end || held.start < start {
 				return fmt.Sprintf("%s, and %d is committed; %v", w.describe(p), l.end, held)
 			}
-			if n == p.Leader {
+			if n == p.Leader && p.Remote == nil {
 				start = held.start
 			}
 		}
@@ -148,7 +148,7 @@ func (w *world) checkEnd() {
 				}
 				at = b.NextOffset()
 			}
-			if at != l.ledger.end || l.start > l.ledger.trimmed {
+			if at != l.ledger.end || l.start > l.ledger.droppable() {
 				w.fail("nothing committed is lost", "%v holds up to %d of %d", l, at, l.ledger.end)
 			}
 		}

@@ -11,8 +11,10 @@ import (
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/replica"
 )
+
+// keptTopic is never deleted.
+const keptTopic = "kept"
 
 // found starts the first nodes, with timeouts so short that a seed sees them pass many times.
 func (w *world) found() {
@@ -20,7 +22,7 @@ func (w *world) found() {
 	session := 1 + w.IntN(2)
 	state, _, err := cluster.Found("sim", founder.registration()).Apply(2, cluster.Command{Configure: &cluster.Configure{Set: map[string]string{
 		"session-timeout": fmt.Sprint(session, "s"), "replica-lag-time": fmt.Sprint(session*1000+200, "ms"),
-		"repair-after": pick(w, "3s", "8s"), "move-rate": pick(w, "8KiB/s", "unlimited"),
+		"repair-after": pick(w, "3s", "8s"), "move-rate": pick(w, "8KiB/s", "unlimited"), "remote-store": "file:///shared",
 	}}})
 	if err == nil {
 		founder.metadata, err = quorum.Founding(state)
@@ -43,7 +45,7 @@ func (w *world) unready() string {
 	case len(w.truth.Topics) > 0:
 		return ""
 	}
-	w.create("kept", 1+w.IntN(3))
+	w.create(keptTopic, 1+w.IntN(3))
 	if w.createTopic(); w.oneIn(6) {
 		w.create(cluster.OffsetsTopic, 0)
 	}
@@ -217,8 +219,9 @@ func (w *world) reassign() {
 
 func (w *world) create(name string, partitions int) {
 	c := &cluster.CreateTopic{Name: name, ID: ids.NewTopic(), Partitions: int32(partitions), Factor: w.anyFactor()}
+	c.Settings = map[string]string{"remote.storage.enable": strconv.FormatBool(w.shared && name == keptTopic)}
 	if w.sturdy {
-		c.Settings = map[string]string{"min.insync.replicas": "2"}
+		c.Settings["min.insync.replicas"] = "2"
 	}
 	w.command(cluster.Command{CreateTopic: c}, nil)
 }
@@ -234,29 +237,4 @@ func (w *world) deleteTopic() {
 func (w *world) setMinimum() {
 	set := map[string]string{"min.insync.replicas": strconv.Itoa(w.anyFactor())}
 	w.command(cluster.Command{ConfigureTopic: &cluster.ConfigureTopic{ID: pick(w, w.truth.Topics...).ID, Set: set}}, nil)
-}
-
-func (w *world) trim() {
-	l := w.ledger(w.anyPartition().ID)
-	w.atLeader(l, func(p *process, t *replica.Tenure) {
-		if batches := p.disk.find(l.id).batches; len(batches) > 0 {
-			start := pick(w, pick(w, batches...), batches[len(batches)-1]).NextOffset()
-			l.trimmed = max(l.trimmed, start)
-			_, _ = t.Trim(start) // the tenure has just been handed out
-		}
-	})
-}
-
-// compact drops no records, but says that tombstones have gone wherever a replica may drop them.
-func (w *world) compact() {
-	if p := w.anyServing(); p != nil {
-		w.after(0, p, func() {
-			for _, r := range p.set.All() {
-				if l, floor := p.disk.find(r.ID()), r.Status().TombstoneFloor; min(floor, l.committed) > l.purged {
-					l.purged = min(floor, l.committed)
-					l.changed()
-				}
-			}
-		})
-	}
 }

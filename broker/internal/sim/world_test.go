@@ -53,6 +53,7 @@ type climate struct {
 	// sturdy clusters commit on two copies at least, and so can bear a loss at
 	// any moment. The others have single copies too, and keep their disks.
 	sturdy                             bool
+	shared                             bool // one topic uses the shared store
 	nodes, racks                       int
 	faultEvery, chorePause, writePause time.Duration
 	latency, syncTime                  time.Duration
@@ -67,7 +68,7 @@ func newWorld(seed uint64) *world {
 		ledgers: map[ids.Partition]*ledger{}, held: map[cluster.JobID][]ids.Partition{}, terms: map[uint64]ids.Member{},
 	}
 	w.climate = climate{
-		sturdy: !w.oneIn(3), nodes: 3 + w.IntN(3), racks: pick(w, 1, 1, 2, 3),
+		sturdy: !w.oneIn(3), shared: w.oneIn(4), nodes: 3 + w.IntN(3), racks: pick(w, 1, 1, 2, 3),
 		faultEvery: pick(w, 400*ms, 1000*ms, 2500*ms), chorePause: pick(w, 700*ms, 2000*ms), writePause: pick(w, 40*ms, 120*ms, 400*ms),
 		latency: pick(w, ms, 5*ms, 20*ms), syncTime: pick(w, ms, 10*ms, 40*ms),
 		mishapOdds: pick(w, 30, 300, 3000), ambushOdds: pick(w, 3, 10, 100),
@@ -87,6 +88,9 @@ func (w *world) run() {
 		}
 	})
 	w.repeat(w.chorePause, func() { pick(w, w.chores...)() })
+	if w.shared {
+		w.repeat(time.Second, w.upload)
+	}
 	for w.fired < *minEvents {
 		w.step()
 	}
