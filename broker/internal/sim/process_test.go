@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -112,7 +113,7 @@ func (p *process) register() {
 		}
 		via.propose(cluster.Command{Register: &r}, cluster.Forever/2, func(o quorum.Outcome) {
 			w.after(0, p, func() {
-				if p.run.Incarnation = max(p.run.Incarnation, o.Result.Incarnation); via == p {
+				if p.run.Incarnation = cmp.Or(p.run.Incarnation, o.Result.Incarnation); via == p {
 					w.after(300*ms, p, p.register)
 				}
 			})
