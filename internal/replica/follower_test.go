@@ -154,7 +154,7 @@ func TestAReceiverKeepsThePaceAndResumesFromAnySource(t *testing.T) {
 	s.wantISR(1, 2, 3)
 	s.fill(2, 0)
 	s.wantISR(1, 2, 3, 4)
-	s.wantSameLog(1, 4)
+	s.wantSameLog(2, 4)
 }
 
 // The pace lets a copy finish only when its backlog is near zero, and here

@@ -39,7 +39,7 @@ func (r *Replica) subscribe(from ids.Node, m Message) {
 	defer r.mu.Unlock()
 	t := r.tenure
 	f := t.follower(from)
-	if f == nil || m.Epoch != r.part.Epoch || !m.Session.after(f.session) {
+	if f == nil || m.Epoch != r.part.Epoch || !m.after(f.session) {
 		return
 	}
 	b, epochs := r.log.Bounds(), r.log.Epochs()

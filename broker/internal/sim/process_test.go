@@ -168,8 +168,9 @@ func (p *process) settle() {
 		if p.set == nil || p.dead {
 			continue
 		}
-		for i := 0; i < len(p.dueWires); i++ {
-			p.flush(p.dueWires[i])
+		for done := 0; done < len(p.dueWires); { // a flush may add to them
+			p.flush(p.dueWires[done])
+			done++
 		}
 		p.dueWires = p.dueWires[:0]
 		if p.proposals.due && !p.proposals.busy {
