@@ -1,5 +1,6 @@
-// Package admin is the HTTP side of a node's client port: the admin API and
-// the health checks. It parses, asks the controller or proposes, and replies.
+// Package admin is the HTTP side of a node's client port: the admin API, the
+// health checks, the metrics and the console. It parses, asks the controller
+// or proposes, and replies.
 package admin
 
 import (
@@ -52,6 +53,8 @@ type server struct{ Config }
 func New(cfg Config) http.Handler {
 	s := &server{cfg}
 	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Kafka.Clients(), nil })
+	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx), nil })
+	askExtents.Handle(cfg.Transport, s.localExtents)
 	mux := http.NewServeMux()
 	for pattern, handler := range s.routes() {
 		mux.Handle(pattern, handler)
@@ -66,6 +69,9 @@ func New(cfg Config) http.Handler {
 
 func (s *server) routes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
+		"GET /{$}":                                 serveFile,
+		"GET /console/{file}":                      serveFile,
+		"GET /openapi.yaml":                        serveFile,
 		"GET /readyz":                              s.ready,
 		"GET /metrics":                             s.metrics(),
 		"GET /v1/status":                           reply(s.status),
@@ -78,6 +84,9 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/rebalance":                        reply(s.job(api.KindRebalance)),
 		"PUT /v1/rebalance":                        reply(s.start(api.KindRebalance)),
 		"DELETE /v1/rebalance":                     reply(s.cancel(api.KindRebalance)),
+		"GET /v1/groups":                           reply(s.groups),
+		"GET /v1/topics":                           reply(s.topics),
+		"GET /v1/topics/{name}/partitions":         reply(s.partitions),
 		"PUT /v1/topics/{name}/replication-factor": reply(s.resize),
 		"GET /v1/nodes/{node}/maintenance":         reply(s.maintenance),
 		"PUT /v1/nodes/{node}/maintenance":         reply(s.setMaintenance(true)),

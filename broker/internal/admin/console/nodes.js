@@ -1,0 +1,48 @@
+import { h } from "./dom.js";
+import { count, duration, rate, size } from "./format.js";
+import { badge, bar, card, figures, problems, table } from "./parts.js";
+
+const total = (nodes, field) => nodes.reduce((sum, n) => sum + n[field], 0);
+
+function seat(node, status) {
+  if (node.id === status.controller) return badge("controller", "busy");
+  return node.voter ? badge("voter") : "";
+}
+
+const jobs = (list) => list.length > 0 && card("Moving data", table({
+  Job: (j) => (j.kind === "drain" ? h("a", { href: `#/drain/${j.node}` }, `drain of node ${j.node}`) : j.node < 0 ? j.kind : `${j.kind} of node ${j.node}`),
+  State: (j) => badge(j.state),
+  Progress: (j) => bar("Progress", j.bytes_total - j.bytes_left, j.bytes_total),
+  "#Left": (j) => size(j.bytes_left),
+  "#Rate": (j) => rate(j.rate),
+  "#Time left": (j) => duration(j.eta_seconds),
+}, list));
+
+export const nodes = {
+  tab: "nodes",
+  view({ status, me }) {
+    const up = status.nodes.filter((n) => n.up).length;
+    return [
+      h("h1", {}, "Nodes"),
+      figures(
+        ["Nodes up", `${up} of ${status.nodes.length}`],
+        ["Partitions", count(total(status.nodes, "leaders") + status.partitions_offline)],
+        ["Under-replicated", count(status.partitions_under_replicated), { tone: status.partitions_under_replicated > 0 && "warn" }],
+        ["Offline", count(status.partitions_offline), { tone: status.partitions_offline > 0 && "bad" }],
+        ["Stored", size(total(status.nodes, "bytes"))]),
+      problems("Problems", status.problems),
+      jobs(status.jobs),
+      card(null, table({
+        Node: (n) => h("b", {}, n.id),
+        Address: (n) => n.address,
+        Rack: (n) => n.rack || "–",
+        State: (n) => [badge(n.state), " ", !n.up && badge("down", n.state === "drained" ? "" : "bad")],
+        Seat: (n) => seat(n, status),
+        "#Replicas": (n) => count(n.replicas),
+        "#Leaders": (n) => count(n.leaders),
+        Disk: (n) => [bar("Disk", n.bytes, n.bytes + n.bytes_free), h("small", {}, `${size(n.bytes)} held, ${size(n.bytes_free)} free`)],
+        "#Drain": (n) => h("a", { class: "button", href: `#/drain/${n.id}` }, me.admin && !n.state.startsWith("drain") ? "Plan…" : "Show"),
+      }, status.nodes)),
+    ];
+  },
+};

@@ -1,0 +1,95 @@
+package admin
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+)
+
+const (
+	askExtents peer.Method[map[string][]int32, map[string][]extent] = "extents"
+	// gatherFor is how long a page or a scrape waits for another node's figures.
+	gatherFor = 2 * time.Second
+)
+
+// extent is how far a log goes.
+type extent struct {
+	Index int32      `json:"i"`
+	End   ids.Offset `json:"e"`
+	Bytes int64      `json:"b"`
+}
+
+// gather asks several nodes at once, and returns the answers that came in time.
+func gather[Q, A any](ctx context.Context, t *peer.Transport, method peer.Method[Q, A], questions map[ids.Node]Q) map[ids.Node]A {
+	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+	defer cancel()
+	var wg sync.WaitGroup
+	var mu sync.Mutex
+	answers := map[ids.Node]A{}
+	for node, question := range questions {
+		wg.Go(func() {
+			if answer, err := method.Call(ctx, t, node, question); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				answers[node] = answer
+			}
+		})
+	}
+	wg.Wait()
+	return answers
+}
+
+// extents asks the leaders of the topics' partitions, once each.
+func (s *server) extents(ctx context.Context, state *cluster.State, topics []*cluster.Topic) map[ids.Partition]extent {
+	questions := map[ids.Node]map[string][]int32{}
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			if questions[p.Leader] == nil {
+				questions[p.Leader] = map[string][]int32{}
+			}
+			questions[p.Leader][t.Name] = append(questions[p.Leader][t.Name], p.ID.Index)
+		}
+	}
+	delete(questions, ids.NoNode)
+	found := map[ids.Partition]extent{}
+	for node, answer := range gather(ctx, s.Transport, askExtents, questions) {
+		for name := range questions[node] {
+			topic := state.Topic(name).ID
+			for _, e := range answer[name] {
+				found[ids.Partition{Topic: topic, Index: e.Index}] = e
+			}
+		}
+	}
+	return found
+}
+
+// localExtents answers for any replica, so that a handover leaves no gap in the figures.
+func (s *server) localExtents(_ context.Context, asked map[string][]int32) (map[string][]extent, error) {
+	state, answer := s.Metadata.State(), map[string][]extent{}
+	for name, indexes := range asked {
+		t := state.Topic(name)
+		if t == nil {
+			continue
+		}
+		for _, index := range indexes {
+			if r := s.Replicas.Set().Replica(ids.Partition{Topic: t.ID, Index: index}); r != nil {
+				bounds := r.Log().Bounds()
+				answer[name] = append(answer[name], extent{index, bounds.Committed, bounds.Bytes})
+			}
+		}
+	}
+	return answer, nil
+}
+
+// addKnown adds to a sum that one unknown term makes nil for good.
+func addKnown(sum *int64, term int64, known bool) *int64 {
+	if sum == nil || !known {
+		return nil
+	}
+	*sum += term
+	return sum
+}

@@ -1,0 +1,55 @@
+package admin
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+)
+
+// topics goes by this node's metadata, so that it answers without a quorum too.
+func (s *server) topics(r *http.Request) ([]api.Topic, error) {
+	state := s.Metadata.State()
+	topics := slices.Collect(state.TopicsByName())
+	extents, out := s.extents(r.Context(), state, topics), make([]api.Topic, len(topics))
+	for i, t := range topics {
+		sum := api.Topic{Name: t.Name, Internal: t.Internal(), Partitions: len(t.Partitions), Replicas: t.Partitions[0].Factor(), Bytes: new(int64)}
+		for _, p := range t.Partitions {
+			e, known := extents[p.ID]
+			sum.Bytes, sum.Replicas = addKnown(sum.Bytes, e.Bytes, known), min(sum.Replicas, p.Factor())
+			sum.Offline += cluster.FalseFirst(!p.ISR.Has(p.Leader))
+			sum.UnderReplicated += cluster.FalseFirst(p.Short())
+			sum.Moving += cluster.FalseFirst(p.Move != nil)
+		}
+		out[i] = sum
+	}
+	return out, nil
+}
+
+func (s *server) partitions(r *http.Request) ([]api.Partition, error) {
+	state := s.Metadata.State()
+	t := state.Topic(r.PathValue("name"))
+	if t == nil {
+		return nil, cluster.Errorf(cluster.NotFound, "there is no topic %.300q", r.PathValue("name"))
+	}
+	extents, out := s.extents(r.Context(), state, []*cluster.Topic{t}), make([]api.Partition, len(t.Partitions))
+	for i, p := range t.Partitions {
+		out[i] = api.Partition{
+			Partition: p.ID.Index, Leader: int32(p.Leader),
+			Replicas: numbers(p.Replicas), InSync: numbers(p.ISR), Adding: numbers(p.Adding()), Removing: numbers(p.Removing()),
+		}
+		if e, known := extents[p.ID]; known {
+			out[i].EndOffset, out[i].Bytes = new(int64(e.End)), new(e.Bytes)
+		}
+	}
+	return out, nil
+}
+
+func numbers(nodes cluster.Nodes) []int32 {
+	out := make([]int32, len(nodes))
+	for i, n := range nodes {
+		out[i] = int32(n)
+	}
+	return out
+}

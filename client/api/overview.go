@@ -1,0 +1,57 @@
+package api
+
+// Topic is a topic at a glance.
+type Topic struct {
+	Name string `json:"name"`
+	// Internal marks a topic of ebb's own.
+	Internal   bool `json:"internal"`
+	Partitions int  `json:"partitions"`
+	// Replicas is the replication factor: the smallest, if the partitions differ.
+	Replicas int `json:"replicas"`
+	// Bytes is the size of one copy on disk. It is null while that of any partition is unknown.
+	Bytes           *int64 `json:"bytes"`
+	Offline         int    `json:"offline"`
+	UnderReplicated int    `json:"under_replicated"`
+	// Moving counts the partitions whose replicas are being changed.
+	Moving int `json:"moving"`
+}
+
+// Partition says where a partition is.
+type Partition struct {
+	Partition int32 `json:"partition"`
+	// Leader is -1 while the partition is offline.
+	Leader int32 `json:"leader"`
+	// Replicas include those that are being added or removed.
+	Replicas []int32 `json:"replicas"`
+	InSync   []int32 `json:"in_sync"`
+	Adding   []int32 `json:"adding"`
+	Removing []int32 `json:"removing"`
+	// EndOffset is the high watermark. It is null, as is Bytes, when no leader answers.
+	EndOffset *int64 `json:"end_offset"`
+	Bytes     *int64 `json:"bytes"`
+}
+
+// Groups are the consumer groups of a cluster.
+type Groups struct {
+	Groups []Group `json:"groups"`
+	// Incomplete means that a coordinator is down or did not answer, and its groups are missing.
+	Incomplete bool `json:"incomplete"`
+}
+
+// Group is a consumer group at a glance.
+type Group struct {
+	Name string `json:"name"`
+	// State is Empty, PreparingRebalance, CompletingRebalance or Stable.
+	State       string `json:"state"`
+	Members     int    `json:"members"`
+	Coordinator int32  `json:"coordinator"`
+	// Topics are those in which the group has committed an offset.
+	Topics []Lag `json:"topics"`
+}
+
+// Lag is how far a group is behind in one topic.
+type Lag struct {
+	Topic string `json:"topic"`
+	// Records sums the partitions with a committed offset. It is null when the leader of one does not answer.
+	Records *int64 `json:"records"`
+}
