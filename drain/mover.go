@@ -67,9 +67,10 @@ func (m *Mover) Step(v View) Step {
 		case j.ID == 0:
 			rd.share(a.ready, 0, units.Unlimited)
 		case v.idle(j):
-			r.pacer, r.turnAt = pacer{}, v.Now
+			r.turnAt = v.Now
+			r.pacer.rest()
 		case m.running != 0 || r.blocked:
-			r.pacer = pacer{}
+			r.pacer.rest()
 			rd.keepJoining(a.ready)
 		default:
 			m.running, r.turnAt = j.ID, v.Now

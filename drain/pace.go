@@ -33,6 +33,9 @@ type pacer struct {
 	rate    int64 // what it last paced at, or units.Unlimited
 	target  float64
 	at      time.Time
+	// debt is how far whole batches have taken the copy past its pace. It outlasts
+	// a fresh start, each of which would else let another batch through.
+	debt float64
 	// behindAt is when credit was last forfeited, and onPaceAt when nothing last held the copy back.
 	behindAt, onPaceAt time.Time
 
@@ -82,7 +85,7 @@ func (v View) p99() time.Duration {
 // step returns the backlog that the job should have, given the one that it has.
 func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 	if pc.at.IsZero() || pc.options.Rate != j.Rate || pc.options.Within != j.Within {
-		*pc = pacer{options: j.Options, target: float64(backlog), at: v.Now, onPaceAt: v.Now, share: 1, sharedAt: v.Now}
+		*pc = pacer{options: j.Options, target: float64(backlog) + pc.debt, at: v.Now, onPaceAt: v.Now, share: 1, sharedAt: v.Now}
 	}
 	pc.measure(v.Now, backlog)
 	pc.rate = pc.heed(v, j, v.limit(j, backlog))
@@ -91,7 +94,7 @@ func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 	}
 	elapsed := v.Now.Sub(pc.at)
 	if pc.at = v.Now; pc.rate == units.Unlimited {
-		pc.target = float64(backlog)
+		pc.target, pc.debt = float64(backlog), 0
 		return 0
 	}
 	rate := float64(pc.rate)
@@ -101,8 +104,12 @@ func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 	} else if pc.target > float64(backlog)+overshoot {
 		pc.target = float64(backlog)
 	}
+	pc.debt = max(pc.target-float64(backlog), 0)
 	return max(int64(pc.target), 0)
 }
+
+// rest makes the next step start afresh.
+func (pc *pacer) rest() { *pc = pacer{debt: pc.debt} }
 
 // heed lowers a rate while producers are over the job's latency limit.
 func (pc *pacer) heed(v View, j *cluster.Job, limit int64) int64 {
@@ -133,13 +140,13 @@ func (pc *pacer) measure(now time.Time, backlog int64) {
 	pc.samples = append(pc.samples, sample{now, backlog})
 }
 
-// measured is how fast the backlog has been shrinking.
+// measured is how fast the backlog has been shrinking. Over a moment, one batch would look like a flood.
 func (pc *pacer) measured() int64 {
 	if len(pc.samples) < 2 {
 		return 0
 	}
 	first, last := pc.samples[0], pc.samples[len(pc.samples)-1]
-	return max(int64(float64(first.backlog-last.backlog)/max(last.at.Sub(first.at), time.Millisecond).Seconds()), 0)
+	return max(int64(float64(first.backlog-last.backlog)/max(last.at.Sub(first.at), meterWindow/2).Seconds()), 0)
 }
 
 // tooSlow reports whether the copies are granted more than they manage.

@@ -150,6 +150,12 @@ func (v View) quorumAfter(j *cluster.Job) []api.Problem {
 // Resize returns the moves that give each of a topic's partitions so many
 // replicas, and the reasons why some cannot have them.
 func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Problem) {
+	if staying := len(v.State.Staying()); factor > staying {
+		return nil, []api.Problem{problem.Cause{
+			Code: api.NoReceiver, What: fmt.Sprintf("%d replicas need as many nodes, and %d are staying", factor, staying),
+			Remedy: "add nodes with `ebb serve --join`, or ask for fewer replicas",
+		}.Problem()}
+	}
 	pl := v.newPlacer()
 	var moves []cluster.Retarget
 	var refused refusals

@@ -23,15 +23,15 @@ func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
 			movable = append(movable, p)
 		}
 	}
-	held := map[ids.Node][]weighed{}
+	held := map[ids.Node][]*weighed{}
 	for _, p := range movable {
-		w := weighed{p, pl.Board.Size(p).Bytes + emptyWeight}
+		w := &weighed{Partition: p, weight: pl.Board.Size(p).Bytes + emptyWeight}
 		for _, n := range p.Replicas {
 			held[n] = append(held[n], w)
 		}
 	}
 	for _, replicas := range held {
-		slices.SortFunc(replicas, func(a, b weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), a.ID.Compare(b.ID)) })
+		slices.SortFunc(replicas, func(a, b *weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), a.ID.Compare(b.ID)) })
 	}
 	for len(loads) > 1 && pl.shift(loads, held, o) {
 	}
@@ -49,11 +49,12 @@ func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
 type weighed struct {
 	*cluster.Partition
 	weight int64
+	moved  int // of its replicas
 }
 
 // shift moves one replica from a heavy node to a light one, if that narrows
 // their gap clearly. held has the replicas that have not moved, heaviest first.
-func (pl *placer) shift(loads []*load, held map[ids.Node][]weighed, o cluster.Options) bool {
+func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o cluster.Options) bool {
 	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(a.weight, b.weight) })
 	var total int64
 	for _, l := range loads {
@@ -66,22 +67,37 @@ func (pl *placer) shift(loads []*load, held map[ids.Node][]weighed, o cluster.Op
 			if gap <= even || !light.receives(o) {
 				break
 			}
-			for i, p := range held[heavy.ID] {
-				if 3*p.weight > 2*gap || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
-					continue
-				}
-				was := pl.target(p.Partition)
-				to := slices.Clone(was)
-				to[slices.Index(to, heavy.ID)] = light.ID
-				if !was.Has(light.ID) && pl.racks(to) >= pl.racks(was) {
-					pl.retarget(p.Partition, to)
-					held[heavy.ID] = slices.Delete(held[heavy.ID], i, i+1)
-					return true
-				}
+			if i, to := pl.choose(held[heavy.ID], heavy, light); i >= 0 {
+				p := held[heavy.ID][i]
+				pl.retarget(p.Partition, to)
+				p.moved++
+				held[heavy.ID] = slices.Delete(held[heavy.ID], i, i+1)
+				return true
 			}
 		}
 	}
 	return false
+}
+
+// choose returns the index of the replica to move, or -1, and its partition's
+// new replicas. Partitions that have moved least come first: if some went to
+// new nodes whole and others stayed whole, leaderships could not be evened out.
+func (pl *placer) choose(replicas []*weighed, heavy, light *load) (best int, bestTo cluster.Nodes) {
+	best = -1
+	for i, p := range replicas {
+		if best >= 0 && p.moved >= replicas[best].moved || 3*p.weight > 2*(heavy.weight-light.weight) || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
+			continue
+		}
+		was := pl.target(p.Partition)
+		to := slices.Clone(was)
+		if to[slices.Index(to, heavy.ID)] = light.ID; was.Has(light.ID) || pl.racks(to) < pl.racks(was) {
+			continue
+		}
+		if best, bestTo = i, to; p.moved == 0 {
+			break
+		}
+	}
+	return best, bestTo
 }
 
 // evenLeaders reorders replicas, which copies nothing, and reports whether it did.

@@ -172,7 +172,7 @@ func (w *puller) unpack(frame []byte) (replica.Message, error) {
 			w.unpacked, err = decoder.DecodeAll(rest, w.unpacked[:0])
 		}
 		if err != nil {
-			return replica.Message{}, errors.Join(errBadAnswer, err)
+			return replica.Message{}, fmt.Errorf("%w: %w", errBadAnswer, err)
 		}
 		return replica.Decode(w.unpacked)
 	}

@@ -131,7 +131,8 @@ func (v View) thinnestFirst(j *cluster.Job) []*cluster.Partition {
 func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, placer func() *placer) ids.Node {
 	if j.Moves(p) {
 		for _, id := range p.Adding() {
-			if j.Kind != api.KindReassign && j.ID != 0 && p.Receiving(id) && v.unfit(j, v.State.Node(id)) {
+			// In a plan, a job ahead may have replaced the receiver already.
+			if j.Kind != api.KindReassign && j.ID != 0 && p.Receiving(id) && v.unfit(j, v.State.Node(id)) && placer().target(p).Has(id) {
 				return id
 			}
 		}

@@ -1,0 +1,58 @@
+package drain
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// large has 100 nodes, and 300,000 replicas on the first so many of them.
+func large(b *testing.B, used int) *world {
+	w, random := newWorld(b, plain(100)...), rand.New(rand.NewPCG(1, 1))
+	assignment := make([]cluster.Nodes, 100_000)
+	for i := range assignment {
+		for len(assignment[i]) < 3 {
+			assignment[i] = assignment[i].With(ids.Node(1 + random.IntN(used)))
+		}
+	}
+	for _, p := range w.topic("orders", 0, assignment...).Partitions {
+		w.sizes[p.ID] = random.Int64N(1000 * mib)
+	}
+	w.report()
+	return w
+}
+
+func BenchmarkLargeCluster(b *testing.B) {
+	run := func(name string, do func()) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				do()
+			}
+		})
+	}
+	w := large(b, 90)
+	step := func() { w.mover.Step(w.View) }
+	// Any command makes the mover survey its jobs again.
+	stepAfterChange := func() {
+		w.apply(cluster.Command{ReserveProducerIDs: &cluster.ReserveProducerIDs{Count: 1}})
+		step()
+	}
+	run("plan a drain", func() { w.plan(cluster.Options{}, 4) })
+	run("plan ten drains", func() { w.plan(cluster.Options{}, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11) })
+	run("plan a rebalance", func() { w.Rebalance(cluster.Options{}) })
+	run("step without jobs after a change", stepAfterChange)
+	w.drain(4, cluster.Options{})
+	w.tick()
+	run("step", step)
+	run("step after a change", stepAfterChange)
+	run("status", func() { w.status(4) })
+	for n := range ids.Node(9) {
+		w.drain(5+n, cluster.Options{})
+	}
+	w.tick()
+	run("step with nine queued", step)
+	run("step with nine queued after a change", stepAfterChange)
+}

@@ -1,0 +1,228 @@
+package drain
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/pulse"
+)
+
+const (
+	mib  = 1 << 20
+	tick = 40 * time.Millisecond
+)
+
+// world is the real metadata and mover, with made-up nodes that obey orders a tick late.
+type world struct {
+	View
+	tb    testing.TB
+	mover Mover
+	nodes map[ids.Node]*fakeNode
+	sizes map[ids.Partition]int64
+	// writes is what producers add to each partition, and bandwidth what a receiver takes, each second.
+	writes, bandwidth int64
+	// batch is the least that a copy takes at a time.
+	batch  int64
+	p99    time.Duration
+	copied int64
+}
+
+type fakeNode struct {
+	capacity int64
+	silent   bool
+	// broken are the sources that it cannot reach.
+	broken cluster.Nodes
+	orders []pulse.Order
+	holds  map[ids.Partition]int64 // of the copies that it receives
+}
+
+// newWorld has a node for each rack. Node 1 is the only voter.
+func newWorld(tb testing.TB, racks ...string) *world {
+	w := &world{tb: tb, nodes: map[ids.Node]*fakeNode{}, sizes: map[ids.Partition]int64{}, bandwidth: 1 << 40}
+	w.Now, w.Board = time.Unix(1_800_000_000, 0), &pulse.Board{}
+	for i, rack := range racks {
+		register := cluster.Register{Node: ids.Node(i + 1), Member: ids.Member(i + 1), Disk: ids.Disk(i + 1), Rack: rack}
+		if w.nodes[register.Node] = (&fakeNode{capacity: 1 << 50, holds: map[ids.Partition]int64{}}); i == 0 {
+			w.State = cluster.Found("test", register)
+		} else {
+			w.apply(cluster.Command{Register: &register})
+		}
+	}
+	w.report()
+	return w
+}
+
+func plain(nodes int) []string { return make([]string, nodes) }
+
+// fourNodes has eight partitions of so many bytes together, which node 4 must hand to node 3.
+func fourNodes(tb testing.TB, bytes int64) *world {
+	w := newWorld(tb, plain(4)...)
+	w.topic("orders", bytes/8, slices.Repeat([]cluster.Nodes{{4, 1, 2}, {1, 2, 4}}, 4)...)
+	return w
+}
+
+func (w *world) apply(c cluster.Command) {
+	w.tb.Helper()
+	var err error
+	if w.State, _, err = w.State.Apply(w.State.Index+1, c); err != nil {
+		w.tb.Fatal(err)
+	}
+}
+
+func (w *world) topic(name string, each int64, assignment ...cluster.Nodes) *cluster.Topic {
+	create := cluster.CreateTopic{Name: name, Assignment: assignment}
+	binary.BigEndian.PutUint64(create.ID[:], w.State.Index)
+	w.apply(cluster.Command{CreateTopic: &create})
+	for _, p := range w.State.Topic(name).Partitions {
+		w.sizes[p.ID] = each
+	}
+	w.report()
+	return w.State.Topic(name)
+}
+
+func (w *world) declaration(o cluster.Options, nodes ...ids.Node) cluster.Declare {
+	d := cluster.Declare{At: w.Now}
+	for _, n := range nodes {
+		order := cluster.Order{Kind: api.KindDrain, Node: n, Options: o}
+		if j := w.State.JobFor(api.KindDrain, n); j != nil && j.Standing() {
+			order.Job = j.ID
+		}
+		d.Orders = append(d.Orders, order)
+	}
+	return d
+}
+
+// drain declares a drain, or replaces its options.
+func (w *world) drain(n ids.Node, o cluster.Options) {
+	w.apply(cluster.Command{Declare: new(w.declaration(o, n))})
+}
+
+func (w *world) plan(o cluster.Options, nodes ...ids.Node) []api.Job {
+	w.tb.Helper()
+	plans, err := w.Plan(w.declaration(o, nodes...))
+	if err != nil {
+		w.tb.Fatal(err)
+	}
+	return plans
+}
+
+func (w *world) kill(n ids.Node) {
+	w.nodes[n].silent = true
+	w.apply(cluster.Command{Fence: &cluster.Fence{Nodes: []cluster.Fenced{{Run: w.State.Node(n).Run()}}, At: w.Now}})
+}
+
+func (w *world) status(n ids.Node) api.Job { return w.mover.Describe(w.View, api.KindDrain, n) }
+
+func (w *world) report() {
+	reports := map[ids.Node]*pulse.Report{}
+	for _, n := range w.State.Nodes {
+		capacity := w.nodes[n.ID].capacity
+		reports[n.ID] = &pulse.Report{Run: n.Run(), Index: w.State.Index, AllSizes: true, P99: w.p99, Figures: cluster.Figures{Free: capacity, Capacity: capacity}}
+	}
+	for _, p := range w.State.Partitions() {
+		for _, n := range p.Replicas {
+			r, size := reports[n], pulse.Size{Partition: p.ID, Bytes: w.sizes[p.ID], Rate: w.writes}
+			if p.Receiving(n) {
+				size.Bytes = w.nodes[n].holds[p.ID]
+			}
+			r.Sizes, r.Figures.Bytes, r.Figures.Free = append(r.Sizes, size), r.Figures.Bytes+size.Bytes, r.Figures.Free-size.Bytes
+		}
+	}
+	for id, n := range w.nodes {
+		for _, o := range n.orders {
+			progress := pulse.Copy{Partition: o.Partition, Left: max(w.sizes[o.Partition]-n.holds[o.Partition], 0)}
+			if n.broken.Has(o.Source) {
+				progress.Trouble = "no route"
+			}
+			reports[id].Copies = append(reports[id].Copies, progress)
+		}
+		if !n.silent {
+			w.Board.Hear(w.Now, *reports[id])
+		}
+	}
+}
+
+func (w *world) obey(id ids.Node, n *fakeNode) {
+	budget := int64(float64(w.bandwidth) * tick.Seconds())
+	for _, o := range n.orders {
+		_, p := w.State.Partition(o.Partition)
+		if p == nil || !p.Receiving(id) || n.silent || n.broken.Has(o.Source) {
+			continue
+		}
+		bytes := max(min(w.sizes[p.ID]-n.holds[p.ID]-o.Leave, budget), 0)
+		if bytes > 0 {
+			bytes = min(max(bytes, w.batch), w.sizes[p.ID]-n.holds[p.ID])
+		}
+		budget, w.copied = budget-bytes, w.copied+bytes
+		if n.holds[p.ID] += bytes; o.Leave == 0 && n.holds[p.ID] >= w.sizes[p.ID] {
+			w.apply(cluster.Command{Alter: []cluster.Alter{{Partition: p.ID, Version: p.Version, Add: []cluster.Run{w.State.Node(id).Run()}}}})
+		}
+	}
+}
+
+func (w *world) tick() {
+	w.Now = w.Now.Add(tick)
+	for _, p := range w.State.Partitions() {
+		w.sizes[p.ID] += int64(float64(w.writes) * tick.Seconds())
+		if next, _ := w.State.Successor(p); next != ids.NoNode {
+			w.apply(cluster.Command{Alter: []cluster.Alter{{Partition: p.ID, Version: p.Version, Successor: new(w.State.Node(next).Run())}}})
+		}
+	}
+	for _, n := range w.State.Nodes {
+		w.obey(n.ID, w.nodes[n.ID])
+	}
+	w.report()
+	step := w.mover.Step(w.View)
+	for _, c := range step.Commands {
+		w.apply(c)
+	}
+	for id, n := range w.nodes {
+		n.orders = step.Orders[id]
+	}
+}
+
+// pass lets time go by, and returns the bytes a second that were copied in it.
+func (w *world) pass(d time.Duration) float64 {
+	before := w.copied
+	for range d / tick {
+		w.tick()
+	}
+	return float64(w.copied-before) / d.Seconds()
+}
+
+// finish returns the seconds until no job is left.
+func (w *world) finish() float64 {
+	w.tb.Helper()
+	began := w.Now
+	for len(w.queue()) > 0 {
+		if w.tick(); w.Now.Sub(began) > 5*time.Minute {
+			j := w.queue()[0]
+			w.tb.Fatalf("the job does not end: %+v", w.mover.Describe(w.View, j.Kind, j.Node))
+		}
+	}
+	return w.Now.Sub(began).Seconds()
+}
+
+func (w *world) between(what string, got, least, most float64) {
+	w.tb.Helper()
+	if got < least || got > most {
+		w.tb.Errorf("%s is %.2f, want %.2f to %.2f", what, got, least, most)
+	}
+}
+
+// expect holds a job to a state and, unless code is empty, to a blocker with some words.
+func (w *world) expect(job api.Job, state api.JobState, code api.ProblemCode, words string) {
+	w.tb.Helper()
+	explains := func(p api.Problem) bool {
+		return p.Code == code && strings.Contains(p.Message, words) && p.Remedy != ""
+	}
+	if job.State != state || code == "" && len(job.Blockers) > 0 || code != "" && !slices.ContainsFunc(job.Blockers, explains) {
+		w.tb.Errorf("the job is %s with %+v, want %s with %s %q", job.State, job.Blockers, state, code, words)
+	}
+}
