@@ -2,6 +2,7 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,11 +40,14 @@ func (p *Partition) fromStore(read func(context.Context, *remote.Store) error) e
 	if err == nil {
 		err = read(ctx, store)
 	}
-	if err != nil {
-		p.manager.noteStore(err)
-		return fmt.Errorf("%w: the shared store: %w", ErrOffsetNotAvailable, err)
+	if err == nil {
+		return nil
 	}
-	return nil
+	// A healthy store may well miss the short wait, which would then never end.
+	if !errors.Is(err, remote.ErrBusy) && (wait == storeWait || ctx.Err() == nil) {
+		p.manager.noteFailure(err)
+	}
+	return fmt.Errorf("%w: the shared store: %w", ErrOffsetNotAvailable, err)
 }
 
 func (p *Partition) readUploaded(part *cluster.Partition, dst []byte, from ids.Offset, maxBytes int) (batches record.Batches, err error) {
@@ -63,6 +67,7 @@ func (p *Partition) MaxTimestamp() (storage.Position, error) { return p.search(0
 
 func (p *Partition) search(ms int64, latest bool) (found storage.Position, err error) {
 	o, err := p.Offsets()
+	p.log.SetStart(o.Start) // a new leader may not have dropped yet what the metadata says is deleted
 	switch {
 	case err != nil:
 		return storage.Position{Offset: ids.NoOffset}, err

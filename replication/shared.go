@@ -19,8 +19,10 @@ const (
 	probeEvery, reprobeEvery = 30 * time.Second, 2 * time.Second
 	// probeFor bounds one try.
 	probeFor = 5 * time.Second
-	// sweepTopicsEvery is how often the controller looks for what deleted topics have left.
-	sweepTopicsEvery = 10 * time.Minute
+	// The controller looks for what deleted topics have left so often, and for so long between two probes.
+	sweepTopicsEvery, sweepTopicsFor = 10 * time.Minute, 30 * time.Second
+	// failureShownFor spans the pause before whatever failed is tried again.
+	failureShownFor = 10 * time.Second
 )
 
 // shared is a node's hold on the cluster's shared store.
@@ -28,8 +30,11 @@ type shared struct {
 	mu    sync.Mutex
 	where cluster.Store
 	store *remote.Store
-	// trouble is the latest failure, until a probe succeeds.
-	trouble error
+	// down is why the latest probe failed. Only that stops uploads: any other
+	// failure may be one object's, and must not hold up the other partitions.
+	down     error
+	failure  error
+	failedAt time.Time
 }
 
 func (m *Manager) sharedStore() (*remote.Store, error) {
@@ -50,22 +55,47 @@ func (m *Manager) sharedStore() (*remote.Store, error) {
 	return store, nil
 }
 
-func (m *Manager) noteStore(err error) {
-	m.shared.mu.Lock()
-	defer m.shared.mu.Unlock()
-	if err != nil && m.shared.trouble == nil {
+var errStoreSlow = fmt.Errorf("no answer within %v", probeFor)
+
+func (m *Manager) noteProbe(err error) {
+	s := &m.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && s.down == nil {
 		m.cfg.Logger.Warn("the shared store fails; writes and recent reads go on, and nothing local is dropped", "error", err)
-	} else if err == nil && m.shared.trouble != nil {
+	} else if err == nil && s.down != nil {
 		m.cfg.Logger.Info("the shared store works again")
+		s.failedAt = time.Time{}
 	}
-	m.shared.trouble = err
+	s.down = err
 }
 
-// StoreTrouble returns why this node cannot use the shared store, or nil.
-func (m *Manager) StoreTrouble() error {
+// noteFailure shows a failed request in the status, and has the store probed.
+func (m *Manager) noteFailure(err error) {
+	s := &m.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.down == nil && time.Since(s.failedAt) > failureShownFor {
+		m.cfg.Logger.Warn("a request to the shared store failed", "error", err)
+	}
+	s.failure, s.failedAt = err, time.Now()
+}
+
+func (m *Manager) storeDown() bool {
 	m.shared.mu.Lock()
 	defer m.shared.mu.Unlock()
-	return m.shared.trouble
+	return m.shared.down != nil
+}
+
+// StoreTrouble returns why this node cannot use the shared store or a part of it, or nil.
+func (m *Manager) StoreTrouble() error {
+	s := &m.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.down == nil && time.Since(s.failedAt) < failureShownFor {
+		return s.failure
+	}
+	return s.down
 }
 
 // tendStore keeps the verdict on the store fresh. The controller also removes deleted topics from it.
@@ -75,25 +105,38 @@ func (m *Manager) tendStore(ctx context.Context) {
 	every(ctx, reprobeEvery, func() {
 		state := m.set.State()
 		if state.Settings.Store.URL == "" {
-			m.noteStore(nil)
+			m.noteProbe(nil)
 			return
 		}
 		store, err := m.sharedStore()
-		if err == nil && (m.StoreTrouble() != nil || time.Since(probed) > probeEvery) {
+		if err != nil {
+			m.noteProbe(err)
+			return
+		}
+		if m.StoreTrouble() != nil || time.Since(probed) > probeEvery {
+			// A call to a file system that hangs outlasts any context.
+			hung := time.AfterFunc(probeFor, func() { m.noteProbe(errStoreSlow) })
 			probed, err = time.Now(), probe(ctx, store, "")
+			if hung.Stop(); ctx.Err() == nil {
+				m.noteProbe(err)
+			}
 		}
 		latest := fmt.Sprint(state.Deleted[max(len(state.Deleted)-1, 0):])
 		if err == nil && m.cfg.Metadata.Leader() == m.cfg.Run.Node && (latest != deleted || time.Since(swept) > sweepTopicsEvery) {
+			ctx, cancel := context.WithTimeout(ctx, sweepTopicsFor)
+			defer cancel()
 			if err = store.SweepTopics(ctx, state.Deleted); err == nil {
 				swept, deleted = time.Now(), latest
+			} else if ctx.Err() == nil {
+				m.noteFailure(err)
 			}
 		}
-		if ctx.Err() == nil && (err != nil || time.Since(probed) < probeFor) {
-			m.noteStore(err)
-		}
 	})
-	if m.shared.store != nil {
-		m.shared.store.Close()
+	m.shared.mu.Lock()
+	store := m.shared.store
+	m.shared.mu.Unlock()
+	if store != nil {
+		store.Close()
 	}
 }
 
@@ -101,6 +144,9 @@ func (m *Manager) tendStore(ctx context.Context) {
 func probe(ctx context.Context, store *remote.Store, others string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeFor)
 	defer cancel()
+	if err := store.Recognize(ctx); err != nil {
+		return err
+	}
 	return store.Probe(ctx, func(own string) error {
 		err := store.Find(ctx, own)
 		if err == nil && others != "" {
@@ -133,11 +179,17 @@ func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error
 }
 
 // CheckStore has every node that is up write to a store and read from it, and
-// shows that it is the same store for all.
+// shows that it is the same store for all. While topics use a store, a new
+// endpoint must lead to that one.
 func (m *Manager) CheckStore(ctx context.Context, where cluster.Store) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*probeFor)
 	defer cancel()
 	err := m.withStore(where, func(store *remote.Store) error {
+		if m.set.State().StoreUser() == nil {
+			if err := store.Mark(ctx); err != nil {
+				return err
+			}
+		}
 		return store.Probe(ctx, func(name string) error {
 			var checks errgroup.Group
 			for _, n := range m.set.State().Nodes {

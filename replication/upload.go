@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,7 +40,9 @@ type archiving struct {
 	// waitingSince is when records were first seen that are not uploaded.
 	waitingSince time.Time
 	retainedAt   time.Time
-	// Leftovers are looked for once more has been uploaded than at sweepPast, and sweepAt has come.
+	// retryAt is when the partition is next tended after a failure of the store.
+	retryAt time.Time
+	// Leftovers are looked for once more has been uploaded than at sweepPast, or sweepAt has come.
 	sweepPast  ids.Offset
 	sweepAt    time.Time
 	sweptStart ids.Offset
@@ -50,7 +53,7 @@ func (m *Manager) upload(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Inf, objectBytes)
 	known := map[*replica.Tenure]*archiving{}
 	every(ctx, uploadEvery, func() {
-		for more := m.set.State().Settings.Store.URL != ""; more && m.StoreTrouble() == nil && ctx.Err() == nil; {
+		for more := m.set.State().Settings.Store.URL != ""; more && !m.storeDown() && ctx.Err() == nil; {
 			if pace.SetLimit(rate.Inf); m.set.State().Settings.UploadRate != units.Unlimited {
 				pace.SetLimit(rate.Limit(m.set.State().Settings.UploadRate))
 			}
@@ -71,25 +74,27 @@ func (m *Manager) uploadRound(ctx context.Context, known map[*replica.Tenure]*ar
 		}
 		a := known[tenure]
 		if a == nil {
-			a = &archiving{Replica: r, tenure: tenure, sweepPast: status.Partition.Uploaded()}
+			a = &archiving{Replica: r, tenure: tenure, sweepPast: status.Partition.Uploaded(), sweepAt: time.Now().Add(sweepEvery)}
 		}
-		led[tenure] = a
+		if led[tenure] = a; time.Now().Before(a.retryAt) {
+			continue
+		}
 		due := a.due(status)
 		if more = more || due; due || time.Since(a.retainedAt) > cleanEvery {
 			work.Go(func() error {
-				if err := m.tend(ctx, a, due, pace); err != nil && ctx.Err() == nil {
-					a.sweepPast, a.sweepAt = a.Status().Partition.Uploaded(), time.Time{}
-					return err
+				err := m.tend(ctx, a, due, pace)
+				if failed, ok := errors.AsType[storeError](err); ok && ctx.Err() == nil {
+					m.noteFailure(failed.error)
+					a.retryAt = time.Now().Add(reprobeEvery)
 				}
-				return nil
+				if err != nil {
+					a.sweepPast = min(a.sweepPast, status.Partition.Uploaded())
+				}
+				return err
 			})
 		}
 	}
-	err := work.Wait()
-	if failed, ok := errors.AsType[storeError](err); ok {
-		m.noteStore(failed.error)
-	}
-	return led, more && err == nil
+	return led, work.Wait() == nil && more
 }
 
 // storeError is a failure of the shared store, as against one of this node or the quorum.
@@ -117,6 +122,9 @@ func (a *archiving) due(status replica.Status) bool {
 }
 
 func (m *Manager) tend(ctx context.Context, a *archiving, due bool, pace *rate.Limiter) error {
+	if m.storeDown() {
+		return nil // rather than have the rest of the round time out one by one
+	}
 	store, err := m.sharedStore()
 	if err != nil {
 		return ofStore(err)
@@ -152,7 +160,7 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 	size := min(status.Config.SegmentBytes, objectBytes, log.BytesFrom(from))
 	segment, next := remote.NewSegment(size), from
 	for next < limit && (next == from || segment.Bytes() < min(status.Config.SegmentBytes, objectBytes)) {
-		chunk, err := log.Read(segment.Room(), next, limit, remote.BlockBytes)
+		chunk, err := log.Read(segment.Room(), next, limit, int(min(remote.BlockBytes, status.Config.SegmentBytes)))
 		if err == nil {
 			err = pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
 		}
@@ -163,7 +171,7 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 		next = chunk.Next
 	}
 	if next == from {
-		return nil
+		return ErrOutOfRange // the start has just passed what was due
 	}
 	// The producers' state is known only as of the high watermark. An object that ends short of it goes without.
 	checkpoint := history.Checkpoint{Start: next, Purged: end.Purged, Epochs: log.Epochs().Below(next), ProducersAt: next}
@@ -177,8 +185,9 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 		return ofStore(err)
 	}
 	change := cluster.Archive{Add: &object, Was: p.Uploaded()}
-	if from > change.Was {
-		change.Start = from
+	// Until the first upload the local start is the log's, and may have risen during it.
+	if p.Remote == nil || from > p.Uploaded() {
+		change.Start = log.Bounds().Start
 	}
 	if err = m.archive(ctx, a.tenure, p.ID, change); err == nil && next == limit {
 		a.waitingSince = time.Time{}
@@ -218,18 +227,21 @@ func (m *Manager) expire(ctx context.Context, store *remote.Store, a *archiving)
 	if start >= p.Uploaded() {
 		start = max(start, log.Expired(time.Now(), c.Retention, c.RetentionBytes))
 	}
+	if local := log.Bounds().Start; local > p.Uploaded() {
+		start = max(start, local) // an earlier leader deleted these here, before the topic uploaded
+	}
 	if start == p.Remote.Start {
 		return nil
 	}
-	return m.archive(ctx, a.tenure, p.ID, cluster.Archive{Start: start})
+	return m.archive(ctx, a.tenure, p.ID, cluster.Archive{Start: start, Was: p.Uploaded(), Expiry: true})
 }
 
 func (a *archiving) sweep(ctx context.Context, store *remote.Store) (err error) {
 	switch p := a.Status().Partition; {
 	case p.Remote == nil:
-	case p.Uploaded() > a.sweepPast && time.Now().After(a.sweepAt):
+	case p.Uploaded() > a.sweepPast || time.Now().After(a.sweepAt):
 		if err = store.Sweep(ctx, p.ID, p.Remote, p.Uploaded()); err == nil {
-			a.sweepPast, a.sweepAt, a.sweptStart = 0, time.Now().Add(sweepEvery), p.Remote.Start
+			a.sweepPast, a.sweepAt, a.sweptStart = math.MaxInt64, time.Now().Add(sweepEvery), p.Remote.Start
 		}
 	case p.Remote.Start > a.sweptStart:
 		if err = store.Sweep(ctx, p.ID, p.Remote, p.Remote.Start); err == nil {

@@ -23,6 +23,8 @@ type Object struct {
 	Name  string `json:"name"`
 	Depth int    `json:"depth,omitempty"`
 	Extent
+	// Written, in Unix milliseconds, dates records that have no timestamps.
+	Written int64 `json:"written,omitempty"`
 	// Index is the part of the object that describes the rest.
 	Index Range `json:"index"`
 }
@@ -65,12 +67,18 @@ type Archive struct {
 	// object that is not listed by the time that Uploaded has risen never will be.
 	Add *Object    `json:"add,omitempty"`
 	Was ids.Offset `json:"was,omitempty"`
+	// Expiry says that Start comes from retention, and rests on Was too: an upload
+	// that commits late lets the local log drop records that have not expired.
+	Expiry bool `json:"expiry,omitempty"`
 }
 
 func (x *tx) archive(c Archive) *Error {
 	t, old := x.Partition(c.Partition)
-	if old == nil || old.Epoch != c.Epoch || c.Add != nil && (old.Uploaded() != c.Was || c.Add.Next <= c.Was || !t.Config.Remote) {
+	switch {
+	case old == nil || old.Epoch != c.Epoch || (c.Add != nil || c.Expiry) && old.Uploaded() != c.Was:
 		return Errorf(Stale, "the partition has changed")
+	case c.Add != nil && (c.Add.Next <= c.Was || !t.Config.Remote):
+		return Errorf(Stale, "the upload is not wanted")
 	}
 	r := Remote{Start: c.Start}
 	if old.Remote != nil {
@@ -112,8 +120,8 @@ func storeURL(value string) (string, error) {
 }
 
 func endpointURL(value string) (string, error) {
-	if u, err := url.Parse(value); value != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil) {
-		return "", errors.New("use https://host:port or http://host:port")
+	if u, err := url.Parse(value); value != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || len(u.Path) > 1) {
+		return "", errors.New("use https://host:port or http://host:port; the bucket goes into remote-store")
 	}
 	return value, nil
 }
@@ -133,15 +141,20 @@ func (s *State) checkRemote(t *Topic) *Error {
 	return nil
 }
 
-// checkStore refuses to let go of a store that is in use.
-func (s *State) checkStore(next Store) *Error {
-	if s.Settings.Store.URL == next.URL {
-		return nil
-	}
+// StoreUser returns a topic that needs the shared store, or nil.
+func (s *State) StoreUser() *Topic {
 	for t := range s.TopicsByName() {
 		if t.Config.Remote || t.hasUploads() {
-			return Errorf(InvalidConfig, "remote-store cannot change while topic %q uses it; delete the topic, or turn remote.storage.enable off and let its uploads expire", t.Name)
+			return t
 		}
+	}
+	return nil
+}
+
+// checkStore refuses to let go of a store that is in use.
+func (s *State) checkStore(next Store) *Error {
+	if t := s.StoreUser(); t != nil && s.Settings.Store.URL != next.URL {
+		return Errorf(InvalidConfig, "remote-store cannot change while topic %q uses it; delete the topic, or turn remote.storage.enable off and let its uploads expire", t.Name)
 	}
 	return nil
 }

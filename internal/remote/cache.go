@@ -19,7 +19,8 @@ const (
 	loadFor = 30 * time.Second
 )
 
-var errBusy = errors.New("too many reads from the shared store are under way")
+// ErrBusy says nothing against the store.
+var ErrBusy = errors.New("too many reads from the shared store are under way")
 
 type piece struct {
 	key string
@@ -77,7 +78,7 @@ func (c *cache) load(p piece, fetch func(context.Context) ([]byte, error)) *entr
 	}
 	e := &entry{piece: p, done: make(chan struct{})}
 	if c.loading == maxLoads || c.ctx.Err() != nil {
-		e.err = errBusy
+		e.err = ErrBusy
 		close(e.done)
 		return e
 	}

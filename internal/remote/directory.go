@@ -9,8 +9,7 @@ import (
 	"path"
 )
 
-// directory is a bucket in a shared file system. It never makes its root, so a
-// mount that is missing is an outage, and not an empty store.
+// directory is a bucket in a shared file system. It never makes its root.
 type directory string
 
 func (d directory) in(do func(*os.Root) error) error {

@@ -34,8 +34,6 @@ type index struct {
 	Children []cluster.Object `json:"children,omitempty"`
 	// Checkpoint is what a log needs to go on from the object's end.
 	Checkpoint history.Checkpoint `json:"checkpoint,omitzero"`
-	// Written, in Unix milliseconds, stands in for records without timestamps.
-	Written int64 `json:"written,omitempty"`
 }
 
 type block struct {
@@ -83,19 +81,25 @@ func (s *Store) Upload(ctx context.Context, p *cluster.Partition, g *Segment, en
 	for _, b := range g.blocks[1:] {
 		o.Extent = join(o.Extent, b.Extent)
 	}
-	o, err := s.write(ctx, p, o, g.data, index{Blocks: g.blocks, Checkpoint: end, Written: time.Now().UnixMilli()})
+	if o.MaxTime < 0 {
+		o.Written = time.Now().UnixMilli()
+	}
+	o, err := s.write(ctx, p, o, g.data, index{Blocks: g.blocks, Checkpoint: end})
 	var earlier []cluster.Object
 	if p.Remote != nil && p.Uploaded() == o.From {
 		earlier = p.Remote.Objects
 	}
 	for err == nil && len(earlier) >= fanOut-1 && earlier[len(earlier)-fanOut+1].Depth == o.Depth {
 		children := append(slices.Clone(earlier[len(earlier)-fanOut+1:]), o)
-		parent := cluster.Object{Depth: o.Depth + 1, Extent: children[0].Extent}
+		parent := cluster.Object{Depth: o.Depth + 1, Extent: children[0].Extent, Written: children[0].Written}
 		for _, child := range children[1:] {
-			parent.Extent = join(parent.Extent, child.Extent)
+			parent.Extent, parent.Written = join(parent.Extent, child.Extent), max(parent.Written, child.Written)
 		}
 		earlier = earlier[:len(earlier)-fanOut+1]
 		o, err = s.write(ctx, p, parent, nil, index{Children: children})
+	}
+	if err == nil {
+		err = s.Recognize(ctx) // or the object may be where no other node will look
 	}
 	return o, err
 }

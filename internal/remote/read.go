@@ -125,19 +125,12 @@ func (s *Store) Expired(ctx context.Context, p *cluster.Partition, now time.Time
 	for _, o := range p.Remote.Objects {
 		left += o.Bytes
 	}
-	var undated error
 	kept := false
 	err := s.walk(ctx, p.ID, p.Remote.Objects, func(o cluster.Object) bool {
 		if kept {
 			return false
 		}
-		latest := o.MaxTime
-		if latest < 0 && o.Depth == 0 && o.Next > start {
-			var ix index
-			ix, undated = s.index(ctx, p.ID, o)
-			latest = ix.Written
-		}
-		old := maxAge >= 0 && latest > 0 && now.UnixMilli()-latest > maxAge.Milliseconds()
+		old := maxAge >= 0 && now.UnixMilli()-max(o.MaxTime, o.Written) > maxAge.Milliseconds()
 		if o.Next <= start || old || maxBytes >= 0 && left-o.Bytes >= maxBytes {
 			start, left = max(start, o.Next), left-o.Bytes
 			return false
@@ -145,7 +138,7 @@ func (s *Store) Expired(ctx context.Context, p *cluster.Partition, now time.Time
 		kept = o.Depth == 0
 		return true
 	})
-	return start, errors.Join(err, undated)
+	return start, err
 }
 
 // Checkpoint returns what a log needs to go on from where the uploads end.

@@ -24,17 +24,22 @@ type s3 struct {
 	name, prefix string
 }
 
+// credentialSources are tried in order. Only the machine role's asks a metadata address.
+func credentialSources(s cluster.Store) []credentials.Provider {
+	sources := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
+	if s.MachineRole {
+		sources = append(sources, &credentials.IAM{})
+	}
+	return sources
+}
+
 func openS3(s cluster.Store, name, prefix string) (bucket, error) {
 	endpoint, err := url.Parse(cmp.Or(s.Endpoint, "https://s3.amazonaws.com"))
 	if err != nil {
 		return nil, err
 	}
-	sources := []credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}}
-	if s.MachineRole {
-		sources = append(sources, &credentials.IAM{})
-	}
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: credentials.NewChainCredentials(sources), Secure: endpoint.Scheme == "https", Region: s.Region, MaxRetries: tries,
+		Creds: credentials.NewChainCredentials(credentialSources(s)), Secure: endpoint.Scheme == "https", Region: s.Region, MaxRetries: tries,
 	})
 	if prefix != "" {
 		prefix += "/"

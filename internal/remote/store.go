@@ -18,6 +18,7 @@ import (
 //
 //	CLUSTER/TOPIC-ID/PARTITION/WAS-RANDOM
 //	CLUSTER/probe/RANDOM
+//	CLUSTER/mark
 //
 // WAS is how far the log had been uploaded before, in 20 digits, so that names sort by it.
 type Store struct {
@@ -41,6 +42,32 @@ func (s *Store) Close() { s.cache.close() }
 func (s *Store) folder(id ids.Partition) string { return s.cluster + id.String() + "/" }
 
 func newName(was ids.Offset) string { return fmt.Sprintf("%020d-%s", was, rand.Text()[:12]) }
+
+const mark = "mark"
+
+// Mark makes this the store that Recognize accepts.
+func (s *Store) Mark(ctx context.Context) error {
+	if s.Recognize(ctx) == nil {
+		return nil
+	}
+	err := s.bucket.remove(ctx, s.cluster+mark) // one that was cut short
+	if err == nil {
+		err = s.bucket.put(ctx, s.cluster+mark, []byte(mark))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write: %w", err)
+	}
+	return nil
+}
+
+// Recognize tells the cluster's store from another place of the same name, such
+// as an empty mount point, to which uploads would succeed and then be lost.
+func (s *Store) Recognize(ctx context.Context) error {
+	if err := s.bucket.get(ctx, s.cluster+mark, 0, make([]byte, len(mark))); err != nil {
+		return fmt.Errorf("cannot read the cluster's mark: %w", err)
+	}
+	return nil
+}
 
 // Probe writes an object, calls check with its name, and removes it again.
 // What check does on other nodes with Find shows that they share the store.
