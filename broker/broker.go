@@ -82,15 +82,19 @@ func (n *incarnation) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := n.cfg.checkCertificate(); err != nil {
+		return err
+	}
 	joiner, err := join.Open(join.Config{
 		FS: n.fs, Dir: n.cfg.DataDir, ID: ids.Node(n.cfg.ID), Join: n.cfg.Join, Rack: n.cfg.Rack,
 		Address: n.cfg.Advertise, PeerAddress: n.cfg.PeerAdvertise, RecoverQuorum: n.cfg.RecoverQuorum, Logger: n.log,
+		Security: n.cfg.Security.forPeers(),
 	})
 	if err != nil {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
-	port := servePort(clients, joiner.Handler(), n.log)
+	port := servePort(clients, n.cfg.Security.forClients(), joiner.Handler(), n.log)
 	closePort := func() error { port.close(); return nil }
 	n.undo = append(n.undo, closePort)
 	if err := n.openStore(); err != nil {
@@ -103,6 +107,9 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.undo = append(n.undo, func() error { n.member.Close(); return nil })
 	n.run = cluster.Run{Node: n.member.Node, Incarnation: n.member.Incarnation}
 	n.log = n.log.With("node", n.run.Node)
+	if err := n.settleAccess(ctx); err != nil {
+		return err
+	}
 	n.wire(port)
 	n.undo = append(n.undo, closePort)
 	n.log.Info("serving", "address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
@@ -164,18 +171,19 @@ func (n *incarnation) wire(port *port) {
 		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Replicas: replicas.Set(), Copier: copier,
 		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Logger: n.log,
 	})
+	logins := n.cfg.Security.logins()
 	n.kafka = kafka.New(kafka.Config{
-		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Store: n.store, Logger: n.log,
+		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logins: logins, Store: n.store, Logger: n.log,
 	})
 	var wg sync.WaitGroup
 	for _, run := range []func(context.Context){replicas.Run, copier.Run, groups.Run, n.controller.Run} {
 		wg.Go(func() { run(n.life) })
 	}
 	n.undo = append(n.undo, func() error { wg.Wait(); return nil })
-	port.start(n.kafka, admin.New(admin.Config{
+	port.start(n.kafka, n.guard(logins, admin.New(admin.Config{
 		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
 		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Pprof: n.cfg.Pprof,
-	}))
+	})))
 }
 
 func (n *incarnation) watch() {

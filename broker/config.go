@@ -43,6 +43,8 @@ type Config struct {
 	RecoverQuorum bool
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
+	// Security is TLS, logins and the proof between nodes.
+	Security Security
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -79,7 +81,7 @@ func (c *Config) complete() error {
 			return fmt.Errorf("%w: there is no port %d above the client port; give peer-listen", ErrConfig, peerPortOffset)
 		}
 	}
-	return nil
+	return c.checkSecurity()
 }
 
 func split(address string) (string, int, error) {

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,8 @@ const (
 	maxWaiting = 4096
 	// firstByteFor is how long a connection may say nothing. Some clients connect well ahead of need.
 	firstByteFor = 10 * time.Minute
+	// handshakeFor bounds a TLS handshake that has begun.
+	handshakeFor = 10 * time.Second
 	// httpFor bounds the reading of an HTTP request and the writing of its reply, and httpIdle the time between two.
 	httpFor, httpIdle = time.Minute, 2 * time.Minute
 	// startingFor is how long a Kafka client that connects while the node starts is held.
@@ -33,6 +36,7 @@ const (
 // by the first byte: a frame begins with its size, and so with no letter.
 type port struct {
 	listener net.Listener
+	tls      *tls.Config // nil for plain TCP
 	web      *http.Server
 	handed   handedOver
 	wg       sync.WaitGroup
@@ -45,9 +49,9 @@ type port struct {
 	admin http.Handler
 }
 
-func servePort(listener net.Listener, joining http.Handler, logger *slog.Logger) *port {
+func servePort(listener net.Listener, encryption *tls.Config, joining http.Handler, logger *slog.Logger) *port {
 	ctx, hangUp := context.WithCancel(context.Background())
-	p := &port{listener: listener, hangUp: hangUp, open: make(chan struct{})}
+	p := &port{listener: listener, tls: encryption, hangUp: hangUp, open: make(chan struct{})}
 	p.handed = handedOver{Listener: listener, conns: make(chan net.Conn), closed: ctx.Done()}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+join.Path, joining)
@@ -101,18 +105,51 @@ func (p *port) accept(ctx context.Context, logger *slog.Logger) {
 	}
 }
 
-func (p *port) serve(ctx context.Context, conn net.Conn) {
-	first := make([]byte, 1)
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	err := conn.SetReadDeadline(time.Now().Add(firstByteFor))
-	if err == nil {
-		_, err = io.ReadFull(conn, first)
+// greet returns the first byte that a client has to say, and what carries the
+// rest. Without TLS that is the bare socket, which alone can write several buffers in one call.
+func (p *port) greet(socket net.Conn) (net.Conn, []byte, error) {
+	first, err := firstByte(socket)
+	if err != nil || p.tls == nil {
+		return socket, first, err
 	}
-	if p.waiting.Add(-1); !stop() || err != nil || conn.SetReadDeadline(time.Time{}) != nil {
-		conn.Close()
+	if err := socket.SetDeadline(time.Now().Add(handshakeFor)); err != nil {
+		return nil, nil, err
+	}
+	conn := tls.Server(&peeked{Conn: socket, first: first}, p.tls)
+	if err := conn.Handshake(); err != nil {
+		if beginsHTTP(first) {
+			_, _ = io.WriteString(socket, tlsOnly) // a courtesy
+		}
+		return nil, nil, err
+	}
+	first, err = firstByte(conn)
+	return conn, first, err
+}
+
+const tlsOnly = "HTTP/1.0 403 Forbidden\r\nContent-Type: application/json\r\n\r\n" +
+	`{"error":"this port speaks TLS only: use https://, or --tls or --tls-ca with ebb","problems":[]}` + "\n"
+
+func firstByte(conn net.Conn) ([]byte, error) {
+	first := make([]byte, 1)
+	if err := conn.SetReadDeadline(time.Now().Add(firstByteFor)); err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(conn, first); err != nil {
+		return nil, err
+	}
+	return first, conn.SetDeadline(time.Time{})
+}
+
+func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
+
+func (p *port) serve(ctx context.Context, socket net.Conn) {
+	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	conn, first, err := p.greet(socket)
+	if p.waiting.Add(-1); !stop() || err != nil {
+		socket.Close()
 		return
 	}
-	if first[0] >= 'A' && first[0] <= 'Z' {
+	if beginsHTTP(first) {
 		select {
 		case p.handed.conns <- &peeked{Conn: conn, first: first}:
 		case <-ctx.Done():

@@ -8,6 +8,7 @@ package client
 
 import (
 	"cmp"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"strconv"
@@ -35,12 +36,19 @@ type Config struct {
 	Brokers []string
 	// ClientID names the application in the cluster's status. The default is "ebb".
 	ClientID string
+	// TLS is nil for plain TCP.
+	TLS *tls.Config
+	// User and Password log in to a secured cluster. Without TLS, the calls
+	// that go over HTTP send the password readable.
+	User, Password string
 }
 
 // Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
-	nodes *addressBook
-	web   *http.Client
+	nodes          *addressBook
+	web            *http.Client
+	scheme         string
+	user, password string
 	// options are what every Kafka connection of this client shares.
 	options []kgo.Opt
 	kafka   *kgo.Client
@@ -54,19 +62,25 @@ func New(cfg Config) (*Client, error) {
 		return nil, err
 	}
 	dialer := &net.Dialer{Timeout: dialTimeout}
+	scheme, dial := "http", dialer.DialContext
+	if cfg.TLS != nil {
+		scheme, dial = "https", (&tls.Dialer{NetDialer: dialer, Config: cfg.TLS}).DialContext
+	}
 	c := &Client{
+		scheme: scheme, user: cfg.User, password: cfg.Password,
 		nodes: &addressBook{seeds: seeds},
-		web:   &http.Client{Transport: &http.Transport{DialContext: dialer.DialContext, IdleConnTimeout: time.Minute}},
+		web:   &http.Client{Transport: &http.Transport{DialContext: dial, DialTLSContext: dial, IdleConnTimeout: time.Minute}},
 		options: []kgo.Opt{
 			kgo.SeedBrokers(seeds...),
 			kgo.ClientID(cmp.Or(cfg.ClientID, "ebb")),
-			kgo.Dialer(dialer.DialContext),
+			kgo.Dialer(dial),
 			kgo.MetadataMinAge(retryDelay),
 			kgo.RetryBackoffFn(func(fails int) time.Duration { return min(time.Duration(fails)*retryDelay, time.Second) }),
 			kgo.RetryTimeout(retryTimeout),
 			kgo.DisableClientMetrics(),
 		},
 	}
+	c.options = append(c.options, cfg.kafkaLogin()...)
 	if c.kafka, err = c.connect(); err != nil {
 		return nil, err
 	}

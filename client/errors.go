@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +19,11 @@ import (
 // errors.As finds an *api.Error that lists them with their remedies.
 var (
 	ErrInvalid     = errors.New("invalid value")
-	ErrNotFound    = errors.New("no such node, topic, group or job")
+	ErrNotFound    = errors.New("no such node, topic, group, user or job")
 	ErrExists      = errors.New("exists already")
 	ErrRefused     = errors.New("refused")
+	ErrLogin       = errors.New("the login is missing or wrong")
+	ErrDenied      = errors.New("not allowed")
 	ErrCancelled   = errors.New("cancelled")
 	ErrUnavailable = errors.New("the cluster cannot answer now") // no quorum or no leader
 	ErrUnreachable = errors.New("no node answers")
@@ -57,17 +60,26 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 		return err
 	}
 	if _, ok := errors.AsType[*net.OpError](err); ok || errors.Is(err, io.EOF) {
+		if why := c.whyHungUp(); why != nil {
+			return why
+		}
 		return failf(ErrUnreachable, "cannot reach the cluster at %s: %w", strings.Join(c.nodes.seeds, ", "), err)
+	}
+	if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return failf(ErrUnreachable, "cannot trust %s: %w", strings.Join(c.nodes.seeds, ", "), cause)
 	}
 	code, ok := errors.AsType[*kerr.Error](err)
 	if !ok {
 		return fmt.Errorf("%s: %w", subject, err)
 	}
+	if denied := c.accessFailure(subject, code); denied != nil {
+		return denied
+	}
 	if detail == "" {
 		detail = code.Description
 	}
 	switch code.Code {
-	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.GroupIDNotFound.Code:
+	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.GroupIDNotFound.Code, kerr.ResourceNotFound.Code:
 		return failf(ErrNotFound, "%s does not exist", subject)
 	case kerr.TopicAlreadyExists.Code:
 		return failf(ErrExists, "%s exists already", subject)
@@ -75,7 +87,7 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 		return failf(ErrRefused, "%s has members: stop its consumers first", subject)
 	case kerr.InvalidTopicException.Code, kerr.InvalidPartitions.Code, kerr.InvalidReplicationFactor.Code,
 		kerr.InvalidConfig.Code, kerr.InvalidRequest.Code, kerr.InvalidGroupID.Code, kerr.InvalidRecord.Code,
-		kerr.InvalidTimestamp.Code, kerr.MessageTooLarge.Code, kerr.PolicyViolation.Code:
+		kerr.InvalidTimestamp.Code, kerr.MessageTooLarge.Code, kerr.PolicyViolation.Code, kerr.UnacceptableCredential.Code:
 		if strings.Contains(detail, subject) {
 			return failf(ErrInvalid, "%s", detail)
 		}

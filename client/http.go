@@ -2,7 +2,9 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,12 +94,15 @@ func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 			return none, failf(ErrInvalid, "%w", err)
 		}
 	}
-	var unavailable error
+	var unavailable, untrusted error
 	var silent []string
 	for _, address := range c.nodes.inTurn() {
 		status, data, err := c.exchange(ctx, req, address, body)
 		if ctx.Err() != nil {
 			return none, ctx.Err()
+		}
+		if cause, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+			untrusted = failf(ErrUnreachable, "cannot trust %s: %w", address, cause)
 		}
 		if err != nil {
 			silent = append(silent, fmt.Sprintf("%s (%v)", address, innermost(err)))
@@ -114,8 +119,8 @@ func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 			return reply, err
 		}
 	}
-	if unavailable != nil {
-		return none, unavailable
+	if err := cmp.Or(unavailable, untrusted); err != nil {
+		return none, err
 	}
 	return none, failf(ErrUnreachable, "cannot reach the cluster at %s", strings.Join(silent, ", "))
 }
@@ -123,12 +128,15 @@ func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 func (c *Client) exchange(ctx context.Context, req request, address string, body []byte) (status int, data []byte, err error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	r, err := http.NewRequestWithContext(ctx, req.method, "http://"+address+req.path, bytes.NewReader(body))
+	r, err := http.NewRequestWithContext(ctx, req.method, c.scheme+"://"+address+req.path, bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err
 	}
 	if req.method != http.MethodGet {
 		r.Header.Set("Content-Type", "application/json")
+	}
+	if c.user != "" {
+		r.SetBasicAuth(c.user, c.password)
 	}
 	resp, err := c.web.Do(r)
 	if err != nil {
@@ -147,6 +155,10 @@ func decode[Reply any](address string, status int, data []byte) (Reply, error) {
 		switch status {
 		case http.StatusBadRequest:
 			return reply, &failure{ErrInvalid, &problem}
+		case http.StatusUnauthorized:
+			return reply, &failure{ErrLogin, &problem}
+		case http.StatusForbidden:
+			return reply, &failure{ErrDenied, &problem}
 		case http.StatusNotFound:
 			return reply, &failure{ErrNotFound, &problem}
 		case http.StatusConflict:

@@ -24,9 +24,13 @@ type action func(ctx context.Context, c *client.Client, args []string) error
 func (a *app) withClient(cmd *cobra.Command, do action) *cobra.Command {
 	var cfg client.Config
 	cmd.Flags().VarP(flags.List(&cfg.Brokers, "ADDR,...", flags.Text), "brokers", "b", "nodes to ask; any will do (default 127.0.0.1:9092)")
+	login := loginFlags(cmd.Flags())
 	a.jsonFlag(cmd)
 	configFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := login(&cfg); err != nil {
+			return err
+		}
 		c, err := client.New(cfg)
 		if err != nil {
 			return err

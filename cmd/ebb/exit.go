@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strings"
@@ -52,11 +53,16 @@ func advise(err, kind error, format string, args ...any) error {
 // classify maps an error to its exit code and to the usual advice for its kind.
 func classify(cmd *cobra.Command, err error) (code int, advice string) {
 	_, usage := errors.AsType[usageError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case errors.Is(err, context.Canceled) && cmd.Context() != nil && cmd.Context().Err() != nil:
 		return exitInterrupted, ""
 	case usage, errors.Is(err, client.ErrInvalid), errors.Is(err, lines.ErrInput):
 		return exitUsage, fmt.Sprintf("See `%s --help`.", cmd.CommandPath())
+	case untrusted:
+		return exitFailed, "Name the certificate's authority with --tls-ca, and use an address that the certificate names."
+	case errors.Is(err, client.ErrLogin):
+		return exitFailed, "Log in with --user NAME, and the password in --password-file or EBB_PASSWORD."
 	case errors.Is(err, client.ErrUnreachable):
 		return exitFailed, "Name a running node with -b HOST:PORT or EBB_BROKERS, or start one with `ebb serve`."
 	case errors.Is(err, client.ErrNotFound) && strings.Contains(err.Error(), "`ebb "):
@@ -79,7 +85,7 @@ func lister(cmd *cobra.Command) string {
 	switch cmd.Name() {
 	case "topic", "produce", "consume":
 		return "ebb topic list"
-	case "group", "config":
+	case "group", "config", "user":
 		return "ebb " + cmd.Name() + " list"
 	}
 	return "ebb status"

@@ -94,7 +94,8 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted
 	root.SetFlagErrorFunc(flags.Explain)
 	root.AddCommand(
 		a.demoCommand(), a.serveCommand(), a.statusCommand(), a.drainCommand(), a.nodeCommand(), a.rebalanceCommand(),
-		a.configCommand(), a.topicCommand(), a.produceCommand(), a.consumeCommand(), a.groupCommand(), a.versionCommand(),
+		a.configCommand(), a.topicCommand(), a.produceCommand(), a.consumeCommand(), a.groupCommand(),
+		a.userCommand(), a.aclCommand(), a.versionCommand(),
 	)
 	root.SetOut(a.stdout) // the completion commands keep the writer that they find
 	root.InitDefaultCompletionCmd()

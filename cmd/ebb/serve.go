@@ -20,6 +20,7 @@ func (a *app) serveCommand() *cobra.Command {
 		onStop, logFormat string
 		logLevel          slog.Level
 		stopTimeout       time.Duration
+		secure            func() error
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -36,6 +37,9 @@ it; a second signal stops it at once.`,
 			cfg.Logger = slog.New(slog.NewTextHandler(a.stderr, options))
 			if logFormat == "json" {
 				cfg.Logger = slog.New(slog.NewJSONHandler(a.stderr, options))
+			}
+			if err := secure(); err != nil {
+				return err
 			}
 			cfg.DrainOnStop = onStop == "drain"
 			return a.serve(cmd.Context(), cfg, stopTimeout)
@@ -55,6 +59,7 @@ it; a second signal stops it at once.`,
 	set.Var(flags.Value(&onStop, "handover|drain", "handover", flags.OneOf("handover", "drain")), "on-stop", "on a signal, give up leaderships only, or all data too")
 	set.Var(flags.Value(&stopTimeout, "DURATION", "10m", units.ParseDuration), "stop-timeout", "how long a clean stop may take")
 	set.BoolVar(&cfg.RecoverQuorum, "recover-quorum", false, "rebuild the quorum from this node alone, when most voters are gone for good")
+	secure = securityFlags(set, &cfg.Security)
 	set.Var(flags.Value(&logLevel, "LEVEL", "info", parseLevel), "log-level", "debug, info, warn or error")
 	set.Var(flags.Value(&logFormat, "text|json", "text", flags.OneOf("text", "json")), "log-format", "how the log on standard error is written")
 	set.BoolVar(&cfg.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")

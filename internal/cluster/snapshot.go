@@ -59,6 +59,9 @@ func Decode(raw []byte) (*State, error) {
 		s.names = append(s.names, topicName{t.Name, t.ID})
 	}
 	slices.SortFunc(s.names, func(a, b topicName) int { return strings.Compare(a.name, b.name) })
+	if err := s.checkCoherent(); err != nil {
+		return nil, fmt.Errorf("metadata snapshot: %w", err)
+	}
 	return s, nil
 }
 

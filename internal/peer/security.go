@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -34,9 +35,9 @@ type Security struct {
 	complaints     *rate.Limiter
 }
 
-// NewSecurity encrypts if there is a certificate, and then trusts roots, or the
-// system's if that is nil. Both ends must know the secret, unless it is empty,
-// and hold a certificate from one of the members, unless that is nil.
+// NewSecurity encrypts if there is a certificate, and then trusts roots, or
+// else members, or else the system. Both ends must know the secret, unless it is
+// empty, and hold a certificate from one of the members, unless that is nil.
 func NewSecurity(secret string, certificate *tls.Certificate, roots, members *x509.CertPool) *Security {
 	s := &Security{secret: []byte(secret), complaints: rate.NewLimiter(rate.Every(complainEvery), 1)}
 	if certificate == nil {
@@ -45,14 +46,14 @@ func NewSecurity(secret string, certificate *tls.Certificate, roots, members *x5
 	s.client = &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: roots}
 	s.server = &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{*certificate}, SessionTicketsDisabled: true}
 	if members != nil {
-		s.client.RootCAs = members
+		s.client.RootCAs = cmp.Or(roots, members)
 		s.client.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 		s.server.ClientCAs, s.server.ClientAuth = members, tls.RequireAndVerifyClientCert
 	}
 	return s
 }
 
-// TLS is what a node dials another with, on either port. It is nil for plain TCP.
+// TLS is what a node dials another's client port with. It is nil for plain TCP.
 func (s *Security) TLS() *tls.Config {
 	if s == nil {
 		return nil
@@ -108,6 +109,7 @@ func (s *Security) encrypt(socket net.Conn, dialled string) *tls.Conn {
 		return tls.Server(socket, s.server)
 	}
 	config := s.client.Clone()
+	config.RootCAs = cmp.Or(s.server.ClientCAs, config.RootCAs) // under mutual TLS, only a member may answer
 	config.ServerName, _, _ = net.SplitHostPort(dialled) // it has just been dialled
 	return tls.Client(socket, config)
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func (s *session) configure(ctx context.Context, resources []kmsg.IncrementalAlt
 	changes := make([]change, len(resources))
 	for i, r := range resources {
 		c := &changes[i]
-		if c.err = checkEdits(r.Configs); c.err != nil {
+		if c.err = cmp.Or(s.need(opAlterConfigs, subject(i).guarded()), checkEdits(r.Configs)); c.err != nil {
 			continue
 		}
 		switch r.ResourceType {

@@ -15,6 +15,9 @@ func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartiti
 	defer cancel()
 	resp, state := kmsg.NewPtrAlterPartitionAssignmentsResponse(), s.fresh(ctx)
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
+	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opAlter, cluster.Whole())); resp.ErrorCode != 0 {
+		return resp
+	}
 	moves := map[ids.Partition][]ids.Node{}
 	waiting := map[ids.Partition]*kmsg.AlterPartitionAssignmentsResponseTopicPartition{}
 	for _, t := range req.Topics {

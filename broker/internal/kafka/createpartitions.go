@@ -14,7 +14,7 @@ func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitio
 	state := s.fresh(ctx)
 	changes := make([]change, len(req.Topics))
 	for i, asked := range req.Topics {
-		t, err := named(asked.Topic).in(state)
+		t, err := s.topicFor(opAlter, state, named(asked.Topic))
 		if changes[i].err = err; err != nil {
 			continue
 		}

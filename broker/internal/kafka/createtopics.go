@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,6 +18,7 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 	changes := make([]change, len(req.Topics))
 	for i, t := range req.Topics {
 		changes[i].command.CreateTopic, changes[i].err = creation(t)
+		changes[i].err = cmp.Or(s.needToCreate(t.Topic), changes[i].err)
 	}
 	refuseRepeats(changes, func(i int) string { return req.Topics[i].Topic })
 	s.commit(ctx, changes, req.ValidateOnly)
@@ -33,8 +35,10 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 			} else {
 				rt.TopicID = c.command.CreateTopic.ID
 			}
-			if t := after.TopicByID(c.command.CreateTopic.ID); t != nil {
+			if t := after.TopicByID(c.command.CreateTopic.ID); t != nil && s.may(opDescribeConfigs, onTopic(t.Name)) {
 				describeCreated(&rt, t)
+			} else if t != nil {
+				rt.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 			}
 		}
 		resp.Topics = append(resp.Topics, rt)

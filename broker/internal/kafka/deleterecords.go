@@ -37,6 +37,9 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 }
 
 func (s *session) trim(ctx context.Context, state *cluster.State, topic string, index int32, before ids.Offset) (ids.Offset, error) {
+	if err := s.need(opDelete, onTopic(topic)); err != nil {
+		return 0, err
+	}
 	t, p, err := named(topic).partitionIn(state, index)
 	switch {
 	case err != nil:

@@ -25,7 +25,7 @@ func (s *session) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 		if refs[i] = (topicRef{id: asked.TopicID, byID: true}); asked.Topic != nil {
 			refs[i] = named(*asked.Topic)
 		}
-		t, err := refs[i].in(state)
+		t, err := s.topicFor(opDelete, state, refs[i])
 		if (asked.Topic == nil) == (asked.TopicID == ids.Topic{}) {
 			err = refuse(kerr.InvalidRequest, "give a topic's name or its id, not both")
 		}

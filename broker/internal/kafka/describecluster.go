@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/cluster"
 )
 
 // Whose addresses DescribeCluster may ask for.
@@ -31,7 +33,7 @@ func (s *session) describeCluster(ctx context.Context, req *kmsg.DescribeCluster
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = clusterOperations
+		resp.ClusterAuthorizedOperations = s.permitted(clusterOperations, cluster.Whole())
 	}
 	return resp
 }

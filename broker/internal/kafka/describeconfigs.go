@@ -19,6 +19,14 @@ type resource struct {
 	name string
 }
 
+// guarded is what an ACL must be about to give access to the settings.
+func (r resource) guarded() cluster.Resource {
+	if r.kind == kmsg.ConfigResourceTypeTopic {
+		return onTopic(r.name)
+	}
+	return cluster.Whole()
+}
+
 func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	resp, state := kmsg.NewPtrDescribeConfigsResponse(), s.fresh(ctx)
 	seen := map[resource]bool{}
@@ -29,7 +37,7 @@ func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigs
 		if seen[subject] && len(r.ConfigNames) == 0 {
 			// Or a small request could demand a huge answer.
 			err = refuse(kerr.InvalidRequest, "the request names it more than once")
-		} else {
+		} else if err = s.need(opDescribeConfigs, subject.guarded()); err == nil {
 			configs, err = s.configsOf(state, subject)
 		}
 		seen[subject] = true

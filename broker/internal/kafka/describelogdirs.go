@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/cluster"
 )
 
 func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
@@ -14,6 +16,9 @@ func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 		}
 	}
 	state, sizes := s.fresh(ctx), s.cfg.Replicas.Sizes()
+	if err := s.need(opDescribe, cluster.Whole()); err != nil {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: s.code(err)}
+	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = s.cfg.DataDir
 	if s.cfg.Store != nil {

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -25,7 +26,8 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
-	if req.Topics == nil {
+	denied := s.need(opAlter, cluster.Whole())
+	if resp.ErrorCode = s.code(denied); req.Topics == nil && denied == nil {
 		req.Topics = electionsNeeded(state, req.ElectionType)
 	}
 	var wanted []ids.Partition
@@ -35,7 +37,7 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 		resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: results})
 		for i, index := range t.Partitions {
 			_, p, err := named(t.Topic).partitionIn(state, index)
-			if err == nil {
+			if err = cmp.Or(denied, err); err == nil {
 				err = checkElection(state, p, req.ElectionType)
 			}
 			if err == nil {

@@ -65,7 +65,7 @@ func (s *session) fetch(ctx context.Context, r request) (reply, error) {
 	f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, s.limits.idle))
 	ctx, cancel := context.WithTimeout(ctx, maxHold)
 	defer cancel()
-	find := s.lookup()
+	find := s.lookup(opRead)
 	for _, t := range req.Topics {
 		ref := topicRef{name: t.Topic, id: t.TopicID, byID: r.version >= 13}
 		for _, p := range t.Partitions {

@@ -33,6 +33,9 @@ func (s *session) coordinator(ctx context.Context, kind int8, key string) kmsg.F
 	c := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
 	switch kind {
 	case groupCoordinator:
+		if c.ErrorCode, c.ErrorMessage = s.status(s.need(opDescribe, onGroup(key))); c.ErrorCode != 0 {
+			break
+		}
 		node, err := s.cfg.Groups.Find(ctx, key)
 		if err != nil {
 			c.ErrorCode, c.ErrorMessage = s.status(refuse(kerr.CoordinatorNotAvailable, "%v", err))

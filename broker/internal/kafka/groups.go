@@ -18,25 +18,14 @@ func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	wait := s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, req)
-	if describe, ok := req.(*kmsg.DescribeGroupsRequest); ok && describe.IncludeAuthorizedOperations {
-		return awaited(func() kmsg.Response { return withOperations(wait().(*kmsg.DescribeGroupsResponse)) }), nil
-	}
-	return awaited(wait), nil
+	return s.guardGroups(req, func(allowed kmsg.Request) awaited {
+		return s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, allowed)
+	}), nil
 }
 
 // groupOperations is every operation that there is on a group, as a bit set.
 const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
 	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-
-func withOperations(resp *kmsg.DescribeGroupsResponse) *kmsg.DescribeGroupsResponse {
-	for i := range resp.Groups {
-		if g := &resp.Groups[i]; g.ErrorCode == 0 {
-			g.AuthorizedOperations = groupOperations
-		}
-	}
-	return resp
-}
 
 // awaited is a reply that a call waits for.
 type awaited func() kmsg.Response

@@ -29,6 +29,8 @@ func (s *session) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRe
 		err = refuse(kerr.InvalidRequest, "the transactional id is empty")
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		err = refuse(kerr.InvalidRequest, "give both a producer id and its epoch, or neither")
+	case !s.may(kmsg.ACLOperationIdempotentWrite, cluster.Whole()) && !s.rights().AllowSome(opWrite, kmsg.ACLResourceTypeTopic):
+		err = refuse(kerr.ClusterAuthorizationFailed, "the user may write to no topic")
 	default:
 		if id, err = s.producerIDs.take(ctx, s.cfg.Metadata); err != nil {
 			err = refuse(kerr.CoordinatorLoadInProgress, "%v", err) // the code that every producer retries

@@ -9,6 +9,8 @@ const (
 	maxProduceFrame = 100 << 20
 	// Requests that list topics, partitions or members: room for 200,000 partitions.
 	maxListFrame = 8 << 20
+	// Requests that list users or ACLs: some thousands of them, which is one entry of the metadata log.
+	maxAccessFrame = 256 << 10
 	// Requests with a few short fields. They never wait for shared memory.
 	maxSmallFrame = readBufferSize
 )

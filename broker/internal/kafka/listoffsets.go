@@ -34,7 +34,7 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 			asked[partitionName{t.Topic, p.Partition}]++
 		}
 	}
-	resp, find := kmsg.NewPtrListOffsetsResponse(), s.lookup()
+	resp, find := kmsg.NewPtrListOffsetsResponse(), s.lookup(opDescribe)
 	for _, t := range req.Topics {
 		rt := kmsg.ListOffsetsResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/cluster"
 )
 
 // listReassignments shows every move, so that Kafka's tools show a drain too.
@@ -14,8 +16,11 @@ func (s *session) listReassignments(ctx context.Context, req *kmsg.ListPartition
 			asked[partitionName{t.Topic, index}] = true
 		}
 	}
-	resp := kmsg.NewPtrListPartitionReassignmentsResponse()
-	for t := range s.fresh(ctx).TopicsByName() {
+	resp, state := kmsg.NewPtrListPartitionReassignmentsResponse(), s.fresh(ctx)
+	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opDescribe, cluster.Whole())); resp.ErrorCode != 0 {
+		return resp
+	}
+	for t := range state.TopicsByName() {
 		rt := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name}
 		for _, p := range t.Partitions {
 			if p.Move != nil && (req.Topics == nil || asked[partitionName{t.Name, p.ID.Index}]) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
@@ -60,20 +61,36 @@ func (r topicRef) partitionIn(state *cluster.State, index int32) (*cluster.Topic
 }
 
 // lookup finds the partitions of one request. A client may know more than
-// this node does, so before it first calls something unknown it catches up.
+// this node does, so before it first calls something unknown or forbidden it catches up.
 type lookup struct {
-	srv      *Server
+	s        *session
+	op       kmsg.ACLOperation
 	state    *cluster.State
 	caughtUp bool
+	// allowed is the latest topic that passed, since its partitions come together.
+	allowed *cluster.Topic
 }
 
-func (srv *Server) lookup() lookup { return lookup{srv: srv, state: srv.cfg.Metadata.State()} }
+func (s *session) lookup(op kmsg.ACLOperation) lookup {
+	return lookup{s: s, op: op, state: s.cfg.Metadata.State()}
+}
 
 func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
-	t, p, err := ref.partitionIn(l.state, index)
+	t, p, err := l.find(ref, index)
 	if err != nil && !l.caughtUp {
-		l.state, l.caughtUp = l.srv.fresh(ctx), true
-		return ref.partitionIn(l.state, index)
+		l.state, l.caughtUp = l.s.fresh(ctx), true
+		return l.find(ref, index)
+	}
+	return t, p, err
+}
+
+func (l *lookup) find(ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
+	t, p, err := ref.partitionIn(l.state, index)
+	if l.s.cfg.Logins != nil && (err != nil || t != l.allowed) {
+		var denied error
+		if l.allowed, denied = l.s.topicFor(l.op, l.state, ref); denied != nil {
+			return nil, nil, denied
+		}
 	}
 	return t, p, err
 }
@@ -84,7 +101,7 @@ func (l *lookup) leader(ctx context.Context, ref topicRef, index, epoch int32) (
 	if err != nil {
 		return ids.Partition{}, nil, err
 	}
-	led, err := l.srv.cfg.Replicas.Leader(ctx, p.ID, max(ids.Epoch(epoch), ids.NoEpoch))
+	led, err := l.s.cfg.Replicas.Leader(ctx, p.ID, max(ids.Epoch(epoch), ids.NoEpoch))
 	return p.ID, led, err
 }
 

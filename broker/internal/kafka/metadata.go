@@ -40,16 +40,18 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) *kmsg
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = clusterOperations
+		resp.AuthorizedOperations = s.permitted(clusterOperations, cluster.Whole())
 	}
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for t := range state.TopicsByName() {
-			refs = append(refs, named(t.Name))
+			if s.may(opDescribe, onTopic(t.Name)) {
+				refs = append(refs, named(t.Name))
+			}
 		}
 	}
 	for _, ref := range refs {
 		rt := kmsg.NewMetadataResponseTopic()
-		if t, err := ref.in(state); err == nil {
+		if t, err := s.topicFor(opDescribe, state, ref); err == nil {
 			describeTopic(&rt, state, t)
 		} else if ref.byID {
 			// Only from version 12 may a name be null.
@@ -65,7 +67,7 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) *kmsg
 			rt.Topic, rt.ErrorCode = &ref.name, s.code(err)
 		}
 		if req.IncludeTopicAuthorizedOperations && rt.ErrorCode == 0 {
-			rt.AuthorizedOperations = topicOperations
+			rt.AuthorizedOperations = s.permitted(topicOperations, onTopic(*rt.Topic))
 		}
 		resp.Topics = append(resp.Topics, rt)
 	}
@@ -92,8 +94,9 @@ func distinctTopics(req *kmsg.MetadataRequest) []topicRef {
 func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []topicRef) map[string]error {
 	var changes []change
 	for _, ref := range refs {
-		if !ref.byID && state.Topic(ref.name) == nil && cluster.CheckTopicName(ref.name) == nil {
-			changes = append(changes, change{command: cluster.Command{CreateTopic: &cluster.CreateTopic{Name: ref.name, ID: ids.NewTopic()}}})
+		if !ref.byID && state.Topic(ref.name) == nil && cluster.CheckTopicName(ref.name) == nil && s.may(opDescribe, onTopic(ref.name)) {
+			create := &cluster.CreateTopic{Name: ref.name, ID: ids.NewTopic()}
+			changes = append(changes, change{command: cluster.Command{CreateTopic: create}, err: s.needToCreate(ref.name)})
 		}
 	}
 	if len(changes) == 0 {
@@ -104,7 +107,8 @@ func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []t
 	s.commit(ctx, changes, false)
 	failures := map[string]error{}
 	for _, c := range changes {
-		if _, refused := errors.AsType[*cluster.Error](c.err); c.err != nil && !refused {
+		_, denied := errors.AsType[*refusal](c.err)
+		if _, refused := errors.AsType[*cluster.Error](c.err); c.err != nil && !refused && !denied {
 			c.err = refuse(kerr.LeaderNotAvailable, "%v", c.err) // to clients: it is being created, ask again
 		}
 		failures[c.command.CreateTopic.Name] = c.err

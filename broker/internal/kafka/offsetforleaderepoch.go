@@ -11,7 +11,7 @@ import (
 func (s *session) offsetForLeaderEpoch(ctx context.Context, req *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	ctx, cancel := context.WithTimeout(ctx, maxHold)
 	defer cancel()
-	resp, find := kmsg.NewPtrOffsetForLeaderEpochResponse(), s.lookup()
+	resp, find := kmsg.NewPtrOffsetForLeaderEpochResponse(), s.lookup(opDescribe)
 	for _, t := range req.Topics {
 		rt := kmsg.OffsetForLeaderEpochResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {

@@ -107,7 +107,7 @@ func (s *session) produce(ctx context.Context, req request) (reply, error) {
 	}
 	p.srv, p.arrived = s.Server, time.Now()
 	p.bounded, p.cancel = within(ctx, p.timeoutMillis)
-	find := s.lookup()
+	find := s.lookup(opWrite)
 	for i := range p.batches {
 		b := &p.batches[i]
 		if b.err = refused; refused == nil {

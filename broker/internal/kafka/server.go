@@ -15,12 +15,14 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/group"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
@@ -52,7 +54,9 @@ type Config struct {
 	Replicas   *replication.Manager
 	Groups     *group.Coordinator
 	Reassigner Reassigner
-	Logger     *slog.Logger
+	// Logins is nil on a node that is open to all.
+	Logins *auth.Logins
+	Logger *slog.Logger
 }
 
 // Server serves all Kafka connections of one node.
@@ -98,6 +102,7 @@ func (srv *Server) Serve(ctx context.Context, conn net.Conn, first []byte) {
 	defer stop(nil)
 	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String()) // empty for a pipe
 	s := &session{Server: srv, conn: conn, host: host, evict: func() { stop(errEvicted) }}
+	s.address, _ = netip.ParseAddr(host) // no ACL names the zero address
 	s.lastHeard.Store(time.Now().UnixNano())
 	if !srv.admit(s) {
 		srv.warn("refused a connection: the node has as many as it takes", "client", host, "limit", srv.limits.connections)
@@ -121,7 +126,7 @@ func (srv *Server) Serve(ctx context.Context, conn net.Conn, first []byte) {
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errPanic):
 		srv.cfg.Logger.Error("closed a Kafka connection", "client", host, "error", cause)
-	case errors.Is(cause, errProtocol), errors.Is(cause, errEvicted), errors.Is(cause, errUnacknowledged):
+	case errors.Is(cause, errProtocol), errors.Is(cause, errEvicted), errors.Is(cause, errLogin), errors.Is(cause, errUnacknowledged):
 		srv.warn("closed a Kafka connection", "client", host, "client_id", s.name(), "error", cause)
 	}
 }

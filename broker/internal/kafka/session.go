@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -20,8 +23,11 @@ import (
 // order; its writer waits for each outcome and answers, in the same order.
 type session struct {
 	*Server
-	conn net.Conn
-	host string
+	conn    net.Conn
+	host    string
+	address netip.Addr
+	// user is set before the first request is served, and stays nil on an open node.
+	user *cluster.User
 	// evict ends the session for holding what others wait for.
 	evict func()
 
@@ -62,12 +68,20 @@ func (s *session) name() string {
 // readLoop returns why the connection ends.
 func (s *session) readLoop(ctx context.Context) (err error) {
 	defer contain(&err)
+	if s.cfg.Logins != nil {
+		if err := s.logIn(ctx); err != nil {
+			return err
+		}
+	}
 	for {
 		prefix, err := s.awaitPrefix()
 		if err != nil {
 			return err
 		}
 		h, e, err := s.endpoints.parsePrefix(prefix)
+		if err == nil && s.user != nil {
+			err = s.checkUser()
+		}
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,156 @@
+package auth
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+)
+
+const (
+	whoAmI = "/v1/whoami"
+	// syncFor is how long a refusal waits to see a user or an ACL that another node has just made.
+	syncFor = 500 * time.Millisecond
+)
+
+// Metadata is this node's member of the metadata quorum.
+type Metadata interface {
+	State() *cluster.State
+	Sync(context.Context) error
+}
+
+// Guard lets those who may describe the cluster read, and admins do anything.
+// The health checks and the console's files, which hold no data, need no login.
+func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler) http.Handler {
+	warnings := rate.NewLimiter(1, 20) // keeps clients from flooding the log
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if reads(r) && !under(r, "/v1", "/metrics", "/debug") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		name, password, given := r.BasicAuth()
+		if !given {
+			refuse(w, r, http.StatusUnauthorized, "this cluster needs a login")
+			return
+		}
+		state := metadata.State()
+		v := l.judge(r, state, name, password)
+		if v.status != http.StatusOK {
+			ctx, cancel := context.WithTimeout(r.Context(), syncFor)
+			defer cancel()
+			if metadata.Sync(ctx) == nil && metadata.State() != state {
+				v = l.judge(r, metadata.State(), name, password)
+			}
+		}
+		switch {
+		case v.status != http.StatusOK:
+			if warnings.Allow() {
+				logger.Warn("refused an HTTP request", "client", r.RemoteAddr, "user", Loggable(state, name), "reason", v.why)
+			}
+			refuse(w, r, v.status, v.why)
+		case r.URL.Path == whoAmI:
+			write(w, http.StatusOK, api.Identity{Secured: true, User: name, Admin: v.admin})
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// Loggable hides a name that is no user's, which may be a password in the wrong field.
+func Loggable(state *cluster.State, name string) string {
+	if state.User(name) == nil {
+		return "(unknown)"
+	}
+	return name
+}
+
+type verdict struct {
+	status int
+	why    string
+	admin  bool
+}
+
+func (l *Logins) judge(r *http.Request, state *cluster.State, name, password string) verdict {
+	if _, err := l.Password(r.Context(), state, name, password); err != nil {
+		return verdict{status: http.StatusUnauthorized, why: ErrLogin.Error()}
+	}
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
+	switch rights := state.Rights(name, from.Addr()); {
+	case rights.Admin, r.URL.Path == whoAmI:
+		return verdict{status: http.StatusOK, admin: rights.Admin}
+	case !reads(r) || under(r, "/debug"):
+		return verdict{status: http.StatusForbidden, why: fmt.Sprintf("only an admin may do that, and user %q is not one", name)}
+	case !rights.Allow(kmsg.ACLOperationDescribe, cluster.Whole()):
+		return verdict{status: http.StatusForbidden, why: fmt.Sprintf("user %q may not describe the cluster", name)}
+	}
+	return verdict{status: http.StatusOK}
+}
+
+func reads(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
+
+func under(r *http.Request, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return strings.HasPrefix(r.URL.Path, root) || strings.HasPrefix(path.Clean(r.URL.Path), root)
+	})
+}
+
+// Open guards a node that has no logins against a site that points its own
+// name at the node, which makes the browser take the two for one origin. A
+// node that is private to its machine knows all its names. Any other may have
+// more, and so refuses an unknown one only for what a page sends to change something.
+func Open(private bool, names []string, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case (private || r.Header.Get("Origin") != "") && !ours(r.Host, names):
+			refuse(w, r, http.StatusForbidden, fmt.Sprintf(
+				"a node without logins does not answer to the name %.100q; use its IP address, localhost, or the name in its --advertise", r.Host))
+		case r.URL.Path == whoAmI:
+			write(w, http.StatusOK, api.Identity{Admin: true})
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func ours(address string, names []string) bool {
+	host := hostOf(address)
+	_, notAnAddress := netip.ParseAddr(host)
+	return notAnAddress == nil || host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") ||
+		slices.ContainsFunc(names, func(name string) bool { return hostOf(name) == host })
+}
+
+func hostOf(address string) string {
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
+	return strings.ToLower(strings.Trim(address, "[]."))
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, status int, why string) {
+	// A script that sets this header has a form of its own, and wants no prompt from the browser.
+	if status == http.StatusUnauthorized && r.Header.Get("X-Requested-With") == "" {
+		w.Header().Set("WWW-Authenticate", `Basic realm="ebb", charset="UTF-8"`)
+	}
+	write(w, status, api.Error{Message: why, Problems: []api.Problem{}})
+}
+
+func write[T api.Error | api.Identity](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // a client that has gone needs no answer
+}

@@ -1,0 +1,126 @@
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ebb/ebb/internal/cluster"
+)
+
+const (
+	plain    = "PLAIN"
+	scram256 = "SCRAM-SHA-256"
+	scram512 = "SCRAM-SHA-512"
+)
+
+var (
+	errMalformed = errors.New("the SASL message is malformed")
+	errActAs     = errors.New("a user cannot act as another")
+)
+
+// Mechanisms lists the SASL mechanisms that Begin knows.
+func Mechanisms() []string { return []string{plain, scram256, scram512} }
+
+// Exchange is one SASL login. It is over at the first error, or once User is set.
+type Exchange struct {
+	// Claimed is the name that the client gave, which is its own text.
+	Claimed string
+	User    *cluster.User
+
+	logins *Logins
+	state  *cluster.State
+	// mechanism is 0 for PLAIN.
+	mechanism cluster.Mechanism
+
+	// What SCRAM's first round leaves for its second.
+	credential         cluster.Credential
+	header, transcript string
+	clientNonce, nonce string
+}
+
+// Begin starts a login among the users of a state. It returns nil for an unknown mechanism.
+func (l *Logins) Begin(state *cluster.State, mechanism string) *Exchange {
+	m, known := map[string]cluster.Mechanism{plain: 0, scram256: cluster.SHA256, scram512: cluster.SHA512}[mechanism]
+	if !known {
+		return nil
+	}
+	return &Exchange{logins: l, state: state, mechanism: m}
+}
+
+// Step takes the client's next message and returns the answer.
+func (e *Exchange) Step(ctx context.Context, message string) (string, error) {
+	switch {
+	case e.mechanism == 0:
+		return "", e.plain(ctx, message)
+	case e.transcript == "":
+		return e.challenge(message, rand.Text())
+	}
+	return e.verify(message)
+}
+
+// plain is RFC 4616.
+func (e *Exchange) plain(ctx context.Context, message string) (err error) {
+	fields := strings.Split(message, "\x00")
+	if len(fields) != 3 {
+		return errMalformed
+	}
+	if e.Claimed = fields[1]; fields[0] != "" && fields[0] != e.Claimed {
+		return errActAs
+	}
+	e.User, err = e.logins.Password(ctx, e.state, e.Claimed, fields[2])
+	return err
+}
+
+// challenge is the first round of RFC 5802. As in Kafka, there is no channel
+// binding, and names and passwords are taken as their UTF-8 bytes.
+func (e *Exchange) challenge(message, serverNonce string) (string, error) {
+	fields := strings.Split(message, ",")
+	if len(fields) < 4 || fields[0] != "n" && fields[0] != "y" {
+		return "", errMalformed
+	}
+	name, named := strings.CutPrefix(fields[2], "n=")
+	nonce, hasNonce := strings.CutPrefix(fields[3], "r=")
+	if !named || !hasNonce || nonce == "" {
+		return "", errMalformed
+	}
+	if e.Claimed = strings.NewReplacer("=2C", ",", "=3D", "=").Replace(name); fields[1] != "" && fields[1] != "a="+name {
+		return "", errActAs
+	}
+	e.credential = e.logins.decoy(e.Claimed, e.mechanism)
+	if user := e.state.User(e.Claimed); user != nil {
+		for _, c := range user.Credentials {
+			if c.Mechanism == e.mechanism {
+				e.credential = c
+			}
+		}
+	}
+	e.header, e.clientNonce, e.nonce = fields[0]+","+fields[1]+",", nonce, nonce+serverNonce
+	answer := fmt.Sprintf("r=%s,s=%s,i=%d", e.nonce, base64.StdEncoding.EncodeToString(e.credential.Salt), e.credential.Iterations)
+	e.transcript = message[len(e.header):] + "," + answer + ","
+	return answer, nil
+}
+
+// verify is the second round. It is not left to a library, because librdkafka
+// before 2.6.1 repeats its own nonce in front of the combined one.
+func (e *Exchange) verify(message string) (string, error) {
+	signed, encoded, _ := strings.Cut(message, ",p=")
+	proof, err := base64.StdEncoding.DecodeString(encoded)
+	fields, h := strings.Split(signed, ","), hashOf(e.mechanism)
+	if err != nil || len(proof) != h().Size() || len(fields) < 2 ||
+		fields[0] != "c="+base64.StdEncoding.EncodeToString([]byte(e.header)) ||
+		fields[1] != "r="+e.nonce && fields[1] != "r="+e.clientNonce+e.nonce {
+		return "", errMalformed
+	}
+	subtle.XORBytes(proof, proof, sign(h, e.credential.StoredKey, e.transcript+signed))
+	if !hmac.Equal(digest(h, proof), e.credential.StoredKey) {
+		return "", ErrLogin
+	}
+	e.User = e.state.User(e.Claimed)
+	return "v=" + base64.StdEncoding.EncodeToString(sign(h, e.credential.ServerKey, e.transcript+signed)), nil
+}

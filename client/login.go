@@ -1,0 +1,48 @@
+package client
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+)
+
+// kafkaLogin uses PLAIN inside TLS, since it works with a credential of either mechanism.
+func (cfg Config) kafkaLogin() []kgo.Opt {
+	switch {
+	case cfg.User == "":
+		return nil
+	case cfg.TLS != nil:
+		return []kgo.Opt{kgo.SASL(plain.Auth{User: cfg.User, Pass: cfg.Password}.AsMechanism())}
+	}
+	return []kgo.Opt{kgo.SASL(scram.Auth{User: cfg.User, Pass: cfg.Password}.AsSha512Mechanism())}
+}
+
+// whyHungUp asks over HTTP what Kafka's protocol can only say by closing the
+// connection: that TLS or a login is missing. It returns nil if neither is.
+func (c *Client) whyHungUp() error {
+	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
+	defer cancel()
+	if _, err := c.WhoAmI(ctx); errors.Is(err, ErrLogin) || errors.Is(err, ErrDenied) {
+		return err
+	}
+	return nil
+}
+
+// accessFailure returns nil for a code that is not about logins or rights.
+func (c *Client) accessFailure(subject string, code *kerr.Error) error {
+	switch code.Code {
+	case kerr.SaslAuthenticationFailed.Code:
+		return failf(ErrLogin, "wrong user name or password")
+	case kerr.IllegalSaslState.Code:
+		return failf(ErrDenied, "this cluster has no logins: leave out the user")
+	case kerr.SecurityDisabled.Code:
+		return failf(ErrDenied, "this cluster has no logins, and so no users or ACLs")
+	case kerr.TopicAuthorizationFailed.Code, kerr.GroupAuthorizationFailed.Code, kerr.ClusterAuthorizationFailed.Code:
+		return failf(ErrDenied, "%s: no ACL allows that to %s (%s)", subject, userSubject(c.user), code.Message)
+	}
+	return nil
+}

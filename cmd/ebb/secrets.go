@@ -1,0 +1,133 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/cmd/ebb/internal/flags"
+)
+
+// maxSecret fits a login's frame, and tells a secret from a file that was named by mistake.
+const maxSecret = 1024
+
+// secret comes from a file or a variable. It has no flag of its own, because
+// every user of a machine can read a command line.
+type secret struct{ flag, variable, file string }
+
+func newSecret(set *pflag.FlagSet, name, usage string) *secret {
+	s := &secret{flag: name + "-file", variable: "EBB_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))}
+	set.Var(flags.Value(&s.file, "FILE", "", flags.Path), s.flag, fmt.Sprintf("holds %s (or set %s)", usage, s.variable))
+	return s
+}
+
+// read returns nothing if the secret is not given. A file beats the variable.
+func (s *secret) read() (string, error) {
+	if text := os.Getenv(s.variable); s.file == "" && text == "" {
+		return "", nil
+	} else if s.file == "" {
+		return readSecret(s.variable, strings.NewReader(text))
+	}
+	file, err := os.Open(s.file)
+	if err != nil {
+		// Without the path, which may be the secret itself, typed in the wrong place.
+		return "", usagef("--%s: cannot open the file: %w", s.flag, errors.Unwrap(err))
+	}
+	defer file.Close()
+	return readSecret("--"+s.flag, file)
+}
+
+// readSecret drops what editors and echo add: a byte order mark and the end of the line.
+func readSecret(origin string, from io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(from, 2*maxSecret))
+	text := strings.TrimRight(strings.TrimPrefix(string(data), "\uFEFF"), "\r\n")
+	switch {
+	case err != nil:
+		return "", usagef("%s: %w", origin, err)
+	case text == "":
+		return "", usagef("%s: the secret is empty", origin)
+	case len(text) > maxSecret || strings.ContainsAny(text, "\r\n\x00"):
+		return "", usagef("%s: a secret is one line of UTF-8, of %d bytes at most", origin, maxSecret)
+	}
+	return text, nil
+}
+
+// authorities returns nil for no file.
+func authorities(flag, file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, usagef("--%s: %w", flag, err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(data) {
+		return nil, usagef("--%s: %s holds no certificate in PEM form", flag, file)
+	}
+	return pool, nil
+}
+
+// loginFlags adds the flags for TLS and login, and returns what applies them.
+func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
+	var user, ca string
+	encrypt := set.Bool("tls", false, "connect with TLS, trusting the system's authorities")
+	set.Var(flags.Value(&ca, "FILE", "", flags.Path), "tls-ca", "connect with TLS, trusting the certificates in this file")
+	set.StringVar(&user, "user", "", "`NAME` to log in with")
+	password := newSecret(set, "password", "that user's password")
+	return func(cfg *client.Config) (err error) {
+		if *encrypt || ca != "" {
+			cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+			if cfg.TLS.RootCAs, err = authorities("tls-ca", ca); err != nil {
+				return err
+			}
+		}
+		if cfg.User = user; user == "" {
+			return nil
+		}
+		if cfg.Password, err = password.read(); err == nil && cfg.Password == "" {
+			return usagef("--user needs a password, in --password-file or EBB_PASSWORD")
+		}
+		return err
+	}
+}
+
+// securityFlags adds a node's flags for security, and returns what applies them.
+func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
+	var cert, key, ca, peerCA string
+	set.Var(flags.Value(&cert, "FILE", "", flags.Path), "tls-cert", "the node's certificate; both ports then speak TLS only")
+	set.Var(flags.Value(&key, "FILE", "", flags.Path), "tls-key", "its private key")
+	set.Var(flags.Value(&ca, "FILE", "", flags.Path), "tls-ca", "vouches for the other nodes' certificates (default: --peer-ca, else the system's)")
+	set.Var(flags.Value(&peerCA, "FILE", "", flags.Path), "peer-ca", "lets in nodes by mutual TLS, and turns on logins")
+	shared := newSecret(set, "cluster-secret", "the secret that lets in nodes, and turns on logins")
+	admin := newSecret(set, "admin-password", `the password of "admin", who is created if there is no user yet`)
+	set.BoolVar(&s.ResetAdmin, "reset-admin", false, `give "admin" that password, and all rights, even if there are users`)
+	set.BoolVar(&s.Insecure, "insecure", false, "listen beyond loopback without logins")
+	flags.TypedOnly(set, "reset-admin", "insecure")
+	return func() error {
+		if (cert == "") != (key == "") {
+			return usagef("--tls-cert and --tls-key go together: give both")
+		}
+		if cert != "" {
+			pair, err := tls.LoadX509KeyPair(cert, key)
+			if err != nil {
+				return usagef("--tls-cert and --tls-key: %w", err)
+			}
+			s.Certificate = &pair
+		}
+		var errs [4]error
+		s.RootCAs, errs[0] = authorities("tls-ca", ca)
+		s.PeerCAs, errs[1] = authorities("peer-ca", peerCA)
+		s.ClusterSecret, errs[2] = shared.read()
+		s.AdminPassword, errs[3] = admin.read()
+		return errors.Join(errs[:]...)
+	}
+}
