@@ -78,6 +78,8 @@ type ChaosOptions struct {
 	Duration time.Duration
 	// Faults limits the run to some of Faults().
 	Faults []string
+	// SharedStore keeps the history in a shared directory, which fails at times too.
+	SharedStore bool
 	// Out gets the summary, and Progress a line for each step.
 	Out, Progress io.Writer
 }
@@ -92,6 +94,9 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 	for _, name := range options.Faults {
 		if !slices.Contains(Faults(), name) {
 			return invalid("there is no fault %q; there are %s", name, strings.Join(Faults(), ", "))
+		}
+		if name == chaos.StoreDown && !options.SharedStore {
+			return invalid("the fault %s needs --shared-store", name)
 		}
 	}
 	build, err := os.MkdirTemp("", "ebb-build-")
@@ -110,7 +115,7 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 	}
 	fmt.Fprintf(options.Progress, "seed %d\n", options.Seed)
 	summary, err := chaos.Run(ctx, chaos.Options{Binary: binary, Dir: options.DataDir, Seed: options.Seed,
-		Duration: options.Duration, Faults: options.Faults, Log: options.Progress})
+		Duration: options.Duration, Faults: options.Faults, SharedStore: options.SharedStore, Log: options.Progress})
 	if err != nil {
 		return err
 	}

@@ -109,12 +109,16 @@ func chaosCommand() *cobra.Command {
 			if len(options.Faults) > 0 {
 				replay += " --faults " + strings.Join(options.Faults, ",")
 			}
+			if options.SharedStore {
+				replay += " --shared-store"
+			}
 			return fmt.Errorf("%w\nThe same faults again: %s", err, replay)
 		},
 	}
 	flags := cmd.Flags()
 	flags.Uint64Var(&options.Seed, "seed", 0, "fixes the order, victims and lengths of the faults (default: random)")
 	flags.Var((*duration)(&options.Duration), "duration", "how long new faults begin")
+	flags.BoolVar(&options.SharedStore, "shared-store", false, "keep the history in a shared directory, which fails at times too")
 	flags.StringSliceVar(&options.Faults, "faults", nil, "only these `kinds`: "+strings.Join(suite.Faults(), ", "))
 	flags.StringVar(&options.Binary, "ebb", "", binaryHelp)
 	flags.StringVar(&options.DataDir, "data-dir", "", "`directory` for the cluster's data (default: a temporary one)")

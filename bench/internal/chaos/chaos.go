@@ -27,6 +27,8 @@ type Options struct {
 	Duration time.Duration
 	// Faults limits the run to some of Kinds.
 	Faults []string
+	// SharedStore keeps the topics' history in a shared directory, and adds the fault StoreDown.
+	SharedStore bool
 	// Log gets a line for each step.
 	Log io.Writer
 }
@@ -69,7 +71,7 @@ type run struct {
 // a cluster or drain that does not recover, or a leak. The cluster's directory
 // is then kept, and the error names it.
 func Run(ctx context.Context, options Options) (Summary, error) {
-	r := &run{Options: options, kinds: choose(options.Faults), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
+	r := &run{Options: options, kinds: choose(options), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
 	r.Summary.Faults = map[string]int{}
 	var err error
 	if r.cluster, err = cluster.New(cluster.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true}); err != nil {
@@ -119,6 +121,11 @@ func (r *run) rounds(ctx context.Context) error {
 		if _, err = r.cluster.Client().SetSettings(ctx, map[string]string{"session-timeout": sessionTimeout, "replica-lag-time": replicaLagTime}); err != nil {
 			return err
 		}
+		if r.SharedStore {
+			if err = r.useStore(ctx); err != nil {
+				return err
+			}
+		}
 		fresh, err = r.mostHeld(ctx)
 		return err
 	})
@@ -133,7 +140,7 @@ func (r *run) rounds(ctx context.Context) error {
 func (r *run) round(ctx context.Context, round int) error {
 	var topic *workload.Topic
 	err := patiently(ctx, "filling a topic", func(ctx context.Context) (err error) {
-		if topic, err = workload.CreateTopic(ctx, r.cluster, workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12}); err != nil {
+		if topic, err = workload.CreateTopic(ctx, r.cluster, workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12, Configs: r.topicSettings()}); err != nil {
 			return err
 		}
 		return topic.Fill(ctx, workload.Bulk(32<<20))
@@ -310,5 +317,8 @@ func (r *run) audit(ctx context.Context, traffic *workload.Traffic, group *workl
 	r.InDoubt += report.Unknown
 	r.ClientErrors += traffic.Producer.Failures() + traffic.Consumer.Failures() + group.Failures()
 	r.logf("all %d acknowledged records of %s read back", report.Acknowledged, traffic.Topic.Name)
+	if r.SharedStore {
+		return r.deleteFromStore(ctx, traffic.Topic)
+	}
 	return traffic.Topic.Delete(ctx)
 }

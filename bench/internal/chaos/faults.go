@@ -56,6 +56,7 @@ func kinds() []kind {
 			f.victim.Freeze()
 			return func() error { f.victim.Thaw(); return nil }, nil
 		}},
+		{StoreDown, false, hideStore},
 		link("cut", func(n *proxy.Network, l proxy.Link) func() { return n.Cut(l) }),
 		link("one-way", func(n *proxy.Network, l proxy.Link) func() { return n.StallOneWay(l) }),
 		link("slow", func(n *proxy.Network, l proxy.Link) func() { return n.Slow(l, 100*time.Millisecond) }),
@@ -71,9 +72,11 @@ func Kinds() (names []string) {
 	return names
 }
 
-// choose returns the named kinds, or all for no name.
-func choose(names []string) []kind {
-	return slices.DeleteFunc(kinds(), func(k kind) bool { return len(names) > 0 && !slices.Contains(names, k.name) })
+// choose returns the named kinds, or for no name all that apply.
+func choose(o Options) []kind {
+	return slices.DeleteFunc(kinds(), func(k kind) bool {
+		return len(o.Faults) > 0 && !slices.Contains(o.Faults, k.name) || k.name == StoreDown && !o.SharedStore
+	})
 }
 
 func link(name string, inflict func(*proxy.Network, proxy.Link) (heal func())) kind {
@@ -149,7 +152,7 @@ func (p plan) String() string {
 	var parts []string
 	for _, f := range p.faults {
 		switch f.name {
-		case "kill-all":
+		case "kill-all", StoreDown:
 			parts = append(parts, f.name)
 		case "cut", "one-way", "slow":
 			parts = append(parts, fmt.Sprintf("%s %d->%d", f.name, f.victim.ID, f.other.ID))
@@ -172,7 +175,7 @@ func (r *run) plan(firstRound bool) plan {
 	}
 	p.faults = []fault{first}
 	// A second fault, where one is drawn that loses no data, overlaps the first.
-	if second := r.draw(); !second.restarts && second.victim != first.victim {
+	if second := r.draw(); !second.restarts && second.victim != first.victim && (second.name != StoreDown || first.name != StoreDown) {
 		p.faults = append(p.faults, second)
 	}
 	return p
