@@ -1,1 +1,479 @@
 openapi: 3.1.0
+info:
+  title: ebb
+  version: "1"
+  description: >-
+    The HTTP API on a node's client port. Any node answers for the whole cluster. In a secured cluster, reading needs
+    Describe on the cluster and everything else an admin. Sizes are bytes of record batches as stored, and rates such
+    bytes a second. Lists are never null. Later releases may add fields and values.
+security: [{login: []}, {}]
+paths:
+  /:
+    get:
+      operationId: console
+      summary: The console
+      security: []
+      responses:
+        "200": {description: OK, content: {text/html: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /console/{file}:
+    parameters: [{$ref: "#/components/parameters/file"}]
+    get:
+      operationId: consoleFile
+      summary: A file of the console
+      security: []
+      responses:
+        "200": {description: OK, content: {"*/*": {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /openapi.yaml:
+    get:
+      operationId: openAPI
+      summary: This file
+      security: []
+      responses:
+        "200": {description: OK, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /healthz:
+    get:
+      operationId: alive
+      summary: Whether the process runs
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {}}}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Whether the node has joined and caught up, and is neither drained nor stopping
+      security: []
+      responses:
+        "200": {description: OK, content: {text/plain: {}}}
+        "503": {description: Why not, content: {text/plain: {}, application/json: {}}}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Metrics for Prometheus
+      responses:
+        "200": {description: OK, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/join:
+    get:
+      operationId: card
+      summary: What a joining node needs to know of this one
+      security: []
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Card"}}}}
+  /v1/whoami:
+    get:
+      operationId: whoAmI
+      summary: Who the caller is
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Identity"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/status:
+    get:
+      operationId: status
+      summary: The health of the cluster, its nodes and its jobs
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/config:
+    get:
+      operationId: settings
+      summary: The cluster's settings
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Setting"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    patch:
+      operationId: configure
+      summary: Change settings, all or none; an empty value restores the default
+      requestBody: {content: {application/json: {schema: {type: object, additionalProperties: {type: string}}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Setting"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/drains:
+    post:
+      operationId: drainSeveral
+      summary: Drain several nodes, one after another
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/DrainRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Job"}}}}}
+        "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{type: array, items: {$ref: "#/components/schemas/Job"}}, {$ref: "#/components/schemas/Error"}]}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/drains/{node}:
+    parameters: [{$ref: "#/components/parameters/node"}]
+    get:
+      operationId: drainStatus
+      summary: A node's drain, and whether the node is safe to stop
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: drain
+      summary: Plan, start, pause, resume or change a drain
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/JobOptions"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/Error"}]}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: cancelDrain
+      summary: Cancel a drain, or return a drained node to service
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/rebalance:
+    get:
+      operationId: rebalanceStatus
+      summary: The latest rebalance
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: rebalance
+      summary: Plan, start, pause, resume or change a rebalance
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/JobOptions"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/Error"}]}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: cancelRebalance
+      summary: Cancel the rebalance
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/groups:
+    get:
+      operationId: groups
+      summary: The consumer groups of the whole cluster, with their lag
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Groups"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/topics:
+    get:
+      operationId: topics
+      summary: The topics, by name
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Topic"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/topics/{name}/partitions:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: partitions
+      summary: Where a topic's partitions are
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Partition"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/topics/{name}/replication-factor:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      operationId: resize
+      summary: Change how many replicas a topic has
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ReplicationFactor"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/Error"}]}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/nodes/{node}/maintenance:
+    parameters: [{$ref: "#/components/parameters/node"}]
+    get:
+      operationId: maintenance
+      summary: Whether a node is safe to restart
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Maintenance"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: beginMaintenance
+      summary: Move a node's leaderships away
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Maintenance"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: endMaintenance
+      summary: Let a node lead again
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Maintenance"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/nodes/{node}:
+    parameters: [{$ref: "#/components/parameters/node"}]
+    delete:
+      operationId: removeNode
+      summary: Forget a node
+      parameters: [{name: accept_loss, in: query, description: Give up the partitions that have no other copy, schema: {type: boolean}}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Removal"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+components:
+  securitySchemes:
+    login: {type: http, scheme: basic}
+  parameters:
+    node: {name: node, in: path, required: true, schema: {type: integer, format: int32}}
+    name: {name: name, in: path, required: true, schema: {type: string}}
+    file: {name: file, in: path, required: true, schema: {type: string}}
+  responses:
+    Failure:
+      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node or topic, 409 refused, 503 starting or no quorum
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Client:
+      description: An application that is connected to a node.
+      type: object
+      required: [client_id, host, connections]
+      properties:
+        client_id: {type: string}
+        host: {type: string}
+        connections: {type: integer}
+    DrainRequest:
+      description: Drains several nodes, which are checked together and emptied one after another.
+      type: object
+      required: [nodes]
+      properties:
+        nodes: {type: array, items: {type: integer, format: int32}}
+        rate: {type: string, description: "How fast the backlog shrinks, such as \"50MiB/s\" or \"unlimited\"."}
+        within: {type: string, description: Picks the rate that ends the job this long after its start.}
+        at: {type: string, format: date-time, description: Schedules the start.}
+        max_latency: {type: string, description: Slows the copy while the p99 of produce requests is above it. "0" takes the limit away.}
+        exclude: {type: array, items: {type: integer, format: int32}, description: Lists nodes that receive nothing. An empty list clears it.}
+        accept_fewer_racks: {type: boolean, description: Lets a partition end up in fewer racks than it is in now.}
+        paused: {type: boolean, description: Pauses or resumes the job.}
+        dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
+    Error:
+      description: The body of every reply that is not a success, except a refused drain or rebalance, whose 409 carries the Job with its blockers.
+      type: object
+      required: [error, problems]
+      properties:
+        error: {type: string}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}, description: Give the reasons for a refusal.}
+    Event:
+      description: A pause, block or change of rate in the course of a job.
+      type: object
+      required: [at, what]
+      properties:
+        at: {type: string, format: date-time}
+        what: {type: string}
+    Group:
+      description: A consumer group at a glance.
+      type: object
+      required: [name, state, members, coordinator, topics]
+      properties:
+        name: {type: string}
+        state: {type: string, description: "Empty, PreparingRebalance, CompletingRebalance or Stable."}
+        members: {type: integer}
+        coordinator: {type: integer, format: int32}
+        topics: {type: array, items: {$ref: "#/components/schemas/Lag"}, description: Those in which the group has committed an offset.}
+    Groups:
+      description: The consumer groups of a cluster.
+      type: object
+      required: [groups, incomplete]
+      properties:
+        groups: {type: array, items: {$ref: "#/components/schemas/Group"}}
+        incomplete: {type: boolean, description: "Means that a coordinator is down or did not answer, and its groups are missing."}
+    Identity:
+      description: Says who a request was taken to be from.
+      type: object
+      required: [secured, user, admin]
+      properties:
+        secured: {type: boolean, description: "False in a cluster without logins, where user is empty and everybody is an admin."}
+        user: {type: string}
+        admin: {type: boolean}
+    Job:
+      description: A drain, or other work that moves replicas.
+      type: object
+      required: [kind, node, state, safe_to_stop, bytes_total, bytes_left, rate_limit, rate, live_rate, eta_seconds, replicas_left, leaders_left, moves, blockers, receivers, thin, clients, receipt]
+      properties:
+        kind: {$ref: "#/components/schemas/JobKind"}
+        node: {type: integer, format: int32, description: "The node that is being emptied, or -1."}
+        state: {$ref: "#/components/schemas/JobState"}
+        safe_to_stop: {type: boolean, description: "Means that the node's drain is declared, that it holds no replica, leadership or vote, and that no partition it held is short of a current copy. It is worked out afresh for each reply."}
+        bytes_total: {type: integer, format: int64}
+        bytes_left: {type: integer, format: int64}
+        rate_limit: {type: [integer, "null"], format: int64, description: Null when there is none.}
+        rate: {type: integer, format: int64, description: How fast the backlog has been shrinking lately.}
+        live_rate: {type: integer, format: int64, description: What producers add to the partitions that are still to be moved. It is copied on top of rate.}
+        eta_seconds: {type: [number, "null"], description: Null when it is not known.}
+        starts_at: {type: string, format: date-time}
+        replicas_left: {type: integer}
+        leaders_left: {type: integer}
+        moves: {type: array, items: {$ref: "#/components/schemas/Move"}}
+        blockers: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        receivers: {type: array, items: {$ref: "#/components/schemas/Receiver"}, description: The nodes that the remaining moves go to.}
+        thin: {type: array, items: {type: string}, description: "Lists the partitions, as topic/index, that are short of a current copy or have just one. They go first."}
+        clients: {type: array, items: {$ref: "#/components/schemas/Client"}, description: Still connected to the node.}
+        receipt: {oneOf: [{$ref: "#/components/schemas/Receipt"}, {type: "null"}], description: Null until the job is done or cancelled.}
+    JobOptions:
+      description: Steer a drain or a rebalance. A field that is left out keeps its value in a job that exists, and takes its default in a new one. Sizes and durations are written as on the command line.
+      type: object
+      properties:
+        rate: {type: string, description: "How fast the backlog shrinks, such as \"50MiB/s\" or \"unlimited\"."}
+        within: {type: string, description: Picks the rate that ends the job this long after its start.}
+        at: {type: string, format: date-time, description: Schedules the start.}
+        max_latency: {type: string, description: Slows the copy while the p99 of produce requests is above it. "0" takes the limit away.}
+        exclude: {type: array, items: {type: integer, format: int32}, description: Lists nodes that receive nothing. An empty list clears it.}
+        accept_fewer_racks: {type: boolean, description: Lets a partition end up in fewer racks than it is in now.}
+        paused: {type: boolean, description: Pauses or resumes the job.}
+        dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
+    Lag:
+      description: How far a group is behind in one topic.
+      type: object
+      required: [topic, records]
+      properties:
+        topic: {type: string}
+        records: {type: [integer, "null"], format: int64, description: Sums the partitions with a committed offset. It is null when the leader of one does not answer.}
+    Maintenance:
+      description: Says how far a node is from being ready for a restart.
+      type: object
+      required: [node, "on", safe_to_restart, leaders_left, blockers]
+      properties:
+        node: {type: integer, format: int32}
+        "on": {type: boolean}
+        safe_to_restart: {type: boolean, description: Means that the node leads nothing and that no write would wait for it.}
+        leaders_left: {type: integer}
+        blockers: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+    Move:
+      description: One copy that is still to be made.
+      type: object
+      required: [topic, partition, to, bytes_left]
+      properties:
+        topic: {type: string}
+        partition: {type: integer, format: int32}
+        to: {type: integer, format: int32}
+        bytes_left: {type: integer, format: int64}
+    Node:
+      description: One broker. One that is down keeps its last known figures.
+      type: object
+      required: [id, address, rack, up, state, voter, replicas, leaders, bytes, bytes_free]
+      properties:
+        id: {type: integer, format: int32}
+        address: {type: string}
+        rack: {type: string}
+        up: {type: boolean}
+        state: {$ref: "#/components/schemas/NodeState"}
+        voter: {type: boolean}
+        replicas: {type: integer}
+        leaders: {type: integer}
+        bytes: {type: integer, format: int64}
+        bytes_free: {type: integer, format: int64}
+    Partition:
+      description: Says where a partition is.
+      type: object
+      required: [partition, leader, replicas, in_sync, adding, removing, end_offset, bytes]
+      properties:
+        partition: {type: integer, format: int32}
+        leader: {type: integer, format: int32, description: "-1 while the partition is offline."}
+        replicas: {type: array, items: {type: integer, format: int32}, description: Include those that are being added or removed.}
+        in_sync: {type: array, items: {type: integer, format: int32}}
+        adding: {type: array, items: {type: integer, format: int32}}
+        removing: {type: array, items: {type: integer, format: int32}}
+        end_offset: {type: [integer, "null"], format: int64, description: "The high watermark. It is null, as is bytes, when no leader answers."}
+        bytes: {type: [integer, "null"], format: int64}
+    Problem:
+      description: Something that keeps a cluster from being healthy or a job from moving, with what to do about it.
+      type: object
+      required: [code, message, remedy, partitions]
+      properties:
+        code: {$ref: "#/components/schemas/ProblemCode"}
+        message: {type: string}
+        remedy: {type: string}
+        partitions: {type: array, items: {type: string}, description: "Written topic/index. A long list is cut short, and the message gives the full count."}
+        since: {type: string, description: "When the problem was first seen, as RFC 3339, where that is known."}
+    Receipt:
+      description: The record of a job that has ended.
+      type: object
+      required: [started, ended, predicted_seconds, actual_seconds, bytes, copies_verified, handovers, longest_pause_seconds, fewest_current_copies, events]
+      properties:
+        started: {type: string, format: date-time}
+        ended: {type: string, format: date-time}
+        predicted_seconds: {type: [number, "null"], description: Null for a job that started without a rate limit.}
+        actual_seconds: {type: number}
+        bytes: {type: integer, format: int64}
+        copies_verified: {type: integer}
+        handovers: {type: integer}
+        longest_pause_seconds: {type: number, description: The longest that a handover held writes back.}
+        fewest_current_copies: {type: integer, description: The smallest in-sync set that any of the job's partitions had while it ran.}
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+    Receiver:
+      description: A node that a job copies to.
+      type: object
+      required: [node, replicas, bytes_left, disk_use_after]
+      properties:
+        node: {type: integer, format: int32}
+        replicas: {type: integer}
+        bytes_left: {type: integer, format: int64}
+        disk_use_after: {type: number, description: "The share of its disk, from 0 to 1, that will be in use."}
+    Removal:
+      description: The result of removing a node.
+      type: object
+      required: [node, lost]
+      properties:
+        node: {type: integer, format: int32}
+        lost: {type: array, items: {type: string}, description: "Lists the partitions that had no other complete copy, as topic/index."}
+    ReplicationFactor:
+      description: The body that changes how many replicas a topic has.
+      type: object
+      required: [replicas]
+      properties:
+        replicas: {type: integer}
+    Setting:
+      description: One cluster setting.
+      type: object
+      required: [key, value, default, set, help]
+      properties:
+        key: {type: string}
+        value: {type: string}
+        default: {type: string}
+        set: {type: boolean, description: Tells a value that was chosen from one that follows the default.}
+        help: {type: string}
+    Status:
+      description: The health of a cluster.
+      type: object
+      required: [healthy, controller, partitions_offline, partitions_under_replicated, problems, nodes, jobs]
+      properties:
+        healthy: {type: boolean, description: "Means a quorum, no partition short of a current copy, and every node up that is not drained."}
+        controller: {type: integer, format: int32, description: "-1 while there is no quorum."}
+        partitions_offline: {type: integer}
+        partitions_under_replicated: {type: integer}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        jobs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "Those that are running or waiting, without their moves."}
+    Topic:
+      description: A topic at a glance.
+      type: object
+      required: [name, internal, partitions, replicas, bytes, offline, under_replicated, moving]
+      properties:
+        name: {type: string}
+        internal: {type: boolean, description: Marks a topic of ebb's own.}
+        partitions: {type: integer}
+        replicas: {type: integer, description: "The replication factor: the smallest, if the partitions differ."}
+        bytes: {type: [integer, "null"], format: int64, description: The size of one copy on disk. It is null while that of any partition is unknown.}
+        offline: {type: integer}
+        under_replicated: {type: integer}
+        moving: {type: integer, description: Counts the partitions whose replicas are being changed.}
+    ProblemCode:
+      description: Names a kind of problem. Later releases may add codes.
+      type: string
+      enum: [no_receiver, no_space, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked]
+    JobKind:
+      description: Says why replicas move.
+      type: string
+      enum: [drain, repair, rescue, rebalance, reassign]
+    JobState:
+      description: Where a job stands.
+      type: string
+      enum: [none, planned, refused, scheduled, queued, running, paused, blocked, done, cancelled]
+    NodeState:
+      description: What the operator has asked of a node.
+      type: string
+      enum: [active, maintenance, draining, drained]
+    Card:
+      description: What a node tells anyone who asks. It is meant for other nodes.
+      type: object
+      required: [empty, cluster, node, address, peer_address, process, proof]
+      properties:
+        empty: {type: boolean}
+        cluster: {type: string}
+        node: {type: integer, format: int32, description: Zero until the node has been admitted.}
+        address: {type: string}
+        peer_address: {type: string}
+        process: {type: string}
+        proof: {type: string, description: What the node asks of other nodes.}
+        first: {type: string, description: "On an empty node, the first address of its --join list."}

@@ -16,7 +16,7 @@ function verdict(job, stale) {
   const holds = `Node ${job.node} holds ${plural(job.replicas_left, "replica")} and leads ${plural(job.leaders_left, "partition")}.`;
   switch (job.state) {
     case "planned": return say("busy", "The drain can be done", "This is a plan. Nothing has changed yet.");
-    case "refused": return say("bad", "The drain could not finish", "Nothing has changed.");
+    case "refused": return say("bad", "The drain cannot be done", "Nothing has changed.");
     case "none": case "cancelled": return say("", "Not drained", holds);
     case "done": return say("bad", "Not safe to stop", "The drain is over, but see the blockers.");
     case "scheduled": return say("warn", "Not safe to stop", `${holds} The drain starts at ${time(job.starts_at)}.`);

@@ -31,8 +31,8 @@ function planForm(page, put) {
     page.remember({ plan: job.state === "refused" ? job : null });
   });
   return h("form", { id: "plan", class: "row", onsubmit: submitted(makePlan), oninput: () => page.remember({ plan: null, asked: null }) },
-    field("Rate", "rate", "50MiB/s"), field("or finish within", "within", "2h"), field("Max latency", "max_latency", "50ms"),
-    field("Exclude nodes", "exclude", "2, 5"), field("Start at", "at", null, "datetime-local"),
+    field("Rate", "rate", "e.g. 50MiB/s"), field("or finish within", "within", "e.g. 2h"), field("Max latency", "max_latency", "e.g. 50ms"),
+    field("Exclude nodes", "exclude", "e.g. 2, 5"), field("Start at", "at", null, "datetime-local"),
     h("label", { class: "check" }, h("input", { type: "checkbox", name: "accept_fewer_racks" }), "Accept fewer racks"),
     h("button", { class: feasible ? "push" : "push primary" }, "Plan"),
     h("button", { type: "button", class: feasible && "primary", disabled: !feasible, onclick: start }, "Start drain"));

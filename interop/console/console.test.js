@@ -1,0 +1,158 @@
+// One operator's session, in order. It leaves pictures in screenshots/.
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { after, afterEach, before, test } from "node:test";
+import { chromium } from "playwright-core";
+import { Cluster, password } from "./cluster.js";
+
+const markup = `<img src=x onerror="window.owned=1"><script>window.owned=1</script> & 'a/b' \`c\``;
+const records = 96000;
+const lines = (n) => Array.from({ length: n }, () => `${randomBytes(750).toString("base64")}\n`).join("");
+
+const cluster = new Cluster(), complaints = [];
+let browser, page;
+
+const button = (name) => page.getByRole("button", { name, exact: true });
+const tab = (name) => page.getByRole("navigation").getByRole("link", { name }).click();
+const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const shoot = (name) => page.screenshot({ path: `screenshots/${name}.png` });
+const drainStatus = async () => {
+  const headers = { Authorization: `Basic ${Buffer.from(`admin:${password}`).toString("base64")}` };
+  return (await fetch(`http://${cluster.addresses[0]}/v1/drains/4`, { headers })).json();
+};
+
+async function logIn(user, secret) {
+  await page.getByLabel("User").fill(user);
+  await page.getByLabel("Password").fill(secret);
+  await button("Log in").click();
+}
+
+async function plan(rate) {
+  await page.getByLabel("Rate", { exact: true }).fill(rate);
+  await button("Plan").click();
+}
+
+before(async () => {
+  for (let i = 0; i < 4; i++) await cluster.add();
+  await cluster.ebb(["status", "--wait", "--nodes", "4"]);
+  await cluster.ebb(["topic", "create", "orders", "-p", "12"]);
+  await cluster.ebb(["produce", "orders"], lines(records));
+  await cluster.ebb(["group", "seek", markup, "--to", "beginning", "--topic", "orders"]);
+  await cluster.ebb(["user", "create", "viewer"], password);
+  await cluster.ebb(["acl", "allow", "viewer", "describe", "--cluster"]);
+
+  browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
+  page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
+  page.setDefaultTimeout(90000);
+  const origin = `http://${cluster.addresses[1]}/`;
+  page.on("pageerror", (error) => complaints.push(error.stack));
+  page.on("console", (m) => m.type() === "error" && !m.text().startsWith("Failed to load resource") && complaints.push(m.text()));
+  page.on("request", (r) => r.url().startsWith(origin) || complaints.push(`asked for ${r.url()}`));
+  page.on("dialog", (dialog) => dialog.accept());
+  await page.goto(origin);
+});
+
+afterEach(() => assert.deepEqual(complaints.splice(0), []));
+
+after(async () => {
+  await browser?.close();
+  await cluster.close();
+});
+
+test("a wrong password is refused, and a reader gets no buttons", async () => {
+  await logIn("admin", "wrong");
+  await page.getByRole("alert").waitFor();
+  await shoot("login");
+  await logIn("viewer", password);
+  await page.getByRole("link", { name: "Show" }).last().click();
+  await see("p", "Only an admin");
+  assert.equal(await page.locator("main button").count(), 0);
+  await button("Log out").click();
+  await logIn("admin", password);
+  await button("Plan").waitFor();
+});
+
+test("a group's name stays text, and its lag is what was produced", async () => {
+  await tab("Groups");
+  await see("td", records.toLocaleString("en"));
+  assert.equal(await page.locator("td .name").first().textContent(), markup);
+  assert.equal(await page.locator("main img, main script").count(), 0);
+  assert.equal(await page.evaluate(() => window.owned), undefined);
+  await shoot("groups");
+});
+
+test("a plan changes nothing, and a bad value is explained", async () => {
+  await tab("Nodes");
+  await see("dd", "4 of 4");
+  await shoot("nodes");
+  await page.getByRole("link", { name: "Plan…" }).last().click();
+  await plan("<b>fast</b>");
+  await see("[role=alert]", "<b>fast</b>");
+  await page.getByLabel("Exclude nodes").fill("1, 2");
+  await plan("");
+  await see("li", "no_receiver");
+  assert.ok(await button("Start drain").isDisabled());
+  await shoot("refused");
+  await page.getByLabel("Exclude nodes").fill("");
+  await plan("100 KiB/s");
+  await see("#verdict", "can be done");
+  assert.equal(await page.locator(".stream").count(), 3);
+  assert.equal((await drainStatus()).state, "none");
+  await shoot("plan");
+});
+
+test("a drain is started, paused, resumed and cancelled", async () => {
+  await button("Start drain").click();
+  await button("Pause").click();
+  await see("h1", "paused");
+  assert.equal((await drainStatus()).rate_limit, 100 << 10);
+  await button("Resume").click();
+  await see("h1", "running");
+  await button("Cancel drain").click();
+  await see("h2", "Receipt of the cancelled drain");
+  assert.equal((await drainStatus()).state, "cancelled");
+});
+
+test("a drain is given a new rate and runs until the node is safe to stop", async () => {
+  await plan("2MiB/s");
+  await button("Start drain").click();
+  await see("dd", /^[1-9]\d%/);
+  await page.getByLabel("New rate").fill("4MiB/s");
+  await button("Set rate").click();
+  await see("small", "limit 4 MiB/s");
+  await see("dd", /^[4-9]\d%/);
+  assert.match(await page.locator("#verdict").textContent(), /^Not safe to stop/);
+  await shoot("drain");
+  await see("#verdict", /^Safe to stop/);
+  await cluster.ebb(["drain", "status", "4"]);
+  await see("dt", "Copies verified");
+  await page.emulateMedia({ colorScheme: "dark" });
+  await shoot("done");
+  await page.emulateMedia({ colorScheme: "light" });
+  await cluster.kill(4);
+  assert.equal((await cluster.ebb(["consume", "orders", "-o", "beginning", "-e", "-f", "."])).length, records);
+});
+
+test("10,000 partitions are shown a page at a time", async (t) => {
+  await cluster.ebb(["topic", "create", "wide", "-p", "10000"]);
+  await cluster.ebb(["status", "--wait"]);
+  await tab("Topics");
+  await see("td", "10,000");
+  await shoot("topics");
+  const began = performance.now();
+  await page.getByRole("link", { name: "wide" }).click();
+  await see("span", "1–50 of 10,000");
+  t.diagnostic(`the first page took ${Math.round(performance.now() - began)} ms`);
+  assert.equal(await page.locator("tbody tr").count(), 50);
+  await shoot("partitions");
+  await page.getByLabel("Filter partitions").fill("9999");
+  await see("span", "1–1 of 1");
+});
+
+test("a verdict is withdrawn when the node stops answering", async () => {
+  await page.evaluate(() => (location.hash = "#/drain/4"));
+  await see("#verdict", /^Safe to stop/);
+  await cluster.kill(2);
+  await see("#verdict", /^Not known/);
+  await see("[role=alert]", "does not answer");
+});
