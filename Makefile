@@ -29,6 +29,10 @@ lint: $(LINT)
 interop:
 	interop/run.sh $(CASES)
 
+# Needs micromamba, to install SeaweedFS, and curl.
+s3:
+	interop/s3/run.sh
+
 power-cuts:
 	go test ./storage -run PowerCuts -power-cuts 2000
 
@@ -46,3 +50,11 @@ fuzz:
 bench:
 	interop/kafka/fetch.sh $(KAFKA_LIBS)
 	go run ./cmd/ebb-bench run --kafka-libs $(KAFKA_LIBS) $(BENCH)
+
+dist:
+	rm -rf dist
+	for target in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64; do \
+		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -ldflags='-s -w' -o dist/ebb-$$target/ ./cmd/ebb && \
+		cp -R README.md docs deploy dist/ebb-$$target && tar -C dist -czf dist/ebb-$$target.tar.gz ebb-$$target && rm -r dist/ebb-$$target || exit 1; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
