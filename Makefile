@@ -2,6 +2,8 @@
 LINT       := bin/golangci-lint-v2.15.0
 KAFKA_LIBS ?= interop/.cache/kafka
 FUZZTIME   ?= 30s
+FIRST      ?= 1
+SEEDS      ?= 10000
 
 .PHONY: build test race lint interop s3 simulate power-cuts chaos fuzz bench dist
 
@@ -33,6 +35,9 @@ interop:
 s3:
 	interop/s3/run.sh
 
+simulate:
+	go test ./broker/internal/sim -run Seeds -v -timeout 0 -first $(FIRST) -seeds $(SEEDS)
+
 power-cuts:
 	go test ./storage -run PowerCuts -power-cuts 2000
 
@@ -42,7 +47,7 @@ chaos:
 fuzz:
 	for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
-			go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) || exit 1; \
+			go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x || exit 1; \
 		done; \
 	done
 
