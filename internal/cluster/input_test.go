@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -127,6 +129,24 @@ func FuzzApply(f *testing.F) {
 		}
 		if !bytes.Equal(start.Encode(), before) {
 			t.Fatal("a command wrote to an earlier state")
+		}
+	})
+}
+
+// FuzzDecode holds that whatever is accepted as a snapshot can be worked on.
+func FuzzDecode(f *testing.F) {
+	good := busy(f).Encode()
+	for _, at := range regexp.MustCompile(`\[[\d,]+\]|"id":\d+|"node":\d+`).FindAllIndex(good, -1) {
+		for _, other := range []string{`[]`, `[9]`, `[1,2,3,4,5]`, `"id":9`, `"node":9`, `"node":-1`} {
+			if other[0] == good[at[0]] {
+				f.Add(slices.Concat(good[:at[0]], []byte(other), good[at[1]:]))
+			}
+		}
+	}
+	f.Add(bytes.Replace(good, []byte(`"partitions"`), []byte(`"other"`), 1))
+	f.Fuzz(func(_ *testing.T, raw []byte) {
+		if s, err := Decode(raw); err == nil {
+			exercise(s, randomChoices(uint64(len(raw)), 2000))
 		}
 	})
 }
