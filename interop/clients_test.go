@@ -9,7 +9,7 @@ import (
 // client is a library and the small program in clients/ that drives it.
 //
 // Each program takes ROLE BROKERS TOPIC GROUP. To "produce", it sends each line
-// of its input as key and value, and exits with 0 once all are acknowledged. To
+// of its input as a record, and exits with 0 once all are acknowledged. To
 // "consume", it prints each value, and "rebalanced" for each rebalance if it can tell.
 type client struct {
 	name    string

@@ -11,12 +11,14 @@ const kafka = new Kafka({
 async function produce() {
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner })
   await producer.connect()
-  // kafkajs does not batch by itself, so each request takes all the lines that have come in.
+  // kafkajs does not batch by itself, so each send takes all the lines that have come in. They get
+  // one key, and so one partition: when it retries a send to several, it skips the brokers that have
+  // answered, and so silently drops the records of a partition whose leader has moved to one of them.
   let partial = ''
   for await (const chunk of process.stdin) {
     const lines = (partial + chunk).split('\n')
     partial = lines.pop()
-    await producer.send({ topic, messages: lines.map((line) => ({ key: line, value: line })) })
+    await producer.send({ topic, messages: lines.map((line) => ({ key: lines[0], value: line })) })
   }
   await producer.disconnect()
 }
