@@ -44,7 +44,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"nodes": startNodes, "crash": crashNode, "exits": exits, "until": until, "noise": noise,
+			"nodes": startNodes, "secured-node": startSecured, "crash": crashNode, "exits": exits, "until": until, "noise": noise,
 		},
 	})
 }
@@ -74,6 +74,17 @@ func startNodes(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Setenv("NODE"+id, node.Addr())
 	}
 	ts.Setenv("EBB_BROKERS", c.nodes[0].Addr())
+}
+
+// secured-node PASSWORD starts a node whose admin has that password, and points the commands at it.
+func startSecured(ts *testscript.TestScript, _ bool, args []string) {
+	node, err := broker.Start(context.Background(), broker.Config{
+		DataDir: ts.MkAbs("node"), Listen: "127.0.0.1:0", MaxDisk: 1 << 30, Logger: slog.New(slog.DiscardHandler),
+		Security: broker.Security{ClusterSecret: "sixteen bytes or more", AdminPassword: args[0]},
+	})
+	ts.Check(err)
+	ts.Defer(func() { _ = node.Close() })
+	ts.Setenv("EBB_BROKERS", node.Addr())
 }
 
 // crash N closes node N without a handover.

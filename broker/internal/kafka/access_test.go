@@ -1,0 +1,250 @@
+package kafka_test
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	ebb "github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/client"
+)
+
+const password = "the same for all"
+
+// startSecured returns an admin's client and connection.
+func startSecured(t *testing.T) (*client.Client, *conn) {
+	t.Parallel()
+	node, err := ebb.Start(t.Context(), ebb.Config{
+		DataDir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
+		Security: ebb.Security{ClusterSecret: password, AdminPassword: password},
+	})
+	noError(t, err)
+	t.Cleanup(func() { node.Close() })
+	admin, err := client.New(client.Config{Brokers: []string{node.Addr()}, User: "admin", Password: password})
+	noError(t, err)
+	t.Cleanup(admin.Close)
+	return admin, dial(t, node.Addr()).as("admin")
+}
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (c *conn) as(user string) *conn {
+	noError(c.t, c.logIn(1, plain.Auth{User: user, Pass: password}.AsMechanism()))
+	return c
+}
+
+func (c *conn) logIn(version int16, m sasl.Mechanism) error {
+	if code := ask[*kmsg.SASLHandshakeResponse](c, &kmsg.SASLHandshakeRequest{Version: version, Mechanism: m.Name()}).ErrorCode; code != 0 {
+		return kerr.ErrorForCode(code)
+	}
+	session, message, err := m.Authenticate(c.t.Context(), "")
+	for done := false; !done && err == nil; {
+		if message, err = c.token(version, message); err == nil {
+			done, message, err = session.Challenge(message)
+		}
+	}
+	return err
+}
+
+func (c *conn) token(version int16, message []byte) ([]byte, error) {
+	if version > 0 {
+		resp := ask[*kmsg.SASLAuthenticateResponse](c, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: message})
+		return resp.SASLAuthBytes, kerr.ErrorForCode(resp.ErrorCode)
+	}
+	_, err := c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(message))), message...))
+	noError(c.t, err)
+	var size uint32
+	if err := binary.Read(c, binary.BigEndian, &size); err != nil {
+		return nil, err
+	}
+	message = make([]byte, size)
+	_, err = io.ReadFull(c, message)
+	return message, err
+}
+
+func (c *conn) wantHungUp(why string) {
+	c.t.Helper()
+	if n, err := c.Read(make([]byte, 1)); n > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
+		c.t.Errorf("%s: the connection is still open", why)
+	}
+}
+
+func TestEveryMechanismWithEitherHandshake(t *testing.T) {
+	_, admin := startSecured(t)
+	for _, typed := range []string{password, "wrong"} {
+		s := scram.Auth{User: "admin", Pass: typed}
+		for _, m := range []sasl.Mechanism{plain.Auth{User: "admin", Pass: typed}.AsMechanism(), s.AsSha256Mechanism(), s.AsSha512Mechanism()} {
+			for version, refusal := range []error{io.EOF, kerr.SaslAuthenticationFailed} {
+				c := admin.another()
+				if err := c.logIn(int16(version), m); typed == password {
+					noError(t, err)
+					c.describe("t")
+				} else if c.wantHungUp("a wrong password"); !errors.Is(err, refusal) {
+					t.Errorf("%s v%d: %v", m.Name(), version, err)
+				}
+			}
+		}
+	}
+}
+
+func TestAStrangerGetsNothingButALogin(t *testing.T) {
+	users, admin := startSecured(t)
+	for _, api := range ask[*kmsg.ApiVersionsResponse](admin.another(), &kmsg.ApiVersionsRequest{}).ApiKeys {
+		if key := kmsg.Key(api.ApiKey); key != kmsg.ApiVersions && key != kmsg.SASLHandshake {
+			c, req := admin.another(), key.Request()
+			req.SetVersion(api.MaxVersion)
+			c.send(req)
+			c.wantHungUp(key.Name())
+		}
+	}
+	large := admin.another()
+	large.send(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: strings.Repeat("x", 5000)})
+	large.wantHungUp("a large frame")
+
+	noError(t, users.CreateUser(t.Context(), "ann", password, false))
+	ann := admin.another().as("ann")
+	noError(t, users.DeleteUser(t.Context(), "ann"))
+	noError(t, users.CreateUser(t.Context(), "ann", password, true))
+	ann.send(&kmsg.MetadataRequest{})
+	ann.wantHungUp("a deleted user")
+}
+
+func acl(user, text string) client.ACL {
+	words := strings.Fields(text + " -")
+	return client.ACL{User: user, Operation: words[0], Resource: client.ResourceKind(words[1]), Name: words[2]}
+}
+
+// TestEveryAPINeedsItsACL gives a user all but one of the ACLs that a request
+// needs, and then all. It fails for an API that is served and not listed.
+func TestEveryAPINeedsItsACL(t *testing.T) {
+	const partitions, ids = `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[{}]}]`, `"Topics":[{"Topic":"t","Partitions":[0]}]`
+	const topicConfig = `"Resources":[{"ResourceType":"TOPIC","ResourceName":"t"}]`
+	type need struct{ body, acls string }
+	needs := map[kmsg.Key]need{
+		kmsg.ApiVersions: {}, kmsg.SASLHandshake: {}, kmsg.SASLAuthenticate: {}, kmsg.DescribeCluster: {}, kmsg.ListGroups: {},
+		kmsg.Produce:                      {`"Acks":1,` + partitions, "write topic t"},
+		kmsg.Fetch:                        {partitions, "read topic t"},
+		kmsg.ListOffsets:                  {partitions, "describe topic t"},
+		kmsg.OffsetForLeaderEpoch:         {partitions, "describe topic t"},
+		kmsg.Metadata:                     {`"Topics":[{"Topic":"t"}]`, "describe topic t"},
+		kmsg.OffsetCommit:                 {`"Group":"g",` + partitions, "read group g,read topic t"},
+		kmsg.OffsetFetch:                  {`"Group":"g",` + ids + `,"Groups":[{"Group":"g",` + ids + `}]`, "describe group g,describe topic t"},
+		kmsg.OffsetDelete:                 {`"Group":"g",` + partitions, "delete group g,read topic t"},
+		kmsg.FindCoordinator:              {`"CoordinatorKey":"g","CoordinatorKeys":["g"]`, "describe group g"},
+		kmsg.JoinGroup:                    {`"Group":"g"`, "read group g"},
+		kmsg.SyncGroup:                    {`"Group":"g"`, "read group g"},
+		kmsg.Heartbeat:                    {`"Group":"g"`, "read group g"},
+		kmsg.LeaveGroup:                   {`"Group":"g"`, "read group g"},
+		kmsg.DescribeGroups:               {`"Groups":["g"]`, "describe group g"},
+		kmsg.DeleteGroups:                 {`"Groups":["other"]`, "delete group other"},
+		kmsg.CreateTopics:                 {`"Topics":[{"Topic":"t"}]`, "create topic t"},
+		kmsg.DeleteTopics:                 {`"TopicNames":["none"],"Topics":[{"Topic":"none"}]`, "delete topic none"},
+		kmsg.DeleteRecords:                {partitions, "delete topic t"},
+		kmsg.CreatePartitions:             {`"Topics":[{"Topic":"t"}]`, "alter topic t"},
+		kmsg.InitProducerID:               {``, "write topic any"},
+		kmsg.DescribeConfigs:              {topicConfig, "describe-configs topic t"},
+		kmsg.AlterConfigs:                 {topicConfig, "alter-configs topic t"},
+		kmsg.IncrementalAlterConfigs:      {topicConfig, "alter-configs topic t"},
+		kmsg.DescribeLogDirs:              {``, "describe cluster"},
+		kmsg.ElectLeaders:                 {ids, "alter cluster"},
+		kmsg.AlterPartitionAssignments:    {``, "alter cluster"},
+		kmsg.ListPartitionReassignments:   {``, "describe cluster"},
+		kmsg.DescribeACLs:                 {``, "describe cluster"},
+		kmsg.CreateACLs:                   {`"Creations":[{}]`, "alter cluster"},
+		kmsg.DeleteACLs:                   {`"Filters":[{}]`, "alter cluster"},
+		kmsg.DescribeClientQuotas:         {``, "describe-configs cluster"},
+		kmsg.DescribeUserSCRAMCredentials: {``, "describe cluster"},
+		kmsg.AlterUserSCRAMCredentials:    {`"Deletions":[{"Name":"x"}]`, "alter cluster"},
+	}
+	users, admin := startSecured(t)
+	id, _ := json.Marshal(admin.create("t", nil, []int32{1}).id)
+	ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+	noError(t, users.CreateUser(t.Context(), "ann", password, false))
+	ann, refusals := admin.another().as("ann"), regexp.MustCompile(`"ErrorCode":(29|30|31)\b`)
+	codes := map[client.ResourceKind]string{client.OnTopic: "29", client.OnGroup: "30", client.OnCluster: "31"}
+
+	for _, api := range ask[*kmsg.ApiVersionsResponse](ann, &kmsg.ApiVersionsRequest{}).ApiKeys {
+		key := kmsg.Key(api.ApiKey)
+		need, listed := needs[key]
+		if !listed {
+			t.Errorf("what does %s need?", key.Name())
+		}
+		try := func(want string) {
+			for version := api.MinVersion; version <= api.MaxVersion; version++ {
+				req := key.Request()
+				noError(t, json.Unmarshal(fmt.Appendf(nil, "{%s}", strings.ReplaceAll(need.body, ":ID", ":"+string(id))), req))
+				req.SetVersion(version)
+				// These two old versions have no place for the code, or are refused to all.
+				if key == kmsg.Produce && version < 3 || key == kmsg.DescribeLogDirs && version < 3 {
+					continue
+				}
+				text, _ := json.Marshal(ask[kmsg.Response](ann, req))
+				if got := strings.TrimPrefix(refusals.FindString(string(text)), `"ErrorCode":`); got != want {
+					t.Errorf("%s v%d: want refusal %q, got %s", key.Name(), version, want, text)
+				}
+			}
+		}
+		var granted []client.ACL
+		for text := range strings.FieldsFuncSeq(need.acls, func(r rune) bool { return r == ',' }) {
+			next := acl("ann", text)
+			if key == kmsg.InitProducerID {
+				try(codes[client.OnCluster])
+			} else {
+				try(codes[next.Resource])
+			}
+			noError(t, users.AddACLs(t.Context(), next))
+			granted = append(granted, next)
+		}
+		if len(granted) > 0 {
+			try("")
+			_, err := users.RemoveACLs(t.Context(), granted...)
+			noError(t, err)
+		}
+	}
+}
+
+func TestListsShowOnlyWhatMayBeDescribed(t *testing.T) {
+	users, admin := startSecured(t)
+	ctx := t.Context()
+	for _, name := range []string{"shown", "hidden"} {
+		admin.create(name, nil, []int32{1})
+	}
+	for _, group := range []string{"shown", "hidden"} {
+		_, err := users.SeekGroup(ctx, group, client.SeekOptions{To: client.Start(), Topics: []string{"shown", "hidden"}})
+		noError(t, err)
+	}
+	noError(t, users.CreateUser(ctx, "ann", password, false))
+	noError(t, users.AddACLs(ctx, acl("ann", "read topic shown"), acl("ann", "read group shown"), acl("ann", "write topic new")))
+	ann := admin.another().as("ann")
+	for _, req := range []kmsg.Request{
+		&kmsg.MetadataRequest{Version: 12}, &kmsg.ListGroupsRequest{}, &kmsg.OffsetFetchRequest{Version: 7, Group: "shown"},
+		&kmsg.OffsetFetchRequest{Version: 8, Groups: []kmsg.OffsetFetchRequestGroup{{Group: "shown"}}},
+	} {
+		text, _ := json.Marshal(ask[kmsg.Response](ann, req))
+		if !strings.Contains(string(text), "shown") || strings.Contains(string(text), "hidden") {
+			t.Errorf("%T: %s", req, text)
+		}
+	}
+	wantCode(t, "a topic that does not exist", ann.describe("none").ErrorCode, kerr.TopicAuthorizationFailed)
+	firstUse := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("new")}}}
+	wantCode(t, "creation by first use", ask[*kmsg.MetadataResponse](ann, firstUse).Topics[0].ErrorCode, kerr.TopicAuthorizationFailed)
+	wantCode(t, "the topic afterwards", admin.describe("new").ErrorCode, kerr.UnknownTopicOrPartition)
+}
