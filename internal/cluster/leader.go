@@ -162,18 +162,24 @@ func (x *tx) prefer(c Prefer) {
 // the last one stays, since most of it may still be read.
 type Damaged struct {
 	Run
-	Partitions []ids.Partition `json:"partitions"`
+	Copies []DamagedCopy `json:"copies"`
+}
+
+// DamagedCopy is a compare-and-set, or a late report would throw out the copy that has been rebuilt since.
+type DamagedCopy struct {
+	Partition ids.Partition `json:"partition"`
+	Version   uint64        `json:"version"`
 }
 
 func (x *tx) damaged(c Damaged) *Error {
 	if !x.Current(c.Run) {
 		return superseded(c.Run)
 	}
-	for _, id := range c.Partitions {
-		if _, p := x.Partition(id); p == nil || slices.Equal(p.Complete(), Nodes{c.Node}) {
+	for _, d := range c.Copies {
+		if _, p := x.Partition(d.Partition); p == nil || p.Version != d.Version || slices.Equal(p.Complete(), Nodes{c.Node}) {
 			continue
 		}
-		x.change(id, func(p *Partition) {
+		x.change(d.Partition, func(p *Partition) {
 			p.forget(c.Node)
 			p.Epoch++ // so that the leader forgets how far the copy had come
 		})

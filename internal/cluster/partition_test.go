@@ -98,7 +98,7 @@ func TestARegistrationWithoutADiskIsNotTheLostOne(t *testing.T) {
 func TestDamageCostsAPlaceUnlessItIsTheLast(t *testing.T) {
 	s := onNodes(t, 1, 2)
 	for _, n := range []ids.Node{1, 2} {
-		s.do(Command{Damaged: &Damaged{Run: s.Node(n).Run(), Partitions: []ids.Partition{s.p().ID}}})
+		s.do(Command{Damaged: &Damaged{Run: s.Node(n).Run(), Copies: []DamagedCopy{{s.p().ID, s.p().Version}}}})
 		s.want("leader 2 epoch 2 of [1 2] isr [2]")
 	}
 }

@@ -103,12 +103,15 @@ func TestADamagedCopyIsWipedOnlyOnceItCannotBeElected(t *testing.T) {
 	if s.settle(); s.log(3).bounds.End != 2 {
 		t.Fatal("a member of the in-sync set has wiped its log")
 	}
+	report := s.proposed[0]
 	s.slowQuorum = false
 	s.settle()
 	s.wantISR(1, 2, 3)
 	if s.wantSameLog(1, 3); s.log(3).damaged {
 		t.Error("the copy is still damaged")
 	}
+	s.commit(report) // a late repeat says nothing about the new copy
+	s.wantISR(1, 2, 3)
 }
 
 func TestALogIsDeletedOnlyOnEvidence(t *testing.T) {

@@ -98,14 +98,14 @@ func (s *Set) Proposals() []cluster.Command {
 		r.mu.Lock()
 		r.proposing, r.proposedAt = false, s.now()
 		if r.mustReportDamage() {
-			damaged.Partitions = append(damaged.Partitions, r.id)
+			damaged.Copies = append(damaged.Copies, cluster.DamagedCopy{Partition: r.id, Version: r.part.Version})
 		} else if r.tenure != nil && r.tenure.pending != nil {
 			alters = append(alters, *r.tenure.pending)
 		}
 		r.mu.Unlock()
 	}
 	var commands []cluster.Command
-	if len(damaged.Partitions) > 0 {
+	if len(damaged.Copies) > 0 {
 		commands = append(commands, cluster.Command{Damaged: damaged})
 	}
 	if len(alters) > 0 {
