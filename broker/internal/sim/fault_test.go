@@ -116,7 +116,7 @@ func (w *world) fillDisk(m *machine) {
 }
 
 // canBearLoss reports whether the cluster has made up for all earlier losses:
-// every partition has two complete copies, and the quorum three voters.
+// every partition has two complete copies, and the quorum three voters that know of each other.
 func (w *world) canBearLoss() bool {
 	state := w.truth
 	for _, n := range state.Members() {
@@ -132,7 +132,7 @@ func (w *world) canBearLoss() bool {
 	}
 	return w.sturdy && len(state.Voters) >= 3 && !slices.ContainsFunc(state.Voters, func(member ids.Member) bool {
 		n := state.NodeOf(member)
-		return n == nil || w.machine(n.ID).gone
+		return n == nil || w.machine(n.ID).gone || !slices.Equal(w.machine(n.ID).voters, state.Voters)
 	})
 }
 

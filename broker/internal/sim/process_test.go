@@ -25,6 +25,7 @@ type machine struct {
 
 	member   ids.Member
 	metadata quorum.Stored
+	voters   []ids.Member // as its copy of the metadata has them
 	disk     *disk
 
 	stalledUntil, fullUntil time.Duration

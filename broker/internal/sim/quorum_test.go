@@ -160,6 +160,9 @@ func (p *process) saved() {
 		p.core.Written(write)
 		p.w.learn(p.core.State())
 	}
+	if state := p.core.State(); state != nil {
+		p.voters = state.Voters
+	}
 	p.saving, p.stirred = nil, true
 }
 
