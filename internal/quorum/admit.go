@@ -30,7 +30,9 @@ func (c *Core) admissible(m *pb.Message) bool {
 		e, err := openEnvelope(entries[0])
 		return err == nil && e.Term == 0 && !c.machine.ring.voids(e)
 	case pb.MsgReadIndex:
-		return request
+		// A sole voter would answer from a commit index that a power cut may have set back.
+		_, leading := c.Leading()
+		return request && leading
 	case pb.MsgApp:
 		for i, entry := range entries {
 			if entry.GetIndex() != m.GetIndex()+1+uint64(i) || entry.GetTerm() == 0 || entry.GetTerm() > m.GetTerm() {
