@@ -33,8 +33,8 @@ type Core struct {
 	drain.View
 	mover drain.Mover
 
-	term          uint64
-	awake, latest time.Time
+	term                   uint64
+	elected, awake, latest time.Time
 	// met is when each node's current run was first seen in the state.
 	met map[ids.Node]meeting
 	// leaderless is since when each partition without a leader has had a candidate.
@@ -69,7 +69,7 @@ type Decision struct {
 // Step is called on the quorum's leader, often, and with the outcome of the last Decision in the state.
 func (c *Core) Step(now time.Time, state *cluster.State, seat Seat) Decision {
 	if seat.Term != c.term {
-		*c = Core{View: c.View, term: seat.Term, met: map[ids.Node]meeting{}}
+		*c = Core{View: c.View, term: seat.Term, elected: now, met: map[ids.Node]meeting{}}
 	}
 	if now.Sub(c.latest) > warmUp {
 		c.awake = now
@@ -169,8 +169,10 @@ func (c *Core) longest(p *cluster.Partition) (longest cluster.Nodes, heard int) 
 }
 
 // overdue reports whether a node has been away for longer than repair-after.
+// The whole cluster may have been, so a new controller first lets it start.
 func (c *Core) overdue(n *cluster.Node) bool {
-	return !n.Up && c.Now.Sub(n.DownSince) > c.State.Settings.RepairAfter
+	s := c.State.Settings
+	return !n.Up && c.Now.Sub(n.DownSince) > s.RepairAfter && (n.Repairing || c.Now.Sub(c.elected) > min(s.SessionTimeout, s.RepairAfter))
 }
 
 // upkeep declares the jobs that nobody asks for.
