@@ -68,6 +68,9 @@ func (rd round) share(ready []copying, due, rate int64) {
 		}
 		copies[i], due = s, due-s.ahead
 	}
+	// A job that whole batches have taken past its pace must leave that much more.
+	// Else each live write, however small, would let another batch through.
+	debt := max(-due, 0)
 	// With few copies left, each takes more than its window rather than lose the pace.
 	window := max(rate/sideBySide, due/int64(max(len(ready), 1)), 1)
 	for i, c := range ready {
@@ -78,8 +81,10 @@ func (rd round) share(ready []copying, due, rate int64) {
 		more := max(min(due, min(s.left, window)-s.ahead), 0)
 		if due -= more; rate == units.Unlimited {
 			rd.order(c, 0)
-		} else if leave := s.left - s.ahead - more; more > 0 || leave == 0 || s.granted {
+		} else if leave := s.left - s.ahead - more; more > 0 || leave == 0 {
 			rd.order(c, leave)
+		} else if s.granted {
+			rd.order(c, leave+debt)
 		}
 	}
 }

@@ -174,3 +174,10 @@ func TestSteeringLetsNoFurtherBatchesThrough(t *testing.T) {
 	}
 	w.between("the batches copied", float64(w.copied)/mib, 1, 1)
 }
+
+func TestATrickleOfWritesLetsNoLargeBatchesThrough(t *testing.T) {
+	w := fourNodes(t, 400*mib)
+	w.batch, w.writes = mib, 1000
+	w.drain(4, cluster.Options{Rate: mib})
+	w.between("the rate", w.pass(time.Minute)/mib, 0.95, 1.15)
+}
