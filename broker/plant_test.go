@@ -1,0 +1,306 @@
+package broker
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// plant is three embedded nodes whose power can be cut, with what was acknowledged to their clients.
+type plant struct {
+	t        *testing.T
+	ctx      context.Context
+	cancel   context.CancelFunc
+	offers   sync.WaitGroup
+	random   *rand.Rand
+	machines []*machine
+	trap     atomic.Pointer[trap]
+
+	mu     sync.Mutex
+	acked  map[string][]receipt // by partition, in order
+	recent []string             // the last lines of all logs
+}
+
+type receipt struct {
+	offset ids.Offset
+	key    string
+	sum    [sha256.Size]byte
+}
+
+// machine is one node across its power cuts.
+type machine struct {
+	plant *plant
+	cfg   Config
+	disk  *disk
+	// remains is what the disk held at the cut, until the next boot.
+	remains    *vfs.MemFS
+	node       *Node
+	running    atomic.Pointer[incarnation]
+	truncating atomic.Bool
+}
+
+func newPlant(t *testing.T, seed uint64) *plant {
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	p := &plant{t: t, ctx: ctx, cancel: cancel, random: rand.New(rand.NewPCG(seed, 0)), acked: map[string][]receipt{}}
+	var join []string
+	for id := range int32(3) {
+		m := &machine{plant: p, remains: vfs.NewCrashableMem(), cfg: Config{ID: id + 1, DataDir: "/data", Listen: steadyAddress(t), PeerListen: steadyAddress(t)}}
+		p.machines, join = append(p.machines, m), append(join, m.cfg.Listen)
+	}
+	for _, m := range p.machines {
+		m.cfg.Join = join
+	}
+	t.Cleanup(func() {
+		cancel()
+		p.offers.Wait()
+		p.trap.Store(nil)
+		for _, m := range p.machines {
+			m.disk.slow.open()
+			if m.disk.dead.open(); m.node != nil {
+				p.check(m.node.Close())
+			}
+		}
+		if t.Failed() {
+			t.Log("\n" + strings.Join(p.recent, ""))
+		}
+	})
+	p.boot(p.machines...)
+	p.until("three voters", func() bool { return len(p.state().Voters) == 3 })
+	return p
+}
+
+// steadyAddress is one that no outgoing connection takes while its node is down.
+// A UDP socket of the same number claims it, as in the process clusters.
+func steadyAddress(t *testing.T) string {
+	for range 1000 {
+		address := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
+		claim, err := net.ListenPacket("udp", address)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if probe, err := net.Listen("tcp", address); err == nil {
+			probe.Close()
+			return address
+		}
+	}
+	t.Fatal("no free loopback port")
+	return ""
+}
+
+func (p *plant) check(err error) {
+	if p.t.Helper(); err != nil {
+		p.t.Error(err)
+	}
+}
+
+func (p *plant) until(what string, holds func() bool) {
+	p.t.Helper()
+	for !holds() {
+		if time.Sleep(5 * time.Millisecond); p.ctx.Err() != nil || p.t.Failed() {
+			p.t.Fatalf("still waiting for %s", what)
+		}
+	}
+}
+
+func (p *plant) boot(machines ...*machine) {
+	var booting sync.WaitGroup
+	for _, m := range machines {
+		booting.Go(m.boot)
+	}
+	if booting.Wait(); p.t.Failed() {
+		p.t.FailNow()
+	}
+}
+
+func (m *machine) boot() {
+	m.disk, m.remains = &disk{MemFS: m.remains, watch: func(at moment) { m.plant.trap.Load().spring(m, at) }}, nil
+	m.cfg.Logger = slog.New(slog.NewTextHandler(m, nil)).With("machine", m.cfg.ID)
+	var err error
+	if m.node, err = startOn(m.plant.ctx, m.disk, m.cfg); err == nil {
+		m.running.Store(m.node.current.Load())
+	}
+	m.plant.check(err)
+}
+
+// Write takes the node's log, in which a power cut must never pass for damage.
+func (m *machine) Write(text []byte) (int, error) {
+	p, line := m.plant, string(text)
+	if strings.Contains(line, "cutting an uncommitted tail") {
+		m.truncating.Store(true)
+	}
+	if strings.Contains(line, "level=ERROR") || strings.Contains(line, "damaged") || strings.Contains(line, "aside") {
+		p.t.Error(line)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recent = append(p.recent[max(0, len(p.recent)-80):], line)
+	return len(text), nil
+}
+
+// bury ends a node whose power was cut. Its syncs hang until it can tell nobody of them.
+func (m *machine) bury() {
+	last := m.running.Swap(nil)
+	last.end(errClosed)
+	last.member.Transport.Close()
+	for last.member.Quorum.Sync(context.Background()) == nil {
+	}
+	replicas := last.replicas.Load().Set()
+	replicas.Apply(last.member.Quorum.State())
+	replicas.Close()
+	m.disk.slow.open()
+	m.disk.dead.open()
+	m.plant.check(m.node.Close())
+}
+
+// latest is the running node that has applied the most metadata.
+func (p *plant) latest() (latest *incarnation) {
+	for _, m := range p.machines {
+		if n := m.running.Load(); n != nil && (latest == nil || n.member.Quorum.State().Index > latest.member.Quorum.State().Index) {
+			latest = n
+		}
+	}
+	return latest
+}
+
+func (p *plant) state() *cluster.State { return p.latest().member.Quorum.State() }
+
+func (p *plant) propose(command cluster.Command) error {
+	_, err := p.latest().member.Quorum.Propose(p.ctx, command)
+	return err
+}
+
+func (p *plant) client(options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options,
+		kgo.SeedBrokers(p.machines[0].cfg.Join...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.RequestRetries(1<<20),
+		kgo.MetadataMinAge(20*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))...)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	p.t.Cleanup(client.Close)
+	return client
+}
+
+// stream is a load on one partition. Every so many records, one is large enough to skip the database.
+type stream struct {
+	topic      string
+	partition  int32
+	largeEvery int
+	keys       int
+}
+
+func (s stream) name() string { return fmt.Sprint(s.topic, "/", s.partition) }
+
+func (p *plant) write(client *kgo.Client, s stream, seed uint64, stop <-chan struct{}) {
+	source := rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)})
+	random := rand.New(source)
+	for {
+		r := &kgo.Record{Topic: s.topic, Partition: s.partition, Key: fmt.Append(nil, random.IntN(s.keys)), Value: make([]byte, 16+random.IntN(2000))}
+		if random.IntN(s.largeEvery) == 0 {
+			r.Value = make([]byte, 130<<10)
+		}
+		_, _ = source.Read(r.Value) // it never fails
+		if err := client.ProduceSync(p.ctx, r).FirstErr(); err != nil {
+			if !errors.Is(p.ctx.Err(), context.Canceled) {
+				p.t.Errorf("writing to %s: %v", s.name(), err)
+			}
+			return
+		}
+		p.mu.Lock()
+		p.acked[s.name()] = append(p.acked[s.name()], receipt{ids.Offset(r.Offset), string(r.Key), sha256.Sum256(r.Value)})
+		p.mu.Unlock()
+		select {
+		case <-stop:
+			return
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+func (p *plant) count(s stream) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.acked[s.name()])
+}
+
+// audit reads every replica by itself, and returns how many records were acknowledged.
+func (p *plant) audit() (records int) {
+	p.until("every replica to be in sync", func() bool {
+		for _, part := range p.state().Partitions() {
+			if part.Move != nil || part.Short() || len(part.Restarted) > 0 {
+				return false
+			}
+		}
+		return true
+	})
+	for topic, part := range p.state().Partitions() {
+		name := topic.PartitionName(part.ID.Index)
+		want := p.acked[name]
+		records += len(want)
+		for _, id := range part.Replicas {
+			held, err := p.machines[id-1].read(part.ID)
+			if err = errors.Join(err, compare(held, want, topic.Config.Compact)); err != nil {
+				p.t.Errorf("%s on node %d: %v", name, id, err)
+			}
+		}
+	}
+	return records
+}
+
+// unconfirmed is the key of records that were written with acks=1, and may or may not be there.
+const unconfirmed = "unconfirmed"
+
+func (m *machine) read(id ids.Partition) (held []receipt, err error) {
+	log := m.running.Load().store.Log(id)
+	for from, end := log.Bounds().Start, log.Bounds().End; from < end; {
+		chunk, err := log.Read(nil, from, end, 1<<20)
+		if err != nil {
+			return held, err
+		}
+		for batch := range chunk.Batches.All() {
+			if err := batch.Each(func(r record.Record) error {
+				if string(r.Key) != unconfirmed {
+					held = append(held, receipt{r.Offset, string(r.Key), sha256.Sum256(r.Value)})
+				}
+				return nil
+			}); err != nil {
+				return held, err
+			}
+		}
+		from = chunk.Next
+	}
+	return held, nil
+}
+
+// compare holds a log to what was acknowledged. Compaction may drop all but a key's last record.
+func compare(held, acked []receipt, compacted bool) error {
+	for i, want := range acked {
+		if len(held) > 0 && held[0] == want {
+			held = held[1:]
+		} else if !compacted || !slices.ContainsFunc(acked[i+1:], func(r receipt) bool { return r.key == want.key }) {
+			return fmt.Errorf("the record that was acknowledged at offset %d is lost", want.offset)
+		}
+	}
+	if len(held) > 0 {
+		return fmt.Errorf("offset %d holds a record that was not acknowledged there", held[0].offset)
+	}
+	return nil
+}
