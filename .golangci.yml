@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [differential, franz]
 linters:
   default: standard
   enable:

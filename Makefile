@@ -24,7 +24,7 @@ $(LINT):
 lint: $(LINT)
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "not gofmt'd: $$unformatted"; exit 1; }
 	for module in $$(git ls-files '*go.mod'); do \
-		(cd $$(dirname $$module) && go vet ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
+		(cd $$(dirname $$module) && go vet -tags differential,franz ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
 	done
 
 # Needs Java 17, Maven, Node, Python and kcat. CASES picks some; interop/run.sh lists them.
@@ -59,7 +59,7 @@ bench:
 dist:
 	rm -rf dist
 	for target in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64; do \
-		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -ldflags='-s -w' -o dist/ebb-$$target/ ./cmd/ebb && \
+		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -buildvcs=auto -ldflags='-s -w' -o dist/ebb-$$target/ ./cmd/ebb && \
 		cp -R README.md docs deploy dist/ebb-$$target && tar -C dist -czf dist/ebb-$$target.tar.gz ebb-$$target && rm -r dist/ebb-$$target || exit 1; \
 	done
 	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -24,9 +25,17 @@ const (
 type link struct {
 	replica.Link
 	wake chan struct{}
+	// writing is true while the connection is being written to.
+	writing atomic.Bool
 	// inUse is held while a connection carries the link; hangUp ends the latest.
 	inUse  sync.Mutex
 	hangUp context.CancelFunc
+}
+
+func (l *link) write(do func() error) error {
+	l.writing.Store(true)
+	defer l.writing.Store(false)
+	return do()
 }
 
 func (m *Manager) link(id replica.Link) *link {
@@ -120,7 +129,7 @@ func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 func (m *Manager) send(ctx context.Context, l *link, conn *peer.Conn) {
 	ping := time.NewTicker(pingEvery)
 	defer ping.Stop()
-	for m.sendDue(l, conn) == nil && conn.Flush() == nil {
+	for m.sendDue(l, conn) == nil && l.write(conn.Flush) == nil {
 		select {
 		case <-l.wake:
 		case <-ping.C:
@@ -143,7 +152,7 @@ func (m *Manager) sendDue(l *link, conn *peer.Conn) error {
 		if len(msg.Chunk.Batches) > len(buf.B) {
 			buf.B = msg.Chunk.Batches
 		}
-		if err := conn.Send(msg.Encode(scratch[:0])); err != nil {
+		if err := l.write(func() error { return conn.Send(msg.Encode(scratch[:0])) }); err != nil {
 			return err
 		}
 	}

@@ -56,6 +56,7 @@ func New(cfg Config) *Manager {
 	m.set = replica.NewSet(replica.Config{
 		Run: cfg.Run, Store: logs{cfg.Store}, Now: time.Now, Logger: cfg.Logger,
 		OnSend:    func(l replica.Link) { nudge(m.link(l).wake) },
+		Clogged:   func(l replica.Link) bool { return m.link(l).writing.Load() },
 		OnPropose: func() { nudge(m.proposals) },
 	})
 	m.set.Apply(cfg.Metadata.State())

@@ -180,7 +180,7 @@ func (t *Tenure) dropLaggards(now time.Duration) {
 			continue
 		}
 		t.r.wantTick()
-		if f.streaming && f.durable >= f.next {
+		if clogged := t.r.set.cfg.Clogged; f.streaming && f.durable >= f.next && (clogged == nil || !clogged(Link{Peer: f.node, Leading: true})) {
 			f.caughtUp = now // it has all that it was sent, so the leader is the slow one
 		} else if now-f.caughtUp > t.r.set.State().Settings.ReplicaLagTime {
 			drop = append(drop, f.node)

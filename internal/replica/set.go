@@ -66,6 +66,8 @@ type Config struct {
 	OnSend func(Link)
 	// OnPropose says that Proposals has something.
 	OnPropose func()
+	// Clogged, if set, reports whether a link is waiting for its peer to take what is sent.
+	Clogged func(Link) bool
 }
 
 // Set is the replicas of one node.

@@ -94,8 +94,11 @@ func (r *Replica) toFollower(to ids.Node, buf []byte) (Message, bool) {
 		return m, true
 	}
 	if err != nil {
-		f.streaming = false
+		// Unless it is damage, the next tick tries again.
 		r.noticeDamage()
+		f.streaming, f.sent = f.streaming && !r.log.Damaged(), news{committed: ids.NoOffset}
+		r.wantTick()
+		return Message{}, false
 	}
 	news := t.news(b)
 	if !f.streaming || chunk.Next == chunk.From && news == f.sent {

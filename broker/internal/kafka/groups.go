@@ -18,6 +18,7 @@ func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
+	dropRepeats(req)
 	return s.guardGroups(req, func(allowed kmsg.Request) awaited {
 		return s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, allowed)
 	}), nil
