@@ -109,19 +109,22 @@ func (a *application) step(name string, do func(*application) error) {
 // await is eventually, but gives up at once on what cannot mend: a client that has failed, or a commit that has gone back.
 func (a *application) await(check func() error) error {
 	var fatal error
-	err := eventually(func() error {
-		for _, p := range append([]*process{a.producer}, a.consumers...) {
-			if !p.running() && (p.err != nil || p != a.producer) {
-				fatal = fmt.Errorf("a client exited: %v", p.cmd.ProcessState)
-				return nil
-			}
+	err := eventually(func() (err error) {
+		if fatal = errors.Join(a.watchClients(), a.watchCommits()); fatal == nil {
+			err = check()
 		}
-		if fatal = a.watchCommits(); fatal != nil {
-			return nil
-		}
-		return check()
+		return err
 	})
 	return errors.Join(fatal, err)
+}
+
+func (a *application) watchClients() error {
+	for _, p := range append([]*process{a.producer}, a.consumers...) {
+		if !p.running() && (p.err != nil || p != a.producer) {
+			return fmt.Errorf("a client exited: %v", p.cmd.ProcessState)
+		}
+	}
+	return nil
 }
 
 func (a *application) watchCommits() error {

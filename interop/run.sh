@@ -2,7 +2,7 @@
 # Runs stock Kafka clients and tools against ebb. With no arguments it runs every case.
 set -eu
 clients="java confluent-kafka kafka-python kafkajs kcat franz-go sarama kafka-go"
-cases="$clients codecs tools streams transactions differential franz"
+cases="$clients codecs tools streams transactions differential franz security"
 for name; do
 	case " $cases " in
 	*" $name "*) ;;
@@ -12,10 +12,14 @@ done
 cd "$(dirname "$0")"
 export CASES="${*:-$cases}" CLIENTS="$PWD/.cache" EBB="$PWD/.cache/ebb" KAFKA_LIBS="$PWD/.cache/kafka"
 ./install.sh "$CLIENTS"
+# For the suites that look for kcat by name.
+PATH=$CLIENTS/kcat/usr/bin:$PATH
+LD_LIBRARY_PATH=$(echo "$CLIENTS"/kcat/usr/lib/*-linux-*)${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export LD_LIBRARY_PATH
 
 failed=
 go test -count=1 -timeout 15m -v . || failed=clients
-for suite in differential franz; do
+for suite in differential franz security; do
 	case " $CASES " in
 	*" $suite "*) "$suite/run.sh" || failed="$failed $suite" ;;
 	esac
