@@ -41,6 +41,31 @@ func TestAReadAfterAPowerCutSeesWhatWasAcknowledged(t *testing.T) {
 	w.outcome(id)
 }
 
+func TestALearnersReadAfterTheSoleVotersPowerCutSeesWhatWasAcknowledged(t *testing.T) {
+	w := newWorld(t, 2)
+	w.must(1, seat(2, cluster.Learner))
+	voter, learner := w.at(1), w.at(2)
+	learner.cutOff = true
+	w.must(1, count())
+	w.boot(voter, 1)
+	for voter.Leader() != 1 {
+		w.write(voter)
+	}
+	voter.hung, learner.cutOff = true, false
+	w.observe = func(m *member, _ Outcome) {
+		if m.State().NextProducerID != 1 {
+			t.Error("the read is stale")
+		}
+	}
+	id := w.nextID()
+	learner.Read(id)
+	for range electionTicks {
+		w.tick()
+	}
+	voter.hung = false
+	w.outcome(id)
+}
+
 func TestSuspicionShortensAnElection(t *testing.T) {
 	for _, first := range []ids.Member{2, 3} {
 		w := newWorld(t, 3)
