@@ -158,7 +158,7 @@ func (w *puller) unpack(frame []byte) (replica.Message, error) {
 	}
 	switch rest := frame[1:]; frame[0] {
 	case plainAnswer:
-		return replica.Decode(rest)
+		return decode(rest)
 	case failedAnswer:
 		return replica.Message{}, fmt.Errorf("%.200q", rest)
 	case packedAnswer:
@@ -174,7 +174,16 @@ func (w *puller) unpack(frame []byte) (replica.Message, error) {
 		if err != nil {
 			return replica.Message{}, fmt.Errorf("%w: %w", errBadAnswer, err)
 		}
-		return replica.Decode(w.unpacked)
+		return decode(w.unpacked)
 	}
 	return replica.Message{}, errBadAnswer
+}
+
+// decode keeps its error to one line, since it ends up in a job's status.
+func decode(message []byte) (replica.Message, error) {
+	m, err := replica.Decode(message)
+	if err != nil {
+		return m, fmt.Errorf("%w: %.200q", errBadAnswer, err)
+	}
+	return m, nil
 }
