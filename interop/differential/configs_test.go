@@ -66,7 +66,7 @@ func alterConfigsScenario(c *client) {
 	c.step("null value", alter(t.name, "retention.ms"))
 	c.step("unknown topic", alter(c.missing().name, "retention.ms=1"))
 	c.step("validate", with(alter(t.name, "retention.ms=1"), func(r request) { r.ValidateOnly = true }))
-	c.step("topic twice", with(alter(t.name, "retention.ms=1"), func(r request) { r.Resources = slices.Repeat(r.Resources, 2) }))
+	c.step("key twice", alter(t.name, "retention.ms=1", "retention.ms=2"))
 	c.settle()
 	c.describeConfigs("result", describeConfigs(ofTopic, t.name, "retention.ms", "retention.bytes"))
 }

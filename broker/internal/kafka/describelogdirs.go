@@ -21,10 +21,8 @@ func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = s.cfg.DataDir
-	if s.cfg.Store != nil {
-		usage := s.cfg.Store.Usage()
-		dir.TotalBytes, dir.UsableBytes = usage.Capacity, usage.Free
-	}
+	usage := s.cfg.Store.Usage()
+	dir.TotalBytes, dir.UsableBytes = usage.Capacity, usage.Free
 	for t := range state.TopicsByName() {
 		rt := kmsg.DescribeLogDirsResponseDirTopic{Topic: t.Name}
 		for _, p := range t.Partitions {
