@@ -57,7 +57,7 @@ type machine struct {
 }
 
 func newPlant(t *testing.T, seed uint64) *plant {
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	ctx, cancel := context.WithCancel(t.Context())
 	p := &plant{t: t, ctx: ctx, cancel: cancel, random: rand.New(rand.NewPCG(seed, 0)), acked: map[string][]receipt{}}
 	var join []string
 	for id := range int32(3) {
@@ -113,8 +113,9 @@ func (p *plant) check(err error) {
 
 func (p *plant) until(what string, holds func() bool) {
 	p.t.Helper()
-	for !holds() {
-		if time.Sleep(5 * time.Millisecond); p.ctx.Err() != nil || p.t.Failed() {
+	// Patience is counted in polls, so that a long run may be niced or suspended.
+	for polls := 0; !holds(); polls++ {
+		if time.Sleep(5 * time.Millisecond); polls > 30_000 || p.t.Failed() {
 			p.t.Fatalf("still waiting for %s", what)
 		}
 	}
