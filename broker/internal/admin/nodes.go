@@ -88,8 +88,15 @@ func (s *server) maintenance(r *http.Request) (api.Maintenance, error) {
 	if needs := state.Needing(id); len(needs) > 0 {
 		out.Blockers = append(out.Blockers, needed(id).Problem(needs...))
 	}
+	silent, err := s.Controller.Silent(r.Context())
+	if silent = silent.Without(id); len(silent) > 0 {
+		out.Blockers = append(out.Blockers, problem.Cause{
+			Code: api.NodeDown, What: problem.Nodes(silent) + " does not answer, so its copies and its vote cannot be counted on",
+			Remedy: "wait until it answers or is fenced",
+		}.Problem())
+	}
 	out.SafeToRestart = out.On && out.LeadersLeft == 0 && len(out.Blockers) == 0
-	return out, nil
+	return out, err
 }
 
 func (s *server) setMaintenance(on bool) func(*http.Request) (api.Maintenance, error) {
@@ -112,7 +119,11 @@ func (s *server) remove(r *http.Request) (api.Removal, error) {
 	}
 	remove := &cluster.Remove{Node: id, AcceptLoss: r.URL.Query().Get("accept_loss") == "true", At: time.Now()}
 	result, err := s.propose(r.Context(), cluster.Command{Remove: remove})
-	return api.Removal{Node: int32(id), Lost: append([]string{}, result.Lost...)}, explain(err, problem.Cause{
+	cause := problem.Cause{
 		Code: api.OnlyCopyOffline, What: fmt.Sprintf("node %d holds a copy that is needed", id), Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
-	})
+	}
+	if n := s.Metadata.State().Node(id); n != nil && n.Up {
+		cause.Code = api.ReplicaDown // nothing is offline, but a replica would be
+	}
+	return api.Removal{Node: int32(id), Lost: append([]string{}, result.Lost...)}, explain(err, cause)
 }
