@@ -21,7 +21,8 @@ func clone(t *testing.T, options ...string) string {
 
 func TestInstallFromAClone(t *testing.T) {
 	dir, bin := clone(t), t.TempDir()
-	run(t, dir, []string{"GOBIN=" + bin}, "go", "install", "./cmd/ebb")
+	// The version comes from git, as it does by default, whatever the flags of this environment.
+	run(t, dir, []string{"GOBIN=" + bin, "GOFLAGS=-buildvcs=auto"}, "go", "install", "./cmd/ebb")
 	commit := run(t, dir, nil, "git", "rev-parse", "HEAD")[:12]
 	tag := strings.TrimSpace(run(t, dir, nil, "git", "tag", "--points-at", "HEAD"))
 	if got := run(t, bin, nil, "./ebb", "version"); !strings.Contains(got, commit) && (tag == "" || !strings.Contains(got, tag)) {
