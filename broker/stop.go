@@ -126,10 +126,10 @@ func (n *incarnation) await(ctx context.Context, period time.Duration, done func
 	return nil
 }
 
-// hopeless reports whether a job waits for a receiver that there is not.
+// hopeless reports whether a job waits for a receiver, or a sound copy, that there is not.
 func hopeless(job api.Job) bool {
 	return job.State == api.JobRefused || job.State == api.JobBlocked && !slices.ContainsFunc(job.Blockers, func(p api.Problem) bool {
-		return !slices.Contains([]api.ProblemCode{api.NoReceiver, api.NoSpace, api.Rack, api.NoQuorum}, p.Code)
+		return !slices.Contains([]api.ProblemCode{api.NoReceiver, api.NoSpace, api.Rack, api.NoQuorum, api.DataLost}, p.Code)
 	})
 }
 
@@ -144,7 +144,8 @@ func (n *incarnation) empty(ctx context.Context) error {
 		if job.State != api.JobRefused {
 			job, _ = n.controller.Job(ctx, api.KindDrain, n.run.Node) // an error leaves it neither safe nor hopeless
 		}
-		return job.SafeToStop || job.State == api.JobCancelled || hopeless(job) || !n.hasCompany()
+		over := slices.Contains([]api.JobState{api.JobDone, api.JobCancelled, api.JobPaused, api.JobScheduled}, job.State)
+		return over || hopeless(job) || !n.hasCompany()
 	})
 	for _, blocker := range job.Blockers {
 		n.log.Warn("the node is not emptied", "reason", blocker.Message, "remedy", blocker.Remedy)

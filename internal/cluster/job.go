@@ -134,7 +134,9 @@ func (x *tx) declare(c Declare) *Error {
 		case o.Kind == api.KindRepair && n.Up, o.Kind == api.KindRescue && (!n.Stopping || !n.Up):
 			return Errorf(Stale, "node %d needs no %s", o.Node, o.Kind)
 		case o.Job != 0:
-			x.editJob(j.ID).steer(o.Options, c.At)
+			j = x.editJob(j.ID)
+			j.OnStop = j.OnStop && o.OnStop // what an operator asks for outlasts a start
+			j.steer(o.Options, c.At)
 		case !standing:
 			j = x.addJob(o, c.At)
 		}
@@ -163,11 +165,8 @@ func (x *tx) addJob(o Order, at time.Time) *Job {
 	x.Jobs = append(slices.DeleteFunc(slices.Clone(x.Jobs), func(j *Job) bool { return j == earlier }), j)
 	x.markNode(j)
 	if o.Kind == api.KindDrain {
-		// The drain does the repair's work, at the operator's pace, and keeps what has been copied.
-		if repair := x.JobFor(api.KindRepair, o.Node); repair != nil && repair.Active() {
-			x.changeAll(repair.Moves, func(p *Partition) { p.Move = &Move{From: p.Move.From, To: p.Move.To, Job: j.ID} })
-			x.cancelJobs(at, func(j *Job) bool { return j.ID == repair.ID })
-		}
+		// The drain does the repair's work, at the operator's pace.
+		x.cancelJobs(at, func(j *Job) bool { return j.Kind == api.KindRepair && j.Node == o.Node })
 	}
 	return j
 }
@@ -223,8 +222,14 @@ func (x *tx) cancelJobs(at time.Time, which func(*Job) bool) {
 		j = x.editJob(j.ID)
 		j.Phase, j.Ended, j.Held = Cancelled, at, nil
 		x.markNode(j)
+		// A drain of the same node goes on with what a rescue or a repair has copied.
+		heir := x.JobFor(api.KindDrain, j.Node)
 		for _, p := range x.Partitions() {
-			if j.Moves(p) {
+			switch {
+			case !j.Moves(p):
+			case heir != nil && heir.Active():
+				x.change(p.ID, func(p *Partition) { p.Move = &Move{From: p.Move.From, To: p.Move.To, Job: heir.ID} })
+			default:
 				x.undo(p.ID)
 			}
 		}

@@ -20,7 +20,7 @@ func (x *tx) remove(c Remove) *Error {
 		return err
 	}
 	holds := func(p *Partition) bool { return p.Replicas.Has(c.Node) }
-	var current, lost []string
+	var current, lost, atRisk []string
 	held := false
 	for t, p := range x.Partitions() {
 		held = held || holds(p)
@@ -28,6 +28,8 @@ func (x *tx) remove(c Remove) *Error {
 			current = append(current, t.PartitionName(p.ID.Index))
 		} else if holds(p) && len(p.Complete().Without(c.Node)) == 0 {
 			lost = append(lost, t.PartitionName(p.ID.Index))
+		} else if p.ELR.Has(c.Node) && len(x.Candidates(p).Without(c.Node)) == 0 {
+			atRisk = append(atRisk, t.PartitionName(p.ID.Index))
 		}
 	}
 	switch {
@@ -39,6 +41,12 @@ func (x *tx) remove(c Remove) *Error {
 		err = Errorf(Conflict, "no other node has a complete copy of %d partitions; start node %d's data directory anywhere and drain it, or give their records up with --accept-loss", len(lost), c.Node)
 		err.Partitions = lost
 		return err
+	case len(atRisk) > 0 && !c.AcceptLoss:
+		err = Errorf(Conflict, "the other complete copies of %d partitions are on nodes that are down too; start one of them first, or take the risk with --accept-loss", len(atRisk))
+		err.Partitions = atRisk
+		return err
+	case n.Up && x.Votes(n) && len(x.nodesThat(func(o *Node) bool { return o != n && o.Up && x.Votes(o) })) <= len(x.Voters)/2:
+		return Errorf(Conflict, "the metadata quorum needs node %d; start the voters that are down, or wait until its seat has moved", c.Node)
 	case len(x.nodesThat(func(o *Node) bool { return o != n && o.Staying() && o.Serving() })) == 0:
 		return Errorf(Conflict, "no other node is up and staying; add one first")
 	}

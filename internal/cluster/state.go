@@ -141,10 +141,10 @@ func (s *State) Partitions() iter.Seq2[*Topic, *Partition] {
 	}
 }
 
-// Holds reports whether any replica is assigned to a node.
+// Holds reports whether a node has a replica of any partition that is not lost.
 func (s *State) Holds(n ids.Node) bool {
 	for _, p := range s.Partitions() {
-		if p.Replicas.Has(n) {
+		if p.Replicas.Has(n) && !p.Lost() {
 			return true
 		}
 	}

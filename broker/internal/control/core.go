@@ -182,7 +182,10 @@ func (c *Core) upkeep() []cluster.Command {
 		commands = append(commands, cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{o}, At: c.Now}})
 	}
 	for _, n := range c.State.Nodes {
-		if c.overdue(n) && !n.Leaving() && c.State.Holds(n.ID) {
+		// A drain does a repair's work, but not while it is paused or yet to start.
+		j := c.State.JobFor(api.KindDrain, n.ID)
+		draining := n.Draining && !j.Paused && !c.Now.Before(j.At)
+		if c.overdue(n) && !n.Repairing && !n.Removed && !draining && c.State.Holds(n.ID) {
 			declare(cluster.Order{Kind: api.KindRepair, Node: n.ID})
 		}
 	}

@@ -265,3 +265,12 @@ func TestAClusterThatWasOffForLongGivesItsLastNodeTimeToStart(t *testing.T) {
 	r.pass(3 * time.Second)
 	r.expectRepair(true)
 }
+
+func TestAPausedDrainDoesNotPutOffARepair(t *testing.T) {
+	r := newRig(t, five()...)
+	r.topic(1, 2, 4)
+	r.apply(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{{Kind: api.KindDrain, Node: 4, Options: cluster.Options{Paused: true}}}}})
+	r.kill(4)
+	r.pass(r.state.Settings.RepairAfter + 3*time.Second)
+	r.expectRepair(true)
+}

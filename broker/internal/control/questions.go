@@ -31,9 +31,10 @@ type jobRef struct {
 
 // What only the controller can answer, since it takes the heartbeats.
 const (
-	askStatus peer.Method[struct{}, answer[api.Status]] = "status"
-	askJob    peer.Method[jobRef, answer[api.Job]]      = "job"
-	askSubmit peer.Method[Request, answer[[]api.Job]]   = "submit"
+	askStatus peer.Method[struct{}, answer[api.Status]]    = "status"
+	askJob    peer.Method[jobRef, answer[api.Job]]         = "job"
+	askSilent peer.Method[struct{}, answer[cluster.Nodes]] = "silent"
+	askSubmit peer.Method[Request, answer[[]api.Job]]      = "submit"
 )
 
 func (c *Controller) handleQuestions() {
@@ -43,6 +44,17 @@ func (c *Controller) handleQuestions() {
 			return nil
 		})
 		return s, err
+	})
+	handle(c, askSilent, func(ctx context.Context, _ struct{}) (silent cluster.Nodes, err error) {
+		err = c.current(ctx, func() error {
+			for _, n := range c.core.State.Nodes {
+				if n.Up && !c.board.Alive(c.core.Now, n) {
+					silent = append(silent, n.ID)
+				}
+			}
+			return nil
+		})
+		return silent, err
 	})
 	handle(c, askJob, c.describe)
 	handle(c, askSubmit, c.submit)
@@ -177,6 +189,11 @@ func (c *Controller) Job(ctx context.Context, kind api.JobKind, node ids.Node) (
 		job.State, job.ETASeconds = api.JobBlocked, nil
 	}
 	return job, nil
+}
+
+// Silent lists the nodes that do not answer, but are not fenced yet.
+func (c *Controller) Silent(ctx context.Context) (cluster.Nodes, error) {
+	return ask(ctx, c, askSilent, struct{}{})
 }
 
 // Submit starts or steers jobs, and describes each. A refusal for want of
