@@ -42,9 +42,10 @@ const (
 func All() []Scenario {
 	return slices.Concat(
 		group("compare", nil, append(writeScenarios(), comparedScenarios()...)),
-		group("drain", []result.System{result.Ebb}, drainScenarios()),
+		group("drain", []result.System{result.Ebb}, append(drainScenarios(), steeringScenarios()...)),
 		group("faults", []result.System{result.Ebb}, faultScenarios()),
 		group("growth", []result.System{result.Ebb}, growthScenarios()),
+		group("shared", []result.System{result.Ebb}, sharedScenarios()),
 		group(CustomName, anySystem(), []Scenario{{Name: CustomName, Title: "The workload that the flags describe.", run: custom}}),
 	)
 }
