@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop s3 simulate power-cuts chaos fuzz bench dist
+.PHONY: build test race lint interop console s3 simulate power-cuts chaos fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -13,9 +13,10 @@ build:
 test:
 	go test ./...
 
-# Needs a C compiler.
+# Needs a C compiler. It leaves out the simulation, which has one goroutine, and
+# the tests whose nodes are other processes.
 race:
-	go test -race -timeout 30m -p 1 ./...
+	go test -race -timeout 30m -p 1 $$(go list ./... | grep -vE '/ebb$$|/sim$$|/e2e/')
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -31,6 +32,10 @@ lint: $(LINT)
 interop:
 	interop/run.sh $(CASES)
 
+# Needs Node and Chromium.
+console:
+	interop/console/run.sh
+
 # Needs micromamba, to install SeaweedFS, and curl.
 s3:
 	interop/s3/run.sh
@@ -40,6 +45,7 @@ simulate:
 
 power-cuts:
 	go test ./storage -run PowerCuts -power-cuts 2000
+	go test ./broker -run 'TestPowerCuts$$' -cuts 2000 -timeout 0
 
 chaos:
 	go run ./cmd/ebb-bench chaos --duration 30m $(CHAOS)

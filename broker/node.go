@@ -48,7 +48,7 @@ func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 		}
 		last.log.Warn("joining again", "reason", last.err)
 		cfg := last.cfg
-		cfg.RecoverQuorum = false
+		cfg.RecoverQuorum, cfg.Security.ResetAdmin = false, false
 		next, err := incarnate(wanted, last.fs, cfg)
 		switch {
 		case err != nil && errors.Is(err, wanted.Err()):

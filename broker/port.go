@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"container/list"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -28,8 +29,9 @@ const (
 	handshakeFor = 10 * time.Second
 	// httpFor bounds the reading of an HTTP request and the writing of its reply, and httpIdle the time between two.
 	httpFor, httpIdle = time.Minute, 2 * time.Minute
-	// startingFor is how long a Kafka client that connects while the node starts is held.
-	startingFor = 2 * time.Second
+	// startingFor is how long a Kafka client that connects while the node starts is
+	// held. Some clients take a connection that closes before its first answer for fatal.
+	startingFor = 10 * time.Second
 )
 
 // port is the one address that users type. It tells Kafka's protocol from HTTP
@@ -42,6 +44,7 @@ type port struct {
 	wg       sync.WaitGroup
 	hangUp   context.CancelFunc
 	waiting  atomic.Int64
+	silent   silence
 
 	// open is closed once the two below are set.
 	open  chan struct{}
@@ -96,7 +99,7 @@ func (p *port) accept(ctx context.Context, logger *slog.Logger) {
 		case err != nil:
 			logger.Warn("cannot accept a client", "error", err)
 			time.Sleep(100 * time.Millisecond) // such as for want of file descriptors, which others free
-		case p.waiting.Load() >= maxWaiting:
+		case p.waiting.Load() >= maxWaiting && !p.silent.closeOldest():
 			conn.Close()
 		default:
 			p.waiting.Add(1)
@@ -144,7 +147,9 @@ func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
 
 func (p *port) serve(ctx context.Context, socket net.Conn) {
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	spoke := p.silent.add(socket)
 	conn, first, err := p.greet(socket)
+	spoke()
 	if p.waiting.Add(-1); !stop() || err != nil {
 		socket.Close()
 		return
@@ -171,6 +176,34 @@ func (p *port) close() {
 	p.hangUp()
 	p.web.Close()
 	p.wg.Wait()
+}
+
+// silence holds the connections that have not said which protocol they speak.
+// They make room for new ones, so that idle sockets cannot shut the port.
+type silence struct {
+	mu      sync.Mutex
+	sockets list.List // of net.Conn, the oldest in front
+}
+
+func (s *silence) add(socket net.Conn) (remove func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	element := s.sockets.PushBack(socket)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.sockets.Remove(element)
+	}
+}
+
+func (s *silence) closeOldest() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	oldest := s.sockets.Front()
+	if oldest != nil {
+		s.sockets.Remove(oldest).(net.Conn).Close()
+	}
+	return oldest != nil
 }
 
 // handedOver is the HTTP server's listener.

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/client/api"
 )
@@ -62,6 +63,9 @@ func (c *Client) CreateUser(ctx context.Context, name, password string, admin bo
 	if _, err := c.credentials(ctx, name); !errors.Is(err, ErrNotFound) {
 		return cmp.Or(err, failf(ErrExists, "%s exists already", userSubject(name)))
 	}
+	if left, err := c.ACLs(ctx, name); err != nil || !admin && slices.Contains(left, adminACL(name)) {
+		return cmp.Or(err, failf(ErrRefused, "an ACL that is left over would make %s an admin: remove it with `ebb acl remove`, or give --admin", userSubject(name)))
+	}
 	if err := c.storePassword(ctx, name, password); err != nil || !admin {
 		return err
 	}
@@ -95,8 +99,10 @@ func (c *Client) DeleteUser(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	// The ACLs go first, so that a failure leaves none for a later user of the name.
-	if _, err := c.deleteACLs(ctx, filterOf(name)); err != nil {
+	// Permissions go first and denials last, so that no step widens what the user may do.
+	permissions := filterOf(name)
+	permissions.PermissionType = kmsg.ACLPermissionTypeAllow
+	if _, err := c.deleteACLs(ctx, permissions); err != nil {
 		return err
 	}
 	var deletions []kadm.DeleteSCRAM
@@ -104,5 +110,8 @@ func (c *Client) DeleteUser(ctx context.Context, name string) error {
 		deletions = append(deletions, kadm.DeleteSCRAM{User: name, Mechanism: credential.Mechanism})
 	}
 	altered, err := c.admin.AlterUserSCRAMs(ctx, deletions, nil)
-	return c.kafkaFailure(userSubject(name), cmp.Or(err, altered[name].Err), altered[name].ErrMessage)
+	if err = c.kafkaFailure(userSubject(name), cmp.Or(err, altered[name].Err), altered[name].ErrMessage); err == nil {
+		_, err = c.deleteACLs(ctx, filterOf(name))
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,10 @@ func (a *app) aclCommand() *cobra.Command {
 	add := func(ctx context.Context, c *client.Client, acls []client.ACL) error {
 		if err := c.AddACLs(ctx, acls...); err != nil {
 			return err
+		}
+		users, err := c.Users(ctx)
+		if name := acls[0].User; err == nil && name != "*" && !slices.ContainsFunc(users, func(u client.User) bool { return u.Name == name }) {
+			a.notef("There is no user %s, so this binds nobody yet.", name)
 		}
 		return answer(a, acls, view.ACLs(acls))
 	}

@@ -118,7 +118,9 @@ func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
 		}
 		if cert != "" {
 			pair, err := tls.LoadX509KeyPair(cert, key)
-			if err != nil {
+			if unopened, ok := errors.AsType[*os.PathError](err); ok { // its path may be the key itself
+				return usagef("--tls-cert and --tls-key name files, and one cannot be opened: %w", unopened.Err)
+			} else if err != nil {
 				return usagef("--tls-cert and --tls-key: %w", err)
 			}
 			s.Certificate = &pair

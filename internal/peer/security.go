@@ -110,7 +110,7 @@ func (s *Security) encrypt(socket net.Conn, dialled string) *tls.Conn {
 	}
 	config := s.client.Clone()
 	config.RootCAs = cmp.Or(s.server.ClientCAs, config.RootCAs) // under mutual TLS, only a member may answer
-	config.ServerName, _, _ = net.SplitHostPort(dialled) // it has just been dialled
+	config.ServerName, _, _ = net.SplitHostPort(dialled)        // it has just been dialled
 	return tls.Client(socket, config)
 }
 

@@ -18,6 +18,41 @@ func (s *scene) rebuiltWithout(topic *workload.Topic, id int32) {
 	})
 }
 
+func TestALongAbsenceIsRepairedAtAPaceAndAcrossControllers(t *testing.T) {
+	s := start(t, cluster.Options{Nodes: 4})
+	absent, voters := s.learner()
+	shared := s.topic("orders", 0, []int32{absent.ID, voters[0], voters[1]}, []int32{voters[1], voters[2], absent.ID})
+	// Batches are copied whole, and each new controller lets one through.
+	s.must(shared.Fill(s.ctx, workload.Writes{Records: 1000, BatchBytes: 16 << 10}))
+	const lonelyRecords = 50
+	lonely := s.topic("lonely", lonelyRecords, []int32{absent.ID})
+	s.ebb(0, "config set repair-after=1s move-rate=1KiB/s")
+	absent.Kill()
+	repairing := func(status api.Status) bool {
+		return slices.ContainsFunc(status.Jobs, func(j api.Job) bool {
+			return j.Kind == api.KindRepair && j.Node == absent.ID && j.RateLimit != nil && *j.RateLimit == 1<<10 && j.BytesLeft > 500<<10
+		})
+	}
+	s.status("a slow repair", repairing)
+
+	s.ebb(0, "config set repair-after=1h")
+	old := s.controller()
+	old.Kill()
+	s.down(old.ID)
+	s.status("the repair to go on", repairing)
+	s.must(old.Launch())
+	s.ebb(0, "config set move-rate=")
+	s.rebuiltWithout(shared, absent.ID)
+	s.intact(shared)
+	s.says(s.problem(api.NodeDown).Message, "waiting, not lost")
+
+	s.must(s.StartAll(s.ctx))
+	s.node(absent.ID, "to keep its sole copy and drop the rest", func(n api.Node) bool {
+		return n.Replicas == 1 && n.Bytes > lonelyRecords<<10 && n.Bytes < 2*lonelyRecords<<10
+	})
+	s.intact(lonely)
+}
+
 func TestADeadVoterIsDrainedAtOnceAndCannotReturnOnceRemoved(t *testing.T) {
 	s := start(t, cluster.Options{Nodes: 4})
 	_, voters := s.learner()
