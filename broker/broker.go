@@ -70,7 +70,7 @@ func incarnate(ctx context.Context, fs vfs.FS, cfg Config) (*incarnation, error)
 			return n, nil
 		}
 		n.end(err)
-		if n.tearDown(); !errors.Is(err, join.ErrRejoin) || ctx.Err() != nil {
+		if err = errors.Join(err, n.tearDown()); !errors.Is(err, join.ErrRejoin) || ctx.Err() != nil {
 			return nil, err
 		}
 		n.log.Warn("joining again", "reason", err)

@@ -183,7 +183,7 @@ func (w *puller) unpack(frame []byte) (replica.Message, error) {
 func decode(message []byte) (replica.Message, error) {
 	m, err := replica.Decode(message)
 	if err != nil {
-		return m, fmt.Errorf("%w: %.200q", errBadAnswer, err)
+		return m, fmt.Errorf("%w: %.200q", errBadAnswer, err.Error())
 	}
 	return m, nil
 }

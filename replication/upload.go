@@ -157,10 +157,10 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 	status, log := a.Status(), a.Log()
 	p, end := status.Partition, log.Checkpoint()
 	from, limit := max(p.Uploaded(), end.Start), min(end.ProducersAt, log.Bounds().Committed)
-	size := min(status.Config.SegmentBytes, objectBytes, log.BytesFrom(from))
-	segment, next := remote.NewSegment(size), from
-	for next < limit && (next == from || segment.Bytes() < min(status.Config.SegmentBytes, objectBytes)) {
-		chunk, err := log.Read(segment.Room(), next, limit, int(min(remote.BlockBytes, status.Config.SegmentBytes)))
+	size := min(status.Config.SegmentBytes, objectBytes)
+	segment, next := remote.NewSegment(min(size, log.BytesFrom(from))), from
+	for next < limit && segment.Bytes() < size {
+		chunk, err := log.Read(segment.Room(), next, limit, int(min(remote.BlockBytes, size-segment.Bytes())))
 		if err == nil {
 			err = pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
 		}

@@ -170,7 +170,7 @@ func (s *State) Changes(old *State) iter.Seq[ids.Partition] {
 		before, after := old.Topics, s.Topics
 		for len(before) > 0 || len(after) > 0 {
 			was, is := &Topic{}, &Topic{}
-			order := 0
+			var order int
 			switch {
 			case len(before) == 0:
 				order = 1

@@ -127,9 +127,9 @@ func TestAStrangerGetsNothingButALogin(t *testing.T) {
 	ann.wantHungUp("a deleted user")
 }
 
-func acl(user, text string) client.ACL {
+func annMay(text string) client.ACL {
 	words := strings.Fields(text + " -")
-	return client.ACL{User: user, Operation: words[0], Resource: client.ResourceKind(words[1]), Name: words[2]}
+	return client.ACL{User: "ann", Operation: words[0], Resource: client.ResourceKind(words[1]), Name: words[2]}
 }
 
 // TestEveryAPINeedsItsACL gives a user all but one of the ACLs that a request
@@ -204,7 +204,7 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 		}
 		var granted []client.ACL
 		for text := range strings.FieldsFuncSeq(need.acls, func(r rune) bool { return r == ',' }) {
-			next := acl("ann", text)
+			next := annMay(text)
 			if key == kmsg.InitProducerID {
 				try(codes[client.OnCluster])
 			} else {
@@ -232,7 +232,7 @@ func TestListsShowOnlyWhatMayBeDescribed(t *testing.T) {
 		noError(t, err)
 	}
 	noError(t, users.CreateUser(ctx, "ann", password, false))
-	noError(t, users.AddACLs(ctx, acl("ann", "read topic shown"), acl("ann", "read group shown"), acl("ann", "write topic new")))
+	noError(t, users.AddACLs(ctx, annMay("read topic shown"), annMay("read group shown"), annMay("write topic new")))
 	ann := admin.another().as("ann")
 	for _, req := range []kmsg.Request{
 		&kmsg.MetadataRequest{Version: 12}, &kmsg.ListGroupsRequest{}, &kmsg.OffsetFetchRequest{Version: 7, Group: "shown"},

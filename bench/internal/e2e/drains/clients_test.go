@@ -43,7 +43,7 @@ func TestBatchesThatAreResentToTheNewLeaderKeepTheirOffsets(t *testing.T) {
 		r.must(kerr.ErrorForCode(send(4, sequence).ErrorCode))
 	}
 
-	r.drain(4, api.JobOptions{})
+	r.drain(api.JobOptions{})
 	// A drained node redirects, and says who still talks to it.
 	answer := send(4, 7)
 	if leader := answer.CurrentLeader.LeaderID; answer.ErrorCode != kerr.NotLeaderForPartition.Code || leader < 1 || leader > 3 {
@@ -156,7 +156,7 @@ func TestAKeyThatIsDeletedWhileItsCopyStallsStaysDeleted(t *testing.T) {
 		return nil
 	})
 	heal()
-	r.drain(4, api.JobOptions{Rate: "unlimited"})
+	r.drain(api.JobOptions{Rate: "unlimited"})
 	r.must(r.Node(4).Wipe())
 	if _, last := latest(); strings.Contains(last, "alive") {
 		t.Errorf("the key is back: %s", last)

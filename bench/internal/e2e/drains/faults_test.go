@@ -125,7 +125,7 @@ func TestAnotherReceiverIsChosenWhenOneIsGoneForGood(t *testing.T) {
 	r.must(r.Node(gone).Wipe())
 	r.blocked(api.ReceiverStalled, "is down")
 	r.run(0, "config set session-timeout=4s")
-	job := r.drain(4, api.JobOptions{Rate: "unlimited"})
+	job := r.drain(api.JobOptions{Rate: "unlimited"})
 	if got := events(job); !strings.Contains(got, "blocked: the receiver") || !strings.Contains(got, "unblocked") {
 		t.Errorf("the receipt's events are %q", got)
 	}

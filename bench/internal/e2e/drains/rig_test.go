@@ -109,7 +109,7 @@ func (r *rig) traffic(topic *workload.Topic) *workload.Traffic {
 // finish lifts the limit on node 4's drain, destroys the node once that is safe, and audits the traffic.
 func (r *rig) finish(traffic *workload.Traffic) api.Job {
 	r.t.Helper()
-	job := r.drain(4, api.JobOptions{Rate: "unlimited"})
+	job := r.drain(api.JobOptions{Rate: "unlimited"})
 	r.must(r.Node(4).Wipe())
 	r.audit(traffic)
 	return job
@@ -136,7 +136,8 @@ func (r *rig) intact(topic *workload.Topic, bytes int64) {
 	}
 }
 
-func (r *rig) drain(node int32, options api.JobOptions) api.Job {
+func (r *rig) drain(options api.JobOptions) api.Job {
+	const node = 4
 	r.t.Helper()
 	r.steer(node, options)
 	job, err := r.Node(node).WaitSafe(r.ctx)

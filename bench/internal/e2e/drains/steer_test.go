@@ -24,7 +24,7 @@ func TestADrainFinishesThoughProducersOutrunItsRate(t *testing.T) {
 	topic := r.topic("orders", mib/2, []int32{4, 1, 2}, []int32{1, 2, 4})
 	writes := workload.Writes{Rate: 1024, BatchBytes: 32 * kib, Linger: 20 * time.Millisecond}
 	traffic := clustertest.Traffic(t, topic, writes, workload.Reads{Group: "readers"})
-	receipt := r.drain(4, api.JobOptions{Rate: "256KiB/s"}).Receipt
+	receipt := r.drain(api.JobOptions{Rate: "256KiB/s"}).Receipt
 	if receipt.ActualSeconds < *receipt.PredictedSeconds*0.7 {
 		t.Errorf("it was not throttled: %v s, and %v predicted", receipt.ActualSeconds, *receipt.PredictedSeconds)
 	}
@@ -143,7 +143,7 @@ func TestAScheduledDrainStartsAtItsTimeAndPicksItsRate(t *testing.T) {
 	if text := r.run(2, "drain 4 --within 1ms").Stderr; !strings.Contains(text, "counts from the start") {
 		t.Errorf("a deadline that has passed gives %q", text)
 	}
-	if receipt := r.drain(4, api.JobOptions{Rate: "unlimited"}).Receipt; receipt.Started.Before(at) {
+	if receipt := r.drain(api.JobOptions{Rate: "unlimited"}).Receipt; receipt.Started.Before(at) {
 		t.Errorf("it started at %v, before %v", receipt.Started, at)
 	}
 

@@ -86,7 +86,7 @@ func TestANodeReturnsAtANewAddressFetchesWhatItMissedAndLeadsAgain(t *testing.T)
 	topic, n := s.everywhere(held), s.Node(3)
 	reader, err := topic.Consume(s.ctx, workload.Reads{Group: "readers"})
 	s.must(err)
-	defer reader.Stop()
+	defer func() { _ = reader.Stop() }() // the test asks for its errors itself
 	s.must(reader.CatchUp(s.ctx))
 	n.Kill()
 	s.fill(topic, missed)
