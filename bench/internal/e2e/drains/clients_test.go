@@ -101,7 +101,7 @@ func TestAGroupFollowsItsCoordinatorAndItsCommitsNeverGoBack(t *testing.T) {
 		})
 	}
 	commitsPass(history / kib)
-	r.steer(4, api.JobOptions{Rate: "8MiB/s"})
+	r.steer(api.JobOptions{Rate: "8MiB/s"})
 	r.wait(4, "the end", func(j api.Job) bool { look(); return j.SafeToStop })
 	r.must(r.Node(4).Wipe())
 	commitsPass(look())
@@ -138,7 +138,7 @@ func TestAKeyThatIsDeletedWhileItsCopyStallsStaysDeleted(t *testing.T) {
 	if values, _ := latest(); values != 1 {
 		t.Fatalf("the key has %d values", values)
 	}
-	r.steer(4, api.JobOptions{Rate: "64KiB/s"})
+	r.steer(api.JobOptions{Rate: "64KiB/s"})
 	r.until(func() error {
 		status, err := r.Client().Status(r.ctx)
 		if err == nil && !slices.ContainsFunc(status.Nodes, func(n api.Node) bool { return n.ID != 4 && n.Bytes > 0 }) {

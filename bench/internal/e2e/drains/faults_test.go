@@ -16,7 +16,7 @@ import (
 func TestACopyResumesAfterEachCutOfItsLink(t *testing.T) {
 	r := start(t, cluster.Options{Nodes: 4, Proxies: true})
 	traffic := r.traffic(r.topic("large", 2*history, []int32{4, 1, 2}))
-	job := r.progress(r.steer(4, api.JobOptions{Rate: "256KiB/s"}), 256*kib)
+	job := r.progress(r.steer(api.JobOptions{Rate: "256KiB/s"}), 256*kib)
 	for range 4 {
 		heal := r.Network.Cut(copies())
 		r.blocked(api.ReceiverStalled, "node 3")
@@ -65,7 +65,7 @@ func TestTheOldCopyIsKeptWhileAReplicaThatStaysIsDown(t *testing.T) {
 	r, traffic := usual(t)
 	r.underWay()
 	r.Node(2).Kill()
-	r.steer(4, api.JobOptions{Rate: "unlimited"})
+	r.steer(api.JobOptions{Rate: "unlimited"})
 	r.wait(4, "a block on the release", func(j api.Job) bool {
 		p := find(j, api.ReplicaDown, "node 2, which keeps a copy, is down")
 		return p != nil && slices.Contains(p.Partitions, "orders/0")
@@ -93,7 +93,7 @@ func TestTheOldCopyIsKeptWhileAReplicaThatStaysIsDown(t *testing.T) {
 
 func TestAReplicaCatchesUpOutsideTheDrainsBudget(t *testing.T) {
 	r, traffic := usual(t)
-	r.steer(4, api.JobOptions{Rate: crawl})
+	r.steer(api.JobOptions{Rate: crawl})
 	r.must(r.Node(2).Stop(r.ctx))
 	// At the drain's rate that would take an hour.
 	r.must(traffic.Topic.Fill(r.ctx, workload.Writes{Records: history / kib, BatchBytes: 32 * kib}))
@@ -138,10 +138,10 @@ func TestTheOldLeaderGoesOnWhileItsSuccessorIsSlow(t *testing.T) {
 	topic := r.topic("orders", history, []int32{4, 1, 2})
 	// Only acks=1 can tell a leader that holds writes from one that waits for a follower.
 	traffic := clustertest.Traffic(t, topic, workload.Writes{Rate: 40, RecordSize: 100, Acks: workload.AcksLeader}, workload.Reads{})
-	r.steer(4, api.JobOptions{Rate: crawl})
+	r.steer(api.JobOptions{Rate: crawl})
 	heal := r.Network.Stall(proxy.Link{From: 4, To: 1, Channel: proxy.Replicate})
 	r.must(traffic.Producer.WaitMore(r.ctx, 2))
-	r.steer(4, api.JobOptions{Rate: "unlimited"})
+	r.steer(api.JobOptions{Rate: "unlimited"})
 	r.blocked(api.HandoverStalled, "node 4")
 	r.must(traffic.Producer.WaitMore(r.ctx, 10))
 	heal()

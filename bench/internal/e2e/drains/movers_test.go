@@ -89,7 +89,7 @@ func TestKafkasReassignmentCallsMovePartitionsAndShowADrain(t *testing.T) {
 	r.run(0, "config set move-rate=100MiB/s")
 	listed(0)
 
-	r.steer(4, api.JobOptions{Rate: crawl})
+	r.steer(api.JobOptions{Rate: crawl})
 	listed(3)
 	if err := assign(0, 4, 1, 2); !errors.Is(err, kerr.InvalidReplicaAssignment) {
 		t.Errorf("a move to a leaving node gives %v", err)

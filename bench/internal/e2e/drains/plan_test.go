@@ -26,7 +26,7 @@ func (r *rig) refused(flags string, code api.ProblemCode, words string) api.Prob
 func TestADryRunShowsThePlanAndChangesNothing(t *testing.T) {
 	r, traffic := usual(t)
 	lone := r.topic("lone", 64*kib, []int32{4})
-	r.wait(4, "the live writes to show", func(api.Job) bool { return r.steer(4, api.JobOptions{DryRun: true}).LiveRate > 0 })
+	r.wait(4, "the live writes to show", func(api.Job) bool { return r.steer(api.JobOptions{DryRun: true}).LiveRate > 0 })
 	plan := r.expect(r.ebb(0, "drain 4 --dry-run --rate 1MiB/s"), api.JobPlanned)
 	if plan.SafeToStop || plan.BytesTotal < history || plan.BytesTotal > history*5/4 || plan.ReplicasLeft < 5 || plan.LeadersLeft < 3 {
 		t.Errorf("the plan is %+v", plan)
@@ -84,7 +84,7 @@ func TestAnExcludedNodeReceivesNothing(t *testing.T) {
 	topic := r.orders()
 	r.refused("--exclude 3,5", api.NoReceiver, "nodes 3, 5")
 	r.progress(r.ebb(0, "drain 4 --exclude 5 --detach --rate "+slow), 64*kib)
-	r.steer(4, api.JobOptions{Exclude: []int32{3, 5}, Rate: "unlimited"})
+	r.steer(api.JobOptions{Exclude: []int32{3, 5}, Rate: "unlimited"})
 	r.blocked(api.NoReceiver, "excluded")
 	r.run(0, "drain 4 --exclude 3")
 	r.placed(topic, on(1, 2, 5))

@@ -136,20 +136,22 @@ func (r *rig) intact(topic *workload.Topic, bytes int64) {
 	}
 }
 
+const leavingNode = 4
+
+// drain empties the leaving node.
 func (r *rig) drain(options api.JobOptions) api.Job {
-	const node = 4
 	r.t.Helper()
-	r.steer(node, options)
-	job, err := r.Node(node).WaitSafe(r.ctx)
+	r.steer(options)
+	job, err := r.Node(leavingNode).WaitSafe(r.ctx)
 	r.must(err)
 	return job
 }
 
 // steer outlasts an election, which a loaded machine can cause at any time.
-func (r *rig) steer(node int32, options api.JobOptions) (job api.Job) {
+func (r *rig) steer(options api.JobOptions) (job api.Job) {
 	r.t.Helper()
 	r.until(func() (err error) {
-		if job, err = r.Client().Drain(r.ctx, node, options); job.State == api.JobRefused {
+		if job, err = r.Client().Drain(r.ctx, leavingNode, options); job.State == api.JobRefused {
 			return await.Never(err)
 		}
 		return err
@@ -160,7 +162,7 @@ func (r *rig) steer(node int32, options api.JobOptions) (job api.Job) {
 // underWay starts a slow drain of node 4, and returns when some of it is copied.
 func (r *rig) underWay() api.Job {
 	r.t.Helper()
-	return r.progress(r.steer(4, api.JobOptions{Rate: slow}), 128*kib)
+	return r.progress(r.steer(api.JobOptions{Rate: slow}), 128*kib)
 }
 
 // progress waits until so many more bytes are copied.

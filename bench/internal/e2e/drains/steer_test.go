@@ -83,7 +83,7 @@ func TestACancelDeletesPartialCopiesAndFreesTheirSpace(t *testing.T) {
 			return err
 		})
 	}
-	r.steer(4, api.JobOptions{Rate: "1MiB/s"})
+	r.steer(api.JobOptions{Rate: "1MiB/s"})
 	segments(func(bytes int64) bool { return bytes > mib })
 	r.expect(r.ebb(0, "drain cancel 4"), api.JobCancelled)
 	segments(func(bytes int64) bool { return bytes == 0 })
@@ -139,7 +139,7 @@ func TestAScheduledDrainStartsAtItsTimeAndPicksItsRate(t *testing.T) {
 		t.Errorf("the schedule is %+v at %v B/s", job, rate)
 	}
 	at := time.Now().Add(500 * time.Millisecond)
-	r.progress(r.steer(4, api.JobOptions{At: at}), 32*kib)
+	r.progress(r.steer(api.JobOptions{At: at}), 32*kib)
 	if text := r.run(2, "drain 4 --within 1ms").Stderr; !strings.Contains(text, "counts from the start") {
 		t.Errorf("a deadline that has passed gives %q", text)
 	}
@@ -168,7 +168,7 @@ func TestTopicsAreCreatedGrownTrimmedAndDeletedDuringADrain(t *testing.T) {
 	r, traffic := usual(t)
 	doomed, trimmed := r.topic("doomed", history, []int32{4}), r.topic("trimmed", history, []int32{4})
 	r.underWay()
-	r.steer(4, api.JobOptions{Rate: crawl})
+	r.steer(api.JobOptions{Rate: crawl})
 	r.must(r.Client().CreateTopic(r.ctx, "new", client.TopicOptions{Partitions: 8}))
 	r.must(r.Client().SetPartitions(r.ctx, "trimmed", 8))
 	r.must(doomed.Delete(r.ctx))
