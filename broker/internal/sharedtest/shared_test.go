@@ -226,6 +226,7 @@ func (s *site) turnedOff() {
 	s.create(1, shared)
 	s.write(100)
 	s.until("uploads", func() bool { return len(s.objects()) > 0 })
+	s.offloaded() // an object counts only once it is in the metadata
 	s.set("remote.storage.enable=false")
 	s.refused(s.configure("remote-store="), "uses it")
 	s.read(0)
