@@ -29,7 +29,6 @@ const (
 // It uses connections of its own, so that it never delays live replication.
 type Copier struct {
 	set       *replica.Set
-	store     *storage.Store
 	transport *peer.Transport
 	wake      chan struct{}
 
@@ -51,8 +50,8 @@ type task struct {
 }
 
 // NewCopier returns a copier that serves pulls at once, and copies while Run runs.
-func NewCopier(set *replica.Set, store *storage.Store, transport *peer.Transport) *Copier {
-	c := &Copier{set: set, store: store, transport: transport, wake: make(chan struct{}, workers)}
+func NewCopier(set *replica.Set, transport *peer.Transport) *Copier {
+	c := &Copier{set: set, transport: transport, wake: make(chan struct{}, workers)}
 	transport.Handle(peer.Copy, c.servePulls)
 	return c
 }
@@ -169,7 +168,7 @@ func (c *Copier) pull(ctx, pullCtx context.Context, w *puller, o pulse.Order) (l
 	if !filling {
 		return 0, false, nil
 	}
-	if err := c.store.Admit(pullCtx); err != nil {
+	if err := r.Log().(*storage.Log).Admit(pullCtx); err != nil {
 		return 0, false, err
 	}
 	answer, err := w.exchange(ctx, pullCtx, o.Source, pull)

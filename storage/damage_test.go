@@ -55,7 +55,7 @@ func TestDamagedSegment(t *testing.T) {
 	for name, harm := range map[string]func(*vfs.MemFS, string){
 		"flipped": func(fs *vfs.MemFS, path string) { flip(t, fs, path, 5000) },
 		"short": func(fs *vfs.MemFS, path string) {
-			rewriteFile(t, fs, path, func(b []byte) []byte { return b[:len(b)-1] })
+			rewriteFile(t, fs, path, func(b []byte) []byte { return b[:len(bytes.TrimRight(b, "\x00"))-1] })
 		},
 		"missing": func(fs *vfs.MemFS, path string) { must(t, fs.Remove(path)) },
 	} {

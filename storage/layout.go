@@ -35,7 +35,7 @@ func (f *file) add(t segment.Table) {
 	} else {
 		f.Extent = f.Join(t.Extent)
 	}
-	f.tables, f.Size = append(f.tables, t), t.Pos+t.Size
+	f.tables, f.Size = append(f.tables, t), t.End()
 }
 
 // nextPos is where the next table goes.

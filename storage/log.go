@@ -116,6 +116,16 @@ func (l *Log) Checkpoint() history.Checkpoint {
 	return c
 }
 
+// Admit is the store's Admit for a caller that brings a log's history. It also
+// waits while more than one spill of this log is unsynced, which leaves the
+// rest of the store's allowance to producers.
+func (l *Log) Admit(ctx context.Context) error {
+	if err := l.await(ctx, func() bool { return l.unsynced <= l.store.limits.table }); err != nil {
+		return err
+	}
+	return l.store.Admit(ctx)
+}
+
 // Append copies a chunk of stamped and verified batches to the end of the log.
 // Only on an empty log may its first batch begin below From.
 func (l *Log) Append(c history.Chunk) error {

@@ -297,7 +297,8 @@ func TestLargeAppendsAreWrittenOnce(t *testing.T) {
 		must(t, err)
 		written += info.Size()
 	}
-	if held := s.Usage().Bytes; held != l.Bounds().Bytes || written < held || written > held+held/50 {
+	const zerosAheadOfTheWAL = 256 << 10
+	if held := s.Usage().Bytes; held != l.Bounds().Bytes || written < held || written > held+held/50+zerosAheadOfTheWAL {
 		t.Fatalf("%d bytes were written for %d", written, held)
 	}
 	must(t, s.Close())

@@ -58,6 +58,7 @@ func (r *reading) pass(offset ids.Offset) {
 // below limit. It stops at about maxBytes, but not before it has a record if
 // there is one. It sees appends that are not yet durable.
 func (l *Log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error) {
+	l.read.Store(true)
 	for {
 		l.mu.RLock()
 		generation, epochs, start, end, closed := l.generation, l.epochs, l.start, l.end, l.closed

@@ -66,7 +66,7 @@ func (l *Log) copySegments(ctx context.Context, old []*file, filter func(record.
 		if m, since := l.store.space.current(); out.Size+int64(len(run)) > m.rewrite-since {
 			return ErrFull
 		}
-		t, err := l.store.files.Append(out.ID, out.nextPos(), segment.Measure(from, next, run), run)
+		t, err := l.store.files.Append(out.ID, out.nextPos(), segment.Cold, segment.Measure(from, next, run), run)
 		if err == nil {
 			out.add(t)
 		}

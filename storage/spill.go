@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"math"
+	"sync/atomic"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ type spiller struct {
 	// A tail that cannot be read cannot spill. Appends then go on in the
 	// database: waiting in memory, they would close the gate for all logs.
 	tailDamaged bool
+	// read is set if the log was read since the last spill, as a leader's is and a follower's is not.
+	read atomic.Bool
 }
 
 // spill copies [from, next) into a table: the whole tail, which ends at
@@ -136,7 +139,7 @@ func (l *Log) writeSpill(sp *spill) (segment.Table, error) {
 		defer l.store.buffers.Put(r.buf)
 		runs = slices.Insert(runs, 0, r.buf)
 	}
-	return l.store.files.Append(sp.file.ID, sp.pos, segment.Measure(sp.from, sp.next, runs...), runs...)
+	return l.store.files.Append(sp.file.ID, sp.pos, segment.Use(l.read.Swap(false)), segment.Measure(sp.from, sp.next, runs...), runs...)
 }
 
 // install makes a synced table part of the log. The next commit catalogues it
@@ -146,7 +149,7 @@ func (l *Log) install(sp *spill, t segment.Table) {
 	if sp.pos == 0 {
 		l.segments = append(l.segments, f)
 	}
-	l.store.space.segments.Add(t.Pos + t.Size - f.Size)
+	l.store.space.segments.Add(t.End() - f.Size)
 	f.add(t)
 	f.Written, f.Closed = l.lastAppend, f.Bytes >= l.config.SegmentBytes
 	l.putSegment(f, []segment.Table{t})

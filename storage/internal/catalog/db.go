@@ -61,7 +61,7 @@ func Open(opts Options) (*DB, error) {
 
 func (db *DB) pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
-		FS:                 db.opts.FS,
+		FS:                 &walFS{FS: db.opts.FS},
 		ErrorIfNotExists:   db.opts.MustExist,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		MemTableSize:       uint64(db.opts.MemTableBytes),

@@ -21,13 +21,13 @@ const keptBlockPools = 4
 type Dir struct {
 	fs         vfs.FS
 	path       string
-	writers    sync.Pool
+	pieces     func() chan []byte
 	blockPools chan *block.BufferPool // not a sync.Pool: with cgo, they must be freed
 }
 
 // NewDir returns the directory at path, which must exist.
 func NewDir(fs vfs.FS, path string) *Dir {
-	return &Dir{fs: fs, path: path, blockPools: make(chan *block.BufferPool, keptBlockPools)}
+	return &Dir{fs: fs, path: path, pieces: sync.OnceValue(newPieces), blockPools: make(chan *block.BufferPool, keptBlockPools)}
 }
 
 func (d *Dir) pathOf(id ID) string { return d.fs.PathJoin(d.path, id.String()) }

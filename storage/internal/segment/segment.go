@@ -11,6 +11,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/storage/internal/pages"
 )
 
 var (
@@ -75,8 +76,5 @@ type Table struct {
 	FooterSum uint32
 }
 
-// pageSize aligns tables, so that writing one never rewrites a page of the last.
-const pageSize = 4096
-
-// End is where the next table goes.
-func (t Table) End() int64 { return (t.Pos + t.Size + pageSize - 1) / pageSize * pageSize }
+// End is where the next table goes: at a page, so that writing it never rewrites one of this table.
+func (t Table) End() int64 { return pages.Round(t.Pos + t.Size) }

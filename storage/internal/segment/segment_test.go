@@ -21,7 +21,7 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 		b.Stamp(i, 4)
 		want = append(want, b...)
 	}
-	table, err := d.Append(1, 0, Measure(0, 3, want), want)
+	table, err := d.Append(1, 0, Cold, Measure(0, 3, want), want)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,7 +36,7 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for bit := range 8 * len(data) {
+	for bit := range 8 * table.Size {
 		data[bit/8] ^= 1 << (bit % 8)
 		if got, err := read(); !errors.Is(err, ErrDamaged) || len(got) > 0 {
 			t.Fatalf("byte %d of %d: read %d bytes, %v", bit/8, len(data), len(got), err)
@@ -54,7 +54,7 @@ func TestDamageToALargeBatchIsFoundBeforePebbleSeesIt(t *testing.T) {
 	d := NewDir(fs, "/")
 	defer d.Release()
 	batches := record.Batches(record.Build([]record.Record{{Value: make([]byte, 1<<20)}}))
-	table, err := d.Append(1, 0, Measure(0, 1, batches), batches)
+	table, err := d.Append(1, 0, Hot, Measure(0, 1, batches), batches)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,28 +1,25 @@
 package segment
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"math"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/storage/internal/pages"
 )
 
 const (
 	// blockSize is the least that a read takes from the file and checks.
 	blockSize = 128 << 10
-	// writeBuffer gathers the small pieces of a table. Blocks bypass it.
-	writeBuffer = 16 << 10
-	// writeBack is how much of a table goes to the disk at a time, and so about
-	// what a small append's sync can find queued before it.
-	writeBack = 256 << 10
+	// pieceSize is how much of a table goes to the disk at a time.
+	pieceSize = 1 << 20
 	// footerSize is that of the table format in use.
 	footerSize = 53
 )
@@ -33,21 +30,24 @@ func key(buf *[8]byte, next ids.Offset) []byte {
 	return buf[:]
 }
 
+// Use says whether a table is likely to be read soon.
+type Use bool
+
+// A cold table goes to the disk past the page cache, which takes a fraction of
+// the CPU and leaves the cache to what is being read.
+const Cold, Hot Use = false, true
+
 // Append writes batches as one table at pos, and syncs it. Position 0 makes a new file.
-func (d *Dir) Append(id ID, pos int64, extent Extent, runs ...record.Batches) (Table, error) {
+func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Batches) (Table, error) {
 	f, err := d.fs.OpenReadWrite(d.pathOf(id), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return Table{}, err
 	}
 	defer f.Close()
-	buffered, ok := d.writers.Get().(*bufio.Writer)
-	if !ok {
-		buffered = bufio.NewWriterSize(nil, writeBuffer)
-	}
-	defer d.writers.Put(buffered)
-	buffered.Reset(&pacedFile{f: f, pos: pos, pause: pos + writeBack})
-	out := &sink{w: buffered}
-	if err := writeTable(out, runs); err != nil {
+	piece := <-d.pieces()
+	out := &sink{w: pages.NewWriter(f, pos, piece, use == Cold)}
+	err = writeTable(out, runs)
+	if d.pieces() <- piece; err != nil {
 		return Table{}, fmt.Errorf("write %s: %w", d.pathOf(id), err)
 	}
 	if err := f.SyncData(); err != nil {
@@ -79,7 +79,7 @@ func writeTable(out *sink, runs []record.Batches) error {
 
 // sink is where an sstable writer puts a table.
 type sink struct {
-	w    *bufio.Writer
+	w    *pages.Writer
 	size int64
 	last [footerSize]byte
 }
@@ -92,32 +92,19 @@ func (s *sink) Write(p []byte) error {
 	return err
 }
 
-func (s *sink) Finish() error { return s.w.Flush() }
-func (s *sink) Abort()        {}
-
-// pacedFile hands a table to the disk piece by piece while it is being
-// written. Left to the sync, it would all be queued at once.
-type pacedFile struct {
-	f          vfs.File
-	pos, pause int64
+func (s *sink) Finish() error {
+	_, err := s.w.Flush(0)
+	return err
 }
 
-func (w *pacedFile) Write(p []byte) (written int, err error) {
-	for written < len(p) {
-		n, err := w.f.WriteAt(p[written:][:min(int64(len(p)-written), w.pause-w.pos)], w.pos)
-		if written, w.pos = written+n, w.pos+int64(n); err != nil {
-			return written, err
-		}
-		if w.pos < w.pause {
-			break
-		}
-		fullSync, err := w.f.SyncTo(w.pos)
-		if err != nil {
-			return written, fmt.Errorf("%w: %w", ErrSync, err)
-		}
-		if w.pause += writeBack; fullSync {
-			w.pause = math.MaxInt64 // this file system has only the costly kind
-		}
+func (s *sink) Abort() {}
+
+// newPieces returns the memory through which all tables are written. It bounds
+// what a small append's sync can find queued before it at the disk.
+func newPieces() chan []byte {
+	pieces := make(chan []byte, pages.HugeSize/pieceSize)
+	for piece := range slices.Chunk(pages.Huge(), pieceSize) {
+		pieces <- piece
 	}
-	return written, nil
+	return pieces
 }

@@ -1,0 +1,20 @@
+package pages
+
+import (
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sys/unix"
+)
+
+// setDirect has a file's writes skip the page cache or not, and reports whether its file system agrees.
+func setDirect(f vfs.File, direct bool) bool {
+	flags := 0
+	if direct {
+		flags = unix.O_DIRECT
+	}
+	_, err := unix.FcntlInt(f.Fd(), unix.F_SETFL, flags)
+	return err == nil
+}
+
+func adviseHuge(page []byte) {
+	_ = unix.Madvise(page, unix.MADV_HUGEPAGE) // small pages do too, only slower
+}
