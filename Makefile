@@ -44,8 +44,9 @@ simulate:
 	go test ./broker/internal/sim -run Seeds -v -timeout 0 -first $(FIRST) -seeds $(SEEDS)
 
 power-cuts:
-	go test ./storage -run PowerCuts -power-cuts 2000
-	go test ./broker -run 'TestPowerCuts$$' -cuts 2000 -timeout 0
+	go test ./storage -run PowerCuts -v -power-cuts 2000
+	go test ./broker -run 'TestPowerCuts$$' -v -timeout 0 -parallel 6 -cuts 2000 -cuts.seed $(FIRST)
+	go test ./broker -run TestPowerCutsWithASharedStore -v -timeout 0 -cuts 100 -cuts.seed $(FIRST)
 
 chaos:
 	go run ./cmd/ebb-bench chaos --duration 30m $(CHAOS)

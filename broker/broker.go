@@ -94,7 +94,7 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
-	port := servePort(clients, n.cfg.Security.forClients(), joiner.Handler(), n.log)
+	port := servePort(clients, maxCrowd, n.cfg.Security.forClients(), joiner.Handler(), n.log)
 	closePort := func() error { port.close(); return nil }
 	n.undo = append(n.undo, closePort)
 	if err := n.openStore(); err != nil {
@@ -165,7 +165,7 @@ func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Logger: n.log})
 	n.replicas.Store(replicas)
-	copier := drain.NewCopier(replicas.Set(), n.store, transport)
+	copier := drain.NewCopier(replicas.Set(), transport)
 	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
 	n.controller = control.New(control.Config{
 		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Replicas: replicas.Set(), Copier: copier,

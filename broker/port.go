@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"container/list"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/admin"
@@ -20,9 +18,9 @@ import (
 )
 
 const (
-	// maxWaiting bounds the connections that have not said which protocol they
-	// speak, and those that speak HTTP. The Kafka server has a limit of its own.
-	maxWaiting = 4096
+	// maxCrowd bounds the connections that have not said which protocol they speak,
+	// and apart from them those that speak HTTP. The Kafka server has a limit of its own.
+	maxCrowd = 4096
 	// firstByteFor is how long a connection may say nothing. Some clients connect well ahead of need.
 	firstByteFor = 10 * time.Minute
 	// handshakeFor bounds a TLS handshake that has begun.
@@ -43,8 +41,8 @@ type port struct {
 	handed   handedOver
 	wg       sync.WaitGroup
 	hangUp   context.CancelFunc
-	waiting  atomic.Int64
-	silent   silence
+
+	silent, browsing *crowd
 
 	// open is closed once the two below are set.
 	open  chan struct{}
@@ -52,9 +50,9 @@ type port struct {
 	admin http.Handler
 }
 
-func servePort(listener net.Listener, encryption *tls.Config, joining http.Handler, logger *slog.Logger) *port {
+func servePort(listener net.Listener, limit int, encryption *tls.Config, joining http.Handler, logger *slog.Logger) *port {
 	ctx, hangUp := context.WithCancel(context.Background())
-	p := &port{listener: listener, tls: encryption, hangUp: hangUp, open: make(chan struct{})}
+	p := &port{listener: listener, tls: encryption, hangUp: hangUp, silent: newCrowd(limit), browsing: newCrowd(limit), open: make(chan struct{})}
 	p.handed = handedOver{Listener: listener, conns: make(chan net.Conn), closed: ctx.Done()}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+join.Path, joining)
@@ -69,19 +67,21 @@ func servePort(listener net.Listener, encryption *tls.Config, joining http.Handl
 	})
 	p.web = &http.Server{
 		Handler: mux, ReadHeaderTimeout: httpFor / 6, ReadTimeout: httpFor, WriteTimeout: httpFor, IdleTimeout: httpIdle, MaxHeaderBytes: 64 << 10,
-		ConnState: p.count, BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		ConnState: p.track, BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
 	p.wg.Go(func() { _ = p.web.Serve(p.handed) }) // it ends with close
 	p.wg.Go(func() { p.accept(ctx, logger) })
 	return p
 }
 
-func (p *port) count(_ net.Conn, state http.ConnState) {
+func (p *port) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
-		p.waiting.Add(1)
+		p.browsing.add(conn)
+	case http.StateActive:
+		p.browsing.heard(conn)
 	case http.StateClosed:
-		p.waiting.Add(-1)
+		p.browsing.remove(conn)
 	}
 }
 
@@ -99,10 +99,8 @@ func (p *port) accept(ctx context.Context, logger *slog.Logger) {
 		case err != nil:
 			logger.Warn("cannot accept a client", "error", err)
 			time.Sleep(100 * time.Millisecond) // such as for want of file descriptors, which others free
-		case p.waiting.Load() >= maxWaiting && !p.silent.closeOldest():
-			conn.Close()
 		default:
-			p.waiting.Add(1)
+			p.silent.add(conn)
 			p.wg.Go(func() { p.serve(ctx, conn) })
 		}
 	}
@@ -147,10 +145,8 @@ func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
 
 func (p *port) serve(ctx context.Context, socket net.Conn) {
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	spoke := p.silent.add(socket)
 	conn, first, err := p.greet(socket)
-	spoke()
-	if p.waiting.Add(-1); !stop() || err != nil {
+	if p.silent.remove(socket); !stop() || err != nil {
 		socket.Close()
 		return
 	}
@@ -176,34 +172,6 @@ func (p *port) close() {
 	p.hangUp()
 	p.web.Close()
 	p.wg.Wait()
-}
-
-// silence holds the connections that have not said which protocol they speak.
-// They make room for new ones, so that idle sockets cannot shut the port.
-type silence struct {
-	mu      sync.Mutex
-	sockets list.List // of net.Conn, the oldest in front
-}
-
-func (s *silence) add(socket net.Conn) (remove func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	element := s.sockets.PushBack(socket)
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.sockets.Remove(element)
-	}
-}
-
-func (s *silence) closeOldest() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	oldest := s.sockets.Front()
-	if oldest != nil {
-		s.sockets.Remove(oldest).(net.Conn).Close()
-	}
-	return oldest != nil
 }
 
 // handedOver is the HTTP server's listener.

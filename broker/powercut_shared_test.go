@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"crypto/sha256"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -17,7 +16,7 @@ import (
 
 // The store keeps its power, as another machine does, but is away during some cuts.
 func TestPowerCutsWithASharedStore(t *testing.T) {
-	seed, count := cmp.Or(*cutSeed, rand.Uint64()), cmp.Or(*cutCount, 3)
+	seed, count := *cutSeed, cmp.Or(*cutCount, 3)
 	t.Logf("replay the choices with: go test ./broker -run %s -cuts %d -cuts.seed %d", t.Name(), count, seed)
 	dir := filepath.Join(t.TempDir(), "store")
 	p, s := newPlant(t, seed), stream{topic: "moving", largeEvery: 40, keys: 1}

@@ -24,7 +24,7 @@ import (
 
 var (
 	cutCount = flag.Int("cuts", 0, "how many power cuts TestPowerCuts makes (default: one in each activity)")
-	cutSeed  = flag.Uint64("cuts.seed", 0, "the seed of its choices (default: a random one)")
+	cutSeed  = flag.Uint64("cuts.seed", 1, "the seed of its choices")
 )
 
 // activity is something that a node does to its disk, and how to bring it about.
@@ -208,7 +208,7 @@ func (m *machine) writeAlone(id ids.Partition, size int) bool {
 
 func TestPowerCuts(t *testing.T) {
 	const perCluster = 20
-	seed, all := cmp.Or(*cutSeed, rand.Uint64()), activities()
+	seed, all := *cutSeed, activities()
 	count := cmp.Or(*cutCount, len(all))
 	t.Logf("replay the choices with: go test ./broker -run TestPowerCuts -cuts %d -cuts.seed %d", count, seed)
 	before := goleak.IgnoreCurrent()
@@ -250,13 +250,15 @@ func (p *plant) pick(cut, activities int) int {
 }
 
 func streams() []stream {
-	return []stream{{"plain", 0, 40, 1}, {"plain", 1, 40, 1}, {"moving", 0, 100, 1}, {"compacted", 0, 40, 20}}
+	return []stream{{"plain", 0, 40, 1}, {"plain", 1, 40, 1}, {"moving", 0, 100, 1}, {"alone", 0, 40, 1}, {"compacted", 0, 40, 20}}
 }
 
 func (p *plant) load() (stop func()) {
 	for _, c := range []cluster.CreateTopic{
 		{Name: "plain", Partitions: 2, Factor: 3, Settings: map[string]string{"segment.bytes": "200000"}},
 		{Name: "moving", Factor: 2, Settings: map[string]string{"segment.bytes": "200000"}},
+		// With one replica, no other can make up for what a cut has lost.
+		{Name: "alone", Factor: 1, Settings: map[string]string{"segment.bytes": "200000"}},
 		{Name: "compacted", Factor: 3, Settings: map[string]string{"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.01"}},
 	} {
 		c.ID = ids.Topic{c.Name[0]}

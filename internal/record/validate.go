@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -15,6 +16,10 @@ type Rules struct {
 	Now                 time.Time
 	MaxAhead, MaxBehind time.Duration
 }
+
+// inflating has a place for each batch that is being decompressed to be checked.
+// A few KiB can stand for MaxDecompressed, and more at once than there are cores would be no faster.
+var inflating = make(chan struct{}, runtime.GOMAXPROCS(0))
 
 // Validate checks what a producer sent for one partition, and returns it as a
 // batch that shares raw's bytes. They stay as sent, unless the header's
@@ -38,6 +43,10 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 		return nil, fmt.Errorf("%w: producer %d gives a negative sequence or epoch", ErrInvalid, b.ProducerID())
 	case b.has(logAppendTimeBit):
 		return nil, fmt.Errorf("%w: only a broker may set the log-append time", ErrTimestamp)
+	}
+	if b.Codec() != None {
+		inflating <- struct{}{}
+		defer func() { <-inflating }()
 	}
 	now, latest := rules.Now.UnixMilli(), NoTimestamp
 	ahead, behind := rules.MaxAhead.Milliseconds(), rules.MaxBehind.Milliseconds()

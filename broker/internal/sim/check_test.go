@@ -179,6 +179,9 @@ func (w *world) learn(state *cluster.State) {
 		}
 		l.uploaded = p.Uploaded()
 		w.checkPartition(t, p, was)
+		if was != nil && state.Index == old.Index+1 {
+			w.checkRelease(t, p, was)
+		}
 		l.recheck()
 	}
 	for _, j := range state.Jobs {
@@ -197,6 +200,19 @@ func (w *world) checkPartition(t *cluster.Topic, p, was *cluster.Partition) {
 		w.fail("the epoch rises with a new leader or a dropped replica", "%s, and then %s", w.describe(was), w.describe(p))
 	case p.Leader != was.Leader && p.Leader != ids.NoNode:
 		w.counts[elections]++
+	}
+}
+
+// checkRelease looks at one command's change. What it takes from a partition
+// must leave as many current copies as there were without the move's receivers.
+func (w *world) checkRelease(t *cluster.Topic, p, was *cluster.Partition) {
+	if p.Replicas.HasAll(was.ISR) {
+		return
+	}
+	w.counts[releases]++
+	before := len(was.ISR.Within(was.Settled()))
+	if len(p.ISR) < min(before, len(p.Settled())) || len(p.ISR) < min(t.MinISR(p), len(was.ISR)) {
+		w.fail("a move never lowers the number of current copies", "%s, and then %s", w.describe(was), w.describe(p))
 	}
 }
 

@@ -120,6 +120,11 @@ type waiter struct {
 }
 
 func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
+	// A batch may be lost ahead of the others. A log that has records takes any
+	// sequence from a producer that it does not know, so there it must have begun.
+	if len(writes) > 1 && (writes[0].producer.due > 0 || t.Log().Bounds().End == 0) && p.w.mishap() {
+		writes = writes[1:]
+	}
 	refused := false
 	for _, wr := range writes {
 		acksAll := wr.producer != nil

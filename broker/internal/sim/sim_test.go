@@ -40,12 +40,13 @@ const (
 	finishedDrains counter = "drains finished"
 	finishedOthers counter = "other jobs finished"
 	safeVerdicts   counter = "verdicts of safe to stop"
+	releases       counter = "current copies released"
 )
 
 func counters() []counter {
 	return []counter{
 		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
-		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts,
+		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
 	}
 }
 
