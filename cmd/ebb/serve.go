@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,9 @@ import (
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
 	"github.com/ebb/ebb/internal/units"
 )
+
+// gcPercent is below Go's default because a node's heap is mostly buffers, which cost the collector next to nothing.
+const gcPercent = 40
 
 func (a *app) serveCommand() *cobra.Command {
 	var (
@@ -40,6 +45,9 @@ it; a second signal stops it at once.`,
 			}
 			if err := secure(); err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			cfg.DrainOnStop = onStop == "drain"
 			return a.serve(cmd.Context(), cfg, stopTimeout)

@@ -5,8 +5,6 @@
 package pulse
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/ebb/ebb/internal/cluster"
@@ -71,43 +69,45 @@ type Copy struct {
 
 // Reporter writes the part of a node's reports that is about its replicas.
 type Reporter struct {
-	tallies  map[ids.Partition]*tally
-	round    uint64
-	windowAt time.Time
+	// tallies are in the order of the replicas, which spares an idle node a lookup for each.
+	tallies, spare []tally
+	windowAt       time.Time
 }
 
 type tally struct {
 	Size
 	written int64 // at the start of the window
-	round   uint64
 }
 
 // Report describes the replicas, with the sizes that changed since the last call.
 func (rp *Reporter) Report(now time.Time, set *replica.Set) Report {
-	if rp.tallies == nil {
-		rp.tallies, rp.windowAt = map[ids.Partition]*tally{}, now
+	if rp.windowAt.IsZero() {
+		rp.windowAt = now
 	}
-	rp.round++
 	window := now.Sub(rp.windowAt)
 	if window >= rateWindow {
 		rp.windowAt = now
 	}
 	report := Report{Run: set.Run(), Index: set.Applied(), Pause: set.Pause()}
-	replicas := set.All()
-	for _, r := range replicas {
+	old := rp.tallies
+	rp.tallies, rp.spare = rp.spare[:0], old
+	for _, r := range set.All() {
 		id, status := r.ID(), r.Status()
-		t := rp.tallies[id]
-		if t == nil {
-			t = &tally{Size: Size{Partition: id}}
-			rp.tallies[id] = t
+		for ; len(old) > 0 && old[0].Partition.Compare(id) < 0; old = old[1:] {
+			report.Sizes = append(report.Sizes, Size{Partition: old[0].Partition})
+		}
+		t := tally{Size: Size{Partition: id}}
+		if len(old) > 0 && old[0].Partition == id {
+			t, old = old[0], old[1:]
 		}
 		size := Size{Partition: id, Bytes: r.Log().BytesFrom(status.Partition.Uploaded()), Rate: t.Rate}
 		if window >= rateWindow {
 			size.Rate, t.written = int64(float64(max(status.Written-t.written, 0))/window.Seconds()), status.Written
 		}
-		if t.round = rp.round; size != t.Size {
+		if size != t.Size {
 			t.Size, report.Sizes = size, append(report.Sizes, size)
 		}
+		rp.tallies = append(rp.tallies, t)
 		if p := status.Partition; p.Leader == ids.NoNode && p.Complete().Has(report.Node) {
 			at := r.Position()
 			report.Logs = append(report.Logs, Log{Partition: id, Epoch: p.Epoch, LastEpoch: at.LastEpoch, End: at.End})
@@ -116,13 +116,8 @@ func (rp *Reporter) Report(now time.Time, set *replica.Set) Report {
 			report.Unsound = append(report.Unsound, id)
 		}
 	}
-	if len(rp.tallies) > len(replicas) {
-		maps.DeleteFunc(rp.tallies, func(id ids.Partition, t *tally) bool {
-			if t.round != rp.round {
-				report.Sizes = append(report.Sizes, Size{Partition: id})
-			}
-			return t.round != rp.round
-		})
+	for _, gone := range old {
+		report.Sizes = append(report.Sizes, Size{Partition: gone.Partition})
 	}
 	return report
 }
@@ -135,6 +130,5 @@ func (rp *Reporter) Whole(latest Report) Report {
 			latest.Sizes = append(latest.Sizes, t.Size)
 		}
 	}
-	slices.SortFunc(latest.Sizes, func(a, b Size) int { return a.Partition.Compare(b.Partition) })
 	return latest
 }

@@ -163,6 +163,7 @@ func (c *Core) Effects() (Effects, error) {
 	c.collect()
 	c.pursue()
 	c.collect()
+	c.settleReads()
 	effects := c.effects
 	c.effects = Effects{}
 	return effects, c.failure

@@ -26,6 +26,14 @@ func TestASoleVoterLeadsAtOnce(t *testing.T) {
 	}
 }
 
+func TestASoleVoterAnswersAReadWithoutATick(t *testing.T) {
+	m := newWorld(t, 1).at(1)
+	m.Read(1 << 40)
+	if effects, err := m.Effects(); err != nil || len(effects.Outcomes) != 1 || effects.Outcomes[0].Err != nil {
+		t.Errorf("got %+v, %v", effects.Outcomes, err)
+	}
+}
+
 func TestAReadAfterAPowerCutSeesWhatWasAcknowledged(t *testing.T) {
 	w := newWorld(t, 1)
 	m := w.at(1)

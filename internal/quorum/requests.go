@@ -123,6 +123,10 @@ func (c *Core) confirmRead(read raft.ReadState) {
 	}
 }
 
+func (c *Core) settleReads() {
+	c.settle(func(r *request) (Outcome, bool) { return Outcome{}, r.readIndex != 0 && c.machine.index >= r.readIndex })
+}
+
 func (r *request) token() []byte { return binary.BigEndian.AppendUint64(nil, uint64(r.id)) }
 
 // resendSeats repeats changes of seats, which raft blanks while an earlier one is unapplied.
@@ -134,7 +138,7 @@ func (c *Core) resendSeats() {
 	}
 }
 
-// pursue sends what is new or seems lost, and ends what is complete or hopeless.
+// pursue sends what is new or seems lost, and ends what is hopeless.
 func (c *Core) pursue() {
 	status := c.raft.BasicStatus()
 	now := reign{ids.Member(status.Lead), status.GetTerm()}
@@ -144,7 +148,7 @@ func (c *Core) pursue() {
 	c.settle(func(r *request) (Outcome, bool) {
 		switch {
 		case r.readIndex != 0:
-			return Outcome{}, c.machine.index >= r.readIndex
+			return Outcome{}, false
 		case r.proposal != nil && r.proposal.Term != 0 && now != reign{c.self, r.proposal.Term}:
 			return Outcome{Err: ErrNotLeader}, true
 		case !ready || (r.sentTo == now && c.now < r.resendAt):
