@@ -126,6 +126,11 @@ func (n *node) settings(id int, voters []string) string {
 		"controller.quorum.voters=" + strings.Join(voters, ","),
 		"log.dirs=" + n.path,
 		fmt.Sprint("offsets.topic.replication.factor=", len(voters)),
+		// Kafka's fixed buffers are about one loopback packet, and cut its speed with
+		// small batches to a tenth. So the kernel sizes them, as it does ebb's.
+		"socket.send.buffer.bytes=-1",
+		"socket.receive.buffer.bytes=-1",
+		"replica.socket.receive.buffer.bytes=-1",
 		// A deleted topic must be gone before the next measurement begins.
 		"log.segment.delete.delay.ms=1000",
 		"log.initial.task.delay.ms=1000",

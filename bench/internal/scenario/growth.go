@@ -108,7 +108,7 @@ func idle(t *trial) {
 	topic := t.topic(d, partitions, 3)
 	t.touch(topic, partitions)
 	t.settle()
-	t.hold(5 * time.Second)
+	t.hold(45 * time.Second) // for the store to give back the space of what was written before
 
 	meter := t.meter(d.processes)
 	took := timed(func() { t.hold(10 * time.Second) })
