@@ -4,8 +4,9 @@ import "time"
 
 // limits are a store's thresholds. Tests shrink them to reach every path with little data.
 type limits struct {
-	// direct is how many waiting bytes make a log skip the database: from here
-	// on a sync of its own costs less than writing them twice.
+	// direct is how many waiting bytes make a log skip the database: from here on
+	// a sync of its own costs less than writing them twice. It is below what one
+	// producer with Java's defaults has in flight to a busy partition.
 	direct int64
 	// tail is the size at which a tail spills; on a busy log that is before
 	// the memtable is flushed, so the database writes only its WAL.
@@ -36,7 +37,7 @@ type limits struct {
 
 func defaultLimits() limits {
 	return limits{
-		direct:     128 << 10,
+		direct:     48 << 10,
 		tail:       512 << 10,
 		table:      4 << 20,
 		allTails:   256 << 20,
