@@ -3,8 +3,8 @@ package storage
 import (
 	"errors"
 	"math"
-	"sync/atomic"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"

@@ -37,6 +37,8 @@ type Writer struct {
 	pos    int64 // of held in the file
 	held   []byte
 	direct bool
+	// unpaced is set where only a full sync can start a write-back.
+	unpaced bool
 }
 
 // NewWriter returns a writer that gathers bytes in buf, which is whole pages
@@ -51,7 +53,7 @@ func (w *Writer) End() int64 { return w.pos + int64(len(w.held)) }
 func (w *Writer) Write(p []byte) (written int, err error) {
 	for written < len(p) {
 		if len(w.held) == cap(w.held) {
-			if _, err := w.Flush(0); err != nil {
+			if err := w.makeRoom(); err != nil {
 				return written, err
 			}
 		}
@@ -59,6 +61,16 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 		w.held, written = append(w.held, p[written:][:n]...), written+n
 	}
 	return written, nil
+}
+
+// makeRoom starts a full buffer on its way to the disk. Left to a sync, all
+// that is in the page cache would be queued at once.
+func (w *Writer) makeRoom() error {
+	_, err := w.Flush(0)
+	if err == nil && !w.direct && !w.unpaced {
+		w.unpaced, err = w.f.SyncTo(w.pos)
+	}
+	return err
 }
 
 // Flush hands all bytes to the file, followed by zeros: the rest of their page,

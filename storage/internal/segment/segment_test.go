@@ -3,9 +3,11 @@ package segment
 import (
 	"bytes"
 	"errors"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -65,5 +67,22 @@ func TestDamageToALargeBatchIsFoundBeforePebbleSeesIt(t *testing.T) {
 	data[len(data)/2] ^= 0xff
 	if err := d.Scan(1, table, 0, func(record.Batch) bool { return true }); !errors.Is(err, ErrDamaged) || !errors.Is(err, errBlock) {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestOnlyAFailingDiskCountsAsAFailedSync(t *testing.T) {
+	batches := record.Batches(record.Build([]record.Record{{Value: []byte("value")}}))
+	for cause, fatal := range map[error]bool{syscall.EIO: true, syscall.ENOSPC: false} {
+		d := NewDir(errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind == errorfs.OpFileWriteAt {
+				return cause
+			}
+			return nil
+		})), "/")
+		for range 3 { // more than there are pieces, which must come back
+			if _, err := d.Append(1, 0, Cold, Measure(0, 1, batches), batches); !errors.Is(err, cause) || errors.Is(err, ErrSync) != fatal {
+				t.Errorf("%v gives %v", cause, err)
+			}
+		}
 	}
 }

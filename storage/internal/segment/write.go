@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -47,7 +48,10 @@ func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Ba
 	piece := <-d.pieces()
 	out := &sink{w: pages.NewWriter(f, pos, piece, use == Cold)}
 	err = writeTable(out, runs)
-	if d.pieces() <- piece; err != nil {
+	if d.pieces() <- piece; errors.Is(err, syscall.EIO) {
+		err = fmt.Errorf("%w: %w", ErrSync, err) // a direct write meets what else the sync would
+	}
+	if err != nil {
 		return Table{}, fmt.Errorf("write %s: %w", d.pathOf(id), err)
 	}
 	if err := f.SyncData(); err != nil {
