@@ -50,6 +50,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		if run.Setup["java"], err = firstLine(ctx, "java", "-version"); err != nil {
 			return err
 		}
+		run.Setup["kafka's settings"], run.Setup["java's flags"] = strings.ReplaceAll(kafka.Overrides, "\n", " "), kafka.JavaFlags
 		run.Setup["kafka's warm-up"] = options.Warmup.String()
 	}
 	if lab.Dir, err = scratch(options.Dir, cmp.Or(options.DataDir, options.Dir)); err != nil {

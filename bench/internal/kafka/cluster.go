@@ -1,5 +1,6 @@
 // Package kafka runs Apache Kafka from a folder of jars, as the peer that ebb
-// is measured against. Its nodes listen on loopback and keep Kafka's defaults.
+// is measured against. Its nodes listen on loopback and keep Kafka's defaults,
+// but for Overrides.
 package kafka
 
 import (
@@ -20,6 +21,18 @@ import (
 	"github.com/ebb/ebb/bench/internal/proc"
 	"github.com/ebb/ebb/bench/internal/workload"
 )
+
+// Overrides are the settings that differ from Kafka's defaults, a line each.
+const Overrides = "" +
+	// Kafka's fixed buffers are about one loopback packet, and cut its speed with
+	// small batches to a tenth. So the kernel sizes them, as it does ebb's.
+	"socket.send.buffer.bytes=-1\nsocket.receive.buffer.bytes=-1\nreplica.socket.receive.buffer.bytes=-1\n" +
+	// A deleted topic must be gone before the next measurement begins.
+	"log.segment.delete.delay.ms=1000\nlog.initial.task.delay.ms=1000"
+
+// JavaFlags are those of Kafka's own start script.
+const JavaFlags = "-Xms1G -Xmx1G -server -XX:+UseG1GC -XX:MaxGCPauseMillis=20 -XX:InitiatingHeapOccupancyPercent=35 " +
+	"-XX:+ExplicitGCInvokesConcurrent -XX:MaxInlineLevel=15 -Djava.awt.headless=true"
 
 // Version reads Kafka's version off the name of its jar.
 func Version(libs string) (string, error) {
@@ -126,24 +139,14 @@ func (n *node) settings(id int, voters []string) string {
 		"controller.quorum.voters=" + strings.Join(voters, ","),
 		"log.dirs=" + n.path,
 		fmt.Sprint("offsets.topic.replication.factor=", len(voters)),
-		// Kafka's fixed buffers are about one loopback packet, and cut its speed with
-		// small batches to a tenth. So the kernel sizes them, as it does ebb's.
-		"socket.send.buffer.bytes=-1",
-		"socket.receive.buffer.bytes=-1",
-		"replica.socket.receive.buffer.bytes=-1",
-		// A deleted topic must be gone before the next measurement begins.
-		"log.segment.delete.delay.ms=1000",
-		"log.initial.task.delay.ms=1000",
+		Overrides,
 	}, "\n")
 }
 
 // Launch starts the processes, and waits for nothing.
 func (c *Cluster) Launch() (err error) {
 	for _, n := range c.nodes {
-		// These are the flags of Kafka's own start script.
-		cmd := exec.Command("java", "-Xms1G", "-Xmx1G", "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20",
-			"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15",
-			"-Djava.awt.headless=true", "-cp", filepath.Join(c.libs, "*"), "kafka.Kafka", n.path+".properties")
+		cmd := exec.Command("java", append(strings.Fields(JavaFlags), "-cp", filepath.Join(c.libs, "*"), "kafka.Kafka", n.path+".properties")...)
 		if n.process, err = proc.Start(cmd, n.path+".log", nil); err != nil {
 			return err
 		}

@@ -13,13 +13,14 @@ func comparedScenarios() []Scenario {
 	return []Scenario{{
 		Name: "drain-fast", Title: "An unthrottled drain of 1.5 GiB under 2,000 records a second.",
 		Systems: []result.System{result.Ebb, result.Kafka, result.KafkaSync},
-		Targets: []result.Target{atLeastTimes(drainSpeed, 1.3, result.Kafka), atMostTimes(p99During, 1./5, result.Kafka)},
+		Targets: []result.Target{atLeastTimes(drainSpeed, 1.3, result.Kafka), atMostTimes(p99During, 1./5, result.Kafka), atMost(clientErrors, 0, "")},
 		run:     func(t *trial) { t.drainUnderLoad(1536*mib, 0) },
 	}, {
 		Name: "drain-paced", Title: "A drain of 600 MiB at 30 MiB/s under 2,000 records a second.", Systems: both,
 		Targets: []result.Target{
 			atMostTimes(p99During, 1./20, result.Kafka),
 			{Metric: p99During, Factor: 2, Of: p99Before, Plus: 5, Unit: "ms"},
+			atMost(clientErrors, 0, ""),
 		},
 		run: func(t *trial) { t.drainUnderLoad(600*mib, 30*mib) },
 	}, {

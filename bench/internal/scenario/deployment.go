@@ -37,12 +37,16 @@ func (t *trial) deploy(nodes int) deployment {
 		}}
 	case result.Ebb:
 		d := t.useEbb(t.startEbb(cluster.Options{Nodes: nodes}))
-		topic := t.topic(d, 24, min(nodes, 3))
-		t.must(topic.Fill(t.ctx, workload.Bulk(t.size(96*mib))))
-		t.must(topic.Delete(t.ctx))
+		t.warmEbb(d, min(nodes, 3))
 		return d
 	}
 	return t.useKafka(t.warmKafka(), nodes)
+}
+
+func (t *trial) warmEbb(d deployment, replicas int) {
+	topic := t.topic(d, 24, replicas)
+	t.must(topic.Fill(t.ctx, workload.Bulk(t.size(96*mib))))
+	t.must(topic.Delete(t.ctx))
 }
 
 func (t *trial) startEbb(options cluster.Options) *cluster.Cluster {

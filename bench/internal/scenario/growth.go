@@ -24,7 +24,7 @@ func grows(metric string, atLeast bool, factor float64) result.Target {
 }
 
 func growthScenarios() []Scenario {
-	doubled := []result.Target{{Metric: p99During, Factor: 2, Of: p99Before}}
+	doubled := []result.Target{{Metric: p99During, Factor: 2, Of: p99Before}, atMost(clientErrors, 0, "")}
 	return []Scenario{{
 		Name: "grow-data", Title: "A node with 10 GiB (large) against one with 1 GiB (small), with one replica.",
 		Targets: []result.Target{grows(writeSpeed, true, 0.85), grows(drainSpeed, true, 0.85), grows(resident, false, 1.5), grows(restartTime, false, 1.5)},
@@ -57,6 +57,7 @@ func growthScenarios() []Scenario {
 func (t *trial) nodeWith(gibs int64) {
 	c := t.startEbb(cluster.Options{Nodes: 1})
 	node, d := c.Node(1), t.useEbb(c)
+	t.warmEbb(d, 1)
 	topic := t.topic(d, 24, 1)
 	if gibs > 1 {
 		t.must(topic.Fill(t.ctx, workload.Bulk((gibs-1)*t.size(gib))))
@@ -161,17 +162,18 @@ func (t *trial) dropCache(n *cluster.Node) {
 	}
 }
 
+// tailReaders writes slowly, since each record costs a hundred fetches on the same cores.
 func tailReaders(t *trial) {
 	topic := t.topic(t.deploy(3), 24, 3)
 	t.settle()
 	traffic := t.traffic(topic, workload.Writes{Rate: 100})
-	before := watch(traffic.Producer.Latency, func() { t.hold(10 * time.Second) })
+	before := watch(traffic.Producer.Latency, func() { t.hold(20 * time.Second) })
 	var readers []*workload.Consumer
 	for range t.count(100) - 1 {
 		readers = append(readers, t.consume(topic, workload.Reads{Tail: true}))
 	}
 	t.hold(2 * time.Second)
-	during := watch(traffic.Producer.Latency, func() { t.hold(10 * time.Second) })
+	during := watch(traffic.Producer.Latency, func() { t.hold(20 * time.Second) })
 	for _, reader := range readers {
 		t.must(reader.CatchUp(t.ctx))
 	}

@@ -61,6 +61,7 @@ func writeScenarios() []Scenario {
 			atMostTimes(ackP99, 1./5, result.KafkaSync),
 			atMostTimes(ackP50, 1./10, result.KafkaSync),
 			atMostTimes(ackP99, 1, result.Kafka),
+			atMost(clientErrors, 0, ""),
 		},
 		run: latency,
 	}}
