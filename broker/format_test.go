@@ -60,7 +60,7 @@ func loneConfig(dir string) Config {
 	return Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}
 }
 
-func succeed(t *testing.T, err error) {
+func succeed(t testing.TB, err error) {
 	if t.Helper(); err != nil {
 		t.Fatal(err)
 	}

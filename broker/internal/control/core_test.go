@@ -14,7 +14,7 @@ import (
 
 // rig runs a Core on a state, with nodes that do nothing but send heartbeats.
 type rig struct {
-	t       *testing.T
+	t       testing.TB
 	now     time.Time
 	state   *cluster.State
 	board   pulse.Board
@@ -31,7 +31,7 @@ func registration(id ids.Node, rack string) cluster.Register {
 }
 
 // newRig has a node in each of the racks, and has let the quorum settle.
-func newRig(t *testing.T, racks ...string) *rig {
+func newRig(t testing.TB, racks ...string) *rig {
 	r := &rig{t: t, now: time.Unix(1e9, 0), state: cluster.Found("c", registration(1, racks[0])), ends: map[ids.Node]pulse.Log{}}
 	r.core = NewCore(&r.board)
 	r.seat = Seat{Node: 1, Term: 1, CaughtUp: func(m ids.Member) bool {
