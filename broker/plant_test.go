@@ -192,6 +192,7 @@ func (p *plant) client(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(options,
 		kgo.SeedBrokers(p.machines[0].cfg.Join...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.RequestRetries(1<<20),
+		kgo.AlwaysRetryEOF(), // else it takes a cut before a connection's first answer for a missing login
 		kgo.MetadataMinAge(20*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))...)
 	if err != nil {
 		p.t.Fatal(err)

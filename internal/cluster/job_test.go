@@ -39,3 +39,18 @@ func TestADrainGetsBackWhatARescueHadTakenOver(t *testing.T) {
 		t.Errorf("the move is %+v", s.p().Move)
 	}
 }
+
+func TestALowerFactorDoesNotDropACurrentCopyForOneThatIsDownAndLeaving(t *testing.T) {
+	s := onNodes(t, 1, 3, 4)
+	s.fence(3)
+	job := s.drain(4, 1, 3)
+	s.do(declaring(api.KindRepair, 3))
+	if s.release(job); !s.p().Replicas.Has(4) {
+		t.Fatalf("the replicas are %v, and %v in sync", s.p().Replicas, s.p().ISR)
+	}
+	s.unfence(3)
+	s.add(3)
+	if s.release(job); s.p().Replicas.Has(4) {
+		t.Errorf("the replicas are still %v", s.p().Replicas)
+	}
+}

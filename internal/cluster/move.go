@@ -139,8 +139,12 @@ func (x *tx) undo(id ids.Partition) {
 }
 
 // Stayers are the replicas that a move's release waits for: those that it adds,
-// and those that it keeps, unless they are leaving themselves.
+// and those that it keeps, unless they are leaving themselves. A move that drops
+// a current copy and adds none in its place waits for these too.
 func (s *State) Stayers(p *Partition) Nodes {
+	if len(p.Removing().Within(p.ISR)) > len(p.Adding()) {
+		return p.Move.To
+	}
 	return p.Move.To.That(func(n ids.Node) bool { return p.Adding().Has(n) || !s.Node(n).Leaving() })
 }
 
