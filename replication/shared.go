@@ -19,6 +19,8 @@ const (
 	probeEvery, reprobeEvery = 30 * time.Second, 2 * time.Second
 	// probeFor bounds one try.
 	probeFor = 5 * time.Second
+	// checkFor bounds the tries of all nodes together. A client waits 10 s for the verdict.
+	checkFor = 7 * time.Second
 	// The controller looks for what deleted topics have left so often, and for so long between two probes.
 	sweepTopicsEvery, sweepTopicsFor = 10 * time.Minute, 30 * time.Second
 	// failureShownFor spans the pause before whatever failed is tried again.
@@ -182,7 +184,7 @@ func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error
 // shows that it is the same store for all. While topics use a store, a new
 // endpoint must lead to that one.
 func (m *Manager) CheckStore(ctx context.Context, where cluster.Store) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*probeFor)
+	ctx, cancel := context.WithTimeout(ctx, checkFor)
 	defer cancel()
 	err := m.withStore(where, func(store *remote.Store) error {
 		if m.set.State().StoreUser() == nil {

@@ -29,8 +29,10 @@ put() {
 	curl -fs -m 10 -o /dev/null --noproxy '*' --aws-sigv4 aws:amz:us-east-1:s3 -u ebb-test:ebb-test-secret \
 		-H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -X PUT -H 'Content-Type: text/plain' -d "$2" "http://127.0.0.1:$port/$1"
 }
+# A first write has the server make seven volumes for the bucket. It may get
+# through before they are made, but later ones stall until then, for up to 15 s.
 tries=0
-until put ebb '' || true; put ebb/ready yes; do
+until put ebb '' || true; put ebb/ready yes && [ "$(find "$dir" -name 'ebb_*.dat' | wc -l)" -ge 7 ]; do
 	tries=$((tries + 1))
 	if [ $tries -gt 120 ] || ! kill -0 $server; then
 		tail -n 40 "$dir/log"

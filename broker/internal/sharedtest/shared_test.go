@@ -33,6 +33,7 @@ func TestSharedStorage(t *testing.T) {
 		run   func(*site)
 	}{
 		{"settings", 2, (*site).settings},
+		{"silent store", 2, (*site).silentStore},
 		{"history and failover", 3, (*site).historyAndFailover},
 		{"drain", 2, (*site).drain},
 		{"deposed leader", 2, (*site).deposedLeader},
@@ -52,6 +53,12 @@ func hang(_ http.ResponseWriter, r *http.Request) bool {
 	_, _ = io.Copy(io.Discard, r.Body) // or the server would not see the client leave
 	<-r.Context().Done()
 	return true
+}
+
+// The refusal comes before the client gives up on the node, and blames the store.
+func (s *site) silentStore() {
+	s.Inflict(hang)
+	s.refused(s.configure("remote-store="+s.Where.URL+" remote-store-endpoint="+s.Where.Endpoint), "the shared store does not work")
 }
 
 func (s *site) settings() {
