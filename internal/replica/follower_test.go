@@ -183,3 +183,15 @@ func TestAnAnswerOutOfRangeWipesNothing(t *testing.T) {
 		t.Error("the log was wiped")
 	}
 }
+
+func TestAFollowCountsAgainAfterTheLeaderHasHungUp(t *testing.T) {
+	s := newStage(t)
+	leading := Link{Peer: 3, Leading: true}
+	s.nodes[3].Reconnect(Link{Peer: 1})
+	follow, _ := s.nodes[3].Next(Link{Peer: 1}, nil)
+	s.nodes[1].Receive(leading, follow) // a repeat, ahead of the old connection's end
+	s.nodes[1].Reconnect(leading)
+	s.nodes[1].Receive(leading, follow)
+	s.write(1, 1)
+	s.wantCommitted(1, 1)
+}

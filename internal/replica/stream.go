@@ -33,13 +33,14 @@ func (t *Tenure) queue(f *tracked) {
 }
 
 // subscribe answers a Follow. One from another epoch gets no answer: its
-// sender will ask again when it has seen the same metadata.
+// sender will ask again when it has seen the same metadata. Nor does a repeat,
+// unless its stream has ended meanwhile.
 func (r *Replica) subscribe(from ids.Node, m Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.tenure
 	f := t.follower(from)
-	if f == nil || m.Epoch != r.part.Epoch || !m.after(f.session) {
+	if f == nil || m.Epoch != r.part.Epoch || f.session.after(m.Session) || f.streaming && f.session == m.Session {
 		return
 	}
 	b, epochs := r.log.Bounds(), r.log.Epochs()
