@@ -228,6 +228,7 @@ func (c *Core) Written(w Write) {
 			_ = c.raft.Step(m) // fails only if this member has lost its seat meanwhile
 		} else {
 			c.effects.Messages = append(c.effects.Messages, m)
+			c.remindSoleVoter(m)
 		}
 	}
 	c.fail(c.checkpointIfDue())

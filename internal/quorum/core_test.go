@@ -159,6 +159,25 @@ func TestTheLastVoterRemembersThatItIsAlone(t *testing.T) {
 	w.must(1, count())
 }
 
+func TestTheLastVoterIsToldThatItIsAlone(t *testing.T) {
+	w := newWorld(t, 2)
+	last, demoted := w.at(1), w.at(2)
+	demoted.hung = true
+	w.propose(1, seat(2, cluster.Learner))
+	w.settle()
+	// The leader holds the change, but its disk gets neither the commit nor the next entry.
+	last.hung, demoted.hung = true, false
+	w.settle()
+	w.propose(1, count())
+	w.settle()
+	if voters := demoted.State().Voters; len(voters) != 1 {
+		t.Fatalf("the demoted member knows the voters %v", voters)
+	}
+	last.hung = false
+	w.boot(last, 1)
+	w.must(1, count())
+}
+
 func TestCaughtUpNeedsRecentAnswers(t *testing.T) {
 	w := newWorld(t, 4)
 	w.at(4).cutOff = true

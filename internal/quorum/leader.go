@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -97,4 +98,20 @@ func (c *Core) campaignIfDue() {
 	}
 	c.haste.next += c.haste.every
 	_ = c.raft.Campaign() // never fails
+}
+
+// remindSoleVoter follows a refused vote with what is committed, if the candidate
+// is the only voter. It can have lost, in a crash, both the commit that left it
+// alone and entries that it had sent on. This member would then refuse it for
+// ever, and may not campaign itself. An append without entries changes no log,
+// and commits only if the receiver holds the entry that it names.
+func (c *Core) remindSoleVoter(answer *pb.Message) {
+	if answer.GetType() != pb.MsgPreVoteResp || !answer.GetReject() || c.State() == nil ||
+		!slices.Equal(c.State().Voters, []ids.Member{ids.Member(answer.GetTo())}) {
+		return
+	}
+	c.effects.Messages = append(c.effects.Messages, &pb.Message{
+		Type: pb.MsgApp.Enum(), From: answer.From, To: answer.To, Term: answer.Term,
+		Index: new(c.machine.index), LogTerm: new(c.machine.term), Commit: new(c.machine.index),
+	})
 }
