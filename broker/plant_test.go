@@ -77,6 +77,8 @@ func newPlant(t *testing.T, seed uint64) *plant {
 				p.check(m.node.Close())
 			}
 		}
+		// A finished test's cleanups stay reachable, and a long run has no room for the disks of all its clusters.
+		p.machines = nil
 		if t.Failed() {
 			t.Log("\n" + strings.Join(p.recent, ""))
 		}
