@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/remote"
 )
@@ -167,26 +168,40 @@ type storeCheck struct {
 
 const checkStore peer.Method[storeCheck, struct{}] = "check-store"
 
-func (m *Manager) withStore(where cluster.Store, do func(*remote.Store) error) error {
+// withStore gives do a store and so much time. A call to a file system that
+// hangs outlasts any context, so a second later it is left behind.
+func (m *Manager) withStore(ctx context.Context, limit time.Duration, where cluster.Store, do func(context.Context, *remote.Store) error) error {
 	store, err := remote.Open(where, m.set.State().ID)
 	if err != nil {
 		return err
 	}
-	defer store.Close()
-	return do(store)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() {
+		err := do(ctx, store)
+		store.Close()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(limit + time.Second):
+		return errStoreSlow
+	}
 }
 
 func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error) {
-	return struct{}{}, m.withStore(c.Store, func(store *remote.Store) error { return probe(ctx, store, c.Probe) })
+	return struct{}{}, m.withStore(ctx, probeFor, c.Store, func(ctx context.Context, store *remote.Store) error {
+		return probe(ctx, store, c.Probe)
+	})
 }
 
 // CheckStore has every node that is up write to a store and read from it, and
 // shows that it is the same store for all. While topics use a store, a new
 // endpoint must lead to that one.
 func (m *Manager) CheckStore(ctx context.Context, where cluster.Store) error {
-	ctx, cancel := context.WithTimeout(ctx, checkFor)
-	defer cancel()
-	err := m.withStore(where, func(store *remote.Store) error {
+	err := m.withStore(ctx, checkFor, where, func(ctx context.Context, store *remote.Store) error {
 		if m.set.State().StoreUser() == nil {
 			if err := store.Mark(ctx); err != nil {
 				return err
@@ -198,15 +213,20 @@ func (m *Manager) CheckStore(ctx context.Context, where cluster.Store) error {
 				if n.Up {
 					checks.Go(func() error {
 						_, err := checkStore.Call(ctx, m.cfg.Transport, n.ID, storeCheck{where, name})
-						return err
+						return blame(n.ID, err)
 					})
 				}
 			}
 			return checks.Wait()
 		})
 	})
+	return blame(m.cfg.Run.Node, err)
+}
+
+// blame names a node in an error that names none yet.
+func blame(node ids.Node, err error) error {
 	if _, named := errors.AsType[*peer.RemoteError](err); err != nil && !named {
-		return fmt.Errorf("node %d: %w", m.cfg.Run.Node, err)
+		return &peer.RemoteError{Node: node, Message: err.Error()}
 	}
 	return err
 }

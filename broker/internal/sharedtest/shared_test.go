@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -34,6 +35,7 @@ func TestSharedStorage(t *testing.T) {
 	}{
 		{"settings", 2, (*site).settings},
 		{"silent store", 2, (*site).silentStore},
+		{"silent directory", 1, (*site).silentDirectory},
 		{"history and failover", 3, (*site).historyAndFailover},
 		{"drain", 2, (*site).drain},
 		{"deposed leader", 2, (*site).deposedLeader},
@@ -59,6 +61,19 @@ func hang(_ http.ResponseWriter, r *http.Request) bool {
 func (s *site) silentStore() {
 	s.Inflict(hang)
 	s.refused(s.configure("remote-store="+s.Where.URL+" remote-store-endpoint="+s.Where.Endpoint), "the shared store does not work")
+}
+
+// Opening a FIFO blocks as a dead mount does, whatever the context says.
+func (s *site) silentDirectory() {
+	metadata, err := kadm.NewClient(s.kafka).BrokerMetadata(s.ctx)
+	s.must(err)
+	dir := filepath.Join(s.TempDir(), "store")
+	s.must(os.MkdirAll(filepath.Join(dir, metadata.Cluster), 0o750))
+	s.must(syscall.Mkfifo(filepath.Join(dir, metadata.Cluster, "mark"), 0o600))
+	refusal := s.configure("remote-store=file://" + dir)
+	s.must(os.Rename(dir, dir+".away")) // so that the check, once set free, writes nothing
+	s.must(os.WriteFile(filepath.Join(dir+".away", metadata.Cluster, "mark"), nil, 0o600))
+	s.refused(refusal, "the shared store does not work: node 1: no answer")
 }
 
 func (s *site) settings() {
