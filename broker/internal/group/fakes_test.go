@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -62,6 +63,7 @@ func newSite(t *testing.T) *site {
 		s.elect(1)
 	}
 	s.nodes[1].catchUp()
+	synctest.Wait() // for the tenures that the elections ended
 	return s
 }
 
