@@ -34,7 +34,7 @@ func (p *Ports) claim(address string) error {
 	if err != nil {
 		return err
 	}
-	probe, err := net.Listen("tcp", address)
+	probe, err := Listen(address)
 	if err != nil {
 		claim.Close()
 		return err

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/ebb/ebb/bench/internal/proc"
 )
 
 // A hello is a few short fields. Anything longer is not from a node.
@@ -25,7 +27,7 @@ type Proxy struct {
 
 // Listen starts a proxy at address for the node whose peer port is at target.
 func (n *Network) Listen(node int32, address, target string) (*Proxy, error) {
-	listener, err := net.Listen("tcp", address)
+	listener, err := proc.Listen(address)
 	if err != nil {
 		return nil, err
 	}
