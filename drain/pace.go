@@ -150,6 +150,10 @@ func (pc *pacer) measured() int64 {
 }
 
 // tooSlow reports whether the copies are granted more than they manage.
+// It takes a whole window to tell that from one write that has yet to be copied.
 func (pc *pacer) tooSlow(now time.Time) bool {
+	if len(pc.samples) == 0 || now.Sub(pc.samples[0].at) < meterWindow {
+		return false
+	}
 	return pc.rate != units.Unlimited && now.Sub(pc.behindAt) < credit && pc.measured() < pc.rate*9/10
 }

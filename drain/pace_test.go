@@ -56,6 +56,21 @@ func TestASlowReceiverIsToldAndEarnsASecondOfCreditAtMost(t *testing.T) {
 	w.expect(w.status(4), api.JobRunning, "", "")
 }
 
+func TestACopyIsNotCalledSlowBeforeItsRateIsMeasured(t *testing.T) {
+	w := fourNodes(t, 400*mib)
+	w.drain(4, cluster.Options{Rate: 10 * mib})
+	w.pass(3 * time.Second)
+	w.bandwidth, w.writes = 0, mib
+	w.drain(4, cluster.Options{Rate: 1024})
+	w.pass(meterWindow / 2)
+	job := w.status(4)
+	if w.expect(job, api.JobRunning, "", ""); job.ETASeconds == nil {
+		t.Error("there is no ETA")
+	}
+	w.pass(meterWindow)
+	w.expect(w.status(4), api.JobRunning, api.TooSlow, "of the 1 KiB/s asked for")
+}
+
 func TestANewRateHoldsAtOnce(t *testing.T) {
 	w := fourNodes(t, 2000*mib)
 	w.bandwidth = 100 * mib

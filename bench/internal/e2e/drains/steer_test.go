@@ -37,6 +37,9 @@ func TestSteeringShowsInEachReplyAndInTheReceipt(t *testing.T) {
 	r.underWay()
 	for _, rate := range []int64{kib, 192 * kib} {
 		job := r.expect(r.ebb(0, fmt.Sprintf("drain 4 --detach --rate %dB/s", rate)), api.JobRunning)
+		if job.RateLimit == nil || job.ETASeconds == nil {
+			t.Fatalf("at %d B/s there is no limit or no ETA: %+v", rate, job)
+		}
 		if *job.RateLimit != rate || math.Abs(*job.ETASeconds*float64(rate)/float64(job.BytesLeft)-1) > 0.01 {
 			t.Errorf("at %d B/s the limit is %d, and %d bytes are to take %v s", rate, *job.RateLimit, job.BytesLeft, *job.ETASeconds)
 		}
