@@ -110,7 +110,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}
-	n.wire(port)
+	n.wire(ctx, port)
 	n.undo = append(n.undo, closePort)
 	n.log.Info("serving", "address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
 	return nil
@@ -161,7 +161,7 @@ func (n *incarnation) openStore() (err error) {
 	return err
 }
 
-func (n *incarnation) wire(port *port) {
+func (n *incarnation) wire(ctx context.Context, port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Logger: n.log})
 	n.replicas.Store(replicas)
@@ -180,6 +180,9 @@ func (n *incarnation) wire(port *port) {
 		wg.Go(func() { run(n.life) })
 	}
 	n.undo = append(n.undo, func() error { wg.Wait(); return nil })
+	if err := n.kafka.StockProducerIDs(ctx); err != nil {
+		n.log.Warn("new idempotent producers cannot start here until the quorum answers", "error", err)
+	}
 	port.start(n.kafka, n.guard(logins, admin.New(admin.Config{
 		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
 		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Pprof: n.cfg.Pprof,

@@ -77,7 +77,7 @@ func Found(clusterID string, founder Register) *State {
 // never be used twice jump over that much.
 const (
 	missedEpochs      = 1 << 10
-	missedProducerIDs = 1 << 32
+	missedProducerIDs = 1 << 40
 )
 
 // Recovered returns the state with one member as the only voter, for when the

@@ -10,7 +10,7 @@ import (
 )
 
 // producerIDBlock is how many ids a node reserves at once, and so how many a restart may waste.
-const producerIDBlock = 10_000
+const producerIDBlock = 1_000_000
 
 // producerIDs is what is left of this node's block.
 type producerIDs struct {
@@ -40,6 +40,13 @@ func (s *session) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRe
 		return &kmsg.InitProducerIDResponse{ErrorCode: s.code(err), ProducerID: -1, ProducerEpoch: -1}
 	}
 	return &kmsg.InitProducerIDResponse{ProducerID: id}
+}
+
+// StockProducerIDs reserves the node's first block of ids, so that new producers
+// can start even if the quorum is lost before any has asked.
+func (srv *Server) StockProducerIDs(ctx context.Context) error {
+	_, err := srv.producerIDs.take(ctx, srv.cfg.Metadata)
+	return err
 }
 
 func (p *producerIDs) take(ctx context.Context, metadata Metadata) (int64, error) {

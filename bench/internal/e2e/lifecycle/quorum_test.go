@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/clustertest"
 	"github.com/ebb/ebb/bench/internal/workload"
@@ -20,6 +23,15 @@ func TestHealthyPartitionsServeWithoutAQuorum(t *testing.T) {
 
 	s.says(s.ebb(3, "status"), "no controller answers", "--recover-quorum")
 	s.flows(traffic)
+	client, err := workload.NewClient(s.Cluster)
+	s.must(err)
+	defer client.Close()
+	for _, id := range []int32{voters[0], learner.ID} {
+		answer, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(s.ctx, client.Broker(int(id)))
+		if s.must(err); answer.ErrorCode != 0 {
+			t.Fatalf("node %d gives out no producer id: %v", id, kerr.ErrorForCode(answer.ErrorCode))
+		}
+	}
 	s.fill(topic, 20) // by a producer that is new
 	s.finish(traffic)
 
