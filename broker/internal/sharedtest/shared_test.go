@@ -151,9 +151,8 @@ func (s *site) historyAndFailover() {
 }
 
 func (s *site) drain() {
-	dir := s.TempDir()
-	s.must(s.configure("remote-store=file://" + dir))
-	s.create(1, shared+"local.retention.ms=-2")
+	s.must(s.configure("remote-store=file://" + s.TempDir()))
+	s.create(1, "")
 	s.write(2000)
 	leaving := s.partition().Leader
 	toCopy := func() int64 {
@@ -161,10 +160,9 @@ func (s *site) drain() {
 		s.must(err)
 		return plan.BytesTotal
 	}
-	s.until("the records to be uploaded", func() bool {
-		objects, _ := filepath.Glob(dir + "/*/*/0/*")
-		return len(objects) > 20
-	})
+	// Until a heartbeat has brought the size, 0 does not mean that all is uploaded.
+	s.until("the records to be counted", func() bool { return toCopy() >= 2000*valueSize })
+	s.set(shared + "local.retention.ms=-2")
 	s.until("nothing to be left to copy", func() bool { return toCopy() == 0 })
 	s.set("remote.storage.enable=false")
 	s.write(50)
