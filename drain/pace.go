@@ -36,8 +36,9 @@ type pacer struct {
 	// debt is how far whole batches have taken the copy past its pace. It outlasts
 	// a fresh start, each of which would else let another batch through.
 	debt float64
-	// behindAt is when credit was last forfeited, and onPaceAt when nothing last held the copy back.
-	behindAt, onPaceAt time.Time
+	// Credit has been forfeited again and again from behindSince to behindAt.
+	behindSince, behindAt time.Time
+	onPaceAt              time.Time // when nothing last held the copy back
 
 	share    float64 // of the rate, that the latency limit leaves
 	sharedAt time.Time
@@ -89,7 +90,7 @@ func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 	}
 	pc.measure(v.Now, backlog)
 	pc.rate = pc.heed(v, j, v.limit(j, backlog))
-	if pc.share == 1 && !pc.tooSlow(v.Now) {
+	if pc.share == 1 && !pc.behind(v.Now) {
 		pc.onPaceAt = v.Now
 	}
 	elapsed := v.Now.Sub(pc.at)
@@ -100,6 +101,9 @@ func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 	rate := float64(pc.rate)
 	pc.target -= rate * elapsed.Seconds()
 	if least := float64(backlog) - rate*credit.Seconds(); pc.target < least {
+		if !pc.behind(v.Now) {
+			pc.behindSince = v.Now
+		}
 		pc.target, pc.behindAt = least, v.Now
 	} else if pc.target > float64(backlog)+overshoot {
 		pc.target = float64(backlog)
@@ -149,11 +153,10 @@ func (pc *pacer) measured() int64 {
 	return max(int64(float64(first.backlog-last.backlog)/max(last.at.Sub(first.at), meterWindow/2).Seconds()), 0)
 }
 
+func (pc *pacer) behind(now time.Time) bool { return now.Sub(pc.behindAt) < credit }
+
 // tooSlow reports whether the copies are granted more than they manage.
 // It takes a whole window to tell that from one write that has yet to be copied.
 func (pc *pacer) tooSlow(now time.Time) bool {
-	if len(pc.samples) == 0 || now.Sub(pc.samples[0].at) < meterWindow {
-		return false
-	}
-	return pc.rate != units.Unlimited && now.Sub(pc.behindAt) < credit && pc.measured() < pc.rate*9/10
+	return pc.rate != units.Unlimited && pc.behind(now) && pc.behindAt.Sub(pc.behindSince) >= meterWindow && pc.measured() < pc.rate*9/10
 }

@@ -71,6 +71,20 @@ func TestACopyIsNotCalledSlowBeforeItsRateIsMeasured(t *testing.T) {
 	w.expect(w.status(4), api.JobRunning, api.TooSlow, "of the 1 KiB/s asked for")
 }
 
+func TestOneWriteInFlightDoesNotMakeACopySlow(t *testing.T) {
+	w := fourNodes(t, 400*mib)
+	w.drain(4, cluster.Options{Rate: 1024})
+	w.pass(3 * meterWindow)
+	bandwidth := w.bandwidth
+	w.bandwidth, w.writes = 0, mib
+	w.tick()
+	w.bandwidth, w.writes = bandwidth, 0
+	for range meterWindow / tick {
+		w.expect(w.status(4), api.JobRunning, "", "")
+		w.tick()
+	}
+}
+
 func TestANewRateHoldsAtOnce(t *testing.T) {
 	w := fourNodes(t, 2000*mib)
 	w.bandwidth = 100 * mib
