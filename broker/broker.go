@@ -110,7 +110,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}
-	n.wire(ctx, port)
+	n.wire(port)
 	n.undo = append(n.undo, closePort)
 	n.log.Info("serving", "address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
 	return nil
@@ -161,7 +161,7 @@ func (n *incarnation) openStore() (err error) {
 	return err
 }
 
-func (n *incarnation) wire(ctx context.Context, port *port) {
+func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Logger: n.log})
 	n.replicas.Store(replicas)
@@ -179,9 +179,13 @@ func (n *incarnation) wire(ctx context.Context, port *port) {
 	for _, run := range []func(context.Context){replicas.Run, copier.Run, groups.Run, n.controller.Run} {
 		wg.Go(func() { run(n.life) })
 	}
+	stocked := make(chan struct{})
+	wg.Go(func() { n.kafka.StockProducerIDs(n.life); close(stocked) })
 	n.undo = append(n.undo, func() error { wg.Wait(); return nil })
-	if err := n.kafka.StockProducerIDs(ctx); err != nil {
-		n.log.Warn("new idempotent producers cannot start here until the quorum answers", "error", err)
+	select {
+	case <-stocked:
+	case <-time.After(2 * time.Second): // other clients must not wait for a quorum that has just gone
+		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
 	}
 	port.start(n.kafka, n.guard(logins, admin.New(admin.Config{
 		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -43,10 +44,18 @@ func (s *session) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRe
 }
 
 // StockProducerIDs reserves the node's first block of ids, so that new producers
-// can start even if the quorum is lost before any has asked.
-func (srv *Server) StockProducerIDs(ctx context.Context) error {
-	_, err := srv.producerIDs.take(ctx, srv.cfg.Metadata)
-	return err
+// can start even if the quorum is lost before any has asked. It tries until ctx ends.
+func (srv *Server) StockProducerIDs(ctx context.Context) {
+	for {
+		if _, err := srv.producerIDs.take(ctx, srv.cfg.Metadata); err == nil {
+			return
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (p *producerIDs) take(ctx context.Context, metadata Metadata) (int64, error) {
