@@ -106,7 +106,7 @@ func (a *application) step(name string, do func(*application) error) {
 	}
 }
 
-// await is eventually, but gives up at once on what cannot mend: a client that has failed, or a commit that has gone back.
+// await is eventually, but gives up at once on what cannot mend: a client that has failed, or a commit that is lost.
 func (a *application) await(check func() error) error {
 	var fatal error
 	err := eventually(func() (err error) {
@@ -123,21 +123,6 @@ func (a *application) watchClients() error {
 		if !p.running() && (p.err != nil || p != a.producer) {
 			return fmt.Errorf("a client exited: %v", p.cmd.ProcessState)
 		}
-	}
-	return nil
-}
-
-func (a *application) watchCommits() error {
-	commits, err := a.cluster.admin.FetchOffsets(a.cluster.t.Context(), a.group)
-	if err != nil {
-		return nil //nolint:nilerr // there is no coordinator just now, and so nothing to compare
-	}
-	for partition := range int32(partitions) {
-		at := max(commits[a.name][partition].At, 0)
-		if at < a.commits[partition] {
-			return fmt.Errorf("the commit of partition %d went back from %d to %d", partition, a.commits[partition], at)
-		}
-		a.commits[partition] = at
 	}
 	return nil
 }

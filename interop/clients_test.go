@@ -18,6 +18,8 @@ type client struct {
 	idempotent bool
 	// steady consumers stay in their group when its coordinator moves. The others rejoin, whatever the broker does.
 	steady bool
+	// reordersCommits is for librdkafka, which may retry a refused commit after it has sent a newer one.
+	reordersCommits bool
 }
 
 func program(argv ...string) func(role, brokers, topic, group string) []string {
@@ -38,8 +40,8 @@ func clients() []client {
 	python := installed("python/bin/python")
 	return []client{
 		{name: "java", command: program(java("Client")...), idempotent: true, steady: true},
-		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), idempotent: true, steady: true},
-		{name: "kcat", command: kcatCommand, idempotent: true, steady: true},
+		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), idempotent: true, steady: true, reordersCommits: true},
+		{name: "kcat", command: kcatCommand, idempotent: true, steady: true, reordersCommits: true},
 		{name: "franz-go", command: program(installed("go-client"), "franz-go"), idempotent: true, steady: true},
 		{name: "kafka-python", command: program(python, "clients/python/kafkapython.py"), idempotent: true},
 		{name: "kafkajs", command: program("node", installed("node/client.js"))},
@@ -57,8 +59,15 @@ func TestClients(t *testing.T) {
 		t.Skip("not asked for")
 	}
 	const drained = 4
-	c := newCluster(t, 4)
 	var apps []*application
+	t.Cleanup(func() { // so that the causes are the last words, below the nodes' logs
+		for _, app := range apps {
+			if app.err != nil {
+				t.Logf("%s: %v", app.name, app.err)
+			}
+		}
+	})
+	c := newCluster(t, 4)
 	for _, client := range chosen {
 		apps = append(apps, newApplication(c, client, c.groupOn(drained, client.name)))
 	}
