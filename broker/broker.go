@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,6 +28,7 @@ import (
 	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
 	"github.com/ebb/ebb/storage"
 )
@@ -38,6 +38,8 @@ type incarnation struct {
 	cfg Config
 	fs  vfs.FS
 	log *slog.Logger
+	// notices are what this node has to say in `ebb status`.
+	notices *problem.Notices
 
 	run        cluster.Run
 	store      *storage.Store
@@ -62,7 +64,7 @@ func incarnate(ctx context.Context, fs vfs.FS, cfg Config) (*incarnation, error)
 		return nil, err
 	}
 	for {
-		n := &incarnation{cfg: cfg, fs: fs, log: cfg.Logger, done: make(chan struct{})}
+		n := &incarnation{cfg: cfg, fs: fs, log: cfg.Logger, notices: problem.NewNotices(cfg.Logger), done: make(chan struct{})}
 		n.life, n.end = context.WithCancelCause(context.Background())
 		err := n.start(ctx)
 		if err == nil {
@@ -136,44 +138,20 @@ func (n *incarnation) listen() (clients, peers net.Listener, err error) {
 	return clients, peers, err
 }
 
-// openStore opens the records. A damaged database is set aside, never deleted,
-// and the node's replicas are then rebuilt from the others.
-func (n *incarnation) openStore() (err error) {
-	synced := func(id ids.Partition) {
-		if m := n.replicas.Load(); m != nil {
-			m.Synced(id)
-		}
-	}
-	options := storage.Options{
-		FS: n.fs, Dir: filepath.Join(n.cfg.DataDir, "records"), MaxBytes: n.cfg.MaxDisk, Logger: n.log,
-		OnChange: synced, OnFatal: n.end,
-		OnDamage: func(id ids.Partition, _ error) { synced(id) },
-	}
-	if n.store, err = storage.Open(options); !errors.Is(err, storage.ErrDamaged) {
-		return err
-	}
-	aside, asideErr := storage.SetAside(n.fs, options.Dir)
-	if asideErr != nil {
-		return errors.Join(err, asideErr)
-	}
-	n.log.Error("the records are damaged; starting empty, to rebuild them from other replicas", "error", err, "set_aside_in", aside)
-	n.store, err = storage.Open(options)
-	return err
-}
-
 func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
-	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Logger: n.log})
+	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)
 	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
 	n.controller = control.New(control.Config{
 		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Replicas: replicas.Set(), Copier: copier,
-		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Logger: n.log,
+		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Notices: n.notices, Logger: n.log,
 	})
 	logins := n.cfg.Security.logins()
 	n.kafka = kafka.New(kafka.Config{
-		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logins: logins, Store: n.store, Logger: n.log,
+		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logins: logins, Store: n.store,
+		Notices: n.notices, Logger: n.log,
 	})
 	var wg sync.WaitGroup
 	for _, run := range []func(context.Context){replicas.Run, copier.Run, groups.Run, n.controller.Run} {

@@ -17,6 +17,7 @@ import (
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/internal/replica"
 	"github.com/ebb/ebb/storage"
@@ -31,6 +32,7 @@ type Config struct {
 	Store     *storage.Store
 	Metadata  *quorum.Node
 	Transport *peer.Transport
+	Notices   *problem.Notices
 	Logger    *slog.Logger
 }
 

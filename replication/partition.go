@@ -96,6 +96,12 @@ func (m *Manager) sync(ctx context.Context) {
 	m.synced.Store(new(time.Now()))
 }
 
+// Confirm returns nil if the tenure still stands.
+func (p *Partition) Confirm(context.Context) error {
+	_, err := p.known()
+	return err
+}
+
 // Ended is closed when the tenure is over.
 func (p *Partition) Ended() <-chan struct{} { return p.tenure.Ended() }
 

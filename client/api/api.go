@@ -39,6 +39,12 @@ const (
 	NodeDown        ProblemCode = "node_down"         // a node that is not drained does not answer
 	StoreDown       ProblemCode = "store_down"        // a node cannot use the shared store
 	WritesBlocked   ProblemCode = "writes_blocked"    // too few current copies for min.insync.replicas
+	SetAside        ProblemCode = "set_aside"         // data that cannot be accounted for is kept for an operator
+	Forked          ProblemCode = "forked"            // a copy holds committed records that its leader lacks
+	ClockSkew       ProblemCode = "clock_skew"        // a node's clock disagrees with the others
+	Unreachable     ProblemCode = "unreachable"       // other nodes cannot dial a node that is up
+	Stopping        ProblemCode = "stopping"          // a node was told to stop, and waits for something
+	Exhausted       ProblemCode = "exhausted"         // a node is out of descriptors or another resource
 )
 
 // Error is the body of every reply that is not a success, except a refused

@@ -16,8 +16,9 @@ const maxNamed = 100
 
 // Cause is one reason, with what to do about it.
 type Cause struct {
-	Code         api.ProblemCode
-	What, Remedy string
+	Code   api.ProblemCode `json:"code"`
+	What   string          `json:"what"`
+	Remedy string          `json:"remedy"`
 }
 
 // Problem is the cause for some partitions, or for none in particular.

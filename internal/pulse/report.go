@@ -9,6 +9,7 @@ import (
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/replica"
 )
 
@@ -32,8 +33,9 @@ type Report struct {
 	Copies  []Copy          `json:"copies,omitempty"`
 	P99     time.Duration   `json:"p99,omitempty"` // of produce requests
 	// StoreTrouble says why the node cannot use the shared store.
-	StoreTrouble string        `json:"store_trouble,omitempty"`
-	Pause        replica.Pause `json:"pause,omitzero"`
+	StoreTrouble string           `json:"store_trouble,omitempty"`
+	Pause        replica.Pause    `json:"pause,omitzero"`
+	Notices      []problem.Notice `json:"notices,omitempty"`
 }
 
 // Size is how much of a replica is not in the shared store and, on its leader, how fast producers add to it.

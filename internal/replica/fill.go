@@ -91,3 +91,9 @@ func (r *Replica) Fill(pull, answer Message) (more bool, err error) {
 	}
 	return false, nil
 }
+
+// mustRestart reports whether a log that has come as far as next cannot go on
+// from this one: what follows is gone, or lacks tombstones that it has not seen.
+func mustRestart(b history.Bounds, next, purged ids.Offset) bool {
+	return next < b.Start || b.Purged > max(next, purged)
+}

@@ -244,9 +244,3 @@ func (r *Replica) logStart(b history.Bounds) ids.Offset {
 	}
 	return b.Start
 }
-
-// mustRestart reports whether a log that has come as far as next cannot go on
-// from this one: what follows is gone, or lacks tombstones that it has not seen.
-func mustRestart(b history.Bounds, next, purged ids.Offset) bool {
-	return next < b.Start || b.Purged > max(next, purged)
-}

@@ -451,7 +451,7 @@ components:
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
-      enum: [no_receiver, no_space, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked]
+      enum: [no_receiver, no_space, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted]
     JobKind:
       description: Says why replicas move.
       type: string

@@ -10,6 +10,7 @@ import (
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/pulse"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/internal/replica"
@@ -38,6 +39,7 @@ type Config struct {
 	P99 func() time.Duration
 	// StoreTrouble is why this node cannot use the shared store, or nil.
 	StoreTrouble func() error
+	Notices      *problem.Notices
 	Logger       *slog.Logger
 }
 

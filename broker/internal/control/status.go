@@ -70,6 +70,12 @@ func status(v drain.View, controller ids.Node) api.Status {
 				Remedy: "mend the store, or the node's credentials, before its disk fills; writes and recent reads go on",
 			}, v.State)
 		}
+		if n.Up && heard.Incarnation == n.Incarnation {
+			for _, notice := range heard.Notices {
+				problems.Add(notice.Cause, v.State, notice.Partitions...)
+				out.Healthy = out.Healthy && !notice.Unhealthy
+			}
+		}
 		if n.Up && len(heard.Unsound) > 0 {
 			problems.Add(problem.Cause{
 				Code: api.DataLost, What: fmt.Sprintf("node %d has copies that are damaged, or hold records that their leader lacks", n.ID),

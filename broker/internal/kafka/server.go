@@ -27,6 +27,7 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
 	"github.com/ebb/ebb/storage"
 )
@@ -55,8 +56,9 @@ type Config struct {
 	Groups     *group.Coordinator
 	Reassigner Reassigner
 	// Logins is nil on a node that is open to all.
-	Logins *auth.Logins
-	Logger *slog.Logger
+	Logins  *auth.Logins
+	Notices *problem.Notices
+	Logger  *slog.Logger
 }
 
 // Server serves all Kafka connections of one node.

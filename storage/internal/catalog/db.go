@@ -106,13 +106,18 @@ func (db *DB) identify() error {
 	if db.opts.MustExist {
 		return fmt.Errorf("%w: the database has lost its disk id", segment.ErrDamaged)
 	}
+	return db.Renew()
+}
+
+// Renew draws a new disk id. Nothing else may use the database meanwhile.
+func (db *DB) Renew() error {
 	db.disk = ids.Random[ids.Disk]()
 	b := db.NewBatch()
 	_ = b.b.Set([]byte{kindDisk}, binary.BigEndian.AppendUint64(nil, uint64(db.disk)), nil)
 	return b.Commit()
 }
 
-// Disk is the id that the database was created with.
+// Disk is the id that was drawn last.
 func (db *DB) Disk() ids.Disk { return db.disk }
 
 // Size is the disk space that the database takes.

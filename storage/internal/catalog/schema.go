@@ -15,6 +15,7 @@ const (
 	kindEpochs    = 'e'
 	kindTable     = 'i' // segment id, position
 	kindLog       = 'l'
+	kindNote      = 'n' // alone
 	kindProducers = 'p'
 	kindSegment   = 's' // segment id
 	kindTail      = 't' // first offset

@@ -1,0 +1,64 @@
+package problem
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Notice is a problem that only one node can see. Its text names that node.
+type Notice struct {
+	Cause
+	Partitions []ids.Partition `json:"partitions,omitempty"`
+	// Unhealthy makes `ebb status` fail while the notice stands.
+	Unhealthy bool `json:"unhealthy,omitempty"`
+}
+
+// Notices are the standing notices of one node. Heartbeats carry them to
+// `ebb status`. They are safe for concurrent use.
+type Notices struct {
+	logger *slog.Logger
+
+	mu    sync.Mutex
+	byKey map[string]Notice
+}
+
+// NewNotices returns an empty set, which logs when a notice comes or goes.
+func NewNotices(logger *slog.Logger) *Notices {
+	return &Notices{logger: logger, byKey: map[string]Notice{}}
+}
+
+// Post adds a notice, or replaces the one with the same key. A replacement is
+// logged only if its remedy is another, so a caller may post in a loop.
+func (n *Notices) Post(key string, notice Notice) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if old, standing := n.byKey[key]; !standing || old.Remedy != notice.Remedy {
+		n.logger.Warn(notice.What, "code", notice.Code, "remedy", notice.Remedy)
+	}
+	n.byKey[key] = notice
+}
+
+// Withdraw takes a notice back, if it stands.
+func (n *Notices) Withdraw(key string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if old, standing := n.byKey[key]; standing {
+		n.logger.Info("a problem is over", "code", old.Code, "was", old.What)
+		delete(n.byKey, key)
+	}
+}
+
+// List returns the notices in the order of their keys.
+func (n *Notices) List() []Notice {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var list []Notice
+	for _, key := range slices.Sorted(maps.Keys(n.byKey)) {
+		list = append(list, n.byKey[key])
+	}
+	return list
+}
