@@ -26,6 +26,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/join"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
@@ -40,6 +41,8 @@ type incarnation struct {
 	log *slog.Logger
 	// notices are what this node has to say in `ebb status`.
 	notices *problem.Notices
+	// clock dates arrivals, and says what has come of age.
+	clock *clock.Clock
 
 	run        cluster.Run
 	store      *storage.Store
@@ -99,6 +102,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	port := servePort(clients, maxCrowd, n.cfg.Security.forClients(), joiner.Handler(), n.log)
 	closePort := func() error { port.close(); return nil }
 	n.undo = append(n.undo, closePort)
+	n.openClock()
 	if err := n.openStore(); err != nil {
 		return err
 	}
@@ -140,7 +144,9 @@ func (n *incarnation) listen() (clients, peers net.Listener, err error) {
 
 func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
-	replicas := replication.New(replication.Config{Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log})
+	replicas := replication.New(replication.Config{
+		Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log,
+	})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)
 	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
@@ -154,7 +160,7 @@ func (n *incarnation) wire(port *port) {
 		Notices: n.notices, Logger: n.log,
 	})
 	var wg sync.WaitGroup
-	for _, run := range []func(context.Context){replicas.Run, copier.Run, groups.Run, n.controller.Run} {
+	for _, run := range []func(context.Context){n.keepTime, replicas.Run, copier.Run, groups.Run, n.controller.Run} {
 		wg.Go(func() { run(n.life) })
 	}
 	stocked := make(chan struct{})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"time"
 )
 
 // ErrConfig is wrapped by the errors of Start that an invalid Config causes.
@@ -47,10 +48,16 @@ type Config struct {
 	Security Security
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
+
+	// wall is the node's wall clock, which only tests replace.
+	wall func() time.Time
 }
 
 func (c *Config) complete() error {
 	c.DataDir, c.Listen, c.Logger = cmp.Or(c.DataDir, "ebb-data"), cmp.Or(c.Listen, "127.0.0.1:9092"), cmp.Or(c.Logger, slog.Default())
+	if c.wall == nil {
+		c.wall = time.Now
+	}
 	if c.ID < 0 || c.MaxDisk < 0 {
 		return fmt.Errorf("%w: neither the id nor the disk limit can be negative", ErrConfig)
 	}

@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/clock"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+const (
+	// clockFile holds a clock.Memory.
+	clockFile = "clock.json"
+	// clockTick is how often a node looks at its wall clock.
+	clockTick = time.Second
+	// askClockEvery is how long a witness's answer is enough while the node's own clock seems sound.
+	askClockEvery = 5 * time.Second
+	// saveClockEvery bounds the uptime that a crash turns into downtime.
+	saveClockEvery = time.Minute
+	skewNotice     = "clock"
+)
+
+const readClock peer.Method[struct{}, clock.Reading] = "read-clock"
+
+// openClock starts from what the last run remembered. A memory that cannot be
+// read is replaced by one that vouches for no time before this run.
+func (n *incarnation) openClock() {
+	past, err := n.loadClock()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		n.log.Warn("cannot read when this node last ran; until another node confirms its clock, age counts from now", "error", err)
+		past = clock.Memory{Last: time.Unix(0, 0)}
+	}
+	n.clock = clock.New(n.cfg.wall, past)
+}
+
+func (n *incarnation) loadClock() (past clock.Memory, err error) {
+	file, err := n.fs.Open(filepath.Join(n.cfg.DataDir, clockFile))
+	if err != nil {
+		return past, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(file)
+	if err != nil {
+		return past, err
+	}
+	err = json.Unmarshal(text, &past)
+	return past, err
+}
+
+// saveClock may fail, as on a full disk: an older memory only makes the next run more careful.
+func (n *incarnation) saveClock() {
+	if err := n.writeClock(); err != nil {
+		n.log.Debug("cannot note the time in the data directory", "error", err)
+	}
+}
+
+func (n *incarnation) writeClock() error {
+	text, err := json.Marshal(n.clock.Memory())
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(n.cfg.DataDir, clockFile)
+	file, err := n.fs.Create(path+".new", vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return n.fs.Rename(path+".new", path)
+}
+
+// keepTime holds the node's clock against those of its witnesses until ctx ends.
+func (n *incarnation) keepTime(ctx context.Context) {
+	readClock.Handle(n.member.Transport, func(context.Context, struct{}) (clock.Reading, error) { return n.clock.Read(), nil })
+	defer n.saveClock()
+	ticker := time.NewTicker(clockTick)
+	defer ticker.Stop()
+	heard := map[ids.Node]time.Time{}
+	var saved time.Time
+	for ctx.Err() == nil {
+		witnesses := clock.Witnesses(n.member.Quorum.State(), n.run.Node)
+		n.askClocks(ctx, witnesses, heard)
+		skew := n.clock.Tick(witnesses)
+		if skew.Verdict == clock.Sound {
+			n.notices.Withdraw(skewNotice)
+		} else {
+			n.notices.Post(skewNotice, problem.Notice{Cause: skewCause(n.run.Node, skew)})
+			clear(heard)
+		}
+		if time.Since(saved) >= saveClockEvery {
+			n.saveClock()
+			saved = time.Now()
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// askClocks asks the witnesses that are up and were not heard lately. One that
+// does not answer, as an older release does not, just has no vote.
+func (n *incarnation) askClocks(ctx context.Context, witnesses []ids.Node, heard map[ids.Node]time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, clock.SlowestAnswer)
+	defer cancel()
+	state := n.member.Quorum.State()
+	answered := make([]bool, len(witnesses))
+	var wg sync.WaitGroup
+	for i, node := range witnesses {
+		if !state.Node(node).Up || time.Since(heard[node]) < askClockEvery {
+			continue
+		}
+		wg.Go(func() {
+			err := n.clock.Ask(node, func() (clock.Reading, error) { return readClock.Call(ctx, n.member.Transport, node, struct{}{}) })
+			answered[i] = err == nil
+		})
+	}
+	wg.Wait()
+	for i, node := range witnesses {
+		if answered[i] {
+			heard[node] = time.Now()
+		}
+	}
+}
+
+func skewCause(self ids.Node, skew clock.Skew) problem.Cause {
+	by, relation := skew.Ahead.Abs().Round(time.Second), "ahead of"
+	if skew.Ahead < 0 {
+		relation = "behind"
+	}
+	cause := problem.Cause{Code: api.ClockSkew, Remedy: fmt.Sprintf("set the clock of node %d, as with NTP", self)}
+	switch skew.Verdict {
+	case clock.Outvoted:
+		cause.What = fmt.Sprintf("the clock of node %d is %v %s the other nodes'; retention goes by theirs", self, by, relation)
+	case clock.Jumped:
+		cause.What = fmt.Sprintf("the clock of node %d has jumped, and is %v %s where it was; retention does not count the jump", self, by, relation)
+		cause.Remedy += fmt.Sprintf("; if it is right now, this ends within %v", clock.Probation)
+	default:
+		cause.What = fmt.Sprintf("the clock of node %d is %v %s that of node %d, and no majority says which is right; retention goes by the earlier",
+			self, by, relation, skew.Other)
+		cause.Remedy = fmt.Sprintf("check the clocks of nodes %d and %d, and set them, as with NTP", self, skew.Other)
+	}
+	return cause
+}

@@ -1,0 +1,64 @@
+package clock
+
+import (
+	"slices"
+	"time"
+)
+
+// maxSteps bounds what is remembered. Beyond it steps are merged, which can only delay a deletion.
+const maxSteps = 64
+
+// Memory is what a node keeps of the time from one run to the next. An older one is safe too.
+type Memory struct {
+	// Last is the latest stamp.
+	Last time.Time `json:"last"`
+	// Uptime is how long the node has run, in all its runs.
+	Uptime time.Duration `json:"uptime"`
+	Steps  []Step        `json:"steps,omitempty"`
+}
+
+// Step is a change in a node's stamps that its monotonic clock did not see pass.
+type Step struct {
+	// At is the node's uptime then.
+	At   time.Duration `json:"at"`
+	Size time.Duration `json:"size"`
+	// Downtime marks the gap between two runs.
+	Downtime bool `json:"downtime,omitempty"`
+}
+
+// steps are in the order of At.
+type steps []Step
+
+func (s steps) add(step Step) steps {
+	s = append(s, step)
+	if len(s) <= maxSteps {
+		return s
+	}
+	closest := 1
+	for i := 2; i < len(s); i++ {
+		if s[i].At-s[i-1].At < s[closest].At-s[closest-1].At {
+			closest = i
+		}
+	}
+	earlier, later := s[closest-1], &s[closest]
+	later.Size += max(earlier.Size, 0)
+	later.Downtime = later.Downtime && earlier.Downtime
+	return slices.Delete(s, closest-1, closest)
+}
+
+func (s steps) withoutDowntime() steps {
+	return slices.DeleteFunc(s, func(step Step) bool { return step.Downtime })
+}
+
+// gainedSince is the most that steps have added to the seeming age of anything that was stamped since an uptime.
+func (s steps) gainedSince(uptime time.Duration) (most time.Duration) {
+	var sum time.Duration
+	for _, step := range slices.Backward(s) {
+		if step.At < uptime {
+			break
+		}
+		sum += step.Size
+		most = max(most, sum)
+	}
+	return most
+}
