@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ type Node struct {
 	Dir, LogPath string
 	// Flags come last on the command line of the next run, and so override the rest.
 	Flags []string
+	// Binary, if set, is the program of the next run, in place of the cluster's.
+	Binary string
 
 	cluster                      *Cluster
 	address, peer, peerAdvertise string
@@ -97,7 +100,7 @@ func (n *Node) Launch() error {
 	if len(join) > 1 {
 		args = append(args, "--join", strings.Join(join, ","))
 	}
-	cmd := exec.Command(c.options.Binary, append(append(args, c.options.Flags...), n.Flags...)...)
+	cmd := exec.Command(cmp.Or(n.Binary, c.options.Binary), append(append(args, c.options.Flags...), n.Flags...)...)
 	cmd.Env = environment()
 
 	// The proxy lives exactly as long as the process, because other nodes take
@@ -192,6 +195,25 @@ func (n *Node) setFrozen(frozen bool, sig syscall.Signal) {
 func (n *Node) Wipe() error {
 	n.Kill()
 	return os.RemoveAll(n.Dir)
+}
+
+// Backup copies the data directory to a new one. The node must be stopped or frozen.
+func (n *Node) Backup(ctx context.Context, to string) error {
+	if n.Running() {
+		// SIGSTOP takes hold of each thread only when its system call returns.
+		if err := await.Until(ctx, n.Process().CheckFrozen); err != nil {
+			return err
+		}
+	}
+	return os.CopyFS(to, os.DirFS(n.Dir))
+}
+
+// Restore kills the node and replaces its data directory with a Backup.
+func (n *Node) Restore(from string) error {
+	if err := n.Wipe(); err != nil {
+		return err
+	}
+	return os.CopyFS(n.Dir, os.DirFS(from))
 }
 
 // Log returns all that the node has printed, in all its runs.

@@ -42,3 +42,21 @@ func (p *Process) Usage() (Usage, error) {
 func (p *Process) ResetPeak() error {
 	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.cmd.Process.Pid), []byte("5"), 0)
 }
+
+// CheckFrozen returns an error unless every thread has been stopped by a signal.
+func (p *Process) CheckFrozen() error {
+	threads, err := procfs.AllThreads(p.cmd.Process.Pid)
+	if err != nil {
+		return err
+	}
+	for _, thread := range threads {
+		stat, err := thread.Stat()
+		if err != nil {
+			return err
+		}
+		if stat.State != "T" {
+			return fmt.Errorf("thread %d of process %d is not stopped", thread.PID, p.cmd.Process.Pid)
+		}
+	}
+	return nil
+}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/ebb/ebb/bench/internal/await"
 )
 
@@ -46,12 +48,18 @@ const (
 	cut effect = iota
 	stall
 	slow
+	throttle
+	swallow // a stall of the connections that were dialled along the link
 )
+
+// A throttled link passes its bytes on in pieces of this size, so that they trickle in as on a real one.
+const throttledPiece = 4 << 10
 
 type fault struct {
 	links  []Link
 	effect effect
 	delay  time.Duration // of a slow link
+	pace   *rate.Limiter // of a throttled link
 }
 
 // Network holds the faults and counters that all of a cluster's proxies share.
@@ -59,8 +67,8 @@ type fault struct {
 type Network struct {
 	mu      sync.Mutex
 	faults  []*fault
-	healed  chan struct{} // closed when a fault ends; nil while nobody waits
-	tunnels map[*tunnel]Link
+	healed  chan struct{}    // closed when a fault ends; nil while nobody waits
+	tunnels map[*tunnel]Link // from the dialler to the dialled
 	bytes   map[Link]int64
 }
 
@@ -85,6 +93,23 @@ func (n *Network) StallOneWay(link Link) (heal func()) {
 // alone, for delay, until heal is called.
 func (n *Network) Slow(link Link, delay time.Duration) (heal func()) {
 	return n.add(&fault{links: []Link{link}, effect: slow, delay: delay})
+}
+
+// Throttle lets the link carry so many bytes a second, in that direction alone
+// and over all its connections together, until heal is called.
+func (n *Network) Throttle(link Link, bytesPerSecond int) (heal func()) {
+	return n.add(&fault{links: []Link{link}, effect: throttle, pace: rate.NewLimiter(rate.Limit(bytesPerSecond), throttledPiece)})
+}
+
+// RejectDials resets every connection that was or is dialled to the node, until
+// heal is called. Those that the node dials itself go on working.
+func (n *Network) RejectDials(node int32) (heal func()) {
+	return n.add(&fault{links: []Link{{From: Any, To: node}}, effect: cut})
+}
+
+// SwallowDials is RejectDials for a firewall that drops packets: those connections hang.
+func (n *Network) SwallowDials(node int32) (heal func()) {
+	return n.add(&fault{links: []Link{{From: Any, To: node}}, effect: swallow})
 }
 
 // Bytes counts what has been passed on over the link.
@@ -150,11 +175,11 @@ func (n *Network) forget(t *tunnel) {
 	delete(n.tunnels, t)
 }
 
-// pass waits until the flow is not stalled, and counts size bytes on it. It
-// reports false if the tunnel closes first.
-func (n *Network) pass(t *tunnel, flow Link, size int) bool {
+// pass waits until some of size bytes may go on along the flow, counts them,
+// and returns how many they are. It reports false if the tunnel closes first.
+func (n *Network) pass(t *tunnel, flow Link, size int) (int, bool) {
 	n.mu.Lock()
-	for n.find(flow, stall) != nil {
+	for n.find(flow, stall) != nil || n.find(n.tunnels[t], swallow) != nil {
 		if n.healed == nil {
 			n.healed = make(chan struct{})
 		}
@@ -163,12 +188,21 @@ func (n *Network) pass(t *tunnel, flow Link, size int) bool {
 		select {
 		case <-healed:
 		case <-t.ctx.Done():
-			return false
+			return 0, false
 		}
 		n.mu.Lock()
 	}
+	slowed, throttled := n.find(flow, slow), n.find(flow, throttle)
+	if throttled != nil {
+		size = min(size, throttledPiece)
+	}
 	n.bytes[flow] += int64(size)
-	slowed := n.find(flow, slow)
 	n.mu.Unlock()
-	return slowed == nil || await.Sleep(t.ctx, slowed.delay) == nil
+	switch {
+	case throttled != nil:
+		return size, throttled.pace.WaitN(t.ctx, size) == nil
+	case slowed != nil:
+		return size, await.Sleep(t.ctx, slowed.delay) == nil
+	}
+	return size, true
 }

@@ -108,11 +108,25 @@ func (p *Proxy) pump(t *tunnel, flow Link, to io.Writer, from io.Reader) {
 	buffer := make([]byte, 128<<10)
 	for {
 		size, readErr := from.Read(buffer)
-		if !p.network.pass(t, flow, size) {
+		if !p.forward(t, flow, to, buffer[:size]) || readErr != nil {
 			return
 		}
-		if _, err := to.Write(buffer[:size]); err != nil || readErr != nil {
-			return
+	}
+}
+
+// forward reports whether all of data got through. It waits out a stall even if data is empty.
+func (p *Proxy) forward(t *tunnel, flow Link, to io.Writer, data []byte) bool {
+	for {
+		size, open := p.network.pass(t, flow, len(data))
+		if !open {
+			return false
+		}
+		if _, err := to.Write(data[:size]); err != nil {
+			return false
+		}
+		data = data[size:]
+		if len(data) == 0 {
+			return true
 		}
 	}
 }

@@ -107,3 +107,40 @@ func TestAClosedProxyRefuses(t *testing.T) {
 		t.Errorf("dialling gives %v", err)
 	}
 }
+
+func TestAThrottledLinkKeepsItsPace(t *testing.T) {
+	var n Network
+	n.Throttle(Link{From: 1, To: 2}, 1<<20)
+	conn, _, read := dial(t, echo(t, &n), Copy)
+	if err := read(); err != nil {
+		t.Fatal(err)
+	}
+	began, data := time.Now(), make([]byte, 64<<10)
+	if _, err := conn.Write(data); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := io.ReadFull(conn, data); err != nil || time.Since(began) < 50*time.Millisecond {
+		t.Errorf("64 KiB at 1 MiB/s took %v, with the error %v", time.Since(began), err)
+	}
+}
+
+func TestANodeThatCannotBeDialledStillDialsOut(t *testing.T) {
+	for name, block := range map[string]func(*Network, int32) func(){"reject": (*Network).RejectDials, "swallow": (*Network).SwallowDials} {
+		var n Network
+		p := echo(t, &n)
+		block(&n, 1)
+		if _, _, read := dial(t, p, Raft); read() != nil {
+			t.Errorf("%s: node 1 cannot dial node 2", name)
+		}
+		heal := block(&n, 2)
+		conn, _, read := dial(t, p, Raft)
+		_ = conn.SetReadDeadline(time.Now().Add(50 * time.Millisecond))
+		if read() == nil {
+			t.Errorf("%s: node 2 can be dialled", name)
+		}
+		heal()
+		if _, _, read := dial(t, p, Raft); read() != nil {
+			t.Errorf("%s: node 2 stays out of reach", name)
+		}
+	}
+}
