@@ -151,7 +151,7 @@ func (l *Log) Append(c history.Chunk) error {
 			l.producersEnd = b.NextOffset()
 		}
 	}
-	l.lastAppend = time.Now().UnixMilli()
+	l.lastAppend = l.store.opts.Now().UnixMilli()
 	if l.cut == l.end {
 		l.tailSince = l.lastAppend
 	}

@@ -105,7 +105,7 @@ func (l *Log) beginSpill() *spill {
 		return nil
 	}
 	sp := &spill{generation: l.generation, from: l.cut, staged: l.staged, next: l.staged, tailBytes: l.tailBytes}
-	if f := l.openSegment(); f != nil && l.aged(f.Created, time.Now()) {
+	if f := l.openSegment(); f != nil && l.aged(f.Created, l.store.opts.Now()) {
 		l.closeSegment()
 	}
 	if sp.file = l.openSegment(); sp.file == nil {
@@ -156,7 +156,7 @@ func (l *Log) install(sp *spill, t segment.Table) {
 	l.deleteTail(sp.from, sp.staged)
 	l.setTail(slices.DeleteFunc(l.tail, func(e segment.Extent) bool { return e.From < sp.next }))
 	l.cut, l.staged = sp.next, max(l.staged, sp.next)
-	l.tailSince = time.Now().UnixMilli()
+	l.tailSince = l.store.opts.Now().UnixMilli()
 }
 
 // abandon removes the file of a spill, unless the log counts on it. What the

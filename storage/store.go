@@ -19,6 +19,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -49,6 +50,9 @@ type Options struct {
 	Dir      string
 	MaxBytes int64 // of disk space; 0 for all there is
 	Logger   *slog.Logger
+	// Now is the clock by which records arrive, segments age and producers
+	// expire. Nil is the real one.
+	Now func() time.Time
 
 	// OnChange is called when a log's Durable or StoredStart has risen.
 	OnChange func(ids.Partition)

@@ -22,7 +22,7 @@ func (s *Store) keepUp() {
 	var appended int64
 	var again int
 	for s.pause(s.limits.sweep) {
-		s.sweep(time.Now())
+		s.sweep(s.opts.Now())
 		was := appended
 		appended = s.space.appended.Load()
 		// A busy database drops spilled tails by itself, as it flushes and compacts.
