@@ -121,18 +121,31 @@ func (in *inflater) drain(r io.Reader) error {
 	}
 }
 
+// unzstd bounds the output and not the window. A streaming encoder declares the window of its
+// level, 128 MiB at level 22, however little it writes, and DecodeAll allocates none.
+// The library ties its limit on memory to the window, so the bound is the buffer's capacity.
 func (in *inflater) unzstd(src []byte) (err error) {
 	if in.zstd == nil {
-		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxDecompressed))
+		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
 		if err != nil {
 			return err
 		}
 	}
-	in.out, err = in.zstd.DecodeAll(src, in.out)
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrWindowSizeExceeded) {
-		return errInflated
+	// The buffer is kept for later batches, so a second round is rare.
+	room := max(cap(in.out), 8*len(src), 64<<10)
+	for {
+		room = min(room, MaxDecompressed)
+		in.out = slices.Grow(in.out[:0], room)
+		out, err := in.zstd.DecodeAll(src, in.out[:0:room])
+		switch {
+		case !errors.Is(err, zstd.ErrDecoderSizeExceeded):
+			in.out = out
+			return err
+		case room == MaxDecompressed:
+			return errInflated
+		}
+		room *= 4
 	}
-	return err
 }
 
 func (in *inflater) unsnappy(src []byte) error {

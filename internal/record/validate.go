@@ -44,28 +44,12 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 	case b.has(logAppendTimeBit):
 		return nil, fmt.Errorf("%w: only a broker may set the log-append time", ErrTimestamp)
 	}
-	if b.Codec() != None {
-		inflating <- struct{}{}
-		defer func() { <-inflating }()
-	}
-	now, latest := rules.Now.UnixMilli(), NoTimestamp
-	ahead, behind := rules.MaxAhead.Milliseconds(), rules.MaxBehind.Milliseconds()
-	var i ids.Offset
-	err = b.walk(func(r parsed) error {
-		switch {
-		case r.Offset-b.BaseOffset() != i:
-			return fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, r.Offset-b.BaseOffset())
-		case rules.RequireKeys && r.Key == nil:
-			return fmt.Errorf("%w: record %d has no key, which a compacted topic needs", ErrInvalid, i)
-		case r.Timestamp == NoTimestamp:
-		case ahead > 0 && r.Timestamp > now+ahead:
-			return fmt.Errorf("%w: record %d is dated %d, more than %v ahead", ErrTimestamp, i, r.Timestamp, rules.MaxAhead)
-		case behind > 0 && r.Timestamp < now-behind:
-			return fmt.Errorf("%w: record %d is dated %d, more than %v ago", ErrTimestamp, i, r.Timestamp, rules.MaxBehind)
+	if b.Codec() == LZ4 {
+		if err := checkLZ4(b[HeaderSize:]); err != nil {
+			return nil, fmt.Errorf("%w: lz4: %w", ErrInvalid, err)
 		}
-		i, latest = i+1, max(latest, r.Timestamp)
-		return nil
-	})
+	}
+	latest, err := checkRecords(b, rules)
 	if err != nil {
 		return nil, err
 	}
@@ -74,4 +58,35 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 		b.seal()
 	}
 	return b, nil
+}
+
+// checkRecords returns the latest timestamp.
+func checkRecords(b Batch, rules Rules) (latest int64, err error) {
+	if b.Codec() != None {
+		inflating <- struct{}{}
+		defer func() { <-inflating }()
+	}
+	now, latest := rules.Now.UnixMilli(), NoTimestamp
+	ahead, behind := rules.MaxAhead.Milliseconds(), rules.MaxBehind.Milliseconds()
+	var bad BadRecords
+	var i int32
+	err = b.walk(func(r parsed) error {
+		switch delta := r.Offset - b.BaseOffset(); {
+		case delta != ids.Offset(i):
+			return fmt.Errorf("%w: record %d has offset delta %d", ErrInvalid, i, delta)
+		case rules.RequireKeys && r.Key == nil:
+			bad.add(i, noKey)
+		case r.Timestamp == NoTimestamp:
+		case ahead > 0 && r.Timestamp > now+ahead:
+			bad.add(i, tooLate)
+		case behind > 0 && r.Timestamp < now-behind:
+			bad.add(i, tooEarly)
+		}
+		i, latest = i+1, max(latest, r.Timestamp)
+		return nil
+	})
+	if err == nil && bad.count > 0 {
+		return latest, new(bad)
+	}
+	return latest, err
 }
