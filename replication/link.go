@@ -14,6 +14,7 @@ import (
 
 const (
 	// An idle link carries an empty frame now and then, so that silence means that it is broken.
+	// Silence is the time without a byte. A frame may take as long as it needs.
 	pingEvery = 2 * time.Second
 	silence   = 5 * pingEvery
 
@@ -103,10 +104,8 @@ func (m *Manager) carry(ctx context.Context, l *link, conn *peer.Conn) {
 }
 
 func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
+	conn.SetReadPatience(silence)
 	for {
-		if !conn.Buffered() {
-			_ = conn.SetReadDeadline(time.Now().Add(silence)) // it fails only when the read will
-		}
 		frame, err := conn.Receive()
 		if err != nil {
 			return err
@@ -117,7 +116,6 @@ func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 		msg, err := replica.Decode(frame)
 		if err == nil && len(msg.Chunk.Batches) > 0 {
 			err = m.cfg.Store.Admit(ctx)
-			_ = conn.SetReadDeadline(time.Now().Add(silence))
 		}
 		if err != nil {
 			return err

@@ -60,6 +60,19 @@ func (t *Transport) SetAddress(node ids.Node, address string) {
 // SawAddress records that a node has just been seen at an address, as a hello from there would.
 func (t *Transport) SawAddress(node ids.Node, address string) { t.book.hear(node, address) }
 
+// Sightings returns where each node last proved to be, for those that have.
+func (t *Transport) Sightings() map[ids.Node]string {
+	t.book.mu.Lock()
+	defer t.book.mu.Unlock()
+	sightings := map[ids.Node]string{}
+	for node, e := range t.book.entries {
+		if e.heard != "" {
+			sightings[node] = e.heard
+		}
+	}
+	return sightings
+}
+
 // Refuses reports whether the node's peer port actively refuses connections,
 // which means that its process is gone. Silence proves nothing, and gives false.
 func (t *Transport) Refuses(ctx context.Context, node ids.Node) bool {

@@ -103,7 +103,11 @@ func (t *Transport) serveCalls(ctx context.Context, c *Conn) {
 	})
 	for request := range requests {
 		name, body, _ := bytes.Cut(request, []byte(separator))
-		if c.Send(t.dispatch(ctx, string(name), body)) != nil || c.Flush() != nil {
+		err := c.Send(t.dispatch(ctx, string(name), body))
+		if errors.Is(err, ErrFrameTooLarge) {
+			err = c.Send([]byte(failed + separator + err.Error()))
+		}
+		if err != nil || c.Flush() != nil {
 			return
 		}
 	}
@@ -139,7 +143,9 @@ func (t *Transport) exchange(ctx context.Context, node ids.Node, name string, bo
 		}
 	}
 	keep := context.AfterFunc(ctx, c.hangUp)
+	done := watchReply(ctx, c.conn)
 	reply, err := c.exchange(name, body)
+	done()
 	if keep() && err == nil {
 		t.callers.put(node, c)
 		return reply, nil

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
@@ -16,6 +18,10 @@ import (
 const (
 	// MaxFrame is the largest frame: room for a whole segment and its headers.
 	MaxFrame = 80 << 20
+	// maxMessage bounds a message that travels in several frames. It is also protobuf's limit.
+	maxMessage = math.MaxInt32
+	// moreFollows is set in the prefix of every frame of a message but the last.
+	moreFollows = 1 << 31
 
 	// bufferSize is all that an idle connection holds, once for each direction.
 	bufferSize = 32 << 10
@@ -24,13 +30,16 @@ const (
 	prefixSize = 4
 )
 
-// ErrFrameTooLarge is returned for a frame over the limit, sent or received.
+// ErrFrameTooLarge is returned for a message over the limit, sent or received.
 var ErrFrameTooLarge = errors.New("frame too large")
 
-// Conn carries frames, each a 4-byte big-endian length and that many bytes.
+// Conn carries messages. A message is one frame, which is a 4-byte big-endian
+// length and that many bytes, or several frames if it is over MaxFrame.
 // One goroutine may send while another receives; any may close it.
 type Conn struct {
-	socket net.Conn
+	// stream is the bare socket, or TLS on top of it.
+	stream net.Conn
+	bare   *socket
 	remote Hello
 	// close also stops the contexts that would close this connection from holding on to it.
 	close func() error
@@ -39,29 +48,51 @@ type Conn struct {
 
 	in      *bufio.Reader
 	buffers *bytebufferpool.Pool
-	large   *bytebufferpool.ByteBuffer // backs the last frame, if that did not fit into in
+	large   *bytebufferpool.ByteBuffer // backs the last message, if that did not fit into in
+
+	// These describe a message for which Receive is waiting, once its first bytes are here.
+	midMessage atomic.Bool
+	began      instant
+	taken      atomic.Int64
 }
 
-func newConn(socket net.Conn, buffers *bytebufferpool.Pool) *Conn {
-	return &Conn{socket: socket, close: socket.Close, in: bufio.NewReaderSize(socket, bufferSize), buffers: buffers}
+func newConn(stream net.Conn, bare *socket, buffers *bytebufferpool.Pool) *Conn {
+	return &Conn{stream: stream, bare: bare, close: bare.Close, in: bufio.NewReaderSize(stream, bufferSize), buffers: buffers}
 }
 
 // Remote is what the other end said of itself.
 func (c *Conn) Remote() Hello { return c.remote }
 
-// Send queues one frame made of parts, which it does not keep. Only Flush
-// makes sure that the frame leaves.
+// Send queues one message made of parts, which it does not keep. Only Flush
+// makes sure that it leaves. After ErrFrameTooLarge nothing of the message has
+// been queued, and the connection can still be used.
 func (c *Conn) Send(parts ...[]byte) error {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
 	}
-	if size > MaxFrame {
-		return fmt.Errorf("%w: %d bytes to send, and the limit is %d", ErrFrameTooLarge, size, MaxFrame)
+	switch {
+	case size <= MaxFrame:
+		return c.sendFrame(uint32(size), parts)
+	case size > maxMessage:
+		return fmt.Errorf("%w: %d bytes to send, and the limit is %d", ErrFrameTooLarge, size, maxMessage)
+	case !c.remote.Pieces:
+		return fmt.Errorf("%w: %d bytes to send, and node %d takes only %d until it is upgraded", ErrFrameTooLarge, size, c.remote.Node, MaxFrame)
 	}
-	var prefix [prefixSize]byte
-	binary.BigEndian.PutUint32(prefix[:], uint32(size))
-	if err := c.queue(prefix[:]); err != nil {
+	for _, part := range parts {
+		for piece := range slices.Chunk(part, MaxFrame) {
+			if err := c.sendFrame(moreFollows|uint32(len(piece)), [][]byte{piece}); err != nil {
+				return err
+			}
+		}
+	}
+	return c.sendFrame(0, nil)
+}
+
+func (c *Conn) sendFrame(prefix uint32, parts [][]byte) error {
+	var encoded [prefixSize]byte
+	binary.BigEndian.PutUint32(encoded[:], prefix)
+	if err := c.queue(encoded[:]); err != nil {
 		return err
 	}
 	for _, part := range parts {
@@ -89,7 +120,10 @@ func (c *Conn) queue(part []byte) error {
 func (c *Conn) writeThrough(part []byte) error {
 	vector := net.Buffers{c.unsent, part}
 	c.unsent = c.unsent[:0]
-	_, err := vector.WriteTo(c.socket)
+	if plain, ok := c.stream.(*socket); ok {
+		return plain.writeAll(vector)
+	}
+	_, err := vector.WriteTo(c.stream)
 	return err
 }
 
@@ -98,16 +132,17 @@ func (c *Conn) Flush() error {
 	if len(c.unsent) == 0 {
 		return nil
 	}
-	_, err := c.socket.Write(c.unsent)
+	_, err := c.stream.Write(c.unsent)
 	c.unsent = c.unsent[:0]
 	return err
 }
 
-// Receive returns the next frame, which is valid until the next Receive. The
-// error is io.EOF only if the other end closed between frames. After any
+// Receive returns the next message, which is valid until the next Receive. The
+// error is io.EOF only if the other end closed between messages. After any
 // error, a timeout too, the connection is of no further use.
 func (c *Conn) Receive() ([]byte, error) { return c.receive(MaxFrame) }
 
+// receive takes frames of up to limit bytes each.
 func (c *Conn) receive(limit uint32) ([]byte, error) {
 	if c.large != nil {
 		c.buffers.Put(c.large)
@@ -116,18 +151,49 @@ func (c *Conn) receive(limit uint32) ([]byte, error) {
 	if _, err := c.in.Peek(1); err != nil {
 		return nil, err
 	}
-	prefix, err := c.takeBuffered(prefixSize)
+	size, more, err := c.takePrefix(limit)
 	if err != nil {
 		return nil, err
 	}
-	size := binary.BigEndian.Uint32(prefix)
-	if size > limit {
-		return nil, fmt.Errorf("%w: %d bytes announced, and the limit is %d", ErrFrameTooLarge, size, limit)
+	if !more && size <= c.in.Buffered() {
+		return c.takeBuffered(size)
 	}
-	if size <= bufferSize {
-		return c.takeBuffered(int(size))
+
+	c.began.set()
+	c.taken.Store(0)
+	c.midMessage.Store(true)
+	defer c.midMessage.Store(false)
+	if !more && size <= bufferSize {
+		return c.takeBuffered(size)
 	}
-	return c.takeLarge(int(size))
+	c.large = c.buffers.Get()
+	for {
+		if err := c.takeLarge(size); err != nil {
+			return nil, err
+		}
+		if !more {
+			return slices.Clip(c.large.B), nil
+		}
+		size, more, err = c.takePrefix(min(limit, uint32(maxMessage-len(c.large.B))))
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Conn) takePrefix(limit uint32) (size int, more bool, err error) {
+	encoded, err := c.takeBuffered(prefixSize)
+	if err != nil {
+		return 0, false, err
+	}
+	prefix := binary.BigEndian.Uint32(encoded)
+	if c.remote.Pieces && prefix&moreFollows != 0 {
+		prefix, more = prefix&^moreFollows, true
+	}
+	if prefix > limit {
+		return 0, false, fmt.Errorf("%w: %d bytes announced, and the limit is %d", ErrFrameTooLarge, prefix, limit)
+	}
+	return int(prefix), more, nil
 }
 
 func (c *Conn) takeBuffered(size int) ([]byte, error) {
@@ -139,22 +205,22 @@ func (c *Conn) takeBuffered(size int) ([]byte, error) {
 	return slices.Clip(data), nil
 }
 
-// takeLarge trusts the announced size only in proportion to what has arrived.
-func (c *Conn) takeLarge(size int) ([]byte, error) {
-	c.large = c.buffers.Get()
-	frame := c.large.B[:0]
-	for len(frame) < size {
-		if len(frame) == cap(frame) {
-			frame = slices.Grow(frame, min(size-len(frame), max(3*len(frame), 4*bufferSize)))
+// takeLarge adds a frame to c.large. It trusts the announced size only in proportion to what has arrived.
+func (c *Conn) takeLarge(size int) error {
+	message := c.large.B
+	for end := len(message) + size; len(message) < end; {
+		if len(message) == cap(message) {
+			message = slices.Grow(message, min(end-len(message), max(3*len(message), 4*bufferSize)))
 		}
-		end := min(size, cap(frame))
-		if _, err := io.ReadFull(c.in, frame[len(frame):end]); err != nil {
-			return nil, midFrame(err)
+		n, err := c.in.Read(message[len(message):min(end, cap(message))])
+		message = message[:len(message)+n]
+		if err != nil && len(message) < end {
+			return midFrame(err)
 		}
-		frame = frame[:end]
+		c.taken.Store(int64(len(message)))
 	}
-	c.large.B = frame
-	return slices.Clip(frame), nil
+	c.large.B = message
+	return nil
 }
 
 func midFrame(err error) error {
@@ -164,17 +230,11 @@ func midFrame(err error) error {
 	return err
 }
 
-// Buffered reports whether more input has already been read from the socket.
-func (c *Conn) Buffered() bool { return c.in.Buffered() > 0 }
-
-// SetDeadline is as for a net.Conn.
-func (c *Conn) SetDeadline(t time.Time) error { return c.socket.SetDeadline(t) }
-
 // SetReadDeadline is as for a net.Conn.
-func (c *Conn) SetReadDeadline(t time.Time) error { return c.socket.SetReadDeadline(t) }
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.bare.SetReadDeadline(t) }
 
 // SetWriteDeadline is as for a net.Conn.
-func (c *Conn) SetWriteDeadline(t time.Time) error { return c.socket.SetWriteDeadline(t) }
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.bare.SetWriteDeadline(t) }
 
 // Close drops what was not flushed, and ends a Send or Receive in progress.
 func (c *Conn) Close() error { return c.close() }

@@ -27,9 +27,12 @@ func (*script) Close() error                  { return nil }
 func (*script) SetDeadline(time.Time) error   { return nil }
 func (*script) RemoteAddr() net.Addr          { return &net.TCPAddr{} }
 
-func reading(input []byte) *Conn {
-	return newConn(&script{in: bytes.NewReader(input)}, new(bytebufferpool.Pool))
+func over(conn net.Conn) *Conn {
+	bare := &socket{Conn: conn}
+	return newConn(bare, bare, new(bytebufferpool.Pool))
 }
+
+func reading(input []byte) *Conn { return over(&script{in: bytes.NewReader(input)}) }
 
 func framed(frames ...string) []byte {
 	var out []byte
@@ -41,7 +44,7 @@ func framed(frames ...string) []byte {
 
 func TestFramesOfEverySizeArriveWhole(t *testing.T) {
 	socket := &script{}
-	sender := newConn(socket, nil)
+	sender := over(socket)
 	random := rand.NewChaCha8([32]byte{})
 	var frames [][]byte
 	for _, size := range []int{0, 1, largePart - 1, largePart, bufferSize, bufferSize + 1, 3 << 20, 7, 1 << 20, 0} {
@@ -126,7 +129,7 @@ func FuzzAnswer(f *testing.F) {
 		defer transport.Close()
 		serveEcho(transport)
 		socket := &script{in: bytes.NewReader(input)}
-		transport.answer(t.Context(), socket)
+		transport.answer(t.Context(), socket, func() {})
 		if socket.out.Len() > 0 {
 			if err := reading(socket.out.Bytes()).receiveHello(); err != nil && !errors.Is(err, ErrFrameTooLarge) {
 				t.Fatalf("the answer does not start with a hello: %v", err)

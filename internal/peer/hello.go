@@ -45,6 +45,8 @@ type Hello struct {
 	Address string `json:"address"`
 	// To is the node that the sender means to reach, or NoNode for whoever is there.
 	To ids.Node `json:"to"`
+	// Pieces says that the sender can put together a message that comes in several frames.
+	Pieces bool `json:"pieces,omitempty"`
 	// Refusal, in an answer, says why the connection ends here.
 	Refusal string `json:"refusal,omitempty"`
 }
@@ -74,6 +76,11 @@ func objection(dialler, answerer Hello) string {
 		return fmt.Sprintf("the metadata quorum was rebuilt, and only one of nodes %d and %d has rejoined it", dialler.Node, answerer.Node)
 	}
 	return ""
+}
+
+// fellow reports whether another node is of this one's cluster and quorum, whoever it meant to reach.
+func (h Hello) fellow(other Hello) bool {
+	return other.Cluster == h.Cluster && other.Generation == h.Generation && other.Node != h.Node
 }
 
 func (c *Conn) sendHello(h Hello) error {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/valyala/bytebufferpool"
+	"golang.org/x/time/rate"
 
 	"github.com/ebb/ebb/internal/ids"
 )
@@ -23,8 +24,13 @@ const (
 	handshakeTimeout = 5 * time.Second
 	// maxInbound is some forty connections from each of a hundred nodes.
 	maxInbound = 4096
-	// acceptPause lets file descriptors come free after a failed accept.
-	acceptPause = 50 * time.Millisecond
+	// maxGreeting bounds the descriptors held by those who have yet to say who
+	// they are. Further connections wait in the kernel's backlog.
+	maxGreeting = 128
+	// The pause after a failed accept lets file descriptors come free. It doubles while accepts fail.
+	firstAcceptPause, lastAcceptPause = 10 * time.Millisecond, 500 * time.Millisecond
+	// remindEvery is how often a port that turns connections away says so.
+	remindEvery = time.Minute
 )
 
 // Config says who this end is.
@@ -65,7 +71,7 @@ func New(config Config) *Transport {
 	t := &Transport{
 		self: Hello{
 			Version: Version, Cluster: config.Cluster, Generation: config.Generation,
-			Node: config.Node, Member: config.Member, Process: ids.Random[uint64](), Address: config.Advertise,
+			Node: config.Node, Member: config.Member, Process: ids.Random[uint64](), Address: config.Advertise, Pieces: true,
 		},
 		security:  config.Security,
 		logger:    config.Logger,
@@ -116,29 +122,47 @@ func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
 		listener.Close()
 	})
 
-	slots := make(chan struct{}, maxInbound)
+	inbound, greeting := make(chan struct{}, maxInbound), make(chan struct{}, maxGreeting)
+	crowded := rate.Sometimes{Interval: remindEvery}
+	failing := rate.Sometimes{Interval: remindEvery}
 	for {
-		socket, err := listener.Accept()
+		greeting <- struct{}{} // a place comes free within handshakeTimeout, and at once when ctx ends
+		conn, err := t.accept(ctx, listener, &failing)
 		switch {
 		case err == nil:
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, net.ErrClosed):
-			return fmt.Errorf("peer port: %w", err)
 		default:
-			t.logger.Warn("cannot accept a peer connection", "error", err)
-			time.Sleep(acceptPause)
-			continue
+			return fmt.Errorf("peer port: %w", err)
 		}
+		greeted := sync.OnceFunc(func() { <-greeting })
 		select {
-		case slots <- struct{}{}:
+		case inbound <- struct{}{}:
 			running.Go(func() {
-				t.answer(ctx, socket)
-				<-slots
+				t.answer(ctx, conn, greeted)
+				greeted()
+				<-inbound
 			})
 		default:
-			t.logger.Warn("too many peer connections", "limit", maxInbound, "from", socket.RemoteAddr())
-			socket.Close()
+			crowded.Do(func() { t.logger.Warn("too many peer connections", "limit", maxInbound, "from", conn.RemoteAddr()) })
+			conn.Close()
+			greeted()
+		}
+	}
+}
+
+// accept waits out every failure but the end of the listener, or of ctx.
+func (t *Transport) accept(ctx context.Context, listener net.Listener, failing *rate.Sometimes) (net.Conn, error) {
+	for pause := firstAcceptPause; ; pause = min(2*pause, lastAcceptPause) {
+		conn, err := listener.Accept()
+		if err == nil || errors.Is(err, net.ErrClosed) {
+			return conn, err
+		}
+		failing.Do(func() { t.logger.Warn("cannot accept a peer connection", "error", err) })
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(pause):
 		}
 	}
 }
@@ -146,58 +170,63 @@ func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
 // wrap makes a Conn that closes with ctx or the transport, and has until the
 // handshake's deadline. Every socket passes through here before its hello, so
 // nothing that a stranger says is believed. dialled is empty for one that was accepted.
-func (t *Transport) wrap(ctx context.Context, socket net.Conn, dialled string) (*Conn, error) {
-	hangUp := func() { socket.Close() }
+func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*Conn, error) {
+	hangUp := func() { conn.Close() }
 	fromContext, fromTransport := context.AfterFunc(ctx, hangUp), context.AfterFunc(t.open, hangUp)
 	// It closes the bare socket, because TLS would first wait to say goodbye.
 	closeSocket := func() error {
 		fromContext()
 		fromTransport()
-		return socket.Close()
+		return conn.Close()
 	}
-	_ = socket.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the hello then will
-	secured, err := t.security.secure(socket, dialled)
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the hello then will
+	bare := &socket{Conn: conn}
+	secured, err := t.security.secure(bare, dialled)
 	if err != nil {
 		if t.security.worthTelling(err) {
-			t.logger.Warn("a peer connection failed its proof; give every node the same secret and certificate authority", "peer", socket.RemoteAddr(), "error", err)
+			t.logger.Warn("a peer connection failed its proof; give every node the same secret and certificate authority",
+				"peer", conn.RemoteAddr(), "error", err)
 		}
 		_ = closeSocket() // err says more
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	c := newConn(secured, &t.buffers)
+	c := newConn(secured, bare, &t.buffers)
 	c.close = closeSocket
 	return c, nil
 }
 
-func (t *Transport) answer(ctx context.Context, socket net.Conn) {
+// answer serves one connection. It calls greeted once the other end has said who it is.
+func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c, err := t.wrap(ctx, socket, "")
+	c, err := t.wrap(ctx, conn, "")
 	if err != nil {
 		return
 	}
 	defer c.Close()
 	if err := c.receiveHello(); err != nil {
-		t.logger.Debug("dropped a peer connection", "from", socket.RemoteAddr(), "error", err)
+		t.logger.Debug("dropped a peer connection", "from", conn.RemoteAddr(), "error", err)
 		return
 	}
+	greeted()
 	t.mu.Lock()
 	handler := t.handlers[c.remote.Channel]
 	t.mu.Unlock()
 
 	reply := t.self
 	reply.Channel, reply.To, reply.Refusal = c.remote.Channel, c.remote.Node, objection(c.remote, t.self)
-	if reply.Refusal == "" {
+	// A node that expected another one here has still shown where it is itself.
+	if reply.Refusal == "" || t.self.fellow(c.remote) {
 		t.book.hear(c.remote.Node, c.remote.Address)
-		if handler == nil {
-			reply.Refusal = fmt.Sprintf("node %d does not serve the %s channel yet", t.self.Node, c.remote.Channel)
-		}
+	}
+	if reply.Refusal == "" && handler == nil {
+		reply.Refusal = fmt.Sprintf("node %d does not serve the %s channel yet", t.self.Node, c.remote.Channel)
 	}
 	err = c.sendHello(reply)
 	if c.remote.Node != ids.NoNode && (c.remote.Cluster != t.self.Cluster || c.remote.Generation != t.self.Generation) {
 		t.onForeign(c.remote)
 	}
-	if err == nil && reply.Refusal == "" && c.SetDeadline(time.Time{}) == nil {
+	if err == nil && reply.Refusal == "" && c.bare.SetDeadline(time.Time{}) == nil {
 		handler(ctx, c)
 	}
 }
@@ -212,6 +241,10 @@ func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*
 		if err == nil {
 			t.book.hear(node, address)
 			return c, nil
+		}
+		// Nodes can return at each other's addresses, so whoever is here instead is worth noting.
+		if refused, ok := errors.AsType[*RefusedError](err); ok && t.self.fellow(refused.Remote) {
+			t.book.hear(refused.Remote.Node, address)
 		}
 		if failure == nil {
 			failure = fmt.Errorf("node %d at %s: %w", node, address, err)
@@ -243,11 +276,11 @@ func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Con
 	if t.open.Err() != nil {
 		return nil, net.ErrClosed
 	}
-	socket, err := connect(ctx, address)
+	conn, err := connect(ctx, address)
 	if err != nil {
 		return nil, err
 	}
-	c, err := t.wrap(ctx, socket, address)
+	c, err := t.wrap(ctx, conn, address)
 	if err != nil {
 		return nil, err
 	}
@@ -282,5 +315,5 @@ func (t *Transport) greet(c *Conn, hello Hello) error {
 	if reason != "" {
 		return &RefusedError{Remote: c.remote, Reason: reason}
 	}
-	return c.SetDeadline(time.Time{})
+	return c.bare.SetDeadline(time.Time{})
 }

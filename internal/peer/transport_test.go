@@ -194,3 +194,14 @@ func TestGivingUpACallEndsItsHandler(t *testing.T) {
 	<-ended
 	mustEcho(t, a, 2, "the next call gets its own reply")
 }
+
+func TestAWrongNumberTellsBothEndsWhereTheOtherIs(t *testing.T) {
+	a, b := start(t, Config{Cluster: "c", Node: 1}), start(t, Config{Cluster: "c", Node: 2})
+	a.SetAddress(3, b.address)
+	if _, err := a.Dial(t.Context(), 3, Calls); err == nil {
+		t.Fatal("node 2 answered for node 3")
+	}
+	if a.Sightings()[2] != b.address || b.Sightings()[1] != a.address {
+		t.Errorf("node 1 has seen %v, and node 2 %v", a.Sightings(), b.Sightings())
+	}
+}
