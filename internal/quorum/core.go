@@ -80,6 +80,7 @@ type Core struct {
 	appliedBytes    int // since the checkpoint
 
 	requests []*request // in order of arrival
+	reads    []*read    // likewise
 	heard    map[ids.Member]uint64
 	haste    haste
 }

@@ -331,7 +331,7 @@ func playFaults(t *testing.T, seed uint64) *world {
 	w.until("every member to finish its requests", func() bool {
 		return w.leader() != nil && !slices.ContainsFunc(w.members, func(m *member) bool {
 			state := w.leader().State()
-			return state.Role(m.self) != cluster.NoRole && (len(m.requests) > 0 || m.State().Index != state.Index)
+			return state.Role(m.self) != cluster.NoRole && (len(m.requests)+len(m.reads) > 0 || m.State().Index != state.Index)
 		})
 	})
 	if applied := w.leader().State().NextProducerID; applied < seen || applied > proposed {

@@ -2,11 +2,13 @@ package quorum
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -19,10 +21,12 @@ const (
 	linkQueue = 4 * maxInflight
 	// redialPause spares a dead member's address a stream of attempts.
 	redialPause = tick / 2
-	// A message that takes longer than sendTimeout, plus its size at slowestLink
-	// bytes a second, is on a dead connection.
-	sendTimeout = 5 * time.Second
-	slowestLink = 1 << 20
+	// A connection that takes no byte for sendPatience is dead. A message may take as long as it needs.
+	sendPatience = 10 * time.Second
+	// oversizePause spares the leader the making of one snapshot after another for a member that cannot take it.
+	oversizePause = 10 * time.Second
+	// remindEvery is how often a member that cannot be reached is logged.
+	remindEvery = time.Minute
 	// idleTicks without a message close a link, as after its member has left.
 	idleTicks = 600
 )
@@ -80,7 +84,9 @@ func (n *Node) closeIdleLinks() {
 }
 
 func (n *Node) runLink(ctx context.Context, l *link) {
+	complaints := rate.Sometimes{Interval: remindEvery}
 	for {
+		pause := redialPause
 		select {
 		case <-ctx.Done():
 			return
@@ -89,14 +95,19 @@ func (n *Node) runLink(ctx context.Context, l *link) {
 			if err == nil {
 				continue
 			}
-			n.logger.Debug("cannot reach a member of the quorum", "peer", l.node, "error", err)
+			if errors.Is(err, peer.ErrFrameTooLarge) {
+				pause = oversizePause
+				n.logger.Warn("the metadata is too large for a member of the quorum, which stays behind", "peer", l.node, "error", err)
+			} else if ctx.Err() == nil {
+				complaints.Do(func() { n.logger.Info("cannot reach a member of the quorum", "peer", l.node, "error", err) })
+			}
 			for range len(l.queue) {
 				n.report(<-l.queue, false)
 			}
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(redialPause):
+		case <-time.After(pause):
 		}
 	}
 }
@@ -121,6 +132,7 @@ func (n *Node) stream(ctx context.Context, l *link, m *pb.Message) error {
 		n.report(m, false)
 		return err
 	}
+	conn.SetWritePatience(sendPatience)
 	// Nothing comes back this way. Reading finds a closed connection before a vote is lost on it.
 	watching.Go(func() {
 		_, _ = conn.Receive()
@@ -143,9 +155,6 @@ func (n *Node) stream(ctx context.Context, l *link, m *pb.Message) error {
 func write(conn *peer.Conn, m *pb.Message, flush bool) error {
 	frame, err := proto.Marshal(m)
 	if err != nil {
-		return err
-	}
-	if err := conn.SetWriteDeadline(time.Now().Add(sendTimeout + time.Duration(len(frame))*time.Second/slowestLink)); err != nil {
 		return err
 	}
 	if err := conn.Send(frame); err != nil || !flush {

@@ -1,12 +1,10 @@
 package quorum
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 
-	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/ebb/ebb/internal/cluster"
@@ -16,9 +14,9 @@ import (
 const (
 	// resendTicks is how long a request waits before it is taken for lost.
 	resendTicks = 5
-	// maxRequests bounds what piles up while there is no quorum. It is far above
-	// what a node's loops and clients have open at one time.
-	maxRequests = 4096
+	// maxProposals bounds what piles up while there is no quorum. It is far above
+	// what a node's loops and clients have open at one time. Reads take none of these places.
+	maxProposals = 4096
 )
 
 var (
@@ -28,8 +26,8 @@ var (
 	// a decision that was appended in time may still take effect.
 	ErrNotLeader = fmt.Errorf("%w: this node no longer leads it", ErrNoQuorum)
 
-	errTooManyRequests = fmt.Errorf("%w: %d requests are waiting already", ErrNoQuorum, maxRequests)
-	errFellBehind      = fmt.Errorf("%w: this node fell too far behind to learn the outcome", ErrNoQuorum)
+	errTooManyProposals = fmt.Errorf("%w: %d proposals are waiting already", ErrNoQuorum, maxProposals)
+	errFellBehind       = fmt.Errorf("%w: this node fell too far behind to learn the outcome", ErrNoQuorum)
 )
 
 // Outcome ends a request. The state that it speaks of is already applied here.
@@ -39,11 +37,10 @@ type Outcome struct {
 	Err    error
 }
 
+// request is a proposal that has no outcome yet.
 type request struct {
 	id       RequestID
-	proposal *envelope // nil for a read
-	// readIndex is what a read waits for, once the leader has confirmed it.
-	readIndex uint64
+	proposal *envelope
 
 	sent     bool
 	sentTo   reign
@@ -70,12 +67,9 @@ func (c *Core) Decide(id RequestID, term uint64, command cluster.Command) {
 	c.begin(&request{id: id, proposal: &envelope{ID: id, Term: term, Command: command}})
 }
 
-// Read ends when everything that was committed before the call is applied here.
-func (c *Core) Read(id RequestID) { c.begin(&request{id: id}) }
-
 func (c *Core) begin(r *request) {
-	if len(c.requests) >= maxRequests {
-		c.effects.Outcomes = append(c.effects.Outcomes, Outcome{ID: r.id, Err: errTooManyRequests})
+	if len(c.requests) >= maxProposals {
+		c.effects.Outcomes = append(c.effects.Outcomes, Outcome{ID: r.id, Err: errTooManyProposals})
 		return
 	}
 	c.requests = append(c.requests, r)
@@ -84,6 +78,7 @@ func (c *Core) begin(r *request) {
 // Abandon stops pursuing a request. It gets no Outcome.
 func (c *Core) Abandon(id RequestID) {
 	c.requests = slices.DeleteFunc(c.requests, func(r *request) bool { return r.id == id })
+	c.abandonRead(id)
 }
 
 // settle ends the requests for which judge has an outcome.
@@ -105,7 +100,7 @@ func (c *Core) finish(outcome Outcome) {
 // settleFromRing looks for the proposals that a snapshot has skipped over, from index known on.
 func (c *Core) settleFromRing(known uint64) {
 	c.settle(func(r *request) (Outcome, bool) {
-		if r.proposal == nil || !r.sent {
+		if !r.sent {
 			return Outcome{}, false
 		}
 		if found, ok := c.machine.ring.find(r.id); ok {
@@ -115,24 +110,10 @@ func (c *Core) settleFromRing(known uint64) {
 	})
 }
 
-func (c *Core) confirmRead(read raft.ReadState) {
-	for _, r := range c.requests {
-		if r.proposal == nil && slices.Equal(read.RequestCtx, r.token()) {
-			r.readIndex = read.Index
-		}
-	}
-}
-
-func (c *Core) settleReads() {
-	c.settle(func(r *request) (Outcome, bool) { return Outcome{}, r.readIndex != 0 && c.machine.index >= r.readIndex })
-}
-
-func (r *request) token() []byte { return binary.BigEndian.AppendUint64(nil, uint64(r.id)) }
-
 // resendSeats repeats changes of seats, which raft blanks while an earlier one is unapplied.
 func (c *Core) resendSeats() {
 	for _, r := range c.requests {
-		if r.proposal != nil && r.proposal.Command.Seat != nil {
+		if r.proposal.Command.Seat != nil {
 			r.resendAt = c.now
 		}
 	}
@@ -145,11 +126,12 @@ func (c *Core) pursue() {
 	// Until it has applied an entry of its own term, a sole voter would answer
 	// reads from a commit index that a power cut may have set back.
 	ready := now.leader != 0 && c.machine.state != nil && (now.leader != c.self || c.machine.term == now.term)
+	if ready {
+		c.pursueReads(now)
+	}
 	c.settle(func(r *request) (Outcome, bool) {
 		switch {
-		case r.readIndex != 0:
-			return Outcome{}, false
-		case r.proposal != nil && r.proposal.Term != 0 && now != reign{c.self, r.proposal.Term}:
+		case r.proposal.Term != 0 && now != reign{c.self, r.proposal.Term}:
 			return Outcome{Err: ErrNotLeader}, true
 		case !ready || (r.sentTo == now && c.now < r.resendAt):
 			return Outcome{}, false
@@ -161,10 +143,6 @@ func (c *Core) pursue() {
 
 func (c *Core) send(r *request, to reign) error {
 	r.sentTo, r.resendAt = to, c.now+resendTicks
-	if r.proposal == nil {
-		c.raft.ReadIndex(r.token())
-		return nil
-	}
 	r.proposal.After = c.machine.index
 	entry, err := r.proposal.entry()
 	if err != nil {
