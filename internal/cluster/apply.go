@@ -23,6 +23,7 @@ type Command struct {
 	DeleteTopic        *DeleteTopic        `json:"delete_topic,omitempty"`
 	GrowTopic          *GrowTopic          `json:"grow_topic,omitempty"`
 	ConfigureTopic     *ConfigureTopic     `json:"configure_topic,omitempty"`
+	RefuseTopics       *RefuseTopics       `json:"refuse_topics,omitempty"`
 	Configure          *Configure          `json:"configure,omitempty"`
 	ReserveProducerIDs *ReserveProducerIDs `json:"reserve_producer_ids,omitempty"`
 	ChangeAccess       *ChangeAccess       `json:"change_access,omitempty"`
@@ -86,6 +87,8 @@ func (x *tx) apply(c Command) *Error {
 		return x.growTopic(*c.GrowTopic)
 	case c.ConfigureTopic != nil:
 		return x.configureTopic(*c.ConfigureTopic)
+	case c.RefuseTopics != nil:
+		x.refuseTopics(*c.RefuseTopics)
 	case c.Configure != nil:
 		return x.configure(*c.Configure)
 	case c.ReserveProducerIDs != nil:

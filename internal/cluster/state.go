@@ -32,7 +32,10 @@ type State struct {
 	// Deleted are the latest topics to be deleted. A node drops a log on this
 	// evidence, and never just because it cannot find the topic.
 	Deleted []ids.Topic `json:"deleted"`
-	Jobs    []*Job      `json:"jobs"` // oldest first
+	// Refused names the topics whose creation was refused and has not succeeded
+	// since, oldest first. It is advisory: a snapshot of the first release lacks it.
+	Refused []string `json:"refused,omitempty"`
+	Jobs    []*Job   `json:"jobs"` // oldest first
 	// Chosen holds only the settings that were set.
 	Chosen         map[string]string `json:"settings"`
 	NextProducerID int64             `json:"next_producer_id"`

@@ -30,7 +30,9 @@ type Topic struct {
 	ID   ids.Topic `json:"id"`
 	Name string    `json:"name"`
 	// Chosen holds only the settings that were set.
-	Chosen     map[string]string `json:"settings,omitempty"`
+	Chosen map[string]string `json:"settings,omitempty"`
+	// Hints holds the CompressionHints that were set. It is advisory: a snapshot of the first release lacks it.
+	Hints      map[string]string `json:"hints,omitempty"`
 	Partitions []*Partition      `json:"partitions"`
 	// Config is Chosen, parsed, with the defaults filled in.
 	Config *TopicConfig `json:"-"`
@@ -69,6 +71,7 @@ type CreateTopic struct {
 	// Assignment, if given, stands in for both.
 	Assignment []Nodes           `json:"assignment,omitempty"`
 	Settings   map[string]string `json:"settings,omitempty"`
+	Hints      map[string]string `json:"hints,omitempty"` // see Sift
 }
 
 func (x *tx) createTopic(c CreateTopic) *Error {
@@ -83,7 +86,7 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	if c.Name == OffsetsTopic {
 		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: OffsetsPartitions, Settings: offsetsSettings()}
 	}
-	t := &Topic{ID: c.ID, Name: c.Name}
+	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints)}
 	if err := t.choose(c.Settings); err != nil {
 		return err
 	}
@@ -96,6 +99,7 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	}
 	x.Topics = slices.Insert(slices.Clone(x.Topics), byID, t)
 	x.names = slices.Insert(slices.Clone(x.names), byName, topicName{t.Name, t.ID})
+	x.forgetRefusal(t.Name)
 	return nil
 }
 
@@ -227,6 +231,9 @@ type ConfigureTopic struct {
 	Reset []string          `json:"reset,omitempty"`
 	// Replace resets all that Set does not name.
 	Replace bool `json:"replace,omitempty"`
+	// SetHints and ResetHints are what Sift has taken out of Set and Reset.
+	SetHints   map[string]string `json:"set_hints,omitempty"`
+	ResetHints []string          `json:"reset_hints,omitempty"`
 }
 
 func (x *tx) configureTopic(c ConfigureTopic) *Error {
@@ -246,6 +253,7 @@ func (x *tx) configureTopic(c ConfigureTopic) *Error {
 	}
 	maps.Copy(chosen, c.Set)
 	t := x.editTopic(c.ID)
+	t.Hints = c.hintsAfter(old.Hints)
 	if err := t.choose(chosen); err != nil {
 		return err
 	}

@@ -64,10 +64,15 @@ type TopicSetting struct {
 	parse func(value string) error
 }
 
-// TopicSettings lists the settings by name.
-func TopicSettings() []TopicSetting { return new(TopicConfig).settings() }
+// TopicSettings lists the settings and the hints that a topic shows, by name.
+func TopicSettings() []TopicSetting {
+	all := slices.Concat(CompressionHints(), new(TopicConfig).settings())
+	slices.SortStableFunc(all, func(a, b TopicSetting) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(all, func(a, b TopicSetting) bool { return a.Name == b.Name })
+}
 
-// settings returns the table, with parsers that write to c.
+// settings returns the table of what Topic.Chosen may hold, with parsers that write
+// to c. Nodes of the first release judge commands and snapshots by the same table.
 func (c *TopicConfig) settings() []TopicSetting {
 	const never = "9223372036854775807"
 	var unused int64
@@ -111,6 +116,9 @@ func offsetsSettings() map[string]string {
 
 // Setting returns the value that holds for the topic, and whether it was chosen.
 func (t *Topic) Setting(s TopicSetting) (value string, chosen bool) {
+	if value, chosen = t.Hints[s.Name]; chosen {
+		return value, true
+	}
 	if value, chosen = t.Chosen[s.Name]; chosen {
 		return value, true
 	}
@@ -134,7 +142,7 @@ func (t *Topic) choose(chosen map[string]string) *Error {
 
 func findTopicSetting(name string) (int, *Error) {
 	var names []string
-	for i, s := range TopicSettings() {
+	for i, s := range new(TopicConfig).settings() {
 		if s.Name == name {
 			return i, nil
 		}

@@ -112,7 +112,7 @@ func configureTopic(state *cluster.State, name string, edits []configEdit, repla
 			}
 		}
 	}
-	return c, nil
+	return c, c.Sift()
 }
 
 // editList returns a setting's value after an append or a subtraction.

@@ -3,6 +3,8 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,6 +24,9 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 	}
 	refuseRepeats(changes, func(i int) string { return req.Topics[i].Topic })
 	s.commit(ctx, changes, req.ValidateOnly)
+	if !req.ValidateOnly {
+		s.noteRefusals(ctx, req, changes)
+	}
 
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	for i, c := range changes {
@@ -73,7 +78,41 @@ func creation(t kmsg.CreateTopicsRequestTopic) (*cluster.CreateTopic, error) {
 		}
 		c.Settings[config.Name] = *config.Value
 	}
-	return c, nil
+	return c, c.Sift()
+}
+
+// noteRefusals logs the creations that were refused, and has every node know of
+// them before the client does. A tool that copies topics goes on to produce after
+// a refusal, and a topic made by that first use would lack its settings.
+func (s *session) noteRefusals(ctx context.Context, req *kmsg.CreateTopicsRequest, changes []change) {
+	state := s.cfg.Metadata.State()
+	noted := map[string]bool{}
+	for _, name := range state.Refused {
+		noted[name] = true
+	}
+	var names []string
+	var refused []*change
+	for i, t := range req.Topics {
+		if changes[i].err == nil || state.Topic(t.Topic) != nil {
+			continue
+		}
+		s.warn("refused to create a topic", "topic", fmt.Sprintf("%.300s", t.Topic), "client", s.host, "client_id", s.name(),
+			"error", changes[i].err)
+		// Whoever may not create a topic may not keep others from it either.
+		couldBeCreated := cluster.CheckTopicName(t.Topic) == nil && s.needToCreate(t.Topic) == nil
+		if couldBeCreated && !noted[t.Topic] {
+			names = append(names, t.Topic)
+			refused = append(refused, &changes[i])
+		}
+	}
+	if len(names) == 0 {
+		return
+	}
+	if _, err := s.cfg.Metadata.Propose(ctx, cluster.Command{RefuseTopics: &cluster.RefuseTopics{Names: names}}); err != nil {
+		for _, c := range refused {
+			c.err = refuse(kerr.RequestTimedOut, "%v", errors.Join(c.err, err)) // to clients: ask again
+		}
+	}
 }
 
 func describeCreated(rt *kmsg.CreateTopicsResponseTopic, t *cluster.Topic) {

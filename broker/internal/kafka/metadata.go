@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -94,10 +95,17 @@ func distinctTopics(req *kmsg.MetadataRequest) []topicRef {
 func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []topicRef) map[string]error {
 	var changes []change
 	for _, ref := range refs {
-		if !ref.byID && state.Topic(ref.name) == nil && cluster.CheckTopicName(ref.name) == nil && s.may(opDescribe, onTopic(ref.name)) {
-			create := &cluster.CreateTopic{Name: ref.name, ID: ids.NewTopic()}
-			changes = append(changes, change{command: cluster.Command{CreateTopic: create}, err: s.needToCreate(ref.name)})
+		missing := !ref.byID && state.Topic(ref.name) == nil && cluster.CheckTopicName(ref.name) == nil
+		if !missing || !s.may(opDescribe, onTopic(ref.name)) {
+			continue
 		}
+		if slices.Contains(state.Refused, ref.name) {
+			s.warn("first use does not create a topic whose creation was refused; create it with settings that ebb takes",
+				"topic", ref.name, "client", s.host, "client_id", s.name())
+			continue
+		}
+		create := &cluster.CreateTopic{Name: ref.name, ID: ids.NewTopic()}
+		changes = append(changes, change{command: cluster.Command{CreateTopic: create}, err: s.needToCreate(ref.name)})
 	}
 	if len(changes) == 0 {
 		return nil

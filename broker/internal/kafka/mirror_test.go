@@ -1,0 +1,137 @@
+package kafka_test
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker"
+)
+
+// kafkaDefaults is every topic setting of Kafka 4.4 that has a default, as its LogConfig gives them.
+const kafkaDefaults = `cleanup.policy=delete compression.gzip.level=-1 compression.lz4.level=9 compression.type=producer
+	compression.zstd.level=3 delete.retention.ms=86400000 errors.deadletterqueue.group.enable=false file.delete.delay.ms=60000
+	flush.messages=9223372036854775807 flush.ms=9223372036854775807 follower.replication.throttled.replicas=
+	index.interval.bytes=4096 leader.replication.throttled.replicas= local.retention.bytes=-2 local.retention.ms=-2
+	max.compaction.lag.ms=9223372036854775807 max.decompressed.message.bytes=2147483639 max.message.bytes=1048588
+	message.timestamp.after.max.ms=3600000 message.timestamp.before.max.ms=9223372036854775807 message.timestamp.type=CreateTime
+	min.cleanable.dirty.ratio=0.5 min.compaction.lag.ms=0 min.insync.replicas=1 preallocate=false remote.copy.lag.bytes=-1
+	remote.copy.lag.ms=0 remote.log.copy.disable=false remote.log.delete.on.disable=false remote.storage.enable=false
+	retention.bytes=-1 retention.ms=604800000 segment.bytes=1073741824 segment.index.bytes=10485760 segment.jitter.ms=0
+	segment.ms=604800000 unclean.leader.election.enable=false`
+
+func settingsIn(text string) map[string]string {
+	settings := map[string]string{}
+	for pair := range strings.FieldsSeq(text) {
+		name, value, _ := strings.Cut(pair, "=")
+		settings[name] = value
+	}
+	return settings
+}
+
+func (c *conn) chosenSettings(name string) map[string]string {
+	c.t.Helper()
+	described := ask[*kmsg.DescribeConfigsResponse](c, &kmsg.DescribeConfigsRequest{
+		Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}},
+	}).Resources[0]
+	wantCode(c.t, "describe the settings", described.ErrorCode, nil)
+	chosen := map[string]string{}
+	for _, config := range described.Configs {
+		if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
+			chosen[config.Name] = *config.Value
+		}
+	}
+	return chosen
+}
+
+// syncSettings does as MirrorMaker 2 does: it sets what the source has chosen, and resets all else.
+func (c *conn) syncSettings(name string, chosen map[string]string) int16 {
+	c.t.Helper()
+	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}
+	for setting := range settingsIn(kafkaDefaults + " internal.segment.bytes=") {
+		edit := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: setting, Op: kmsg.IncrementalAlterConfigOpDelete}
+		if value, set := chosen[setting]; set {
+			edit.Op, edit.Value = kmsg.IncrementalAlterConfigOpSet, &value
+		}
+		resource.Configs = append(resource.Configs, edit)
+	}
+	req := &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
+	return ask[*kmsg.IncrementalAlterConfigsResponse](c, req).Resources[0].ErrorCode
+}
+
+func (c *conn) useFirst(name string) int16 {
+	c.t.Helper()
+	req := &kmsg.MetadataRequest{Version: 13, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}
+	return ask[*kmsg.MetadataResponse](c, req).Topics[0].ErrorCode
+}
+
+func (c *conn) createBadly(name string, validateOnly bool) {
+	c.t.Helper()
+	req := &kmsg.CreateTopicsRequest{Version: 7, ValidateOnly: validateOnly, Topics: []kmsg.CreateTopicsRequestTopic{{
+		Topic: name, NumPartitions: 1, ReplicationFactor: 1,
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "unclean.leader.election.enable", Value: new("true")}},
+	}}}
+	wantCode(c.t, "create", ask[*kmsg.CreateTopicsResponse](c, req).Topics[0].ErrorCode, kerr.InvalidConfig)
+}
+
+func TestMirroredTopicHasItsSettings(t *testing.T) {
+	c := startNodes(t, 1)[0]
+	c.create("defaults", settingsIn(kafkaDefaults))
+	wantCode(t, "set every default", c.syncSettings("defaults", settingsIn(kafkaDefaults)), nil)
+
+	source := settingsIn("cleanup.policy=compact retention.ms=-1 compression.type=lz4 compression.lz4.level=12")
+	c.create("copy", source)
+	for _, next := range []string{"retention.ms=-1 compression.type=zstd", "cleanup.policy=compact", ""} {
+		if got := c.chosenSettings("copy"); !maps.Equal(got, source) {
+			t.Fatalf("the copy has %v, and its source %v", got, source)
+		}
+		source = settingsIn(next)
+		wantCode(t, "sync", c.syncSettings("copy", source), nil)
+	}
+	for _, refused := range []string{"compression.type=rar", "compression.zstd.level=23", "remote.log.copy.disable=true"} {
+		wantCode(t, refused, c.syncSettings("copy", settingsIn(refused)), kerr.InvalidConfig)
+	}
+}
+
+func TestMirroredTopicThatWasRefusedIsNotCreatedByFirstUse(t *testing.T) {
+	nodes := startNodes(t, 2)
+	nodes[0].createBadly("kept", false)
+	for _, c := range nodes {
+		wantCode(t, "first use after a refusal", c.useFirst("kept"), kerr.UnknownTopicOrPartition)
+	}
+	nodes[0].createBadly("tried", true)
+	wantCode(t, "first use after a dry run", nodes[1].useFirst("tried"), nil)
+
+	nodes[1].create("kept", nil)
+	deleted := ask[*kmsg.DeleteTopicsResponse](nodes[1], &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"kept"}})
+	wantCode(t, "delete", deleted.Topics[0].ErrorCode, nil)
+	wantCode(t, "first use once a creation has succeeded", nodes[0].useFirst("kept"), nil)
+}
+
+func TestMirroredTopicThatWasRefusedIsLogged(t *testing.T) {
+	t.Parallel()
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	node, err := broker.Start(ctx, broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(log, nil))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer node.Close()
+	dial(t, node.Addr()).createBadly("kept", false)
+	logged, err := os.ReadFile(log.Name())
+	if err != nil || !strings.Contains(string(logged), "topic=kept") || !strings.Contains(string(logged), "unclean.leader.election.enable") {
+		t.Errorf("the log names neither the topic nor the cause (%v):\n%s", err, logged)
+	}
+}
