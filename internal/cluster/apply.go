@@ -94,6 +94,7 @@ func (x *tx) apply(c Command) *Error {
 	case c.ReserveProducerIDs != nil:
 		x.result.FirstProducerID = x.NextProducerID
 		x.NextProducerID += int64(c.ReserveProducerIDs.Count)
+		x.noteShifter(c.ReserveProducerIDs.Shifter)
 	case c.ChangeAccess != nil:
 		return x.changeAccess(*c.ChangeAccess)
 	case c.Alter != nil:
@@ -124,7 +125,8 @@ func (x *tx) apply(c Command) *Error {
 
 // ReserveProducerIDs takes a block of ids for idempotent producers.
 type ReserveProducerIDs struct {
-	Count uint32 `json:"count"`
+	Count   uint32   `json:"count"`
+	Shifter *Shifter `json:"shifter,omitempty"`
 }
 
 // tx is the next state while a command builds it. It shares everything with

@@ -41,6 +41,9 @@ type State struct {
 	NextProducerID int64             `json:"next_producer_id"`
 	Users          []*User           `json:"users,omitempty"` // by name
 	ACLs           []ACL             `json:"acls,omitempty"`  // in the order of ACL.compare
+	// Former, oldest first, and Shifters are advisory. See recreate.go.
+	Former   []Former `json:"former,omitempty"`
+	Shifters Nodes    `json:"shifters,omitempty"`
 
 	// Settings is Chosen, parsed, with the defaults filled in.
 	Settings Settings `json:"-"`

@@ -34,6 +34,7 @@ type Topic struct {
 	// Hints holds the CompressionHints that were set. It is advisory: a snapshot of the first release lacks it.
 	Hints      map[string]string `json:"hints,omitempty"`
 	Partitions []*Partition      `json:"partitions"`
+	Heritage   Heritage          `json:"heritage,omitzero"`
 	// Config is Chosen, parsed, with the defaults filled in.
 	Config *TopicConfig `json:"-"`
 }
@@ -72,6 +73,7 @@ type CreateTopic struct {
 	Assignment []Nodes           `json:"assignment,omitempty"`
 	Settings   map[string]string `json:"settings,omitempty"`
 	Hints      map[string]string `json:"hints,omitempty"` // see Sift
+	Heritage   Heritage          `json:"heritage,omitzero"`
 }
 
 func (x *tx) createTopic(c CreateTopic) *Error {
@@ -86,7 +88,8 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	if c.Name == OffsetsTopic {
 		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: OffsetsPartitions, Settings: offsetsSettings()}
 	}
-	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints)}
+	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage}
+	x.forgetFormer(c.Name)
 	if err := t.choose(c.Settings); err != nil {
 		return err
 	}
@@ -193,6 +196,7 @@ func (x *tx) deleteTopic(c DeleteTopic) *Error {
 	if err != nil {
 		return err
 	}
+	x.rememberTopic(t)
 	byID, _ := x.topicIndex(t.ID)
 	byName, _ := x.nameIndex(t.Name)
 	x.Topics = slices.Delete(slices.Clone(x.Topics), byID, byID+1)
