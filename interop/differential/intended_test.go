@@ -35,6 +35,7 @@ var intended = []*difference{
 	{"An item named twice", kmsg.DeleteTopics, `twice: (.Topics.len|.*TopicID)`, "2|id of b"},
 	{"An item named twice", kmsg.CreatePartitions, `twice: .Topics.len`, "2"},
 	{"Topics `a.b` and `a_b`", kmsg.CreateTopics, `a_b: .*`, "0|1|2|id of a_b"},
+	{"Recompression", kmsg.CreateTopics, `recompression: .*`, "40|-1|0+"},
 	{"Segment size", kmsg.DescribeConfigs, `default segment.bytes: .*Value`, "67108864"},
 	{"Broker settings", kmsg.DescribeConfigs, `all brokers: .*Configs.len|default min.insync.replicas: .*Source`, "0|DEFAULT_CONFIG"},
 	{"Broker settings", kmsg.IncrementalAlterConfigs, `broker setting: .*ErrorCode`, "40"},
