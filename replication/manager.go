@@ -46,6 +46,7 @@ type Manager struct {
 	synced atomic.Pointer[time.Time]
 
 	shared shared
+	lease  lease
 
 	mu    sync.Mutex
 	links map[replica.Link]*link
@@ -55,6 +56,7 @@ type Manager struct {
 func New(cfg Config) *Manager {
 	m := &Manager{cfg: cfg, proposals: make(chan struct{}, 1), links: map[replica.Link]*link{}}
 	m.synced.Store(&time.Time{})
+	m.lease.init()
 	m.set = replica.NewSet(replica.Config{
 		Run: cfg.Run, Store: logs{cfg.Store}, Now: time.Now, Logger: cfg.Logger,
 		OnSend:    func(l replica.Link) { nudge(m.link(l).wake) },
@@ -63,6 +65,7 @@ func New(cfg Config) *Manager {
 	})
 	m.set.Apply(cfg.Metadata.State())
 	cfg.Transport.Handle(peer.Replicate, m.serveFollower)
+	askWitness.Handle(cfg.Transport, m.testify)
 	checkStore.Handle(cfg.Transport, m.serveCheck)
 	return m
 }
@@ -116,16 +119,21 @@ func (m *Manager) Run(ctx context.Context) {
 	wg.Go(func() { m.compact(ctx) })
 	wg.Go(func() { m.upload(ctx) })
 	wg.Go(func() { m.tendStore(ctx) })
+	wg.Go(func() { m.question(ctx, theQuorum) })
+	wg.Go(func() { m.question(ctx, m.cfg.Run.Node) })
 	followed := map[ids.Node]bool{m.cfg.Run.Node: true}
 	for ctx.Err() == nil {
 		changed := m.cfg.Metadata.Changed()
 		state := m.cfg.Metadata.State()
-		m.set.SetQuorum(m.cfg.Metadata.Leader() != ids.NoNode)
+		m.tellOfQuorum()
 		m.set.Apply(state)
+		m.renewForHandovers()
+		m.lease.announce()
 		for _, n := range state.Members() {
 			if !followed[n.ID] {
 				followed[n.ID] = true
 				wg.Go(func() { m.follow(ctx, n.ID) })
+				wg.Go(func() { m.question(ctx, n.ID) })
 			}
 		}
 		select {
@@ -151,7 +159,10 @@ func every(ctx context.Context, period time.Duration, do func()) {
 func (m *Manager) tick(ctx context.Context) {
 	every(ctx, replica.TickEvery, func() {
 		m.set.SetFull(m.cfg.Store.Full())
+		m.tellOfQuorum()
 		m.set.Tick()
+		m.renewForHandovers()
+		m.lease.renew()
 	})
 }
 

@@ -48,8 +48,26 @@ type Partition struct {
 }
 
 // Leader returns a partition for a request that names an epoch, or NoEpoch. A
-// request that comes a moment before the leadership does is held.
+// request that comes a moment before the leadership does is held, and so is one
+// for a leadership that has yet to be confirmed.
 func (m *Manager) Leader(ctx context.Context, id ids.Partition, epoch ids.Epoch) (*Partition, error) {
+	return m.LeaderSince(ctx, time.Now(), id, epoch)
+}
+
+// LeaderSince is Leader for a request that had arrived by a given moment. All its
+// partitions then share one confirmation, however long that takes.
+func (m *Manager) LeaderSince(ctx context.Context, arrived time.Time, id ids.Partition, epoch ids.Epoch) (*Partition, error) {
+	p, err := m.awaitLead(ctx, id, epoch)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.confirm(ctx, p.tenure, arrived); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (m *Manager) awaitLead(ctx context.Context, id ids.Partition, epoch ids.Epoch) (*Partition, error) {
 	p, err := m.lead(id, epoch)
 	for synced := false; err != nil && ctx.Err() == nil; {
 		changed := m.cfg.Metadata.Changed()
@@ -96,10 +114,10 @@ func (m *Manager) sync(ctx context.Context) {
 	m.synced.Store(new(time.Now()))
 }
 
-// Confirm returns nil if the tenure still stands.
-func (p *Partition) Confirm(context.Context) error {
-	_, err := p.known()
-	return err
+// Confirm returns nil if no later leader had answered any request when it was
+// called, and otherwise an ErrNotLeader. It waits only if the node's lease has run out.
+func (p *Partition) Confirm(ctx context.Context) error {
+	return p.manager.confirm(ctx, p.tenure, time.Now())
 }
 
 // Ended is closed when the tenure is over.
@@ -135,6 +153,7 @@ type Write struct {
 	Base, Next ids.Offset
 	partition  *Partition
 	acksAll    bool
+	appended   time.Time // set without acksAll
 }
 
 // Produce stamps a validated batch in place and appends a copy. It waits out a
@@ -154,7 +173,11 @@ func (p *Partition) Produce(ctx context.Context, batch record.Batch, acksAll boo
 	if err != nil {
 		return Write{}, translate(err)
 	}
-	return Write{Base: span.Base, Next: span.Next, partition: p, acksAll: acksAll}, nil
+	w := Write{Base: span.Base, Next: span.Next, partition: p, acksAll: acksAll}
+	if !acksAll {
+		w.appended = time.Now()
+	}
+	return w, nil
 }
 
 func translate(err error) error {
@@ -174,7 +197,25 @@ func (w Write) outcome() (bool, error) {
 // Done reports whether Wait would return at once.
 func (w Write) Done() bool {
 	done, _ := w.outcome()
-	return done
+	if !done || w.acksAll {
+		return done
+	}
+	_, err := w.partition.tenure.Confirm(w.appended)
+	return err == nil
+}
+
+// confirm makes sure that no later leader had given the offsets to other records
+// when they were appended here. A commit shows that too.
+func (w Write) confirm(ctx context.Context) error {
+	p := w.partition
+	err := p.manager.confirm(ctx, p.tenure, w.appended)
+	if err == nil {
+		return nil
+	}
+	if done, uncommitted := p.tenure.Outcome(replica.Span{Base: w.Base, Next: w.Next}, true); done && uncommitted == nil {
+		return nil
+	}
+	return ErrUnknownOutcome
 }
 
 // Wait returns nil once the write is synced: on every in-sync replica for
@@ -190,7 +231,10 @@ func (w Write) Wait(ctx context.Context) (err error) {
 	}); late != nil {
 		return errors.Join(ErrUnknownOutcome, late)
 	}
-	return err
+	if err != nil || w.acksAll {
+		return err
+	}
+	return w.confirm(ctx)
 }
 
 // Offsets returns them also with ErrOffsetNotAvailable, which means that a new

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"math"
 	"time"
 
 	"github.com/ebb/ebb/internal/cluster"
@@ -16,21 +17,37 @@ const (
 	holdFor = 500 * time.Millisecond
 	// restFor is how long writes then flow before the next try.
 	restFor = time.Second
+	// strandedAfter is how long writes are held for a proposal that finds no quorum. It covers an election.
+	strandedAfter = 2 * time.Second
 )
 
 // handover moves a leadership so that no write is in doubt. The leader holds
 // new writes, waits until the successor has all that it has, and proposes.
-// From then on only the metadata can let it go on.
+// From then on only the metadata can let it go on, unless the quorum is lost
+// just then: writes resume, and those in flight when it returns are in doubt.
 type handover struct {
 	successor ids.Node
 	urgent    bool
 	notBefore time.Duration
 	holding   bool
 	heldSince time.Duration
+	// proposedEnd is where the log ended when the successor was proposed.
+	proposedEnd ids.Offset
+}
+
+// resigning reports whether a successor has been proposed, and so may lead already.
+func (t *Tenure) resigning() bool { return t.pending != nil && t.pending.Successor != nil }
+
+// safeEnd is the offset from which a write counts only when it is committed.
+func (t *Tenure) safeEnd() ids.Offset {
+	if t.resigning() {
+		return t.proposedEnd
+	}
+	return math.MaxInt64
 }
 
 func (t *Tenure) chooseSuccessor(now time.Duration) {
-	if t.pending != nil && t.pending.Successor != nil {
+	if t.resigning() {
 		return
 	}
 	successor, urgent := t.r.set.State().Successor(t.r.part)
@@ -47,11 +64,19 @@ func (t *Tenure) chooseSuccessor(now time.Duration) {
 func (t *Tenure) stepHandover(b history.Bounds) {
 	r, f, now := t.r, t.follower(t.successor), t.r.set.now()
 	r.wantTick()
-	if t.pending != nil && t.pending.Successor != nil {
+	if t.resigning() {
+		r.set.lease.wanted.Store(true)
+		if !r.set.quorum.Load() && now-t.heldSince > strandedAfter {
+			t.release(r.part)
+		}
 		return
 	}
 	if !t.holding {
-		if t.pending != nil || now < t.notBefore || !r.set.quorum.Load() || !t.keepingUp(b, now) {
+		if t.pending != nil || now < t.notBefore || t.takingOver() || !t.keepingUp(b, now) {
+			return
+		}
+		r.set.lease.wanted.Store(true)
+		if !r.set.quorum.Load() {
 			return
 		}
 		t.holding, t.heldSince = true, now
@@ -59,6 +84,7 @@ func (t *Tenure) stepHandover(b history.Bounds) {
 	settled := b.Committed == b.End || len(r.part.ISR) < r.minISR
 	switch {
 	case t.pending == nil && settled && b.Durable == b.End && f.durable == b.End && r.set.State().Current(f.run()):
+		t.proposedEnd = b.End
 		t.alter(cluster.Alter{Successor: new(f.run())})
 		t.queue(f) // with the high watermark, so that it can serve at once
 	case now-t.heldSince > holdFor:

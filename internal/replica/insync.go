@@ -53,6 +53,7 @@ func (t *Tenure) apply(old *cluster.Partition) {
 	if t.pending != nil && t.pending.Version != p.Version {
 		t.pending = nil
 		t.giveUp(old, now)
+		t.notify(Durable) // for writes that waited on a successor that was refused
 	}
 	var followers []*tracked
 	for _, n := range p.Replicas.Without(p.Leader) {

@@ -102,7 +102,7 @@ func (r *Replica) apply(t *cluster.Topic, p *cluster.Partition) {
 	case p.Leader != r.self() && r.tenure != nil:
 		r.tenure.end(old)
 	case p.Leader == r.self() && r.tenure == nil:
-		r.tenure = newTenure(r)
+		r.tenure = newTenure(r, old)
 	}
 	r.noticeDamage()
 	if r.tenure != nil {

@@ -91,7 +91,8 @@ type Set struct {
 	replicas map[ids.Partition]*Replica
 	sorted   []*Replica // nil when it must be made again
 
-	work work
+	work  work
+	lease lease
 }
 
 // parked is a Follow from a node that is ahead in the metadata.
@@ -105,6 +106,7 @@ type parked struct {
 func NewSet(cfg Config) *Set {
 	s := &Set{cfg: cfg, born: cfg.Now(), replicas: map[ids.Partition]*Replica{}, strays: cfg.Store.Partitions()}
 	s.work.outboxes = map[Link]*queue{}
+	s.lease.witnesses, s.lease.prods = map[ids.Node]witness{}, map[ids.Node]prod{}
 	return s
 }
 
@@ -216,6 +218,7 @@ func (s *Set) sweep(state *cluster.State, first bool) {
 // Receive takes a message that came over a link.
 func (s *Set) Receive(link Link, m Message) {
 	if m.Kind == Follow && link.Leading {
+		s.noteFollow(link.Peer, m)
 		s.applying.Lock()
 		defer s.applying.Unlock()
 		s.follow(link.Peer, m)
@@ -260,8 +263,8 @@ func (s *Set) Follows(leader ids.Node) bool {
 	return slices.ContainsFunc(s.All(), func(r *Replica) bool { return r.Status().Partition.Leader == leader })
 }
 
-// SetQuorum says whether the metadata can be changed. While it cannot, no
-// handover begins, since it would hold writes until the quorum is back.
+// SetQuorum says whether the quorum has just answered. Unless it has, no
+// handover begins, and one that was proposed does not hold writes for long.
 func (s *Set) SetQuorum(there bool) { s.quorum.Store(there) }
 
 // SetFull says whether the disk is too full for producers' writes.

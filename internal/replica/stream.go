@@ -22,7 +22,7 @@ type news struct {
 }
 
 func (t *Tenure) news(b history.Bounds) news {
-	return news{committed: b.Committed, start: t.r.logStart(b), floor: t.r.floor, handover: t.pending != nil && t.pending.Successor != nil}
+	return news{committed: b.Committed, start: t.r.logStart(b), floor: t.r.floor, handover: t.resigning() && t.holding}
 }
 
 func (t *Tenure) queue(f *tracked) {

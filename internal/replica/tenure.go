@@ -33,8 +33,10 @@ type Tenure struct {
 	firstEpoch ids.Epoch
 	// start is where the log ended at the election. An earlier leader may have
 	// committed anything below it.
-	start     ids.Offset
-	followers []*tracked
+	start ids.Offset
+	// servesFrom is when the lease of the leader before has surely run out, or zero once it has.
+	servesFrom time.Time
+	followers  []*tracked
 	// pending is the one change in flight. It is over when the version changes.
 	pending *cluster.Alter
 	handover
@@ -44,14 +46,18 @@ type Tenure struct {
 	final    *history.Bounds // set at the end
 }
 
-func newTenure(r *Replica) *Tenure {
-	return &Tenure{
+func newTenure(r *Replica, old *cluster.Partition) *Tenure {
+	t := &Tenure{
 		r: r, firstEpoch: r.part.Epoch, start: r.log.Bounds().End,
 		handover: handover{successor: ids.NoNode}, ended: make(chan struct{}),
 	}
+	if !r.unopposed(old) {
+		t.servesFrom = r.set.cfg.Now().Add(takeoverWait)
+	}
+	return t
 }
 
-// Lead returns the tenure, for a request that names an epoch or NoEpoch.
+// Lead returns the tenure, for a request that names an epoch or NoEpoch. The request is served only once Confirm agrees.
 func (r *Replica) Lead(epoch ids.Epoch) (*Tenure, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -145,7 +151,8 @@ func (t *Tenure) fullNode() ids.Node {
 }
 
 // Outcome reports whether a write is settled. It succeeded if it is committed,
-// or without acksAll, synced here.
+// or without acksAll, synced here. A successor that has been proposed may take
+// over at any moment, so then nothing less than a commit will do.
 func (t *Tenure) Outcome(w Span, acksAll bool) (done bool, err error) {
 	t.r.mu.Lock()
 	defer t.r.mu.Unlock()
@@ -154,7 +161,7 @@ func (t *Tenure) Outcome(w Span, acksAll bool) (done bool, err error) {
 		b = new(t.r.log.Bounds())
 	}
 	switch {
-	case b.Committed >= w.Next, !acksAll && b.Durable >= w.Next:
+	case b.Committed >= w.Next, !acksAll && b.Durable >= w.Next && w.Next <= t.safeEnd():
 		return true, nil
 	case t.final != nil:
 		return true, ErrUnknownOutcome
