@@ -14,6 +14,7 @@ import (
 
 	"github.com/valyala/bytebufferpool"
 
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
@@ -32,6 +33,7 @@ type Config struct {
 	Store     *storage.Store
 	Metadata  *quorum.Node
 	Transport *peer.Transport
+	Clock     *clock.Clock
 	Notices   *problem.Notices
 	Logger    *slog.Logger
 }

@@ -23,6 +23,8 @@ type Report struct {
 	Index   uint64          `json:"index"`
 	Figures cluster.Figures `json:"figures"`
 	Full    bool            `json:"full,omitempty"`
+	// Reserve is the part of Figures.Free at which the node begins to refuse writes.
+	Reserve int64 `json:"reserve,omitempty"`
 	// Sizes are those that changed since the last report, or with AllSizes all.
 	Sizes    []Size `json:"sizes,omitempty"`
 	AllSizes bool   `json:"all_sizes,omitempty"`
@@ -32,6 +34,8 @@ type Report struct {
 	Unsound []ids.Partition `json:"unsound,omitempty"`
 	Copies  []Copy          `json:"copies,omitempty"`
 	P99     time.Duration   `json:"p99,omitempty"` // of produce requests
+	// Unreached are the nodes that do not answer when this one dials them.
+	Unreached cluster.Nodes `json:"unreached,omitempty"`
 	// StoreTrouble says why the node cannot use the shared store.
 	StoreTrouble string           `json:"store_trouble,omitempty"`
 	Pause        replica.Pause    `json:"pause,omitzero"`
@@ -67,6 +71,8 @@ type Copy struct {
 	Partition ids.Partition `json:"partition"`
 	Left      int64         `json:"left"` // -1 before the source has said
 	Trouble   string        `json:"trouble,omitempty"`
+	// Arriving is how much of a chunk that is slow to come is here already.
+	Arriving int64 `json:"arriving,omitempty"`
 }
 
 // Reporter writes the part of a node's reports that is about its replicas.

@@ -92,6 +92,7 @@ func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {
 }
 
 func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connected chan<- struct{}) {
+	conn.SetWritePatience(deaf)
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
@@ -132,9 +133,6 @@ func nudge(ch chan<- struct{}) {
 func sendJSON[T pulse.Report | []pulse.Order](conn *peer.Conn, message T) error {
 	frame, err := json.Marshal(message)
 	if err == nil {
-		err = conn.SetWriteDeadline(time.Now().Add(deaf))
-	}
-	if err == nil {
 		err = conn.Send(frame)
 	}
 	if err == nil {
@@ -158,6 +156,8 @@ func (l *listener) offer(orders []pulse.Order) {
 }
 
 func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
+	conn.SetReadPatience(deaf)
+	conn.SetWritePatience(deaf)
 	node, l := conn.Remote().Node, &listener{orders: make(chan []pulse.Order, 1)}
 	c.mu.Lock()
 	c.listeners[node] = l
@@ -170,7 +170,7 @@ func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
 			}
 		}
 	})
-	for conn.SetReadDeadline(time.Now().Add(deaf)) == nil {
+	for {
 		var report pulse.Report
 		if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &report) != nil || report.Node != node {
 			break

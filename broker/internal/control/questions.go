@@ -72,7 +72,7 @@ func handle[Q, A any](c *Controller, method peer.Method[Q, answer[A]], do func(c
 // ask puts a question to the controller, whichever node that is by now. The
 // error is a *cluster.Error, or else quorum.ErrNoQuorum.
 func ask[Q, A any](ctx context.Context, c *Controller, method peer.Method[Q, answer[A]], question Q) (A, error) {
-	ctx, cancel := context.WithTimeout(ctx, askFor)
+	ctx, cancel := peer.WithPatience(ctx, askFor)
 	defer cancel()
 	for {
 		leader := c.cfg.Metadata.Leader()
