@@ -18,6 +18,7 @@ func (n *incarnation) openStore() (err error) {
 	}
 	options := storage.Options{
 		FS: n.fs, Dir: filepath.Join(n.cfg.DataDir, "records"), MaxBytes: n.cfg.MaxDisk, Logger: n.log,
+		Now: n.clock.Stamp, Reached: n.clock.Reached,
 		OnChange: synced, OnFatal: n.end,
 		OnDamage: func(id ids.Partition, _ error) { synced(id) },
 	}

@@ -201,7 +201,7 @@ func (l *Log) head() catalog.Head {
 	}
 	return catalog.Head{
 		Start: l.syncing.start, Committed: min(l.committed, l.staged), Purged: l.purged,
-		Tail: tail, TailSince: l.tailSince, LastAppend: l.lastAppend,
+		Tail: tail, TailSince: l.tailSince,
 		ProducersAt: l.snapshot.at, ProducersEnd: l.producersEnd,
 		Damaged: l.damage != nil, Cleaning: l.cleaning,
 	}

@@ -127,28 +127,28 @@ func (l *Log) setTail(tail []segment.Extent) {
 	l.tailDamaged = l.tailDamaged && len(tail) > 0
 }
 
-// pieces yields the log from its start on, as finely as memory knows it, with
-// the time by which each piece had been written.
-func (l *Log) pieces() iter.Seq2[segment.Extent, int64] {
-	return func(yield func(segment.Extent, int64) bool) {
-		live := func(e segment.Extent, written int64) bool { return e.Next <= l.start || yield(e, written) }
-		for _, f := range l.segments {
-			if f.tables == nil && !live(f.Extent, f.Written) {
+// pieces yields the parts of the log that end above an offset, as finely as
+// memory knows them. The caller holds the lock.
+func (l *Log) pieces(above ids.Offset) iter.Seq[segment.Extent] {
+	return func(yield func(segment.Extent) bool) {
+		for _, f := range l.segmentsAfter(above) {
+			if f.tables == nil && !yield(f.Extent) {
 				return
 			}
-			for _, t := range f.tables {
-				if !live(t.Extent, f.Written) {
+			for _, t := range f.tables[f.tableAt(above):] {
+				if !yield(t.Extent) {
 					return
 				}
 			}
 		}
-		for _, e := range l.tail {
-			if !live(e, l.lastAppend) {
+		first := sort.Search(len(l.tail), func(i int) bool { return l.tail[i].Next > above })
+		for _, e := range l.tail[first:] {
+			if !yield(e) {
 				return
 			}
 		}
-		for _, e := range l.recent.after(l.staged) {
-			if !live(e.Extent, l.lastAppend) {
+		for _, e := range l.recent.after(max(above, l.staged)) {
+			if !yield(e.Extent) {
 				return
 			}
 		}

@@ -40,15 +40,15 @@ type Log struct {
 
 	start, storedStart, committed, durable, purged ids.Offset
 
-	bytes                 int64 // in [start, end)
-	unsynced              int64 // this log's share of the store's gate
-	tailSince, lastAppend int64 // Unix milliseconds
-	epochs                history.Epochs
-	producers             *history.Producers
-	producersEnd          ids.Offset // no batch above it has a producer id
-	cleaning              catalog.Cleaning
-	damage                error
-	closed, deleted       bool
+	bytes           int64 // in [start, end)
+	unsynced        int64 // this log's share of the store's gate
+	tailSince       int64 // Unix milliseconds
+	epochs          history.Epochs
+	producers       *history.Producers
+	producersEnd    ids.Offset // no batch above it has a producer id
+	cleaning        catalog.Cleaning
+	damage          error
+	closed, deleted bool
 
 	// generation rises whenever offsets may come to hold other records. Work
 	// that was begun without the lock in an earlier one is thrown away.
@@ -137,7 +137,9 @@ func (l *Log) Append(c history.Chunk) error {
 	if err := l.store.reserve(int64(len(c.Batches))); err != nil {
 		return err
 	}
+	now := l.store.opts.Now().UnixMilli()
 	e := entry{Extent: segment.Measure(c.From, c.Next, c.Batches)}
+	e.Arrived = cmp.Or(c.Arrived, now)
 	e.data = append(l.store.buffers.Get(len(c.Batches)), c.Batches...)
 
 	l.mu.Lock()
@@ -151,9 +153,8 @@ func (l *Log) Append(c history.Chunk) error {
 			l.producersEnd = b.NextOffset()
 		}
 	}
-	l.lastAppend = l.store.opts.Now().UnixMilli()
 	if l.cut == l.end {
-		l.tailSince = l.lastAppend
+		l.tailSince = now
 	}
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.recent.push(e)

@@ -74,6 +74,9 @@ func (o Options) withDefaults() Options {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
+	if o.Reached == nil {
+		o.Reached = func(time.Duration) time.Time { return o.Now() }
+	}
 	if o.OnChange == nil {
 		o.OnChange = func(ids.Partition) {}
 	}
@@ -160,7 +163,7 @@ func (l *Log) recover(c *catalog.Log, files map[segment.ID]bool) (err error) {
 	end := c.Tail.Next
 	l.start, l.storedStart, l.committed, l.purged = c.Start, c.Start, c.Committed, c.Purged
 	l.cut, l.staged, l.durable, l.end = c.Tail.From, end, end, end
-	l.tailSince, l.lastAppend, l.cleaning = c.TailSince, c.LastAppend, c.Cleaning
+	l.tailSince, l.cleaning = c.TailSince, c.Cleaning
 	l.epochs, l.stored, l.storedEpochs = c.Epochs, true, len(c.Epochs)
 	if l.cut < end {
 		l.setTail([]segment.Extent{c.Tail})

@@ -18,7 +18,8 @@ type reading struct {
 	buf       record.Batches
 	at, limit ids.Offset
 	maxBytes  int
-	hasRecord bool // batches that compaction has emptied do not count: clients stall on them
+	arrived   int64 // of the batches so far
+	hasRecord bool  // batches that compaction has emptied do not count: clients stall on them
 	full      bool
 }
 
@@ -72,7 +73,7 @@ func (l *Log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Ch
 		r := reading{buf: dst[:0], at: from, limit: min(limit, end), maxBytes: maxBytes}
 		switch err := l.fill(&r, generation); {
 		case err == nil:
-			return history.Chunk{From: from, Next: r.at, Epochs: epochs.Covering(from, r.at), Batches: r.buf}, nil
+			return history.Chunk{From: from, Next: r.at, Epochs: epochs.Covering(from, r.at), Batches: r.buf, Arrived: r.arrived}, nil
 		case !errors.Is(err, errOvertaken):
 			return history.Chunk{}, err
 		}
@@ -100,6 +101,7 @@ func (l *Log) fill(r *reading, generation uint64) error {
 
 		l.mu.RLock()
 		overtaken := l.generation != generation
+		r.arrived = max(r.arrived, l.arrived(before.at, r.at))
 		moved := src.file == nil && l.cut != src.cut || src.file != nil && src.file.dropped
 		l.mu.RUnlock()
 		switch {
@@ -125,6 +127,7 @@ func (l *Log) locate(r *reading, generation uint64) (source, error) {
 		return src, errOvertaken
 	case r.at >= src.next:
 		for _, e := range l.recent.after(r.at) {
+			r.arrived = max(r.arrived, e.Arrived)
 			for b := range e.data.All() {
 				if !r.take(b) {
 					return src, nil

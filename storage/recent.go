@@ -83,7 +83,9 @@ func (r *recent) truncate(end ids.Offset) {
 	if len(gone) > 0 && gone[0].From < end {
 		e := &gone[0]
 		e.data = e.data[:e.below(end)]
-		e.Extent, gone = segment.Measure(e.From, end, e.data), gone[1:]
+		kept := segment.Measure(e.From, end, e.data)
+		kept.Arrived = e.Arrived
+		e.Extent, gone = kept, gone[1:]
 	}
 	clear(gone)
 	*r = (*r)[:len(*r)-len(gone)]

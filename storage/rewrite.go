@@ -58,7 +58,7 @@ func (l *Log) copySegments(ctx context.Context, old []*file, filter func(record.
 	if from >= last.Next {
 		return nil, errOvertaken
 	}
-	out := &file{Segment: catalog.Segment{ID: ids.Random[segment.ID](), Created: first.Created, Written: last.Written, Closed: true}}
+	out := &file{Segment: catalog.Segment{ID: ids.Random[segment.ID](), Created: first.Created, Closed: true}}
 	tableBytes := int(l.store.limits.table / 4) // nobody waits for this, so it syncs in smaller steps
 	run := record.Batches(l.store.buffers.Get(2 * tableBytes))
 	defer l.store.buffers.Put(run)
@@ -66,7 +66,9 @@ func (l *Log) copySegments(ctx context.Context, old []*file, filter func(record.
 		if m, since := l.store.space.current(); out.Size+int64(len(run)) > m.rewrite-since {
 			return ErrFull
 		}
-		t, err := l.store.files.Append(out.ID, out.nextPos(), segment.Cold, segment.Measure(from, next, run), run)
+		extent := segment.Measure(from, next, run)
+		extent.Arrived = l.Arrived(from, next).UnixMilli()
+		t, err := l.store.files.Append(out.ID, out.nextPos(), segment.Cold, extent, run)
 		if err == nil {
 			out.add(t)
 		}

@@ -9,12 +9,14 @@ import (
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// Usage is how much a store holds and may hold, in bytes.
+// Usage is how much a store holds and may hold, in bytes. If neither the
+// file system nor MaxBytes gives a size, Free and Capacity are beyond any disk's.
 type Usage struct {
 	Bytes    int64 // of the batches in all logs
 	Used     int64 // of disk space
 	Free     int64 // on the file system, or below MaxBytes if that is less
 	Capacity int64 // of the file system, or MaxBytes if that is less
+	Reserve  int64 // the part of Free that producers cannot use
 }
 
 const (
@@ -45,7 +47,10 @@ func (s *Store) measure() {
 	m := measurement{appended: s.space.appended.Load()}
 	waiting := s.unsynced.bytes.Load()
 	m.Used, m.Free, m.Capacity = s.space.segments.Load()+s.db.Size()+waiting, boundless, boundless
-	if disk, err := s.opts.FS.GetDiskUsage(s.opts.Dir); err == nil {
+	disk, err := s.opts.FS.GetDiskUsage(s.opts.Dir)
+	// Some network and user-space file systems report no blocks at all.
+	sized := err == nil && disk.UsedBytes+disk.AvailBytes > 0
+	if sized {
 		// As df has it: blocks that are reserved for others are neither used nor free.
 		m.Free, m.Capacity = int64(disk.AvailBytes)-waiting, int64(disk.UsedBytes+disk.AvailBytes)
 	}
@@ -55,6 +60,9 @@ func (s *Store) measure() {
 		room := most - m.Used
 		m.Free, m.Capacity = min(m.Free, room), min(m.Capacity, most)
 		m.soft, m.hard = min(m.soft, room-min(reserve, most/10)), min(m.hard, room)
+	}
+	if m.Capacity < boundless {
+		m.Reserve = m.Free - m.soft
 	}
 	s.space.last.Store(&m)
 }
@@ -82,7 +90,7 @@ func (s *space) current() (*measurement, int64) {
 // Usage returns the store's size, as of at most a second ago.
 func (s *Store) Usage() Usage {
 	m, since := s.space.current()
-	return Usage{Bytes: s.batchBytes.Load(), Used: m.Used + since, Free: max(0, m.Free-since), Capacity: m.Capacity}
+	return Usage{Bytes: s.batchBytes.Load(), Used: m.Used + since, Free: max(0, m.Free-since), Capacity: m.Capacity, Reserve: m.Reserve}
 }
 
 // Full reports whether producers should be refused. There is still room for

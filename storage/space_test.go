@@ -64,6 +64,18 @@ func TestAFileSystemThatOthersFill(t *testing.T) {
 	}
 }
 
+func TestAFileSystemWithoutBlocksHasNoKnownSize(t *testing.T) {
+	s := openTest(t, Options{FS: blocklessFS{vfs.NewMem()}}, smallLimits())
+	put(t, s.Log(partition(0)), sized(10))
+	if u := s.Usage(); s.Full() || u.Capacity != boundless || u.Reserve != 0 {
+		t.Fatalf("full: %v, %+v", s.Full(), u)
+	}
+}
+
+type blocklessFS struct{ vfs.FS }
+
+func (blocklessFS) GetDiskUsage(string) (vfs.DiskUsage, error) { return vfs.DiskUsage{}, nil }
+
 func TestASpillOutlastsENOSPC(t *testing.T) {
 	mem := vfs.NewMem()
 	fs := newHookFS(mem)
@@ -160,7 +172,8 @@ func TestTailsSpillWhenOldOrMany(t *testing.T) {
 func TestExpired(t *testing.T) {
 	now := time.Now()
 	for _, size := range []int{100, 5000} { // in the tail, and in an open segment
-		l := openTest(t, Options{FS: vfs.NewMem()}, quietLimits()).Log(partition(0))
+		yesterday := func() time.Time { return now.Add(-24 * time.Hour) }
+		l := openTest(t, Options{FS: vfs.NewMem(), Now: yesterday}, quietLimits()).Log(partition(0))
 		var n int64
 		for _, age := range []time.Duration{5, 3, 4, 1, 9} {
 			r := sized(size)

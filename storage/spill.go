@@ -30,7 +30,7 @@ type spiller struct {
 type spill struct {
 	generation         uint64
 	from, staged, next ids.Offset
-	tailBytes          int64
+	tailBytes, arrived int64
 	appends            []record.Batches
 	file               *file
 	pos                int64
@@ -121,6 +121,7 @@ func (l *Log) beginSpill() *spill {
 			}
 		}
 	}
+	sp.arrived = l.arrived(sp.from, sp.next)
 	l.running = sp
 	return sp
 }
@@ -139,7 +140,9 @@ func (l *Log) writeSpill(sp *spill) (segment.Table, error) {
 		defer l.store.buffers.Put(r.buf)
 		runs = slices.Insert(runs, 0, r.buf)
 	}
-	return l.store.files.Append(sp.file.ID, sp.pos, segment.Use(l.read.Swap(false)), segment.Measure(sp.from, sp.next, runs...), runs...)
+	extent := segment.Measure(sp.from, sp.next, runs...)
+	extent.Arrived = sp.arrived
+	return l.store.files.Append(sp.file.ID, sp.pos, segment.Use(l.read.Swap(false)), extent, runs...)
 }
 
 // install makes a synced table part of the log. The next commit catalogues it
@@ -151,7 +154,7 @@ func (l *Log) install(sp *spill, t segment.Table) {
 	}
 	l.store.space.segments.Add(t.End() - f.Size)
 	f.add(t)
-	f.Written, f.Closed = l.lastAppend, f.Bytes >= l.config.SegmentBytes
+	f.Closed = f.Bytes >= l.config.SegmentBytes
 	l.putSegment(f, []segment.Table{t})
 	l.deleteTail(sp.from, sp.staged)
 	l.setTail(slices.DeleteFunc(l.tail, func(e segment.Extent) bool { return e.From < sp.next }))

@@ -53,6 +53,9 @@ type Options struct {
 	// Now is the clock by which records arrive, segments age and producers
 	// expire. Nil is the real one.
 	Now func() time.Time
+	// Reached returns the time against which an age limit is held, or the zero
+	// time if none can be trusted. Nil takes Now on trust.
+	Reached func(age time.Duration) time.Time
 
 	// OnChange is called when a log's Durable or StoredStart has risen.
 	OnChange func(ids.Partition)

@@ -70,7 +70,7 @@ func (l *Log) candidates(ms int64, limit ids.Offset) ([]segment.Extent, error) {
 		return nil, ErrClosed
 	}
 	var found []segment.Extent
-	for e := range l.pieces() {
+	for e := range l.pieces(l.start) {
 		if e.From, e.Next = max(e.From, l.start), min(e.Next, limit); e.From < e.Next && e.MaxTime >= ms {
 			found = append(found, e)
 		}
@@ -102,15 +102,14 @@ func (l *Log) search(e segment.Extent, least func() int64, visit func(Position) 
 // Expired returns the start that retention asks for: past the committed records
 // that are older than maxAge, and past those that maxBytes of later ones
 // follow. A negative limit is none. It moves by whole segments, tables or appends.
+//
+// A record's age counts from the later of its timestamp and its arrival, because a producer may choose any timestamp.
 func (l *Log) Expired(now time.Time, maxAge time.Duration, maxBytes int64) ids.Offset {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	start, left := l.start, l.bytes
-	for e, written := range l.pieces() {
-		latest := e.MaxTime
-		if latest < 0 && e.Bytes > 0 {
-			latest = written // as in Kafka, for records without a timestamp
-		}
+	for e := range l.pieces(l.start) {
+		latest := max(e.MaxTime, e.Arrived)
 		left = max(0, left-e.BytesFrom(start))
 		old := maxAge >= 0 && now.UnixMilli()-latest > maxAge.Milliseconds()
 		if !old && (maxBytes < 0 || left < maxBytes) {
@@ -121,4 +120,23 @@ func (l *Log) Expired(now time.Time, maxAge time.Duration, maxBytes int64) ids.O
 		}
 	}
 	return start
+}
+
+// Arrived returns a time by which all that the log holds in [from, next) had
+// arrived. It may be as late as the last arrival in the same segment.
+func (l *Log) Arrived(from, next ids.Offset) time.Time {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return time.UnixMilli(l.arrived(from, next))
+}
+
+// arrived is Arrived in Unix milliseconds, for a caller that holds the lock.
+func (l *Log) arrived(from, next ids.Offset) (latest int64) {
+	for e := range l.pieces(from) {
+		if e.From >= next {
+			break
+		}
+		latest = max(latest, e.Arrived)
+	}
+	return latest
 }

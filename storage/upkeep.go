@@ -3,6 +3,8 @@ package storage
 import (
 	"errors"
 	"time"
+
+	"github.com/ebb/ebb/internal/history"
 )
 
 // pause waits, and reports whether the store is still running.
@@ -57,9 +59,14 @@ func (s *Store) sweep(now time.Time) {
 	if total := s.tailBytes.Load(); total > s.limits.allTails {
 		early = total / int64(max(len(logs), 1))
 	}
+	// A clock that has jumped ahead must not make the logs forget their producers.
+	trusted := now.Sub(s.opts.Reached(history.ProducerExpiry)) < time.Minute
 	budget := sweepSpills
 	for _, l := range logs {
 		l.mu.Lock()
+		if trusted && !l.closed {
+			l.producers.Expire(now)
+		}
 		if budget > 0 && l.tailIsDue(now, early) {
 			budget--
 			l.spillTo = l.staged
@@ -85,7 +92,6 @@ func (l *Log) tidy(now time.Time) *file {
 	if l.closed {
 		return nil
 	}
-	l.producers.Expire(now)
 	if f := l.openSegment(); f != nil && l.aged(f.Created, now) {
 		l.closeSegment()
 	}

@@ -14,6 +14,9 @@ type Chunk struct {
 	From, Next ids.Offset
 	Epochs     Epochs // the entries that cover [From, Next)
 	Batches    record.Batches
+	// Arrived is a time by which the batches had reached the cluster, in Unix
+	// milliseconds. A copy keeps it for retention. Zero stands for now.
+	Arrived int64
 }
 
 // Bounds is where a log stands. Start <= Committed <= End, and Durable <= End.

@@ -90,7 +90,8 @@ func (l *Log) whole() bool {
 func (db *DB) Tables(p ids.Partition, s Segment) ([]segment.Table, error) {
 	var tables []segment.Table
 	err := db.each(key(kindTable, p, uint64(s.ID), 0), key(kindTable, p, uint64(s.ID), last), func(key, value []byte) error {
-		tables = append(tables, segment.Table{})
+		// Arrival is stored for a whole segment only.
+		tables = append(tables, segment.Table{Extent: segment.Extent{Arrived: s.Arrived}})
 		return decode(key, value, (*row).table, &tables[len(tables)-1])
 	})
 	if err != nil {

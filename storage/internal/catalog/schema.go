@@ -46,7 +46,7 @@ func partitionOf(key []byte) ids.Partition {
 type Head struct {
 	Start, Committed, Purged ids.Offset
 	Tail                     segment.Extent // its Next is the log's end
-	TailSince, LastAppend    int64
+	TailSince                int64
 	// The producer snapshot holds for ProducersAt, and no batch above
 	// ProducersEnd has a producer id: a restart replays what lies between.
 	ProducersAt, ProducersEnd ids.Offset
@@ -70,10 +70,10 @@ type Mark struct {
 // Segment is one file of a log.
 type Segment struct {
 	segment.Extent
-	ID               segment.ID
-	Size             int64 // of the file
-	Created, Written int64 // when its first and its last records came
-	Closed, Damaged  bool
+	ID              segment.ID
+	Size            int64 // of the file
+	Created         int64 // when its first records came
+	Closed, Damaged bool
 }
 
 // A value is a row of varints. Each type lists its fields once, for both directions.
@@ -132,7 +132,7 @@ func (r *row) head(h *Head) {
 	field(r, &h.Purged)
 	r.extent(&h.Tail)
 	field(r, &h.TailSince)
-	field(r, &h.LastAppend)
+	field(r, &h.Tail.Arrived)
 	field(r, &h.ProducersAt)
 	field(r, &h.ProducersEnd)
 	r.flag(&h.Damaged)
@@ -148,7 +148,7 @@ func (r *row) segment(s *Segment) {
 	field(r, &s.ID)
 	field(r, &s.Size)
 	field(r, &s.Created)
-	field(r, &s.Written)
+	field(r, &s.Arrived)
 	r.flag(&s.Closed)
 	r.flag(&s.Damaged)
 }

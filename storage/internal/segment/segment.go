@@ -38,6 +38,8 @@ type Extent struct {
 	From, Next ids.Offset
 	Bytes      int64
 	MaxTime    int64 // no record is later; after a truncation none may be this late
+	// Arrived is a time by which all the batches had reached the cluster, in Unix milliseconds.
+	Arrived int64
 }
 
 // Measure returns the extent of the batches that a log holds in [from, next).
@@ -54,7 +56,10 @@ func Measure(from, next ids.Offset, runs ...record.Batches) Extent {
 
 // Join returns e followed by next.
 func (e Extent) Join(next Extent) Extent {
-	return Extent{From: e.From, Next: next.Next, Bytes: e.Bytes + next.Bytes, MaxTime: max(e.MaxTime, next.MaxTime)}
+	return Extent{
+		From: e.From, Next: next.Next, Bytes: e.Bytes + next.Bytes,
+		MaxTime: max(e.MaxTime, next.MaxTime), Arrived: max(e.Arrived, next.Arrived),
+	}
 }
 
 // BytesFrom estimates the bytes at and above offset, as if all records were of one size.
