@@ -28,6 +28,7 @@ import (
 	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
@@ -46,6 +47,7 @@ type incarnation struct {
 
 	run        cluster.Run
 	store      *storage.Store
+	ledger     *custody.Ledger
 	member     *join.Membership
 	replicas   atomic.Pointer[replication.Manager]
 	controller *control.Controller
@@ -107,7 +109,10 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, n.store.Close)
-	if n.member, err = joiner.Connect(ctx, n.store.Disk(), peers); err != nil {
+	if n.ledger, err = custody.Open(n.store); err != nil {
+		return err
+	}
+	if n.member, err = joiner.Connect(ctx, n.ledger, peers); err != nil {
 		return err
 	}
 	n.undo = append(n.undo, func() error { n.member.Close(); return nil })
@@ -145,13 +150,13 @@ func (n *incarnation) listen() (clients, peers net.Listener, err error) {
 func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{
-		Run: n.run, Store: n.store, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log,
+		Run: n.run, Store: n.store, Ledger: n.ledger, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log,
 	})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)
 	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
 	n.controller = control.New(control.Config{
-		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Replicas: replicas.Set(), Copier: copier,
+		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Ledger: n.ledger, Replicas: replicas.Set(), Copier: copier,
 		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Notices: n.notices, Logger: n.log,
 	})
 	logins := n.cfg.Security.logins()

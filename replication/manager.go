@@ -16,6 +16,7 @@ import (
 
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
@@ -31,6 +32,7 @@ const proposeFor = 2 * time.Second
 type Config struct {
 	Run       cluster.Run
 	Store     *storage.Store
+	Ledger    *custody.Ledger
 	Metadata  *quorum.Node
 	Transport *peer.Transport
 	Clock     *clock.Clock
@@ -46,6 +48,8 @@ type Manager struct {
 	proposals chan struct{}
 	// synced is when the latest finished look at the metadata's leader began.
 	synced atomic.Pointer[time.Time]
+	// written means that a log has changed on the disk since the store's mark last rose.
+	written atomic.Bool
 
 	shared shared
 	lease  lease
@@ -60,7 +64,7 @@ func New(cfg Config) *Manager {
 	m.synced.Store(&time.Time{})
 	m.lease.init()
 	m.set = replica.NewSet(replica.Config{
-		Run: cfg.Run, Store: logs{cfg.Store}, Now: time.Now, Logger: cfg.Logger,
+		Run: cfg.Run, Store: logs{cfg.Store}, Doubted: cfg.Ledger.Doubted(), Now: time.Now, Logger: cfg.Logger,
 		OnSend:    func(l replica.Link) { nudge(m.link(l).wake) },
 		Clogged:   func(l replica.Link) bool { return m.link(l).writing.Load() },
 		OnPropose: func() { nudge(m.proposals) },
@@ -96,6 +100,7 @@ func (m *Manager) Set() *replica.Set { return m.set }
 
 // Synced is for the store to call when a log has become durable, or is damaged.
 func (m *Manager) Synced(id ids.Partition) {
+	m.written.Store(true)
 	if r := m.set.Replica(id); r != nil {
 		r.Synced()
 	}
@@ -117,6 +122,7 @@ func (m *Manager) Run(ctx context.Context) {
 	defer wg.Wait()
 	wg.Go(func() { m.tick(ctx) })
 	wg.Go(func() { m.propose(ctx) })
+	wg.Go(func() { m.keepLedger(ctx) })
 	wg.Go(func() { m.retain(ctx) })
 	wg.Go(func() { m.compact(ctx) })
 	wg.Go(func() { m.upload(ctx) })

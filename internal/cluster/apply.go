@@ -34,6 +34,9 @@ type Command struct {
 	Damaged *Damaged   `json:"damaged,omitempty"`
 	Archive *Archive   `json:"archive,omitempty"`
 
+	Mark       Marks       `json:"mark,omitempty"`
+	AcceptLoss *AcceptLoss `json:"accept_loss,omitempty"`
+
 	Declare *Declare `json:"declare,omitempty"`
 	Cancel  *Cancel  `json:"cancel,omitempty"`
 	Work    *Work    `json:"work,omitempty"`
@@ -111,6 +114,10 @@ func (x *tx) apply(c Command) *Error {
 		return x.damaged(*c.Damaged)
 	case c.Archive != nil:
 		return x.archive(*c.Archive)
+	case c.Mark != nil:
+		x.mark(c.Mark)
+	case c.AcceptLoss != nil:
+		return x.acceptLoss(*c.AcceptLoss)
 	case c.Declare != nil:
 		return x.declare(*c.Declare)
 	case c.Cancel != nil:

@@ -32,6 +32,9 @@ type Partition struct {
 	LostDisk ids.Disk `json:"lost_disk,omitempty"`
 	// LossEpoch is the first epoch after an operator gave committed records up.
 	LossEpoch ids.Epoch `json:"loss_epoch,omitempty"`
+	// Unproven means that the quorum was rebuilt from metadata that may be old. The
+	// controller then elects only when it has compared all the complete copies.
+	Unproven bool `json:"unproven,omitempty"`
 	// Remote is nil for a log that is only on its replicas' disks.
 	Remote *Remote `json:"remote,omitempty"`
 }
@@ -124,6 +127,7 @@ func (x *tx) change(id ids.Partition, edit func(*Partition)) {
 		p.Epoch++
 	}
 	p.Prefer = p.Prefer && continuing
+	p.Unproven = p.Unproven && p.Leader == ids.NoNode
 	p.Version++
 	t.Partitions[id.Index] = p
 	x.noteCopies(p)

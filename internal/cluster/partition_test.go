@@ -237,7 +237,7 @@ func TestARemovalOrphansNothingUnasked(t *testing.T) {
 
 func TestARecoveredQuorumReusesNoNumber(t *testing.T) {
 	s := onNodes(t, 1, 2, 3)
-	s.State = s.Recovered(2)
+	s.State = s.Recovered(2, true)
 	s.want("leader -1 epoch 1025 of [1 2 3] isr [1 2 3] restarted [1 2 3]")
 	if first := s.do(Command{ReserveProducerIDs: &ReserveProducerIDs{Count: 1}}).FirstProducerID; first != missedProducerIDs {
 		t.Errorf("the next producer id is %d", first)

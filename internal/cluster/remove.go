@@ -73,3 +73,15 @@ func (x *tx) remove(c Remove) *Error {
 	}
 	return nil
 }
+
+// Unproven names the partitions that wait to compare a node's copy. Removing
+// the node gives that copy up, so the proposer asks for AcceptLoss.
+func (s *State) Unproven(id ids.Node) []string {
+	var names []string
+	for t, p := range s.Partitions() {
+		if p.Unproven && p.Complete().Has(id) {
+			names = append(names, t.PartitionName(p.ID.Index))
+		}
+	}
+	return names
+}

@@ -83,7 +83,10 @@ const (
 // Recovered returns the state with one member as the only voter, for when the
 // quorum is gone for good. This copy may be behind, so every partition elects
 // afresh, by the longest log.
-func (s *State) Recovered(survivor ids.Member) *State {
+//
+// Outlived says that the copy is from a node that served until the quorum fell
+// silent. Any other may be arbitrarily old, and its in-sync sets prove nothing.
+func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
 	x := s.begin(s.Index)
 	x.Generation++
 	x.Voters, x.Learners = []ids.Member{survivor}, nil
@@ -92,6 +95,11 @@ func (s *State) Recovered(survivor ids.Member) *State {
 		x.change(p.ID, func(p *Partition) {
 			p.Epoch += missedEpochs
 			p.Leader, p.Restarted = ids.NoNode, p.Complete()
+			if !outlived {
+				// An eligible replica stays so when it is fenced, which a current one need not.
+				p.setISR(nil)
+				p.Unproven = true
+			}
 		})
 	}
 	return x.State

@@ -44,6 +44,7 @@ type State struct {
 	// Former, oldest first, and Shifters are advisory. See recreate.go.
 	Former   []Former `json:"former,omitempty"`
 	Shifters Nodes    `json:"shifters,omitempty"`
+	Marks    Marks    `json:"marks,omitempty"`
 
 	// Settings is Chosen, parsed, with the defaults filled in.
 	Settings Settings `json:"-"`

@@ -87,16 +87,35 @@ func Leaderless(state *cluster.State, p *cluster.Partition) Cause {
 	switch complete := p.Complete(); {
 	case p.Lost():
 		return Cause{
-			Code: api.DataLost, What: fmt.Sprintf("the last complete copy was on a disk that is gone from %s", Nodes(p.Settled())),
-			Remedy: "start the node with its old data directory; or give the records up with `ebb topic delete`, or with `ebb drain NODE` and then `ebb node remove NODE --accept-loss`",
+			Code:   api.DataLost,
+			What:   fmt.Sprintf("the last complete copy was on a disk of %s that is gone, is damaged or has gone back in time", Nodes(p.Settled())),
+			Remedy: "start the node with its latest data directory; or go on with what is left, with `ebb topic accept-loss TOPIC`",
+		}
+	case p.Unproven && len(state.Candidates(p)) < len(complete):
+		return Cause{
+			Code: api.OnlyCopyOffline,
+			What: fmt.Sprintf("offline, because the quorum was rebuilt from metadata that may be old, and there may be newer records on %s",
+				Nodes(complete.Without(state.Candidates(p)...))),
+			Remedy: "start them; or go on with the copies that are up, with `ebb topic accept-loss TOPIC`",
 		}
 	case len(state.Candidates(p)) == 0:
 		return Cause{
 			Code: api.OnlyCopyOffline, What: fmt.Sprintf("offline and waiting, not lost: the only complete copies are on %s", Nodes(complete)),
-			Remedy: fmt.Sprintf("start node %d, or its data directory on another machine; `ebb node remove %[1]d --accept-loss` gives the records up", complete[0]),
+			Remedy: fmt.Sprintf("start node %d, or its data directory on another machine; "+
+				"`ebb topic accept-loss TOPIC` or `ebb node remove %[1]d --accept-loss` gives up the records that no other node has", complete[0]),
 		}
 	}
 	return Cause{Code: api.ReplicaDown, What: "a leader is being elected", Remedy: "wait a few seconds"}
+}
+
+// Fork is the cause when a node's copy has committed records that the leader lacks.
+func Fork(node, leader ids.Node) Cause {
+	return Cause{
+		Code: api.Forked,
+		What: fmt.Sprintf("node %d has committed records that the leader, node %d, lacks; it keeps them and does not follow", node, leader),
+		Remedy: fmt.Sprintf("choose a copy with `ebb topic accept-loss TOPIC -p N --keep %d` or `--keep %d`; node %[1]d's log has the offsets",
+			node, leader),
+	}
 }
 
 // NoQuorum is the cause when no controller answers.

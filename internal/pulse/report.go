@@ -32,8 +32,13 @@ type Report struct {
 	Logs []Log `json:"logs,omitempty"`
 	// Unsound are the replicas that are damaged or have forked.
 	Unsound []ids.Partition `json:"unsound,omitempty"`
-	Copies  []Copy          `json:"copies,omitempty"`
-	P99     time.Duration   `json:"p99,omitempty"` // of produce requests
+	// Forked are those of them that hold committed records which their leader lacks.
+	Forked []ids.Partition `json:"forked,omitempty"`
+	// Strays are the logs that the node keeps, though they are no replica's.
+	Strays []ids.Partition `json:"strays,omitempty"`
+	Mark   cluster.Mark    `json:"mark,omitempty"`
+	Copies []Copy          `json:"copies,omitempty"`
+	P99    time.Duration   `json:"p99,omitempty"` // of produce requests
 	// Unreached are the nodes that do not answer when this one dials them.
 	Unreached cluster.Nodes `json:"unreached,omitempty"`
 	// StoreTrouble says why the node cannot use the shared store.
@@ -96,7 +101,7 @@ func (rp *Reporter) Report(now time.Time, set *replica.Set) Report {
 	if window >= rateWindow {
 		rp.windowAt = now
 	}
-	report := Report{Run: set.Run(), Index: set.Applied(), Pause: set.Pause()}
+	report := Report{Run: set.Run(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
 	old := rp.tallies
 	rp.tallies, rp.spare = rp.spare[:0], old
 	for _, r := range set.All() {
@@ -122,6 +127,9 @@ func (rp *Reporter) Report(now time.Time, set *replica.Set) Report {
 		}
 		if status.Damaged || status.Forked {
 			report.Unsound = append(report.Unsound, id)
+		}
+		if status.Forked {
+			report.Forked = append(report.Forked, id)
 		}
 	}
 	for _, gone := range old {

@@ -174,17 +174,9 @@ func (l *Log) Follow(generation uint64) error {
 	return l.reset(owner{logFormat, l.owner.Member, generation}, l.stored)
 }
 
-// Recover starts a new generation from this copy, with this member as its only
-// voter. Entries not known to be committed count, since they may have been.
-func (l *Log) Recover() error {
-	m, err := l.stored.replay(l.stored.lastIndex())
-	if err != nil {
-		return err
-	}
-	m.index += recoveryGap
-	m.term = l.stored.HardState.GetTerm() + 1
-	m.state = m.state.Recovered(l.owner.Member)
-	stored, err := m.stored()
+// Recover starts a new generation, with this member as its only voter. See Stored.Recovered.
+func (l *Log) Recover(newer *cluster.State, outlived bool) error {
+	stored, err := l.stored.Recovered(l.owner.Member, newer, outlived)
 	if err != nil {
 		return err
 	}
@@ -192,9 +184,6 @@ func (l *Log) Recover() error {
 	generation := (l.owner.Generation>>32+1)<<32 | ids.Random[uint64]()>>32
 	return l.reset(owner{logFormat, l.owner.Member, generation}, stored)
 }
-
-// recoveryGap skips the indexes that the lost voters may have used, so that no incarnation is given out twice.
-const recoveryGap = 1 << 32
 
 func (l *Log) reset(o owner, stored Stored) error {
 	value, err := json.Marshal(o)

@@ -91,7 +91,7 @@ func TestRecoverCountsEntriesNotKnownToBeCommitted(t *testing.T) {
 	must(t, log.Close())
 	log = mustOpen(t, fs)
 	defer log.Close()
-	must(t, log.Recover())
+	must(t, log.Recover(nil, true))
 
 	after := mustOpen(t, fs.CrashClone(vfs.CrashCloneCfg{}))
 	defer after.Close()

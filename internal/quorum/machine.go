@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,10 @@ import (
 // ringSize is how many requests are remembered. A copy of a request that is
 // older than all of them is void, so the size bears on progress, not on safety.
 const ringSize = 2048
+
+// secondFormat begins an entry that a node of format 1 must not skip. Such a
+// node cannot parse it, and so stops rather than go on with another state.
+const secondFormat = "2\n"
 
 // RequestID names a proposal or a read. No two requests in a cluster share one.
 type RequestID uint64
@@ -38,6 +43,9 @@ func (e envelope) entry() (*pb.Entry, error) {
 	}
 	if len(data) > maxCommand {
 		return nil, fmt.Errorf("a metadata change of %d bytes is over the limit of %d", len(data), maxCommand)
+	}
+	if e.Command.Format() > 1 {
+		data = slices.Concat([]byte(secondFormat), data)
 	}
 	if e.Command.Seat == nil {
 		return &pb.Entry{Data: data}, nil
@@ -69,7 +77,7 @@ func openEnvelope(entry *pb.Entry) (envelope, error) {
 		}
 		data = change.GetContext()
 	}
-	if err := json.Unmarshal(data, &e); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte(secondFormat)), &e); err != nil {
 		return e, err
 	}
 	if isSeat != (e.Command.Seat != nil) {

@@ -120,6 +120,7 @@ func (r *Replica) accept(m Message) {
 	}
 	if !r.accepted {
 		r.accepted = true
+		r.set.doubts.remove(r.id)
 		r.queue() // more may have been synced since the Follow
 	}
 }
@@ -137,6 +138,7 @@ func (r *Replica) cutBack(m Message) bool {
 		return r.reset(history.Checkpoint{})
 	}
 	r.forked = true
+	r.set.doubts.add(r.id)
 	r.set.cfg.Logger.Error("the leader lacks records that were committed; keeping them, and not following",
 		"partition", r.name(), "leader", r.part.Leader, "from", end, "to", b.Committed)
 	return true

@@ -43,10 +43,12 @@ type Replica struct {
 }
 
 func newReplica(s *Set, t *cluster.Topic, p *cluster.Partition) *Replica {
+	// A source would have a log in doubt start again. A leader compares it first.
+	filling := p.Receiving(s.cfg.Run.Node) && !s.doubts.has(p.ID)
 	return &Replica{
 		set: s, id: p.ID, log: s.cfg.Store.Open(p.ID, t.Config), config: t.Config, internal: t.Internal(),
 		part:    &cluster.Partition{ID: p.ID, Leader: ids.NoNode, Epoch: ids.NoEpoch},
-		filling: p.Receiving(s.cfg.Run.Node), damagedIn: ids.NoEpoch, follower: follower{queuedFor: ids.NoNode},
+		filling: filling, damagedIn: ids.NoEpoch, follower: follower{queuedFor: ids.NoNode},
 	}
 }
 
@@ -103,6 +105,7 @@ func (r *Replica) apply(t *cluster.Topic, p *cluster.Partition) {
 		r.tenure.end(old)
 	case p.Leader == r.self() && r.tenure == nil:
 		r.tenure = newTenure(r, old)
+		r.set.doubts.remove(r.id)
 	}
 	r.noticeDamage()
 	if r.tenure != nil {

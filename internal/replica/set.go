@@ -58,10 +58,12 @@ type Store interface {
 // Config connects a Set to its surroundings. The callbacks must not block or
 // call the Set.
 type Config struct {
-	Run    cluster.Run
-	Store  Store
-	Now    func() time.Time
-	Logger *slog.Logger
+	Run   cluster.Run
+	Store Store
+	// Doubted is what Set.Doubted said in the last run, or every log if the quorum was rebuilt since.
+	Doubted []ids.Partition
+	Now     func() time.Time
+	Logger  *slog.Logger
 	// OnSend says that Next has something for a link.
 	OnSend func(Link)
 	// OnPropose says that Proposals has something.
@@ -91,8 +93,9 @@ type Set struct {
 	replicas map[ids.Partition]*Replica
 	sorted   []*Replica // nil when it must be made again
 
-	work  work
-	lease lease
+	work   work
+	lease  lease
+	doubts doubts
 }
 
 // parked is a Follow from a node that is ahead in the metadata.
@@ -107,6 +110,9 @@ func NewSet(cfg Config) *Set {
 	s := &Set{cfg: cfg, born: cfg.Now(), replicas: map[ids.Partition]*Replica{}, strays: cfg.Store.Partitions()}
 	s.work.outboxes = map[Link]*queue{}
 	s.lease.witnesses, s.lease.prods = map[ids.Node]witness{}, map[ids.Node]prod{}
+	for _, id := range cfg.Doubted {
+		s.doubts.add(id)
+	}
 	return s
 }
 
@@ -156,7 +162,7 @@ func (s *Set) Apply(state *cluster.State) {
 			s.applyTo(state, r.id)
 		}
 	}
-	s.sweep(state, old == nil)
+	s.sweep(state)
 	s.applied.Store(state.Index)
 	waiting := s.parked
 	s.parked = nil
@@ -188,31 +194,6 @@ func (s *Set) put(id ids.Partition, r *Replica) {
 	if s.replicas[id], s.sorted = r, nil; r == nil {
 		delete(s.replicas, id)
 	}
-}
-
-// sweep deletes logs, but only on evidence: the topic was deleted, or the
-// partition lives on elsewhere.
-func (s *Set) sweep(state *cluster.State, first bool) {
-	if len(s.strays) == 0 || !state.Current(s.cfg.Run) {
-		return
-	}
-	deleted := make(map[ids.Topic]bool, len(state.Deleted))
-	for _, id := range state.Deleted {
-		deleted[id] = true
-	}
-	s.strays = slices.DeleteFunc(s.strays, func(id ids.Partition) bool {
-		switch _, p := state.Partition(id); {
-		case s.Replica(id) != nil:
-		case deleted[id.Topic], p != nil && !p.Lost():
-			s.cfg.Store.Delete(id)
-		default:
-			if first {
-				s.cfg.Logger.Warn("keeping a log that the metadata does not account for", "partition", state.Name(id))
-			}
-			return false
-		}
-		return true
-	})
 }
 
 // Receive takes a message that came over a link.

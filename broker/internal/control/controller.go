@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
@@ -33,6 +34,7 @@ type Config struct {
 	Metadata  *quorum.Node
 	Transport *peer.Transport
 	Store     *storage.Store
+	Ledger    *custody.Ledger
 	Replicas  *replica.Set
 	Copier    *drain.Copier
 	// P99 is the latency of this node's produce requests lately.

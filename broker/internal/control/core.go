@@ -42,6 +42,7 @@ type Core struct {
 	scanned    uint64
 	// settled is the index of the latest state that the mover has taken a step on.
 	settled uint64
+	marked  time.Time
 }
 
 type meeting struct {
@@ -86,6 +87,7 @@ func (c *Core) Step(now time.Time, state *cluster.State, seat Seat) Decision {
 	if elections := c.elections(); len(elections) > 0 {
 		d.Commands = append(d.Commands, cluster.Command{Elect: elections})
 	}
+	d.Commands = append(d.Commands, c.marks()...)
 	var change *cluster.Seat
 	if change, d.Transfer = c.seating(seat); change != nil {
 		d.Commands = append(d.Commands, cluster.Command{Seat: change})
@@ -142,7 +144,8 @@ func (c *Core) elections() []cluster.Election {
 		}
 		leaderless[p.ID] = cmp.Or(c.leaderless[p.ID], c.Now)
 		longest, heard := c.longest(p)
-		if heard == len(p.Complete()) || heard == len(c.State.Candidates(p)) && c.Now.Sub(leaderless[p.ID]) > electionWait {
+		waitedForTheRest := heard == len(c.State.Candidates(p)) && c.Now.Sub(leaderless[p.ID]) > electionWait
+		if heard == len(p.Complete()) || waitedForTheRest && !p.Unproven {
 			elections = append(elections, cluster.Election{Partition: p.ID, Version: p.Version, Leader: c.State.Best(p, longest)})
 		}
 	}

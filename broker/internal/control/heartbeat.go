@@ -45,7 +45,7 @@ func (c *Controller) beat(ctx context.Context) {
 		if err := c.cfg.StoreTrouble(); err != nil {
 			report.StoreTrouble = err.Error()
 		}
-		report.Notices = c.cfg.Notices.List()
+		report.Notices, report.Mark = c.cfg.Notices.List(), c.cfg.Ledger.Mark()
 		c.hear(report)
 		for _, n := range state.Nodes {
 			s, wanted := streams[n.ID], n.ID != c.cfg.Run.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())

@@ -58,6 +58,7 @@ func (c *Controller) handleQuestions() {
 	})
 	handle(c, askJob, c.describe)
 	handle(c, askSubmit, c.submit)
+	handle(c, askLoss, c.acceptLoss)
 }
 
 func handle[Q, A any](c *Controller, method peer.Method[Q, answer[A]], do func(context.Context, Q) (A, error)) {

@@ -56,7 +56,7 @@ func TestSeats(t *testing.T) {
 		}, voters{1, 3, 4}},
 		"a wiped voter that lags": {nodes(3), func(r *rig) { r.lagging = cluster.Nodes{2}; wipe(r) }, voters{1, 2, 3}},
 		"one that has caught up":  {nodes(3), wipe, voters{1, 3, 22}},
-		"after a recovery":        {nodes(4), func(r *rig) { r.kill(2); r.state = r.state.Recovered(1) }, voters{1, 3, 4}},
+		"after a recovery":        {nodes(4), func(r *rig) { r.kill(2); r.state = r.state.Recovered(1, true) }, voters{1, 3, 4}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, c.racks...)

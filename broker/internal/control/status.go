@@ -76,11 +76,8 @@ func status(v drain.View, controller ids.Node) api.Status {
 				out.Healthy = out.Healthy && !notice.Unhealthy
 			}
 		}
-		if n.Up && len(heard.Unsound) > 0 {
-			problems.Add(problem.Cause{
-				Code: api.DataLost, What: fmt.Sprintf("node %d has copies that are damaged, or hold records that their leader lacks", n.ID),
-				Remedy: "a damaged copy is rebuilt if there is another; else see the node's log",
-			}, v.State, heard.Unsound...)
+		if n.Up && heard.Incarnation == n.Incarnation {
+			noteUnsound(&problems, v.State, heard)
 		}
 	}
 	out.Problems = append(out.Problems, problems.Problems()...)

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/quorum"
 )
@@ -68,11 +69,31 @@ func (s *socket) take() net.Listener {
 	return s.lease()
 }
 
+// records stands in for a store without logs.
+type records struct {
+	disk ids.Disk
+	note []byte
+}
+
+func (r *records) Disk() ids.Disk              { return r.disk }
+func (r *records) Note() ([]byte, error)       { return r.note, nil }
+func (r *records) Partitions() []ids.Partition { return nil }
+
+func (r *records) Renew() error {
+	r.disk = ids.Random[ids.Disk]()
+	return nil
+}
+
+func (r *records) SetNote(note []byte) error {
+	r.note = note
+	return nil
+}
+
 // host is a machine: a disk and two ports.
 type host struct {
 	t            *testing.T
 	fs           *vfs.MemFS
-	disk         ids.Disk
+	records      *records
 	client, peer *socket
 	config       Config
 
@@ -100,7 +121,9 @@ func (h *host) joins(hosts ...*host) {
 	}
 }
 
-func (h *host) wipe() { h.fs, h.disk = vfs.NewCrashableMem(), ids.Random[ids.Disk]() }
+func (h *host) wipe() {
+	h.fs, h.records = vfs.NewCrashableMem(), &records{disk: ids.Random[ids.Disk]()}
+}
 func (h *host) move() { h.client, h.peer = newSocket(h.t), newSocket(h.t) }
 
 // crash cuts the power.
@@ -145,13 +168,17 @@ func (h *host) launchOn(fs vfs.FS) {
 		h.connected <- err
 		return
 	}
+	ledger, err := custody.Open(h.records)
+	if err != nil {
+		h.t.Fatal(err)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &http.Server{Handler: j.Handler(), ReadHeaderTimeout: patience}
 	client, peer := h.client.take(), h.peer.take()
 	var running sync.WaitGroup
 	running.Go(func() { _ = server.Serve(client) })
 	running.Go(func() {
-		m, err := j.Connect(ctx, h.disk, peer)
+		m, err := j.Connect(ctx, ledger, peer)
 		h.Membership = m
 		h.connected <- err
 		if err == nil {
@@ -199,7 +226,7 @@ func (h *host) mustConnect() {
 	if err := h.outcome(); err != nil {
 		h.t.Fatal(err)
 	}
-	if self := h.Quorum.State().Node(h.Node); self.Incarnation != h.Incarnation || self.Disk != h.disk || self.PeerAddress != h.peer.address() {
+	if self := h.Quorum.State().Node(h.Node); self.Incarnation != h.Incarnation || self.Disk != h.records.disk || self.PeerAddress != h.peer.address() {
 		h.t.Fatalf("connected as incarnation %d, but the state has %+v", h.Incarnation, self)
 	}
 }

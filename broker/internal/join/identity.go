@@ -38,6 +38,8 @@ type identity struct {
 	Generation uint64 `json:"generation,omitempty"`
 	// Retired is a member whose copy of the metadata must not be used again.
 	Retired ids.Member `json:"retired,omitempty"`
+	// Outlived is the index of the metadata here when the quorum fell silent, or 0 while it answers.
+	Outlived uint64 `json:"outlived,omitempty"`
 	// Peers are the last known peer addresses, to rejoin by.
 	Peers map[ids.Node]string `json:"peers,omitempty"`
 }

@@ -1,6 +1,6 @@
 // Package join gives a node its identity and gets it into a cluster: it locks
 // the data directory, founds or joins, registers each run, and watches for the
-// reasons that end a membership. It never touches records.
+// reasons that end a membership. Of the records it knows only their ledger.
 package join
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/quorum"
@@ -45,7 +46,7 @@ type Config struct {
 	Rack string
 	// Address and PeerAddress are the advertised ones.
 	Address, PeerAddress string
-	// RecoverQuorum rebuilds the quorum from this node's copy of the metadata, unless most voters answer.
+	// RecoverQuorum rebuilds the quorum from the newest metadata of the nodes that answer, unless most voters answer.
 	RecoverQuorum bool
 	// Security is how nodes prove themselves to each other; nil if they do not.
 	Security *peer.Security
@@ -59,7 +60,9 @@ type Joiner struct {
 	process uint64 // lets the node recognise itself in the --join list
 	lock    io.Closer
 	log     *quorum.Log
+	ledger  *custody.Ledger
 
+	opened     time.Time
 	waitingFor string
 	waitLogged time.Time
 
@@ -70,7 +73,7 @@ type Joiner struct {
 
 // Open creates or locks the data directory, and finds out whose it is.
 func Open(config Config) (*Joiner, error) {
-	j := &Joiner{config: config, logger: config.Logger, process: ids.Random[uint64]()}
+	j := &Joiner{config: config, logger: config.Logger, process: ids.Random[uint64](), opened: time.Now()}
 	if j.logger == nil {
 		j.logger = slog.New(slog.DiscardHandler)
 	}
@@ -112,10 +115,11 @@ func (j *Joiner) Close() error { return errors.Join(j.closeLog(), j.lock.Close()
 // While there is no quorum it waits, and logs what for. Handler must be served
 // meanwhile. The listener is closed on an error, and else with the Membership,
 // which outlives ctx.
-func (j *Joiner) Connect(ctx context.Context, disk ids.Disk, listener net.Listener) (*Membership, error) {
+func (j *Joiner) Connect(ctx context.Context, ledger *custody.Ledger, listener net.Listener) (*Membership, error) {
+	j.ledger = ledger
 	port := newPort(listener)
 	for {
-		m, err := j.connect(ctx, disk, port)
+		m, err := j.connect(ctx, port)
 		if err == nil {
 			m.port = port
 			j.logger.Info("joined the cluster", "node", m.Node, "cluster", m.Cluster, "incarnation", m.Incarnation)
@@ -128,12 +132,12 @@ func (j *Joiner) Connect(ctx context.Context, disk ids.Disk, listener net.Listen
 	}
 }
 
-func (j *Joiner) connect(ctx context.Context, disk ids.Disk, port *port) (*Membership, error) {
+func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 	if err := j.readyLog(); err != nil {
 		return nil, err
 	}
 	self := cluster.Register{
-		Node: j.config.ID, Member: j.log.Member(), Disk: disk,
+		Node: j.config.ID, Member: j.log.Member(), Disk: j.ledger.Disk(),
 		Address: j.config.Address, PeerAddress: j.config.PeerAddress, Rack: j.config.Rack,
 	}
 	if own := j.who().Node; own != 0 {
@@ -158,16 +162,21 @@ func (j *Joiner) connect(ctx context.Context, disk ids.Disk, port *port) (*Membe
 	if err != nil {
 		return nil, err
 	}
-	self.Node = j.who().Node
+	self.Node, self.Disk = j.who().Node, j.ledger.Disk()
 
 	m, err := j.startMembership(port)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.register(ctx, self, admitted); err != nil {
+	err = m.register(ctx, self, admitted)
+	if err == nil {
+		err = j.ledger.Begin(m.Transport.Self().Generation)
+	}
+	if err != nil {
 		m.stop()
 		return nil, err
 	}
+	m.registered.Store(true)
 	m.running.Go(m.watchStanding)
 	return m, nil
 }

@@ -259,7 +259,7 @@ func TestASecondProcessWithOneIDIsRefused(t *testing.T) {
 	start(a, b)
 	fresh, copied := newHost(t, a), newHost(t)
 	fresh.config.ID = b.Node
-	copied.fs, copied.disk = b.fs.CrashClone(vfs.CrashCloneCfg{}), b.disk
+	copied.fs, copied.records = b.fs.CrashClone(vfs.CrashCloneCfg{}), new(*b.records)
 	for _, h := range []*host{fresh, copied} {
 		if err := h.failure("node 2 is running already"); !isKind(err, cluster.InUse) {
 			t.Errorf("got %#v", err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
@@ -24,11 +25,12 @@ type Membership struct {
 	Transport   *peer.Transport
 	Quorum      *quorum.Node
 
-	joiner  *Joiner
-	port    *port
-	alive   context.Context
-	end     context.CancelCauseFunc
-	running sync.WaitGroup
+	joiner     *Joiner
+	port       *port
+	alive      context.Context
+	end        context.CancelCauseFunc
+	running    sync.WaitGroup
+	registered atomic.Bool
 	// foreign holds the first hello that ends the membership.
 	foreign chan peer.Hello
 }
@@ -59,6 +61,9 @@ func (j *Joiner) startMembership(port *port) (*Membership, error) {
 	}
 	admit.Handle(m.Transport, m.serveAdmit)
 	lookUp.Handle(m.Transport, m.serveLookUp)
+	askMark.Handle(m.Transport, m.serveMark)
+	askStanding.Handle(m.Transport, m.serveStanding)
+	askMetadata.Handle(m.Transport, m.serveMetadata)
 
 	m.running.Go(func() { m.end(m.Transport.Serve(m.alive, port.lease())) })
 	m.running.Go(m.runQuorum)

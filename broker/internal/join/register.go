@@ -43,9 +43,16 @@ func (m *Membership) tryToRegister(ctx context.Context, self cluster.Register) e
 	if err := m.sync(ctx); err != nil {
 		return m.seekQuorum(ctx, self)
 	}
-	if m.Incarnation != 0 {
+	ledger := m.joiner.ledger
+	if _, err := m.joiner.checkRecords(m.Quorum.State().Marks[ledger.Disk()]); err != nil {
+		return err
+	}
+	// A run that was admitted with records that have gone back registers again, as wiped.
+	self.Disk = ledger.Disk()
+	if m.Incarnation != 0 && m.Quorum.State().Node(m.Node).Disk == self.Disk {
 		return nil
 	}
+	m.Incarnation = 0
 	register, err := m.vet(ctx, application{Register: self, Process: m.Transport.Self().Process})
 	if err != nil {
 		return err
@@ -146,14 +153,19 @@ func (m *Membership) watchStanding() {
 	})
 	ticker := time.NewTicker(standingEvery)
 	defer ticker.Stop()
-	for {
+	for leader := m.Quorum.Leader(); ; {
 		select {
 		case <-m.alive.Done():
 			return
 		case <-ticker.C:
-			if m.sync(m.alive) != nil {
-				m.consult(m.alive, m.Incarnation)
+		case <-m.Quorum.Changed():
+			if m.Quorum.Leader() == leader {
+				continue
 			}
+		}
+		leader = m.Quorum.Leader()
+		if !m.checkQuorum(m.alive) {
+			m.consult(m.alive, m.Incarnation)
 		}
 	}
 }

@@ -31,7 +31,10 @@ func (j *Joiner) scout(port *port, generation uint64) (_ *peer.Transport, stop f
 
 // survey finds the other processes of this cluster, at the addresses that are known and by the --join list.
 func (j *Joiner) survey(ctx context.Context, scout *peer.Transport, addresses []string) ([]peer.Hello, error) {
-	id := j.who()
+	id, timeout := j.who(), askTimeout
+	if j.config.RecoverQuorum {
+		timeout = surveyTimeout
+	}
 	answers := j.askList(ctx)
 	if err := j.checkList(answers); err != nil {
 		return nil, err
@@ -43,7 +46,7 @@ func (j *Joiner) survey(ctx context.Context, scout *peer.Transport, addresses []
 		}
 	}
 	slices.Sort(addresses)
-	hellos := inParallel(ctx, askTimeout, slices.Compact(addresses), func(ctx context.Context, address string) peer.Hello {
+	hellos := inParallel(ctx, timeout, slices.Compact(addresses), func(ctx context.Context, address string) peer.Hello {
 		hello, _ := scout.Identify(ctx, address) // whoever does not answer is left out below
 		return hello
 	})
@@ -73,6 +76,19 @@ func (j *Joiner) checkList(answers []answer) error {
 
 // resume checks, before raft runs, that the copy of the metadata in the directory may be used.
 func (j *Joiner) resume(ctx context.Context, port *port) error {
+	for {
+		err := j.tryToResume(ctx, port)
+		later, ok := errors.AsType[notYet](err)
+		if !ok {
+			return err
+		}
+		if err := j.pause(ctx, string(later)); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *Joiner) tryToResume(ctx context.Context, port *port) error {
 	state, id := j.log.State(), j.who()
 	if self := state.Node(id.Node); self != nil && self.Removed {
 		return removed(id.Node)
@@ -90,7 +106,8 @@ func (j *Joiner) resume(ctx context.Context, port *port) error {
 	if err := ctx.Err(); err != nil {
 		return err // the silence of the others means nothing
 	}
-	present := map[ids.Member]bool{j.log.Member(): true}
+	var others []peer.Hello
+	starting := false
 	for _, hello := range hellos {
 		if hello.Node == id.Node {
 			return inUse(id.Node, hello.Address)
@@ -99,20 +116,21 @@ func (j *Joiner) resume(ctx context.Context, port *port) error {
 			j.config.RecoverQuorum = false
 			return j.yield(j.log.Member(), hello)
 		}
-		present[hello.Member] = present[hello.Member] || hello.Generation == j.log.Generation()
+		if hello.Generation == j.log.Generation() && hello.Node != ids.NoNode {
+			scout.SawAddress(hello.Node, hello.Address)
+			others = append(others, hello)
+		}
+		starting = starting || hello.Node == ids.NoNode
 	}
-	if !j.config.RecoverQuorum {
-		return nil
+	if err := j.checkWithOthers(ctx, scout, others); err != nil || !j.config.RecoverQuorum {
+		return err
+	}
+	// The wait is bounded, because two nodes with the flag would wait for each other.
+	if starting && time.Since(j.opened) < 3*surveyTimeout {
+		return notYet("other nodes to finish starting, since they may have newer metadata")
 	}
 	j.config.RecoverQuorum = false
-	voters := slices.DeleteFunc(slices.Clone(state.Voters), func(m ids.Member) bool { return !present[m] })
-	if 2*len(voters) > len(state.Voters) {
-		j.logger.Warn("--recover-quorum does nothing, because most voters are there", "voters", len(state.Voters), "there", len(voters))
-		return nil
-	}
-	j.logger.Warn("rebuilding the metadata quorum from this node's copy; changes that it had not received are lost",
-		"voters", len(state.Voters), "there", len(voters))
-	return j.log.Recover()
+	return j.recover(ctx, scout, others)
 }
 
 // yield gives up this copy of the metadata for the rebuilt quorum that another node is in.

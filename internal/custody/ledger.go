@@ -1,0 +1,126 @@
+// Package custody is what a store of records notes about itself, so that a node
+// can tell whether its logs are what the metadata takes them for. It has no
+// goroutine or clock, and touches no disk but the store that it is given.
+//
+// A store that is restored from an older copy looks whole from within. So the
+// store counts up a mark while it takes writes, and the metadata keeps the
+// latest. A store that is behind its mark there has gone back in time.
+package custody
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Store is a store of records.
+type Store interface {
+	Disk() ids.Disk
+	// Renew draws a new disk id, durably.
+	Renew() error
+	Note() ([]byte, error)
+	// SetNote returns once the note is synced, behind all records that are.
+	SetNote([]byte) error
+	Partitions() []ids.Partition
+}
+
+// note is what the store keeps.
+type note struct {
+	Mark cluster.Mark `json:"mark"`
+	// Generation is the rebuild of the quorum under which the store last served.
+	Generation uint64 `json:"generation,omitempty"`
+	// Doubted are the logs that may hold records of which the metadata knows nothing.
+	Doubted []ids.Partition `json:"doubted,omitempty"`
+}
+
+// Ledger is a store's note. It is safe for concurrent use.
+type Ledger struct {
+	store Store
+
+	saving sync.Mutex // held across a write, so that mu need not be
+	mu     sync.Mutex
+	note   note
+}
+
+// Open reads a store's note. A store without one is at mark 0.
+func Open(store Store) (*Ledger, error) {
+	l := &Ledger{store: store}
+	raw, err := store.Note()
+	if err == nil && raw != nil {
+		err = json.Unmarshal(raw, &l.note)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the store's note: %w", err)
+	}
+	return l, nil
+}
+
+// Disk is the id under which the store may register.
+func (l *Ledger) Disk() ids.Disk { return l.store.Disk() }
+
+// Mark is the latest mark that is synced.
+func (l *Ledger) Mark() cluster.Mark { return l.read().Mark }
+
+// Doubted lists the logs that were in doubt when the note was last written.
+func (l *Ledger) Doubted() []ids.Partition { return l.read().Doubted }
+
+// Check holds the store against the mark that committed metadata has for its
+// disk. A store that has gone back gets a new disk id, and so counts as wiped.
+// Its logs stay.
+func (l *Ledger) Check(committed cluster.Mark) (wentBack bool, err error) {
+	if l.Mark() >= committed {
+		return false, nil
+	}
+	return true, l.store.Renew()
+}
+
+// Begin notes a start. Call it only after a Check against current metadata, or
+// a store that has gone back could count its way up to its mark.
+//
+// If the quorum was rebuilt since the last start, the metadata may have missed
+// anything, and so every log is in doubt.
+func (l *Ledger) Begin(generation uint64) error {
+	return l.advance(func(n *note) {
+		if n.Generation != generation {
+			n.Generation = generation
+			n.Doubted = l.store.Partitions()
+		}
+	})
+}
+
+// Advance raises the mark if the store has taken writes, or other logs are in doubt by now.
+func (l *Ledger) Advance(written bool, doubted []ids.Partition) error {
+	if !written && slices.Equal(doubted, l.Doubted()) {
+		return nil
+	}
+	return l.advance(func(n *note) { n.Doubted = doubted })
+}
+
+func (l *Ledger) advance(edit func(*note)) error {
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	next := l.read()
+	next.Mark++
+	edit(&next)
+	raw, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	if err := l.store.SetNote(raw); err != nil {
+		return fmt.Errorf("cannot write the store's note: %w", err)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.note = next
+	return nil
+}
+
+func (l *Ledger) read() note {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.note
+}
