@@ -25,6 +25,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/group"
 	"github.com/ebb/ebb/broker/internal/join"
 	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
@@ -164,8 +165,9 @@ func (n *incarnation) wire(port *port) {
 		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logins: logins, Store: n.store,
 		Notices: n.notices, Logger: n.log,
 	})
+	leftovers := &leftover.Keeper{Node: n.run.Node, FS: n.fs, DataDir: n.cfg.DataDir, Store: n.store, Replicas: replicas, Notices: n.notices}
 	var wg sync.WaitGroup
-	for _, run := range []func(context.Context){n.keepTime, replicas.Run, copier.Run, groups.Run, n.controller.Run} {
+	for _, run := range []func(context.Context){n.keepTime, replicas.Run, copier.Run, groups.Run, n.controller.Run, leftovers.Run} {
 		wg.Go(func() { run(n.life) })
 	}
 	stocked := make(chan struct{})
@@ -178,7 +180,7 @@ func (n *incarnation) wire(port *port) {
 	}
 	port.start(n.kafka, n.guard(logins, admin.New(admin.Config{
 		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
-		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Pprof: n.cfg.Pprof,
+		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Leftovers: leftovers, Pprof: n.cfg.Pprof,
 	})))
 }
 

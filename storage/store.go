@@ -123,6 +123,17 @@ func (s *Store) Log(id ids.Partition) *Log {
 	return s.logs[id]
 }
 
+// Bytes is the size of a partition's log, or 0 if there is none.
+func (s *Store) Bytes(id ids.Partition) int64 {
+	s.mu.RLock()
+	l := s.logs[id]
+	s.mu.RUnlock()
+	if l == nil {
+		return 0
+	}
+	return l.Bounds().Bytes
+}
+
 // Partitions lists the logs, in order.
 func (s *Store) Partitions() []ids.Partition {
 	s.mu.RLock()

@@ -74,7 +74,7 @@ func (a *app) nodeCommand() *cobra.Command {
 		return answer(a, status.Nodes, view.Nodes(status))
 	})
 	cmd := &cobra.Command{Use: "node", Short: "List nodes, prepare one for a restart, or remove one", Example: "  ebb node list"}
-	return parent(cmd, list, a.maintenanceCommand(), a.removeCommand())
+	return parent(cmd, list, a.maintenanceCommand(), a.removeCommand(), a.discardCommand())
 }
 
 func (a *app) maintenanceCommand() *cobra.Command {

@@ -36,7 +36,7 @@ func (a *app) topicCommand() *cobra.Command {
 		return answer(a, deleted{args[0]}, view.Linef("Deleted topic %s.", args[0]))
 	})
 	cmd := &cobra.Command{Use: "topic", Short: "Create, list, describe, alter or delete topics", Example: "  ebb topic create orders -p 12"}
-	return parent(cmd, a.createTopicCommand(), list, describe, a.alterTopicCommand(), remove)
+	return parent(cmd, a.createTopicCommand(), list, describe, a.alterTopicCommand(), remove, a.acceptLossCommand())
 }
 
 // deleted is the result of deleting a topic or a group.

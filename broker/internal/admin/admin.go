@@ -16,6 +16,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/control"
 	"github.com/ebb/ebb/broker/internal/group"
 	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
@@ -43,6 +44,7 @@ type Config struct {
 	Groups     *group.Coordinator
 	Replicas   *replication.Manager
 	Store      *storage.Store
+	Leftovers  *leftover.Keeper
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
 }
@@ -55,6 +57,7 @@ func New(cfg Config) http.Handler {
 	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Kafka.Clients(), nil })
 	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx), nil })
 	askExtents.Handle(cfg.Transport, s.localExtents)
+	askDiscard.Handle(cfg.Transport, cfg.Leftovers.Discard)
 	mux := http.NewServeMux()
 	for pattern, handler := range s.routes() {
 		mux.Handle(pattern, handler)
@@ -77,6 +80,9 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/status":                           reply(s.status),
 		"GET /v1/config":                           reply(s.settings),
 		"PATCH /v1/config":                         reply(s.configure),
+		"POST /v1/accept-loss":                     reply(s.acceptLoss),
+		"GET /v1/nodes/{node}/leftovers":           reply(s.leftovers(true)),
+		"DELETE /v1/nodes/{node}/leftovers":        reply(s.leftovers(false)),
 		"POST /v1/drains":                          reply(s.drainSeveral),
 		"GET /v1/drains/{node}":                    reply(s.job(api.KindDrain)),
 		"PUT /v1/drains/{node}":                    reply(s.start(api.KindDrain)),

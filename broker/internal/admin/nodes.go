@@ -118,7 +118,13 @@ func (s *server) remove(r *http.Request) (api.Removal, error) {
 		return api.Removal{}, err
 	}
 	remove := &cluster.Remove{Node: id, AcceptLoss: r.URL.Query().Get("accept_loss") == "true", At: time.Now()}
-	result, err := s.propose(r.Context(), cluster.Command{Remove: remove})
+	if !remove.AcceptLoss {
+		err = s.checkUnproven(r.Context(), id)
+	}
+	var result cluster.Result
+	if err == nil {
+		result, err = s.propose(r.Context(), cluster.Command{Remove: remove})
+	}
 	cause := problem.Cause{
 		Code: api.OnlyCopyOffline, What: fmt.Sprintf("node %d holds a copy that is needed", id), Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
 	}

@@ -203,6 +203,28 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Removal"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/nodes/{node}/leftovers:
+    parameters: [{$ref: "#/components/parameters/node"}]
+    get:
+      operationId: listLeftovers
+      summary: List the data that a node has set aside
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Leftover"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: discardLeftovers
+      summary: Delete the data that a node has set aside
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Leftover"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/accept-loss:
+    post:
+      operationId: acceptLoss
+      summary: Go on with copies that may lack committed records
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/LossRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Loss"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
 components:
   securitySchemes:
     login: {type: http, scheme: basic}
@@ -400,6 +422,29 @@ components:
         replicas: {type: integer}
         bytes_left: {type: integer, format: int64}
         disk_use_after: {type: number, description: "The share of its disk, from 0 to 1, that will be in use."}
+    LossRequest:
+      description: Asks that partitions go on with copies that may lack committed records. Those that are neither offline nor forked are left alone.
+      type: object
+      properties:
+        topics: {type: array, items: {type: string}}
+        all: {type: boolean, description: Stands for every topic.}
+        partition: {type: [integer, "null"], format: int32, description: Narrows one topic down.}
+        keep: {type: integer, format: int32, description: "The node whose copy is kept. Without it, the longest that is up is."}
+        dry_run: {type: boolean}
+    Loss:
+      description: A partition that goes on with what some nodes have of it.
+      type: object
+      required: [partition, keep]
+      properties:
+        partition: {type: string, description: Written topic/index.}
+        keep: {type: array, items: {type: integer, format: int32}, description: Lists the nodes of which the one with the longest log leads.}
+    Leftover:
+      description: Data that a node has set aside, because nothing accounts for it.
+      type: object
+      required: [what, bytes]
+      properties:
+        what: {type: string}
+        bytes: {type: integer, format: int64}
     Removal:
       description: The result of removing a node.
       type: object

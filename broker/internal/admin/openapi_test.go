@@ -200,6 +200,7 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 	operations, schemas := readSpec(t)
 	bodies := map[string]string{
 		"PATCH /v1/config":                         `{"move-rate": "1MiB/s"}`,
+		"POST /v1/accept-loss":                     `{"all": true}`,
 		"POST /v1/drains":                          `{"nodes": [2], "dry_run": true}`,
 		"PUT /v1/drains/{node}":                    `{"dry_run": true}`,
 		"PUT /v1/topics/{name}/replication-factor": `{"replicas": 2}`,
