@@ -88,8 +88,8 @@ type ChaosOptions struct {
 func Faults() []string { return chaos.Kinds() }
 
 // Chaos drains the nodes of a cluster under traffic and faults. It fails if a
-// record is lost, repeated or reordered, if the cluster or a drain does not
-// recover, or if a node leaks goroutines, files or memory.
+// record is lost, repeated or reordered, if a deleted key returns or an answer is stale,
+// if the cluster or a drain does not recover, or if a node leaks goroutines, files or memory.
 func Chaos(ctx context.Context, options ChaosOptions) error {
 	for _, name := range options.Faults {
 		if !slices.Contains(Faults(), name) {
@@ -125,7 +125,12 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 	}
 	fmt.Fprintf(options.Out, "seed     %d\nfaults   %s\ndrains   %d finished, %d cancelled\n", options.Seed, strings.Join(faults, ", "), summary.Drains, summary.Cancels)
 	fmt.Fprintf(options.Out, "records  %d acknowledged and read back, %d in doubt, %d client errors\n", summary.Acknowledged, summary.InDoubt, summary.ClientErrors)
-	fmt.Fprintln(options.Out, "No record was lost, repeated or reordered, and nothing leaked.")
+	fmt.Fprintf(options.Out, "keys     %d values compacted away, %d tombstones purged\n", summary.Cleaning.Compacted, summary.Cleaning.Purged)
+	fmt.Fprintf(options.Out, "answers  %d offsets checked for their age\n", summary.Answers)
+	for _, name := range slices.Sorted(maps.Keys(summary.Skipped)) {
+		fmt.Fprintf(options.Out, "skipped  %s: %v\n", name, summary.Skipped[name])
+	}
+	fmt.Fprintln(options.Out, "No record was lost, repeated or reordered, no deleted key returned, no answer was stale, and nothing leaked.")
 	return nil
 }
 

@@ -14,7 +14,8 @@ import (
 
 	"github.com/ebb/ebb/bench/internal/await"
 	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/internal/history"
+	"github.com/ebb/ebb/bench/internal/tmpfs"
 	"github.com/ebb/ebb/client/api"
 )
 
@@ -35,10 +36,15 @@ type Options struct {
 
 // Summary is what a run went through.
 type Summary struct {
+	// Faults counts each kind that the run could inflict, and Skipped says why it could not inflict the others.
 	Faults                map[string]int
+	Skipped               map[string]error
 	Drains, Cancels       int
 	Acknowledged, InDoubt int64
 	ClientErrors          int64
+	// Cleaning is what the compacted topics dropped, and Answers counts the offsets that were checked for their age.
+	Cleaning history.Cleaning
+	Answers  int64
 }
 
 const (
@@ -59,27 +65,47 @@ type run struct {
 	random  *rand.Rand
 	began   time.Time
 	kinds   []kind
+	deck    []kind // what is left to draw before a kind comes again
 	// witness is never restarted after the first round, so that a leak has time
 	// to show. fragile alone gets damaged files: damage lies unseen until it is
 	// read, and on three nodes it could rightly cost a record.
 	witness, fragile *cluster.Node
 	damaged          bool
 	leaving          *cluster.Node // the node whose drain is under way
+	// cramped has its directory on disk, a file system that can be filled. It is starved
+	// from then until the cluster has recovered.
+	cramped *cluster.Node
+	disk    *tmpfs.FS
+	starved bool
+	load    *load // of the present round
 }
 
-// Run returns an error for a fault in the history, a node that exits by itself,
-// a cluster or drain that does not recover, or a leak. The cluster's directory
-// is then kept, and the error names it.
+// Run returns an error for a fault in the history, a stale answer, a node that
+// exits by itself, a wait that has no name or no end, or a leak. The cluster's
+// directory is then kept, and the error names it.
 func Run(ctx context.Context, options Options) (Summary, error) {
 	r := &run{Options: options, kinds: choose(options), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
-	r.Summary.Faults = map[string]int{}
 	var err error
 	if r.cluster, err = cluster.New(cluster.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true}); err != nil {
 		return r.Summary, err
 	}
+	order, all := r.random.Perm(nodes), r.cluster.Nodes()
+	r.witness, r.fragile, r.cramped = all[order[0]], all[order[1]], all[order[2]]
+	r.mountDisk()
+	if r.disk != nil {
+		defer r.disk.Close()
+	}
+	if len(r.kinds) == 0 {
+		return r.Summary, errors.Join(r.Skipped[noSpace], r.cluster.Close())
+	}
+	r.Summary.Faults = map[string]int{}
+	for _, k := range r.kinds {
+		r.Summary.Faults[k.name] = 0
+	}
 	if err = r.rounds(ctx); err != nil && ctx.Err() == nil {
+		r.logf("failed")
 		r.dumpStacks(ctx)
-		return r.Summary, fmt.Errorf("%w\nThe nodes' logs, stacks and data are in %s", err, r.cluster.Dir)
+		return r.Summary, fmt.Errorf("%w\nThe nodes' logs, stacks and data are in %s", errors.Join(err, r.saveDisk()), r.cluster.Dir)
 	}
 	return r.Summary, errors.Join(context.Cause(ctx), r.cluster.Close())
 }
@@ -111,8 +137,6 @@ func patiently(ctx context.Context, what string, step func(context.Context) erro
 }
 
 func (r *run) rounds(ctx context.Context) error {
-	order := r.random.Perm(nodes)
-	r.witness, r.fragile = r.cluster.Nodes()[order[0]], r.cluster.Nodes()[order[1]]
 	var fresh holdings
 	err := patiently(ctx, "starting", func(ctx context.Context) (err error) {
 		if err = r.cluster.StartAll(ctx); err != nil {
@@ -138,52 +162,39 @@ func (r *run) rounds(ctx context.Context) error {
 }
 
 func (r *run) round(ctx context.Context, round int) error {
-	var topic *workload.Topic
-	err := patiently(ctx, "filling a topic", func(ctx context.Context) (err error) {
-		if topic, err = workload.CreateTopic(ctx, r.cluster, workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12, Configs: r.topicSettings()}); err != nil {
-			return err
-		}
-		return topic.Fill(ctx, workload.Bulk(32<<20))
-	})
-	if topic != nil {
-		defer topic.Close()
-	}
-	if err != nil {
+	r.load = &load{}
+	defer r.load.close()
+	if err := r.startLoad(ctx, round); err != nil {
 		return err
 	}
-	group, err := topic.Consume(ctx, workload.Reads{Group: "chaos", Members: 2})
-	if err != nil {
-		return err
-	}
-	defer group.Stop() //nolint:errcheck // The audit has counted its errors.
-	traffic, err := topic.Traffic(ctx, workload.Writes{Producers: 2, Rate: 500}, workload.Reads{})
-	if err != nil {
-		return err
-	}
-	defer traffic.Abort()
-
 	for step := 0; step == 0 || step < stepsPerRound && time.Since(r.began) < r.Duration; step++ {
 		plan := r.plan(round == 0)
-		if err := patiently(ctx, plan.String(), func(ctx context.Context) error { return r.step(ctx, plan, traffic.Producer) }); err != nil {
+		if err := patiently(ctx, plan.String(), func(ctx context.Context) error { return r.step(ctx, plan) }); err != nil {
 			return err
 		}
 	}
-	return patiently(ctx, "ending the round", func(ctx context.Context) error {
-		if r.leaving != nil {
-			if _, err := r.leaving.WaitSafe(ctx); err != nil {
-				return err
-			}
-			if err := r.endDrain(ctx, true); err != nil {
-				return err
-			}
+	if r.leaving != nil {
+		if err := patiently(ctx, "finishing the drain", r.finishDrain); err != nil {
+			return err
 		}
-		return r.audit(ctx, traffic, group)
-	})
+	}
+	if err := patiently(ctx, "ending the round", r.audit); err != nil {
+		return err
+	}
+	return patiently(ctx, "discarding what was set aside", r.discard)
 }
 
 // step makes sure that a drain is under way, inflicts the faults, heals them,
-// and waits for the cluster to recover.
-func (r *run) step(ctx context.Context, p plan, producer *workload.Producer) error {
+// waits for the cluster to recover, and checks what can be checked at once.
+func (r *run) step(ctx context.Context, p plan) error {
+	for _, f := range p.faults {
+		if f.prepare == nil {
+			continue
+		}
+		if err := f.prepare(ctx, r, f); err != nil {
+			return err
+		}
+	}
 	if r.leaving == nil {
 		if err := r.startDrain(ctx, p.drain); err != nil {
 			return err
@@ -196,10 +207,15 @@ func (r *run) step(ctx context.Context, p plan, producer *workload.Producer) err
 	if err := r.suffer(ctx, p); err != nil {
 		return err
 	}
-	if err := r.recovered(ctx); err != nil {
+	// A cluster that has lost records may never recover, and the stale answers then say more.
+	if err := errors.Join(r.recovered(ctx), r.load.questions.Err()); err != nil {
 		return err
 	}
-	if err := producer.WaitMore(ctx, 100); err != nil {
+	if err := r.writesFlow(ctx); err != nil {
+		return err
+	}
+	r.starved = false
+	if err := r.load.keyed.Check(ctx); err != nil {
 		return err
 	}
 	job, err := r.leaving.WaitJob(ctx, func(api.Job) error { return nil })
@@ -255,70 +271,4 @@ func (r *run) endDrain(ctx context.Context, safe bool) error {
 		return err
 	}
 	return r.recovered(ctx)
-}
-
-// recovered waits until every node has caught up and no partition is short.
-func (r *run) recovered(ctx context.Context) error {
-	return await.Until(ctx, func() error {
-		status, err := r.cluster.Client().Status(ctx)
-		for _, n := range r.cluster.Nodes() {
-			if !n.Running() {
-				return r.exited(n)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		for _, n := range status.Nodes {
-			// The status may be older than a restart, so the node is asked too.
-			page := "/readyz"
-			if n.State == api.NodeDrained {
-				page = "/healthz"
-			}
-			if _, err := r.cluster.Node(n.ID).Get(ctx, page); err != nil {
-				return err
-			}
-			if !n.Up {
-				return fmt.Errorf("node %d counts as down", n.ID)
-			}
-		}
-		if !status.Healthy {
-			return fmt.Errorf("the cluster is not healthy: %+v", status.Problems)
-		}
-		return nil
-	})
-}
-
-// exited deals with a node that ended by itself. Only one that has met damage
-// may do so, and it is started again as a supervisor would.
-func (r *run) exited(n *cluster.Node) error {
-	err := fmt.Errorf("node %d exited by itself:\n%s", n.ID, n.LogTail(20))
-	if n != r.fragile || !r.damaged {
-		return await.Never(err)
-	}
-	r.logf("node %d exited after damage, and is started again", n.ID)
-	return errors.Join(err, n.Launch())
-}
-
-func (r *run) audit(ctx context.Context, traffic *workload.Traffic, group *workload.Consumer) error {
-	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
-	seen := traffic.Producer.Stop(ctx)
-	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx)); err != nil {
-		return err
-	}
-	if seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop()); seen != nil {
-		r.logf("%v", seen)
-	}
-	report, err := traffic.Topic.Audit(ctx)
-	if err != nil {
-		return err
-	}
-	r.Acknowledged += report.Acknowledged
-	r.InDoubt += report.Unknown
-	r.ClientErrors += traffic.Producer.Failures() + traffic.Consumer.Failures() + group.Failures()
-	r.logf("all %d acknowledged records of %s read back", report.Acknowledged, traffic.Topic.Name)
-	if r.SharedStore {
-		return r.deleteFromStore(ctx, traffic.Topic)
-	}
-	return traffic.Topic.Delete(ctx)
 }

@@ -11,56 +11,81 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
 	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/proxy"
 )
 
 // kind is a kind of fault. Its inflict returns what undoes it.
 type kind struct {
-	name     string
+	name string
+	// restarts marks a kind that may end its victim's process, and so never hits the witness or overlaps another of its like.
 	restarts bool
-	inflict  func(ctx context.Context, r *run, f fault) (heal func() error, err error)
+	// bearable marks a kind that is not healed until every partition takes writes in spite of it, or status says why not.
+	bearable bool
+	// prepare, if set, runs before the step, while the cluster is healthy.
+	prepare func(ctx context.Context, r *run, f fault) error
+	inflict func(ctx context.Context, r *run, f fault) (heal func() error, err error)
 }
 
 type fault struct {
 	kind
 	victim, other *cluster.Node
 	noise         uint64
+	// sparesWitness is set after the first round.
+	sparesWitness bool
 }
+
+// coin is one of the fault's 64 seeded tosses.
+func (f fault) coin(toss int) bool { return f.noise>>toss&1 == 1 }
+
+// The kinds that the plan treats specially.
+const (
+	killAll    = "kill-all"
+	flipped    = "flip"
+	noSpace    = "no-space"
+	restoreAll = "restore-all"
+)
+
+// A throttled link needs over a second for a drain's chunk, and five for the largest batch.
+const throttledRate = 200_000
 
 func kinds() []kind {
 	return []kind{
-		{"kill", true, func(_ context.Context, _ *run, f fault) (func() error, error) {
+		{name: "kill", restarts: true, inflict: func(_ context.Context, _ *run, f fault) (func() error, error) {
 			f.victim.Kill()
 			return f.victim.Launch, nil
 		}},
-		{"kill-all", true, func(_ context.Context, r *run, _ fault) (func() error, error) {
+		{name: killAll, restarts: true, inflict: func(_ context.Context, r *run, _ fault) (func() error, error) {
 			r.cluster.KillAll()
-			return func() (err error) {
-				for _, n := range r.cluster.Nodes() {
-					err = errors.Join(err, n.Launch())
-				}
-				return err
-			}, nil
+			return r.launchAll, nil
 		}},
-		{"stop", true, func(ctx context.Context, _ *run, f fault) (func() error, error) {
+		{name: "stop", restarts: true, inflict: func(ctx context.Context, _ *run, f fault) (func() error, error) {
 			return f.victim.Launch, f.victim.Stop(ctx)
 		}},
-		{"wipe", true, func(_ context.Context, _ *run, f fault) (func() error, error) {
+		{name: "wipe", restarts: true, inflict: func(_ context.Context, _ *run, f fault) (func() error, error) {
 			return f.victim.Launch, f.victim.Wipe()
 		}},
-		{"full-disk", true, fillDisk},
-		{"flip", true, flipBytes},
-		{"freeze", false, func(_ context.Context, _ *run, f fault) (func() error, error) {
+		{name: "restore", restarts: true, prepare: backUp, inflict: restore},
+		{name: restoreAll, restarts: true, prepare: backUp, inflict: restoreAfterPowerCut},
+		{name: "full-disk", restarts: true, inflict: fillDisk},
+		{name: noSpace, restarts: true, bearable: true, inflict: fillFileSystem},
+		{name: "few-files", bearable: true, inflict: crowdNode},
+		{name: flipped, restarts: true, inflict: flipBytes},
+		{name: "freeze", inflict: func(_ context.Context, _ *run, f fault) (func() error, error) {
 			f.victim.Freeze()
 			return func() error { f.victim.Thaw(); return nil }, nil
 		}},
-		{StoreDown, false, hideStore},
-		link("cut", func(n *proxy.Network, l proxy.Link) func() { return n.Cut(l) }),
-		link("one-way", func(n *proxy.Network, l proxy.Link) func() { return n.StallOneWay(l) }),
-		link("slow", func(n *proxy.Network, l proxy.Link) func() { return n.Slow(l, 100*time.Millisecond) }),
-		link("isolate", func(n *proxy.Network, l proxy.Link) func() { return n.Stall(proxy.Link{From: l.From, To: proxy.Any}) }),
+		{name: StoreDown, inflict: hideStore},
+		{name: "cut", inflict: link((*proxy.Network).Cut)},
+		{name: "one-way", inflict: link((*proxy.Network).StallOneWay)},
+		{name: "slow", inflict: link(func(n *proxy.Network, l proxy.Link) func() { return n.Slow(l, 100*time.Millisecond) })},
+		{name: "isolate", inflict: link(func(n *proxy.Network, l proxy.Link) func() {
+			return n.Stall(proxy.Link{From: l.From, To: proxy.Any})
+		})},
+		{name: "throttle", bearable: true, inflict: link(func(n *proxy.Network, l proxy.Link) func() {
+			return n.Throttle(proxy.Link{From: proxy.Any, To: l.From}, throttledRate)
+		})},
+		{name: "no-dial", bearable: true, inflict: blockPort},
 	}
 }
 
@@ -79,11 +104,32 @@ func choose(o Options) []kind {
 	})
 }
 
-func link(name string, inflict func(*proxy.Network, proxy.Link) (heal func())) kind {
-	return kind{name, false, func(_ context.Context, r *run, f fault) (func() error, error) {
+// link makes a fault of the link from the victim to the other node.
+func link(inflict func(*proxy.Network, proxy.Link) (heal func())) func(context.Context, *run, fault) (func() error, error) {
+	return func(_ context.Context, r *run, f fault) (func() error, error) {
 		heal := inflict(r.cluster.Network, proxy.Link{From: f.victim.ID, To: f.other.ID})
 		return func() error { heal(); return nil }, nil
-	}}
+	}
+}
+
+// blockPort keeps the other nodes from dialling the victim, with either kind of firewall.
+func blockPort(_ context.Context, r *run, f fault) (func() error, error) {
+	block := r.cluster.Network.RejectDials
+	if f.coin(0) {
+		block = r.cluster.Network.SwallowDials
+	}
+	heal := block(f.victim.ID)
+	return func() error { heal(); return nil }, nil
+}
+
+// launchAll starts the nodes that are not running.
+func (r *run) launchAll() (err error) {
+	for _, n := range r.cluster.Nodes() {
+		if !n.Running() {
+			err = errors.Join(err, n.Launch())
+		}
+	}
+	return err
 }
 
 // fillDisk restarts the node with no more room than it already takes.
@@ -137,75 +183,5 @@ func flip(path string, at int64) error {
 		return err
 	}
 	_, err = f.WriteAt([]byte{^b[0]}, at)
-	return err
-}
-
-// plan is one step. It is drawn before the step and from the seed alone.
-type plan struct {
-	faults      []fault
-	delay, hold time.Duration
-	drain       int  // where to look for a node to drain, if none is leaving
-	cancel      bool // a drain that is unfinished afterwards
-}
-
-func (p plan) String() string {
-	var parts []string
-	for _, f := range p.faults {
-		switch f.name {
-		case "kill-all", StoreDown:
-			parts = append(parts, f.name)
-		case "cut", "one-way", "slow":
-			parts = append(parts, fmt.Sprintf("%s %d->%d", f.name, f.victim.ID, f.other.ID))
-		default:
-			parts = append(parts, fmt.Sprintf("%s %d", f.name, f.victim.ID))
-		}
-	}
-	return fmt.Sprintf("%s for %.1fs", strings.Join(parts, " and "), p.hold.Seconds())
-}
-
-func (r *run) plan(firstRound bool) plan {
-	p := plan{
-		delay: time.Duration(r.random.Int64N(int64(2 * time.Second))),
-		hold:  time.Duration(r.random.Int64N(int64(min(longestFault, max(r.Duration, time.Second))))),
-		drain: r.random.IntN(nodes), cancel: r.random.IntN(6) == 0,
-	}
-	first := r.draw()
-	for first.name == "kill-all" && !firstRound && len(r.kinds) > 1 {
-		first = r.draw()
-	}
-	p.faults = []fault{first}
-	// A second fault, where one is drawn that loses no data, overlaps the first.
-	if second := r.draw(); !second.restarts && second.victim != first.victim && (second.name != StoreDown || first.name != StoreDown) {
-		p.faults = append(p.faults, second)
-	}
-	return p
-}
-
-func (r *run) draw() fault {
-	f := fault{kind: r.kinds[r.random.IntN(len(r.kinds))], noise: r.random.Uint64()}
-	order, all := r.random.Perm(nodes), r.cluster.Nodes()
-	f.victim, f.other = all[order[0]], all[order[1]]
-	if f.name == "flip" {
-		f.victim = r.fragile
-	} else if f.restarts && f.victim == r.witness {
-		f.victim = f.other
-	}
-	return f
-}
-
-func (r *run) suffer(ctx context.Context, p plan) error {
-	var heals []func() error
-	for _, f := range p.faults {
-		heal, err := f.inflict(ctx, r, f)
-		if err != nil {
-			return err
-		}
-		r.Summary.Faults[f.name]++
-		heals = append(heals, heal)
-	}
-	err := await.Sleep(ctx, p.hold)
-	for _, heal := range heals {
-		err = errors.Join(err, heal())
-	}
 	return err
 }

@@ -2,8 +2,9 @@
 // against what a log promises. Every value is unique, and every write ends as
 // acknowledged, failed or unknown. It does no I/O.
 //
-// The checker keeps 12 bytes a record and no payloads. It expects a log without
-// gaps: no transactions, no compaction, and no retention within the run.
+// Checker keeps 12 bytes a record and no payloads. It expects a log without
+// gaps: no transactions, no compaction, and no retention within the run. Table
+// checks a compacted partition, and Answers checks offsets that may only grow.
 package history
 
 import (

@@ -20,6 +20,8 @@ const (
 	Skipped    Kind = "skipped"     // a consumer jumped ahead
 	WentBack   Kind = "went_back"   // a consumer got an offset that it had passed
 	Corrupt    Kind = "corrupt"     // bytes that nobody wrote, or a position that cannot be
+	Returned   Kind = "returned"    // a deleted key has a value again
+	Stale      Kind = "stale"       // an answer is older than what was known before the question
 )
 
 // A few of each kind tell the story; one fault can touch millions of records.

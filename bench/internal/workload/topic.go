@@ -124,6 +124,15 @@ func (t *Topic) Delete(ctx context.Context) error {
 	return err
 }
 
+// Acknowledged returns, for each partition, the end of a write that was acknowledged lately.
+func (t *Topic) Acknowledged() []int64 {
+	ends := make([]int64, len(t.acked))
+	for p := range ends {
+		ends[p] = t.acked[p].Load()
+	}
+	return ends
+}
+
 // Partition is where a partition lives.
 type Partition = kmsg.MetadataResponseTopicPartition
 

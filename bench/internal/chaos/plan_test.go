@@ -17,12 +17,17 @@ func TestPlans(t *testing.T) {
 	defer c.Close()
 	seen := map[string]bool{}
 	draw := func(seed uint64) (plans []string) {
-		r := &run{Options: Options{Duration: time.Hour}, cluster: c, kinds: kinds(), witness: c.Node(1), fragile: c.Node(2), random: rand.New(rand.NewPCG(seed, 0))}
+		r := &run{Options: Options{Duration: time.Hour}, cluster: c, kinds: kinds(), random: rand.New(rand.NewPCG(seed, 0))}
+		r.witness, r.fragile, r.cramped = c.Node(1), c.Node(2), c.Node(3)
 		for step := range 500 {
 			p := r.plan(step < 100)
 			for i, f := range p.faults {
-				seen[f.name] = true
-				if f.restarts && (i > 0 || f.victim == r.witness) || f.name == "flip" && f.victim != r.fragile || f.name == "kill-all" && step >= 100 {
+				if step < len(Kinds()) {
+					seen[f.name] = true
+				}
+				losesData := f.restarts && i > 0 || f.name == flipped && f.victim != r.fragile || p.faults[0].name == restoreAll && i > 0
+				hidesLeak := f.restarts && f.victim == r.witness || step >= 100 && (f.name == killAll || !f.sparesWitness)
+				if losesData || hidesLeak || f.name == noSpace && f.victim != r.cramped {
 					t.Errorf("step %d could rightly lose data, or hide a leak: %v", step, p)
 				}
 			}
@@ -34,6 +39,6 @@ func TestPlans(t *testing.T) {
 		t.Error("the seed does not decide the plans")
 	}
 	if len(seen) != len(Kinds()) {
-		t.Errorf("only %v were drawn", seen)
+		t.Errorf("the first steps drew only %v", seen)
 	}
 }

@@ -1,0 +1,138 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ebb/ebb/bench/internal/await"
+	"github.com/ebb/ebb/bench/internal/workload"
+)
+
+// load is the clients of one round.
+type load struct {
+	traffic   *workload.Traffic
+	group     *workload.Consumer
+	keyed     *workload.Keyed
+	questions *workload.Questions
+	closers   []func()
+}
+
+// close ends whatever was started, the latest first.
+func (l *load) close() {
+	for _, closer := range slices.Backward(l.closers) {
+		closer()
+	}
+}
+
+// compactedSettings have a replica compact whenever it seals a segment, and drop tombstones at its next look.
+// A new replica seals at other times than its source, so the replicas differ while they are copied from.
+func compactedSettings() map[string]string {
+	return map[string]string{
+		"cleanup.policy": "compact", "segment.ms": "12000", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100",
+	}
+}
+
+// startLoad creates the round's topics and starts their clients, which run until ctx ends or the load is closed.
+func (r *run) startLoad(ctx context.Context, round int) error {
+	l := r.load
+	var plain, compacted *workload.Topic
+	err := patiently(ctx, "filling a topic", func(ctx context.Context) (err error) {
+		spec := workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12, Configs: r.topicSettings()}
+		if plain, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
+			return err
+		}
+		l.closers = append(l.closers, plain.Close)
+		spec = workload.TopicSpec{Name: fmt.Sprint("keys-", round), Partitions: 4, Configs: compactedSettings()}
+		if compacted, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
+			return err
+		}
+		l.closers = append(l.closers, compacted.Close)
+		return plain.Fill(ctx, workload.Bulk(32<<20))
+	})
+	if err != nil {
+		return err
+	}
+	if l.keyed, err = compacted.WriteKeys(ctx); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.keyed.Stop)
+	if l.group, err = plain.Consume(ctx, workload.Reads{Group: "chaos", Members: 2}); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, func() { _ = l.group.Stop() }) // The audit has counted its errors.
+	if l.traffic, err = plain.Traffic(ctx, workload.Writes{Producers: 2, Rate: 500}, workload.Reads{}); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.traffic.Abort)
+	if l.questions, err = plain.Question(ctx); err != nil {
+		return err
+	}
+	l.closers = append(l.closers, l.questions.Stop)
+	return nil
+}
+
+// acknowledged has a number for each partition of both topics, and for the questioned group, that grows with each write.
+func (l *load) acknowledged() []int64 {
+	return slices.Concat(l.traffic.Topic.Acknowledged(), l.keyed.Topic.Acknowledged(), []int64{l.questions.Commits()})
+}
+
+// audit ends the load, judges all that its clients saw, and deletes its topics.
+func (r *run) audit(ctx context.Context) error {
+	if err := r.auditKeys(ctx); err != nil {
+		return err
+	}
+	traffic, group, questions := r.load.traffic, r.load.group, r.load.questions
+	questions.Stop()
+	if err := questions.Err(); err != nil {
+		return err
+	}
+	r.Answers += questions.Checked()
+	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
+	seen := traffic.Producer.Stop(ctx)
+	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx)); err != nil {
+		return err
+	}
+	if seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop()); seen != nil {
+		r.logf("%v", seen)
+	}
+	report, err := traffic.Topic.Audit(ctx)
+	if err != nil {
+		return err
+	}
+	r.Acknowledged += report.Acknowledged
+	r.InDoubt += report.Unknown
+	r.ClientErrors += traffic.Producer.Failures() + traffic.Consumer.Failures() + group.Failures()
+	r.logf("all %d acknowledged records of %s read back", report.Acknowledged, traffic.Topic.Name)
+	if r.SharedStore {
+		return r.deleteFromStore(ctx, traffic.Topic)
+	}
+	return traffic.Topic.Delete(ctx)
+}
+
+// auditKeys checks every replica of the compacted topic. A round that purged no tombstone has tested nothing, so it waits for one.
+func (r *run) auditKeys(ctx context.Context) error {
+	keyed := r.load.keyed
+	err := await.Until(ctx, func() error {
+		if err := keyed.Check(ctx); err != nil {
+			return await.Never(err)
+		}
+		if keyed.Cleaning().Purged == 0 {
+			return fmt.Errorf("no tombstone of %s was purged", keyed.Topic.Name)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := keyed.CheckReplicas(ctx); err != nil {
+		return err
+	}
+	keyed.Stop()
+	cleaning := keyed.Cleaning()
+	r.Cleaning.Compacted += cleaning.Compacted
+	r.Cleaning.Purged += cleaning.Purged
+	r.logf("every replica of %s has the right keys, after %d tombstones were purged", keyed.Topic.Name, cleaning.Purged)
+	return keyed.Topic.Delete(ctx)
+}

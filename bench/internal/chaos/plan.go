@@ -1,0 +1,107 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ebb/ebb/bench/internal/await"
+)
+
+// plan is one step. It is drawn before the step and from the seed alone.
+type plan struct {
+	faults      []fault
+	delay, hold time.Duration
+	drain       int  // where to look for a node to drain, if none is leaving
+	cancel      bool // a drain that is unfinished afterwards
+}
+
+func (p plan) String() string {
+	var parts []string
+	for _, f := range p.faults {
+		switch f.name {
+		case killAll, StoreDown:
+			parts = append(parts, f.name)
+		case "cut", "one-way", "slow":
+			parts = append(parts, fmt.Sprintf("%s %d->%d", f.name, f.victim.ID, f.other.ID))
+		default:
+			parts = append(parts, fmt.Sprintf("%s %d", f.name, f.victim.ID))
+		}
+	}
+	return fmt.Sprintf("%s for %.1fs", strings.Join(parts, " and "), p.hold.Seconds())
+}
+
+func (r *run) plan(firstRound bool) plan {
+	p := plan{
+		delay: time.Duration(r.random.Int64N(int64(2 * time.Second))),
+		hold:  time.Duration(r.random.Int64N(int64(min(longestFault, max(r.Duration, time.Second))))),
+		drain: r.random.IntN(nodes), cancel: r.random.IntN(6) == 0,
+	}
+	dealt := r.deal()
+	for dealt.name == killAll && !firstRound && len(r.kinds) > 1 {
+		dealt = r.deal()
+	}
+	first := r.aim(dealt, firstRound)
+	p.faults = []fault{first}
+	// A second fault, where one is drawn that loses no data, overlaps the first.
+	second := r.aim(r.kinds[r.random.IntN(len(r.kinds))], firstRound)
+	storeTwice := first.name == StoreDown && second.name == StoreDown
+	if !second.restarts && second.victim != first.victim && !storeTwice && first.name != restoreAll {
+		p.faults = append(p.faults, second)
+	}
+	return p
+}
+
+// deal returns every kind once before any comes again, so that a short run sees many.
+func (r *run) deal() kind {
+	if len(r.deck) == 0 {
+		r.deck = slices.Clone(r.kinds)
+		r.random.Shuffle(len(r.deck), func(i, j int) { r.deck[i], r.deck[j] = r.deck[j], r.deck[i] })
+	}
+	top := r.deck[0]
+	r.deck = r.deck[1:]
+	return top
+}
+
+func (r *run) aim(k kind, firstRound bool) fault {
+	f := fault{kind: k, noise: r.random.Uint64(), sparesWitness: !firstRound}
+	order, all := r.random.Perm(nodes), r.cluster.Nodes()
+	f.victim, f.other = all[order[0]], all[order[1]]
+	switch {
+	case f.name == flipped:
+		f.victim = r.fragile
+	case f.name == noSpace:
+		f.victim = r.cramped
+	case f.restarts && f.victim == r.witness:
+		f.victim = f.other
+	}
+	return f
+}
+
+func (r *run) suffer(ctx context.Context, p plan) error {
+	var heals []func() error
+	bearable := true
+	for _, f := range p.faults {
+		heal, err := f.inflict(ctx, r, f)
+		if errors.Is(err, errVictimDown) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		r.Summary.Faults[f.name]++
+		heals = append(heals, heal)
+		bearable = bearable && f.bearable
+	}
+	err := await.Sleep(ctx, p.hold)
+	if err == nil && bearable {
+		err = r.borne(ctx)
+	}
+	for _, heal := range heals {
+		err = errors.Join(err, heal())
+	}
+	return err
+}
