@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [differential, franz]
+  build-tags: [differential, franz, mixed]
 linters:
   default: standard
   enable:

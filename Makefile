@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop console s3 simulate power-cuts chaos fuzz bench dist
+.PHONY: build test race lint interop console s3 simulate power-cuts chaos mixed fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -25,7 +25,7 @@ $(LINT):
 lint: $(LINT)
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "not gofmt'd: $$unformatted"; exit 1; }
 	for module in $$(git ls-files '*go.mod'); do \
-		(cd $$(dirname $$module) && go vet -tags differential,franz ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
+		(cd $$(dirname $$module) && go vet -tags differential,franz,mixed ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
 	done
 
 # Needs Java 17, Maven, Node, Python and kcat. CASES picks some; interop/run.sh lists them.
@@ -50,6 +50,10 @@ power-cuts:
 
 chaos:
 	go run ./cmd/ebb-bench chaos --duration 30m $(CHAOS)
+
+# Needs git, and the repository's history, from which it builds the last release.
+mixed:
+	go test ./bench/internal/e2e/mixed -tags mixed -count 1 -v
 
 fuzz:
 	for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
