@@ -130,8 +130,10 @@ func (r *Replica) cutBack(m Message) bool {
 	b, epochs := r.log.Bounds(), r.log.Epochs()
 	_, end := epochs.End(m.LastEpoch, b.End)
 	end = max(min(end, m.End), 0)
+	// The stored high watermark lags. Only the metadata vouches for what is above it, and not for a log in doubt.
+	uncommitted := end >= b.Committed && !r.set.doubts.has(r.id)
 	switch {
-	case end >= b.Committed:
+	case uncommitted:
 		r.set.cfg.Logger.Info("cutting an uncommitted tail that the leader does not have", "partition", r.name(), "from", end, "to", b.End)
 		return r.succeeded(r.log.Truncate(end))
 	case epochs.At(end) < r.part.LossEpoch:
@@ -140,6 +142,6 @@ func (r *Replica) cutBack(m Message) bool {
 	r.forked = true
 	r.set.doubts.add(r.id)
 	r.set.cfg.Logger.Error("the leader lacks records that were committed; keeping them, and not following",
-		"partition", r.name(), "leader", r.part.Leader, "from", end, "to", b.Committed)
+		"partition", r.name(), "leader", r.part.Leader, "from", end, "to", b.End)
 	return true
 }

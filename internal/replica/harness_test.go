@@ -133,11 +133,11 @@ func newStage(t testing.TB) *stage {
 	return s
 }
 
-func (s *stage) start(n ids.Node, store memoryStore, disk ids.Disk) {
+func (s *stage) start(n ids.Node, store memoryStore, disk ids.Disk, doubted ...ids.Partition) {
 	s.nodes[n] = nil
 	s.commit(cluster.Command{Register: &cluster.Register{Node: n, Member: ids.Member(n), Disk: disk}})
 	s.nodes[n] = &testNode{store: store, Set: NewSet(Config{
-		Run: s.state.Node(n).Run(), Store: store, Now: func() time.Time { return s.now }, Logger: slog.New(slog.DiscardHandler),
+		Run: s.state.Node(n).Run(), Store: store, Doubted: doubted, Now: func() time.Time { return s.now }, Logger: slog.New(slog.DiscardHandler),
 		OnSend: func(Link) {}, OnPropose: func() {},
 	})}
 	s.nodes[n].SetQuorum(true)

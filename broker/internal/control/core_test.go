@@ -24,6 +24,7 @@ type rig struct {
 	lagging cluster.Nodes // on the metadata log
 	ends    map[ids.Node]pulse.Log
 	fences  []cluster.Fence
+	marks map[ids.Node]cluster.Mark
 }
 
 func registration(id ids.Node, rack string) cluster.Register {
@@ -101,7 +102,7 @@ func (r *rig) pass(d time.Duration) {
 }
 
 func (r *rig) hear(n *cluster.Node) {
-	report := pulse.Report{Run: n.Run(), Index: r.state.Index, Figures: cluster.Figures{Bytes: 1 << 20, Free: 1 << 40, Capacity: 1 << 41}}
+	report := pulse.Report{Run: n.Run(), Index: r.state.Index, Mark: r.marks[n.ID], Figures: cluster.Figures{Bytes: 1 << 20, Free: 1 << 40, Capacity: 1 << 41}}
 	if log, ok := r.ends[n.ID]; ok {
 		log.Partition, log.Epoch = r.partition().ID, r.partition().Epoch
 		report.Logs = []pulse.Log{log}

@@ -1,0 +1,117 @@
+package lifecycle
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/client/api"
+)
+
+func (s *scene) endsAt(topic *workload.Topic, want int64) {
+	s.t.Helper()
+	s.until(func() error {
+		ends, err := topic.Ends(s.ctx)
+		if err == nil && ends[0] != want {
+			return fmt.Errorf("%s ends at %d, want %d", topic.Name, ends[0], want)
+		}
+		return err
+	})
+}
+
+func TestARestoredDirectoryIsElectedOnlyByAnOperator(t *testing.T) {
+	s := start(t, cluster.Options{Nodes: 4})
+	restored, voters := s.learner()
+	other := s.Node(voters[0])
+	shared := s.topic("shared", 100, []int32{restored.ID, other.ID})
+	sole := s.topic("sole", 100, []int32{restored.ID})
+	restored.Kill()
+	backup := filepath.Join(t.TempDir(), "backup")
+	s.must(restored.Backup(s.ctx, backup))
+	s.must(restored.Start(s.ctx))
+	s.must(s.WaitHealthy(s.ctx))
+	s.fill(shared, 200)
+	s.fill(sole, 200)
+
+	s.KillAll()
+	s.must(restored.Restore(backup))
+	for _, n := range []*cluster.Node{s.Node(voters[1]), s.Node(voters[2]), restored} {
+		s.must(n.Launch())
+	}
+	s.logs(restored, "gone back in time", "serving")
+	s.says(s.problem(api.DataLost).Remedy, "accept-loss")
+	s.says(s.problem(api.OnlyCopyOffline).Message, fmt.Sprint("node ", other.ID))
+	s.says(s.ebb(3, fmt.Sprint("node discard ", restored.ID)), "offline")
+
+	s.must(other.Start(s.ctx))
+	s.intact(shared)
+	s.says(s.ebb(0, "topic accept-loss --all --dry-run"), "1 partition", "sole/0")
+	s.problem(api.DataLost)
+	s.ebb(0, "topic accept-loss sole")
+	s.must(s.WaitHealthy(s.ctx))
+	s.endsAt(sole, 100)
+}
+
+// missedMove leaves a voter that is down, and whose metadata has the topic on
+// a node that has been drained since. The only copy is on the holder.
+func missedMove(t *testing.T) (s *scene, topic *workload.Topic, stale, holder *cluster.Node) {
+	s = start(t, cluster.Options{Nodes: 4})
+	holder, voters := s.learner()
+	from, other, stale := s.Node(voters[0]), s.Node(voters[1]), s.Node(voters[2])
+	topic = s.topic("orders", 200, []int32{from.ID})
+	_, err := stale.Client().Settings(s.ctx) // Its metadata has the topic once it has answered.
+	s.must(err)
+	s.must(stale.Stop(s.ctx))
+	_, err = from.Drain(s.ctx, api.JobOptions{Exclude: []int32{other.ID, stale.ID}})
+	s.must(err)
+	s.partitions(topic, "the holder alone", func(p workload.Partition) bool { return len(p.Replicas) == 1 && p.Leader == holder.ID })
+	s.must(from.Wipe())
+	s.must(other.Wipe())
+	stale.Flags = []string{"--recover-quorum"}
+	return s, topic, stale, holder
+}
+
+func TestARecoveryTakesTheNewestMetadata(t *testing.T) {
+	s, topic, stale, holder := missedMove(t)
+	s.must(stale.Launch())
+	s.logs(stale, fmt.Sprint("from_node=", holder.ID))
+	s.logs(holder, "joining again")
+	s.intact(topic)
+
+	s.says(s.problem(api.SetAside).Message, "metadata.set-aside-", "iB")
+	s.says(s.ebb(0, fmt.Sprint("node discard ", holder.ID)), "metadata.set-aside-")
+	s.says(s.ebb(0, fmt.Sprint("node discard ", holder.ID)), "nothing")
+}
+
+func TestACopyThatRecoveredMetadataMissesIsKeptAndCanBeServed(t *testing.T) {
+	s, topic, stale, holder := missedMove(t)
+	holder.Kill()
+	s.must(stale.Launch())
+	s.logs(stale, "could go back", "orders/0", "serving")
+	s.must(holder.Launch())
+	s.logs(holder, "records that the metadata does not account for")
+
+	s.until(func() error {
+		_, err := stale.Client().AcceptLoss(s.ctx, api.LossRequest{Topics: []string{"orders"}, Keep: holder.ID})
+		return err
+	})
+	s.intact(topic)
+}
+
+func TestARecoveryOnANodeThatWasDownLosesNothingSilently(t *testing.T) {
+	s := start(t, cluster.Options{Nodes: 3})
+	topic, stale := s.topic("orders", 300, []int32{1, 2, 3}), s.Node(3)
+	stale.Kill()
+	s.fill(topic, 300)
+	s.KillAll()
+	stale.Flags = []string{"--recover-quorum"}
+	s.must(stale.Launch())
+	s.down(1)
+	s.says(s.problem(api.OnlyCopyOffline).Message, "newer records on nodes 1, 2")
+	s.says(s.ebb(3, "node remove 1"), "--accept-loss")
+
+	s.must(s.StartAll(s.ctx))
+	s.intact(topic)
+}
