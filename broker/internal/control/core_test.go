@@ -24,7 +24,7 @@ type rig struct {
 	lagging cluster.Nodes // on the metadata log
 	ends    map[ids.Node]pulse.Log
 	fences  []cluster.Fence
-	marks map[ids.Node]cluster.Mark
+	marks   map[ids.Node]cluster.Mark
 }
 
 func registration(id ids.Node, rack string) cluster.Register {

@@ -78,6 +78,7 @@ func status(v drain.View, controller ids.Node) api.Status {
 		}
 		if n.Up && heard.Incarnation == n.Incarnation {
 			noteUnsound(&problems, v.State, heard)
+			out.Healthy = out.Healthy && len(heard.Forked) == 0
 		}
 	}
 	out.Problems = append(out.Problems, problems.Problems()...)

@@ -170,7 +170,7 @@ func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 	}
 	err = m.register(ctx, self, admitted)
 	if err == nil {
-		err = j.ledger.Begin(m.Transport.Self().Generation)
+		err = m.markStart(ctx)
 	}
 	if err != nil {
 		m.stop()

@@ -48,3 +48,17 @@ func (j *Joiner) checkWithOthers(ctx context.Context, scout *peer.Transport, oth
 	}
 	return j.retire(j.log.Member(), errors.New("the data directory has gone back in time"), func(*identity) {})
 }
+
+// markStart raises the store's mark and commits it before the run takes a write,
+// so that every copy of the directory from before this start is behind.
+func (m *Membership) markStart(ctx context.Context) error {
+	ledger := m.joiner.ledger
+	if err := ledger.Begin(m.Transport.Self().Generation); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, admitTimeout)
+	defer cancel()
+	// If the quorum has just gone, heartbeats bring the mark to the next controller.
+	_, _ = m.Quorum.Propose(ctx, cluster.Command{Mark: cluster.Marks{ledger.Disk(): ledger.Mark()}})
+	return nil
+}

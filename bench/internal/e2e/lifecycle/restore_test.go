@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/ebb/ebb/bench/internal/cluster"
@@ -57,18 +58,25 @@ func TestARestoredDirectoryIsElectedOnlyByAnOperator(t *testing.T) {
 // missedMove leaves a voter that is down, and whose metadata has the topic on
 // a node that has been drained since. The only copy is on the holder.
 func missedMove(t *testing.T) (s *scene, topic *workload.Topic, stale, holder *cluster.Node) {
-	s = start(t, cluster.Options{Nodes: 4})
-	holder, voters := s.learner()
-	from, other, stale := s.Node(voters[0]), s.Node(voters[1]), s.Node(voters[2])
+	s = start(t, cluster.Options{Nodes: 5})
+	s.status("three voters", func(status api.Status) bool {
+		return len(slices.DeleteFunc(status.Nodes, func(n api.Node) bool { return !n.Voter })) == 3
+	})
+	holder, voters := s.learner() // It has the higher id, so the other learner gets the next seat.
+	from, stale := s.Node(voters[0]), s.Node(voters[2])
+	others := slices.DeleteFunc([]int32{1, 2, 3, 4, 5}, func(id int32) bool { return id == holder.ID || id == from.ID })
 	topic = s.topic("orders", 200, []int32{from.ID})
 	_, err := stale.Client().Settings(s.ctx) // Its metadata has the topic once it has answered.
 	s.must(err)
 	s.must(stale.Stop(s.ctx))
-	_, err = from.Drain(s.ctx, api.JobOptions{Exclude: []int32{other.ID, stale.ID}})
+	_, err = from.Drain(s.ctx, api.JobOptions{Exclude: others})
 	s.must(err)
 	s.partitions(topic, "the holder alone", func(p workload.Partition) bool { return len(p.Replicas) == 1 && p.Leader == holder.ID })
-	s.must(from.Wipe())
-	s.must(other.Wipe())
+	for _, n := range s.Nodes() {
+		if n != stale && n != holder {
+			s.must(n.Wipe())
+		}
+	}
 	stale.Flags = []string{"--recover-quorum"}
 	return s, topic, stale, holder
 }
