@@ -14,7 +14,9 @@ const module = "github.com/ebb/ebb/"
 var layers = []string{"storage", "replication", "drain", "broker", "bench", "cmd"}
 
 // plain are the packages that hold no server code, and that any layer may import.
-var plain = []string{"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/history"}
+var plain = []string{
+	"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/history", "internal/compaction",
+}
 
 func allowed(from, to string) bool {
 	top := func(path string) string { return strings.Split(path, "/")[0] }

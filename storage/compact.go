@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/compaction"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
@@ -15,6 +16,9 @@ import (
 // CompactOptions is a topic's rules for compaction, in Kafka's terms.
 type CompactOptions struct {
 	Now time.Time
+	// Reached returns the time against which a limit on age is held, which errs
+	// early where Now may have jumped. If it is nil, Now is trusted.
+	Reached func(age time.Duration) time.Time
 	// TombstoneFloor is an offset that every assigned replica has reached. No
 	// tombstone at or above it is dropped.
 	TombstoneFloor ids.Offset
@@ -25,6 +29,15 @@ type CompactOptions struct {
 	MinLag, MaxLag time.Duration
 	// MinDirtyRatio is the share of bytes not yet compacted that makes compaction due.
 	MinDirtyRatio float64
+}
+
+// oldEnough returns the latest time, in Unix milliseconds, that is known to lie at least age in the past.
+func (o CompactOptions) oldEnough(age time.Duration) int64 {
+	reached := o.Now
+	if o.Reached != nil {
+		reached = o.Reached(age)
+	}
+	return reached.UnixMilli() - age.Milliseconds()
 }
 
 // round is one pass of compaction over a log.
@@ -86,17 +99,18 @@ func (l *Log) sealOld(ctx context.Context, o CompactOptions) error {
 
 // planRound reports whether compaction is due. Once begun, any dirty offset makes it so.
 func (l *Log) planRound(o CompactOptions, begun bool) (round, bool) {
+	retained, lagged := o.oldEnough(o.DeleteRetention), o.oldEnough(o.MinLag)
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	now := o.Now.UnixMilli()
 	r := round{generation: l.generation, from: max(l.start, clean.Upto(l.cleaning))}
 	r.limit = r.from
-	r.purgeBelow = min(o.TombstoneFloor, clean.UptoAt(l.cleaning, now-o.DeleteRetention.Milliseconds()))
+	r.purgeBelow = min(o.TombstoneFloor, clean.UptoAt(l.cleaning, retained))
 	var dirty, total int64
 	overdue := false
 	for _, f := range l.segmentsAfter(l.start) {
 		if f.Next > r.from {
-			if !l.sealed(f) || o.MinLag > 0 && now-f.MaxTime < o.MinLag.Milliseconds() {
+			if !l.sealed(f) || o.MinLag > 0 && f.MaxTime > lagged {
 				break
 			}
 			r.limit = f.Next
@@ -116,7 +130,7 @@ func (l *Log) compact(ctx context.Context, r round, o CompactOptions) (finished 
 	if err := l.sync(ctx); err != nil {
 		return true, err
 	}
-	pass := clean.NewPass(l.store.limits.keys, r.from, r.limit, r.purgeBelow)
+	pass := compaction.NewPass(l.store.limits.keys, r.from, r.limit, r.purgeBelow)
 	err = l.scan(r.from, r.limit, func(b record.Batch) error {
 		if more, err := pass.Learn(b); err != nil || more {
 			return errors.Join(err, ctx.Err())
@@ -165,7 +179,7 @@ func (l *Log) nextGroup(generation uint64, at, limit ids.Offset) []*file {
 	return slices.Clone(files[:n])
 }
 
-func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file, pass *clean.Pass) error {
+func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file, pass *compaction.Pass) error {
 	dropped := pass.Dropped()
 	out, err := l.copySegments(ctx, group, func(b record.Batch) (record.Batch, error) {
 		l.mu.RLock()
@@ -180,17 +194,38 @@ func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file
 		l.store.unlinks.push(removal{id: out.ID})
 		return nil
 	}
-	l.mu.Lock()
-	raise := l.generation == generation && pass.Purged() > l.purged
-	if raise {
-		l.purged = pass.Purged()
-	}
-	l.mu.Unlock()
-	if raise {
-		if err := l.sync(ctx); err != nil {
-			l.store.unlinks.push(removal{id: out.ID})
-			return err
-		}
+	if err := l.raisePurged(ctx, generation, pass.Purged()); err != nil {
+		l.store.unlinks.push(removal{id: out.ID})
+		return err
 	}
 	return l.replace(group, out)
+}
+
+// raisePurged stores that tombstones are about to go, since other replicas
+// can tell only from this that they may have missed one.
+func (l *Log) raisePurged(ctx context.Context, generation uint64, purged ids.Offset) error {
+	l.mu.Lock()
+	overtaken, raise := l.generation != generation, purged > l.purged
+	if raise && !overtaken {
+		l.purged = purged
+	}
+	l.mu.Unlock()
+	switch {
+	case overtaken:
+		return errOvertaken // A truncation leaves the sealed segments, so replace would not notice it.
+	case raise:
+		return l.sync(ctx)
+	}
+	return nil
+}
+
+// LowerPurged takes back part of what a checkpoint said of the records that
+// were yet to come. It never goes below End, and is stored no later than the next append.
+func (l *Log) LowerPurged(purged ids.Offset) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if purged = max(purged, l.end); purged < l.purged && !l.closed {
+		l.purged = purged
+		l.commitSoon()
+	}
 }

@@ -3,12 +3,14 @@ package storage
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -104,6 +106,49 @@ func TestTombstonesWaitForRetentionAndTheFloor(t *testing.T) {
 	c.write("d=1")
 	if chunk, err := c.Read(nil, 3, noLimit, 1); err != nil || chunk.Next != 6 {
 		t.Fatalf("a read stopped at an empty batch: %+v, %v", chunk, err)
+	}
+}
+
+func TestAClockThatJumpsDropsNoTombstone(t *testing.T) {
+	c := newCompacted(t, vfs.NewMem(), "a=1", "a-", "b=1")
+	c.after(2, "[1:a] [2:b1]")
+	reached := c.Now
+	c.Reached = func(time.Duration) time.Time { return reached }
+	c.after(100, "[1:a] [2:b1]")
+	reached = c.Now
+	c.after(0, "[2:b1]")
+}
+
+func TestNoTombstoneGoesUnrecordedDuringATruncation(t *testing.T) {
+	fs := newHookFS(vfs.NewMem())
+	c := newCompacted(t, fs, "a=1", "a-", "b=1")
+	c.after(2, "[1:a] [2:b1]")
+	put(t, c.Log, keyed("c=1", c.Now)...)
+	c.Configure(LogConfig{SegmentAge: 1000 * time.Hour})
+	var once sync.Once
+	fs.set(func(op errorfs.Op) (err error) {
+		if strings.HasSuffix(op.Path, ".seg") {
+			once.Do(func() { err = c.Truncate(3) })
+		}
+		return err
+	})
+	c.after(25, "[1:a] [2:b1]")
+	c.after(0, "[2:b1]")
+	if got := c.Bounds().Purged; got != 2 {
+		t.Fatalf("Purged = %d; want 2", got)
+	}
+}
+
+func TestALoweredPurgedIsStoredWithTheNextAppend(t *testing.T) {
+	mem := vfs.NewCrashableMem()
+	c := newCompacted(t, mem)
+	must(t, c.Reset(history.Checkpoint{Purged: 10}))
+	c.write("a=1 b=1")
+	c.LowerPurged(0)
+	c.write("c=1")
+	after := openTest(t, Options{FS: mem.CrashClone(vfs.CrashCloneCfg{})}, quietLimits()).Log(c.id)
+	if got := after.Bounds(); got.Purged != 2 || got.End != 3 {
+		t.Fatalf("after a crash: %+v; want Purged 2 and End 3", got)
 	}
 }
 

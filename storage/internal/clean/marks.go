@@ -1,3 +1,4 @@
+// Package clean keeps track of how far a log was compacted, and when. It does no I/O and has no clock.
 package clean
 
 import (

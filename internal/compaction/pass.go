@@ -1,5 +1,5 @@
-// Package clean decides which records compaction keeps. It does no I/O and has no clock.
-package clean
+// Package compaction decides which records of a compacted topic stay. It does no I/O and has no clock.
+package compaction
 
 import (
 	"hash/maphash"
