@@ -175,6 +175,6 @@ func (c *Copier) pull(ctx, pullCtx context.Context, w *puller, o pulse.Order) (l
 	if err != nil {
 		return 0, false, err
 	}
-	more, err = r.Fill(pull, answer)
+	more, err = r.Fill(o.Source, pull, answer)
 	return answer.Left, more, err
 }

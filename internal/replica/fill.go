@@ -57,9 +57,11 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 		m.Chunk, err = r.log.Read(buf, pull.End, limit, int(min(m.Left-pull.Left, chunkBytes)))
 		m.Left = left(m.Chunk.Next)
 	}
-	// Only now: tombstones may have gone, or the log been reset, during the read.
+	// The log may have been compacted or reset during the read, so it must fit the copy both before and after.
+	after := r.log.Bounds()
+	m.Purged = after.Purged
 	switch {
-	case mustRestart(r.log.Bounds(), pull.End, pull.Purged):
+	case mustRestart(b, pull.End, pull.Purged), mustRestart(after, pull.End, pull.Purged):
 		return restart()
 	case err != nil:
 		return m, errors.Join(ErrNoSource, err)
@@ -67,19 +69,24 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 	return m, nil
 }
 
-// Fill takes the answer to a pull, and reports whether there is more to ask
+// Fill takes a source's answer to a pull, and reports whether there is more to ask
 // for at once. When nothing was to be left and the source has nothing more,
 // the replica turns to the leader.
-func (r *Replica) Fill(pull, answer Message) (more bool, err error) {
+func (r *Replica) Fill(source ids.Node, pull, answer Message) (more bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.filling || r.closed || r.position() != pull.Position {
 		return false, nil
 	}
+	fits := answer.Chunk.From == pull.End
 	switch {
-	case answer.Kind == Restart && r.reset(answer.Checkpoint):
+	case answer.Kind == Restart && r.restart(source, answer.Checkpoint):
 		return true, nil
-	case answer.Kind != Data, answer.Chunk.From == pull.End && !r.extend(answer):
+	case answer.Kind != Data:
+		return false, ErrNotTaken
+	case fits && !r.admits(source, answer):
+		return true, nil
+	case fits && !r.extend(answer):
 		return false, ErrNotTaken
 	}
 	if r.log.Bounds().End < answer.Committed {
@@ -90,10 +97,4 @@ func (r *Replica) Fill(pull, answer Message) (more bool, err error) {
 		r.resubscribe()
 	}
 	return false, nil
-}
-
-// mustRestart reports whether a log that has come as far as next cannot go on
-// from this one: what follows is gone, or lacks tombstones that it has not seen.
-func mustRestart(b history.Bounds, next, purged ids.Offset) bool {
-	return next < b.Start || b.Purged > max(next, purged)
 }

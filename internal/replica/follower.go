@@ -82,7 +82,7 @@ func (r *Replica) fromLeader(leader ids.Node, m Message) {
 	ok := true
 	switch m.Kind {
 	case Data:
-		if m.Chunk.From == r.log.Bounds().End {
+		if m.Chunk.From == r.log.Bounds().End && r.admits(leader, m) {
 			if ok = r.extend(m); ok {
 				r.accept(m)
 				return
@@ -91,7 +91,7 @@ func (r *Replica) fromLeader(leader ids.Node, m Message) {
 	case Diverged:
 		ok = r.cutBack(m)
 	case Restart:
-		ok = r.reset(m.Checkpoint)
+		ok = r.restart(leader, m.Checkpoint)
 	}
 	if ok {
 		r.resubscribe()

@@ -138,7 +138,7 @@ func (s *stage) fill(source ids.Node, leave int64) (left int64) {
 		pull, _ := s.replica(4).Pull(leave)
 		answer, err := s.replica(source).Serve(pull, nil)
 		s.wantErr(err, nil)
-		more, err = s.replica(4).Fill(pull, answer)
+		more, err = s.replica(4).Fill(source, pull, answer)
 		s.wantErr(err, nil)
 		left = answer.Left
 	}

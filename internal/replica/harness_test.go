@@ -34,7 +34,7 @@ func (l *memoryLog) CheckProducer(b record.Batch) (history.Duplicate, error) {
 }
 
 func (l *memoryLog) Checkpoint() history.Checkpoint {
-	c := history.Checkpoint{Start: l.bounds.Start, Epochs: l.epochs.Below(l.bounds.Start)}
+	c := history.Checkpoint{Start: l.bounds.Start, Purged: l.bounds.Purged, Epochs: l.epochs.Below(l.bounds.Start)}
 	c.ProducersAt, c.Producers = l.producers.Snapshot()
 	return c
 }
@@ -66,7 +66,12 @@ func (l *memoryLog) Reset(c history.Checkpoint) error {
 		return errors.Join(errRange, err)
 	}
 	*l = memoryLog{bounds: history.Bounds{Start: c.Start, Committed: c.Start, Durable: ids.NoOffset, End: c.Start}, epochs: c.Epochs, producers: *producers}
+	l.bounds.Purged = c.Purged
 	return nil
+}
+
+func (l *memoryLog) LowerPurged(purged ids.Offset) {
+	l.bounds.Purged = min(l.bounds.Purged, max(purged, l.bounds.End))
 }
 
 func (l *memoryLog) SetStart(start ids.Offset) {

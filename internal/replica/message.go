@@ -31,7 +31,7 @@ type Message struct {
 	Session
 
 	// Follow and Pull: the sender's log. Diverged: the latest epoch that the
-	// logs may share, in LastEpoch and End.
+	// logs may share, in LastEpoch and End. Data: the sender's Purged.
 	Position
 	// Index is how far the sender of a Follow has applied the metadata.
 	Index uint64

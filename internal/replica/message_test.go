@@ -91,7 +91,7 @@ func FuzzReceive(f *testing.F) {
 			}
 			s.nodes[1].Receive(Link{Peer: 3, Leading: true}, m)
 			pull, _ := s.replica(4).Pull(0)
-			_, _ = s.replica(4).Fill(pull, m)
+			_, _ = s.replica(4).Fill(1, pull, m)
 			_, _ = s.replica(1).Serve(m, nil)
 			for range 10 {
 				s.round()

@@ -33,6 +33,8 @@ type Replica struct {
 	follower
 	// filling is true of a new copy until it has taken the history. It does not follow till then.
 	filling bool
+	// promisedBy is the source from which the log has its Purged.
+	promisedBy origin
 	// damagedIn is the epoch in which damage was found, or NoEpoch.
 	damagedIn ids.Epoch
 	floor     ids.Offset // see Message.Floor

@@ -42,6 +42,7 @@ type Log interface {
 	Truncate(ids.Offset) error
 	Reset(history.Checkpoint) error
 	SetStart(ids.Offset)
+	LowerPurged(ids.Offset)
 	Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error)
 	BytesFrom(ids.Offset) int64
 }

@@ -109,7 +109,7 @@ func (r *Replica) toFollower(to ids.Node, buf []byte) (Message, bool) {
 		t.queue(f)
 	}
 	return Message{
-		Kind: Data, Partition: r.id, Session: session, Chunk: chunk,
+		Kind: Data, Partition: r.id, Session: session, Chunk: chunk, Position: Position{Purged: b.Purged},
 		Committed: news.committed, Start: news.start, Floor: news.floor, Handover: news.handover && to == t.successor,
 	}, true
 }

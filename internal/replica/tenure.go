@@ -47,6 +47,7 @@ type Tenure struct {
 }
 
 func newTenure(r *Replica, old *cluster.Partition) *Tenure {
+	r.retract(0) // An incomplete copy that leads will never get the records that it made a promise about.
 	t := &Tenure{
 		r: r, firstEpoch: r.part.Epoch, start: r.log.Bounds().End,
 		handover: handover{successor: ids.NoNode}, ended: make(chan struct{}),
@@ -228,6 +229,7 @@ func (t *Tenure) Restore(c history.Checkpoint) {
 	if t.final != nil || !t.behindStore() || c.Start != t.r.part.Uploaded() || !t.r.reset(c) {
 		return
 	}
+	t.r.retract(0)
 	t.start = c.Start
 	for _, f := range t.followers {
 		t.queue(f) // to be told to restart too

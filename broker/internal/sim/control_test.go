@@ -232,7 +232,7 @@ func (p *process) pull(t *task) {
 	})
 	take := func(frame []byte) {
 		answer := w.decode(frame)
-		more, err := r.Fill(pull, answer)
+		more, err := r.Fill(source.id, pull, answer)
 		if t.pulling == id && err == nil {
 			if t.pulling, t.progress.Left, t.progress.Trouble = 0, answer.Left, ""; more && slices.Contains(p.tasks, t) {
 				p.pull(t)

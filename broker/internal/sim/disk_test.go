@@ -257,6 +257,13 @@ func (l *log) SetStart(start ids.Offset) {
 	}
 }
 
+func (l *log) LowerPurged(purged ids.Offset) {
+	if purged = max(purged, l.end); purged < l.purged {
+		l.purged = purged
+		l.changed()
+	}
+}
+
 var errUnreadable = errors.New("the log is damaged")
 
 // Read often stops early, as a real one does at a megabyte.
