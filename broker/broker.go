@@ -102,7 +102,7 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
-	port := servePort(clients, maxCrowd, n.cfg.Security.forClients(), joiner.Handler(), n.log)
+	port := servePort(clients, descriptorLimit, n.cfg.Security.forClients(), joiner.Handler(), n.notices, n.log)
 	closePort := func() error { port.close(); return nil }
 	n.undo = append(n.undo, closePort)
 	n.openClock()
@@ -171,7 +171,11 @@ func (n *incarnation) wire(port *port) {
 		wg.Go(func() { run(n.life) })
 	}
 	stocked := make(chan struct{})
-	wg.Go(func() { n.kafka.StockProducerIDs(n.life); close(stocked) })
+	wg.Go(func() {
+		n.kafka.StockProducerIDs(n.life)
+		close(stocked)
+		n.kafka.Run(n.life)
+	})
 	n.undo = append(n.undo, func() error { wg.Wait(); return nil })
 	select {
 	case <-stocked:

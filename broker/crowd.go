@@ -2,6 +2,7 @@ package broker
 
 import (
 	"container/list"
+	"crypto/tls"
 	"net"
 	"sync"
 )
@@ -9,22 +10,42 @@ import (
 // crowd bounds a set of connections. The one that has been quiet the longest
 // makes room for a new one, so that idle sockets cannot shut the port.
 type crowd struct {
-	limit  int
 	mu     sync.Mutex
 	order  list.List // of net.Conn, the quietest in front
 	places map[net.Conn]*list.Element
 }
 
-func newCrowd(limit int) *crowd { return &crowd{limit: limit, places: map[net.Conn]*list.Element{}} }
+func newCrowd() *crowd { return &crowd{places: map[net.Conn]*list.Element{}} }
 
-func (c *crowd) add(conn net.Conn) {
+func (c *crowd) add(conn net.Conn, limit int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.places[conn] = c.order.PushBack(conn); c.order.Len() > c.limit {
+	c.places[conn] = c.order.PushBack(conn)
+	for c.order.Len() > limit {
 		quietest := c.order.Remove(c.order.Front()).(net.Conn)
 		delete(c.places, quietest)
-		go quietest.Close() // with TLS that writes, and may wait
+		socketOf(quietest).Close()
 	}
+}
+
+// socketOf returns what carries a connection. Closing TLS itself would write, and may wait.
+func socketOf(conn net.Conn) net.Conn {
+	for {
+		switch wrapper := conn.(type) {
+		case *peeked:
+			conn = wrapper.Conn
+		case *tls.Conn:
+			conn = wrapper.NetConn()
+		default:
+			return conn
+		}
+	}
+}
+
+func (c *crowd) size() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.order.Len()
 }
 
 func (c *crowd) heard(conn net.Conn) {

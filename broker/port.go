@@ -15,12 +15,20 @@ import (
 	"github.com/ebb/ebb/broker/internal/admin"
 	"github.com/ebb/ebb/broker/internal/join"
 	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/problem"
 )
 
 const (
-	// maxCrowd bounds the connections that have not said which protocol they speak,
-	// and apart from them those that speak HTTP. The Kafka server has a limit of its own.
+	// maxCrowd bounds the connections that have not said which protocol they speak, and apart from
+	// them those that speak HTTP, where descriptors are plenty. The Kafka server has a limit of its own.
 	maxCrowd = 4096
+	// After an error in accepting, the port rests for a time that doubles from the one to the other.
+	minAcceptRest, maxAcceptRest = 5 * time.Millisecond, time.Second
+	// troubleFor is how long the port must go without such an error before its notice is withdrawn.
+	troubleFor = 30 * time.Second
+	// acceptNotice is the key of that notice.
+	acceptNotice = "accept"
 	// firstByteFor is how long a connection may say nothing. Some clients connect well ahead of need.
 	firstByteFor = 10 * time.Minute
 	// handshakeFor bounds a TLS handshake that has begun.
@@ -42,7 +50,10 @@ type port struct {
 	wg       sync.WaitGroup
 	hangUp   context.CancelFunc
 
+	// descriptors returns the limit on open files.
+	descriptors      func() int
 	silent, browsing *crowd
+	notices          *problem.Notices
 
 	// open is closed once the two below are set.
 	open  chan struct{}
@@ -50,9 +61,14 @@ type port struct {
 	admin http.Handler
 }
 
-func servePort(listener net.Listener, limit int, encryption *tls.Config, joining http.Handler, logger *slog.Logger) *port {
+func servePort(
+	listener net.Listener, descriptors func() int, encryption *tls.Config, joining http.Handler, notices *problem.Notices, logger *slog.Logger,
+) *port {
 	ctx, hangUp := context.WithCancel(context.Background())
-	p := &port{listener: listener, tls: encryption, hangUp: hangUp, silent: newCrowd(limit), browsing: newCrowd(limit), open: make(chan struct{})}
+	p := &port{
+		listener: listener, tls: encryption, hangUp: hangUp, open: make(chan struct{}),
+		descriptors: descriptors, silent: newCrowd(), browsing: newCrowd(), notices: notices,
+	}
 	p.handed = handedOver{Listener: listener, conns: make(chan net.Conn), closed: ctx.Done()}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+join.Path, joining)
@@ -66,18 +82,20 @@ func servePort(listener net.Listener, limit int, encryption *tls.Config, joining
 		}
 	})
 	p.web = &http.Server{
-		Handler: mux, ReadHeaderTimeout: httpFor / 6, ReadTimeout: httpFor, WriteTimeout: httpFor, IdleTimeout: httpIdle, MaxHeaderBytes: 64 << 10,
-		ConnState: p.track, BaseContext: func(net.Listener) context.Context { return ctx }, ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		Handler: fatalPanics(mux), MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: httpFor / 6, ReadTimeout: httpFor, WriteTimeout: httpFor, IdleTimeout: httpIdle,
+		ConnState: p.track, BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
 	p.wg.Go(func() { _ = p.web.Serve(p.handed) }) // it ends with close
-	p.wg.Go(func() { p.accept(ctx, logger) })
+	p.wg.Go(func() { p.accept(ctx) })
 	return p
 }
 
 func (p *port) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
-		p.browsing.add(conn)
+		p.browsing.add(conn, sharesOf(p.descriptors()).http)
 	case http.StateActive:
 		p.browsing.heard(conn)
 	case http.StateClosed:
@@ -87,23 +105,48 @@ func (p *port) track(conn net.Conn, state http.ConnState) {
 
 func (p *port) start(kafka *kafka.Server, admin http.Handler) {
 	p.kafka, p.admin = kafka, admin
+	kafka.LimitConnections(func() int { return sharesOf(p.descriptors()).kafka })
 	close(p.open)
 }
 
-func (p *port) accept(ctx context.Context, logger *slog.Logger) {
+func (p *port) accept(ctx context.Context) {
+	// The notice is logged when it is posted, so it must not come and go with every error.
+	over := time.AfterFunc(troubleFor, func() { p.notices.Withdraw(acceptNotice) })
+	defer over.Stop()
+	rest := minAcceptRest
 	for {
 		conn, err := p.listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
+		if errors.Is(err, net.ErrClosed) {
 			return
-		case err != nil:
-			logger.Warn("cannot accept a client", "error", err)
-			time.Sleep(100 * time.Millisecond) // such as for want of file descriptors, which others free
-		default:
-			p.silent.add(conn)
-			p.wg.Go(func() { p.serve(ctx, conn) })
 		}
+		if err == nil {
+			rest = minAcceptRest
+			p.silent.add(conn, p.roomForSilent())
+			p.wg.Go(func() { p.serve(ctx, conn) })
+			continue
+		}
+		over.Reset(troubleFor)
+		p.notices.Post(acceptNotice, problem.Notice{Cause: problem.Cause{
+			Code: api.Exhausted, What: fmt.Sprintf("a node cannot accept clients: %v", err),
+			Remedy: "raise its limit on open files (LimitNOFILE under systemd, or `ulimit -Hn`), or free what it lacks",
+		}})
+		select {
+		case <-time.After(rest):
+		case <-ctx.Done():
+		}
+		rest = min(2*rest, maxAcceptRest)
 	}
+}
+
+// roomForSilent lends the places that the others do not use, so that many clients can connect at once.
+func (p *port) roomForSilent() int {
+	room := sharesOf(p.descriptors()).all - p.browsing.size()
+	select {
+	case <-p.open:
+		room -= p.kafka.Connections()
+	default:
+	}
+	return min(max(room, 1), maxCrowd)
 }
 
 // greet returns the first byte that a client has to say, and what carries the
@@ -146,7 +189,8 @@ func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
 func (p *port) serve(ctx context.Context, socket net.Conn) {
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
 	conn, first, err := p.greet(socket)
-	if p.silent.remove(socket); !stop() || err != nil {
+	if !stop() || err != nil {
+		p.silent.remove(socket)
 		socket.Close()
 		return
 	}
@@ -156,15 +200,26 @@ func (p *port) serve(ctx context.Context, socket net.Conn) {
 		case <-ctx.Done():
 			conn.Close()
 		}
+		p.silent.remove(socket)
 		return
 	}
 	defer conn.Close()
+	// It counts as silent until the Kafka server counts it.
+	open := p.awaitOpen(ctx)
+	p.silent.remove(socket)
+	if open {
+		p.kafka.Serve(ctx, conn, first)
+	}
+}
+
+func (p *port) awaitOpen(ctx context.Context) bool {
 	select {
 	case <-p.open:
-		p.kafka.Serve(ctx, conn, first)
+		return true
 	case <-time.After(startingFor):
 	case <-ctx.Done():
 	}
+	return false
 }
 
 func (p *port) close() {

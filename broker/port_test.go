@@ -7,14 +7,29 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/ebb/ebb/broker/internal/join"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/problem"
 )
+
+func testPort(listener net.Listener, descriptors int, joining http.Handler) *port {
+	logger := slog.New(slog.DiscardHandler)
+	return servePort(listener, func() int { return descriptors }, nil, joining, problem.NewNotices(logger), logger)
+}
 
 func TestIdleConnectionsMakeRoomForNewOnes(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	succeed(t, err)
-	defer servePort(listener, 2, nil, http.NotFoundHandler(), slog.New(slog.DiscardHandler)).close()
+	defer testPort(listener, 32, http.NotFoundHandler()).close() // 16 for clients, 2 of them for HTTP
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", listener.Addr().String())
 		succeed(t, err)
@@ -40,10 +55,84 @@ func TestIdleConnectionsMakeRoomForNewOnes(t *testing.T) {
 
 	busy, idle := ask(dial()), ask(dial())
 	ask(busy)
-	silent, later := dial(), dial()
+	silent := dial()
+	for range 12 {
+		dial()
+	}
+	later := dial()
 	ask(dial())
 	expectClosed(silent)
 	expectClosed(idle)
 	ask(busy)
 	ask(later)
+}
+
+func TestClientsLeaveDescriptorsForTheNode(t *testing.T) {
+	for _, limit := range []int{256, 1024, 8192, 16384, 1 << 20} {
+		s := sharesOf(limit)
+		if kept := limit - s.all; kept < min(limit/2, maxKept) || s.http < 1 || s.kafka+s.http >= s.all {
+			t.Errorf("under a limit of %d: %+v", limit, s)
+		}
+	}
+}
+
+// exhaustedListener fails as a process without descriptors does.
+type exhaustedListener struct {
+	net.Listener
+	tries           atomic.Int64
+	relieved, ended chan struct{}
+}
+
+func (l *exhaustedListener) Accept() (net.Conn, error) {
+	select {
+	case <-l.relieved:
+		<-l.ended
+		return nil, net.ErrClosed
+	default:
+		l.tries.Add(1)
+		return nil, syscall.EMFILE
+	}
+}
+
+func (l *exhaustedListener) Close() error { return nil }
+
+func TestAcceptErrorsBackOffAndAreNamedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		logger := slog.New(slog.NewTextHandler(&log, nil))
+		notices, listener := problem.NewNotices(logger), &exhaustedListener{relieved: make(chan struct{}), ended: make(chan struct{})}
+		defer servePort(listener, descriptorLimit, nil, http.NotFoundHandler(), notices, logger).close()
+		defer close(listener.ended)
+		time.Sleep(time.Minute)
+		standing := notices.List()
+		if lines := strings.Count(log.String(), "\n"); lines != 1 || listener.tries.Load() > 100 {
+			t.Errorf("%d tries and %d lines of log in a minute", listener.tries.Load(), lines)
+		}
+		if len(standing) != 1 || standing[0].Code != api.Exhausted {
+			t.Errorf("the notices are %+v", standing)
+		}
+		close(listener.relieved)
+		time.Sleep(2 * troubleFor)
+		if left := notices.List(); len(left) > 0 {
+			t.Errorf("afterwards the notices are %+v", left)
+		}
+	})
+}
+
+func TestPanicInAnHTTPHandlerEndsTheProcess(t *testing.T) {
+	const inChild = "EBBTEST_PANIC"
+	if os.Getenv(inChild) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), inChild+"=1")
+		if out, err := child.CombinedOutput(); err == nil || !strings.Contains(string(out), "panic: half changed") {
+			t.Fatalf("%v: %s", err, out)
+		}
+		return
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	succeed(t, err)
+	defer testPort(listener, 1024, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("half changed") })).close()
+	if reply, err := http.Get("http://" + listener.Addr().String() + join.Path); err == nil {
+		succeed(t, reply.Body.Close())
+	}
 }

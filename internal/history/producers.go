@@ -92,6 +92,9 @@ func (ps *Producers) lookup(id int64) producer {
 	return ps.committed[id]
 }
 
+// Knows reports whether the log has a batch of a producer that it has not forgotten.
+func (ps *Producers) Knows(id int64) bool { return ps.lookup(id).n > 0 }
+
 // Check says whether a leader may append b, or has already done so.
 func (ps *Producers) Check(b record.Batch) (Duplicate, error) {
 	id, sequence := b.ProducerID(), b.BaseSequence()

@@ -107,7 +107,7 @@ func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 	case acksAll && len(r.part.ISR) < r.minISR:
 		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
 	}
-	if first, err := r.log.CheckProducer(b); err != nil || first.Found {
+	if first, err := r.checkProducer(b); err != nil || first.Found {
 		return Span{first.Base, first.Next}, err
 	}
 	if full := t.fullNode(); full != ids.NoNode {

@@ -69,6 +69,18 @@ func (b *budget) take(ctx context.Context, n int, evict func()) (*lease, error) 
 	}
 }
 
+// try returns a lease that cannot be evicted, or nil if it would have to wait.
+func (b *budget) try(n int) *lease {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used+n > b.limit || len(b.waiters) > 0 {
+		return nil
+	}
+	l := &lease{budget: b, bytes: n}
+	b.grant(l)
+	return l
+}
+
 // charge accounts for memory that exists already, even past the limit.
 func (b *budget) charge(n int, evict func()) *lease {
 	l := &lease{budget: b, bytes: n, evict: evict}
@@ -130,6 +142,15 @@ func (l *lease) resize(n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.used, l.bytes = b.used+n-l.bytes, n
+	b.wake()
+}
+
+// add changes the lease by n bytes, which exist already if n is positive.
+func (l *lease) add(n int) {
+	b := l.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used, l.bytes = b.used+n, l.bytes+n
 	b.wake()
 }
 

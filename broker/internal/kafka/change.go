@@ -28,6 +28,9 @@ func (srv *Server) commit(ctx context.Context, changes []change, validateOnly bo
 		if c.err == nil {
 			c.err = ctx.Err()
 		}
+		if create := c.command.CreateTopic; create != nil {
+			create.Heritage = srv.cfg.Metadata.State().HeritageOf(create.Name)
+		}
 		if c.err == nil && !c.moot {
 			// What would be refused anyway stays out of the log.
 			c.err = srv.cfg.Metadata.State().Check(c.command)

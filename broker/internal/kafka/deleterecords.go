@@ -15,45 +15,60 @@ import (
 func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
-	resp, state := kmsg.NewPtrDeleteRecordsResponse(), s.fresh(ctx)
+	find := s.lookup(opDelete)
+	find.state = s.fresh(ctx)
+	var parts []located
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			at := located{err: s.checkTrim(find.state, t.Topic, p.Partition, ids.Offset(p.Offset))}
+			if at.err == nil {
+				at = find.locate(ctx, named(t.Topic), p.Partition, int32(ids.NoEpoch))
+			}
+			parts = append(parts, at)
+		}
+	}
+	find.awaitLeaders(ctx, len(parts), func(i int) *located { return &parts[i] })
+
+	resp := kmsg.NewPtrDeleteRecordsResponse()
 	var all errgroup.Group
 	all.SetLimit(maxConcurrentChanges)
 	for _, t := range req.Topics {
 		results := make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.Topic, Partitions: results})
 		for i, p := range t.Partitions {
+			at := parts[i]
 			all.Go(func() error {
-				start, err := s.trim(ctx, state, t.Topic, p.Partition, ids.Offset(p.Offset))
-				if err != nil {
+				var start ids.Offset
+				if at.err == nil {
+					start, at.err = at.led.DeleteRecords(ctx, ids.Offset(p.Offset))
+				}
+				if at.err != nil {
 					start = ids.NoOffset
 				}
-				results[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, LowWatermark: int64(start), ErrorCode: s.code(err)}
+				results[i] = kmsg.DeleteRecordsResponseTopicPartition{Partition: p.Partition, LowWatermark: int64(start), ErrorCode: s.code(at.err)}
 				return nil
 			})
 		}
+		parts = parts[len(t.Partitions):]
 	}
 	_ = all.Wait() // each has put its error in its result
 	return resp
 }
 
-func (s *session) trim(ctx context.Context, state *cluster.State, topic string, index int32, before ids.Offset) (ids.Offset, error) {
+func (s *session) checkTrim(state *cluster.State, topic string, index int32, before ids.Offset) error {
 	if err := s.need(opDelete, onTopic(topic)); err != nil {
-		return 0, err
+		return err
 	}
-	t, p, err := named(topic).partitionIn(state, index)
+	t, _, err := named(topic).partitionIn(state, index)
 	switch {
 	case err != nil:
-		return 0, err
+		return err
 	case t.Internal():
-		return 0, refuse(kerr.InvalidTopicException, "only ebb trims %s", t.Name)
+		return refuse(kerr.InvalidTopicException, "only ebb trims %s", t.Name)
 	case !t.Config.Delete:
-		return 0, refuse(kerr.PolicyViolation, "the cleanup.policy of %q does not include delete", t.Name)
+		return refuse(kerr.PolicyViolation, "the cleanup.policy of %q does not include delete", t.Name)
 	case before < latestOffset:
-		return 0, replication.ErrOutOfRange
+		return replication.ErrOutOfRange
 	}
-	led, err := s.cfg.Replicas.Leader(ctx, p.ID, ids.NoEpoch)
-	if err != nil {
-		return 0, err
-	}
-	return led.DeleteRecords(ctx, before)
+	return nil
 }

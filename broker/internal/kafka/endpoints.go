@@ -12,6 +12,8 @@ type endpoint struct {
 	min, max int16
 	maxFrame int
 	handler
+	// shape is nil for a request without lists.
+	shape shape
 
 	flexibleFrom int16
 }
@@ -33,8 +35,9 @@ type table []*endpoint
 
 func newTable() table {
 	var t table
+	shapes := shapes()
 	add := func(key kmsg.Key, minVersion, maxVersion int16, maxFrame int, h handler) {
-		e := &endpoint{key: key, min: minVersion, max: maxVersion, maxFrame: maxFrame, handler: h}
+		e := &endpoint{key: key, min: minVersion, max: maxVersion, maxFrame: maxFrame, handler: h, shape: shapes[key]}
 		for req := key.Request(); e.flexibleFrom <= maxVersion; e.flexibleFrom++ {
 			if req.SetVersion(e.flexibleFrom); req.IsFlexible() {
 				break
@@ -111,6 +114,10 @@ func plain[Req kmsg.Request, Resp kmsg.Response](answer func(*session, context.C
 		if err != nil {
 			return nil, err
 		}
+		s.serving.answer, err = s.roomForAnswer(ctx, answerCost(s.cfg.Metadata.State(), req))
+		if err != nil {
+			return nil, err
+		}
 		resp := answer(s, ctx, req.(Req))
 		resp.SetVersion(r.version)
 		return answered{resp}, nil
@@ -122,4 +129,10 @@ type answered struct{ resp kmsg.Response }
 
 func (answered) ready() bool { return true }
 
-func (a answered) finish(_ context.Context, h header, out *output) error { return out.add(h, a.resp) }
+func (a answered) finish(ctx context.Context, h header, out *output) error {
+	shiftAnswer(out.session.cfg.Metadata.State(), a.resp)
+	if err := out.prepare(ctx, groupAnswerSize(a.resp)); err != nil {
+		return err
+	}
+	return out.add(h, a.resp)
+}

@@ -30,9 +30,7 @@ type fetching struct {
 }
 
 type fetchPart struct {
-	id       ids.Partition
-	led      *replication.Partition
-	epoch    ids.Epoch // as the client knows it
+	located
 	from     ids.Offset
 	maxBytes int
 
@@ -42,7 +40,10 @@ type fetchPart struct {
 
 	offsets replication.Offsets
 	records record.Batches
-	err     error
+
+	// offloaded says that the records are only in the shared store, and loaded is what came from there.
+	offloaded bool
+	loaded    record.Batches
 }
 
 func (s *session) fetch(ctx context.Context, r request) (reply, error) {
@@ -63,18 +64,18 @@ func (s *session) fetch(ctx context.Context, r request) (reply, error) {
 	}
 	f := &fetching{srv: s.Server, req: req, parts: make([]fetchPart, 0, count)}
 	f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, s.limits.idle))
-	ctx, cancel := context.WithTimeout(ctx, maxHold)
-	defer cancel()
 	find := s.lookup(opRead)
 	for _, t := range req.Topics {
 		ref := topicRef{name: t.Topic, id: t.TopicID, byID: r.version >= 13}
 		for _, p := range t.Partitions {
 			from := ids.Offset(p.FetchOffset)
-			part := fetchPart{epoch: ids.Epoch(p.CurrentLeaderEpoch), from: from, next: from, maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes)}
-			part.id, part.led, part.err = find.leader(ctx, ref, p.Partition, p.CurrentLeaderEpoch)
-			f.parts = append(f.parts, part)
+			f.parts = append(f.parts, fetchPart{
+				located: find.locate(ctx, ref, p.Partition, p.CurrentLeaderEpoch),
+				from:    from, next: from, maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes),
+			})
 		}
 	}
+	find.awaitLeaders(ctx, len(f.parts), func(i int) *located { return &f.parts[i].located })
 	return f, nil
 }
 
@@ -82,7 +83,10 @@ func (s *session) fetch(ctx context.Context, r request) (reply, error) {
 func (f *fetching) ready() bool { return false }
 
 func (f *fetching) finish(ctx context.Context, h header, out *output) error {
-	if !f.gather(ctx, out) && time.Now().Before(f.deadline) {
+	// What was loaded is not kept through a wait, and a consumer that is so far behind has no need of one.
+	behind := f.load(ctx, out)
+	due := f.gather(ctx, out) || behind
+	if !due && time.Now().Before(f.deadline) {
 		f.park(ctx, out)
 	}
 	if err := ctx.Err(); err != nil {
@@ -162,22 +166,29 @@ func (f *fetching) gather(ctx context.Context, out *output) bool {
 	return due || f.bytes >= int(f.req.MinBytes)
 }
 
+func (f *fetching) maxBytes() int { return min(int(f.req.MaxBytes), maxFetchBytes) }
+
 func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
-	limit := max(min(p.maxBytes-p.bytes, min(int(f.req.MaxBytes), maxFetchBytes)-f.bytes-f.unfit), 0)
+	limit := max(min(p.maxBytes-p.bytes, f.maxBytes()-f.bytes-f.unfit), 0)
 	// The first batch of a response goes out whatever its size, or its consumer would be stuck.
 	first := f.bytes == 0
 	if limit < record.HeaderSize && !first {
 		return nil
 	}
-	room, err := out.room(ctx, limit)
-	if room == nil {
-		return err
+	if p.offloaded && p.loaded == nil {
+		return nil // its turn has not come
 	}
-	records, offsets, err := p.led.Read(room, p.next, max(limit, 1))
-	if err != nil {
-		return err
+	records := p.loaded
+	if !p.offloaded {
+		room, err := out.room(ctx, limit)
+		if room == nil {
+			return err
+		}
+		records, p.offsets, err = p.led.Read(room, p.next, max(limit, 1))
+		if err != nil {
+			return err
+		}
 	}
-	p.offsets = offsets
 	size, filled := 0, false
 	for b := range records.All() {
 		// The epoch can rise under one leader. A consumer that got records from beyond
@@ -192,15 +203,20 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
 		if size+len(b) > limit && (filled || !first) {
 			break
 		}
+		if p.shift != 0 {
+			b.Stamp(b.BaseOffset(), ids.Epoch(p.shift.shown(b.Epoch())))
+		}
 		size, filled, p.next = size+len(b), filled || b.Count() > 0, b.NextOffset()
 	}
 	f.unfit += len(records) - size
 	if size > 0 {
 		p.records = records[:size]
 		p.bytes, f.bytes = p.bytes+size, f.bytes+size
-		out.keep(p.records)
+		if !p.offloaded {
+			out.keep(p.records)
+		}
 	} else if len(records) == 0 {
-		p.next = offsets.Committed // compaction has left nothing to wait for
+		p.next = p.offsets.Committed // compaction has left nothing to wait for
 	}
 	return nil
 }

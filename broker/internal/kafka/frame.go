@@ -72,8 +72,9 @@ func skipTags(r *kbin.Reader) {
 }
 
 // decode parses the body. Byte fields of the result alias it; strings do not.
-func (r request) decode() (kmsg.Request, error) {
-	req := r.key.Request()
+func (r request) decode() (req kmsg.Request, err error) {
+	defer contain(&err)
+	req = r.key.Request()
 	req.SetVersion(r.version)
 	if err := req.ReadFrom(r.body); err != nil {
 		return nil, r.malformed(err)

@@ -19,6 +19,9 @@ func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
 		return nil, err
 	}
 	dropRepeats(req)
+	if commit, ok := req.(*kmsg.OffsetCommitRequest); ok {
+		unshiftCommit(s.cfg.Metadata.State(), commit)
+	}
 	return s.guardGroups(req, func(allowed kmsg.Request) awaited {
 		return s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, allowed)
 	}), nil
@@ -33,4 +36,6 @@ type awaited func() kmsg.Response
 
 func (awaited) ready() bool { return false }
 
-func (wait awaited) finish(_ context.Context, h header, out *output) error { return out.add(h, wait()) }
+func (wait awaited) finish(ctx context.Context, h header, out *output) error {
+	return answered{wait()}.finish(ctx, h, out)
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
 )
 
 // producerIDBlock is how many ids a node reserves at once, and so how many a restart may waste.
@@ -17,6 +18,7 @@ const producerIDBlock = 1_000_000
 type producerIDs struct {
 	turn      chan struct{} // a lock whose waiters can give up
 	next, end int64
+	node      ids.Node
 }
 
 // initProducerID gives a producer a new id, also one that has an id already, as Kafka does without transactions.
@@ -68,7 +70,7 @@ func (p *producerIDs) take(ctx context.Context, metadata Metadata) (int64, error
 		return 0, ctx.Err()
 	}
 	if p.next == p.end {
-		block, err := metadata.Propose(ctx, cluster.Command{ReserveProducerIDs: &cluster.ReserveProducerIDs{Count: producerIDBlock}})
+		block, err := metadata.Propose(ctx, reservation(metadata.State(), p.node, producerIDBlock))
 		if err != nil {
 			return 0, err
 		}

@@ -16,6 +16,8 @@ type fickleQuorum struct {
 	there time.Time
 }
 
+func (fickleQuorum) State() *cluster.State { return &cluster.State{} }
+
 func (q fickleQuorum) Propose(context.Context, cluster.Command) (cluster.Result, error) {
 	if time.Now().Before(q.there) {
 		return cluster.Result{}, errors.New("no quorum")

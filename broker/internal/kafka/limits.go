@@ -20,8 +20,10 @@ const (
 	readBufferSize = 32 << 10
 	// A connection keeps an output buffer of this size for itself; more counts against the node's limit.
 	writeBufferSize = 32 << 10
-	// A decoded request can be many times larger than its frame, and is charged as that.
-	decodedPerFrameByte = 16
+	// A connection's unanswered requests may take this much without waiting for the node's memory.
+	ownBytes = 64 << 10
+	// A frame that is decoded is charged with this many times its size, for the copies of its fields.
+	decodedPerFrameByte = 4
 	// Requests that a connection may have unanswered. Idempotent producers keep five.
 	maxPipelined = 32
 	// Partitions in one Produce or Fetch: ten times what a node is built to hold.
@@ -37,8 +39,16 @@ const (
 
 	// How long a request waits for the metadata quorum or for replicas, if it names no time itself.
 	defaultTimeout = 15 * time.Second
-	// How long a read waits for a leadership that is changing hands, before the client is sent to look again.
-	maxHold = 5 * time.Second
+	// How long a request waits for a leadership that is changing hands, before the client is sent to look again.
+	maxHold = 2 * time.Second
+	// The same while the answers for other partitions wait behind it. Most handovers take a few milliseconds.
+	maxHoldOfOthers = 100 * time.Millisecond
+	// Bytes of held batches that a connection's reader sets aside. Past them it stops reading.
+	maxHeldBytes = 16 << 20
+	// Partitions of one request that wait for their leadership at once.
+	maxConcurrentHolds = 256
+	// Bad records that one Produce response names.
+	maxRecordErrors = 10_000
 	// How long a node tries to catch up with the quorum before it answers from what it has.
 	syncTimeout = 500 * time.Millisecond
 	// How long a Metadata request waits for a topic that it creates. The client asks again.
@@ -53,6 +63,8 @@ type limits struct {
 	// Bytes, over all connections, of requests being read or served, and of responses being written.
 	// They are apart so that consumers who do not read cannot hold up producers.
 	requestBytes, responseBytes int
+	// The same for the items that requests list, from their decoding to their answer. No one request may need more.
+	decodedBytes int
 	// How long a connection may be silent.
 	idle time.Duration
 	// The same when a new one needs its place.
@@ -65,9 +77,10 @@ type limits struct {
 
 func defaultLimits() limits {
 	return limits{
-		connections:   10_000, // at most 640 MiB of their own buffers
+		connections:   10_000, // each with 128 KiB of its own at most
 		requestBytes:  256 << 20,
 		responseBytes: 256 << 20,
+		decodedBytes:  128 << 20,
 		idle:          10 * time.Minute, // Kafka's connections.max.idle.ms; Java closes first, at nine
 		crowdedIdle:   30 * time.Second, // clients at work speak more often
 		transfer:      2 * time.Minute,  // longer than any client waits for an answer

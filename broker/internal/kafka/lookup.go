@@ -67,12 +67,13 @@ type lookup struct {
 	op       kmsg.ACLOperation
 	state    *cluster.State
 	caughtUp bool
+	arrived  time.Time
 	// allowed is the latest topic that passed, since its partitions come together.
 	allowed *cluster.Topic
 }
 
 func (s *session) lookup(op kmsg.ACLOperation) lookup {
-	return lookup{s: s, op: op, state: s.cfg.Metadata.State()}
+	return lookup{s: s, op: op, state: s.cfg.Metadata.State(), arrived: time.Now()}
 }
 
 func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
@@ -93,16 +94,6 @@ func (l *lookup) find(ref topicRef, index int32) (*cluster.Topic, *cluster.Parti
 		}
 	}
 	return t, p, err
-}
-
-// leader returns a partition that this node leads. The id is set if the partition exists.
-func (l *lookup) leader(ctx context.Context, ref topicRef, index, epoch int32) (ids.Partition, *replication.Partition, error) {
-	_, p, err := l.partition(ctx, ref, index)
-	if err != nil {
-		return ids.Partition{}, nil, err
-	}
-	led, err := l.s.cfg.Replicas.Leader(ctx, p.ID, max(ids.Epoch(epoch), ids.NoEpoch))
-	return p.ID, led, err
 }
 
 // knownOffsets is for callers that a new leader's lagging high watermark does no harm.
@@ -145,7 +136,7 @@ func (h *hints) leader(code int16, id ids.Partition) (node, epoch int32) {
 	if code != kerr.NotLeaderForPartition.Code && code != kerr.FencedLeaderEpoch.Code {
 		return -1, -1
 	}
-	_, p := h.state.Partition(id)
+	t, p := h.state.Partition(id)
 	if p == nil || p.Leader == ids.NoNode {
 		return -1, -1
 	}
@@ -156,7 +147,7 @@ func (h *hints) leader(code int16, id ids.Partition) (node, epoch int32) {
 	if !slices.ContainsFunc(h.brokers, func(b broker) bool { return b.id == int32(p.Leader) }) {
 		h.brokers = append(h.brokers, brokerOf(h.state.Node(p.Leader)))
 	}
-	return int32(p.Leader), int32(p.Epoch)
+	return int32(p.Leader), shiftOf(t).shown(p.Epoch)
 }
 
 func (srv *Server) hints() hints { return hints{self: srv.cfg.Node, state: srv.cfg.Metadata.State()} }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,6 +25,8 @@ type output struct {
 	// The memory that fetched records lie in, until the next flush or dropRecords.
 	chunks []*bytebufferpool.ByteBuffer
 	lease  *lease
+	// grown pays for bytes, once that is more than the connection's own buffer.
+	grown *lease
 }
 
 // splice is records that go between bytes[:at] and bytes[at:].
@@ -35,6 +38,33 @@ type splice struct {
 func (o *output) size() int { return len(o.bytes) + o.spliced }
 
 func (o *output) large() bool { return o.lease != nil || len(o.bytes) >= writeBufferSize/2 }
+
+// account charges the node with what the output has grown to.
+func (o *output) account() {
+	if cap(o.bytes) <= writeBufferSize {
+		return
+	}
+	if o.grown == nil {
+		o.grown = o.session.responses.charge(0, o.session.evict)
+	}
+	o.grown.resize(cap(o.bytes))
+}
+
+// prepare waits for the memory to encode an answer of about n bytes, and allocates it.
+func (o *output) prepare(ctx context.Context, n int) (err error) {
+	if limit := o.session.limits.responseBytes; n > limit {
+		return fmt.Errorf("%w: the answer would take %d MiB, and the limit is %d MiB; ask for less at once", errProtocol, n>>20, limit>>20)
+	}
+	if n <= writeBufferSize {
+		return nil
+	}
+	o.grown.release()
+	if o.grown, err = o.session.roomForAnswer(ctx, n); err != nil {
+		return err
+	}
+	o.bytes = slices.Grow(o.bytes, n)
+	return nil
+}
 
 // add appends a whole response frame.
 func (o *output) add(h header, resp kmsg.Response) error {
@@ -68,17 +98,21 @@ func (o *output) room(ctx context.Context, n int) ([]byte, error) {
 	}
 	// Twice the need, so that many short reads share a chunk.
 	size := bufferSize(max(2*n, 64<<10))
-	if o.lease == nil {
-		var err error
-		if o.lease, err = o.session.responses.take(ctx, size, o.session.evict); err != nil {
-			return nil, err
-		}
-	} else if !o.lease.grow(size) {
-		return nil, nil
+	if granted, err := o.reserve(ctx, size); !granted {
+		return nil, err
 	}
 	chunk := o.session.buffers.get(size)
 	o.chunks = append(o.chunks, chunk)
 	return chunk.B, nil
+}
+
+// reserve adds n bytes to the lease for records. Only a response's first call waits for them.
+func (o *output) reserve(ctx context.Context, n int) (granted bool, err error) {
+	if o.lease != nil {
+		return o.lease.grow(n), nil
+	}
+	o.lease, err = o.session.responses.take(ctx, n, o.session.evict)
+	return err == nil, err
 }
 
 // keep marks records that were read into the latest room as in use.
@@ -89,7 +123,7 @@ func (o *output) keep(records []byte) {
 		return
 	}
 	// A batch larger than the room was given memory of its own.
-	o.lease.resize(o.lease.bytes + cap(records))
+	o.lease.add(cap(records))
 }
 
 func (o *output) dropRecords() {
@@ -106,16 +140,15 @@ func (o *output) flush(ctx context.Context) error {
 	s := o.session
 	defer func() {
 		o.dropRecords()
-		if o.bytes = o.bytes[:0]; cap(o.bytes) > writeBufferSize {
+		o.grown.release()
+		o.grown, o.bytes = nil, o.bytes[:0]
+		if cap(o.bytes) > writeBufferSize {
 			o.bytes = nil
 		}
 	}()
 	// After a failure the output may end in half a frame.
 	if err := ctx.Err(); err != nil {
 		return err
-	}
-	if cap(o.bytes) > writeBufferSize {
-		defer s.responses.charge(cap(o.bytes), s.evict).release()
 	}
 	if err := s.conn.SetWriteDeadline(time.Now().Add(s.limits.transfer)); err != nil {
 		return err

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -19,6 +21,13 @@ import (
 // errUnacknowledged closes the connection: nothing else tells such a producer to look for the leader.
 var errUnacknowledged = errors.New("a write with acks=0 failed")
 
+// writer is what Produce needs of a partition that this node leads.
+type writer interface {
+	Offsets() (replication.Offsets, error)
+	KnowsProducer(id int64) bool
+	Produce(ctx context.Context, batch record.Batch, acksAll bool) (replication.Write, error)
+}
+
 // production is a Produce request, from its appends to its answer.
 type production struct {
 	srv           *Server
@@ -32,6 +41,14 @@ type production struct {
 	arrived time.Time
 	bounded context.Context
 	cancel  context.CancelFunc
+
+	holds *holds
+	// held counts the batches that wait in a line, and anyHeld says that some did.
+	held    sync.WaitGroup
+	anyHeld bool
+	// recordErrors is how many bad records the answer names, and recordMemory pays for that.
+	recordErrors int
+	recordMemory []*lease
 }
 
 type producedTopic struct {
@@ -45,6 +62,9 @@ type producedBatch struct {
 	raw   []byte // part of the frame, until it is appended
 
 	id         ids.Partition
+	stampTime  bool  // the topic has LogAppendTime
+	line       *line // set if the batch was held
+	bad        []record.BadRecord
 	write      replication.Write
 	appendTime int64
 	logStart   ids.Offset
@@ -52,12 +72,13 @@ type producedBatch struct {
 }
 
 // parseProduce is not left to kmsg, which would turn 100 MiB of empty entries into gigabytes.
-func parseProduce(req request) (*production, error) {
+func parseProduce(req request) (_ *production, err error) {
+	defer contain(&err)
 	p, r := &production{version: req.version}, kbin.Reader{Src: req.body}
-	length, text, blob := r.ArrayLen, r.String, r.NullableBytes
+	length, name, records := r.ArrayLen, r.String, r.NullableBytes
 	endOfStruct := func() {}
 	if req.flexible {
-		length, text, blob = r.CompactArrayLen, r.CompactString, r.CompactNullableBytes
+		length, name, records = r.CompactArrayLen, r.CompactString, r.CompactNullableBytes
 		endOfStruct = func() { skipTags(&r) }
 		p.transactional = r.CompactNullableString() != nil
 	} else if req.version >= 3 {
@@ -69,14 +90,14 @@ func parseProduce(req request) (*production, error) {
 		if t.ref.byID {
 			t.ref.id = r.Uuid()
 		} else {
-			t.ref.name = text()
+			t.ref.name = name()
 		}
 		t.batches = max(int(length()), 0)
 		if max(len(p.topics)+1, len(p.batches)+t.batches) > maxPartitionsPerRequest {
 			return nil, req.tooManyPartitions()
 		}
 		for i := 0; i < t.batches && r.Ok(); i++ {
-			p.batches = append(p.batches, producedBatch{topic: len(p.topics), index: r.Int32(), raw: blob()})
+			p.batches = append(p.batches, producedBatch{topic: len(p.topics), index: r.Int32(), raw: records()})
 			endOfStruct()
 		}
 		p.topics = append(p.topics, t)
@@ -89,8 +110,8 @@ func parseProduce(req request) (*production, error) {
 	return p, nil
 }
 
-// produce appends every batch before the connection's next request is read.
-// Only the wait for the disk and the replicas is left to the reply.
+// produce appends every batch before the connection's next request is read, or
+// puts it in line if its partition is held. The wait for the disk and the replicas is left to the reply.
 func (s *session) produce(ctx context.Context, req request) (reply, error) {
 	p, err := parseProduce(req)
 	if err != nil {
@@ -105,29 +126,48 @@ func (s *session) produce(ctx context.Context, req request) (reply, error) {
 	case p.transactional:
 		refused = s.refuseTransactions()
 	}
-	p.srv, p.arrived = s.Server, time.Now()
+	p.srv, p.holds, p.arrived = s.Server, &s.holds, time.Now()
 	p.bounded, p.cancel = within(ctx, p.timeoutMillis)
 	find := s.lookup(opWrite)
+	allHeld := true
 	for i := range p.batches {
 		b := &p.batches[i]
-		if b.err = refused; refused == nil {
-			b.err = p.append(&find, b)
+		err := refused
+		if err == nil {
+			err = p.check(&find, b)
 		}
-		b.raw = nil
+		if err == nil && !s.holds.has(b.id) {
+			err = p.appendNow(b)
+		} else if err == nil {
+			err = errHeld
+		}
+		if errors.Is(err, errHeld) {
+			s.hold(ctx, p, b)
+			continue
+		}
+		p.settle(b, err)
+		allHeld = false
 	}
-	if p.acks != 0 {
+	if !allHeld {
+		s.holds.hurry()
+	}
+	switch {
+	case p.acks != 0:
 		return p, nil
+	case !p.anyHeld:
+		return nil, p.finishUnacknowledged()
 	}
-	p.cancel()
-	for _, b := range p.batches {
-		if b.err != nil {
-			return nil, fmt.Errorf("%w: %w", errUnacknowledged, b.err)
+	s.holds.unacknowledged = true
+	s.holds.running.Go(func() {
+		if err := p.finishUnacknowledged(); err != nil {
+			s.stop(err)
 		}
-	}
+	})
 	return nil, nil
 }
 
-func (p *production) append(find *lookup, b *producedBatch) error {
+// check finds a batch's partition, and holds the batch to its topic's rules.
+func (p *production) check(find *lookup, b *producedBatch) error {
 	t, partition, err := find.partition(p.bounded, p.topics[b.topic].ref, b.index)
 	if err != nil {
 		return err
@@ -135,11 +175,7 @@ func (p *production) append(find *lookup, b *producedBatch) error {
 	if t.Internal() {
 		return refuse(kerr.InvalidTopicException, "only ebb writes to %s", t.Name)
 	}
-	b.id = partition.ID
-	led, err := p.srv.cfg.Replicas.Leader(p.bounded, b.id, ids.NoEpoch)
-	if err != nil {
-		return err
-	}
+	b.id, b.stampTime = partition.ID, t.Config.LogAppendTime
 	// Producers retry what is called corrupt, and this would be as short again.
 	if len(b.raw) < record.HeaderSize || int64(binary.BigEndian.Uint32(b.raw[8:])) > int64(len(b.raw)-12) {
 		return refuse(kerr.InvalidRecord, "%d bytes are not a whole batch", len(b.raw))
@@ -149,26 +185,94 @@ func (p *production) append(find *lookup, b *producedBatch) error {
 	if !t.Config.LogAppendTime {
 		rules.MaxAhead, rules.MaxBehind = max(t.Config.MaxAhead, time.Millisecond), max(t.Config.MaxBehind, time.Millisecond)
 	}
-	batch, err := record.Validate(b.raw, rules)
+	batch, err := validate(b.raw, rules)
 	switch {
+	case errors.Is(err, errPanic):
+		p.srv.warn("cannot check a batch", "error", err)
+		return refuse(kerr.InvalidRecord, "the batch cannot be read")
 	case err != nil:
+		p.nameBadRecords(b, err)
 		return err
 	case batch.Transactional():
 		return refuse(kerr.InvalidRecord, "ebb does not support transactions")
 	case batch.Codec() == record.Zstd && p.version < 7:
 		return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
 	}
-	if b.appendTime = record.NoTimestamp; t.Config.LogAppendTime {
+	return nil
+}
+
+func validate(raw []byte, rules record.Rules) (_ record.Batch, err error) {
+	defer contain(&err)
+	return record.Validate(raw, rules)
+}
+
+// nameBadRecords keeps the records that err names for the answer, as far as there is memory for that.
+func (p *production) nameBadRecords(b *producedBatch, err error) {
+	bad, ok := errors.AsType[*record.BadRecords](err)
+	if !ok {
+		return
+	}
+	count := min(len(bad.Named), maxRecordErrors-p.recordErrors)
+	if memory := p.srv.decoded.try(count * perDescribed); memory != nil {
+		b.bad = slices.Clone(bad.Named[:count])
+		p.recordErrors += count
+		p.recordMemory = append(p.recordMemory, memory)
+	}
+	bad.Named = slices.Clone(bad.Named[:1]) // all that its message needs
+}
+
+// appendNow waits for the disk if that is behind, which slows the client down,
+// but for no partition: then it returns errHeld.
+func (p *production) appendNow(b *producedBatch) error {
+	for {
+		led, err := p.srv.writer(p.srv.expired, p.arrived, b.id)
+		if err != nil {
+			return errHeld
+		}
+		err = p.append(p.srv.expired, led, b)
+		if !errors.Is(err, context.Canceled) {
+			return err
+		}
+		diskBehind := errors.Is(p.srv.cfg.Store.Admit(p.srv.expired), context.Canceled)
+		if !diskBehind || p.srv.cfg.Store.Admit(p.bounded) != nil {
+			return errHeld
+		}
+	}
+}
+
+// append writes a batch that has passed check.
+func (p *production) append(ctx context.Context, led writer, b *producedBatch) (err error) {
+	batch := record.Batch(b.raw)
+	if err := p.srv.gaps.check(p.streamOf(b), batch, led); err != nil {
+		return err
+	}
+	b.appendTime = record.NoTimestamp
+	if b.stampTime {
 		b.appendTime = time.Now().UnixMilli()
 		batch.SetLogAppendTime(b.appendTime)
 	}
 	offsets, _ := led.Offsets() // Produce reports a lost leadership
 	b.logStart = offsets.Start
-	b.write, err = led.Produce(p.bounded, batch, p.acks == -1)
+	b.write, err = led.Produce(ctx, batch, p.acks == -1)
 	return err
 }
 
+func (p *production) streamOf(b *producedBatch) stream {
+	return stream{topic: p.topics[b.topic].ref, index: b.index, producer: record.Batch(b.raw).ProducerID()}
+}
+
+// settle notes whether a batch was appended.
+func (p *production) settle(b *producedBatch, err error) {
+	if err != nil && len(b.raw) >= record.HeaderSize {
+		p.srv.gaps.note(p.streamOf(b), b.raw, err)
+	}
+	b.err, b.raw = err, nil
+}
+
 func (p *production) ready() bool {
+	if p.anyHeld {
+		return false
+	}
 	for i := range p.batches {
 		if b := &p.batches[i]; b.err == nil && !b.write.Done() {
 			return false
@@ -178,7 +282,8 @@ func (p *production) ready() bool {
 }
 
 func (p *production) finish(_ context.Context, h header, out *output) error {
-	defer p.cancel()
+	defer p.close()
+	p.held.Wait()
 	for i := range p.batches {
 		if b := &p.batches[i]; b.err == nil {
 			b.err = b.write.Wait(p.bounded)
@@ -187,6 +292,30 @@ func (p *production) finish(_ context.Context, h header, out *output) error {
 	now := time.Now()
 	p.srv.produceTimes.record(now, now.Sub(p.arrived))
 	return out.add(h, p.response())
+}
+
+// finishUnacknowledged is finish for acks=0.
+func (p *production) finishUnacknowledged() error {
+	defer p.close()
+	p.held.Wait()
+	for i := range p.batches {
+		if err := p.batches[i].err; err != nil {
+			return fmt.Errorf("%w: %w", errUnacknowledged, err)
+		}
+	}
+	return nil
+}
+
+func (p *production) close() {
+	p.cancel()
+	for _, memory := range p.recordMemory {
+		memory.release()
+	}
+	for i := range p.batches {
+		if l := p.batches[i].line; l != nil {
+			p.holds.answered(l)
+		}
+	}
 }
 
 func (p *production) response() *kmsg.ProduceResponse {
@@ -202,6 +331,10 @@ func (p *production) response() *kmsg.ProduceResponse {
 		}
 		r.ErrorCode, r.ErrorMessage = p.srv.status(b.err)
 		r.ErrorCode, r.BaseOffset = produceCode(r.ErrorCode, p.version), -1
+		for _, bad := range b.bad {
+			message := "the record " + bad.Flaw.String()
+			r.ErrorRecords = append(r.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: bad.Index, ErrorMessage: &message})
+		}
 		if p.version >= 10 {
 			r.CurrentLeader.LeaderID, r.CurrentLeader.LeaderEpoch = hints.leader(r.ErrorCode, b.id)
 		}

@@ -16,10 +16,12 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/ebb/ebb/broker/internal/auth"
@@ -66,30 +68,52 @@ type Server struct {
 	cfg       Config
 	limits    limits
 	endpoints table
+	// writer waits for a partition that this node leads.
+	writer func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error)
+	// descriptors returns how many connections the limit on open files leaves room for.
+	descriptors func() int
 
-	requests, responses *budget
-	buffers             buffers
-	produceTimes        *latencies
-	producerIDs         producerIDs
+	requests, decoded, responses *budget
+	stalls                       stalls
+	gaps                         gaps
+	// loading has a unit for each byte that is being read from the shared store.
+	loading *semaphore.Weighted
+	// searching has a place for each search by time in a local log, which may decompress a batch.
+	searching    chan struct{}
+	buffers      buffers
+	produceTimes *latencies
+	producerIDs  producerIDs
+	// expired is a context that has ended, for calls that must not wait.
+	expired context.Context
 	// warnings keeps clients from flooding the log.
 	warnings *rate.Limiter
 
 	quiescing chan struct{}
 	quiesce   sync.Once
 
-	mu       sync.Mutex
-	sessions map[*session]struct{}
+	mu          sync.Mutex
+	sessions    map[*session]struct{}
+	lastRefusal time.Time
 }
 
 // New returns a server, which starts no goroutine outside Serve.
 func New(cfg Config) *Server { return newServer(cfg, defaultLimits()) }
 
 func newServer(cfg Config, l limits) *Server {
+	expired, expire := context.WithCancel(context.Background())
+	expire()
 	return &Server{
-		cfg: cfg, limits: l, endpoints: newTable(),
-		requests: newBudget(l.requestBytes, l.grace), responses: newBudget(l.responseBytes, l.grace),
+		cfg: cfg, limits: l, endpoints: newTable(), expired: expired,
+		writer: func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error) {
+			return cfg.Replicas.LeaderSince(ctx, arrived, id, ids.NoEpoch)
+		},
+		descriptors: func() int { return l.connections },
+		requests:    newBudget(l.requestBytes, l.grace), responses: newBudget(l.responseBytes, l.grace),
+		decoded:      newBudget(l.decodedBytes, l.grace),
+		loading:      semaphore.NewWeighted(maxLoadingBytes),
+		searching:    make(chan struct{}, runtime.GOMAXPROCS(0)),
 		produceTimes: newLatencies(),
-		producerIDs:  producerIDs{turn: make(chan struct{}, 1)},
+		producerIDs:  producerIDs{turn: make(chan struct{}, 1), node: cfg.Node},
 		warnings:     rate.NewLimiter(1, 20),
 		quiescing:    make(chan struct{}),
 		sessions:     map[*session]struct{}{},
@@ -103,11 +127,10 @@ func (srv *Server) Serve(ctx context.Context, conn net.Conn, first []byte) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String()) // empty for a pipe
-	s := &session{Server: srv, conn: conn, host: host, evict: func() { stop(errEvicted) }}
+	s := &session{Server: srv, conn: conn, host: host, stop: stop, evict: func() { stop(errEvicted) }}
 	s.address, _ = netip.ParseAddr(host) // no ACL names the zero address
 	s.lastHeard.Store(time.Now().UnixNano())
 	if !srv.admit(s) {
-		srv.warn("refused a connection: the node has as many as it takes", "client", host, "limit", srv.limits.connections)
 		return
 	}
 	defer srv.forget(s)
@@ -116,14 +139,18 @@ func (srv *Server) Serve(ctx context.Context, conn net.Conn, first []byte) {
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
 	var writer sync.WaitGroup
-	writer.Go(func() { s.writeLoop(ctx, stop) })
+	writer.Go(func() { s.writeLoop(ctx) })
 	err := s.readLoop(ctx)
 	if errors.Is(err, errProtocol) || errors.Is(err, errUnacknowledged) {
 		s.pending.Wait() // the earlier requests were sound
 	}
+	if s.holds.unacknowledged {
+		s.holds.running.Wait() // such a producer may hang up as soon as it has written
+	}
 	stop(err)
 	close(s.queue)
 	writer.Wait()
+	s.holds.running.Wait()
 
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, errPanic):
@@ -139,32 +166,19 @@ func (srv *Server) warn(message string, args ...any) {
 	}
 }
 
-// admit makes room at the limit by evicting the connection that has gone the
-// longest without a request, if that is well past the grace.
-func (srv *Server) admit(s *session) bool {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	if len(srv.sessions) >= srv.limits.connections {
-		quietest := s
-		for other := range srv.sessions {
-			if other.lastHeard.Load() < quietest.lastHeard.Load() {
-				quietest = other
-			}
+// Run does the server's chores until ctx ends.
+func (srv *Server) Run(ctx context.Context) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			srv.withdrawRefusal()
+			srv.announceShifting(ctx)
+		case <-ctx.Done():
+			return
 		}
-		if time.Since(time.Unix(0, quietest.lastHeard.Load())) < srv.limits.crowdedIdle {
-			return false
-		}
-		quietest.evict()
-		delete(srv.sessions, quietest)
 	}
-	srv.sessions[s] = struct{}{}
-	return true
-}
-
-func (srv *Server) forget(s *session) {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	delete(srv.sessions, s)
 }
 
 func (srv *Server) connected() []*session {

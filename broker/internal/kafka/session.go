@@ -4,12 +4,10 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"os"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,11 +28,20 @@ type session struct {
 	user *cluster.User
 	// evict ends the session for holding what others wait for.
 	evict func()
+	// stop ends the session for any cause.
+	stop context.CancelCauseFunc
 
 	in      *bufio.Reader
 	out     output
 	queue   chan queued
 	pending sync.WaitGroup // requests whose answer is not yet written
+	holds   holds
+
+	// Only the reader uses these two. serving is the claim of the request that it is starting.
+	tally   tally
+	serving claim
+	// owned is how much of ownBytes the unanswered requests hold.
+	owned atomic.Int64
 
 	clientID        atomic.Pointer[string] // of the latest request
 	lastHeard       atomic.Int64           // Unix nanoseconds
@@ -52,7 +59,7 @@ type reply interface {
 type queued struct {
 	header header
 	reply  reply
-	lease  *lease
+	claim  claim
 }
 
 var errEvicted = errors.New("it held on to memory or a connection that other clients were waiting for")
@@ -66,8 +73,7 @@ func (s *session) name() string {
 }
 
 // readLoop returns why the connection ends.
-func (s *session) readLoop(ctx context.Context) (err error) {
-	defer contain(&err)
+func (s *session) readLoop(ctx context.Context) error {
 	if s.cfg.Logins != nil {
 		if err := s.logIn(ctx); err != nil {
 			return err
@@ -90,15 +96,6 @@ func (s *session) readLoop(ctx context.Context) (err error) {
 		}
 	}
 }
-
-// contain turns a panic into the end of one connection.
-func contain(err *error) {
-	if v := recover(); v != nil {
-		*err = fmt.Errorf("%w: %v\n%s", errPanic, v, debug.Stack())
-	}
-}
-
-var errPanic = errors.New("bug in a request handler")
 
 func (s *session) awaitPrefix() ([]byte, error) {
 	for {
@@ -126,6 +123,9 @@ func (s *session) take(ctx context.Context, h header, e *endpoint) error {
 	if err != nil {
 		return err
 	}
+	if h.key != kmsg.Produce {
+		s.holds.hurry()
+	}
 	if !e.pipelined {
 		s.pending.Wait()
 	}
@@ -138,14 +138,14 @@ func (s *session) take(ctx context.Context, h header, e *endpoint) error {
 		room.release()
 	}
 
-	var held *lease
-	defer func() { held.release() }()
 	if h.size <= readBufferSize {
 		_, _ = s.in.Discard(h.size) // the bytes are buffered, and stay put until the next read
 	} else {
-		if held, err = s.requests.take(ctx, e.cost(h.size), s.evict); err != nil {
+		held, err := s.requests.take(ctx, e.cost(h.size), s.evict)
+		if err != nil {
 			return err
 		}
+		defer held.release()
 		buffer := s.buffers.get(h.size)
 		defer s.buffers.put(buffer)
 		frame = buffer.B[:h.size]
@@ -166,29 +166,33 @@ func (s *session) take(ctx context.Context, h header, e *endpoint) error {
 		s.clientID.Store(new(string(clientID)))
 	}
 	s.lastHeard.Store(time.Now().UnixNano())
+	return s.start(ctx, request{h, body}, e)
+}
+
+// start serves a request as far as fixes its place in the order, and queues the rest.
+func (s *session) start(ctx context.Context, req request, e *endpoint) (err error) {
+	if s.serving, err = s.claim(ctx, req, e); err != nil {
+		return err
+	}
 	s.begun.Add(1)
-	r, err := e.serve(s, ctx, request{h, body})
+	r, err := e.serve(s, ctx, req)
 	if r == nil || err != nil {
+		s.release(s.serving)
 		s.answered.Add(1) // none is due
 		return err
 	}
-	next := queued{header: h, reply: r}
-	if !e.inPlace {
-		held.resize(h.size)
-		next.lease, held = held, nil
-	}
 	s.pending.Add(1)
-	s.queue <- next
+	s.queue <- queued{header: req.header, reply: r, claim: s.serving}
 	return nil
 }
 
-// writeLoop answers until the queue is closed. After a failure it calls stop
+// writeLoop answers until the queue is closed. After a failure it stops the session
 // and goes on finishing replies, so that each lets go of what it holds.
-func (s *session) writeLoop(ctx context.Context, stop context.CancelCauseFunc) {
+func (s *session) writeLoop(ctx context.Context) {
 	unsent := 0
 	flush := func() {
 		if err := s.out.flush(ctx); err != nil {
-			stop(err)
+			s.stop(err)
 		}
 		s.answered.Add(int64(unsent))
 		s.pending.Add(-unsent)
@@ -199,17 +203,14 @@ func (s *session) writeLoop(ctx context.Context, stop context.CancelCauseFunc) {
 		if unsent > 0 && !q.reply.ready() {
 			flush()
 		}
-		if err := s.finish(ctx, q); err != nil {
-			stop(err)
+		if err := q.reply.finish(ctx, q.header, &s.out); err != nil {
+			s.stop(err)
 		}
-		if unsent++; len(s.queue) == 0 || s.out.large() {
+		s.out.account()
+		s.release(q.claim)
+		unsent++
+		if len(s.queue) == 0 || s.out.large() {
 			flush()
 		}
 	}
-}
-
-func (s *session) finish(ctx context.Context, q queued) (err error) {
-	defer contain(&err)
-	defer q.lease.release()
-	return q.reply.finish(ctx, q.header, &s.out)
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +18,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/problem"
 )
 
 // rig is a server on pipes and a fake clock. In place of the real handlers,
@@ -27,13 +31,22 @@ type rig struct {
 	serving sync.WaitGroup
 }
 
+// fixedState is metadata that never changes.
+type fixedState struct {
+	Metadata
+	state *cluster.State
+}
+
+func (f fixedState) State() *cluster.State { return f.state }
+
 func withRig(t *testing.T, edit func(*limits), test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		l := defaultLimits()
 		if edit != nil {
 			edit(&l)
 		}
-		r := &rig{Server: newServer(Config{Logger: slog.New(slog.DiscardHandler)}, l), t: t}
+		logger := slog.New(slog.DiscardHandler)
+		r := &rig{Server: newServer(Config{Metadata: fixedState{state: &cluster.State{}}, Notices: problem.NewNotices(logger), Logger: logger}, l), t: t}
 		r.endpoints[kmsg.Metadata].handler = plain(func(_ *session, _ context.Context, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			resp := &kmsg.MetadataResponse{}
 			for _, topic := range req.Topics {
@@ -57,8 +70,8 @@ func withRig(t *testing.T, edit func(*limits), test func(*rig)) {
 		}
 		t.Cleanup(func() {
 			r.serving.Wait()
-			if r.requests.used != 0 || r.responses.used != 0 || len(r.sessions) != 0 {
-				t.Errorf("left over: %d request bytes, %d response bytes, %d sessions", r.requests.used, r.responses.used, len(r.sessions))
+			if used := r.requests.used + r.decoded.used + r.responses.used; used != 0 || len(r.sessions) != 0 {
+				t.Errorf("left over: %d bytes and %d sessions", used, len(r.sessions))
 			}
 		})
 		test(r)
@@ -127,15 +140,14 @@ func TestWaitsOverlapAndAnswersKeepTheirOrder(t *testing.T) {
 func TestBadFrameEndsOnlyItsConnection(t *testing.T) {
 	edited := func(at int, b ...byte) []byte { return slices.Replace(bulky(2, 1), at, at+len(b), b...) }
 	for name, frame := range map[string][]byte{
-		"negative size":     edited(0, 0xff),
-		"too small":         edited(0, 0, 0, 0, 7),
-		"too large":         edited(0, 1)[:prefixSize],
-		"unknown API":       edited(4, 0x7f),
-		"negative API":      edited(4, 0xff),
-		"unknown version":   edited(6, 0x7f),
-		"long client id":    edited(12, 0x7f),
-		"body cut short":    edited(18, 0, 0, 0, 9),
-		"handler has a bug": frameOf(&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new("panic")}}}, 2),
+		"negative size":   edited(0, 0xff),
+		"too small":       edited(0, 0, 0, 0, 7),
+		"too large":       edited(0, 1)[:prefixSize],
+		"unknown API":     edited(4, 0x7f),
+		"negative API":    edited(4, 0xff),
+		"unknown version": edited(6, 0x7f),
+		"long client id":  edited(12, 0x7f),
+		"body cut short":  edited(18, 0, 0, 0, 9),
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, nil, func(r *rig) {
@@ -246,4 +258,39 @@ func TestLatenciesAreForgotten(t *testing.T) {
 	if got := l.p99(now.Add(2 * latencyWindow)); got != 0 {
 		t.Errorf("later, p99 is %v", got)
 	}
+}
+
+func TestConnectionsFitTheDescriptorLimit(t *testing.T) {
+	withRig(t, nil, func(r *rig) {
+		r.LimitConnections(func() int { return 1 })
+		first := r.dial()
+		r.expect(r.dial(), 0, 0, hungUp)
+		r.send(first, quick(1))
+		r.expect(first, 0, 0, 1)
+		if got := r.cfg.Notices.List(); len(got) != 1 || got[0].Code != api.Exhausted || !strings.Contains(got[0].What, "open files") {
+			t.Errorf("the notices are %+v", got)
+		}
+		time.Sleep(2 * crowdedFor)
+		r.withdrawRefusal()
+		if got := r.cfg.Notices.List(); len(got) > 0 {
+			t.Errorf("later the notices are %+v", got)
+		}
+	})
+}
+
+func TestPanicInAHandlerEndsTheProcess(t *testing.T) {
+	const inChild = "EBBTEST_PANIC"
+	if os.Getenv(inChild) == "" {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), inChild+"=1")
+		if out, err := child.CombinedOutput(); err == nil || !strings.Contains(string(out), "panic: a bug") {
+			t.Fatalf("%v: %s", err, out)
+		}
+		return
+	}
+	withRig(t, nil, func(r *rig) {
+		conn := r.dial()
+		r.send(conn, frameOf(&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new("panic")}}}, 1))
+		answer(conn)
+	})
 }

@@ -1,0 +1,104 @@
+package kafka
+
+import (
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/record"
+)
+
+const (
+	// gapFor is how long the batches that followed a refused one may still be on their way.
+	gapFor = 5 * time.Second
+	// maxGaps bounds the table to a few MiB.
+	maxGaps = 50_000
+)
+
+// stream is one producer's batches for one partition, by the name that the producer uses.
+type stream struct {
+	topic    topicRef
+	index    int32
+	producer int64
+}
+
+type gap struct {
+	epoch    int16
+	sequence int32
+	refused  time.Time
+}
+
+// precedes reports whether the gap is recent, and b comes after it. Sequences wrap.
+func (g gap) precedes(b record.Batch) bool {
+	ahead := (b.BaseSequence() - g.sequence) & math.MaxInt32
+	return time.Since(g.refused) < gapFor && g.epoch == b.ProducerEpoch() && ahead > 0 && ahead < math.MaxInt32/2
+}
+
+// gaps remembers the batches of idempotent producers that were just refused, and will come again.
+//
+// A log takes any sequence from a producer that it does not know, which may have been forgotten
+// or have written to a deleted topic of the same name. So if a first batch is refused, the log
+// would take the second, which is on its way already, and then refuse the first for good.
+type gaps struct {
+	// any spares batches the lock while the table is empty.
+	any atomic.Bool
+
+	mu       sync.Mutex
+	seed     maphash.Seed
+	byStream map[uint64]gap // hashed, since a name that is refused may be of any length
+	latest   time.Time
+}
+
+func (gs *gaps) note(s stream, b record.Batch, why error) {
+	code := classify(why)
+	comesAgain := code == nil || code.Retriable || code == kerr.MessageTooLarge // Java splits such a batch
+	if s.producer < 0 || !comesAgain {
+		return
+	}
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	if gs.byStream == nil {
+		gs.seed, gs.byStream = maphash.MakeSeed(), map[uint64]gap{}
+		gs.any.Store(true)
+	}
+	if len(gs.byStream) >= maxGaps {
+		// Half must go, or a full table would be swept for every batch.
+		maps.DeleteFunc(gs.byStream, func(_ uint64, g gap) bool { return time.Since(g.refused) >= gapFor })
+		maps.DeleteFunc(gs.byStream, func(uint64, gap) bool { return len(gs.byStream) > maxGaps/2 })
+	}
+	key := maphash.Comparable(gs.seed, s)
+	if !gs.byStream[key].precedes(b) {
+		gs.latest = time.Now()
+		gs.byStream[key] = gap{epoch: b.ProducerEpoch(), sequence: b.BaseSequence(), refused: gs.latest}
+	}
+}
+
+// check refuses a batch that would overtake its producer's first one.
+func (gs *gaps) check(s stream, b record.Batch, led writer) error {
+	if s.producer < 0 || !gs.any.Load() {
+		return nil
+	}
+	g := gs.find(s)
+	if !g.precedes(b) || led.KnowsProducer(s.producer) {
+		return nil
+	}
+	return fmt.Errorf("%w: producer %d sent %d where %d is due", history.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
+}
+
+func (gs *gaps) find(s stream) gap {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	if time.Since(gs.latest) >= gapFor {
+		gs.byStream = nil
+		gs.any.Store(false)
+		return gap{}
+	}
+	return gs.byStream[maphash.Comparable(gs.seed, s)]
+}

@@ -1,0 +1,213 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/replication"
+)
+
+var (
+	// errHeld says that a batch must wait for its partition. It never reaches a client.
+	errHeld = errors.New("the partition is held")
+	// errOutwaited is the one refusal that tells every producer that nothing was written, and to try again.
+	errOutwaited = fmt.Errorf("%w just now", replication.ErrNotLeader)
+)
+
+// perHeld is what a held batch takes besides its bytes: at worst a line and its goroutine.
+const perHeld = 8 << 10
+
+// holds are a connection's batches whose partitions cannot take them just now, as during a handover.
+//
+// The reader must not wait for such a partition, or the batches of all others would wait too. So
+// it puts the batch in the partition's line and goes on. Later batches for that partition join the
+// line, which keeps their order. Answers must keep the order of the requests, though: once one for
+// another partition waits behind a line, the line has maxHoldOfOthers left before it is refused.
+type holds struct {
+	running sync.WaitGroup
+	// unacknowledged says that a batch with acks=0 was held. Only the reader uses it.
+	unacknowledged bool
+
+	mu    sync.Mutex
+	lines map[ids.Partition]*line
+	// unhurried are the lines that hurry has yet to shorten.
+	unhurried map[*line]struct{}
+	bytes     int
+}
+
+// line is the held batches of one partition, oldest first. The mutex of holds guards it.
+type line struct {
+	id      ids.Partition
+	waiting []heldBatch
+	// timer ends the wait at the deadline. It is nil for acks=0, where no answer waits and a refusal loses records.
+	timer    *time.Timer
+	deadline time.Time
+	// refusal is set once a batch has been sent away. Those behind it get the same, or they
+	// would overtake its retry, until the client has been told: that is, until unanswered is 0.
+	refusal    error
+	unanswered int
+}
+
+type heldBatch struct {
+	request *production
+	batch   *producedBatch
+	// memory pays for a copy of the batch. Without it the batch is still in the
+	// frame, and the reader waits for settled.
+	memory  *lease
+	settled chan struct{}
+}
+
+func (h *holds) has(id ids.Partition) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lines[id] != nil
+}
+
+// hurry says that an answer waits behind the lines that there are.
+func (h *holds) hurry() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for l := range h.unhurried {
+		l.timer.Reset(min(time.Until(l.deadline), maxHoldOfOthers))
+	}
+	clear(h.unhurried)
+}
+
+// hold puts a batch in its partition's line.
+func (s *session) hold(ctx context.Context, p *production, b *producedBatch) {
+	h, held := &s.holds, heldBatch{request: p, batch: b}
+	h.mu.Lock()
+	l := h.lines[b.id]
+	if l == nil {
+		l = s.openLine(ctx, b.id, p.acks != 0)
+	}
+	p.anyHeld, b.line = true, l
+	l.unanswered++
+	if l.refusal != nil {
+		p.settle(b, l.refusal)
+		h.mu.Unlock()
+		return
+	}
+	if h.bytes < maxHeldBytes {
+		held.memory = s.requests.try(len(b.raw) + perHeld)
+	}
+	if held.memory != nil {
+		b.raw = bytes.Clone(b.raw)
+	} else {
+		held.settled = make(chan struct{})
+	}
+	h.bytes += len(b.raw)
+	p.held.Add(1)
+	l.waiting = append(l.waiting, held)
+	h.mu.Unlock()
+
+	if held.settled != nil {
+		h.hurry()
+		<-held.settled
+	}
+}
+
+// openLine needs the mutex of holds, which keeps the line's goroutine back until there is a batch for it.
+func (s *session) openLine(ctx context.Context, id ids.Partition, answered bool) *line {
+	h, l := &s.holds, &line{id: id}
+	if h.lines == nil {
+		h.lines, h.unhurried = map[ids.Partition]*line{}, map[*line]struct{}{}
+	}
+	h.lines[id] = l
+	ctx, giveUp := context.WithCancelCause(ctx)
+	if answered {
+		patience := s.stalls.patience(id, maxHold)
+		l.timer, l.deadline = time.AfterFunc(patience, func() { giveUp(errOutwaited) }), time.Now().Add(patience)
+		h.unhurried[l] = struct{}{}
+	}
+	h.running.Go(func() {
+		defer giveUp(nil)
+		s.serveLine(ctx, l)
+	})
+	return l
+}
+
+// serveLine appends a line's batches in order, until there are none or one is sent away.
+func (s *session) serveLine(ctx context.Context, l *line) {
+	h := &s.holds
+	for {
+		held, ok := h.front(l)
+		if !ok {
+			h.hurry() // its answers may now wait for another line
+			return
+		}
+		err := held.append(ctx)
+		sentAway := errors.Is(err, replication.ErrNotLeader) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+		if sentAway && errors.Is(context.Cause(ctx), errOutwaited) {
+			s.stalls.note(l.id)
+			err = errOutwaited
+		}
+		h.settle(l, err, sentAway)
+	}
+}
+
+// append waits for the partition until the line gives up, or the request's own time is over.
+func (held heldBatch) append(line context.Context) error {
+	p := held.request
+	ctx, cancel := context.WithCancel(p.bounded)
+	defer cancel()
+	defer context.AfterFunc(line, cancel)()
+	led, err := p.srv.writer(ctx, p.arrived, held.batch.id)
+	if err != nil {
+		return err
+	}
+	return p.append(ctx, led, held.batch)
+}
+
+// front returns a line's oldest batch. If there is none, the line's wait is over.
+func (h *holds) front(l *line) (heldBatch, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(l.waiting) > 0 {
+		return l.waiting[0], true
+	}
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	delete(h.unhurried, l)
+	if l.refusal == nil {
+		delete(h.lines, l.id)
+	}
+	return heldBatch{}, false
+}
+
+// settle gives a line's oldest batch its outcome, and if it was sent away, all the others too.
+func (h *holds) settle(l *line, err error, sentAway bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	count := 1
+	if sentAway {
+		count, l.refusal = len(l.waiting), err
+	}
+	for _, held := range l.waiting[:count] {
+		h.bytes -= len(held.batch.raw)
+		held.request.settle(held.batch, err)
+		held.memory.release()
+		held.request.held.Done()
+		if held.settled != nil {
+			close(held.settled)
+		}
+	}
+	clear(l.waiting[:count])
+	l.waiting = l.waiting[count:]
+}
+
+// answered notes that the client is being told about one of a line's batches.
+func (h *holds) answered(l *line) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l.unanswered--
+	if l.refusal != nil && l.unanswered == 0 {
+		delete(h.lines, l.id)
+	}
+}

@@ -1,0 +1,173 @@
+package kafka
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication"
+)
+
+const heldPartition, freePartition = 0, 1
+
+// handover is a topic whose first partition is held until released is closed.
+// Its log notes each batch's number, and answers with the code of taken.
+type handover struct {
+	*rig
+	conn     net.Conn
+	released chan struct{}
+
+	mu       sync.Mutex
+	appended []int64
+}
+
+var taken, sentAway = kerr.NotEnoughReplicas.Code, kerr.NotLeaderForPartition.Code
+
+func withHandover(t *testing.T, test func(*handover)) {
+	withRig(t, nil, func(r *rig) {
+		state := cluster.Found("c", cluster.Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2"})
+		state, _, err := state.Apply(2, cluster.Command{CreateTopic: &cluster.CreateTopic{Name: "t", ID: ids.NewTopic(), Partitions: 2}})
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		h := &handover{rig: r, released: make(chan struct{})}
+		r.cfg.Metadata = fixedState{state: state}
+		r.writer = func(ctx context.Context, _ time.Time, id ids.Partition) (writer, error) {
+			if id.Index == heldPartition && !h.awaitRelease(ctx) {
+				return nil, replication.ErrNotLeader
+			}
+			return h, nil
+		}
+		h.conn = r.dial()
+		test(h)
+	})
+}
+
+func (h *handover) awaitRelease(ctx context.Context) bool {
+	select {
+	case <-h.released:
+	case <-ctx.Done():
+	}
+	select {
+	case <-h.released:
+		return true
+	default:
+		return false
+	}
+}
+
+func (*handover) Offsets() (replication.Offsets, error) { return replication.Offsets{}, nil }
+
+func (*handover) KnowsProducer(int64) bool { return false }
+
+func (h *handover) Produce(_ context.Context, b record.Batch, _ bool) (replication.Write, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.appended = append(h.appended, b.MaxTimestamp())
+	return replication.Write{}, replication.ErrNotEnoughReplicas
+}
+
+func (h *handover) write(acks int16, partition int32, number int64) {
+	batch := record.Build([]record.Record{{Timestamp: number}})
+	h.send(h.conn, frameOf(&kmsg.ProduceRequest{Version: 7, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
+		Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
+	}}}, 1))
+}
+
+func (h *handover) expectAppended(want ...int64) {
+	h.t.Helper()
+	synctest.Wait()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !slices.Equal(h.appended, want) {
+		h.t.Fatalf("appended %v, want %v", h.appended, want)
+	}
+}
+
+func (h *handover) expectCodes(after time.Duration, want ...int16) {
+	h.t.Helper()
+	start := time.Now()
+	for _, code := range want {
+		var head struct{ Size, CorrelationID int32 }
+		if err := binary.Read(h.conn, binary.BigEndian, &head); err != nil {
+			h.t.Fatal(err)
+		}
+		body, err := io.ReadAll(io.LimitReader(h.conn, int64(head.Size-4)))
+		resp := kmsg.ProduceResponse{Version: 7}
+		if err != nil || resp.ReadFrom(body) != nil || resp.Topics[0].Partitions[0].ErrorCode != code {
+			h.t.Fatalf("got %+v and %v, want code %d", resp, err, code)
+		}
+	}
+	if took := time.Since(start); took != after {
+		h.t.Fatalf("it took %v, want %v", took, after)
+	}
+}
+
+func TestHeldPartitionKeepsItsOrderAndDelaysNoOther(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.write(-1, heldPartition, 1)
+		h.write(-1, freePartition, 2)
+		h.write(-1, heldPartition, 3)
+		h.expectAppended(2)
+		close(h.released)
+		h.write(-1, heldPartition, 4)
+		h.expectAppended(2, 1, 3, 4)
+		h.expectCodes(0, taken, taken, taken, taken)
+	})
+}
+
+func TestLongHoldIsRefusedOnceOthersWaitBehindIt(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.write(-1, heldPartition, 1)
+		h.write(-1, heldPartition, 2)
+		time.Sleep(maxHold / 2) // alone, it may wait
+		h.write(-1, freePartition, 3)
+		h.expectCodes(maxHoldOfOthers, sentAway, sentAway, taken)
+
+		h.write(-1, heldPartition, 1)
+		h.write(-1, freePartition, 4)
+		h.expectCodes(glance, sentAway, taken)
+
+		close(h.released)
+		h.write(-1, heldPartition, 1)
+		h.expectCodes(0, taken)
+		h.expectAppended(3, 4, 1)
+	})
+}
+
+func TestNoBatchOvertakesOneWhoseRefusalIsYetToBeSent(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.send(h.conn, slow(1, 5))
+		h.write(-1, heldPartition, 1)
+		time.Sleep(maxHold + time.Second)
+		close(h.released)
+		h.write(-1, heldPartition, 2)
+		answer(h.conn)
+		h.expectCodes(0, sentAway, sentAway)
+		h.expectAppended()
+	})
+}
+
+func TestHeldWriteWithoutAcksOutlivesItsConnection(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.write(0, heldPartition, 1)
+		h.write(-1, freePartition, 2)
+		h.expectCodes(0, taken)
+		h.conn.Close()
+		time.Sleep(2 * maxHold)
+		close(h.released)
+		h.expectAppended(2, 1)
+	})
+}
