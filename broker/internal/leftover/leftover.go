@@ -73,7 +73,9 @@ func (k *Keeper) report() {
 	} else {
 		what := fmt.Sprintf("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays)))
 		remedy := fmt.Sprintf("`ebb topic accept-loss TOPIC -p N --keep %d` serves such a copy in place of the others; or, %s", k.Node, discard)
-		k.Notices.Post(logsKey, problem.Notice{Cause: problem.Cause{Code: api.SetAside, What: what, Remedy: remedy}, Partitions: strays})
+		// Such a log may have acknowledged records that no replica serves.
+		cause := problem.Cause{Code: api.SetAside, What: what, Remedy: remedy}
+		k.Notices.Post(logsKey, problem.Notice{Cause: cause, Partitions: strays, Unhealthy: true})
 	}
 }
 
