@@ -22,6 +22,7 @@ func (m *Membership) register(ctx context.Context, self cluster.Register, admitt
 	defer cancel(nil)
 	defer context.AfterFunc(m.alive, func() { cancel(m.Err()) })()
 
+	askSightings.Handle(m.Transport, m.serveSightings)
 	// The others may know this node only at an address that it has left.
 	m.running.Go(func() { m.consult(ctx, 0) })
 	m.Incarnation = admitted
@@ -79,7 +80,8 @@ func (m *Membership) seekQuorum(ctx context.Context, self cluster.Register) erro
 			m.Transport.SawAddress(a.Node, a.PeerAddress)
 		}
 	}
-	views := m.consult(ctx, m.Incarnation)
+	views, failures := m.consult(ctx, m.Incarnation)
+	m.askAround(ctx, views, failures)
 	var doubters []ids.Node
 	for _, node := range slices.Sorted(maps.Keys(views)) {
 		if view := views[node]; view != nil && (view.Member != self.Member || view.PeerAddress != self.PeerAddress) {
@@ -98,22 +100,13 @@ func (m *Membership) seekQuorum(ctx context.Context, self cluster.Register) erro
 	if state == nil {
 		return notYet("the controller to send the metadata")
 	}
-	var silent []ids.Node
-	for _, node := range state.Members() {
-		if _, answered := views[node.ID]; state.Votes(node) && node.ID != m.Node && !answered {
-			silent = append(silent, node.ID)
-		}
-	}
-	if len(silent) == 0 {
-		return notYet("the metadata quorum to elect a leader")
-	}
-	return notYet(fmt.Sprintf("the metadata quorum, which needs most of its %d voters; nodes %v do not answer "+
-		"(if they are gone for good, start one survivor with --recover-quorum)", len(state.Voters), silent))
+	return notYet(m.explainSilence(state, failures, len(views)))
 }
 
 // consult asks the other nodes what they know of this one, and ends the
-// membership if that calls for it. It returns the views of those that answered.
-func (m *Membership) consult(ctx context.Context, run ids.Incarnation) map[ids.Node]*cluster.Node {
+// membership if that calls for it. It returns the views of those that answered,
+// and why each of the others did not.
+func (m *Membership) consult(ctx context.Context, run ids.Incarnation) (map[ids.Node]*cluster.Node, map[ids.Node]error) {
 	type reply struct {
 		view *cluster.Node
 		err  error
@@ -124,14 +117,16 @@ func (m *Membership) consult(ctx context.Context, run ids.Incarnation) map[ids.N
 		view, err := lookUp.Call(ctx, m.Transport, node, m.Node)
 		return reply{view, err}
 	})
-	views := map[ids.Node]*cluster.Node{}
+	views, failures := map[ids.Node]*cluster.Node{}, map[ids.Node]error{}
 	for i, r := range replies {
-		if r.err == nil {
-			views[others[i]] = r.view
-			m.judge(r.view, run)
+		if r.err != nil {
+			failures[others[i]] = r.err
+			continue
 		}
+		views[others[i]] = r.view
+		m.judge(r.view, run)
 	}
-	return views
+	return views, failures
 }
 
 // judge ends the membership if any committed view of this node says that the run is over. A run of 0 has yet to register.
