@@ -23,6 +23,7 @@ type assessment struct {
 	// moving means that something of the job can go on.
 	moving     bool
 	old, waits map[ids.Partition]wait
+	grants     map[grantKey]grant // of the step before
 }
 
 // wait is a stay at a step that should take no time.
@@ -34,7 +35,7 @@ type wait struct {
 
 func (r *run) assess(v View) *assessment {
 	j := r.job
-	a := &assessment{View: v, moving: len(r.moves) > 0, old: r.waits, waits: map[ids.Partition]wait{}}
+	a := &assessment{View: v, moving: len(r.moves) > 0, old: r.waits, waits: map[ids.Partition]wait{}, grants: r.grants}
 	for _, c := range r.copies {
 		a.checkCopy(c)
 	}
@@ -59,13 +60,20 @@ func (a *assessment) checkCopy(c copying) {
 	}
 	_, ordered := a.Board.Node(c.to).Copy(c.ID)
 	if cause, stuck := a.trouble(c); stuck {
-		if a.blockers.Add(cause, a.State, c.ID); ordered && !c.planned {
+		a.blockers.Add(cause, a.State, c.ID)
+		if ordered && !c.planned {
 			a.troubled = append(a.troubled, c)
 		}
 		return
 	}
+	unanswered := a.grants[c.key()].unanswered
+	if !ordered && !c.planned && !unanswered.IsZero() && a.Now.Sub(unanswered) > patience {
+		a.blockers.Add(deaf(c.to), a.State, c.ID)
+		a.troubled = append(a.troubled, c)
+		return
+	}
 	a.ready = append(a.ready, c)
-	if a.copied(c) && a.overdue(a.wait(c.ID, false)) {
+	if a.copied(c) && a.overdue(a.wait(c.ID, false)) && a.trend(c.Partition, c.to) != gaining {
 		a.blockers.Add(a.cannotJoin(c), a.State, c.ID)
 	} else {
 		a.moving = true
@@ -74,10 +82,11 @@ func (a *assessment) checkCopy(c copying) {
 
 func (a *assessment) checkRelease(p *cluster.Partition) {
 	w := a.wait(p.ID, a.State.Releasable(a.State.TopicByID(p.ID.Topic), p))
-	if a.heardSince(w, a.State.Stayers(p)) {
-		a.releases = append(a.releases, cluster.Release{Partition: p.ID, Version: p.Version, Bytes: a.Board.Size(p).Bytes * int64(len(p.Adding()))})
+	if a.heardSince(w, a.State.Stayers(p)) && len(a.holdouts(p)) == 0 {
+		copied := a.Board.Size(p).Bytes * int64(len(p.Adding()))
+		a.releases = append(a.releases, cluster.Release{Partition: p.ID, Version: p.Version, Bytes: copied})
 	} else if a.overdue(w) {
-		a.blockers.Add(a.unreleased(p), a.State, p.ID)
+		a.blockers.Add(a.unreleased(p, w), a.State, p.ID)
 		return
 	}
 	a.moving = true
@@ -85,8 +94,9 @@ func (a *assessment) checkRelease(p *cluster.Partition) {
 
 func (a *assessment) checkEnd(j *cluster.Job) {
 	w := a.wait(ids.Partition{}, a.State.Finished(j))
-	// A last word from the leaving node brings the figures for the receipt.
-	a.finish = j.Phase == cluster.Started && a.heardSince(w, cluster.Nodes{j.Node}.Without(ids.NoNode).That(a.alive))
+	// A last word from the leaving node brings the figures for the receipt. Nothing else rests on it, so the wait is short.
+	lastWord := a.heardSince(w, cluster.Nodes{j.Node}.Without(ids.NoNode).That(a.alive))
+	a.finish = j.Phase == cluster.Started && w.index != 0 && (lastWord || a.overdue(w))
 	if w.index == 0 && a.overdue(w) {
 		a.blockers.Add(a.seatKept(j.Node), a.State)
 	} else {

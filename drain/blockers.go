@@ -2,7 +2,6 @@ package drain
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -17,7 +16,7 @@ const patience = 3 * time.Second
 // sources are the replicas that a copy can come from, the best first: the one
 // that leaves, whose disk has the least else to do, and the leader last.
 func (v View) sources(p *cluster.Partition) cluster.Nodes {
-	sound := p.ISR.That(func(n ids.Node) bool { return v.alive(n) && !slices.Contains(v.Board.Node(n).Unsound, p.ID) })
+	sound := v.proven(p)
 	return p.Removing().Within(sound).With(sound.Without(p.Leader)...).With(sound...)
 }
 
@@ -31,13 +30,8 @@ func (v View) obstacle(c copying) (problem.Cause, bool) {
 			Code: api.ReceiverStalled, What: fmt.Sprintf("the receiver, node %d, %s", c.to, v.absence(c.to)),
 			Remedy: fmt.Sprintf("start or wake node %d, or add a node: another receiver is chosen once it has been down for %s", c.to, v.State.Settings.SessionTimeout),
 		}, true
-	case !slices.ContainsFunc(c.ISR, v.alive):
-		return v.notCurrent(c.Leader), true
 	case len(v.sources(c.Partition)) == 0:
-		return problem.Cause{
-			Code: api.DataLost, What: fmt.Sprintf("the only current copy, on node %d, is damaged", c.Leader),
-			Remedy: "read what can be read and delete the topic, or restore the node's data directory",
-		}, true
+		return v.notCurrent(c.Partition, c.Leader), true
 	}
 	return problem.Cause{}, false
 }
@@ -48,7 +42,9 @@ func (v View) trouble(c copying) (problem.Cause, bool) {
 	progress, _ := receiver.Copy(c.ID)
 	switch {
 	case receiver.Full:
-		return problem.Cause{Code: api.NoSpace, What: fmt.Sprintf("the disk of the receiver, node %d, is full", c.to), Remedy: "free disk space there, or add a node"}, true
+		return problem.Cause{
+			Code: api.NoSpace, What: fmt.Sprintf("the disk of the receiver, node %d, is full", c.to), Remedy: "free disk space there, or add a node",
+		}, true
 	case progress.Trouble != "":
 		return problem.Cause{
 			Code: api.ReceiverStalled, What: fmt.Sprintf("the receiver, node %d: %s", c.to, progress.Trouble),
@@ -58,15 +54,42 @@ func (v View) trouble(c copying) (problem.Cause, bool) {
 	return problem.Cause{}, false
 }
 
+func deaf(receiver ids.Node) problem.Cause {
+	return problem.Cause{
+		Code: api.ReceiverStalled, What: fmt.Sprintf("the controller's orders do not reach the receiver, node %d", receiver),
+		Remedy: fmt.Sprintf("check that the other nodes can dial its peer port, or choose another receiver with --exclude %d", receiver),
+	}
+}
+
+// holdouts returns the copies that keep a move's old ones from being dropped: those that it counts on and that
+// cannot show that they are complete, and an old one that has forked, since no other copy has all of its records.
+func (v View) holdouts(p *cluster.Partition) cluster.Nodes {
+	forked := p.Removing().That(func(n ids.Node) bool { return v.alive(n) && v.forked(p, n) })
+	unsound := p.Move.To.Within(p.ISR).That(func(n ids.Node) bool { return v.unsound(p, n) })
+	return forked.With(v.State.Stayers(p).Without(v.proven(p)...)...).With(unsound...)
+}
+
 // unreleased says why a move whose copies are current is not over.
-func (v View) unreleased(p *cluster.Partition) problem.Cause {
+func (v View) unreleased(p *cluster.Partition, w wait) problem.Cause {
 	if p.Leader == ids.NoNode {
 		return problem.Leaderless(v.State, p)
 	}
-	for _, n := range v.State.Stayers(p).With(p.Move.To...) {
-		if !p.ISR.Has(n) || p.Restarted.Has(n) || !v.alive(n) {
-			return v.notCurrent(n)
+	if holdouts := v.holdouts(p); len(holdouts) > 0 {
+		return v.notCurrent(p, holdouts[0])
+	}
+	for _, n := range v.State.Stayers(p) {
+		if v.Board.Node(n).Index < w.index {
+			return problem.Cause{
+				Code: api.ReplicaDown, What: fmt.Sprintf("node %d, which keeps a copy, does not get the latest metadata", n),
+				Remedy: fmt.Sprintf("check that the other nodes can dial the peer port of node %d, and its disk", n),
+			}
 		}
+	}
+	if leaving := p.Move.To.Without(v.proven(p)...); len(leaving) > 0 {
+		return v.notCurrent(p, leaving[0])
+	}
+	if !v.alive(p.Leader) {
+		return v.absent(p.Leader)
 	}
 	return problem.Cause{
 		Code: api.HandoverStalled, What: fmt.Sprintf("node %d has not handed over: it, or a replica that it waits for, is slow", p.Leader),
@@ -74,7 +97,11 @@ func (v View) unreleased(p *cluster.Partition) problem.Cause {
 	}
 }
 
+// cannotJoin says why a receiver that has the history does not become current.
 func (v View) cannotJoin(c copying) problem.Cause {
+	if cause, hindered := v.hindrance(c.Partition, c.to); hindered {
+		return cause
+	}
 	return problem.Cause{
 		Code: api.ReceiverStalled, What: fmt.Sprintf("the receiver, node %d, has the history but does not catch up with the leader, node %d", c.to, c.Leader),
 		Remedy: fmt.Sprintf("check the network between them, or choose another receiver with --exclude %d", c.to),

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -19,10 +20,13 @@ const (
 	workers = 4
 	// ordersHold is how long a node goes on copying without word from a controller.
 	ordersHold = 2 * time.Second
-	// A pull is reported as slow after one time, and given up after the other.
-	slowPull, deadPull = 2 * time.Second, 20 * time.Second
 	// retryPull is the wait after a pull has failed.
 	retryPull = 100 * time.Millisecond
+)
+
+var (
+	errDiskBehind = errors.New("its own disk does not take what was copied")
+	errNoReplica  = errors.New("it has not learnt of the move from the metadata")
 )
 
 // Copier carries out a node's orders to copy, and serves other nodes' pulls.
@@ -32,26 +36,36 @@ type Copier struct {
 	transport *peer.Transport
 	wake      chan struct{}
 
-	mu        sync.Mutex
-	tasks     []*task // in the controller's order
+	mu sync.Mutex
+	// ordered are the tasks whose orders stand, in the controller's order.
+	ordered   []*task
 	orderedAt time.Time
+	// tasks also has those whose pull has outlasted their order. Orders lapse when heartbeats
+	// are late, and come again; the chunk that is on its way must not be asked for twice.
+	tasks    map[ids.Partition]*task
+	patience time.Duration // for the next pull
 }
 
 type task struct {
 	pulse.Order
+	// stands means that the order is among the latest.
+	stands  bool
+	known   time.Time // since when
 	left    int64
 	trouble string
 	// due means that a pull may bring something.
 	due       bool
 	notBefore time.Time
-	// While a worker has the task: since when, and how to stop its pull.
-	pullingSince time.Time
-	abort        context.CancelFunc
+	// pull is set while a worker has the task.
+	pull *pull
 }
 
 // NewCopier returns a copier that serves pulls at once, and copies while Run runs.
 func NewCopier(set *replica.Set, transport *peer.Transport) *Copier {
-	c := &Copier{set: set, transport: transport, wake: make(chan struct{}, workers)}
+	c := &Copier{
+		set: set, transport: transport, wake: make(chan struct{}, workers),
+		tasks: map[ids.Partition]*task{}, patience: firstPatience,
+	}
 	transport.Handle(peer.Copy, c.servePulls)
 	return c
 }
@@ -60,44 +74,72 @@ func NewCopier(set *replica.Set, transport *peer.Transport) *Copier {
 func (c *Copier) Order(orders []pulse.Order) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	old := make(map[ids.Partition]*task, len(c.tasks))
-	for _, t := range c.tasks {
-		old[t.Partition] = t
-	}
-	c.tasks, c.orderedAt = nil, time.Now()
+	c.withdrawOrders()
+	c.orderedAt = time.Now()
 	for _, o := range orders {
-		t := old[o.Partition]
+		t := c.tasks[o.Partition]
 		if t == nil {
-			t = &task{left: -1}
-		} else if t.abort != nil && t.Source != o.Source {
-			t.abort()
+			t = &task{known: c.orderedAt, left: -1}
+			c.tasks[o.Partition] = t
 		}
-		t.Order, t.due = o, true
-		c.tasks = append(c.tasks, t)
-		delete(old, o.Partition)
+		t.Order, t.stands, t.due = o, true, true
+		c.ordered = append(c.ordered, t)
 	}
-	for _, t := range old {
-		if t.abort != nil && time.Since(t.pullingSince) > slowPull {
-			t.abort() // it would keep a worker from the orders that stand
-		}
-	}
+	c.review(c.orderedAt)
 	for range min(len(orders), workers-len(c.wake)) {
 		c.wake <- struct{}{}
 	}
 }
 
-// Progress reports on each order.
+// withdrawOrders needs the lock.
+func (c *Copier) withdrawOrders() {
+	for _, t := range c.ordered {
+		t.stands = false
+	}
+	c.ordered = nil
+}
+
+// review forgets the tasks that are over, and gives up the pulls that bring
+// nothing. One whose bytes keep coming is never given up. It needs the lock.
+func (c *Copier) review(now time.Time) {
+	for id, t := range c.tasks {
+		p := t.pull
+		if p == nil {
+			if !t.stands {
+				delete(c.tasks, id)
+			}
+			continue
+		}
+		p.observe()
+		superseded := !t.stands || t.Source != p.source
+		if p.dead(now) || (superseded && p.silent(now)) {
+			c.patience = min(max(c.patience, 2*p.patience), lastPatience)
+			p.giveUp(p.silence())
+		}
+	}
+	if now.Sub(c.orderedAt) > lastPatience {
+		c.patience = firstPatience
+	}
+}
+
+// Progress reports on each order. It must be called regularly, since it also ends the pulls that bring nothing.
 func (c *Copier) Progress() []pulse.Copy {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.orderedAt) > ordersHold {
-		c.tasks = nil
+	now := time.Now()
+	if now.Sub(c.orderedAt) > ordersHold {
+		c.withdrawOrders()
 	}
+	c.review(now)
 	var copies []pulse.Copy
-	for _, t := range c.tasks {
+	for _, t := range c.ordered {
 		progress := pulse.Copy{Partition: t.Partition, Left: t.left, Trouble: t.trouble}
-		if t.abort != nil && time.Since(t.pullingSince) > slowPull {
-			progress.Trouble = fmt.Sprintf("nothing comes from node %d, or the disk does not take it", t.Source)
+		switch {
+		case t.pull == nil:
+		case t.pull.silent(now):
+			progress.Trouble = t.pull.silence().Error()
+		case t.pull.trickling(now):
+			progress.Trouble, progress.Arriving = "", t.pull.arrived
 		}
 		copies = append(copies, progress)
 	}
@@ -136,45 +178,58 @@ func (c *Copier) work(ctx context.Context, w *puller) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	i := slices.IndexFunc(c.tasks, func(t *task) bool { return t.due && t.abort == nil && now.After(t.notBefore) })
+	i := slices.IndexFunc(c.ordered, func(t *task) bool { return t.due && t.pull == nil && now.After(t.notBefore) })
 	if i < 0 || now.Sub(c.orderedAt) > ordersHold {
 		return false
 	}
-	t := c.tasks[i]
-	pullCtx, abort := context.WithTimeout(ctx, deadPull)
-	defer abort()
-	order := t.Order
-	t.due, t.pullingSince, t.abort = false, now, abort
+	t := c.ordered[i]
+	pullCtx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	order, p := t.Order, &pull{source: t.Source, patience: c.patience, began: now, heardAt: now, giveUp: giveUp}
+	t.due, t.pull = false, p
 
 	c.mu.Unlock()
-	left, more, err := c.pull(ctx, pullCtx, w, order)
+	left, more, err := c.fetch(ctx, pullCtx, w, p, order)
 	c.mu.Lock()
 
-	t.abort, t.due, t.trouble = nil, t.due || more, ""
-	if err != nil {
-		t.trouble, t.notBefore = fmt.Sprintf("the copy from node %d fails: %v", order.Source, err), time.Now().Add(retryPull)
-	} else {
-		t.left = left
+	t.pull, t.due = nil, t.due || more
+	switch {
+	case err == nil:
+		t.left, t.trouble = left, ""
+		return true
+	case errors.Is(err, errNoReplica):
+		// An order often overtakes the metadata by a moment, and comes again.
+		if now.Sub(t.known) > firstPatience {
+			t.trouble = err.Error()
+		}
+		return true
+	case pullCtx.Err() != nil:
+		t.trouble = context.Cause(pullCtx).Error()
+	default:
+		t.trouble = fmt.Sprintf("the copy from node %d fails: %v", order.Source, err)
 	}
+	t.notBefore = time.Now().Add(retryPull)
 	return true
 }
 
-func (c *Copier) pull(ctx, pullCtx context.Context, w *puller, o pulse.Order) (left int64, more bool, err error) {
+// fetch brings one chunk in, and returns how much is left at the source.
+func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, p *pull, o pulse.Order) (left int64, more bool, err error) {
 	r := c.set.Replica(o.Partition)
 	if r == nil {
-		return -1, false, nil // the order has overtaken the metadata, and will come again
+		return 0, false, errNoReplica
 	}
-	pull, filling := r.Pull(o.Leave)
+	request, filling := r.Pull(o.Leave)
 	if !filling {
 		return 0, false, nil
 	}
 	if err := r.Log().(*storage.Log).Admit(pullCtx); err != nil {
 		return 0, false, err
 	}
-	answer, err := w.exchange(ctx, pullCtx, o.Source, pull)
+	p.admitted.Store(true)
+	answer, err := w.exchange(ctx, pullCtx, p, request)
 	if err != nil {
 		return 0, false, err
 	}
-	more, err = r.Fill(o.Source, pull, answer)
+	more, err = r.Fill(o.Source, request, answer)
 	return answer.Left, more, err
 }

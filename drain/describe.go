@@ -15,6 +15,7 @@ import (
 // Describe returns the status of the latest job of a kind for a node, as of
 // the Mover's latest Step.
 func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
+	v.lags = &m.lags
 	j := v.State.JobFor(kind, node)
 	if j == nil || !j.Active() {
 		return v.describeOver(kind, node, j)
@@ -32,11 +33,28 @@ func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
 	case m.running != j.ID && (m.running != 0 || r.blocked):
 		out.State, out.ETASeconds = api.JobQueued, nil
 		out.Blockers = append(out.Blockers, dated(v.behind(v.State.Job(m.running)).Problem(), r.turnAt))
+		if r.blocked {
+			out.Blockers = append(out.Blockers, m.inherited(r)...)
+		}
 	default:
 		out.State = api.JobRunning
 		r.describePace(v, &out)
 	}
 	return out
+}
+
+// inherited returns the blockers of the other jobs whose moves a job is waiting for.
+func (m *Mover) inherited(r *run) []api.Problem {
+	var blockers []api.Problem
+	seen := map[cluster.JobID]bool{r.job.ID: true}
+	for _, p := range r.concerned {
+		if p.Move == nil || seen[p.Move.Job] || m.runs[p.Move.Job] == nil {
+			continue
+		}
+		seen[p.Move.Job] = true
+		blockers = append(blockers, m.runs[p.Move.Job].blockers...)
+	}
+	return blockers
 }
 
 func (r *run) describePace(v View, out *api.Job) {
@@ -104,14 +122,12 @@ func (v View) describe(s *survey) api.Job {
 		out.LiveRate += v.Board.Size(c.Partition).Rate
 	}
 	for _, n := range slices.Sorted(maps.Keys(receivers)) {
-		r, disk := receivers[n], v.Board.Figures(v.State.Node(n))
-		r.DiskUseAfter = diskUse(disk.Capacity-disk.Free+r.BytesLeft, disk.Capacity)
+		r := receivers[n]
+		r.DiskUseAfter = v.disk(v.State.Node(n)).useAfter(r.BytesLeft)
 		out.Receivers = append(out.Receivers, r)
 	}
 	return out
 }
-
-func diskUse(used, capacity int64) float64 { return float64(used) / float64(max(capacity, 1)) }
 
 // describeOver describes a job that has ended, or with nil one that there never was.
 func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.Job {
@@ -142,12 +158,14 @@ func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.
 }
 
 func receipt(j *cluster.Job) *api.Receipt {
+	ended, finished := j.End()
 	r := &api.Receipt{
-		Started: j.Started, Ended: j.Ended, Bytes: j.BytesMoved, CopiesVerified: j.Copies, Handovers: j.Handovers,
+		Started: j.Started, Ended: ended, Finished: finished,
+		Bytes: j.BytesMoved, CopiesVerified: j.Copies, Handovers: j.Handovers,
 		LongestPauseSeconds: j.LongestPause.Seconds(), FewestCurrentCopies: max(j.Fewest, 0), Events: append([]api.Event{}, j.Events...),
 	}
 	if j.Started.IsZero() {
-		r.Started = j.Ended
+		r.Started = ended
 	}
 	if r.ActualSeconds = max(r.Ended.Sub(r.Started), 0).Seconds(); j.Predicted > 0 {
 		r.PredictedSeconds = new(j.Predicted.Seconds())

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -31,6 +32,8 @@ type grant struct {
 	leave  int64
 	source ids.Node
 	since  time.Time // that source
+	// unanswered is since when the receiver has not mentioned the order, or zero if it has.
+	unanswered time.Time
 }
 
 // round gives out one job's orders for one step. A grant that it does not renew is over.
@@ -46,7 +49,10 @@ func (rd round) order(c copying, leave int64) {
 	if i := slices.Index(sources, g.source); i < 0 || troubled && rd.Now.Sub(g.since) > trySourceFor {
 		g.source, g.since = sources[(i+1)%len(sources)], rd.Now
 	}
-	g.leave = leave
+	g.leave, g.unanswered = leave, cmp.Or(g.unanswered, rd.Now)
+	if _, answered := rd.Board.Node(c.to).Copy(c.ID); answered {
+		g.unanswered = time.Time{}
+	}
 	rd.grants[c.key()] = g
 	rd.orders[c.to] = append(rd.orders[c.to], pulse.Order{Partition: c.ID, Source: g.source, Leave: leave})
 }

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ type Mover struct {
 	runs map[cluster.JobID]*run
 	// running is the job that may copy, or 0.
 	running cluster.JobID
+	lags    lags
 }
 
 // run is what a Mover remembers of one job.
@@ -49,7 +51,10 @@ type Step struct {
 // Step decides what to propose and what to copy.
 func (m *Mover) Step(v View) Step {
 	step := Step{Orders: map[ids.Node][]pulse.Order{}}
-	m.running = 0
+	m.running, v.lags = 0, &m.lags
+	if slices.ContainsFunc(v.State.Jobs, (*cluster.Job).Standing) {
+		m.lags.look(v)
+	}
 	// Moves that outlived a cancel are the work of job 0, which takes no turn.
 	jobs := append(v.queue(), &cluster.Job{Node: ids.NoNode})
 	runs := make(map[cluster.JobID]*run, len(jobs))

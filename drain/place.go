@@ -13,22 +13,17 @@ import (
 	"github.com/ebb/ebb/internal/units"
 )
 
-const (
-	// maxDiskUse is the share of its disk that no copy may take a receiver past.
-	maxDiskUse = 0.85
-	// emptyWeight is what a replica weighs besides its bytes, so that empty ones spread too.
-	emptyWeight = 256 << 10
-)
+// emptyWeight is what a replica weighs besides its bytes, so that empty ones spread too.
+const emptyWeight = 256 << 10
 
 // load is what a node will hold once the moves that are known have ended.
 type load struct {
 	*cluster.Node
-	weight, used, capacity int64
-	leaders                int
-	alive, full            bool
+	disk
+	weight  int64
+	leaders int
+	alive   bool
 }
-
-func (l *load) room() int64 { return int64(maxDiskUse*float64(l.capacity)) - l.used }
 
 // placer chooses receivers, and remembers its choices for the next.
 type placer struct {
@@ -41,8 +36,7 @@ type placer struct {
 func (v View) newPlacer() *placer {
 	pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]cluster.Nodes{}}
 	for _, n := range v.State.Nodes {
-		figures := v.Board.Figures(n)
-		l := &load{Node: n, used: figures.Capacity - figures.Free, capacity: figures.Capacity, alive: v.alive(n.ID), full: v.Board.Node(n.ID).Full}
+		l := &load{Node: n, disk: v.disk(n), alive: v.alive(n.ID)}
 		pl.loads, pl.byNode[n.ID] = append(pl.loads, l), l
 	}
 	for _, p := range v.State.Partitions() {
@@ -82,7 +76,7 @@ func (pl *placer) count(p *cluster.Partition, was, to cluster.Nodes) {
 				l.leaders += int(sign)
 			}
 			if !p.Settled().Has(n) {
-				l.used += sign * max(size-pl.Board.Node(n).Holds(p.ID), 0)
+				l.incoming += sign * max(size-pl.Board.Node(n).Holds(p.ID), 0)
 			}
 		}
 	}
@@ -108,8 +102,6 @@ func (l *load) receives(o cluster.Options) bool {
 	return l.Serving() && !l.Leaving() && !o.Exclude.Has(l.ID)
 }
 
-func (l *load) fits(bytes int64) bool { return l.room() >= bytes && !l.full }
-
 // refusal is why a partition finds no receiver.
 type refusal struct {
 	code api.ProblemCode
@@ -117,8 +109,17 @@ type refusal struct {
 	barred cluster.Nodes
 }
 
-// receiver chooses a node to join others, so that they span at least minRacks racks.
-func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, minRacks int, o cluster.Options) (ids.Node, *refusal) {
+// wish is what a job asks of a receiver.
+type wish struct {
+	cluster.Options
+	// minRacks is how many racks the partition must span with it.
+	minRacks int
+	// backlog is what the job had before it, once it has started. A large job must not eat up a node's headroom in small bites.
+	backlog int64
+}
+
+// receiver chooses a node to join others.
+func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, w wish) (ids.Node, *refusal) {
 	var best *load
 	no := refusal{code: api.NoReceiver}
 	size, bestRacks := pl.Board.Size(p).Bytes, 0
@@ -134,20 +135,21 @@ func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, minRacks 
 		}
 		racks := len(taken) + cluster.FalseFirst(!slices.Contains(taken, l.Rack))
 		switch {
-		case !l.receives(o):
+		case !l.receives(w.Options):
 			if no.code == api.NoReceiver {
 				no.barred = append(no.barred, l.ID)
 			}
-		case racks < minRacks:
+		case racks < w.minRacks:
 			if no.code == api.NoReceiver {
 				no = refusal{code: api.Rack}
 			}
-		case !l.fits(size):
+		case !l.fits(size) && !l.hardlyNotices(w.backlog+size):
 			if no.code != api.NoSpace || l.room() > pl.byNode[no.barred[0]].room() {
 				no = refusal{code: api.NoSpace, barred: cluster.Nodes{l.ID}}
 			}
 		case best == nil || cmp.Or(
 			bestRacks-racks,
+			cluster.FalseFirst(!l.fits(size))-cluster.FalseFirst(!best.fits(size)),
 			cluster.FalseFirst(!l.alive)-cluster.FalseFirst(!best.alive),
 			cluster.FalseFirst(l.Maintenance)-cluster.FalseFirst(best.Maintenance),
 			cmp.Compare(l.weight, best.weight)) < 0:
@@ -165,13 +167,12 @@ func (pl *placer) replace(t *cluster.Topic, p *cluster.Partition, old ids.Node, 
 	was := pl.target(p)
 	to := was.Without(old)
 	if !t.Internal() || len(to) < max(pl.State.DefaultFactor(), 1) {
-		minRacks := pl.racks(was)
+		w := wish{Options: j.Options, minRacks: pl.racks(was), backlog: j.BytesTotal}
 		if j.AcceptFewerRacks || j.Kind == api.KindRepair || j.Kind == api.KindRescue {
-			minRacks = 0 // a copy in the same rack beats none
+			w.minRacks = 0 // a copy in the same rack beats none
 		}
-		o := j.Options
-		o.Exclude = o.Exclude.With(old)
-		n, no := pl.receiver(p, to, minRacks, o)
+		w.Exclude = w.Exclude.With(old)
+		n, no := pl.receiver(p, to, w)
 		if no != nil {
 			no.barred = no.barred.That(func(n ids.Node) bool { return n != old || j.Exclude.Has(n) })
 			return nil, no
@@ -234,8 +235,9 @@ func (rs *refusals) problems(pl *placer) []api.Problem {
 		}
 		if len(partitions) > 0 {
 			rs.Add(problem.Cause{
-				Code:   api.NoSpace,
-				What:   fmt.Sprintf("node %d is %s short of taking its copies and staying under %.0f%% of its disk", l.ID, units.Size(max(shortfall, 1)), 100*maxDiskUse),
+				Code: api.NoSpace,
+				What: fmt.Sprintf("node %d is %s short of taking its copies and keeping %s free",
+					l.ID, units.Size(max(shortfall, 1)), units.Size(l.keptFree())),
 				Remedy: "free disk space or raise --max-disk there, shorten retention, or add a node",
 			}, pl.State, partitions...)
 		}

@@ -38,7 +38,7 @@ func (v View) Plan(d cluster.Declare) ([]api.Job, error) {
 		plan := v.describe(s)
 		for i, r := range plan.Receivers { // with what the jobs ahead bring them
 			l := pl.byNode[ids.Node(r.Node)]
-			plan.Receivers[i].DiskUseAfter = diskUse(l.used, l.capacity)
+			plan.Receivers[i].DiskUseAfter = l.useAfter(l.incoming)
 		}
 		if o.Job == 0 {
 			plan.Blockers = append(plan.Blockers, slices.Concat(s.refused, v.quorumAfter(j), v.starved(before, surveys))...)
@@ -97,7 +97,7 @@ func (v View) waits(s *survey) []api.Problem {
 		}
 		for _, n := range c.Settled().Within(c.Target()) {
 			if !v.State.Node(n).Leaving() && !v.alive(n) {
-				waits.Add(v.notCurrent(n), v.State, c.ID)
+				waits.Add(v.absent(n), v.State, c.ID)
 			}
 		}
 	}
@@ -165,7 +165,7 @@ func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Pr
 			to = to.Without(pl.spare(p, to))
 		}
 		for len(to) < factor {
-			n, no := pl.receiver(p, to, 0, cluster.Options{})
+			n, no := pl.receiver(p, to, wish{})
 			if no != nil {
 				refused.add(pl, p, no)
 				break

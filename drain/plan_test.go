@@ -23,7 +23,7 @@ func TestRefusals(t *testing.T) {
 		"every node":      {nodes: cluster.Nodes{1, 2, 3, 4}, code: api.NoReceiver, words: "no node would stay"},
 		"excluded":        {options: cluster.Options{Exclude: cluster.Nodes{3}}, code: api.NoReceiver, words: "only node 3"},
 		"down":            {arrange: func(w *world) { w.kill(3) }, code: api.NoReceiver, words: "only node 3"},
-		"past 85%":        {arrange: func(w *world) { w.nodes[3].capacity = 80 * mib }, code: api.NoSpace, words: "node 3 is 12 MiB short"},
+		"no headroom":     {arrange: func(w *world) { w.nodes[3].capacity = 80 * mib }, code: api.NoSpace, words: "node 3 is 12 MiB short"},
 		"no quorum":       {arrange: func(w *world) { w.kill(2); w.kill(3) }, code: api.NoQuorum, words: "without node 4"},
 		"another starves": {arrange: func(w *world) { w.drain(4, cluster.Options{}) }, nodes: cluster.Nodes{3}, code: api.NoReceiver, words: "the drain of node 4 could not finish"},
 	} {

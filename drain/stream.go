@@ -45,7 +45,8 @@ func (p *packer) pack(head, body []byte) ([][]byte, error) {
 	}
 	if p.encoder == nil {
 		var err error
-		if p.encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)); err != nil {
+		p.encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -110,28 +111,31 @@ func (w *puller) rest() {
 
 // exchange returns an answer that holds until the next. A connection lasts as
 // long as ctx, and is closed if pullCtx ends during the exchange.
-func (w *puller) exchange(ctx, pullCtx context.Context, source ids.Node, pull replica.Message) (replica.Message, error) {
-	conn, open := w.conns[source]
+func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request replica.Message) (replica.Message, error) {
+	conn, open := w.conns[p.source]
 	if !open {
 		ctx, conn.hangUp = context.WithCancel(ctx)
 	}
-	defer context.AfterFunc(pullCtx, conn.hangUp)()
-	if !open {
-		var err error
-		if conn.Conn, err = w.transport.Dial(ctx, source, peer.Copy); err != nil {
-			conn.hangUp()
-			return replica.Message{}, brief(err)
-		}
-		w.conns[source] = conn
-	}
+	keep := context.AfterFunc(pullCtx, conn.hangUp)
 	var frame []byte
-	err := errors.Join(conn.Send(pull.Encode(nil)), conn.Flush())
+	var err error
+	if !open {
+		conn.Conn, err = w.transport.Dial(ctx, p.source, peer.Copy)
+	}
+	if err == nil {
+		p.conn.Store(conn.Conn)
+		err = errors.Join(conn.Send(request.Encode(nil)), conn.Flush())
+	}
 	if err == nil {
 		frame, err = conn.Receive()
 	}
-	if err != nil {
+	if keep() && err == nil {
+		w.conns[p.source] = conn
+	} else {
 		conn.hangUp()
-		delete(w.conns, source)
+		delete(w.conns, p.source)
+	}
+	if err != nil {
 		return replica.Message{}, brief(err)
 	}
 	return w.unpack(frame)

@@ -138,10 +138,11 @@ func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, 
 		}
 		return ids.NoNode
 	}
+	canCatchUp := func(n ids.Node) bool { return v.State.Node(n).Serving() && !v.Board.Node(n).Full && !v.forked(p, n) }
 	switch {
 	case !placer().target(p).Has(j.Node):
 	case p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node), v.State.Releasable(t, p): // that move ends first
-	case j.Kind == api.KindRescue && len(p.Replicas.That(func(n ids.Node) bool { return v.State.Node(n).Serving() })) > 0:
+	case j.Kind == api.KindRescue && slices.ContainsFunc(p.Replicas, canCatchUp):
 		// Another replica is on its way back, with less to fetch than a new one.
 	default:
 		return j.Node
@@ -174,10 +175,13 @@ func (v View) adopts(j *cluster.Job, t *cluster.Topic, p *cluster.Partition) boo
 // source, or else by the two sizes.
 func (v View) left(c copying) int64 {
 	receiver := v.Board.Node(c.to)
-	if progress, ok := receiver.Copy(c.ID); ok && progress.Left >= 0 {
-		return progress.Left
+	left := max(v.Board.Size(c.Partition).Bytes-receiver.Holds(c.ID), 0)
+	progress, ordered := receiver.Copy(c.ID)
+	if ordered && progress.Left >= 0 {
+		left = progress.Left
 	}
-	return max(v.Board.Size(c.Partition).Bytes-receiver.Holds(c.ID), 0)
+	// A chunk that is on its way counts as far as it has come, but for its last byte.
+	return max(left-progress.Arriving, min(left, 1))
 }
 
 // copied reports whether a receiver says that it has all of the history.

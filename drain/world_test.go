@@ -34,8 +34,14 @@ type world struct {
 }
 
 type fakeNode struct {
-	capacity int64
-	silent   bool
+	// Of its capacity, other files take so much, and it refuses writes when only the reserve is free.
+	capacity, otherFiles, reserve int64
+	silent                        bool
+	// deaf means that neither orders nor metadata reach it.
+	deaf  bool
+	index uint64
+	// amend changes its reports.
+	amend func(*pulse.Report)
 	// broken are the sources that it cannot reach.
 	broken cluster.Nodes
 	orders []pulse.Order
@@ -122,8 +128,14 @@ func (w *world) status(n ids.Node) api.Job { return w.mover.Describe(w.View, api
 func (w *world) report() {
 	reports := map[ids.Node]*pulse.Report{}
 	for _, n := range w.State.Nodes {
-		capacity := w.nodes[n.ID].capacity
-		reports[n.ID] = &pulse.Report{Run: n.Run(), Index: w.State.Index, AllSizes: true, P99: w.p99, Figures: cluster.Figures{Free: capacity, Capacity: capacity}}
+		node := w.nodes[n.ID]
+		if !node.deaf {
+			node.index = w.State.Index
+		}
+		reports[n.ID] = &pulse.Report{
+			Run: n.Run(), Index: node.index, AllSizes: true, P99: w.p99,
+			Figures: cluster.Figures{Free: node.capacity - node.otherFiles, Capacity: node.capacity}, Reserve: node.reserve,
+		}
 	}
 	for _, p := range w.State.Partitions() {
 		for _, n := range p.Replicas {
@@ -141,6 +153,9 @@ func (w *world) report() {
 				progress.Trouble = "no route"
 			}
 			reports[id].Copies = append(reports[id].Copies, progress)
+		}
+		if n.amend != nil {
+			n.amend(reports[id])
 		}
 		if !n.silent {
 			w.Board.Hear(w.Now, *reports[id])
@@ -183,7 +198,9 @@ func (w *world) tick() {
 		w.apply(c)
 	}
 	for id, n := range w.nodes {
-		n.orders = step.Orders[id]
+		if !n.deaf {
+			n.orders = step.Orders[id]
+		}
 	}
 }
 

@@ -3,12 +3,14 @@ package replication
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/replica"
 )
 
@@ -17,6 +19,9 @@ const (
 	// Silence is the time without a byte. A frame may take as long as it needs.
 	pingEvery = 2 * time.Second
 	silence   = 5 * pingEvery
+
+	// slowBatch is how long one batch may be on its way before the link is named in the status.
+	slowBatch = 2 * time.Second
 
 	firstRedial = 10 * time.Millisecond
 	lastRedial  = 500 * time.Millisecond
@@ -95,12 +100,39 @@ func (m *Manager) carry(ctx context.Context, l *link, conn *peer.Conn) {
 		defer hangUp()
 		m.send(ctx, l, conn)
 	})
+	if !l.Leading {
+		sending.Go(func() { m.watchPace(ctx, l.Peer, conn) })
+	}
 	if err := m.receive(ctx, l, conn); errors.Is(err, replica.ErrMalformed) {
 		m.cfg.Logger.Warn("closing a replication link", "peer", l.Peer, "error", err)
 	}
 	hangUp()
 	sending.Wait()
 	m.set.Reconnect(l.Link)
+}
+
+// watchPace names the link to a leader while batches are slow to cross it, and for a little longer, so that the notice does not flap.
+func (m *Manager) watchPace(ctx context.Context, leader ids.Node, conn *peer.Conn) {
+	key := fmt.Sprintf("slow link from node %d", leader)
+	defer m.cfg.Notices.Withdraw(key)
+	look := time.NewTicker(slowBatch / 2)
+	defer look.Stop()
+	var slowAt time.Time
+	for {
+		select {
+		case <-look.C:
+		case <-ctx.Done():
+			return
+		}
+		arrival, midway := conn.Arriving()
+		switch {
+		case midway && arrival.Latest.Sub(arrival.Began) > slowBatch && arrival.Latest.After(slowAt):
+			slowAt = arrival.Latest
+			m.cfg.Notices.Post(key, problem.Notice{Cause: problem.SlowLink(m.cfg.Run.Node, leader)})
+		case time.Since(slowAt) > 2*slowBatch:
+			m.cfg.Notices.Withdraw(key)
+		}
+	}
 }
 
 func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {

@@ -119,6 +119,8 @@ type Receiver struct {
 type Receipt struct {
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended"`
+	// Finished is false for a job that was cancelled halfway. To return a drained node to service does not change it.
+	Finished bool `json:"finished"`
 	// PredictedSeconds is null for a job that started without a rate limit.
 	PredictedSeconds *float64 `json:"predicted_seconds"`
 	ActualSeconds    float64  `json:"actual_seconds"`

@@ -43,6 +43,9 @@ type Job struct {
 	Declared time.Time `json:"declared"`
 	Started  time.Time `json:"started,omitzero"`
 	Ended    time.Time `json:"ended,omitzero"`
+	// DoneAt is when a drain had finished that was cancelled afterwards, which moves Ended.
+	// It serves only the receipt: an older node does not keep it.
+	DoneAt time.Time `json:"done_at,omitzero"`
 	// BytesTotal is the backlog at the start, and Predicted how long that was to take.
 	BytesTotal   int64         `json:"bytes_total,omitempty"`
 	Predicted    time.Duration `json:"predicted,omitempty"`
@@ -71,6 +74,14 @@ func (j *Job) Active() bool { return j.Phase == Waiting || j.Phase == Started }
 
 // Standing reports whether the job is in force. A drain that is done still keeps its node empty.
 func (j *Job) Standing() bool { return j.Active() || j.Kind == api.KindDrain && j.Phase == Done }
+
+// End returns when the work of a job that is over ended, and whether it was finished.
+func (j *Job) End() (at time.Time, finished bool) {
+	if !j.DoneAt.IsZero() {
+		return j.DoneAt, true
+	}
+	return j.Ended, j.Phase == Done
+}
 
 func (j *Job) note(at time.Time, what string) {
 	j.Events = append(slices.Clip(j.Events[max(len(j.Events)+1-maxEvents, 0):]), api.Event{At: at, What: what})
@@ -220,6 +231,9 @@ func (x *tx) cancelJobs(at time.Time, which func(*Job) bool) {
 			continue
 		}
 		j = x.editJob(j.ID)
+		if j.Phase == Done {
+			j.DoneAt = j.Ended
+		}
 		j.Phase, j.Ended, j.Held = Cancelled, at, nil
 		x.markNode(j)
 		// A drain of the same node goes on with what a rescue or a repair has copied.

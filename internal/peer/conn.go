@@ -10,7 +10,6 @@ import (
 	"net"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/valyala/bytebufferpool"
 )
@@ -229,12 +228,6 @@ func midFrame(err error) error {
 	}
 	return err
 }
-
-// SetReadDeadline is as for a net.Conn.
-func (c *Conn) SetReadDeadline(t time.Time) error { return c.bare.SetReadDeadline(t) }
-
-// SetWriteDeadline is as for a net.Conn.
-func (c *Conn) SetWriteDeadline(t time.Time) error { return c.bare.SetWriteDeadline(t) }
 
 // Close drops what was not flushed, and ends a Send or Receive in progress.
 func (c *Conn) Close() error { return c.close() }

@@ -39,7 +39,7 @@ function excerpt(title, columns, rows) {
   return rows.length > 0 && card(title, table(columns, rows.slice(0, mostRows)), rows.length > mostRows && note(`and ${count(rows.length - mostRows)} more`));
 }
 
-const receipt = (r, state) => card(state === "done" ? "Receipt" : "Receipt of the cancelled drain",
+const receipt = (r, state) => card(r.finished || state === "done" ? "Receipt" : "Receipt of the cancelled drain",
   figures(
     ["Took", duration(r.actual_seconds), { remark: r.predicted_seconds !== null && `predicted ${duration(r.predicted_seconds)}` }],
     ["Moved", size(r.bytes)],

@@ -59,6 +59,8 @@ func headline(job api.Job) string {
 		return fmt.Sprintf("Node %d is drained and safe to stop.", job.Node)
 	case job.State == api.JobRefused:
 		return title(job) + " is refused. Nothing has changed."
+	case job.State == api.JobCancelled && job.Receipt != nil && job.Receipt.Finished:
+		return fmt.Sprintf("Node %d was drained, and is back in service.%s", job.Node, unsafe)
 	case job.State == api.JobNone && len(job.Blockers) > 0:
 		return title(job) + ": state unknown." + unsafe
 	case job.State == api.JobNone && drain:

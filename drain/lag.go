@@ -1,0 +1,96 @@
+package drain
+
+import (
+	"time"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+const (
+	// lookEvery is how often the copies that are not current are measured.
+	lookEvery = time.Second
+	// lately is how long a sign of progress counts, and how long a copy is watched before it is said to show none.
+	lately = 5 * time.Second
+)
+
+// trend is how a copy that is not current has fared lately.
+type trend int
+
+const (
+	unwatched trend = iota // too briefly to tell
+	gaining                // on its leader
+	outrun                 // it grows, but its leader grows as fast
+	inLine                 // it stands still while other copies from the same leader grow
+	stuck
+)
+
+// lags watches the copies that are not current, so that none is said to catch
+// up unless it does. The zero value is ready.
+type lags struct {
+	lookedAt time.Time
+	copies   map[grantKey]lag
+	// fedAt is when any such copy last grew, for each follower and leader.
+	fedAt map[feed]time.Time
+}
+
+type feed struct{ follower, leader ids.Node }
+
+type lag struct {
+	holds, lacks            int64
+	since, grewAt, gainedAt time.Time
+}
+
+func (l *lags) look(v View) {
+	if v.Now.Sub(l.lookedAt) < lookEvery {
+		return
+	}
+	if l.fedAt == nil {
+		l.fedAt = map[feed]time.Time{}
+	}
+	copies := map[grantKey]lag{}
+	for _, p := range v.State.Partitions() {
+		for _, n := range p.Replicas {
+			if !inSync(p, n) && v.alive(n) {
+				copies[grantKey{p.ID, n}] = l.measure(v, p, n)
+			}
+		}
+	}
+	l.lookedAt, l.copies = v.Now, copies
+}
+
+func (l *lags) measure(v View, p *cluster.Partition, n ids.Node) lag {
+	holds := v.Board.Node(n).Holds(p.ID)
+	lacks := v.Board.Size(p).Bytes - holds
+	c, watched := l.copies[grantKey{p.ID, n}]
+	switch {
+	case !watched:
+		c.since = v.Now
+	case holds > c.holds:
+		c.grewAt, l.fedAt[feed{n, p.Leader}] = v.Now, v.Now
+		if lacks < c.lacks {
+			c.gainedAt = v.Now
+		}
+	}
+	c.holds, c.lacks = holds, lacks
+	return c
+}
+
+func (v View) trend(p *cluster.Partition, n ids.Node) trend {
+	if v.lags == nil {
+		return unwatched
+	}
+	c, watched := v.lags.copies[grantKey{p.ID, n}]
+	recent := func(at time.Time) bool { return v.Now.Sub(at) < lately }
+	switch {
+	case recent(c.gainedAt):
+		return gaining
+	case !watched || recent(c.since):
+		return unwatched
+	case recent(c.grewAt):
+		return outrun
+	case recent(v.lags.fedAt[feed{n, p.Leader}]):
+		return inLine
+	}
+	return stuck
+}
