@@ -10,7 +10,7 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/problem"
 )
 
 const (
@@ -79,7 +79,7 @@ func (n *incarnation) leave(ctx context.Context) error {
 		return err
 	}
 	began, led := time.Now(), len(n.led()) > 0
-	if err := n.await(ctx, stopPoll, func() bool { return n.handedOver(ctx, began) }); err != nil {
+	if err := n.await(ctx, stopPoll, func() *pending { return n.notHandedOver(ctx, began) }); err != nil {
 		return err
 	}
 	if !n.hasCompany() {
@@ -109,23 +109,6 @@ func (n *incarnation) propose(ctx context.Context, command cluster.Command) erro
 	return err
 }
 
-// await polls until done, for as long as there is a quorum.
-func (n *incarnation) await(ctx context.Context, period time.Duration, done func() bool) error {
-	for lastQuorum := time.Now(); !done(); {
-		if n.member.Quorum.Leader() != ids.NoNode {
-			lastQuorum = time.Now()
-		} else if time.Since(lastQuorum) > quorumWait {
-			return quorum.ErrNoQuorum
-		}
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
 // hopeless reports whether a job waits for a receiver, or a sound copy, that there is not.
 func hopeless(job api.Job) bool {
 	return job.State == api.JobRefused || job.State == api.JobBlocked && !slices.ContainsFunc(job.Blockers, func(p api.Problem) bool {
@@ -140,12 +123,15 @@ func (n *incarnation) empty(ctx context.Context) error {
 		return err
 	}
 	job := jobs[0]
-	err = n.await(ctx, 10*stopPoll, func() bool {
+	err = n.await(ctx, 10*stopPoll, func() *pending {
 		if job.State != api.JobRefused {
 			job, _ = n.controller.Job(ctx, api.KindDrain, n.run.Node) // an error leaves it neither safe nor hopeless
 		}
 		over := slices.Contains([]api.JobState{api.JobDone, api.JobCancelled, api.JobPaused, api.JobScheduled}, job.State)
-		return over || hopeless(job) || !n.hasCompany()
+		if over || hopeless(job) || !n.hasCompany() {
+			return nil
+		}
+		return n.pendingJob("its drain", job)
 	})
 	for _, blocker := range job.Blockers {
 		n.log.Warn("the node is not emptied", "reason", blocker.Message, "remedy", blocker.Remedy)
@@ -153,35 +139,66 @@ func (n *incarnation) empty(ctx context.Context) error {
 	return err
 }
 
-// handedOver reports whether all that can move has moved, and asks for a rescue where that takes a copy.
-func (n *incarnation) handedOver(ctx context.Context, began time.Time) bool {
+// notHandedOver returns what is yet to move and can, and asks for a rescue where that takes a copy.
+func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pending {
 	state, self := n.member.Quorum.State(), n.run.Node
-	serving := func(id ids.Node) bool { return state.Node(id).Serving() }
+	var awaited cluster.Nodes
+	var wait pending
 	stranded := false
-	for _, p := range state.Partitions() {
-		switch {
-		case p.Leader != self:
-		case slices.ContainsFunc(p.Replicas, serving) && (p.Move == nil || slices.ContainsFunc(p.Settled().With(p.ISR...), serving)):
-			return false // a replica takes over, once it is in sync
-		case state.Stranded(p, self):
-			stranded = true
+	for _, r := range n.replicas.Load().Set().All() {
+		_, p := state.Partition(r.ID())
+		if p == nil || p.Leader != self {
+			continue
 		}
+		standing := r.Heirs()
+		// A copy that is being added counts once it is current. Until then it is its job that is waited for.
+		heirs := p.Settled().With(p.ISR...).Without(standing.Full...).That(func(id ids.Node) bool { return state.Node(id).Serving() })
+		if len(heirs) == 0 {
+			stranded = true
+			continue
+		}
+		awaited = awaited.With(heirs...)
+		wait.partitions = append(wait.partitions, p.ID)
+		wait.progress.synced += standing.Synced
+	}
+	if len(awaited) > 0 {
+		slices.Sort(awaited)
+		wait.progress.left = int64(len(wait.partitions))
+		wait.what = fmt.Sprintf("%s to catch up and take over its leaderships", problem.Nodes(awaited))
+		wait.remedy = "see to the other problems of those nodes, if there are any"
+		return &wait
 	}
 	if stranded && n.hasCompany() {
-		return time.Since(began) > rescueDelay && n.rescueIsHopeless(ctx, state)
+		if time.Since(began) <= rescueDelay {
+			return &pending{what: "the other nodes to say whether they stop too", remedy: "wait"}
+		}
+		return n.rescue(ctx, state)
 	}
 	heir := slices.ContainsFunc(state.Nodes, func(o *cluster.Node) bool { return o.Serving() && state.Votes(o) })
-	return n.member.Quorum.Leader() != self || !heir || time.Since(began) > quorumWait
+	if n.member.Quorum.Leader() == self && heir && time.Since(began) <= quorumWait {
+		return &pending{what: "another voter to become the controller", remedy: "wait"}
+	}
+	return nil
 }
 
-func (n *incarnation) rescueIsHopeless(ctx context.Context, state *cluster.State) bool {
+// rescue has the partitions moved whose only current copy is here. It returns nil if they cannot be.
+func (n *incarnation) rescue(ctx context.Context, state *cluster.State) *pending {
+	const what = "a copy of the partitions whose only current copy it holds"
 	if j := state.JobFor(api.KindRescue, n.run.Node); j == nil || !j.Active() {
 		n.log.Info("moving away the partitions whose only current copy is here")
 		order := cluster.Order{Kind: api.KindRescue, Node: n.run.Node}
-		return n.propose(ctx, cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: time.Now()}}) != nil && !state.Node(n.run.Node).Up
+		err := n.propose(ctx, cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: time.Now()}})
+		if err != nil && !state.Node(n.run.Node).Up {
+			return nil
+		}
+		return n.pendingJob(what, api.Job{})
 	}
 	job, _ := n.controller.Job(ctx, api.KindRescue, n.run.Node) // an error leaves it not hopeless
 	// Releases may wait for replicas that are down, but by then another copy leads.
 	job.Blockers = slices.DeleteFunc(job.Blockers, func(p api.Problem) bool { return p.Code == api.ReplicaDown })
-	return len(job.Blockers) > 0 && hopeless(job)
+	if len(job.Blockers) > 0 && hopeless(job) {
+		n.log.Warn("no copy can be made", "reason", job.Blockers[0].Message, "remedy", job.Blockers[0].Remedy)
+		return nil
+	}
+	return n.pendingJob(what, job)
 }

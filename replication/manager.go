@@ -123,6 +123,7 @@ func (m *Manager) Run(ctx context.Context) {
 	wg.Go(func() { m.tick(ctx) })
 	wg.Go(func() { m.propose(ctx) })
 	wg.Go(func() { m.keepLedger(ctx) })
+	wg.Go(func() { m.nameObstacles(ctx) })
 	wg.Go(func() { m.retain(ctx) })
 	wg.Go(func() { m.compact(ctx) })
 	wg.Go(func() { m.upload(ctx) })

@@ -14,6 +14,8 @@ type Topic struct {
 	UnderReplicated int    `json:"under_replicated"`
 	// Moving counts the partitions whose replicas are being changed.
 	Moving int `json:"moving"`
+	// Unknown means that no quorum answers, so the counts are only the last that were known.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // Partition says where a partition is.
@@ -29,6 +31,8 @@ type Partition struct {
 	// EndOffset is the high watermark. It is null, as is Bytes, when no leader answers.
 	EndOffset *int64 `json:"end_offset"`
 	Bytes     *int64 `json:"bytes"`
+	// Unknown means that no quorum answers, so Leader and InSync are only the last that were known.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // Groups are the consumer groups of a cluster.

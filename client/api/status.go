@@ -2,10 +2,10 @@ package api
 
 // Status is the health of a cluster.
 type Status struct {
-	// Healthy means a quorum, no partition short of a current copy, and every
-	// node up that is not drained.
+	// Healthy means a quorum, every partition able to take a write and none
+	// short of a current copy, and every node up that is not drained.
 	Healthy bool `json:"healthy"`
-	// Controller is -1 while there is no quorum.
+	// Controller is -1 while there is no quorum. The counts of partitions are then the last that were known.
 	Controller                int32     `json:"controller"`
 	PartitionsOffline         int       `json:"partitions_offline"`
 	PartitionsUnderReplicated int       `json:"partitions_under_replicated"`
@@ -27,6 +27,8 @@ type Node struct {
 	Leaders   int       `json:"leaders"`
 	Bytes     int64     `json:"bytes"`
 	BytesFree int64     `json:"bytes_free"`
+	// Unknown means that there is no quorum, and that the node does not answer the one that was asked. Up is then false.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // NodeState is what the operator has asked of a node.
@@ -36,6 +38,7 @@ type NodeState string
 const (
 	NodeActive      NodeState = "active"
 	NodeMaintenance NodeState = "maintenance"
+	NodeStopping    NodeState = "stopping"
 	NodeDraining    NodeState = "draining"
 	NodeDrained     NodeState = "drained"
 )

@@ -22,7 +22,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the cluster, and exit 0 only if it is healthy",
 		Long: `Show the nodes, problems and jobs of the cluster, and exit 0 only if it is healthy:
-it has a quorum, no partition is short of a copy, and every node is up that is not drained.`,
+it has a quorum, every partition can take a write and has all its copies,
+and every node is up that is not drained.`,
 		Example: `  ebb status
   ebb status --wait --nodes 3 --timeout 1m`,
 		Args: arguments(),
@@ -70,6 +71,9 @@ func (a *app) nodeCommand() *cobra.Command {
 		status, err := c.Status(ctx)
 		if err != nil {
 			return err
+		}
+		if status.Controller < 0 && len(status.Problems) > 0 {
+			a.notef("This is only what was last known: %s.", status.Problems[0].Message)
 		}
 		return answer(a, status.Nodes, view.Nodes(status))
 	})

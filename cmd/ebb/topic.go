@@ -20,6 +20,7 @@ func (a *app) topicCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		a.warnOfNoQuorum(ctx, c)
 		return answer(a, topics, view.Topics(topics))
 	})
 	describe := &cobra.Command{
@@ -88,6 +89,22 @@ func (a *app) answerTopic(ctx context.Context, c *client.Client, verb, name stri
 	}
 }
 
+// warnOfNoQuorum says so, and returns true, if the node that was asked cannot tell whether its metadata is current.
+func (a *app) warnOfNoQuorum(ctx context.Context, c *client.Client) bool {
+	// A user who may see a topic need not be allowed to see the status.
+	status, err := c.Status(ctx)
+	if err != nil {
+		return false
+	}
+	for _, p := range status.Problems {
+		if p.Code == api.NoQuorum && status.Controller < 0 {
+			a.notef("This is only what was last known: %s.", p.Message)
+			return true
+		}
+	}
+	return false
+}
+
 func (a *app) describeTopic(ctx context.Context, c *client.Client, name string) error {
 	t, err := c.Topic(ctx, name)
 	if err != nil {
@@ -97,7 +114,7 @@ func (a *app) describeTopic(ctx context.Context, c *client.Client, name string) 
 	if err != nil {
 		return err
 	}
-	report := view.TopicReport{Name: name}
+	report := view.TopicReport{Name: name, Unknown: a.warnOfNoQuorum(ctx, c)}
 	if report.Settings, err = c.TopicSettings(ctx, name); err != nil {
 		return err
 	}

@@ -117,18 +117,3 @@ func Fork(node, leader ids.Node) Cause {
 			node, leader),
 	}
 }
-
-// NoQuorum is the cause when no controller answers.
-func NoQuorum(state *cluster.State) Cause {
-	var voters cluster.Nodes
-	for _, n := range state.Members() {
-		if state.Votes(n) {
-			voters = append(voters, n.ID)
-		}
-	}
-	return Cause{
-		Code:   api.NoQuorum,
-		What:   fmt.Sprintf("no controller answers, so nothing can change and these figures may be old; it takes a majority of the voters (%s)", Nodes(voters)),
-		Remedy: "start the voters that are down; if most are gone for good, restart one survivor with `ebb serve --recover-quorum`",
-	}
-}

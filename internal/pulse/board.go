@@ -64,9 +64,12 @@ func (b *Board) Hear(now time.Time, r Report) {
 }
 
 // Alive reports whether a node is up and has just been heard from.
-func (b *Board) Alive(now time.Time, n *cluster.Node) bool {
+func (b *Board) Alive(now time.Time, n *cluster.Node) bool { return n.Up && b.Speaks(now, n) }
+
+// Speaks reports whether a node has just been heard from, though it may be fenced.
+func (b *Board) Speaks(now time.Time, n *cluster.Node) bool {
 	h := b.Node(n.ID)
-	return n.Up && h.Incarnation == n.Incarnation && h.Gone != n.Incarnation && now.Sub(h.At) < Quiet
+	return h.Incarnation == n.Incarnation && h.Gone != n.Incarnation && now.Sub(h.At) < Quiet
 }
 
 // Figures returns a node's latest, or the last that the metadata kept.

@@ -39,7 +39,8 @@ type Report struct {
 	Mark   cluster.Mark    `json:"mark,omitempty"`
 	Copies []Copy          `json:"copies,omitempty"`
 	P99    time.Duration   `json:"p99,omitempty"` // of produce requests
-	// Unreached are the nodes that do not answer when this one dials them.
+	// Reached are the nodes that answer when this one dials them, and Unreached those that have not for Quiet.
+	Reached   cluster.Nodes `json:"reached,omitempty"`
 	Unreached cluster.Nodes `json:"unreached,omitempty"`
 	// StoreTrouble says why the node cannot use the shared store.
 	StoreTrouble string           `json:"store_trouble,omitempty"`

@@ -72,7 +72,9 @@ func (t *Tenure) stepHandover(b history.Bounds) {
 		return
 	}
 	if !t.holding {
-		if t.pending != nil || now < t.notBefore || t.takingOver() || !t.keepingUp(b, now) {
+		due := t.pending == nil && now >= t.notBefore && !t.takingOver()
+		worthwhile := t.urgent || r.set.reaches(t.successor)
+		if !due || !worthwhile || !t.keepingUp(b, now) {
 			return
 		}
 		r.set.lease.wanted.Store(true)

@@ -81,9 +81,11 @@ type Set struct {
 	tokens  atomic.Uint64
 	quorum  atomic.Bool
 	full    atomic.Bool
-	born    time.Time
-	stalled atomic.Int64 // nanoseconds that do not count
-	ticked  time.Duration
+	// unreached are the nodes that this one cannot dial.
+	unreached atomic.Pointer[cluster.Nodes]
+	born      time.Time
+	stalled   atomic.Int64 // nanoseconds that do not count
+	ticked    time.Duration
 
 	// applying orders Apply with the Follows that have to wait for it.
 	applying sync.Mutex
@@ -248,6 +250,14 @@ func (s *Set) Follows(leader ids.Node) bool {
 // SetQuorum says whether the quorum has just answered. Unless it has, no
 // handover begins, and one that was proposed does not hold writes for long.
 func (s *Set) SetQuorum(there bool) { s.quorum.Store(there) }
+
+// SetUnreached names the nodes that this one cannot dial. They are not given back the leaderships that they prefer.
+func (s *Set) SetUnreached(nodes cluster.Nodes) { s.unreached.Store(&nodes) }
+
+func (s *Set) reaches(n ids.Node) bool {
+	unreached := s.unreached.Load()
+	return unreached == nil || !unreached.Has(n)
+}
 
 // SetFull says whether the disk is too full for producers' writes.
 func (s *Set) SetFull(full bool) {

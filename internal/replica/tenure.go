@@ -40,6 +40,7 @@ type Tenure struct {
 	// pending is the one change in flight. It is over when the version changes.
 	pending *cluster.Alter
 	handover
+	standstill standstill
 
 	watchers []watcher
 	ended    chan struct{}

@@ -375,6 +375,7 @@ components:
         leaders: {type: integer}
         bytes: {type: integer, format: int64}
         bytes_free: {type: integer, format: int64}
+        unknown: {type: boolean, description: "There is no quorum, and the node does not answer the one that was asked. Up is then false."}
     Partition:
       description: Says where a partition is.
       type: object
@@ -388,6 +389,7 @@ components:
         removing: {type: array, items: {type: integer, format: int32}}
         end_offset: {type: [integer, "null"], format: int64, description: "The high watermark. It is null, as is bytes, when no leader answers."}
         bytes: {type: [integer, "null"], format: int64}
+        unknown: {type: boolean, description: "No quorum answers, so the leader and the in-sync set are only the last that were known."}
     Problem:
       description: Something that keeps a cluster from being healthy or a job from moving, with what to do about it.
       type: object
@@ -473,7 +475,7 @@ components:
       type: object
       required: [healthy, controller, partitions_offline, partitions_under_replicated, problems, nodes, jobs]
       properties:
-        healthy: {type: boolean, description: "Means a quorum, no partition short of a current copy, and every node up that is not drained."}
+        healthy: {type: boolean, description: "Means a quorum, every partition able to take a write and none short of a current copy, and every node up that is not drained."}
         controller: {type: integer, format: int32, description: "-1 while there is no quorum."}
         partitions_offline: {type: integer}
         partitions_under_replicated: {type: integer}
@@ -493,6 +495,7 @@ components:
         offline: {type: integer}
         under_replicated: {type: integer}
         moving: {type: integer, description: Counts the partitions whose replicas are being changed.}
+        unknown: {type: boolean, description: "No quorum answers, so the counts are only the last that were known."}
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
@@ -508,7 +511,7 @@ components:
     NodeState:
       description: What the operator has asked of a node.
       type: string
-      enum: [active, maintenance, draining, drained]
+      enum: [active, maintenance, stopping, draining, drained]
     Card:
       description: What a node tells anyone who asks. It is meant for other nodes.
       type: object

@@ -1,16 +1,28 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 )
 
-// topics goes by this node's metadata, so that it answers without a quorum too.
+// vouchFor is how long a listing waits for the quorum. It covers an election.
+const vouchFor = 2 * time.Second
+
+// latest returns this node's metadata, also without a quorum, and whether it is known to be current.
+func (s *server) latest(ctx context.Context) (state *cluster.State, current bool) {
+	ctx, cancel := context.WithTimeout(ctx, vouchFor)
+	defer cancel()
+	state, err := s.current(ctx)
+	return state, err == nil
+}
+
 func (s *server) topics(r *http.Request) ([]api.Topic, error) {
-	state := s.Metadata.State()
+	state, current := s.latest(r.Context())
 	topics := slices.Collect(state.TopicsByName())
 	extents, out := s.extents(r.Context(), state, topics), make([]api.Topic, len(topics))
 	for i, t := range topics {
@@ -22,13 +34,14 @@ func (s *server) topics(r *http.Request) ([]api.Topic, error) {
 			sum.UnderReplicated += cluster.FalseFirst(p.Short())
 			sum.Moving += cluster.FalseFirst(p.Move != nil)
 		}
+		sum.Unknown = !current
 		out[i] = sum
 	}
 	return out, nil
 }
 
 func (s *server) partitions(r *http.Request) ([]api.Partition, error) {
-	state := s.Metadata.State()
+	state, current := s.latest(r.Context())
 	t := state.Topic(r.PathValue("name"))
 	if t == nil {
 		return nil, cluster.Errorf(cluster.NotFound, "there is no topic %.300q", r.PathValue("name"))
@@ -36,7 +49,7 @@ func (s *server) partitions(r *http.Request) ([]api.Partition, error) {
 	extents, out := s.extents(r.Context(), state, []*cluster.Topic{t}), make([]api.Partition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		out[i] = api.Partition{
-			Partition: p.ID.Index, Leader: int32(p.Leader),
+			Partition: p.ID.Index, Leader: int32(p.Leader), Unknown: !current,
 			Replicas: numbers(p.Replicas), InSync: numbers(p.ISR), Adding: numbers(p.Adding()), Removing: numbers(p.Removing()),
 		}
 		if e, known := extents[p.ID]; known {

@@ -50,15 +50,20 @@ type Controller struct {
 	cfg  Config
 	wake chan struct{}
 
-	mu        sync.Mutex
-	board     pulse.Board
-	core      *Core
-	listeners map[ids.Node]*listener
+	ears  ears
+	reach reach
+
+	// mu is taken with lock.
+	mu    sync.Mutex
+	board pulse.Board
+	core  *Core
 }
 
 // New returns a controller that answers other nodes at once, and works while Run runs.
 func New(cfg Config) *Controller {
-	c := &Controller{cfg: cfg, wake: make(chan struct{}, 1), listeners: map[ids.Node]*listener{}}
+	c := &Controller{cfg: cfg, wake: make(chan struct{}, 1)}
+	c.ears.listeners, c.ears.index = map[ids.Node]*listener{}, map[ids.Node]uint64{}
+	c.reach.nodes = map[ids.Node]*dialled{}
 	c.core = NewCore(&c.board)
 	cfg.Transport.Handle(peer.Heartbeat, c.listen)
 	c.handleQuestions()
@@ -72,25 +77,35 @@ func (c *Controller) Run(ctx context.Context) {
 	wg.Go(func() { c.beat(ctx) })
 	wg.Go(func() { c.probe(ctx) })
 	wg.Go(func() { c.narrate(ctx) })
+	wg.Go(func() { c.report(ctx) })
+	wg.Go(func() { c.sound(ctx) })
+	wg.Go(func() { c.ears.attend(ctx) })
 	ordered := map[ids.Node]bool{}
 	c.pace(ctx, c.wake, func() bool {
 		term, leading := c.cfg.Metadata.Leading()
 		if !leading {
 			return false
 		}
-		c.mu.Lock()
+		c.lock()
+		began := time.Now()
 		d := c.step(term)
 		if d.Orders != nil {
 			c.dispatch(d.Orders, ordered)
 		}
 		c.mu.Unlock()
+		held := time.Since(began)
 		c.carryOut(ctx, term, d)
+		sleep(ctx, respite(held))
 		return len(ordered) > 0 || d.Pacing
 	})
 }
 
-// pace calls do in a loop: soon while it is busy, and at once when something
-// has changed. It rests for longer than do has worked, so that a large state cannot take a whole core.
+// respite is the rest that a step needs besides the one that pace gives it, so
+// that however slow steps are, questions find the lock free half of the time.
+func respite(held time.Duration) time.Duration { return max(held-busyPeriod, 0) }
+
+// pace calls do in a loop: soon while it is busy, and at once when something has changed.
+// It rests for twice as long as do has worked, but no longer than a period, so that heartbeats stay frequent.
 func (c *Controller) pace(ctx context.Context, wake <-chan struct{}, do func() (busy bool)) {
 	for ctx.Err() == nil {
 		changed, began, period := c.cfg.Metadata.Changed(), time.Now(), calmPeriod
@@ -116,7 +131,8 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 func (c *Controller) step(term uint64) Decision {
-	return c.core.Step(time.Now(), c.cfg.Metadata.State(), Seat{Node: c.cfg.Run.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp})
+	seat := Seat{Node: c.cfg.Run.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp, Listened: c.ears.listened()}
+	return c.core.Step(time.Now(), c.cfg.Metadata.State(), seat)
 }
 
 func (c *Controller) carryOut(ctx context.Context, term uint64, d Decision) {
@@ -140,8 +156,8 @@ func (c *Controller) dispatch(orders map[ids.Node][]pulse.Order, ordered map[ids
 	for n := range ordered {
 		if n == c.cfg.Run.Node {
 			c.cfg.Copier.Order(orders[n])
-		} else if l := c.listeners[n]; l != nil {
-			l.offer(orders[n])
+		} else {
+			c.ears.offer(n, orders[n])
 		}
 		if len(orders[n]) == 0 {
 			delete(ordered, n)

@@ -37,6 +37,10 @@ type Core struct {
 	elected, awake, latest time.Time
 	// met is when each node's current run was first seen in the state.
 	met map[ids.Node]meeting
+	// cuts is since when each has been reported.
+	cuts map[cut]time.Time
+	// behind is where each node stands that lacks some of the metadata.
+	behind map[ids.Node]lag
 	// leaderless is since when each partition without a leader has had a candidate.
 	leaderless map[ids.Partition]time.Time
 	scanned    uint64
@@ -58,6 +62,8 @@ type Seat struct {
 	Node     ids.Node
 	Term     uint64
 	CaughtUp func(ids.Member) bool
+	// Listened means that heartbeats were taken in all the time since the last step, however long ago that was.
+	Listened bool
 }
 
 // Decision is what to do now.
@@ -72,10 +78,12 @@ func (c *Core) Step(now time.Time, state *cluster.State, seat Seat) Decision {
 	if seat.Term != c.term {
 		*c = Core{View: c.View, term: seat.Term, elected: now, met: map[ids.Node]meeting{}}
 	}
-	if now.Sub(c.latest) > warmUp {
+	if c.latest.IsZero() || now.Sub(c.latest) > warmUp && !seat.Listened {
 		c.awake = now
 	}
 	c.Now, c.State, c.latest = now, state, now
+	c.noteCuts()
+	c.noteLags()
 	if commands := c.liveness(); len(commands) > 0 {
 		return Decision{Step: drain.Step{Commands: commands}}
 	}
@@ -103,8 +111,8 @@ func (c *Core) warm() bool {
 	})
 }
 
-// liveness fences the nodes that are silent or plainly gone, all in one
-// command, and unfences those that speak again.
+// liveness fences the nodes that are silent, plainly gone or out of reach, all in
+// one command, and unfences those that speak again and can be reached.
 func (c *Core) liveness() []cluster.Command {
 	var commands []cluster.Command
 	fence := &cluster.Fence{At: c.Now}
@@ -117,10 +125,17 @@ func (c *Core) liveness() []cluster.Command {
 			last = heard.At
 		}
 		silent := c.Now.Sub(last) > c.State.Settings.SessionTimeout && c.Now.Sub(c.awake) > warmUp
-		switch gone := heard.Gone == n.Incarnation; {
-		case n.Up && (gone || silent):
+		gone := heard.Gone == n.Incarnation
+		outOfReach := n.Up && c.unreachable(n, c.State.Settings.SessionTimeout) && !c.indispensable(n)
+		speaksAgain := !gone && heard.Incarnation == n.Incarnation && c.Now.Sub(last) < warmUp/2
+		switch {
+		case n.Up && (gone || silent || outOfReach):
 			fence.Nodes = append(fence.Nodes, cluster.Fenced{Run: n.Run(), Last: c.Board.Figures(n)})
-		case !n.Up && !n.Stopping && !gone && heard.Incarnation == n.Incarnation && c.Now.Sub(last) < warmUp/2:
+		case n.Up:
+			if deposition := c.depose(n); deposition != nil {
+				commands = append(commands, cluster.Command{Damaged: deposition})
+			}
+		case !n.Stopping && speaksAgain && !c.unreachable(n, 0):
 			commands = append(commands, cluster.Command{Unfence: new(n.Run())})
 		}
 	}

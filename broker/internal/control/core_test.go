@@ -25,6 +25,8 @@ type rig struct {
 	ends    map[ids.Node]pulse.Log
 	fences  []cluster.Fence
 	marks   map[ids.Node]cluster.Mark
+	// amend changes a heartbeat before it is heard.
+	amend func(*pulse.Report)
 }
 
 func registration(id ids.Node, rack string) cluster.Register {
@@ -106,6 +108,9 @@ func (r *rig) hear(n *cluster.Node) {
 	if log, ok := r.ends[n.ID]; ok {
 		log.Partition, log.Epoch = r.partition().ID, r.partition().Epoch
 		report.Logs = []pulse.Log{log}
+	}
+	if r.amend != nil {
+		r.amend(&report)
 	}
 	r.board.Hear(r.now, report)
 }

@@ -46,6 +46,8 @@ func (c *Controller) beat(ctx context.Context) {
 			report.StoreTrouble = err.Error()
 		}
 		report.Notices, report.Mark = c.cfg.Notices.List(), c.cfg.Ledger.Mark()
+		report.Reached, report.Unreached = c.reach.findings(state)
+		c.cfg.Replicas.SetUnreached(report.Unreached)
 		c.hear(report)
 		for _, n := range state.Nodes {
 			s, wanted := streams[n.ID], n.ID != c.cfg.Run.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())
@@ -143,10 +145,11 @@ func sendJSON[T pulse.Report | []pulse.Order](conn *peer.Conn, message T) error 
 
 // listener is a voter's end of a stream.
 type listener struct {
+	conn   *peer.Conn
 	orders chan []pulse.Order
 }
 
-// offer replaces the orders that have not left yet. It is called under the controller's lock.
+// offer replaces the orders that have not left yet. It is called under the lock of the ears.
 func (l *listener) offer(orders []pulse.Order) {
 	select {
 	case <-l.orders:
@@ -158,10 +161,10 @@ func (l *listener) offer(orders []pulse.Order) {
 func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
 	conn.SetReadPatience(deaf)
 	conn.SetWritePatience(deaf)
-	node, l := conn.Remote().Node, &listener{orders: make(chan []pulse.Order, 1)}
-	c.mu.Lock()
-	c.listeners[node] = l
-	c.mu.Unlock()
+	node, l := conn.Remote().Node, &listener{conn: conn, orders: make(chan []pulse.Order, 1)}
+	c.ears.mu.Lock()
+	c.ears.listeners[node] = l
+	c.ears.mu.Unlock()
 	var ordering sync.WaitGroup
 	ordering.Go(func() {
 		for orders := range l.orders {
@@ -178,23 +181,13 @@ func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
 		c.hear(report)
 	}
 	conn.Close()
-	c.mu.Lock()
-	if c.listeners[node] == l {
-		delete(c.listeners, node)
+	c.ears.mu.Lock()
+	if c.ears.listeners[node] == l {
+		delete(c.ears.listeners, node)
 	}
 	close(l.orders)
-	c.mu.Unlock()
+	c.ears.mu.Unlock()
 	ordering.Wait()
-}
-
-func (c *Controller) hear(report pulse.Report) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	// An election or a release may be waiting for just this.
-	if h := c.board.Node(report.Node); h.Index != report.Index || len(report.Logs) > 0 {
-		nudge(c.wake)
-	}
-	c.board.Hear(time.Now(), report)
 }
 
 // probe finds the nodes that are plainly gone: their heartbeat connection has
@@ -210,13 +203,11 @@ func (c *Controller) probe(ctx context.Context) {
 			continue
 		}
 		var looks sync.WaitGroup
-		c.mu.Lock()
 		for _, n := range c.cfg.Metadata.State().Nodes {
-			if n.Up && n.ID != c.cfg.Run.Node && c.listeners[n.ID] == nil {
+			if n.Up && n.ID != c.cfg.Run.Node && c.ears.listener(n.ID) == nil {
 				looks.Go(func() { c.look(ctx, n) })
 			}
 		}
-		c.mu.Unlock()
 		looks.Wait()
 		sleep(ctx, redial)
 	}
@@ -224,7 +215,7 @@ func (c *Controller) probe(ctx context.Context) {
 
 func (c *Controller) look(ctx context.Context, n *cluster.Node) {
 	if c.refuses(ctx, n.ID) {
-		c.mu.Lock()
+		c.lock()
 		defer c.mu.Unlock()
 		c.board.Node(n.ID).Gone = n.Incarnation
 		nudge(c.wake)

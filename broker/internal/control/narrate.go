@@ -4,10 +4,16 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 )
+
+// reportEvery is the time between two looks at the status for the log.
+const reportEvery = 3 * time.Second
 
 // narrate logs each change to nodes and jobs once: on the controller of the moment.
 func (c *Controller) narrate(ctx context.Context) {
@@ -28,6 +34,49 @@ func (c *Controller) narrate(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// report logs the problems of the status that have lasted from one look to the
+// next, and their end. The controller does, or every node when there is none.
+func (c *Controller) report(ctx context.Context) {
+	type key struct {
+		code   api.ProblemCode
+		remedy string // which, unlike the message, has no figures that change
+	}
+	var told map[key]bool
+	for ; ctx.Err() == nil; sleep(ctx, reportEvery) {
+		standing := map[key]bool{}
+		for _, p := range c.problems(ctx) {
+			k := key{p.Code, p.Remedy}
+			already, seen := told[k]
+			if seen && !already {
+				c.cfg.Logger.Warn(p.Message, "code", p.Code, "remedy", p.Remedy)
+			}
+			standing[k] = seen
+		}
+		for k, already := range told {
+			if _, stands := standing[k]; already && !stands && ctx.Err() == nil {
+				c.cfg.Logger.Info("a problem is no longer reported here", "code", k.code)
+			}
+		}
+		told = standing
+	}
+}
+
+func (c *Controller) problems(ctx context.Context) []api.Problem {
+	asking, cancel := context.WithTimeout(ctx, askFor)
+	defer cancel()
+	if c.cfg.Metadata.Sync(asking) != nil {
+		// Without a roll call the cause advises nothing that cannot be undone.
+		return []api.Problem{problem.NoQuorum(c.cfg.Metadata.State(), problem.RollCall{}).Problem()}
+	}
+	term, leading := c.cfg.Metadata.Leading()
+	c.lock()
+	defer c.mu.Unlock()
+	if !leading || c.core.term != term {
+		return nil
+	}
+	return c.core.status(c.cfg.Run.Node).Problems
 }
 
 func tellNodes(log *slog.Logger, old, state *cluster.State) {

@@ -56,6 +56,7 @@ func (c *Controller) handleQuestions() {
 		})
 		return silent, err
 	})
+	askPing.Handle(c.cfg.Transport, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
 	handle(c, askJob, c.describe)
 	handle(c, askSubmit, c.submit)
 	handle(c, askLoss, c.acceptLoss)
@@ -124,7 +125,7 @@ func (c *Controller) current(ctx context.Context, do func() error) error {
 		if !leading {
 			return quorum.ErrNotLeader
 		}
-		c.mu.Lock()
+		c.lock()
 		if c.core.term == term && c.core.settled >= index {
 			defer c.mu.Unlock()
 			c.core.Now = time.Now()
@@ -155,17 +156,10 @@ func (c *Controller) Status(ctx context.Context) api.Status {
 	if s, err := ask(ctx, c, askStatus, struct{}{}); err == nil {
 		return s
 	}
-	c.mu.Lock()
+	roll := c.rollCall(ctx, c.cfg.Metadata.State())
+	c.lock()
 	defer c.mu.Unlock()
-	v := c.local()
-	s := status(v, ids.NoNode)
-	for i, n := range s.Nodes {
-		// Nobody can be fenced now, so go by what this node hears, if it is one that all speak to.
-		if v.State.Votes(v.State.Node(c.cfg.Run.Node)) {
-			s.Nodes[i].Up = v.Board.Alive(v.Now, v.State.Node(ids.Node(n.ID)))
-		}
-	}
-	return s
+	return statusWithoutQuorum(c.local(), roll)
 }
 
 func (c *Controller) local() drain.View {
@@ -178,14 +172,14 @@ func (c *Controller) Job(ctx context.Context, kind api.JobKind, node ids.Node) (
 	if !errors.Is(err, quorum.ErrNoQuorum) {
 		return job, err
 	}
-	c.mu.Lock()
+	c.lock()
 	defer c.mu.Unlock()
 	v := c.local()
 	if _, missing := v.State.Member(node); missing != nil && node != ids.NoNode {
 		return job, missing
 	}
 	job = new(drain.Mover).Describe(v, kind, node)
-	job.SafeToStop, job.Blockers = false, []api.Problem{problem.NoQuorum(v.State).Problem()}
+	job.SafeToStop, job.Blockers = false, []api.Problem{problem.NoQuorum(v.State, problem.RollCall{}).Problem()}
 	if job.State == api.JobRunning || job.State == api.JobQueued {
 		job.State, job.ETASeconds = api.JobBlocked, nil
 	}

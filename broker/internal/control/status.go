@@ -2,6 +2,7 @@ package control
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -12,39 +13,45 @@ import (
 	"github.com/ebb/ebb/internal/units"
 )
 
-// status describes the cluster, without its jobs. With NoNode there is no controller.
-func status(v drain.View, controller ids.Node) api.Status {
-	out := api.Status{Controller: int32(controller), Nodes: []api.Node{}, Jobs: []api.Job{}, Problems: []api.Problem{}}
-	if controller == ids.NoNode {
-		out.Problems = append(out.Problems, problem.NoQuorum(v.State).Problem())
+// stuckAfter is how long a node may stand still behind the metadata before the status names it.
+const stuckAfter = 5 * time.Second
+
+// lag is an index of the metadata at which a node has stood since some time.
+type lag struct {
+	index uint64
+	since time.Time
+}
+
+func (c *Core) noteLags() {
+	behind := map[ids.Node]lag{}
+	for _, n := range c.State.Members() {
+		index := c.Board.Node(n.ID).Index
+		if index >= c.State.Index || !c.Board.Alive(c.Now, n) {
+			continue
+		}
+		if known, was := c.behind[n.ID]; was && known.index == index {
+			behind[n.ID] = known
+		} else {
+			behind[n.ID] = lag{index: index, since: c.Now}
+		}
 	}
+	c.behind = behind
+}
+
+// census counts what the metadata says of nodes and partitions, and draws no conclusion.
+func census(v drain.View, controller ids.Node) api.Status {
+	out := api.Status{Controller: int32(controller), Nodes: []api.Node{}, Jobs: []api.Job{}, Problems: []api.Problem{}}
 	replicas, leaders := map[ids.Node]int{}, map[ids.Node]int{}
-	var problems problem.List
-	for t, p := range v.State.Partitions() {
+	for _, p := range v.State.Partitions() {
 		leaders[p.Leader]++
 		for _, n := range p.Replicas {
 			replicas[n]++
 		}
 		out.PartitionsUnderReplicated += cluster.FalseFirst(p.Short())
-		switch {
-		case p.Leader == ids.NoNode:
-			out.PartitionsOffline++
-			problems.Add(problem.Leaderless(v.State, p), v.State, p.ID)
-		case len(p.ISR) < t.MinISR(p):
-			problems.Add(problem.Cause{
-				Code: api.WritesBlocked, What: fmt.Sprintf("too few current copies for min.insync.replicas without %s", problem.Nodes(p.Settled().Without(p.ISR...))),
-				Remedy: "start the nodes that are down, or drain those that will not return",
-			}, v.State, p.ID)
-		case p.Short():
-			problems.Add(problem.Cause{
-				Code: api.ReplicaDown, What: fmt.Sprintf("no current copy on %s", problem.Nodes(p.Settled().Without(p.ISR...))),
-				Remedy: "nothing, if the node is up or coming back: it fetches what it missed",
-			}, v.State, p.ID)
-		}
 	}
-	out.Healthy = controller != ids.NoNode && out.PartitionsUnderReplicated+out.PartitionsOffline == 0
+	out.PartitionsOffline = leaders[ids.NoNode]
 	for _, n := range v.State.Members() {
-		figures, heard := v.Board.Figures(n), v.Board.Node(n.ID)
+		figures := v.Board.Figures(n)
 		node := api.Node{
 			ID: int32(n.ID), Address: n.Address, Rack: n.Rack, Up: n.Up, State: nodeState(v.State, n), Voter: v.State.Votes(n),
 			Replicas: replicas[n.ID], Leaders: leaders[n.ID], Bytes: figures.Bytes, BytesFree: figures.Free,
@@ -53,36 +60,132 @@ func status(v drain.View, controller ids.Node) api.Status {
 			node.Bytes = 0
 		}
 		out.Nodes = append(out.Nodes, node)
-		silent := controller != ids.NoNode && !v.Board.Alive(v.Now, n)
-		if node.State != api.NodeDrained && (!n.Up || silent) {
-			out.Healthy = false
-			out.Problems = append(out.Problems, absent(v, n))
-		}
-		if n.Up && heard.Full {
+	}
+	return out
+}
+
+// statusWithoutQuorum goes by who answers, since the metadata may be of any age.
+func statusWithoutQuorum(v drain.View, roll problem.RollCall) api.Status {
+	out := census(v, ids.NoNode)
+	out.Problems = append(out.Problems, problem.NoQuorum(v.State, roll).Problem())
+	var problems problem.List
+	for i, n := range v.State.Members() {
+		node := &out.Nodes[i]
+		node.Up = roll.Answering.Has(n.ID)
+		node.Unknown = !node.Up
+		if node.Unknown && node.State != api.NodeDrained {
 			problems.Add(problem.Cause{
-				Code: api.NoSpace, What: fmt.Sprintf("the disk of node %d is full, so its partitions refuse writes", n.ID),
-				Remedy: fmt.Sprintf("free space, shorten retention, or run `ebb drain %d`", n.ID),
+				Code:   api.NodeDown,
+				What:   fmt.Sprintf("node %d does not answer, and without a quorum its partitions take no writes", n.ID),
+				Remedy: fmt.Sprintf("start node %d, or check the network", n.ID),
 			}, v.State)
 		}
-		if n.Up && heard.StoreTrouble != "" {
-			problems.Add(problem.Cause{
-				Code: api.StoreDown, What: fmt.Sprintf("node %d cannot use the shared store, so uploads and reads of old records wait: %s", n.ID, heard.StoreTrouble),
-				Remedy: "mend the store, or the node's credentials, before its disk fills; writes and recent reads go on",
-			}, v.State)
-		}
-		if n.Up && heard.Incarnation == n.Incarnation {
-			for _, notice := range heard.Notices {
-				problems.Add(notice.Cause, v.State, notice.Partitions...)
-				out.Healthy = out.Healthy && !notice.Unhealthy
-			}
-		}
-		if n.Up && heard.Incarnation == n.Incarnation {
-			noteUnsound(&problems, v.State, heard)
-			out.Healthy = out.Healthy && len(heard.Forked) == 0
+		if v.Board.Speaks(v.Now, n) {
+			addReported(&problems, v, n)
 		}
 	}
 	out.Problems = append(out.Problems, problems.Problems()...)
 	return out
+}
+
+// status describes the cluster, without its jobs.
+func (c *Core) status(controller ids.Node) api.Status {
+	out := census(c.View, controller)
+	out.Healthy = out.PartitionsUnderReplicated+out.PartitionsOffline == 0
+	// A report that is younger than warmUp may be of a node that has just come back.
+	cutFrom := map[ids.Node]cluster.Nodes{}
+	var problems problem.List
+	for _, n := range c.State.Members() {
+		cutFrom[n.ID] = c.cutFrom(n, warmUp)
+		if len(cutFrom[n.ID]) > 0 {
+			problems.Add(c.cannotDial(n, cutFrom[n.ID]), c.State)
+		}
+	}
+	for t, p := range c.State.Partitions() {
+		if cause, troubled := c.trouble(t, p, cutFrom); troubled {
+			problems.Add(cause, c.State, p.ID)
+			out.Healthy = false
+		}
+	}
+	for i, n := range c.State.Members() {
+		unreachable := c.unreachable(n, warmUp)
+		missed := out.Nodes[i].State != api.NodeDrained && (unreachable || !c.Board.Alive(c.Now, n))
+		if missed && !unreachable {
+			out.Problems = append(out.Problems, absent(c.View, n))
+		}
+		behind, lags := c.behind[n.ID]
+		stuck := lags && c.Now.Sub(behind.since) > stuckAfter
+		if stuck && len(cutFrom[n.ID]) == 0 {
+			problems.Add(problem.Cause{
+				Code:   api.WritesBlocked,
+				What:   fmt.Sprintf("node %d does not take in changes to the metadata, so it misses elections and new topics", n.ID),
+				Remedy: fmt.Sprintf("check the disk of node %d, and the network from the controller to it", n.ID),
+			}, c.State)
+		}
+		sound := true
+		if n.Up && c.Board.Node(n.ID).Incarnation == n.Incarnation {
+			sound = addReported(&problems, c.View, n)
+		}
+		out.Healthy = out.Healthy && sound && !missed && !stuck
+	}
+	out.Problems = append(out.Problems, problems.Problems()...)
+	return out
+}
+
+// trouble says why a partition takes no write, or is short of a copy.
+func (c *Core) trouble(t *cluster.Topic, p *cluster.Partition, cutFrom map[ids.Node]cluster.Nodes) (problem.Cause, bool) {
+	switch {
+	case p.Leader == ids.NoNode:
+		return problem.Leaderless(c.State, p), true
+	case slices.ContainsFunc(cutFrom[p.Leader], p.Replicas.Has):
+		return c.cannotDial(c.State.Node(p.Leader), cutFrom[p.Leader]), true
+	case !p.Short() && len(p.ISR) >= t.MinISR(p):
+		return problem.Cause{}, false
+	}
+	missing := p.Settled().Without(p.ISR...)
+	switch {
+	case len(p.ISR) < t.MinISR(p):
+		return problem.Cause{
+			Code: api.WritesBlocked, What: fmt.Sprintf("too few current copies for min.insync.replicas without %s", problem.Nodes(missing)),
+			Remedy: "start the nodes that are down, or drain those that will not return",
+		}, true
+	case len(missing) == 1 && c.State.Node(missing[0]).Up && c.Board.Node(missing[0]).Full:
+		return problem.Cause{
+			Code: api.NoSpace, What: fmt.Sprintf("node %d is full, so its copies cannot catch up", missing[0]),
+			Remedy: fmt.Sprintf("make room there, or run `ebb drain %d`", missing[0]),
+		}, true
+	case len(missing) == 1 && len(cutFrom[missing[0]]) > 0:
+		return c.cannotDial(c.State.Node(missing[0]), cutFrom[missing[0]]), true
+	}
+	return problem.Cause{
+		Code: api.ReplicaDown, What: fmt.Sprintf("no current copy on %s", problem.Nodes(missing)),
+		Remedy: "nothing, if the node is up or coming back: it fetches what it missed",
+	}, true
+}
+
+// addReported lists what a node says of itself, and reports whether the cluster is healthy in spite of it.
+func addReported(problems *problem.List, v drain.View, n *cluster.Node) (healthy bool) {
+	heard := v.Board.Node(n.ID)
+	healthy = true
+	if heard.Full {
+		problems.Add(problem.Cause{
+			Code: api.NoSpace, What: fmt.Sprintf("the disk of node %d is full, so its partitions refuse writes", n.ID),
+			Remedy: fmt.Sprintf("free space, shorten retention, or run `ebb drain %d`", n.ID),
+		}, v.State)
+		healthy = !v.State.Holds(n.ID)
+	}
+	if heard.StoreTrouble != "" {
+		problems.Add(problem.Cause{
+			Code: api.StoreDown, What: fmt.Sprintf("node %d cannot use the shared store, so uploads and reads of old records wait: %s", n.ID, heard.StoreTrouble),
+			Remedy: "mend the store, or the node's credentials, before its disk fills; writes and recent reads go on",
+		}, v.State)
+	}
+	for _, notice := range heard.Notices {
+		problems.Add(notice.Cause, v.State, notice.Partitions...)
+		healthy = healthy && !notice.Unhealthy
+	}
+	noteUnsound(problems, v.State, heard)
+	return healthy && len(heard.Unsound) == 0
 }
 
 func nodeState(state *cluster.State, n *cluster.Node) api.NodeState {
@@ -93,6 +196,8 @@ func nodeState(state *cluster.State, n *cluster.Node) api.NodeState {
 		return api.NodeDraining
 	case n.Maintenance:
 		return api.NodeMaintenance
+	case n.Stopping && n.Up:
+		return api.NodeStopping
 	}
 	return api.NodeActive
 }
@@ -123,7 +228,7 @@ func absent(v drain.View, n *cluster.Node) api.Problem {
 
 // Status describes the cluster, as of the latest Step.
 func (c *Core) Status(controller ids.Node) api.Status {
-	out := status(c.View, controller)
+	out := c.status(controller)
 	for _, j := range c.State.Jobs {
 		if j.Active() {
 			job := c.Describe(j.Kind, j.Node)

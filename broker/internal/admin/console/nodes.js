@@ -9,6 +9,16 @@ function seat(node, status) {
   return node.voter ? badge("voter") : "";
 }
 
+function absence(node) {
+  if (node.unknown) return badge("unknown", "warn");
+  return !node.up && badge("down", node.state === "drained" ? "" : "bad");
+}
+
+function disk(n, status) {
+  if (status.controller < 0 && n.bytes + n.bytes_free === 0) return "unknown";
+  return [bar("Disk", n.bytes, n.bytes + n.bytes_free), h("small", {}, `${size(n.bytes)} held, ${size(n.bytes_free)} free`)];
+}
+
 const jobs = (list) => list.length > 0 && card("Moving data", table({
   Job: (j) => (j.kind === "drain" ? h("a", { href: `#/drain/${j.node}` }, `drain of node ${j.node}`) : j.node < 0 ? j.kind : `${j.kind} of node ${j.node}`),
   State: (j) => badge(j.state),
@@ -22,25 +32,26 @@ export const nodes = {
   tab: "nodes",
   view({ status, me }) {
     const up = status.nodes.filter((n) => n.up).length;
+    const known = (figure) => (status.controller < 0 ? "unknown" : figure);
     return [
       h("h1", {}, "Nodes"),
       figures(
         ["Nodes up", `${up} of ${status.nodes.length}`],
         ["Partitions", count(total(status.nodes, "leaders") + status.partitions_offline)],
-        ["Under-replicated", count(status.partitions_under_replicated), { tone: status.partitions_under_replicated > 0 && "warn" }],
-        ["Offline", count(status.partitions_offline), { tone: status.partitions_offline > 0 && "bad" }],
-        ["Stored", size(total(status.nodes, "bytes"))]),
+        ["Under-replicated", known(count(status.partitions_under_replicated)), { tone: status.partitions_under_replicated > 0 && "warn" }],
+        ["Offline", known(count(status.partitions_offline)), { tone: status.partitions_offline > 0 && "bad" }],
+        ["Stored", known(size(total(status.nodes, "bytes")))]),
       problems("Problems", status.problems),
       jobs(status.jobs),
       card(null, table({
         Node: (n) => h("b", {}, n.id),
         Address: (n) => n.address,
         Rack: (n) => n.rack || "–",
-        State: (n) => [badge(n.state), " ", !n.up && badge("down", n.state === "drained" ? "" : "bad")],
+        State: (n) => [badge(n.state), " ", absence(n)],
         Seat: (n) => seat(n, status),
         "#Replicas": (n) => count(n.replicas),
-        "#Leaders": (n) => count(n.leaders),
-        Disk: (n) => [bar("Disk", n.bytes, n.bytes + n.bytes_free), h("small", {}, `${size(n.bytes)} held, ${size(n.bytes_free)} free`)],
+        "#Leaders": (n) => known(count(n.leaders)),
+        Disk: (n) => disk(n, status),
         "#Drain": (n) => h("a", { class: "button", href: `#/drain/${n.id}` }, me.admin && !n.state.startsWith("drain") ? "Plan…" : "Show"),
       }, status.nodes)),
     ];

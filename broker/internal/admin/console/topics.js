@@ -6,6 +6,7 @@ import { badge, listing, name, note } from "./parts.js";
 export const topicLink = (topic) => h("a", { href: `#/topics/${encodeURIComponent(topic)}` }, name(topic));
 
 function health(t) {
+  if (t.unknown) return badge("unknown", "warn");
   const marks = [[t.offline, "offline", "bad"], [t.under_replicated, "under-replicated", "warn"], [t.moving, "moving", "busy"]].filter(([n]) => n > 0);
   return marks.length > 0 ? marks.map(([n, what, tone]) => [badge(`${count(n)} ${what}`, tone), " "]) : badge("in sync", "good");
 }
@@ -29,9 +30,15 @@ export const topics = {
 };
 
 function role(p, node) {
+  if (p.unknown) return ["unknown", "warn"];
   if (p.adding.includes(node)) return ["adding", "busy"];
   if (!p.in_sync.includes(node)) return ["behind", "bad"];
   return p.removing.includes(node) ? ["leaving", "warn"] : ["", "good"];
+}
+
+function leader(p) {
+  if (p.unknown) return badge("unknown", "warn");
+  return p.leader < 0 ? badge("offline", "bad") : `node ${p.leader}`;
 }
 
 const replicas = (p) => p.replicas.map((node) => {
@@ -47,7 +54,7 @@ export const partitions = {
     listing(page, {
       what: "partitions", rows: page.data, columns: {
         Partition: (p) => h("b", {}, p.partition),
-        Leader: (p) => (p.leader < 0 ? badge("offline", "bad") : `node ${p.leader}`),
+        Leader: leader,
         Replicas: replicas,
         "#End offset": (p) => count(p.end_offset),
         "#Size": (p) => size(p.bytes),

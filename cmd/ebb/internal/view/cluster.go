@@ -7,6 +7,9 @@ import (
 	"github.com/ebb/ebb/internal/units"
 )
 
+// unknown stands for what cannot be told without a quorum.
+const unknown = "unknown"
+
 // Status describes a cluster: its verdict, nodes, problems and jobs.
 func Status(s api.Status) Text {
 	t := Linef("%s", health(s))
@@ -40,6 +43,9 @@ func NodesUp(s api.Status) int {
 func health(s api.Status) string {
 	line := fmt.Sprintf("%s: %d of %s up, %s", choose(s.Healthy, "Healthy", "NOT healthy"), NodesUp(s), Count(len(s.Nodes), "node"),
 		choose(s.Controller < 0, "no quorum", "controller "+number(s.Controller)))
+	if s.Controller < 0 {
+		return line + ", state of the partitions unknown."
+	}
 	if s.PartitionsOffline > 0 {
 		line += ", " + Count(s.PartitionsOffline, "partition") + " offline"
 	}
@@ -52,10 +58,13 @@ func health(s api.Status) string {
 // Nodes is the table of a cluster's nodes.
 func Nodes(s api.Status) Text {
 	return table("NODE\tADDRESS\tRACK\tUP\tSTATE\tQUORUM\tREPLICAS\tLEADERS\tDATA\tFREE", s.Nodes, func(n api.Node) []string {
+		quorum := s.Controller >= 0
+		measured := quorum || n.Bytes+n.BytesFree > 0
 		return []string{
-			number(n.ID), n.Address, n.Rack, choose(n.Up, "yes", "NO"), string(n.State),
+			number(n.ID), n.Address, n.Rack, choose(n.Unknown, unknown, choose(n.Up, "yes", "NO")), string(n.State),
 			choose(n.ID == s.Controller, "controller", choose(n.Voter, "voter", "learner")),
-			number(n.Replicas), number(n.Leaders), units.Size(n.Bytes), units.Size(n.BytesFree),
+			number(n.Replicas), choose(quorum, number(n.Leaders), unknown),
+			choose(measured, units.Size(n.Bytes), unknown), choose(measured, units.Size(n.BytesFree), unknown),
 		}
 	})
 }

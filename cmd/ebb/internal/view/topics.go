@@ -9,6 +9,8 @@ type TopicReport struct {
 	Name       string                `json:"name"`
 	Partitions []PartitionReport     `json:"partitions"`
 	Settings   []client.TopicSetting `json:"settings"`
+	// Unknown means that no quorum answers, so leaders and in-sync sets are only the last that were known.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // PartitionReport is a partition with its offsets, which are -1 while it is offline.
@@ -41,6 +43,12 @@ func Replicas(t client.Topic) int {
 func Topic(r TopicReport) Text {
 	t := Linef("Topic %s: %s", r.Name, Count(len(r.Partitions), "partition"))
 	t.Section(table("PARTITION\tLEADER\tREPLICAS\tIN SYNC\tSTART\tEND", r.Partitions, func(p PartitionReport) []string {
+		if r.Unknown {
+			offset := func(o int64) string { return choose(o < 0, unknown, number(o)) }
+			// A leader that gives its offsets has made sure that it leads.
+			leader := choose(p.End < 0, unknown, number(p.Leader))
+			return []string{number(p.Partition.Partition), leader, numbers(p.Replicas), unknown, offset(p.Start), offset(p.End)}
+		}
 		return []string{
 			number(p.Partition.Partition), choose(p.Leader < 0, "offline", number(p.Leader)),
 			numbers(p.Replicas), numbers(p.InSync), number(p.Start), number(p.End),

@@ -1,0 +1,83 @@
+package replication
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/internal/units"
+)
+
+const (
+	// obstaclesEvery is how often the partitions that are led here are looked over.
+	obstaclesEvery = 500 * time.Millisecond
+	// maxObstructed is how many partitions a notice lists, since every heartbeat carries it.
+	maxObstructed = 100
+)
+
+// nameObstacles keeps a notice up for each reason why a partition that is led here takes no write.
+func (m *Manager) nameObstacles(ctx context.Context) {
+	key := func(o replica.Obstacle) string { return fmt.Sprint("obstacle ", o.Kind, " ", o.Node) }
+	var posted map[replica.Obstacle][]ids.Partition
+	every(ctx, obstaclesEvery, func() {
+		found := map[replica.Obstacle][]ids.Partition{}
+		for _, r := range m.set.All() {
+			if o := r.Obstacle(); o.Kind != replica.NoObstacle {
+				found[o] = append(found[o], r.ID())
+			}
+		}
+		for o := range posted {
+			if found[o] == nil {
+				m.cfg.Notices.Withdraw(key(o))
+			}
+		}
+		for o, partitions := range found {
+			notice := problem.Notice{Cause: m.explain(o), Partitions: partitions[:min(len(partitions), maxObstructed)], Unhealthy: true}
+			if len(partitions) > maxObstructed {
+				notice.What += fmt.Sprintf("; this holds for %d partitions, of which some are listed", len(partitions))
+			}
+			m.cfg.Notices.Post(key(o), notice)
+		}
+		posted = found
+	})
+}
+
+func (m *Manager) explain(o replica.Obstacle) problem.Cause {
+	self := m.cfg.Run.Node
+	dropped := "a follower is dropped after " + units.Duration(m.set.State().Settings.ReplicaLagTime) + " of lag"
+	switch o.Kind {
+	case replica.HandoverHeld:
+		return problem.Cause{
+			Code:   api.HandoverStalled,
+			What:   fmt.Sprintf("node %d holds writes for a handover to node %d, which the quorum has yet to commit", self, o.Node),
+			Remedy: "check the disks and the network of the voters",
+		}
+	case replica.BehindStore:
+		return problem.Cause{
+			Code:   api.StoreDown,
+			What:   fmt.Sprintf("node %d takes no writes until it has squared its log with the shared store", self),
+			Remedy: fmt.Sprintf("mend the store, or the credentials of node %d", self),
+		}
+	case replica.DiskStalled:
+		return problem.Cause{
+			Code:   api.WritesBlocked,
+			What:   fmt.Sprintf("writes wait for the disk of their leader, node %d, which does not finish them", self),
+			Remedy: fmt.Sprintf("check that disk, or end node %d so that another replica leads", self),
+		}
+	case replica.FollowerAbsent:
+		return problem.Cause{
+			Code:   api.WritesBlocked,
+			What:   fmt.Sprintf("writes wait, since node %d has no replication link to their leader, node %d", o.Node, self),
+			Remedy: fmt.Sprintf("check that node %d runs and can reach the peer address of node %d; %s", o.Node, self, dropped),
+		}
+	}
+	return problem.Cause{
+		Code:   api.WritesBlocked,
+		What:   fmt.Sprintf("writes wait, since their leader, node %d, gets no confirmation from node %d", self, o.Node),
+		Remedy: fmt.Sprintf("check the network between them, and the disk of node %d; %s", o.Node, dropped),
+	}
+}
