@@ -403,10 +403,11 @@ components:
     Receipt:
       description: The record of a job that has ended.
       type: object
-      required: [started, ended, predicted_seconds, actual_seconds, bytes, copies_verified, handovers, longest_pause_seconds, fewest_current_copies, events]
+      required: [started, ended, finished, predicted_seconds, actual_seconds, bytes, copies_verified, handovers, longest_pause_seconds, fewest_current_copies, events]
       properties:
         started: {type: string, format: date-time}
         ended: {type: string, format: date-time}
+        finished: {type: boolean, description: False for a job that was cancelled halfway.}
         predicted_seconds: {type: [number, "null"], description: Null for a job that started without a rate limit.}
         actual_seconds: {type: number}
         bytes: {type: integer, format: int64}
@@ -430,7 +431,7 @@ components:
       properties:
         topics: {type: array, items: {type: string}}
         all: {type: boolean, description: Stands for every topic.}
-        partition: {type: [integer, "null"], format: int32, description: Narrows one topic down.}
+        partition: {type: integer, format: int32, description: Narrows one topic down.}
         keep: {type: integer, format: int32, description: "The node whose copy is kept. Without it, the longest that is up is."}
         dry_run: {type: boolean}
     Loss:
