@@ -16,6 +16,7 @@ var layers = []string{"storage", "replication", "drain", "broker", "bench", "cmd
 // plain are the packages that hold no server code, and that any layer may import.
 var plain = []string{
 	"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/history", "internal/compaction",
+	"internal/lag",
 }
 
 func allowed(from, to string) bool {

@@ -155,7 +155,9 @@ func (n *incarnation) wire(port *port) {
 	})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)
-	groups := group.New(group.Config{Node: n.run.Node, Metadata: metadata, Replicas: replicas, Logger: n.log})
+	groups := group.New(group.Config{
+		Node: n.run.Node, Metadata: metadata, Replicas: replicas, Clock: n.clock, Notices: n.notices, Fail: n.end, Logger: n.log,
+	})
 	n.controller = control.New(control.Config{
 		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Ledger: n.ledger, Replicas: replicas.Set(), Copier: copier,
 		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Notices: n.notices, Logger: n.log,
@@ -167,7 +169,9 @@ func (n *incarnation) wire(port *port) {
 	})
 	leftovers := &leftover.Keeper{Node: n.run.Node, FS: n.fs, DataDir: n.cfg.DataDir, Store: n.store, Replicas: replicas, Notices: n.notices}
 	var wg sync.WaitGroup
-	for _, run := range []func(context.Context){n.keepTime, replicas.Run, copier.Run, groups.Run, n.controller.Run, leftovers.Run} {
+	for _, run := range []func(context.Context){
+		n.keepTime, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, n.controller.Run, leftovers.Run,
+	} {
 		wg.Go(func() { run(n.life) })
 	}
 	stocked := make(chan struct{})

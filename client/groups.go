@@ -17,7 +17,8 @@ type Group struct {
 	State       string        `json:"state"`
 	Coordinator int32         `json:"coordinator"`
 	Members     []GroupMember `json:"members"`
-	// Lag is the sum over the partitions whose lag is known.
+	// Lag is the sum over the partitions whose lag is known. A partition's lag counts from the
+	// commit, or from its start if that is later. It is 0 in a topic that the members have given up.
 	Lag        int64            `json:"lag"`
 	Partitions []GroupPartition `json:"partitions"`
 }
@@ -60,43 +61,6 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 		return Group{}, c.kafkaFailure(groupSubject(name), kerr.GroupIDNotFound, "")
 	}
 	return groups[0], nil
-}
-
-func (c *Client) describeGroups(ctx context.Context, names []string) ([]Group, error) {
-	lags, err := c.admin.Lag(ctx, names...)
-	if err != nil {
-		return nil, c.kafkaFailure("describing groups", err, "")
-	}
-	groups := []Group{}
-	for _, l := range lags.Sorted() {
-		if l.State == "Dead" { // Kafka's word for a group that does not exist
-			continue
-		}
-		if err := l.Error(); err != nil {
-			return nil, c.kafkaFailure(groupSubject(l.Group), err, "")
-		}
-		groups = append(groups, newGroup(l))
-	}
-	return groups, nil
-}
-
-func newGroup(l kadm.DescribedGroupLag) Group {
-	g := Group{Name: l.Group, State: l.State, Coordinator: l.Coordinator.NodeID, Members: []GroupMember{}, Partitions: []GroupPartition{}}
-	for _, m := range l.Members {
-		g.Members = append(g.Members, GroupMember{m.MemberID, m.ClientID, m.ClientHost})
-	}
-	for _, lag := range l.Lag.Sorted() {
-		p := GroupPartition{Topic: lag.Topic, Partition: lag.Partition, Committed: lag.Commit.At, End: -1, Lag: -1}
-		if lag.Err == nil {
-			p.End, p.Lag = lag.End.Offset, lag.Lag
-			g.Lag += lag.Lag
-		}
-		if lag.Member != nil {
-			p.Member = lag.Member.MemberID
-		}
-		g.Partitions = append(g.Partitions, p)
-	}
-	return g
 }
 
 // DeleteGroup forgets a group and its offsets. It is refused while the group

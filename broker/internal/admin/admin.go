@@ -55,7 +55,7 @@ type server struct{ Config }
 func New(cfg Config) http.Handler {
 	s := &server{cfg}
 	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Kafka.Clients(), nil })
-	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx), nil })
+	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx) })
 	askExtents.Handle(cfg.Transport, s.localExtents)
 	askDiscard.Handle(cfg.Transport, cfg.Leftovers.Discard)
 	mux := http.NewServeMux()

@@ -19,13 +19,14 @@ const (
 // extent is how far a log goes.
 type extent struct {
 	Index int32      `json:"i"`
+	Start ids.Offset `json:"s"` // 0 from a node of the first release
 	End   ids.Offset `json:"e"`
 	Bytes int64      `json:"b"`
 }
 
 // gather asks several nodes at once, and returns the answers that came in time.
 func gather[Q, A any](ctx context.Context, t *peer.Transport, method peer.Method[Q, A], questions map[ids.Node]Q) map[ids.Node]A {
-	ctx, cancel := context.WithTimeout(ctx, gatherFor)
+	ctx, cancel := peer.WithPatience(ctx, gatherFor)
 	defer cancel()
 	var wg sync.WaitGroup
 	var mu sync.Mutex
@@ -67,8 +68,9 @@ func (s *server) extents(ctx context.Context, state *cluster.State, topics []*cl
 	return found
 }
 
-// localExtents answers for any replica, so that a handover leaves no gap in the figures.
-func (s *server) localExtents(_ context.Context, asked map[string][]int32) (map[string][]extent, error) {
+// localExtents answers for the partitions that this node knows itself to lead. Any other copy may be behind.
+func (s *server) localExtents(ctx context.Context, asked map[string][]int32) (map[string][]extent, error) {
+	arrived := time.Now()
 	state, answer := s.Metadata.State(), map[string][]extent{}
 	for name, indexes := range asked {
 		t := state.Topic(name)
@@ -76,13 +78,25 @@ func (s *server) localExtents(_ context.Context, asked map[string][]int32) (map[
 			continue
 		}
 		for _, index := range indexes {
-			if r := s.Replicas.Set().Replica(ids.Partition{Topic: t.ID, Index: index}); r != nil {
-				bounds := r.Log().Bounds()
-				answer[name] = append(answer[name], extent{index, bounds.Committed, bounds.Bytes})
+			if e, known := s.localExtent(ctx, arrived, ids.Partition{Topic: t.ID, Index: index}); known {
+				answer[name] = append(answer[name], e)
 			}
 		}
 	}
 	return answer, nil
+}
+
+func (s *server) localExtent(ctx context.Context, arrived time.Time, id ids.Partition) (e extent, known bool) {
+	led, err := s.Replicas.LeaderSince(ctx, arrived, id, ids.NoEpoch)
+	if err != nil {
+		return extent{}, false
+	}
+	offsets, err := led.Offsets()
+	r := s.Replicas.Set().Replica(id)
+	if err != nil || r == nil {
+		return extent{}, false
+	}
+	return extent{Index: id.Index, Start: offsets.Start, End: offsets.Committed, Bytes: r.Log().Bounds().Bytes}, true
 }
 
 // addKnown adds to a sum that one unknown term makes nil for good.

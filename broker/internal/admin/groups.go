@@ -10,6 +10,7 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/lag"
 	"github.com/ebb/ebb/internal/peer"
 )
 
@@ -17,7 +18,9 @@ const askGroups peer.Method[struct{}, []api.Group] = "groups"
 
 func (s *server) groups(r *http.Request) (api.Groups, error) {
 	coordinators := map[ids.Node]struct{}{}
-	if offsets := s.Metadata.State().Topic(cluster.OffsetsTopic); offsets != nil {
+	ctx, cancel := context.WithTimeout(r.Context(), gatherFor)
+	defer cancel()
+	if offsets := s.Kafka.Fresh(ctx).Topic(cluster.OffsetsTopic); offsets != nil {
 		for _, p := range offsets.Partitions {
 			coordinators[p.Leader] = struct{}{}
 		}
@@ -35,35 +38,40 @@ func (s *server) groups(r *http.Request) (api.Groups, error) {
 	return api.Groups{Groups: all, Incomplete: len(answers) < due}, nil
 }
 
-// localGroups describes the groups that this node coordinates.
-func (s *server) localGroups(ctx context.Context) []api.Group {
+// localGroups describes the groups that this node coordinates. With an error, some are missing.
+func (s *server) localGroups(ctx context.Context) ([]api.Group, error) {
 	// The caller's own wait is gatherFor. A silent leader should cost it a lag, not the whole list.
 	ctx, cancel := context.WithTimeout(ctx, gatherFor/2)
 	defer cancel()
-	summaries, state := s.Groups.Groups(), s.Metadata.State()
+	summaries, missing := s.Groups.Groups(ctx)
+	state := s.Metadata.State()
 	read := map[string]*cluster.Topic{}
 	for _, g := range summaries {
-		for _, c := range g.Offsets {
-			if t := state.Topic(c.Topic); t != nil {
-				read[c.Topic] = t
+		for _, name := range g.Reading.Topics() {
+			if t := state.Topic(name); t != nil {
+				read[name] = t
 			}
 		}
 	}
-	extents, out := s.extents(ctx, state, slices.Collect(maps.Values(read))), make([]api.Group, len(summaries))
+	extents := s.extents(ctx, state, slices.Collect(maps.Values(read)))
+	out := make([]api.Group, len(summaries))
 	for i, g := range summaries {
 		lags := []api.Lag{}
-		for _, c := range g.Offsets {
-			if read[c.Topic] == nil || c.Offset < 0 {
-				continue
+		for _, name := range g.Reading.Topics() {
+			if t := read[name]; t != nil {
+				lags = append(lags, topicLag(g.Reading, t, extents))
 			}
-			if len(lags) == 0 || lags[len(lags)-1].Topic != c.Topic {
-				lags = append(lags, api.Lag{Topic: c.Topic, Records: new(int64)})
-			}
-			e, known := extents[ids.Partition{Topic: read[c.Topic].ID, Index: c.Partition}]
-			last := &lags[len(lags)-1]
-			last.Records = addKnown(last.Records, int64(max(e.End-c.Offset, 0)), known)
 		}
 		out[i] = api.Group{Name: g.Name, State: g.State, Members: g.Members, Coordinator: int32(s.Node), Topics: lags}
 	}
-	return out
+	return out, missing
+}
+
+func topicLag(group lag.Group, t *cluster.Topic, extents map[ids.Partition]extent) api.Lag {
+	records := new(int64)
+	for _, p := range t.Partitions {
+		e, known := extents[p.ID]
+		records = addKnown(records, group.Behind(t.Name, p.ID.Index, int64(e.Start), int64(e.End)), known)
+	}
+	return api.Lag{Topic: t.Name, Records: records}
 }

@@ -96,11 +96,12 @@ func (s *server) measureNode(m scrape) {
 }
 
 func (s *server) measureGroups(ctx context.Context, m scrape) {
-	for _, g := range s.localGroups(ctx) {
+	groups, _ := s.localGroups(ctx) // a group that is missing has no series
+	for _, g := range groups {
 		m.set("ebb_group_members", "Members of a group that this node coordinates.", float64(g.Members), "group", g.Name)
 		for _, lag := range g.Topics {
 			if lag.Records != nil {
-				m.set("ebb_group_lag_records", "Records beyond a group's committed offsets.", float64(*lag.Records), "group", g.Name, "topic", lag.Topic)
+				m.set("ebb_group_lag_records", "Records that a group has yet to read.", float64(*lag.Records), "group", g.Name, "topic", lag.Topic)
 			}
 		}
 	}

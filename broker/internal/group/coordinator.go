@@ -4,7 +4,7 @@
 //
 // The protocol's decisions are in internal/core. This package routes requests,
 // reads and writes the log, and holds answers back until their records are
-// committed. It checks no permissions.
+// committed or the leadership is confirmed. It checks no permissions.
 package group
 
 import (
@@ -17,11 +17,15 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/broker/internal/group/internal/core"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -35,12 +39,22 @@ type Metadata interface {
 	Sync(context.Context) error
 }
 
+// Clock is the time that the cluster agrees on, as package clock keeps it.
+type Clock interface {
+	Stamp() time.Time
+	Reached(age time.Duration) time.Time
+}
+
 // Config is what a Coordinator needs of its node.
 type Config struct {
 	Node     ids.Node
 	Metadata Metadata
 	Replicas *replication.Manager
-	Logger   *slog.Logger
+	Clock    Clock
+	Notices  *problem.Notices
+	// Fail stops the node, after a panic that may have left groups half changed.
+	Fail   func(error)
+	Logger *slog.Logger
 }
 
 type (
@@ -48,8 +62,6 @@ type (
 	Client = core.Client
 	// Summary is a group at a glance.
 	Summary = core.Summary
-	// Committed is the offset from which a group will go on reading a partition.
-	Committed = core.Committed
 )
 
 // Coordinator serves the groups whose partitions this node leads.
@@ -73,6 +85,7 @@ func newCoordinator(cfg Config, open func(context.Context, ids.Partition) (journ
 	for i := range c.shards {
 		c.shards[i] = &shard{
 			index: int32(i), node: cfg.Node, metadata: cfg.Metadata, open: open,
+			clock: cfg.Clock, notices: cfg.Notices, fail: cfg.Fail,
 			logger: logger.With("partition", fmt.Sprintf("%s/%d", cluster.OffsetsTopic, i)),
 			wake:   make(chan struct{}, 1), parked: map[core.Ticket]*call{},
 		}
@@ -100,7 +113,7 @@ func (c *Coordinator) Find(ctx context.Context, group string) (ids.Node, error) 
 	if p := s.partition(); p != nil && p.Leader != ids.NoNode {
 		return p.Leader, nil
 	}
-	return ids.NoNode, fmt.Errorf("%s/%d has no leader", cluster.OffsetsTopic, s.index)
+	return ids.NoNode, fmt.Errorf("%s has no leader", s.name())
 }
 
 func (c *Coordinator) createTopic(ctx context.Context) error {
@@ -124,15 +137,30 @@ func (c *Coordinator) createTopic(ctx context.Context) error {
 	return err
 }
 
-// Groups summarises the groups that are coordinated here, by name. It never
-// waits, so it can show a commit whose write is still under way.
-func (c *Coordinator) Groups() []Summary {
+// Groups summarises the groups that are coordinated here, by name. With an error
+// it leaves out those of a partition that is not loaded, or may have moved on.
+func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
+	type part struct {
+		groups []Summary
+		err    error
+	}
+	wait := gather(c.led(), func(s *shard) func() part {
+		return ask(ctx, s, atOnce,
+			func(m *core.Machine, _ time.Time) part { return part{groups: m.Summaries()} },
+			func(err *kerr.Error) part { return part{err: fmt.Errorf("%s: %w", s.name(), err)} })
+	})
 	var groups []Summary
-	for _, s := range c.shards {
-		groups = append(groups, s.summaries()...)
+	var missing error
+	for _, p := range wait() {
+		groups = append(groups, p.groups...)
+		missing = errors.Join(missing, p.err)
 	}
 	slices.SortFunc(groups, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
-	return groups
+	return groups, missing
+}
+
+func (c *Coordinator) led() []*shard {
+	return slices.DeleteFunc(slices.Clone(c.shards[:]), func(s *shard) bool { return !s.leads() })
 }
 
 // shardOf hashes as Kafka does, with Java's String.hashCode. It can never change.
@@ -148,7 +176,12 @@ func (c *Coordinator) shardOf(group string) *shard {
 }
 
 // world is the state machine's view of the cluster.
-type world struct{ metadata Metadata }
+type world struct {
+	Clock
+	metadata Metadata
+}
+
+func (w world) Deleted(id ids.Topic) bool { return slices.Contains(w.metadata.State().Deleted, id) }
 
 func (w world) Topic(name string) (ids.Topic, int) {
 	if t := w.metadata.State().Topic(name); t != nil {

@@ -132,8 +132,10 @@ func TestSuccessorServesBeforeItHasHeardOfItsElection(t *testing.T) {
 		if string(got.ProtocolMetadata) != "wish" || string(got.MemberAssignment) != "work" {
 			s.t.Errorf("%+v", got)
 		}
-		if len(one.Groups()) != 0 || fmt.Sprint(two.Groups()) != "[{g Stable 1 1 [{a 0 9}]}]" {
-			s.t.Errorf("groups: %v and %v", one.Groups(), two.Groups())
+		left, _ := one.Groups(s.t.Context())
+		taken, err := two.Groups(s.t.Context())
+		if err != nil || len(left) != 0 || len(taken) != 1 || taken[0].State != "Stable" || taken[0].Reading.Committed("a", 0) != 9 {
+			s.t.Errorf("groups: %v and %v, %v", left, taken, err)
 		}
 	})
 }
@@ -177,10 +179,10 @@ func TestGroupOutlivesFailingWrites(t *testing.T) {
 	bubble(t, func(s *site, one, _ *node) {
 		m := one.enrol()
 		s.fail(errors.New("too few replicas"))
-		for range 3 {
+		for range 6 {
 			s.expect("commit", outcome(one.commit(m, 1)), kerr.CoordinatorNotAvailable)
 			s.expect("heartbeat", one.heartbeat(m), nil)
-			time.Sleep(session)
+			time.Sleep(session / 2)
 		}
 		s.fail(nil)
 		time.Sleep(2 * retryDelay)

@@ -7,13 +7,16 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication"
 )
 
 // site is the metadata and the logs that two coordinators share.
@@ -28,6 +31,7 @@ type site struct {
 	gate    chan struct{} // if set, loads and writes wait for it to close
 	failure error         // if set, writes return it
 	writes  int
+	deposed bool // the tenure is over, and its leader has not heard
 }
 
 // node sees the site's metadata only once it syncs.
@@ -36,7 +40,13 @@ type node struct {
 	*Coordinator
 	view    *cluster.State
 	changed chan struct{}
+	notices *problem.Notices
+	failed  chan error
 }
+
+func (*node) Stamp() time.Time { return time.Now() }
+
+func (*node) Reached(time.Duration) time.Time { return time.Now() }
 
 // newSite has the topic "a", and node 1 coordinating every group. It needs a synctest bubble.
 func newSite(t *testing.T) *site {
@@ -47,8 +57,11 @@ func newSite(t *testing.T) *site {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	for id := ids.Node(1); id <= 2; id++ {
-		n := &node{site: s, view: s.state, changed: make(chan struct{})}
-		n.Coordinator = newCoordinator(Config{Node: id, Metadata: n, Logger: slog.New(slog.DiscardHandler)}, n.open)
+		logger := slog.New(slog.DiscardHandler)
+		n := &node{site: s, view: s.state, changed: make(chan struct{}), notices: problem.NewNotices(logger), failed: make(chan error, 1)}
+		n.Coordinator = newCoordinator(Config{
+			Node: id, Metadata: n, Clock: n, Notices: n.notices, Fail: func(err error) { n.failed <- err }, Logger: logger,
+		}, n.open)
 		s.nodes[id] = n
 		running.Go(func() { n.Run(t.Context()) })
 	}
@@ -145,6 +158,15 @@ type fakeJournal struct {
 }
 
 func (j fakeJournal) Ended() <-chan struct{} { return j.ended }
+
+func (j fakeJournal) Confirm(context.Context) error {
+	j.site.mu.Lock()
+	defer j.site.mu.Unlock()
+	if j.site.deposed || ended(j) {
+		return replication.ErrNotLeader
+	}
+	return nil
+}
 
 // pass waits at the gate and locks the site.
 func (j fakeJournal) pass(ctx context.Context) error {

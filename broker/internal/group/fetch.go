@@ -16,27 +16,53 @@ const (
 	fetchManyGroups = 8
 )
 
+type fetched = kmsg.OffsetFetchResponseGroup
+
 func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchRequest) func() kmsg.Response {
-	type fetched = kmsg.OffsetFetchResponseGroup
 	groups := req.Groups
 	if req.Version < fetchManyGroups {
 		groups = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
 	wait := gather(groups, func(group kmsg.OffsetFetchRequestGroup) func() fetched {
-		return ask(ctx, c.shardOf(group.Group), afterCommit,
-			func(m *core.Machine, _ time.Time) fetched { return m.Fetch(group) },
-			func(err *kerr.Error) fetched {
-				if req.Version >= fetchGroupError {
-					return fetched{Group: group.Group, ErrorCode: err.Code}
-				}
-				return core.NoOffsets(group, err)
-			})
+		return c.fetchGroup(ctx, group, req.Version)
 	})
 	return func() kmsg.Response {
 		if req.Version < fetchManyGroups {
 			return singleAnswer(wait()[0])
 		}
 		return &kmsg.OffsetFetchResponse{Groups: wait()}
+	}
+}
+
+// fetchGroup waits for the group's own commits that are under way. If they cannot
+// be written, it answers from the log: COORDINATOR_NOT_AVAILABLE makes Java 3.8
+// throw, and librdkafka never ask again.
+func (c *Coordinator) fetchGroup(ctx context.Context, group kmsg.OffsetFetchRequestGroup, version int16) func() fetched {
+	var stored, latest fetched
+	fetch := &call{pace: atOnce}
+	fetch.apply = func(m *core.Machine, _ time.Time, _ core.Ticket) {
+		stored = m.FetchStored(group)
+		latest = stored
+		if !m.OffsetsStored(group.Group) {
+			latest = m.Fetch(group)
+			fetch.pace = afterCommitOrStall
+		}
+	}
+	wait := c.shardOf(group.Group).submit(ctx, fetch)
+	return func() fetched {
+		err := wait()
+		if err != nil && err.Code == kerr.CoordinatorNotAvailable.Code { // too many requests wait for the load
+			err = kerr.CoordinatorLoadInProgress
+		}
+		switch {
+		case err == nil && fetch.committed:
+			return latest
+		case err == nil:
+			return stored
+		case version >= fetchGroupError:
+			return fetched{Group: group.Group, ErrorCode: err.Code}
+		}
+		return core.NoOffsets(group, err)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -35,9 +36,9 @@ func (c *Coordinator) route(ctx context.Context, client Client, req kmsg.Request
 	case *kmsg.HeartbeatRequest:
 		return ask(ctx, c.shardOf(req.Group), atOnce,
 			func(m *core.Machine, now time.Time) kmsg.Response { return m.Heartbeat(now, req) },
-			func(err *kerr.Error) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: err.Code} })
+			func(err *kerr.Error) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: memberCode(err)} })
 	case *kmsg.LeaveGroupRequest:
-		return ask(ctx, c.shardOf(req.Group), afterCommit,
+		return ask(ctx, c.shardOf(req.Group), afterCommitOrStall,
 			func(m *core.Machine, now time.Time) kmsg.Response { return m.Leave(now, req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: err.Code} })
 	case *kmsg.OffsetCommitRequest:
@@ -68,6 +69,7 @@ func (c *Coordinator) join(ctx context.Context, client Client, req kmsg.JoinGrou
 		req.Protocols[i] = kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)}
 	}
 	wait := park(ctx, c.shardOf(req.Group),
+		func(m *core.Machine) bool { return m.MayJoinUnstored(&req) },
 		func(m *core.Machine, now time.Time, t core.Ticket) { m.Join(now, t, client, &req) },
 		func(err *kerr.Error) kmsg.Response { return core.JoinRefusal(req.MemberID, err) })
 	return func() kmsg.Response {
@@ -86,8 +88,18 @@ func (c *Coordinator) sync(ctx context.Context, req kmsg.SyncGroupRequest) func(
 		req.GroupAssignment[i].MemberAssignment = bytes.Clone(a.MemberAssignment)
 	}
 	return park(ctx, c.shardOf(req.Group),
+		func(*core.Machine) bool { return true },
 		func(m *core.Machine, now time.Time, t core.Ticket) { m.Sync(now, t, &req) },
-		func(err *kerr.Error) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: err.Code} })
+		func(err *kerr.Error) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: memberCode(err)} })
+}
+
+// memberCode is for SyncGroup and Heartbeat, where Java's consumer throws on COORDINATOR_LOAD_IN_PROGRESS.
+// Kafka answers such a heartbeat with success, but a node that cannot load may be cut off and deposed.
+func memberCode(err *kerr.Error) int16 {
+	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		return kerr.CoordinatorNotAvailable.Code
+	}
+	return err.Code
 }
 
 // gather starts on every item at once, and returns a function that waits for all their answers.
@@ -108,7 +120,7 @@ func gather[Item, Answer any](items []Item, start func(Item) func() Answer) func
 func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequest) func() kmsg.Response {
 	type described = kmsg.DescribeGroupsResponseGroup
 	wait := gather(req.Groups, func(name string) func() described {
-		return ask(ctx, c.shardOf(name), afterCommit,
+		return ask(ctx, c.shardOf(name), afterCommitOrStall,
 			func(m *core.Machine, _ time.Time) described { return m.Describe(name) },
 			func(err *kerr.Error) described {
 				group := kmsg.NewDescribeGroupsResponseGroup()
@@ -131,9 +143,8 @@ func (c *Coordinator) delete(ctx context.Context, req *kmsg.DeleteGroupsRequest)
 
 func (c *Coordinator) list(ctx context.Context, req *kmsg.ListGroupsRequest) func() kmsg.Response {
 	type listing = kmsg.ListGroupsResponse
-	led := slices.DeleteFunc(slices.Clone(c.shards[:]), func(s *shard) bool { return !s.leads() })
-	wait := gather(led, func(s *shard) func() listing {
-		return ask(ctx, s, afterCommit,
+	wait := gather(c.led(), func(s *shard) func() listing {
+		return ask(ctx, s, afterCommitOrStall,
 			func(m *core.Machine, _ time.Time) listing { return listing{Groups: m.List(req)} },
 			func(*kerr.Error) listing { return listing{ErrorCode: kerr.CoordinatorLoadInProgress.Code} })
 	})

@@ -15,6 +15,8 @@ type journal interface {
 	Replay(ctx context.Context, visit func(record.Record) error) error
 	// Append returns nil once the records are committed. After an error they may still be.
 	Append(context.Context, []record.Record) error
+	// Confirm returns nil if no later leader had answered any request when it was called.
+	Confirm(context.Context) error
 	Ended() <-chan struct{}
 }
 

@@ -15,8 +15,12 @@ const (
 	// retryDelay follows a load or a write that failed.
 	retryDelay = 250 * time.Millisecond
 	// stall is a write so slow that it may have silenced members: their
-	// heartbeats are answered in order, and so behind their commits.
+	// heartbeats are answered in order, and so behind their commits. From
+	// then on, only what must be stored waits for the write.
 	stall = time.Second
+	// writeTimeout is when commits stop waiting too. It is well past the
+	// default time in which a silent follower leaves the in-sync set.
+	writeTimeout = 45 * time.Second
 
 	// batchBytes is the size after which a write starts another batch.
 	batchBytes = 512 << 10

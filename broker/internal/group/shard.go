@@ -2,8 +2,10 @@ package group
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -11,15 +13,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/broker/internal/group/internal/core"
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/problem"
 )
 
 // shard serves the groups of one partition of the offsets topic.
 //
 // Requests change the state machine on their own goroutines. The shard's
-// goroutine loads the log, runs the timers and writes: one write at a time, which
+// goroutine loads the log, runs the timers and starts one write at a time, which
 // carries whatever has piled up during the one before. A write that fails is
 // repeated until it is committed or the tenure ends, so the state machine never
 // has to undo anything: the next tenure starts from the log.
@@ -28,19 +31,26 @@ type shard struct {
 	node     ids.Node
 	metadata Metadata
 	open     func(context.Context, ids.Partition) (journal, error)
+	clock    Clock
+	notices  *problem.Notices
+	fail     func(error)
 	logger   *slog.Logger
 	wake     chan struct{}
 
 	mu          sync.Mutex
 	machine     *core.Machine // nil unless the partition is led here and loaded
+	log         journal       // likewise
 	held        []*call       // not applied yet, for want of a machine
 	parked      map[core.Ticket]*call
 	uncommitted []*call // answered by the machine; they wait for the next write
+	inWrite     []*call // they wait for the write that is under way
 	lastTicket  core.Ticket
-	writing     bool // flushed records are not committed yet
-	failing     bool // and an attempt to write them has failed
+	writer      writerState
+	writeBegan  time.Time
 	stopped     bool
 }
+
+func (s *shard) name() string { return fmt.Sprintf("%s/%d", cluster.OffsetsTopic, s.index) }
 
 // partition is nil until the offsets topic exists.
 func (s *shard) partition() *cluster.Partition {
@@ -67,6 +77,7 @@ func (s *shard) run(ctx context.Context) {
 			}
 			continue
 		}
+		s.notices.Withdraw(s.name())
 		if s.turnAway(ctx) {
 			select {
 			case <-changed:
@@ -75,18 +86,13 @@ func (s *shard) run(ctx context.Context) {
 			}
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	finish(s.held, kerr.NotCoordinator)
-	s.held, s.stopped = nil, true
+	s.locked(s.stop)
 }
 
 // turnAway refuses the held requests. But their senders may have heard of this
 // node's election before it did, and then it returns false.
 func (s *shard) turnAway(ctx context.Context) bool {
-	s.mu.Lock()
-	held := slices.Clone(s.held)
-	s.mu.Unlock()
+	held := s.holding()
 	if len(held) == 0 {
 		return true
 	}
@@ -100,11 +106,17 @@ func (s *shard) turnAway(ctx context.Context) bool {
 	return true
 }
 
+func (s *shard) holding() (held []*call) {
+	s.locked(func() { held = slices.Clone(s.held) })
+	return held
+}
+
 // lead serves for one tenure.
 func (s *shard) lead(ctx context.Context) {
 	log, err := s.open(ctx, s.partition().ID)
 	if err != nil {
 		s.logger.Debug("cannot coordinate groups yet", "error", err)
+		s.release(s.holding(), kerr.NotCoordinator) // another node may know of a later leader
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -120,17 +132,18 @@ func (s *shard) lead(ctx context.Context) {
 	})
 
 	began := time.Now()
-	machine := core.New(world{s.metadata})
+	machine := core.New(world{s.clock, s.metadata})
 	if err := s.load(ctx, log, machine); err != nil {
 		if ctx.Err() == nil && !ended(log) {
-			s.logger.Error("cannot load consumer groups", "error", err)
+			s.cannotLoad(err)
 			pause(ctx, maxHold)
 		}
 		return
 	}
 	s.logger.Debug("coordinating groups", "load", time.Since(began))
-	s.takeOffice(machine)
-	defer s.resign()
+	s.notices.Withdraw(s.name())
+	s.takeOffice(log, machine)
+	defer s.locked(s.resign)
 	s.serve(ctx, log)
 }
 
@@ -138,7 +151,7 @@ func (s *shard) load(ctx context.Context, log journal, machine *core.Machine) er
 	if err := log.Replay(ctx, machine.Replay); err != nil {
 		return err
 	}
-	// The machine drops the offsets of topics that it cannot find, so it must
+	// The machine hides the offsets of topics that it cannot find, so it must
 	// know of every topic that the last coordinator knew of.
 	for s.metadata.Sync(ctx) != nil {
 		if !pause(ctx, retryDelay) {
@@ -148,91 +161,59 @@ func (s *shard) load(ctx context.Context, log journal, machine *core.Machine) er
 	return nil
 }
 
-func (s *shard) takeOffice(machine *core.Machine) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	machine.Start(time.Now())
-	s.machine = machine
-	for _, c := range s.held {
-		s.apply(c)
-	}
-	s.held = nil
+// cannotLoad names the trouble, since the partition itself may look healthy.
+func (s *shard) cannotLoad(err error) {
+	s.notices.Post(s.name(), problem.Notice{
+		Cause: problem.Cause{
+			Code:   api.WritesBlocked,
+			What:   fmt.Sprintf("node %d cannot load the consumer groups of %s: %v", s.node, s.name(), err),
+			Remedy: fmt.Sprintf("let another replica lead with `ebb node maintenance %d`", s.node),
+		},
+		Unhealthy: true,
+	})
 }
 
+func (s *shard) takeOffice(log journal, machine *core.Machine) {
+	s.locked(func() {
+		machine.Start(time.Now())
+		s.log, s.machine = log, machine
+		for len(s.held) > 0 {
+			c := s.held[0]
+			s.held = s.held[1:]
+			s.apply(c)
+		}
+	})
+}
+
+// resign needs s.mu.
 func (s *shard) resign() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	finish(slices.AppendSeq(s.uncommitted, maps.Values(s.parked)), kerr.NotCoordinator)
+	finish(slices.Concat(s.inWrite, s.uncommitted, slices.Collect(maps.Values(s.parked))), kerr.NotCoordinator)
 	clear(s.parked)
-	s.machine, s.uncommitted, s.writing, s.failing = nil, nil, false, false
+	s.log, s.machine, s.inWrite, s.uncommitted, s.writer = nil, nil, nil, nil, idle
 }
 
-func (s *shard) serve(ctx context.Context, log journal) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
-		select {
-		case <-s.wake:
-		case <-timer.C:
-		case <-ctx.Done():
-			return
-		}
-		s.mu.Lock()
-		now := time.Now()
-		s.machine.Tick(now)
-		s.collect()
-		records, waiting := s.machine.Flush(now), s.uncommitted
-		s.uncommitted, s.writing = nil, len(records) > 0
-		timer.Reset(s.machine.Due().Sub(now))
-		s.mu.Unlock()
-
-		if len(records) > 0 && !s.write(ctx, log, records, waiting) {
-			return
-		}
-	}
+// stop needs s.mu.
+func (s *shard) stop() {
+	finish(s.held, kerr.NotCoordinator)
+	s.held, s.stopped = nil, true
 }
 
-// write commits records and finishes the calls that wait for them. It returns false if the tenure ended first.
-func (s *shard) write(ctx context.Context, log journal, records []record.Record, waiting []*call) bool {
-	began := time.Now()
-	for failed := false; ; failed = true {
-		err := log.Append(ctx, records)
-		if err == nil {
-			break
-		}
-		if ctx.Err() != nil || ended(log) {
-			finish(waiting, kerr.NotCoordinator)
-			return false
-		}
-		if !failed {
-			s.logger.Warn("consumer groups cannot commit or rebalance until this partition takes writes", "error", err)
-		}
-		s.mu.Lock()
-		finish(append(waiting, s.uncommitted...), kerr.CoordinatorNotAvailable)
-		waiting, s.uncommitted, s.failing = nil, nil, true
-		s.mu.Unlock()
-		if !pause(ctx, retryDelay) {
-			return false
-		}
-	}
+// locked runs change under s.mu, and reports whether it ran to its end. A panic
+// may leave the groups half changed, so nothing runs after one, and the node stops.
+func (s *shard) locked(change func()) (survived bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	finish(waiting, nil)
-	s.writing, s.failing = false, false
-	if now := time.Now(); now.Sub(began) >= stall {
-		s.machine.RestartTimers(now)
+	if s.stopped {
+		return false
 	}
-	s.collect()
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.stopped = true
+			s.fail(fmt.Errorf("a bug in the coordinator of %s: %v\n%s", s.name(), cause, debug.Stack()))
+		}
+	}()
+	change()
 	return true
-}
-
-func (s *shard) summaries() []Summary {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.machine == nil {
-		return nil
-	}
-	return s.machine.Summaries()
 }
 
 // pause returns false if ctx ends first.

@@ -49,8 +49,6 @@ const (
 	maxConcurrentHolds = 256
 	// Bad records that one Produce response names.
 	maxRecordErrors = 10_000
-	// How long a node tries to catch up with the quorum before it answers from what it has.
-	syncTimeout = 500 * time.Millisecond
 	// How long a Metadata request waits for a topic that it creates. The client asks again.
 	autoCreateTimeout = 2 * time.Second
 	// Error messages quote clients' text, which may be as long as a string can be.

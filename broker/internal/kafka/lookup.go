@@ -16,17 +16,6 @@ import (
 	"github.com/ebb/ebb/replication"
 )
 
-// fresh returns a state that shows whatever any node has told a client so far,
-// or, if the quorum does not answer soon, the one at hand.
-func (srv *Server) fresh(ctx context.Context) *cluster.State {
-	if srv.cfg.Metadata.Leader() != ids.NoNode {
-		ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-		defer cancel()
-		_ = srv.cfg.Metadata.Sync(ctx) // stale metadata serves clients better than none
-	}
-	return srv.cfg.Metadata.State()
-}
-
 // topicRef is how a request names a topic: newer versions give only the id.
 type topicRef struct {
 	name string

@@ -19,6 +19,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -87,6 +88,8 @@ type Server struct {
 	expired context.Context
 	// warnings keeps clients from flooding the log.
 	warnings *rate.Limiter
+	// noQuorumUntil is the verdict of WatchQuorum, or nil.
+	noQuorumUntil atomic.Pointer[time.Time]
 
 	quiescing chan struct{}
 	quiesce   sync.Once

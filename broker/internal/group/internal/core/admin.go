@@ -1,14 +1,13 @@
 package core
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/lag"
 )
 
 // groupType is Kafka's name for groups of this protocol.
@@ -83,28 +82,21 @@ type Summary struct {
 	State      string // Empty, PreparingRebalance, CompletingRebalance or Stable
 	Generation int32
 	Members    int
-	Offsets    []Committed // by topic and partition
+	Reading    lag.Group
 }
 
-// Committed is the offset from which a group will go on reading a partition.
-type Committed struct {
-	Topic     string
-	Partition int32
-	Offset    ids.Offset
-}
-
-// Summaries describes every group, in no order. It changes nothing.
+// Summaries describes every group, in no order, with the offsets that are stored. It changes nothing.
 func (m *Machine) Summaries() []Summary {
 	summaries := make([]Summary, 0, len(m.groups))
 	for _, g := range m.groups {
 		s := Summary{Name: g.name, State: g.phase.String(), Generation: g.generation, Members: len(g.members)}
-		for _, name := range slices.Sorted(maps.Keys(g.topics)) {
-			t := g.topics[name]
-			if id, _ := m.env.Topic(name); id != t.id {
-				continue
-			}
-			for _, index := range slices.Sorted(maps.Keys(t.partitions)) {
-				s.Offsets = append(s.Offsets, Committed{name, index, t.partitions[index].offset})
+		// Describe shows subscriptions only in this phase, and clients must arrive at the same lag.
+		if g.phase == stable {
+			s.Reading.Subscribed = g.subscribed()
+		}
+		for name, t := range m.visible(m.storedOffsets(g.name)) {
+			for index, c := range t.partitions {
+				s.Reading.Commit(name, index, int64(c.offset))
 			}
 		}
 		summaries = append(summaries, s)

@@ -29,7 +29,7 @@ type protocol = kmsg.JoinGroupRequestProtocol
 type group struct {
 	name         string
 	phase        phase
-	since        time.Time // when the phase began
+	since        time.Time // the stamp of when the phase began
 	generation   int32
 	protocolType string // empty for a group that only ever stored offsets
 	protocol     string
@@ -61,19 +61,22 @@ type member struct {
 	joining  Ticket    // its parked JoinGroup
 	syncing  Ticket    // its parked SyncGroup
 	owesSync bool
+	// leftOut marks a static member that has not been told of the present generation.
+	// It may know another of that number, which an earlier coordinator could not store.
+	leftOut bool
 	// newcomer is set until it is part of a generation. It is not stored before,
 	// since it may not know its id and would hold up the next coordinator's rebalance.
 	newcomer bool
 }
 
-func newGroup(name string, now time.Time) *group {
+func newGroup(name string, since time.Time) *group {
 	return &group{
-		name: name, since: now,
+		name: name, since: since,
 		byID: map[string]*member{}, invited: map[string]time.Time{}, topics: map[string]*topicOffsets{},
 	}
 }
 
-func (g *group) enter(p phase, now time.Time) { g.phase, g.since = p, now }
+func (g *group) enter(p phase, stamp time.Time) { g.phase, g.since = p, stamp }
 
 func (g *group) add(mem *member) {
 	g.members = append(g.members, mem)
@@ -107,7 +110,7 @@ func (g *group) identify(id, instance string) (*member, *kerr.Error) {
 // current is identify for requests that must be of the present generation.
 func (g *group) current(id string, instance *string, generation int32) (*member, *kerr.Error) {
 	mem, err := g.identify(id, text(instance))
-	if err == nil && generation != g.generation {
+	if err == nil && (generation != g.generation || mem.leftOut) {
 		return nil, kerr.IllegalGeneration
 	}
 	return mem, err

@@ -31,6 +31,8 @@ type world struct {
 	now     time.Time
 	log     []record.Record
 	topics  map[string]ids.Topic // each has four partitions
+	deleted []ids.Topic
+	ahead   time.Duration // how far now is ahead of the cluster's time
 	serial  int
 	answers map[Ticket]kmsg.Response
 }
@@ -52,6 +54,12 @@ func (w *world) Topic(name string) (ids.Topic, int) {
 	return ids.Topic{}, 0
 }
 
+func (w *world) Deleted(id ids.Topic) bool { return slices.Contains(w.deleted, id) }
+
+func (w *world) Stamp() time.Time { return w.now.Add(-w.ahead) }
+
+func (w *world) Reached(time.Duration) time.Time { return w.Stamp() }
+
 func (w *world) Unique() string { return fmt.Sprint(w.ticket()) }
 
 func (w *world) ticket() Ticket {
@@ -61,7 +69,8 @@ func (w *world) ticket() Ticket {
 
 func (w *world) settle() {
 	w.t.Helper()
-	w.log = append(w.log, w.m.Flush(w.now)...)
+	w.log = append(w.log, w.m.Flush()...)
+	w.m.Stored()
 	for _, a := range w.m.Answers() {
 		if w.answers[a.Ticket] != nil {
 			w.t.Fatalf("request %d was answered twice", a.Ticket)

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,7 @@ func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.Jo
 	if req.Version < joinRebalanceTimeout || asking.rebalanceTimeout < 0 {
 		asking.rebalanceTimeout = asking.sessionTimeout
 	}
-	g, err := m.admit(now, asking, req)
+	g, err := m.admit(asking, req)
 	if err == nil {
 		err = m.join(now, g, asking, req)
 		m.schedule(g)
@@ -42,8 +43,17 @@ func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.Jo
 	}
 }
 
+// MayJoinUnstored reports whether a request may be answered while the log takes no
+// writes. A successor that knows nothing of the outcome has the members join again.
+// But it would fence a static member for good, if it knew the instance by an older id.
+func (m *Machine) MayJoinUnstored(req *kmsg.JoinGroupRequest) bool {
+	getsStaticID := text(req.InstanceID) != "" && req.MemberID == ""
+	g := m.groups[req.Group]
+	return !getsStaticID || g == nil || g.generation == 0
+}
+
 // admit checks a request against the limits and its group, which it creates if need be.
-func (m *Machine) admit(now time.Time, asking *member, req *kmsg.JoinGroupRequest) (*group, *kerr.Error) {
+func (m *Machine) admit(asking *member, req *kmsg.JoinGroupRequest) (*group, *kerr.Error) {
 	g := m.groups[req.Group]
 	switch {
 	case req.Group == "":
@@ -58,7 +68,7 @@ func (m *Machine) admit(now time.Time, asking *member, req *kmsg.JoinGroupReques
 		return nil, kerr.UnknownMemberID
 	case g == nil:
 		var err *kerr.Error
-		if g, err = m.create(now, req.Group); err != nil {
+		if g, err = m.create(req.Group); err != nil {
 			return nil, err
 		}
 	}
@@ -106,7 +116,7 @@ func (m *Machine) join(now time.Time, g *group, asking *member, req *kmsg.JoinGr
 	g.protocolType = req.ProtocolType
 	g.add(asking)
 	if g.phase == empty {
-		g.enter(preparing, now)
+		g.enter(preparing, m.env.Stamp())
 		g.gatherUntil = now.Add(min(maxGather, asking.rebalanceTimeout))
 	}
 	if !g.gatherUntil.IsZero() {
@@ -151,7 +161,7 @@ func (m *Machine) replace(now time.Time, g *group, old, mem *member, version int
 	m.changed[g.name] = true
 
 	// While completing, the leader is assigning to the old id.
-	if g.phase != stable || g.vote() != g.protocol {
+	if g.phase != stable || g.vote() != g.protocol || g.resubscribes(old, mem) {
 		m.rebalance(now, g)
 		return
 	}
@@ -165,6 +175,14 @@ func (m *Machine) replace(now time.Time, g *group, old, mem *member, version int
 		}
 	}
 	m.answerJoin(now, mem, resp)
+}
+
+// resubscribes reports whether a restarted consumer wants other topics than before. The
+// rest of its metadata, such as the partitions that it owns, changes with every restart.
+func (g *group) resubscribes(old, mem *member) bool {
+	before, knownBefore := old.topics()
+	after, knownAfter := mem.topics()
+	return g.protocolType == consumerProtocol && knownBefore && knownAfter && !maps.Equal(before, after)
 }
 
 // joined is the answer that makes mem part of the present generation.
@@ -185,7 +203,7 @@ func (g *group) joined(mem *member) *kmsg.JoinGroupResponse {
 func (m *Machine) answerJoin(now time.Time, mem *member, resp *kmsg.JoinGroupResponse) {
 	if mem.joining != 0 {
 		m.answers = append(m.answers, Answer{mem.joining, resp})
-		mem.joining = 0
+		mem.joining, mem.leftOut = 0, false
 		mem.heard(now)
 	}
 }

@@ -3,8 +3,9 @@
 // goroutine, clock, socket or disk.
 //
 // A Machine changes at once and leaves records behind, from which Replay builds
-// the same groups again. Its caller must not give out an answer, other than to
-// a heartbeat, before every record flushed up to then is committed.
+// the same groups again. Its caller must not acknowledge a change to offsets
+// before every record flushed up to then is committed. A rebalance should wait
+// for that too, but may go on while the log takes no writes: see MayJoinUnstored.
 package core
 
 import (
@@ -23,6 +24,12 @@ import (
 type Env interface {
 	// Topic returns the id of a topic and its number of partitions, which is 0 if there is no such topic.
 	Topic(name string) (id ids.Topic, partitions int)
+	// Deleted reports whether the deletion of a topic is on record.
+	Deleted(ids.Topic) bool
+	// Stamp is the time with which to date what is stored. The time that methods are given only runs timers.
+	Stamp() time.Time
+	// Reached is the time against which to hold a limit on the age of a Stamp.
+	Reached(age time.Duration) time.Time
 	// Unique returns a text that no coordinator has returned before.
 	Unique() string
 }
@@ -52,11 +59,17 @@ type Machine struct {
 	answers []Answer
 	records []record.Record
 	changed map[string]bool // groups to be stored at the next flush, once however often they changed
+
+	// The offsets as they were before the records that Flush has yet to take, and before those that it took last.
+	unflushed, flushed formers
 }
 
 // New returns a Machine without groups. Replay its partition, then call Start.
 func New(env Env) *Machine {
-	return &Machine{env: env, groups: map[string]*group{}, timed: map[string]*group{}, changed: map[string]bool{}}
+	return &Machine{
+		env: env, groups: map[string]*group{}, timed: map[string]*group{}, changed: map[string]bool{},
+		unflushed: formers{}, flushed: formers{},
+	}
 }
 
 // Start ends the replay. Members get a whole session in which to find their new coordinator.
@@ -92,7 +105,7 @@ func (m *Machine) Tick(now time.Time) {
 		return
 	}
 	if !now.Before(m.nextSweep) {
-		m.sweep(now)
+		m.sweep()
 		m.nextSweep = now.Add(sweepInterval)
 	}
 	m.due = m.nextSweep
@@ -128,28 +141,30 @@ func (m *Machine) Answers() []Answer {
 func (m *Machine) Dirty() bool { return len(m.records)+len(m.changed) > 0 }
 
 // Flush takes the records that bring the log up to the Machine's state.
-func (m *Machine) Flush(now time.Time) []record.Record {
+func (m *Machine) Flush() []record.Record {
 	records := m.records
 	for _, name := range slices.Sorted(maps.Keys(m.changed)) {
 		records = append(records, groupRecord(name, m.groups[name]))
 	}
+	stamp := m.env.Stamp().UnixMilli()
 	for i := range records {
-		records[i].Timestamp = now.UnixMilli()
+		records[i].Timestamp = stamp
 	}
 	m.records = nil
+	m.flushed, m.unflushed = m.unflushed, m.flushed
 	clear(m.changed)
 	return records
 }
 
 // create adds a group that does not exist yet.
-func (m *Machine) create(now time.Time, name string) (*group, *kerr.Error) {
+func (m *Machine) create(name string) (*group, *kerr.Error) {
 	switch {
 	case len(name) > maxNameBytes:
 		return nil, kerr.InvalidGroupID
 	case len(m.groups) >= maxGroups:
 		return nil, kerr.PolicyViolation
 	}
-	g := newGroup(name, now)
+	g := newGroup(name, m.env.Stamp())
 	m.groups[name] = g
 	return g, nil
 }

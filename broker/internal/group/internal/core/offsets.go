@@ -35,9 +35,10 @@ type commit struct {
 func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	_, existed := m.groups[req.Group]
 	g, refusal := m.committer(now, req)
+	stamp := m.env.Stamp()
 	var expires time.Time
 	if req.Version < commitWithoutRetention && req.RetentionTimeMillis >= 0 {
-		expires = time.UnixMilli(now.UnixMilli() + min(req.RetentionTimeMillis, maxRetentionMillis))
+		expires = time.UnixMilli(stamp.UnixMilli() + min(req.RetentionTimeMillis, maxRetentionMillis))
 	}
 	resp := CommitAnswer(req, func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
 		id, partitions := m.env.Topic(topic)
@@ -52,7 +53,8 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		if old := g.topics[topic]; old != nil && old.id != id {
 			m.dropTopic(g, topic)
 		}
-		c := commit{ids.Offset(p.Offset), ids.Epoch(p.LeaderEpoch), text(p.Metadata), now, expires}
+		c := commit{ids.Offset(p.Offset), ids.Epoch(p.LeaderEpoch), text(p.Metadata), stamp, expires}
+		m.remember(g, place{topic, p.Partition})
 		g.setOffset(topic, id, p.Partition, c)
 		m.records = append(m.records, offsetRecord(g.name, topic, id, p.Partition, c))
 		return nil
@@ -86,7 +88,7 @@ func (m *Machine) committer(now time.Time, req *kmsg.OffsetCommitRequest) (*grou
 	g := m.groups[req.Group]
 	switch {
 	case g == nil && req.Generation < 0:
-		return m.create(now, req.Group)
+		return m.create(req.Group)
 	case g == nil && req.Version >= commitGroupNotFound:
 		return nil, kerr.GroupIDNotFound
 	case g == nil:
@@ -107,21 +109,25 @@ func (m *Machine) committer(now time.Time, req *kmsg.OffsetCommitRequest) (*grou
 
 // Fetch answers for one group of an OffsetFetch request. Nil topics ask for all.
 func (m *Machine) Fetch(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	g := m.groups[req.Group]
-	if g == nil {
-		return NoOffsets(req, nil)
-	}
-	m.dropDeletedTopics(g)
+	return fetch(req, m.visible(m.latestOffsets(req.Group)))
+}
+
+// FetchStored is Fetch from what is committed to the log.
+func (m *Machine) FetchStored(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	return fetch(req, m.visible(m.storedOffsets(req.Group)))
+}
+
+func fetch(req kmsg.OffsetFetchRequestGroup, topics map[string]*topicOffsets) kmsg.OffsetFetchResponseGroup {
 	if req.Topics == nil {
-		for _, name := range slices.Sorted(maps.Keys(g.topics)) {
+		for _, name := range slices.Sorted(maps.Keys(topics)) {
 			req.Topics = append(req.Topics, kmsg.OffsetFetchRequestGroupTopic{
-				Topic: name, Partitions: slices.Sorted(maps.Keys(g.topics[name].partitions)),
+				Topic: name, Partitions: slices.Sorted(maps.Keys(topics[name].partitions)),
 			})
 		}
 	}
 	resp := NoOffsets(req, nil)
 	for _, t := range resp.Topics {
-		stored := g.topics[t.Topic]
+		stored := topics[t.Topic]
 		if stored == nil {
 			continue
 		}
@@ -195,22 +201,25 @@ func (g *group) setOffset(topic string, id ids.Topic, partition int32, c commit)
 	t.partitions[partition] = c
 }
 
-// removeOffset reports whether there was one.
-func (g *group) removeOffset(topic string, partition int32) bool {
+func (g *group) removeOffset(topic string, partition int32) {
 	t := g.topics[topic]
 	if t == nil {
-		return false
+		return
 	}
-	_, had := t.partitions[partition]
 	delete(t.partitions, partition)
 	if len(t.partitions) == 0 {
 		delete(g.topics, topic)
 	}
-	return had
 }
 
 func (m *Machine) dropOffset(g *group, topic string, partition int32) {
-	if g.removeOffset(topic, partition) {
+	t := g.topics[topic]
+	if t == nil {
+		return
+	}
+	if _, exists := t.partitions[partition]; exists {
+		m.remember(g, place{topic, partition})
+		g.removeOffset(topic, partition)
 		m.records = append(m.records, offsetTombstone(g.name, topic, partition))
 	}
 }

@@ -64,13 +64,14 @@ func TestOffsetsOfADeletedTopicAreNotInherited(t *testing.T) {
 	c.commit("a", 5, nil)
 	c.commit("b", 6, nil)
 	w.topics["a"] = ids.Topic{3}
-	if got := w.m.Summaries()[0].Offsets; len(got) != 1 || got[0] != (Committed{"b", 0, 6}) {
+	if got := w.m.Summaries()[0].Reading; len(got.Topics()) != 1 || got.Committed("b", 0) != 6 {
 		t.Errorf("summary: %+v", got)
 	}
 	w.move()
 	w.expectOffset("a", -1)
 
 	delete(w.topics, "b")
+	w.deleted = []ids.Topic{{1}, {2}}
 	w.pass(2 * sweepInterval)
 	if w.compact(); len(w.log) > 0 {
 		t.Errorf("%d records outlive the topics", len(w.log))

@@ -19,7 +19,7 @@ func (m *Machine) rebalance(now time.Time, g *group) {
 			m.refuseSync(mem, kerr.RebalanceInProgress)
 			mem.owesSync = false
 		}
-		g.enter(preparing, now)
+		g.enter(preparing, m.env.Stamp())
 		g.deadline = now.Add(g.rebalanceTimeout())
 		m.changed[g.name] = true
 	}
@@ -47,7 +47,7 @@ func (m *Machine) nextGeneration(now time.Time, g *group) {
 	if len(g.members) == 0 {
 		g.generation++
 		g.protocol, g.leader = "", ""
-		g.enter(empty, now)
+		g.enter(empty, m.env.Stamp())
 		m.changed[g.name] = true
 		return
 	}
@@ -62,11 +62,12 @@ func (m *Machine) nextGeneration(now time.Time, g *group) {
 	}
 	g.generation++
 	g.protocol = g.vote()
-	g.enter(completing, now)
+	g.enter(completing, m.env.Stamp())
 	g.deadline = now.Add(g.rebalanceTimeout())
 	m.changed[g.name] = true
 	for _, mem := range g.members {
 		mem.newcomer, mem.assignment, mem.owesSync = false, nil, !absent(mem)
+		mem.leftOut = absent(mem)
 		m.answerJoin(now, mem, g.joined(mem))
 	}
 }

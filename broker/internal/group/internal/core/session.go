@@ -77,7 +77,7 @@ func (m *Machine) assign(now time.Time, g *group, assignments []kmsg.SyncGroupRe
 			mem.assignment = a.MemberAssignment
 		}
 	}
-	g.enter(stable, now)
+	g.enter(stable, m.env.Stamp())
 	m.changed[g.name] = true
 	for _, mem := range g.members {
 		m.answerSync(now, g, mem)
