@@ -95,6 +95,7 @@ func (c *Core) Step(now time.Time, state *cluster.State, seat Seat) Decision {
 	if elections := c.elections(); len(elections) > 0 {
 		d.Commands = append(d.Commands, cluster.Command{Elect: elections})
 	}
+	d.Commands = append(d.Commands, c.disproofs()...)
 	d.Commands = append(d.Commands, c.marks()...)
 	var change *cluster.Seat
 	if change, d.Transfer = c.seating(seat); change != nil {
@@ -160,7 +161,8 @@ func (c *Core) elections() []cluster.Election {
 		leaderless[p.ID] = cmp.Or(c.leaderless[p.ID], c.Now)
 		longest, heard := c.longest(p)
 		waitedForTheRest := heard == len(c.State.Candidates(p)) && c.Now.Sub(leaderless[p.ID]) > electionWait
-		if heard == len(p.Complete()) || waitedForTheRest && !p.Unproven {
+		compared := heard == len(p.Complete()) || waitedForTheRest && !p.Unproven
+		if compared && len(c.disproved(p)) == 0 {
 			elections = append(elections, cluster.Election{Partition: p.ID, Version: p.Version, Leader: c.State.Best(p, longest)})
 		}
 	}
