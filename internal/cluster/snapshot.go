@@ -95,9 +95,11 @@ func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
 		x.change(p.ID, func(p *Partition) {
 			p.Epoch += missedEpochs
 			p.Leader, p.Restarted = ids.NoNode, p.Complete()
-			if !outlived {
-				// An eligible replica stays so when it is fenced, which a current one need not.
-				p.setISR(nil)
+			if !outlived && !p.Lost() {
+				// Any replica may have become current since. As eligible ones they stay so when they are fenced.
+				p.ISR = nil
+				p.ELR = p.Replicas.That(func(n ids.Node) bool { return !x.Node(n).Removed })
+				p.Restarted = p.ELR
 				p.Unproven = true
 			}
 		})

@@ -129,12 +129,12 @@ func (j *Joiner) fetchMetadata(ctx context.Context, scout *peer.Transport, sourc
 	return state, nil
 }
 
-// warnOfRisk names the partitions that have a complete copy on a node that does not answer.
+// warnOfRisk names the partitions that have a copy on a node that does not answer.
 func (j *Joiner) warnOfRisk(state *cluster.State, present map[ids.Member]bool, outlived bool) {
 	silent := func(id ids.Node) bool { return !present[state.Node(id).Member] }
 	var names []string
 	for t, p := range state.Partitions() {
-		if slices.ContainsFunc(p.Complete(), silent) {
+		if slices.ContainsFunc(p.Replicas, silent) {
 			names = append(names, t.PartitionName(p.ID.Index))
 		}
 	}
