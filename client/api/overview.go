@@ -49,13 +49,13 @@ type Group struct {
 	State       string `json:"state"`
 	Members     int    `json:"members"`
 	Coordinator int32  `json:"coordinator"`
-	// Topics are those in which the group has committed an offset.
+	// Topics are those that the group has an offset in or subscribes to.
 	Topics []Lag `json:"topics"`
 }
 
 // Lag is how far a group is behind in one topic.
 type Lag struct {
 	Topic string `json:"topic"`
-	// Records sums the partitions with a committed offset. It is null when the leader of one does not answer.
+	// Records is what the group has yet to read, in all partitions. It is null when the leader of one does not answer.
 	Records *int64 `json:"records"`
 }

@@ -282,7 +282,7 @@ components:
         state: {type: string, description: "Empty, PreparingRebalance, CompletingRebalance or Stable."}
         members: {type: integer}
         coordinator: {type: integer, format: int32}
-        topics: {type: array, items: {$ref: "#/components/schemas/Lag"}, description: Those in which the group has committed an offset.}
+        topics: {type: array, items: {$ref: "#/components/schemas/Lag"}, description: Those that the group has an offset in or subscribes to.}
     Groups:
       description: The consumer groups of a cluster.
       type: object
@@ -340,7 +340,7 @@ components:
       required: [topic, records]
       properties:
         topic: {type: string}
-        records: {type: [integer, "null"], format: int64, description: Sums the partitions with a committed offset. It is null when the leader of one does not answer.}
+        records: {type: [integer, "null"], format: int64, description: What the group has yet to read, in all partitions. It is null when the leader of one does not answer.}
     Maintenance:
       description: Says how far a node is from being ready for a restart.
       type: object

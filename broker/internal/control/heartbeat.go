@@ -41,6 +41,7 @@ func (c *Controller) beat(ctx context.Context) {
 		c.cfg.Replicas.Apply(state)
 		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Store.Usage()
 		report.Figures = cluster.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
+		report.Reserve = usage.Reserve
 		report.Full, report.Copies, report.P99 = c.cfg.Store.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
 		if err := c.cfg.StoreTrouble(); err != nil {
 			report.StoreTrouble = err.Error()
