@@ -2,9 +2,13 @@ package broker
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -19,7 +23,7 @@ func (n *incarnation) openStore() (err error) {
 	options := storage.Options{
 		FS: n.fs, Dir: filepath.Join(n.cfg.DataDir, "records"), MaxBytes: n.cfg.MaxDisk, Logger: n.log,
 		Now: n.clock.Stamp, Reached: n.clock.Reached,
-		OnChange: synced, OnFatal: n.end,
+		OnChange: synced, OnFatal: n.end, OnShortage: n.noteShortage,
 		OnDamage: func(id ids.Partition, _ error) { synced(id) },
 	}
 	if n.store, err = storage.Open(options); !errors.Is(err, storage.ErrDamaged) {
@@ -32,4 +36,18 @@ func (n *incarnation) openStore() (err error) {
 	n.log.Error("the records are damaged; starting empty, to rebuild them from other replicas", "error", err, "set_aside_in", aside)
 	n.store, err = storage.Open(options)
 	return err
+}
+
+// noteShortage tells `ebb status` why the store cannot write, or that it can again.
+func (n *incarnation) noteShortage(cause error) {
+	const key = "store cannot write"
+	if cause == nil {
+		n.notices.Withdraw(key)
+		return
+	}
+	n.notices.Post(key, problem.Notice{Unhealthy: true, Cause: problem.Cause{
+		Code:   api.Exhausted,
+		What:   fmt.Sprintf("the node at %s cannot write its records: %v", n.cfg.Advertise, cause),
+		Remedy: dbguard.Remedy(cause),
+	}})
 }

@@ -14,6 +14,7 @@ import (
 type unstored struct {
 	edits    []func(*catalog.Batch) // in order
 	removals []removal              // files to unlink once the edits are synced
+	newFile  bool                   // the edits catalogue a file for the first time
 	snapshot snapshot
 
 	stored       bool // the database knows the log, or is about to
@@ -62,6 +63,7 @@ type committer struct {
 	cache    cache
 	group    []*Log
 	removals []removal
+	newFile  bool
 	runs     []record.Batches
 }
 
@@ -103,7 +105,7 @@ func (c *committer) commit() {
 		c.prepare(l)
 		c.group = append(c.group, l)
 	}
-	if err := c.batch.Commit(); err != nil {
+	if err := c.store(); err != nil {
 		c.fail(err)
 	}
 	if c.failure.Load() != nil {
@@ -122,6 +124,20 @@ func (c *committer) commit() {
 	c.cache.shrink(max(c.limits.cache-c.unsynced.bytes.Load(), c.limits.cache/2), time.Time{})
 }
 
+// store commits the batch, unless it may hold what a panic has left half done.
+func (c *committer) store() error {
+	if failure := c.failure.Load(); failure != nil {
+		return *failure
+	}
+	if err := c.batch.Commit(); err != nil || !c.newFile {
+		return err
+	}
+	// Open takes a file that a whole catalogue does not list for one that never
+	// counted. So this one commit in a segment's life pays for a second sync.
+	c.newFile = false
+	return c.db.Attest()
+}
+
 // prepare adds to the batch all that the log can store now.
 func (c *committer) prepare(l *Log) {
 	l.mu.Lock()
@@ -132,7 +148,8 @@ func (c *committer) prepare(l *Log) {
 		change(c.batch)
 	}
 	c.removals = append(c.removals, l.removals...)
-	l.edits, l.removals = nil, nil
+	c.newFile = c.newFile || l.newFile
+	l.edits, l.removals, l.newFile = nil, nil, false
 	l.begun++
 	if l.deleted {
 		return

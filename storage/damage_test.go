@@ -85,7 +85,7 @@ func TestDamagedSegment(t *testing.T) {
 			}
 			must(t, l.Reset(history.Checkpoint{}))
 			must(t, s.Close())
-			aside, _ := fs.List(dir + "/" + setAsideDir)
+			aside, _ := fs.List(dir + "/" + damagedDir)
 			if left, _ := segmentFiles(t, fs); len(left) > 0 || (len(aside) == 1) == (name == "missing") {
 				t.Fatalf("files left: %v; set aside: %v", left, aside)
 			}

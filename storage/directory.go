@@ -18,29 +18,14 @@ const (
 	lockFile    = "LOCK"
 	databaseDir = "db"
 	segmentsDir = "segments"
-	setAsideDir = "damaged"
+	damagedDir  = "damaged"   // segments that were found damaged, and then replaced
+	setAsideDir = "set-aside" // files that the catalogue cannot account for
 
 	formatVersion = 1
 	formatText    = "ebb storage format %d\n"
 )
 
 func (s *Store) path(name string) string { return s.opts.FS.PathJoin(s.opts.Dir, name) }
-
-// makeDir creates a directory and its parents, durably.
-func makeDir(fsys vfs.FS, dir string) error {
-	_, err := fsys.Stat(dir)
-	parent := fsys.PathDir(dir)
-	if !errors.Is(err, fs.ErrNotExist) || parent == dir {
-		return nil
-	}
-	if err := makeDir(fsys, parent); err != nil {
-		return err
-	}
-	if err := fsys.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	return segment.SyncDir(fsys, parent)
-}
 
 func (s *Store) readFile(name string) (text string, found bool, err error) {
 	f, err := s.opts.FS.Open(s.path(name))

@@ -31,6 +31,8 @@ type limits struct {
 	sweep    time.Duration // between looks at every log
 	cacheAge time.Duration // after which an idle store gives the cache's memory back
 	tailAge  time.Duration // after which a tail that is worth a file spills
+	// patience is how long Open and Close wait for a database that cannot write.
+	patience time.Duration
 	// scrubPause comes before each pass, so that a small store is not read all the time.
 	scrubPause time.Duration
 }
@@ -50,6 +52,7 @@ func defaultLimits() limits {
 		sweep:      10 * time.Second,
 		cacheAge:   30 * time.Second,
 		tailAge:    10 * time.Minute,
+		patience:   3 * time.Second,
 		scrubPause: 10 * time.Minute,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -65,10 +66,22 @@ func newLog(s *Store, id ids.Partition) *Log {
 	return l
 }
 
+// endChange releases the lock, and must itself be what is deferred. A panic
+// under the lock stops the store first, whoever may recover from it: the log
+// could be half changed, and must be neither stored nor served.
+func (l *Log) endChange() {
+	defer l.mu.Unlock()
+	if cause := recover(); cause != nil {
+		l.closed = true
+		l.store.fail(fmt.Errorf("panic while changing the log of %v: %v\n%s", l.id, cause, debug.Stack()))
+		panic(cause)
+	}
+}
+
 // Configure takes effect with the next spill. It is not stored.
 func (l *Log) Configure(c LogConfig) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	l.config.SegmentBytes = cmp.Or(max(c.SegmentBytes, 0), defaultSegmentBytes)
 	l.config.SegmentAge = cmp.Or(max(c.SegmentAge, 0), defaultSegmentAge)
 }
@@ -143,7 +156,7 @@ func (l *Log) Append(c history.Chunk) error {
 	e.data = append(l.store.buffers.Get(len(c.Batches)), c.Batches...)
 
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	if err := l.checkAppend(c); err != nil {
 		return err
 	}
@@ -196,7 +209,7 @@ func (l *Log) writable() error {
 // Commit raises the high watermark, at most to End. It is stored within about a second.
 func (l *Log) Commit(hw ids.Offset) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	if hw = min(hw, l.end); hw > l.committed && !l.closed {
 		l.committed = hw
 		l.producers.Commit(hw)
@@ -207,7 +220,7 @@ func (l *Log) Commit(hw ids.Offset) {
 // SetStart raises the log's start, at most to Committed.
 func (l *Log) SetStart(start ids.Offset) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	if start = min(start, l.committed); start > l.start && !l.closed {
 		l.start = start
 		l.recount()

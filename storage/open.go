@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -19,6 +20,7 @@ import (
 
 // Open opens the store in a directory, or makes one. It fails with ErrDamaged
 // if the database is damaged; damage to a segment marks only its log.
+// A store that has lost its latest commits opens without them, under a new disk id.
 func Open(opts Options) (*Store, error) { return open(opts, defaultLimits()) }
 
 func open(opts Options, lim limits) (*Store, error) {
@@ -43,7 +45,7 @@ func open(opts Options, lim limits) (*Store, error) {
 		space:      space{stale: make(chan struct{}, 1)},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
-	s.close = sync.OnceValue(s.shutDown)
+	s.close = sync.OnceValue(func() error { return s.patient.Await(lim.patience, s.shutDown, nil) })
 	if err := s.lockAndRecover(); err != nil {
 		s.cancel(err)
 		return nil, fmt.Errorf("open store %s: %w", opts.Dir, err)
@@ -83,6 +85,9 @@ func (o Options) withDefaults() Options {
 	if o.OnDamage == nil {
 		o.OnDamage = func(ids.Partition, error) {}
 	}
+	if o.OnShortage == nil {
+		o.OnShortage = func(error) {}
+	}
 	if o.OnFatal == nil {
 		o.OnFatal = func(error) {}
 	}
@@ -90,7 +95,7 @@ func (o Options) withDefaults() Options {
 }
 
 func (s *Store) lockAndRecover() error {
-	if err := makeDir(s.opts.FS, s.opts.Dir); err != nil {
+	if err := dbguard.MakeDir(s.opts.FS, s.opts.Dir); err != nil {
 		return err
 	}
 	lock, err := s.opts.FS.Lock(s.path(lockFile))
@@ -98,37 +103,49 @@ func (s *Store) lockAndRecover() error {
 		return fmt.Errorf("cannot lock it; is another ebb using it? %w", err)
 	}
 	s.unlock = lock.Close
-	if err = s.recover(); err != nil {
-		if s.db != nil {
-			s.files.Release()
-			err = errors.Join(err, s.db.Close())
-		}
+	exists, err := s.checkFormat()
+	if err == nil {
+		err = errors.Join(dbguard.MakeDir(s.opts.FS, s.path(segmentsDir)), dbguard.MakeDir(s.opts.FS, s.path(databaseDir)))
+	}
+	if err != nil {
 		return errors.Join(err, s.unlock())
 	}
-	return nil
+	// A start writes what the memtables held, and begins a new log.
+	s.patient = dbguard.NewPatient(s.opts.FS, s.path(databaseDir), 2*s.limits.memTable, s.opts.Logger)
+	abandoned := func(error) { _ = s.release() } // the caller has had its error
+	err = s.patient.Await(s.limits.patience, func() error { return s.recover(exists) }, abandoned)
+	if errors.Is(err, ErrDamaged) {
+		s.patient.DropBallast()
+	}
+	if err != nil && !errors.Is(err, dbguard.ErrStuck) {
+		return errors.Join(err, s.release())
+	}
+	return err
 }
 
-func (s *Store) recover() error {
-	exists, err := s.checkFormat()
-	if err != nil {
-		return err
+// release closes the database, if it is open, and unlocks the directory.
+func (s *Store) release() (err error) {
+	if s.db != nil {
+		s.files.Release()
+		err = s.db.Close()
 	}
-	for _, dir := range []string{segmentsDir, databaseDir} {
-		if err := makeDir(s.opts.FS, s.path(dir)); err != nil {
-			return err
-		}
-	}
+	s.patient.Close()
+	return errors.Join(err, s.unlock())
+}
+
+func (s *Store) recover(exists bool) error {
 	s.files = segment.NewDir(s.opts.FS, s.path(segmentsDir))
 	files, err := s.files.List()
 	if err != nil {
 		return err
 	}
 	s.db, err = catalog.Open(catalog.Options{
-		FS:            s.opts.FS,
+		FS:            s.patient,
 		Dir:           s.path(databaseDir),
 		MustExist:     exists || len(files) > 0, // or a new catalogue would call them all strays
 		MemTableBytes: s.limits.memTable,
 		Logger:        s.opts.Logger,
+		Keep:          s.keep,
 		OnFailure:     s.fail,
 	})
 	if err != nil {
@@ -143,6 +160,11 @@ func (s *Store) recover() error {
 	if err != nil {
 		return err
 	}
+	if s.db.Verdict() == dbguard.EndsEarly {
+		if err := s.admitLoss(stored); err != nil {
+			return err
+		}
+	}
 	for id, entry := range stored {
 		s.logs[id] = newLog(s, id)
 		if err := s.logs[id].recover(entry, files); err != nil {
@@ -152,10 +174,7 @@ func (s *Store) recover() error {
 	if err := context.Cause(s.ctx); err != nil {
 		return err
 	}
-	for id := range files {
-		s.unlinks.push(removal{id: id})
-	}
-	return nil
+	return s.clearStrays(files)
 }
 
 // recover restores a log from the catalogue, and strikes its files off the list.

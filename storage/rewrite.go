@@ -104,6 +104,7 @@ func (l *Log) replace(old []*file, out *file) error {
 	l.dropSegments(func(f *file) bool { return slices.Contains(old, f) })
 	l.segments = slices.Insert(l.segments, at, out)
 	l.putSegment(out, out.tables)
+	l.newFile = true
 	l.store.space.segments.Add(out.Size)
 	l.snapshot.due = true // a replay would miss the batches that are gone
 	// Memory must not go on serving what the disk no longer holds.

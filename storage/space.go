@@ -1,11 +1,13 @@
 package storage
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
@@ -34,6 +36,9 @@ type space struct {
 	appended atomic.Int64 // ever
 	last     atomic.Pointer[measurement]
 	stale    chan struct{} // asks for a measurement
+	// spilling is why segments cannot be written, and short what OnShortage was told last.
+	spilling dbguard.Trouble
+	short    atomic.Bool
 }
 
 type measurement struct {
@@ -77,8 +82,18 @@ func (s *Store) watchSpace() {
 		case <-tick.C:
 		case <-s.space.stale:
 		}
+		err := s.shortage()
+		if was := s.space.short.Swap(err != nil); was != (err != nil) {
+			s.opts.OnShortage(err)
+		}
 		s.measure()
 	}
+}
+
+// shortage returns why the store cannot write just now, or nil.
+func (s *Store) shortage() error {
+	// A spill that has failed is tried again at every tick.
+	return cmp.Or(s.patient.Stuck(), s.space.spilling.Within(3*s.limits.tick))
 }
 
 // current returns the last measurement, and the bytes appended since.
@@ -97,7 +112,7 @@ func (s *Store) Usage() Usage {
 // what replication has under way.
 func (s *Store) Full() bool {
 	m, since := s.space.current()
-	return since >= m.soft
+	return since >= m.soft || s.space.short.Load()
 }
 
 // reserve counts n bytes that are about to be written, if there is room for them.
@@ -105,6 +120,9 @@ func (s *Store) reserve(n int64) error {
 	m, since := s.space.current()
 	if n > 0 && since+n > m.hard {
 		return fmt.Errorf("%w: %s has %d of %d bytes free; delete records or add space", ErrFull, s.opts.Dir, max(0, m.Free-since), m.Capacity)
+	}
+	if err := s.patient.Stuck(); err != nil {
+		return fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	s.space.appended.Add(n)
 	if since+n > m.hard/8 {
@@ -121,9 +139,14 @@ type removal struct {
 }
 
 func (s *Store) unlink(r removal) {
-	var err error
+	// If the commit that removed the file is ever lost, that must be noticed.
+	err := s.db.Attest()
+	if err != nil {
+		s.fail(err)
+		return
+	}
 	if r.setAside {
-		err = s.files.MoveTo(r.id, s.path(setAsideDir))
+		err = s.files.MoveTo(r.id, s.path(damagedDir))
 	} else {
 		err = s.files.Remove(r.id)
 	}

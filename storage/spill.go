@@ -88,7 +88,7 @@ func (l *Log) spill(queued *bool) {
 	case overtaken, l.tailDamaged && err != nil:
 		l.abandon(sp)
 	case err != nil:
-		l.store.opts.Logger.Warn("cannot write a segment; will try again", "partition", l.id, "error", err)
+		l.store.space.spilling.Note(l.store.opts.Logger, "cannot write a segment; will try again", err)
 		l.abandon(sp)
 		l.spillFailed = true
 		l.enqueue(l.store.lazy, &l.queued.lazy)
@@ -151,6 +151,7 @@ func (l *Log) install(sp *spill, t segment.Table) {
 	f := sp.file
 	if sp.pos == 0 {
 		l.segments = append(l.segments, f)
+		l.newFile = true
 	}
 	l.store.space.segments.Add(t.End() - f.Size)
 	f.add(t)

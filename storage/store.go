@@ -14,6 +14,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/storage/internal/buffer"
 	"github.com/ebb/ebb/storage/internal/catalog"
@@ -35,7 +37,7 @@ var (
 	ErrDamaged = segment.ErrDamaged
 	// ErrNewerFormat says that a later version of ebb wrote the store.
 	ErrNewerFormat = errors.New("the store has a newer format")
-	// ErrFull says that an append would leave too little room on the disk.
+	// ErrFull says that an append would leave too little room on the disk, or that the store cannot write.
 	ErrFull = errors.New("the disk is full")
 	// ErrOutOfRange says that an offset lies outside of what the log allows.
 	ErrOutOfRange = errors.New("offset out of range")
@@ -61,7 +63,10 @@ type Options struct {
 	OnChange func(ids.Partition)
 	// OnDamage is called once for a damaged log, and again after each Open.
 	OnDamage func(ids.Partition, error)
-	// OnFatal is called once if a sync fails or the database is damaged.
+	// OnShortage is called with the cause when the store can no longer write,
+	// for lack of space, inodes or descriptors, and with nil when it can again.
+	OnShortage func(error)
+	// OnFatal is called once if a sync fails, the database is damaged, or a change to a log panics.
 	// Nothing becomes durable afterwards. It must not wait for Close.
 	OnFatal func(error)
 }
@@ -71,10 +76,12 @@ type Store struct {
 	opts    Options
 	limits  limits
 	unlock  func() error
+	patient *dbguard.Patient // the database's file system
 	db      *catalog.DB
 	files   *segment.Dir
 	buffers buffer.Pool
 	space   space
+	upkeep  dbguard.Trouble
 
 	mu   sync.RWMutex // taken before a log's
 	logs map[ids.Partition]*Log
@@ -160,15 +167,19 @@ func (s *Store) Delete(id ids.Partition) {
 }
 
 // Admit blocks while too many bytes wait to be synced. Appends never block, so
-// whoever brings them calls Admit first.
+// whoever brings them calls Admit first. It fails if those bytes cannot be written.
 func (s *Store) Admit(ctx context.Context) error {
 	for s.ctx.Err() == nil {
 		opened := s.unsynced.closed()
 		if opened == nil {
 			return nil
 		}
+		if err := s.shortage(); err != nil {
+			return fmt.Errorf("%w: %w", ErrFull, err)
+		}
 		select {
 		case <-opened:
+		case <-time.After(s.limits.tick):
 		case <-s.ctx.Done():
 		case <-ctx.Done():
 			return ctx.Err()
@@ -177,7 +188,8 @@ func (s *Store) Admit(ctx context.Context) error {
 	return context.Cause(s.ctx)
 }
 
-// Close syncs all that is pending and releases the directory.
+// Close syncs all that is pending and releases the directory. If the database
+// cannot write, it returns the cause instead, and finishes once it can.
 func (s *Store) Close() error { return s.close() }
 
 func (s *Store) shutDown() error {
@@ -203,8 +215,7 @@ func (s *Store) shutDown() error {
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
 	s.closed = true
-	s.files.Release()
-	err := errors.Join(s.db.Close(), s.unlock())
+	err := s.release()
 	if failure := s.failure.Load(); failure != nil {
 		return *failure
 	}

@@ -14,7 +14,7 @@ import (
 // of an epoch does, and not below Committed.
 func (l *Log) Truncate(end ids.Offset) error {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	if err := l.writable(); err != nil || end >= l.end {
 		return err
 	}
@@ -89,7 +89,7 @@ func (l *Log) Reset(c history.Checkpoint) error {
 		return err
 	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	if err := l.writable(); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (l *Log) Reset(c history.Checkpoint) error {
 
 func (l *Log) delete() {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.endChange()
 	l.wipe(0)
 	l.closed, l.deleted = true, true
 }

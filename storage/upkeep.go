@@ -48,7 +48,7 @@ func (s *Store) keepUp() {
 // complain logs an error of background work that will be tried again.
 func (s *Store) complain(what string, err error) {
 	if err != nil && s.ctx.Err() == nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrDamaged) {
-		s.opts.Logger.Warn(what, "error", err)
+		s.upkeep.Note(s.opts.Logger, what, err)
 	}
 }
 

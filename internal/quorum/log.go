@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -15,11 +17,19 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 )
 
 // logFormat is the version of the keys, the entries and the snapshots.
 const logFormat = 1
+
+const (
+	// logBallast lets a node start, vote and be drained on a disk that others have filled.
+	logBallast = 16 << 20
+	// logPatience is how long the log may be unable to write before the node gives up.
+	logPatience = 5 * time.Second
+)
 
 const (
 	keyOwner     = "o"
@@ -46,8 +56,12 @@ type owner struct {
 // Log is a member's database. It is read once, when it is opened. Once a Node
 // runs on it, only Member and Generation may be called until the Node has stopped.
 type Log struct {
-	db    *pebble.DB
-	owner owner
+	db      *pebble.DB
+	patient *dbguard.Patient
+	witness *dbguard.Witness
+	// writing is held across a commit, which may outlast the call that began it.
+	writing sync.Mutex
+	owner   owner
 	// stored and state are the content at the start; a Node takes them over.
 	stored Stored
 	state  *cluster.State
@@ -56,21 +70,43 @@ type Log struct {
 
 // OpenLog opens the database in dir, or creates it for a new member.
 func OpenLog(fs vfs.FS, dir string, logger *slog.Logger) (*Log, error) {
-	db, err := pebble.Open(dir, &pebble.Options{
-		FS: fs, Logger: libraryLogger{logger}, FormatMajorVersion: pebble.FormatWALSyncChunks,
+	if err := dbguard.MakeDir(fs, dir); err != nil {
+		return nil, err
+	}
+	l := &Log{patient: dbguard.NewPatient(fs, dir, logBallast, logger)}
+	abandoned := func(error) { _ = l.release() } // the caller has had its error
+	err := l.patient.Await(logPatience, func() error { return l.open(dir, logger) }, abandoned)
+	if err == nil {
+		return l, nil
+	}
+	if errors.Is(err, ErrDamaged) {
+		l.patient.DropBallast()
+	}
+	if !errors.Is(err, dbguard.ErrStuck) {
+		_ = l.release() // the first error is the one that matters
+	}
+	return nil, fmt.Errorf("%s: %w", dir, err)
+}
+
+func (l *Log) open(dir string, logger *slog.Logger) (err error) {
+	l.witness, err = dbguard.OpenWitness(l.patient, dir)
+	if err != nil {
+		return damageUnlessSystem(err)
+	}
+	// A member that has forgotten a vote or an entry could undo what the quorum has decided.
+	if l.witness.Verdict() >= dbguard.EndsEarly {
+		return fmt.Errorf("%w: it has lost writes that were synced", ErrDamaged)
+	}
+	l.db, err = pebble.Open(dir, &pebble.Options{
+		FS: l.witness, Logger: libraryLogger{logger}, FormatMajorVersion: pebble.FormatWALSyncChunks,
 		MemTableSize: 1 << 20, CacheSize: 1 << 20, MaxOpenFiles: 64,
 		// By default damage ends the process. The read that met it fails too, which is enough.
-		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+		EventListener: l.patient.Listen(&pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}),
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir, damageUnlessSystem(err))
+		return damageUnlessSystem(err)
 	}
-	l := &Log{db: db}
-	if err := l.load(); err != nil {
-		_ = db.Close() // the first error is the one that matters
-		return nil, fmt.Errorf("%s: %w", dir, err)
-	}
-	return l, nil
+	return l.load()
 }
 
 // damageUnlessSystem tells a bad database from a bad environment, such as a full disk or a lack of permission.
@@ -191,14 +227,13 @@ func (l *Log) reset(o owner, stored Stored) error {
 		return err
 	}
 	batch := l.db.NewBatch()
-	defer batch.Close()
 	err = errors.Join(
 		batch.Set([]byte(keyOwner), value, nil),
 		l.add(batch, Write{Snapshot: stored.Snapshot, HardState: stored.HardState}))
 	if err != nil {
 		return err
 	}
-	if err := commit(batch, true); err != nil {
+	if err := l.commit(batch, true); err != nil {
 		return err
 	}
 	l.owner = o
@@ -208,7 +243,6 @@ func (l *Log) reset(o owner, stored Stored) error {
 // save commits the writes together, with at most one sync.
 func (l *Log) save(writes []Write) error {
 	batch := l.db.NewBatch()
-	defer batch.Close()
 	sync := false
 	for _, w := range writes {
 		if err := l.add(batch, w); err != nil {
@@ -216,7 +250,17 @@ func (l *Log) save(writes []Write) error {
 		}
 		sync = sync || w.Sync
 	}
-	return commit(batch, sync)
+	return l.commit(batch, sync)
+}
+
+// commit takes the batch over.
+func (l *Log) commit(batch *pebble.Batch, sync bool) error {
+	return l.patient.Await(logPatience, func() error {
+		l.writing.Lock()
+		defer l.writing.Unlock()
+		defer batch.Close()
+		return commit(batch, sync)
+	}, nil)
 }
 
 func commit(batch *pebble.Batch, sync bool) (err error) {
@@ -261,5 +305,18 @@ func (l *Log) add(batch *pebble.Batch, w Write) error {
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte(keyEntry), index) }
 
-// Close closes the database.
-func (l *Log) Close() error { return l.db.Close() }
+// Close closes the database. If that cannot write, Close returns the cause, and finishes once it can.
+func (l *Log) Close() error { return l.patient.Await(logPatience, l.release, nil) }
+
+func (l *Log) release() (err error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	defer l.patient.Close()
+	if l.db != nil {
+		err = l.db.Close()
+	}
+	if l.witness != nil {
+		err = errors.Join(err, l.witness.Close())
+	}
+	return err
+}

@@ -35,6 +35,8 @@ func (b *Batch) Commit() error {
 	if b.b.Empty() {
 		return nil
 	}
+	b.db.committing.Lock()
+	defer b.db.committing.Unlock()
 	if err := b.b.Commit(pebble.Sync); err != nil {
 		return err
 	}

@@ -10,24 +10,27 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
 // Options says where a database is and whom it tells of trouble.
 type Options struct {
-	FS            vfs.FS
+	FS            *dbguard.Patient
 	Dir           string
 	MustExist     bool
 	MemTableBytes int64
 	Logger        *slog.Logger
+	// Keep is given a damaged log before it is cut.
+	Keep func(path string) error
 	// OnFailure is told when the database can no longer be trusted. Pebble may
 	// hold its locks meanwhile.
 	OnFailure func(error)
@@ -37,21 +40,23 @@ type Options struct {
 type DB struct {
 	opts    Options
 	pebble  *pebble.DB
+	witness *dbguard.Witness
 	disk    ids.Disk
 	failure atomic.Pointer[error]
+	// committing makes each commit wait until the last is synced, which Salvage counts on.
+	committing sync.Mutex
 }
 
 // Open opens or creates a database. The caller holds the lock on its directory.
+// One whose log ends early opens with the commits before the damage: see Verdict.
 func Open(opts Options) (*DB, error) {
-	db := &DB{opts: opts}
-	var err error
-	if db.pebble, err = pebble.Open(opts.Dir, db.pebbleOptions()); err != nil {
-		// Pebble does not mark all that it fails to parse as corruption, so
-		// whatever the operating system is not to blame for counts.
-		if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != syscall.ENOENT && errno != syscall.EIO {
-			return nil, err
-		}
-		return nil, fmt.Errorf("%w: %w", segment.ErrDamaged, err)
+	witness, err := dbguard.OpenWitness(&walFS{FS: opts.FS}, opts.Dir)
+	if err != nil {
+		return nil, damageUnlessSystem(err)
+	}
+	db := &DB{opts: opts, witness: witness}
+	if err := db.openPebble(); err != nil {
+		return nil, errors.Join(err, witness.Close())
 	}
 	if err := db.identify(); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -59,9 +64,39 @@ func Open(opts Options) (*DB, error) {
 	return db, nil
 }
 
+func (db *DB) openPebble() (err error) {
+	if db.Verdict() == dbguard.Broken {
+		return fmt.Errorf("%w: the manifest in %s is not what was synced", segment.ErrDamaged, db.opts.Dir)
+	}
+	if err := db.witness.Salvage(db.opts.Keep); err != nil {
+		return damageUnlessSystem(err)
+	}
+	db.pebble, err = pebble.Open(db.opts.Dir, db.pebbleOptions())
+	return damageUnlessSystem(err)
+}
+
+// damageUnlessSystem calls damage whatever the operating system is not to blame
+// for, because Pebble does not mark all that it fails to parse as corruption.
+func damageUnlessSystem(err error) error {
+	errno, isSystem := errors.AsType[syscall.Errno](err)
+	if err == nil || isSystem && errno != syscall.ENOENT && errno != syscall.EIO {
+		return err
+	}
+	return fmt.Errorf("%w: %w", segment.ErrDamaged, err)
+}
+
+// Verdict says whether the database holds all that it once synced. It stays, also across a crash, until Settle.
+func (db *DB) Verdict() dbguard.Verdict { return db.witness.Verdict() }
+
+// Settle says that the verdict has been acted on, durably.
+func (db *DB) Settle() error { return db.witness.Settle() }
+
+// Attest makes sure that the loss of any commit so far would be noticed, even after a power cut.
+func (db *DB) Attest() error { return db.witness.Sync() }
+
 func (db *DB) pebbleOptions() *pebble.Options {
 	o := &pebble.Options{
-		FS:                 &walFS{FS: db.opts.FS},
+		FS:                 db.witness,
 		ErrorIfNotExists:   db.opts.MustExist,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		MemTableSize:       uint64(db.opts.MemTableBytes),
@@ -72,12 +107,11 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		L0StopWritesThreshold: 64,
 		MaxOpenFiles:          256,
 		Logger:                logger{db},
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { db.opts.Logger.Error("storage database", "error", err) },
+		EventListener: db.opts.FS.Listen(&pebble.EventListener{
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				db.fail(fmt.Errorf("%w: %s: %w", segment.ErrDamaged, info.Path, info.Details))
 			},
-		},
+		}),
 	}
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// Records go to blob files, which compactions refer to and never rewrite.
@@ -129,7 +163,7 @@ func (db *DB) Reclaim(ctx context.Context) error {
 }
 
 // Close closes the database.
-func (db *DB) Close() error { return db.pebble.Close() }
+func (db *DB) Close() error { return errors.Join(db.pebble.Close(), db.witness.Close()) }
 
 func (db *DB) fail(err error) {
 	if db.failure.CompareAndSwap(nil, &err) {

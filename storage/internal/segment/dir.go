@@ -30,7 +30,8 @@ func NewDir(fs vfs.FS, path string) *Dir {
 	return &Dir{fs: fs, path: path, pieces: sync.OnceValue(newPieces), blockPools: make(chan *block.BufferPool, keptBlockPools)}
 }
 
-func (d *Dir) pathOf(id ID) string { return d.fs.PathJoin(d.path, id.String()) }
+// Path is where a segment's file is.
+func (d *Dir) Path(id ID) string { return d.fs.PathJoin(d.path, id.String()) }
 
 // List returns the segment files that exist.
 func (d *Dir) List() (map[ID]bool, error) {
@@ -46,7 +47,7 @@ func (d *Dir) List() (map[ID]bool, error) {
 
 // CheckSize reports a file that is missing or shorter than size.
 func (d *Dir) CheckSize(id ID, size int64) error {
-	info, err := d.fs.Stat(d.pathOf(id))
+	info, err := d.fs.Stat(d.Path(id))
 	if err == nil && info.Size() < size {
 		err = fmt.Errorf("%w: %d bytes of %d", io.ErrUnexpectedEOF, info.Size(), size)
 	}
@@ -55,7 +56,7 @@ func (d *Dir) CheckSize(id ID, size int64) error {
 
 // Remove unlinks a file, if it exists. Those who have it open can go on reading.
 func (d *Dir) Remove(id ID) error {
-	return unlessMissing(d.fs.Remove(d.pathOf(id)))
+	return unlessMissing(d.fs.Remove(d.Path(id)))
 }
 
 // MoveTo moves a file, if it exists, into another directory.
@@ -63,7 +64,7 @@ func (d *Dir) MoveTo(id ID, dir string) error {
 	if err := d.fs.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return unlessMissing(d.fs.Rename(d.pathOf(id), d.fs.PathJoin(dir, id.String())))
+	return unlessMissing(d.fs.Rename(d.Path(id), d.fs.PathJoin(dir, id.String())))
 }
 
 func unlessMissing(err error) error {
@@ -92,9 +93,9 @@ func (d *Dir) classify(id ID, err error) error {
 		return nil
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
 		errors.Is(err, syscall.EIO), errors.Is(err, errFooter), errors.Is(err, errBlock), pebble.IsCorruptionError(err):
-		return fmt.Errorf("%w: %s: %w", ErrDamaged, d.pathOf(id), err)
+		return fmt.Errorf("%w: %s: %w", ErrDamaged, d.Path(id), err)
 	}
-	return fmt.Errorf("read %s: %w", d.pathOf(id), err)
+	return fmt.Errorf("read %s: %w", d.Path(id), err)
 }
 
 // SyncDir makes the names in a directory durable.

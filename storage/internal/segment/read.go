@@ -32,7 +32,7 @@ var (
 // Scan shows visit the batches of a table that end above from, checked, until
 // it returns false. A batch is valid only during the call.
 func (d *Dir) Scan(id ID, t Table, from ids.Offset, visit func(record.Batch) bool) error {
-	f, err := d.fs.Open(d.pathOf(id))
+	f, err := d.fs.Open(d.Path(id))
 	if err != nil {
 		return d.classify(id, err)
 	}

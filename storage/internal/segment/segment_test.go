@@ -34,7 +34,7 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 		})
 		return got, err
 	}
-	data, err := fs.UnsafeGetFileDataBuffer(d.pathOf(1))
+	data, err := fs.UnsafeGetFileDataBuffer(d.Path(1))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +60,7 @@ func TestDamageToALargeBatchIsFoundBeforePebbleSeesIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	data, err := fs.UnsafeGetFileDataBuffer(d.pathOf(1))
+	data, err := fs.UnsafeGetFileDataBuffer(d.Path(1))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -40,7 +40,7 @@ const Cold, Hot Use = false, true
 
 // Append writes batches as one table at pos, and syncs it. Position 0 makes a new file.
 func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Batches) (Table, error) {
-	f, err := d.fs.OpenReadWrite(d.pathOf(id), vfs.WriteCategoryUnspecified)
+	f, err := d.fs.OpenReadWrite(d.Path(id), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return Table{}, err
 	}
@@ -52,10 +52,10 @@ func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Ba
 		err = fmt.Errorf("%w: %w", ErrSync, err) // a direct write meets what else the sync would
 	}
 	if err != nil {
-		return Table{}, fmt.Errorf("write %s: %w", d.pathOf(id), err)
+		return Table{}, fmt.Errorf("write %s: %w", d.Path(id), err)
 	}
 	if err := f.SyncData(); err != nil {
-		return Table{}, fmt.Errorf("%w: %s: %w", ErrSync, d.pathOf(id), err)
+		return Table{}, fmt.Errorf("%w: %s: %w", ErrSync, d.Path(id), err)
 	}
 	if pos == 0 {
 		err = SyncDir(d.fs, d.path)
