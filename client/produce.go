@@ -105,6 +105,7 @@ type Producer struct {
 	timeout    time.Duration
 	partitions int
 	maxMessage int
+	cause      writeCause
 }
 
 // NewProducer returns a producer for a topic, which it creates if the cluster
@@ -221,7 +222,8 @@ func (p *Producer) send(ctx context.Context, r Record, done func(Record, error))
 	p.kafka.Produce(delivery, record, func(stored *kgo.Record, err error) {
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-			err = failf(ErrUnavailable, "%s: a record was not acknowledged within %v", topicSubject(p.topic), p.timeout)
+			cause := p.cause.get(ctx, p.client, p.topic)
+			err = failf(ErrUnavailable, "%s: a record was not acknowledged within %v%s", topicSubject(p.topic), p.timeout, cause)
 		} else if err != nil {
 			err = p.client.kafkaFailure(topicSubject(p.topic), err, "")
 		}
