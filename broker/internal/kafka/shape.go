@@ -33,6 +33,8 @@ type tally struct {
 	version  int16
 	flexible bool
 	cost     int
+	// lastText is the length of the latest string.
+	lastText int
 }
 
 // shape reads one field, or a run of them.
@@ -67,7 +69,13 @@ func text(t *tally) {
 	} else {
 		n = int(t.Int16())
 	}
-	t.cost += perTextByte * len(t.Span(max(n, 0)))
+	t.lastText = len(t.Span(max(n, 0)))
+	t.cost += perTextByte * t.lastText
+}
+
+// quoting reads nothing. It is for a partition, whose error may quote its topic's name and be copied so many times.
+func quoting(copies int) shape {
+	return func(t *tally) { t.cost += copies * min(perTextByte*t.lastText, maxErrorMessage) }
 }
 
 func (t *tally) bytes() []byte {
@@ -115,6 +123,14 @@ func values(each int, item shape) shape {
 
 // list is values for structures.
 func list(each int, fields ...shape) shape { return values(each, structure(fields...)) }
+
+// both is two fields that are no structure.
+func both(first, second shape) shape {
+	return func(t *tally) {
+		first(t)
+		second(t)
+	}
+}
 
 // between is a field that only some versions have.
 func between(first, last int16, field shape) shape {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -149,6 +150,16 @@ func TestRequestsAreChargedByWhatTheyList(t *testing.T) {
 		if len(started) != cap(started) {
 			t.Errorf("only %d requests were served in the end", len(started))
 		}
+	})
+}
+
+func TestPartitionsAreChargedWithTheNameThatTheirErrorsQuote(t *testing.T) {
+	withRig(t, nil, func(r *rig) {
+		conn := r.dial()
+		r.send(conn, frameOf(&kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{
+			Topic: strings.Repeat("\x01", 300), Partitions: make([]int32, r.limits.decodedBytes/(2*maxErrorMessage)),
+		}}}, 1))
+		r.expect(conn, 0, 0, hungUp)
 	})
 }
 

@@ -20,15 +20,17 @@ func shapes() map[kmsg.Key]shape {
 			text(t)
 		}
 	}
+	// An error is kept until the answer. Where that has a message, it is also encoded, into a buffer that grows.
+	kept, sent := quoting(1), quoting(4)
 	survey := besides(perGroupSurvey)
 	return map[kmsg.Key]shape{
-		kmsg.Produce: structure(since(3, text), i16, i32, list(perPartition, nameOrID, list(perProduced, i32, batch))),
+		kmsg.Produce: structure(since(3, text), i16, i32, list(perPartition, nameOrID, list(perProduced, sent, i32, batch))),
 		kmsg.Fetch: structure(until(14, i32), i32, i32, i32, i8, since(7, i64),
-			list(perFetched, nameOrID, list(perFetched, i32, since(9, i32), i64, since(12, i32), since(5, i64), i32)),
+			list(perFetched, nameOrID, list(perFetched, kept, i32, since(9, i32), i64, since(12, i32), since(5, i64), i32)),
 			since(7, list(perFetched, nameOrID, values(perReplica, i32))), since(11, text)),
-		kmsg.ListOffsets:          structure(i32, since(2, i8), list(perName, text, list(perPartition, i32, since(4, i32), i64))),
-		kmsg.OffsetForLeaderEpoch: structure(since(3, i32), list(perName, text, list(perPartition, i32, i32, i32))),
-		kmsg.DeleteRecords:        structure(list(perName, text, list(perPartition, i32, i64)), i32),
+		kmsg.ListOffsets:          structure(i32, since(2, i8), list(perName, text, list(perPartition, kept, i32, since(4, i32), i64))),
+		kmsg.OffsetForLeaderEpoch: structure(since(3, i32), list(perName, text, list(perPartition, kept, i32, i32, i32))),
+		kmsg.DeleteRecords:        structure(list(perName, text, list(perPartition, kept, i32, i64)), i32),
 		kmsg.Metadata:             structure(list(perName, since(10, uuid), text), since(4, i8), between(8, 10, i8), since(8, i8)),
 
 		kmsg.FindCoordinator: structure(until(3, text), since(1, i8), since(4, names)),
@@ -52,8 +54,8 @@ func shapes() map[kmsg.Key]shape {
 		kmsg.AlterConfigs:               structure(list(perName, i8, text, list(perName, text, text)), i8),
 		kmsg.IncrementalAlterConfigs:    structure(list(perName, i8, text, list(perName, text, i8, text)), i8),
 		kmsg.DescribeLogDirs:            structure(topics),
-		kmsg.ElectLeaders:               structure(since(1, i8), topics, i32),
-		kmsg.AlterPartitionAssignments:  structure(i32, since(1, i8), list(perName, text, list(perPartition, i32, replicas))),
+		kmsg.ElectLeaders:               structure(since(1, i8), list(perName, text, values(perPartition, both(sent, i32))), i32),
+		kmsg.AlterPartitionAssignments:  structure(i32, since(1, i8), list(perName, text, list(perPartition, sent, i32, replicas))),
 		kmsg.ListPartitionReassignments: structure(i32, topics),
 
 		kmsg.CreateACLs:                   structure(list(perName, i8, text, i8, text, text, i8, i8)),
