@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -116,6 +117,13 @@ func (n *incarnation) settleAccess(ctx context.Context) error {
 	} else if exposed != "" && s.Certificate == nil {
 		n.log.Warn("this node has no TLS: records, and the passwords of HTTP and SASL PLAIN, cross the network readable", "listen", exposed)
 	}
+	if s.secured() && state.DecoyKey == nil {
+		err := n.insist(ctx, cluster.Command{SetDecoyKey: []byte(rand.Text())})
+		// A refusal comes from the snapshot of a node of the first release, which has no such key.
+		if _, refused := errors.AsType[*cluster.Error](err); err != nil && !refused {
+			return err
+		}
+	}
 	switch hasUsers := len(state.Users) > 0; {
 	case !s.secured() && hasUsers && !s.Insecure:
 		return fmt.Errorf("%w: this cluster has users; give --cluster-secret-file or --peer-ca as before, or open it to all with --insecure", ErrConfig)
@@ -136,10 +144,17 @@ func (n *incarnation) storeAdmin(ctx context.Context) error {
 		return err
 	}
 	change := &cluster.ChangeAccess{User: firstAdmin, Set: credentials, Grant: []cluster.ACL{cluster.AdminACL(firstAdmin)}, IfFirst: !n.cfg.Security.ResetAdmin}
+	if err := n.insist(ctx, cluster.Command{ChangeAccess: change}); err != nil {
+		return err
+	}
+	n.log.Info("the admin can log in", "user", firstAdmin, "reset", n.cfg.Security.ResetAdmin)
+	return nil
+}
+
+// insist proposes a command until the quorum answers.
+func (n *incarnation) insist(ctx context.Context, command cluster.Command) error {
 	for {
-		if _, err = n.member.Quorum.Propose(ctx, cluster.Command{ChangeAccess: change}); err == nil {
-			n.log.Info("the admin can log in", "user", firstAdmin, "reset", n.cfg.Security.ResetAdmin)
-		}
+		_, err := n.member.Quorum.Propose(ctx, command)
 		if !errors.Is(err, quorum.ErrNoQuorum) {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -71,7 +72,6 @@ func New(cfg Config) (*Client, error) {
 		nodes: &addressBook{seeds: seeds},
 		web:   &http.Client{Transport: &http.Transport{DialContext: dial, DialTLSContext: dial, IdleConnTimeout: time.Minute}},
 		options: []kgo.Opt{
-			kgo.SeedBrokers(seeds...),
 			kgo.ClientID(cmp.Or(cfg.ClientID, "ebb")),
 			kgo.Dialer(dial),
 			kgo.MetadataMinAge(retryDelay),
@@ -95,7 +95,8 @@ func (c *Client) Close() {
 }
 
 func (c *Client) connect(extra ...kgo.Opt) (*kgo.Client, error) {
-	kafka, err := kgo.NewClient(append(extra, c.options...)...)
+	seeds := kgo.SeedBrokers(c.nodes.inTurn()...)
+	kafka, err := kgo.NewClient(slices.Concat(extra, c.options, []kgo.Opt{seeds})...)
 	if err != nil {
 		return nil, failf(ErrInvalid, "%v", err)
 	}

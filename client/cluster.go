@@ -15,7 +15,11 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	if err != nil {
 		return status, err
 	}
-	c.nodes.learn(status.Nodes)
+	if changed := c.nodes.learn(status.Nodes); changed {
+		if err := c.kafka.UpdateSeedBrokers(c.nodes.inTurn()...); err != nil {
+			return status, fmt.Errorf("the status lists a node without a valid address: %w", err)
+		}
+	}
 	if status.Controller < 0 {
 		c.nodes.moveOn()
 	}

@@ -66,15 +66,19 @@ func (b *addressBook) moveOn() {
 	b.prefer(all[1%len(all)])
 }
 
-func (b *addressBook) learn(nodes []api.Node) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.learned = b.learned[:0]
+// learn reports whether the addresses are others than before.
+func (b *addressBook) learn(nodes []api.Node) (changed bool) {
+	var listed []string
 	for _, n := range nodes {
 		if n.Address != "" {
-			b.learned = append(b.learned, n.Address)
+			listed = append(listed, n.Address)
 		}
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	changed = !slices.Equal(listed, b.learned)
+	b.learned = listed
+	return changed
 }
 
 // request is one call of the HTTP API. Every call may be repeated.

@@ -108,6 +108,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted
 			parent(cmd)
 		}
 	}
+	flags.RefuseRepeats(root)
 	return parent(root)
 }
 

@@ -27,6 +27,7 @@ type Command struct {
 	Configure          *Configure          `json:"configure,omitempty"`
 	ReserveProducerIDs *ReserveProducerIDs `json:"reserve_producer_ids,omitempty"`
 	ChangeAccess       *ChangeAccess       `json:"change_access,omitempty"`
+	SetDecoyKey        []byte              `json:"set_decoy_key,omitempty"`
 
 	Alter   []Alter    `json:"alter,omitempty"`
 	Elect   []Election `json:"elect,omitempty"`
@@ -100,6 +101,8 @@ func (x *tx) apply(c Command) *Error {
 		x.noteShifter(c.ReserveProducerIDs.Shifter)
 	case c.ChangeAccess != nil:
 		return x.changeAccess(*c.ChangeAccess)
+	case c.SetDecoyKey != nil:
+		x.DecoyKey = c.SetDecoyKey
 	case c.Alter != nil:
 		for _, a := range c.Alter {
 			x.alter(a)

@@ -38,13 +38,13 @@ func (s *Settings) table() []setting {
 		{"session-timeout", "18s", "silence after which the controller fences a node", into(&s.SessionTimeout, units.ParseDuration)},
 		{"replica-lag-time", "30s", "lag after which a leader drops a follower", into(&s.ReplicaLagTime, units.ParseDuration)},
 		{"repair-after", "15m", "absence after which a node's replicas are rebuilt elsewhere, or never", into(&s.RepairAfter, durationOrNever)},
-		{"move-rate", "100MiB/s", "pace of a drain, repair or rebalance that names none", into(&s.MoveRate, units.ParseRate)},
+		{"move-rate", "100MiB/s", "pace of a drain, repair or rebalance that names none", into(&s.MoveRate, units.ParseStoredRate)},
 		{"auto-create-topics", "true", "create a topic when a client first asks for it", into(&s.AutoCreateTopics, trueOrFalse)},
 		{"remote-store", "", "shared store for topics with remote.storage.enable: s3://bucket/prefix or file:///shared/dir", into(&s.Store.URL, storeURL)},
 		{"remote-store-endpoint", "", "URL of an S3-compatible service other than Amazon's", into(&s.Store.Endpoint, endpointURL)},
 		{"remote-store-region", "us-east-1", "region of the bucket", into(&s.Store.Region, func(v string) (string, error) { return v, nil })},
 		{"remote-store-machine-role", "false", "ask the cloud's metadata service for credentials, if there are none", into(&s.Store.MachineRole, trueOrFalse)},
-		{"remote-upload-rate", "200MiB/s", "pace of each node's uploads", into(&s.UploadRate, units.ParseRate)},
+		{"remote-upload-rate", "200MiB/s", "pace of each node's uploads", into(&s.UploadRate, units.ParseStoredRate)},
 	}
 }
 
@@ -112,6 +112,18 @@ func (s *State) ListSettings() []api.Setting {
 // Configure changes cluster settings, all or none. An empty value resets one.
 type Configure struct {
 	Set map[string]string `json:"set"`
+}
+
+// CheckRates refuses a rate that lacks its unit. It is for the proposer: the
+// state machine takes such a rate, as that of the first release does.
+func (c Configure) CheckRates() error {
+	for _, key := range []string{"move-rate", "remote-upload-rate"} {
+		value := strings.TrimSpace(c.Set[key])
+		if _, err := units.ParseRate(value); value != "" && err != nil {
+			return Errorf(InvalidConfig, "%s: %v", key, err)
+		}
+	}
+	return nil
 }
 
 func (x *tx) configure(c Configure) *Error {

@@ -47,3 +47,15 @@ func TestRefusedNamesAreBounded(t *testing.T) {
 		t.Errorf("%d names are kept, from %q on", len(s.Refused), s.Refused[0])
 	}
 }
+
+func TestRateWithoutAUnitIsRefusedByTheProposerOnly(t *testing.T) {
+	s := newScript(t, "")
+	bare := Configure{Set: map[string]string{"move-rate": "50"}}
+	if bare.CheckRates() == nil || (Configure{Set: map[string]string{"move-rate": "", "remote-upload-rate": "50B"}}).CheckRates() != nil {
+		t.Error("the proposer must refuse a bare 50, and nothing else")
+	}
+	s.do(Command{Configure: &bare})
+	if stored, err := Decode(s.Encode()); err != nil || stored.Settings.MoveRate != 50 {
+		t.Errorf("what the first release has stored is not read as before: %v", err)
+	}
+}

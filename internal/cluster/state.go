@@ -41,6 +41,9 @@ type State struct {
 	NextProducerID int64             `json:"next_producer_id"`
 	Users          []*User           `json:"users,omitempty"` // by name
 	ACLs           []ACL             `json:"acls,omitempty"`  // in the order of ACL.compare
+	// DecoyKey is the secret behind the salts that are shown for users who do
+	// not exist. It is advisory: a snapshot of the first release lacks it.
+	DecoyKey []byte `json:"decoy_key,omitempty"`
 	// Former, oldest first, and Shifters are advisory. See recreate.go.
 	Former   []Former `json:"former,omitempty"`
 	Shifters Nodes    `json:"shifters,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 )
@@ -30,7 +31,21 @@ func ParseSize(s string) (int64, error) {
 }
 
 // ParseRate reads bytes a second: a size with or without "/s", or "unlimited".
+// A bare number under 1 KiB is refused, since whoever types 50 means megabytes.
 func ParseRate(s string) (int64, error) {
+	n, err := ParseStoredRate(s)
+	if err != nil {
+		return 0, err
+	}
+	number, _, _ := strings.Cut(s, "/")
+	if bare := !strings.ContainsFunc(number, unicode.IsLetter); bare && n < 1024 {
+		return 0, fmt.Errorf("a rate under 1 KiB/s needs its unit: write %[1]sMiB/s, or %[1]sB/s if bytes are meant", strings.TrimSpace(number))
+	}
+	return n, nil
+}
+
+// ParseStoredRate is ParseRate for the metadata, in which a bare number is bytes however small.
+func ParseStoredRate(s string) (int64, error) {
 	text := strings.ToLower(strings.TrimSpace(s))
 	if text == "unlimited" {
 		return Unlimited, nil

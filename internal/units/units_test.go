@@ -10,7 +10,7 @@ import (
 func TestParseRate(t *testing.T) {
 	for in, want := range map[string]int64{
 		"50MB/s": 50e6, "50 MiB/s": 50 << 20, "50m": 50e6, "50mib": 50 << 20, "1.5GiB": 3 << 29,
-		" 50 MB / S ": 50e6, "50\u00a0MB/sec": 50e6, "1024": 1024, "Unlimited": Unlimited,
+		" 50 MB / S ": 50e6, "50\u00a0MB/sec": 50e6, "1024": 1024, "50B/s": 50, "Unlimited": Unlimited,
 	} {
 		if got, err := ParseRate(in); err != nil || got != want {
 			t.Errorf("ParseRate(%q) = %d, %v; want %d", in, got, err, want)
@@ -18,6 +18,7 @@ func TestParseRate(t *testing.T) {
 	}
 	for in, cause := range map[string]string{
 		"0": "nothing", "0MB/s": "nothing", "0.1": "nothing", "1,5GiB": "comma", "1,500MB": "comma", "50MB/h": "a second",
+		"50": "needs its unit", "1023/s": "needs its unit",
 		"": "unit", "-1": "unit", "fast": "unit", "50Mbit": "unit", "50Mbps": "unit", "9EiB": "unit", "1 500MB": "unit",
 	} {
 		if got, err := ParseRate(in); err == nil || !strings.Contains(err.Error(), cause) {

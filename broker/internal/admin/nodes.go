@@ -50,6 +50,9 @@ func (s *server) settings(r *http.Request) ([]api.Setting, error) {
 func (s *server) configure(r *http.Request) ([]api.Setting, error) {
 	changes, err := read[map[string]string](r)
 	command, now := cluster.Command{Configure: &cluster.Configure{Set: changes}}, s.Metadata.State()
+	if err == nil {
+		err = command.Configure.CheckRates()
+	}
 	if next, _, refused := now.Apply(now.Index+1, command); err == nil && refused == nil && next.Settings.Store != now.Settings.Store && next.Settings.Store.URL != "" {
 		if failed := s.Replicas.CheckStore(r.Context(), next.Settings.Store); failed != nil {
 			err = cluster.Errorf(cluster.InvalidConfig, "the shared store does not work: %v; check its address, and each node's credentials or mount", failed)

@@ -86,18 +86,13 @@ func NewLogins() *Logins {
 	return &Logins{key: []byte(rand.Text()), hashing: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), remembered: map[*cluster.User][]byte{}}
 }
 
-// decoy stands in for a credential that does not exist. No password fits it.
-func (l *Logins) decoy(name string, m cluster.Mechanism) cluster.Credential {
-	return cluster.Credential{Mechanism: m, Iterations: cluster.MinIterations, Salt: sign(hashOf(m), l.key, "salt of "+name)[:24]}
-}
-
 // Password checks a password against the user's newest credential.
 func (l *Logins) Password(ctx context.Context, state *cluster.State, name, password string) (*cluster.User, error) {
 	user := state.User(name)
 	if l.knows(user, password) {
 		return user, nil
 	}
-	stored := l.decoy(name, cluster.SHA512)
+	stored := l.decoy(state, name, cluster.SHA512)
 	if user != nil {
 		stored = user.Credentials[len(user.Credentials)-1]
 	}

@@ -92,7 +92,7 @@ func (e *Exchange) challenge(message, serverNonce string) (string, error) {
 	if e.Claimed = strings.NewReplacer("=2C", ",", "=3D", "=").Replace(name); fields[1] != "" && fields[1] != "a="+name {
 		return "", errActAs
 	}
-	e.credential = e.logins.decoy(e.Claimed, e.mechanism)
+	e.credential = e.logins.decoy(e.state, e.Claimed, e.mechanism)
 	if user := e.state.User(e.Claimed); user != nil {
 		for _, c := range user.Credentials {
 			if c.Mechanism == e.mechanism {

@@ -1,0 +1,68 @@
+package auth
+
+import (
+	"crypto/sha256"
+	"crypto/sha3"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/ebb/ebb/internal/cluster"
+)
+
+const base32Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+
+// decoy stands in for a credential that does not exist. No password fits it.
+//
+// SCRAM shows the salt and the iterations to anyone, and each tool that sets a
+// password has habits of its own. So a decoy has the shape of a real credential,
+// and its salt follows from the name and the cluster's secret key.
+func (l *Logins) decoy(state *cluster.State, name string, m cluster.Mechanism) cluster.Credential {
+	key := state.DecoyKey
+	if key == nil {
+		key = l.key
+	}
+	seed := sign(sha256.New, key, "decoy of "+name)
+	model := modelFor(state.Users, m, binary.BigEndian.Uint64(seed))
+	salt := sha3.SumSHAKE256(fmt.Append(seed, m), len(model.Salt))
+	if digits := alphabetOf(model.Salt); digits != "" {
+		source := rand.New(rand.NewChaCha8(sha256.Sum256(salt)))
+		for i := range salt {
+			salt[i] = digits[source.IntN(len(digits))]
+		}
+	}
+	return cluster.Credential{Mechanism: m, Iterations: model.Iterations, Salt: salt}
+}
+
+// modelFor draws a real credential. Each user has a lot of its own, so that a
+// user who comes or goes changes the draw for few names.
+func modelFor(users []*cluster.User, m cluster.Mechanism, seed uint64) cluster.Credential {
+	model := cluster.Credential{Iterations: cluster.MinIterations, Salt: []byte(base32Digits[:26])} // as Credentials makes them
+	var highest uint64
+	for _, user := range users {
+		lot := rand.NewPCG(seed, user.Since).Uint64()
+		i := slices.IndexFunc(user.Credentials, func(c cluster.Credential) bool { return c.Mechanism == m })
+		if i >= 0 && lot >= highest {
+			model, highest = user.Credentials[i], lot
+		}
+	}
+	return model
+}
+
+// alphabetOf returns the digits in which a salt is written, or nothing if it is plain bytes.
+func alphabetOf(salt []byte) string {
+	const lower = "abcdefghijklmnopqrstuvwxyz"
+	for _, digits := range []string{
+		"0123456789abcdef",
+		base32Digits,         // ebb's first admin
+		"0123456789" + lower, // Kafka's tools
+		"0123456789" + lower + strings.ToUpper(lower),
+	} {
+		if strings.Trim(string(salt), digits) == "" {
+			return digits
+		}
+	}
+	return ""
+}
