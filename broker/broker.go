@@ -151,7 +151,7 @@ func (n *incarnation) listen() (clients, peers net.Listener, err error) {
 func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{
-		Run: n.run, Store: n.store, Ledger: n.ledger, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log,
+		Run: n.run, Store: n.store, Ledger: n.ledger, Metadata: metadata, Transport: transport, Clock: n.clock, Notices: n.notices, Logger: n.log,
 	})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)

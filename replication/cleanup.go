@@ -19,31 +19,56 @@ const cleanEvery = 2 * time.Second
 // from it. What is in the shared store, each replica drops from its disk by itself.
 func (m *Manager) retain(ctx context.Context) {
 	every(ctx, cleanEvery, func() {
-		now, storeWorks := time.Now(), !m.storeDown()
+		storeWorks := !m.storeDown()
 		for _, r := range m.set.All() {
-			status, log := r.Status(), logOf(r.Log())
-			p, c := status.Partition, status.Config
-			switch tenure, err := r.Lead(ids.NoEpoch); {
-			case p.Remote != nil && c.Remote && storeWorks:
-				log.SetStart(max(p.Remote.Start, min(p.Uploaded(), log.Expired(now, c.LocalRetention, c.LocalRetentionBytes))))
-			case p.Remote != nil:
-				log.SetStart(p.Remote.Start)
-				if err == nil && !c.Remote && len(p.Remote.Objects) == 0 {
-					m.retainWithoutStore(ctx, tenure, status)
-				}
-			case err == nil && c.Delete && !c.Remote:
-				_, _ = tenure.Trim(log.Expired(now, c.Retention, c.RetentionBytes)) // the next leader will, if this one cannot
-			}
+			m.retainOne(ctx, r, storeWorks)
 		}
+		m.reportAside()
 	})
 }
 
-// retainWithoutStore is for a log that has left the shared store, which may be
-// gone by now. Its start stays in the metadata.
-func (m *Manager) retainWithoutStore(ctx context.Context, tenure *replica.Tenure, status replica.Status) {
+func (m *Manager) retainOne(ctx context.Context, r *replica.Replica, storeWorks bool) {
+	status, log := r.Status(), logOf(r.Log())
 	p, c := status.Partition, status.Config
-	tenure.Restore(history.Checkpoint{Start: p.Uploaded()})
-	if start := logOf(tenure.Log()).Expired(time.Now(), c.Retention, c.RetentionBytes); c.Delete && start > p.Remote.Start {
+	tenure, err := r.Lead(ids.NoEpoch)
+	leads := err == nil
+	if leads && !c.Remote && len(p.Objects()) == 0 {
+		m.retainWithoutStore(ctx, tenure, status)
+	}
+	// Only a copy that is known to agree with the uploads may drop records on their account. Any other may be a fork.
+	agrees := p.ISR.Has(m.cfg.Run.Node) && !status.Forked && (!leads || !tenure.AwaitsStore())
+	if p.Remote == nil || !agrees {
+		return
+	}
+	start := p.Remote.Start
+	if c.Remote && storeWorks {
+		start = max(start, min(p.Uploaded(), m.expired(log, c.LocalRetention, c.LocalRetentionBytes)))
+	}
+	log.SetStart(start)
+}
+
+func (m *Manager) expired(log *storage.Log, maxAge time.Duration, maxBytes int64) ids.Offset {
+	return log.Expired(m.cfg.Clock.Reached(maxAge), maxAge, maxBytes)
+}
+
+// retainWithoutStore is for a log that is only on the disks. If it has left the
+// shared store, which may be gone by now, its start stays in the metadata.
+func (m *Manager) retainWithoutStore(ctx context.Context, tenure *replica.Tenure, status replica.Status) {
+	p, c, log := status.Partition, status.Config, logOf(tenure.Log())
+	if tenure.Restore(history.Checkpoint{Start: p.Uploaded()}) != nil {
+		return
+	}
+	tenure.Checked()
+	if !c.Delete {
+		return
+	}
+	start := m.expired(log, c.Retention, c.RetentionBytes)
+	if p.Remote == nil {
+		_, _ = tenure.Trim(start) // the next leader will, if this one cannot
+		return
+	}
+	gapMayBeInStore := log.Bounds().Start > p.Uploaded() && m.set.State().Settings.Store.URL != ""
+	if start > p.Remote.Start && !gapMayBeInStore {
 		_ = m.archive(ctx, tenure, p.ID, cluster.Archive{Start: start, Was: p.Uploaded(), Expiry: true}) // the next round tries again
 	}
 }
@@ -58,7 +83,7 @@ func (m *Manager) compact(ctx context.Context) {
 				continue
 			}
 			options := storage.CompactOptions{
-				Now: time.Now(), TombstoneFloor: status.TombstoneFloor, DeleteRetention: c.DeleteRetention,
+				Now: m.cfg.Clock.Stamp(), Reached: m.cfg.Clock.Reached, TombstoneFloor: status.TombstoneFloor, DeleteRetention: c.DeleteRetention,
 				MinLag: c.MinCompactionLag, MinDirtyRatio: c.MinDirtyRatio,
 			}
 			if c.MaxCompactionLag != cluster.Forever {

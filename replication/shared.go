@@ -22,8 +22,8 @@ const (
 	probeFor = 5 * time.Second
 	// checkFor bounds the tries of all nodes together. A client waits 10 s for the verdict.
 	checkFor = 7 * time.Second
-	// The controller looks for what deleted topics have left so often, and for so long between two probes.
-	sweepTopicsEvery, sweepTopicsFor = 10 * time.Minute, 30 * time.Second
+	// The controller looks for what deleted topics have left so often.
+	sweepTopicsEvery = 10 * time.Minute
 	// failureShownFor spans the pause before whatever failed is tried again.
 	failureShownFor = 10 * time.Second
 )
@@ -38,6 +38,8 @@ type shared struct {
 	down     error
 	failure  error
 	failedAt time.Time
+
+	aside aside
 }
 
 func (m *Manager) sharedStore() (*remote.Store, error) {
@@ -54,6 +56,7 @@ func (m *Manager) sharedStore() (*remote.Store, error) {
 	if s.store != nil {
 		s.store.Close()
 	}
+	store.OnFailure = m.noteFailure
 	s.where, s.store = state.Settings.Store, store
 	return store, nil
 }
@@ -101,13 +104,13 @@ func (m *Manager) StoreTrouble() error {
 	return s.down
 }
 
-// tendStore keeps the verdict on the store fresh. The controller also removes deleted topics from it.
+// tendStore keeps the verdict on the store fresh.
 func (m *Manager) tendStore(ctx context.Context) {
-	var probed, swept time.Time
-	var deleted string
+	var wg sync.WaitGroup
+	wg.Go(func() { m.tendFolders(ctx) })
+	var probed time.Time
 	every(ctx, reprobeEvery, func() {
-		state := m.set.State()
-		if state.Settings.Store.URL == "" {
+		if m.set.State().Settings.Store.URL == "" {
 			m.noteProbe(nil)
 			return
 		}
@@ -117,24 +120,13 @@ func (m *Manager) tendStore(ctx context.Context) {
 			return
 		}
 		if m.StoreTrouble() != nil || time.Since(probed) > probeEvery {
-			// A call to a file system that hangs outlasts any context.
-			hung := time.AfterFunc(probeFor, func() { m.noteProbe(errStoreSlow) })
 			probed, err = time.Now(), probe(ctx, store, "")
-			if hung.Stop(); ctx.Err() == nil {
+			if ctx.Err() == nil {
 				m.noteProbe(err)
 			}
 		}
-		latest := fmt.Sprint(state.Deleted[max(len(state.Deleted)-1, 0):])
-		if err == nil && m.cfg.Metadata.Leader() == m.cfg.Run.Node && (latest != deleted || time.Since(swept) > sweepTopicsEvery) {
-			ctx, cancel := context.WithTimeout(ctx, sweepTopicsFor)
-			defer cancel()
-			if err = store.SweepTopics(ctx, state.Deleted); err == nil {
-				swept, deleted = time.Now(), latest
-			} else if ctx.Err() == nil {
-				m.noteFailure(err)
-			}
-		}
 	})
+	wg.Wait()
 	m.shared.mu.Lock()
 	store := m.shared.store
 	m.shared.mu.Unlock()
@@ -143,10 +135,60 @@ func (m *Manager) tendStore(ctx context.Context) {
 	}
 }
 
+// tendFolders has the controller remove deleted topics from the store, and name the folders that no partition owns.
+func (m *Manager) tendFolders(ctx context.Context) {
+	var swept time.Time
+	var sweptFor string
+	every(ctx, reprobeEvery, func() {
+		state := m.set.State()
+		if state.Settings.Store.URL == "" || m.cfg.Metadata.Leader() != m.cfg.Run.Node {
+			swept = time.Time{}
+			m.shared.aside.noteOrphans(nil)
+			return
+		}
+		occasion := fmt.Sprint(state.Settings.Store, state.Deleted[max(len(state.Deleted)-1, 0):])
+		if m.storeDown() || occasion == sweptFor && time.Since(swept) < sweepTopicsEvery {
+			return
+		}
+		if err := m.sweepFolders(ctx, state); err == nil {
+			swept, sweptFor = time.Now(), occasion
+		} else if ctx.Err() == nil {
+			m.noteFailure(err)
+		}
+	})
+}
+
+func (m *Manager) sweepFolders(ctx context.Context, state *cluster.State) error {
+	store, err := m.sharedStore()
+	if err != nil {
+		return err
+	}
+	if err := store.SweepTopics(ctx, state.Deleted, m.cfg.Clock.Reached); err != nil {
+		return err
+	}
+	orphans, err := store.Orphans(ctx, remote.Tended(state))
+	if err == nil {
+		m.shared.aside.noteOrphans(orphans)
+	}
+	return err
+}
+
 // probe writes, reads and deletes an object, and reads another node's if there is one.
 func probe(ctx context.Context, store *remote.Store, others string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeFor)
 	defer cancel()
+	return orSilence(ctx, tryStore(ctx, store, others))
+}
+
+// orSilence says of a failure that came with the end of ctx that the store gave no answer.
+func orSilence(ctx context.Context, err error) error {
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+		return errStoreSlow
+	}
+	return err
+}
+
+func tryStore(ctx context.Context, store *remote.Store, others string) error {
 	if err := store.Recognize(ctx); err != nil {
 		return err
 	}
@@ -168,8 +210,7 @@ type storeCheck struct {
 
 const checkStore peer.Method[storeCheck, struct{}] = "check-store"
 
-// withStore gives do a store and so much time. A call to a file system that
-// hangs outlasts any context, so a second later it is left behind.
+// withStore gives do a store and so much time.
 func (m *Manager) withStore(ctx context.Context, limit time.Duration, where cluster.Store, do func(context.Context, *remote.Store) error) error {
 	store, err := remote.Open(where, m.set.State().ID)
 	if err != nil {
@@ -177,18 +218,8 @@ func (m *Manager) withStore(ctx context.Context, limit time.Duration, where clus
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	done := make(chan error, 1)
-	go func() {
-		err := do(ctx, store)
-		store.Close()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(limit + time.Second):
-		return errStoreSlow
-	}
+	defer store.Close()
+	return orSilence(ctx, do(ctx, store))
 }
 
 func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error) {

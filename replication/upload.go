@@ -3,7 +3,7 @@ package replication
 import (
 	"context"
 	"errors"
-	"math"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -27,10 +27,6 @@ const (
 	uploaders = 2
 	// uploadEvery is the rest after a round in which nothing was due.
 	uploadEvery = 250 * time.Millisecond
-	// uploadFor bounds the work on one partition in a round, besides its wait for the pace.
-	uploadFor = 2 * time.Minute
-	// sweepEvery is how often a leader looks through all of a partition's objects for leftovers.
-	sweepEvery = time.Hour
 )
 
 // archiving is what a leader remembers of one partition's uploads.
@@ -42,10 +38,18 @@ type archiving struct {
 	retainedAt   time.Time
 	// retryAt is when the partition is next tended after a failure of the store.
 	retryAt time.Time
-	// Leftovers are looked for once more has been uploaded than at sweepPast, or sweepAt has come.
-	sweepPast  ids.Offset
-	sweepAt    time.Time
-	sweptStart ids.Offset
+	// Leftovers are looked for once more has been uploaded than at settlePast, or settleAt has come.
+	settlePast ids.Offset
+	settleAt   time.Time
+	// settled is how the partition stood at the latest such look.
+	settled remote.Leader
+	// swept lists all objects that may have expired since.
+	swept           *cluster.Remote
+	listedForExpiry time.Time
+
+	// settling keeps an operator's discard and a look apart, and guards unlisted.
+	settling sync.Mutex
+	unlisted []remote.Unlisted
 }
 
 // upload keeps the shared store up with the partitions that this node leads.
@@ -54,9 +58,11 @@ func (m *Manager) upload(ctx context.Context) {
 	known := map[*replica.Tenure]*archiving{}
 	every(ctx, uploadEvery, func() {
 		for more := m.set.State().Settings.Store.URL != ""; more && !m.storeDown() && ctx.Err() == nil; {
-			if pace.SetLimit(rate.Inf); m.set.State().Settings.UploadRate != units.Unlimited {
-				pace.SetLimit(rate.Limit(m.set.State().Settings.UploadRate))
+			limit := rate.Inf
+			if chosen := m.set.State().Settings.UploadRate; chosen != units.Unlimited {
+				limit = rate.Limit(chosen)
 			}
+			pace.SetLimit(limit)
 			known, more = m.uploadRound(ctx, known, pace)
 		}
 	})
@@ -74,13 +80,15 @@ func (m *Manager) uploadRound(ctx context.Context, known map[*replica.Tenure]*ar
 		}
 		a := known[tenure]
 		if a == nil {
-			a = &archiving{Replica: r, tenure: tenure, sweepPast: status.Partition.Uploaded(), sweepAt: time.Now().Add(sweepEvery)}
+			a = &archiving{Replica: r, tenure: tenure}
 		}
-		if led[tenure] = a; time.Now().Before(a.retryAt) {
+		led[tenure] = a
+		if time.Now().Before(a.retryAt) {
 			continue
 		}
-		due := a.due(status)
-		if more = more || due; due || time.Since(a.retainedAt) > cleanEvery {
+		due := a.due(status) && !a.mustSettle(m.leader(a))
+		more = more || due
+		if due || time.Since(a.retainedAt) > cleanEvery {
 			work.Go(func() error {
 				err := m.tend(ctx, a, due, pace)
 				if failed, ok := errors.AsType[storeError](err); ok && ctx.Err() == nil {
@@ -88,7 +96,7 @@ func (m *Manager) uploadRound(ctx context.Context, known map[*replica.Tenure]*ar
 					a.retryAt = time.Now().Add(reprobeEvery)
 				}
 				if err != nil {
-					a.sweepPast = min(a.sweepPast, status.Partition.Uploaded())
+					a.settlePast = min(a.settlePast, status.Partition.Uploaded())
 				}
 				return err
 			})
@@ -138,25 +146,21 @@ func (m *Manager) tend(ctx context.Context, a *archiving, due bool, pace *rate.L
 		return nil
 	}
 	a.retainedAt = time.Now()
-	ctx, cancel := context.WithTimeout(ctx, uploadFor)
-	defer cancel()
-	if p := a.Status().Partition; a.Log().Bounds().End < p.Uploaded() {
-		checkpoint, err := store.Checkpoint(ctx, p)
-		if err == nil {
-			a.tenure.Restore(checkpoint)
-		}
-		return ofStore(err)
+	var unsettled error
+	if a.settleIsDue(m.leader(a)) {
+		unsettled = m.settle(ctx, store, a)
 	}
-	if err := m.expire(ctx, store, a); err != nil {
-		return err
+	if a.tenure.AwaitsStore() {
+		return unsettled
 	}
-	return ofStore(a.sweep(ctx, store))
+	// Expiry goes on in any case, since it may take away the very object that is in the way.
+	return errors.Join(unsettled, m.expire(ctx, store, a), a.removeExpired(ctx, store))
 }
 
 func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiving, pace *rate.Limiter) error {
 	status, log := a.Status(), a.Log()
 	p, end := status.Partition, log.Checkpoint()
-	from, limit := max(p.Uploaded(), end.Start), min(end.ProducersAt, log.Bounds().Committed)
+	from, limit := p.Uploaded(), min(end.ProducersAt, log.Bounds().Committed)
 	size := min(status.Config.SegmentBytes, objectBytes)
 	segment, next := remote.NewSegment(min(size, log.BytesFrom(from))), from
 	for next < limit && segment.Bytes() < size {
@@ -178,15 +182,13 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 	if next == end.ProducersAt {
 		checkpoint.Producers = end.Producers
 	}
-	ctx, cancel := context.WithTimeout(ctx, uploadFor)
-	defer cancel()
 	object, err := store.Upload(ctx, p, segment, checkpoint)
 	if err != nil {
 		return ofStore(err)
 	}
 	change := cluster.Archive{Add: &object, Was: p.Uploaded()}
 	// Until the first upload the local start is the log's, and may have risen during it.
-	if p.Remote == nil || from > p.Uploaded() {
+	if p.Remote == nil {
 		change.Start = log.Bounds().Start
 	}
 	if err = m.archive(ctx, a.tenure, p.ID, change); err == nil && next == limit {
@@ -214,39 +216,26 @@ func (m *Manager) archive(ctx context.Context, tenure *replica.Tenure, id ids.Pa
 }
 
 // expire applies the topic's retention to the whole log.
-func (m *Manager) expire(ctx context.Context, store *remote.Store, a *archiving) (err error) {
+func (m *Manager) expire(ctx context.Context, store *remote.Store, a *archiving) error {
 	status, log := a.Status(), logOf(a.Log())
 	p, c := status.Partition, status.Config
 	if p.Remote == nil || !c.Delete {
 		return nil
 	}
-	start, err := store.Expired(ctx, p, time.Now(), c.Retention, c.RetentionBytes, log.BytesFrom(p.Uploaded()))
+	retention := remote.Retention{Reached: m.cfg.Clock.Reached(c.Retention), MaxAge: c.Retention, MaxBytes: c.RetentionBytes}
+	start, err := store.Expired(ctx, p, retention, log.BytesFrom(p.Uploaded()))
 	if err != nil {
 		return ofStore(err)
 	}
 	if start >= p.Uploaded() {
-		start = max(start, log.Expired(time.Now(), c.Retention, c.RetentionBytes))
-	}
-	if local := log.Bounds().Start; local > p.Uploaded() {
-		start = max(start, local) // an earlier leader deleted these here, before the topic uploaded
+		local := log.Expired(retention.Reached, c.Retention, c.RetentionBytes)
+		// The disk says nothing of the records in a gap before it.
+		if log.Bounds().Start <= p.Uploaded() {
+			start = max(start, local)
+		}
 	}
 	if start == p.Remote.Start {
 		return nil
 	}
 	return m.archive(ctx, a.tenure, p.ID, cluster.Archive{Start: start, Was: p.Uploaded(), Expiry: true})
-}
-
-func (a *archiving) sweep(ctx context.Context, store *remote.Store) (err error) {
-	switch p := a.Status().Partition; {
-	case p.Remote == nil:
-	case p.Uploaded() > a.sweepPast || time.Now().After(a.sweepAt):
-		if err = store.Sweep(ctx, p.ID, p.Remote, p.Uploaded()); err == nil {
-			a.sweepPast, a.sweepAt, a.sweptStart = math.MaxInt64, time.Now().Add(sweepEvery), p.Remote.Start
-		}
-	case p.Remote.Start > a.sweptStart:
-		if err = store.Sweep(ctx, p.ID, p.Remote, p.Remote.Start); err == nil {
-			a.sweptStart = p.Remote.Start
-		}
-	}
-	return err
 }

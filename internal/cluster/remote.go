@@ -23,7 +23,7 @@ type Object struct {
 	Name  string `json:"name"`
 	Depth int    `json:"depth,omitempty"`
 	Extent
-	// Written, in Unix milliseconds, dates records that have no timestamps.
+	// Written is when the last of its records arrived, in Unix milliseconds. Older releases leave it out if the records have timestamps.
 	Written int64 `json:"written,omitempty"`
 	// Index is the part of the object that describes the rest.
 	Index Range `json:"index"`
@@ -54,6 +54,21 @@ func (p *Partition) Uploaded() ids.Offset {
 	default:
 		return r.Objects[len(r.Objects)-1].Next
 	}
+}
+
+// Objects lists the partition's uploads that have not expired.
+func (p *Partition) Objects() []Object {
+	if p.Remote == nil {
+		return nil
+	}
+	return p.Remote.Objects
+}
+
+// RecoveredSince reports whether the quorum may have been recovered after an
+// epoch of a partition, so that the metadata may have missed uploads from it.
+// It tells by the jump of the epochs, of which the missed ones may have used some.
+func (s *State) RecoveredSince(p *Partition, epoch ids.Epoch) bool {
+	return s.Generation > 0 && p.Epoch-epoch >= missedEpochs/2
 }
 
 // Archive is a leader's change to a partition's Remote.
@@ -127,7 +142,7 @@ func endpointURL(value string) (string, error) {
 }
 
 func (t *Topic) hasUploads() bool {
-	return slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return p.Remote != nil && len(p.Remote.Objects) > 0 })
+	return slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return len(p.Objects()) > 0 })
 }
 
 // checkRemote holds a topic's settings against the shared store.

@@ -40,9 +40,10 @@ func eachStore(t *testing.T, test func(*testing.T, cluster.Store)) {
 }
 
 func names(t *testing.T, s *Store, folder string) (all []string) {
-	for name, err := range s.bucket.list(t.Context(), folder) {
-		must(t, err)
-		all = append(all, name)
+	items, err := s.bucket.list(t.Context(), folder)
+	must(t, err)
+	for _, item := range items {
+		all = append(all, item.name)
 	}
 	return all
 }
@@ -85,7 +86,7 @@ func TestAListingGoesOnPastOnePage(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var last error
-	for _, last = range s.bucket.list(ctx, "many/") {
+	for _, last = range s.bucket.service.list(ctx, "many/") {
 		cancel()
 	}
 	if last == nil {

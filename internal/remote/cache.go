@@ -5,7 +5,8 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ebb/ebb/internal/cluster"
 )
@@ -13,10 +14,10 @@ import (
 const (
 	// cacheBytes bounds what is kept of the store, with what is on its way.
 	cacheBytes = 64 << 20
-	// maxLoads bounds the reads under way, so that old history cannot crowd out the tail.
-	maxLoads = 32
-	// loadFor bounds one read. It goes on after its caller has given up, for the next try.
-	loadFor = 30 * time.Second
+	// loadingBytes and maxLoads bound the reads under way, so that old history cannot crowd out
+	// the tail, and so that what has arrived stays in the cache until its reader asks again.
+	loadingBytes = cacheBytes / 2
+	maxLoads     = 64
 )
 
 // ErrBusy says nothing against the store.
@@ -26,6 +27,12 @@ type piece struct {
 	key string
 	cluster.Range
 }
+
+// weight is the piece's share of loadingBytes.
+func (p piece) weight() int64 { return min(max(p.Size, loadingBytes/maxLoads), loadingBytes) }
+
+// fetcher reads a piece. It goes on after its caller has given up, for the next try.
+type fetcher func(context.Context) ([]byte, error)
 
 type entry struct {
 	piece
@@ -38,26 +45,38 @@ func (e *entry) wait(ctx context.Context) ([]byte, error) {
 	select {
 	case <-e.done:
 		return e.data, e.err
+	default:
+	}
+	select {
+	case <-e.done:
+		return e.data, e.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
+func busy() *entry {
+	e := &entry{done: make(chan struct{}), err: ErrBusy}
+	close(e.done)
+	return e
+}
+
 // cache holds the pieces that were used last, and loads each only once at a time.
 type cache struct {
-	ctx   context.Context
-	end   context.CancelFunc
-	loads sync.WaitGroup
+	ctx    context.Context
+	end    context.CancelFunc
+	loads  sync.WaitGroup
+	places *semaphore.Weighted
 
 	mu      sync.Mutex
-	entries map[piece]*list.Element
-	recent  list.List // of *entry, the latest in front
-	bytes   int64
-	loading int
+	loading map[piece]*entry
+	loaded  map[piece]*list.Element
+	recent  list.List // of the loaded *entry, the latest in front
+	bytes   int64     // of both kinds
 }
 
 func newCache() *cache {
-	c := &cache{entries: map[piece]*list.Element{}}
+	c := &cache{places: semaphore.NewWeighted(loadingBytes), loading: map[piece]*entry{}, loaded: map[piece]*list.Element{}}
 	c.ctx, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -69,40 +88,75 @@ func (c *cache) close() {
 	c.loads.Wait()
 }
 
-func (c *cache) load(p piece, fetch func(context.Context) ([]byte, error)) *entry {
+// load waits for a place among the reads under way, until ctx ends.
+func (c *cache) load(ctx context.Context, p piece, fetch fetcher) *entry {
+	c.mu.Lock()
+	known := c.find(p)
+	c.mu.Unlock()
+	if known != nil {
+		return known
+	}
+	// A reader with no time left still starts the load, for its next try.
+	if !c.places.TryAcquire(p.weight()) && c.places.Acquire(ctx, p.weight()) != nil {
+		return busy()
+	}
+	return c.start(p, fetch)
+}
+
+// loadIfIdle starts a load only if that leaves half of the places free.
+func (c *cache) loadIfIdle(p piece, fetch fetcher) {
+	const spare = loadingBytes / 2
+	if c.places.TryAcquire(p.weight() + spare) {
+		c.places.Release(spare)
+		c.start(p, fetch)
+	}
+}
+
+// find needs the lock.
+func (c *cache) find(p piece) *entry {
+	if element := c.loaded[p]; element != nil {
+		c.recent.MoveToFront(element)
+		return element.Value.(*entry)
+	}
+	return c.loading[p]
+}
+
+// start takes over the piece's place.
+func (c *cache) start(p piece, fetch fetcher) *entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if known := c.entries[p]; known != nil {
-		c.recent.MoveToFront(known)
-		return known.Value.(*entry)
+	e := c.find(p)
+	if e == nil && c.ctx.Err() != nil {
+		e = busy()
 	}
-	e := &entry{piece: p, done: make(chan struct{})}
-	if c.loading == maxLoads || c.ctx.Err() != nil {
-		e.err = ErrBusy
-		close(e.done)
+	if e != nil {
+		c.places.Release(p.weight())
 		return e
 	}
-	element := c.recent.PushFront(e)
-	c.entries[p], c.bytes, c.loading = element, c.bytes+p.Size, c.loading+1
-	for c.bytes > cacheBytes && c.recent.Len() > 1 {
-		c.drop(c.recent.Back())
+	e = &entry{piece: p, done: make(chan struct{})}
+	c.loading[p] = e
+	c.bytes += p.Size
+	for c.bytes > cacheBytes && c.recent.Len() > 0 {
+		oldest := c.recent.Remove(c.recent.Back()).(*entry)
+		delete(c.loaded, oldest.piece)
+		c.bytes -= oldest.Size
 	}
 	c.loads.Go(func() {
-		ctx, cancel := context.WithTimeout(c.ctx, loadFor)
-		defer cancel()
-		e.data, e.err = fetch(ctx)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.loading--; e.err != nil && c.entries[p] == element {
-			c.drop(element)
-		}
-		close(e.done)
+		e.data, e.err = fetch(c.ctx)
+		c.finish(e)
 	})
 	return e
 }
 
-func (c *cache) drop(element *list.Element) {
-	e := c.recent.Remove(element).(*entry)
-	delete(c.entries, e.piece)
-	c.bytes -= e.Size
+func (c *cache) finish(e *entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.loading, e.piece)
+	if e.err == nil {
+		c.loaded[e.piece] = c.recent.PushFront(e)
+	} else {
+		c.bytes -= e.Size
+	}
+	c.places.Release(e.weight())
+	close(e.done)
 }

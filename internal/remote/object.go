@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"time"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/history"
@@ -32,6 +31,8 @@ type index struct {
 	Format   int              `json:"format"`
 	Blocks   []block          `json:"blocks,omitempty"`
 	Children []cluster.Object `json:"children,omitempty"`
+	// Written repeats cluster.Object.Written, for an object that has to be listed again.
+	Written int64 `json:"written,omitempty"`
 	// Checkpoint is what a log needs to go on from the object's end.
 	Checkpoint history.Checkpoint `json:"checkpoint,omitzero"`
 }
@@ -53,6 +54,8 @@ func join(a, b cluster.Extent) cluster.Extent {
 type Segment struct {
 	data   []byte
 	blocks []block
+	// arrived is when the last of its records did, in Unix milliseconds.
+	arrived int64
 }
 
 // NewSegment returns one with room for so many bytes of batches.
@@ -72,22 +75,33 @@ func (g *Segment) Add(c history.Chunk) {
 	}
 	g.blocks = append(g.blocks, block{e, rangeOf(len(g.data), c.Batches)})
 	g.data = append(g.data, c.Batches...)
+	g.arrived = max(g.arrived, c.Arrived)
 }
 
 // Upload stores a segment that follows what p has uploaded, and returns the
 // object for cluster.Archive: the segment, or one that lists it with the latest others.
 func (s *Store) Upload(ctx context.Context, p *cluster.Partition, g *Segment, end history.Checkpoint) (cluster.Object, error) {
-	o := cluster.Object{Extent: g.blocks[0].Extent}
-	for _, b := range g.blocks[1:] {
-		o.Extent = join(o.Extent, b.Extent)
+	ix := index{Blocks: g.blocks, Written: g.arrived, Checkpoint: end}
+	o, err := s.write(ctx, p, cluster.Object{Extent: extentOf(g.blocks), Written: g.arrived}, g.data, ix)
+	if err != nil {
+		return o, err
 	}
-	if o.MaxTime < 0 {
-		o.Written = time.Now().UnixMilli()
+	return s.Fold(ctx, p, o)
+}
+
+func extentOf(blocks []block) cluster.Extent {
+	e := blocks[0].Extent
+	for _, b := range blocks[1:] {
+		e = join(e, b.Extent)
 	}
-	o, err := s.write(ctx, p, o, g.data, index{Blocks: g.blocks, Checkpoint: end})
+	return e
+}
+
+// Fold returns the object for cluster.Archive that adds o, which is in the store, to what p has uploaded.
+func (s *Store) Fold(ctx context.Context, p *cluster.Partition, o cluster.Object) (_ cluster.Object, err error) {
 	var earlier []cluster.Object
-	if p.Remote != nil && p.Uploaded() == o.From {
-		earlier = p.Remote.Objects
+	if p.Uploaded() == o.From {
+		earlier = p.Objects()
 	}
 	for err == nil && len(earlier) >= fanOut-1 && earlier[len(earlier)-fanOut+1].Depth == o.Depth {
 		children := append(slices.Clone(earlier[len(earlier)-fanOut+1:]), o)
@@ -132,13 +146,30 @@ func (s *Store) fetch(ctx context.Context, key string, r cluster.Range) ([]byte,
 	return data, nil
 }
 
-func (s *Store) load(id ids.Partition, name string, r cluster.Range) *entry {
-	key := s.folder(id) + name
-	return s.cache.load(piece{key, r}, func(ctx context.Context) ([]byte, error) { return s.fetch(ctx, key, r) })
+// load reads a part of an object through the cache.
+func (s *Store) load(ctx context.Context, id ids.Partition, name string, r cluster.Range) *entry {
+	p := piece{s.folder(id) + name, r}
+	return s.cache.load(ctx, p, s.fetcher(p))
+}
+
+// readAhead starts to load a part of an object, if that is in nobody's way.
+func (s *Store) readAhead(id ids.Partition, name string, r cluster.Range) {
+	p := piece{s.folder(id) + name, r}
+	s.cache.loadIfIdle(p, s.fetcher(p))
+}
+
+func (s *Store) fetcher(p piece) fetcher {
+	return func(ctx context.Context) ([]byte, error) {
+		data, err := s.fetch(ctx, p.key, p.Range)
+		if err != nil && ctx.Err() == nil && s.OnFailure != nil {
+			s.OnFailure(err)
+		}
+		return data, err
+	}
 }
 
 func (s *Store) index(ctx context.Context, id ids.Partition, o cluster.Object) (ix index, err error) {
-	encoded, err := s.load(id, o.Name, o.Index).wait(ctx)
+	encoded, err := s.load(ctx, id, o.Name, o.Index).wait(ctx)
 	if err == nil {
 		err = json.Unmarshal(encoded, &ix)
 	}

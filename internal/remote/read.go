@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/history"
@@ -37,9 +36,9 @@ func (s *Store) scan(ctx context.Context, p *cluster.Partition, wanted func(clus
 			if !wanted(ix.Blocks[i].Extent) {
 				continue
 			}
-			loading := s.load(p.ID, o.Name, ix.Blocks[i].Range)
+			loading := s.load(ctx, p.ID, o.Name, ix.Blocks[i].Range)
 			if i+1 < len(ix.Blocks) && wanted(ix.Blocks[i+1].Extent) {
-				s.load(p.ID, o.Name, ix.Blocks[i+1].Range) // for the reader's next request
+				s.readAhead(p.ID, o.Name, ix.Blocks[i+1].Range) // for the reader's next request
 			}
 			var data []byte
 			data, err = loading.wait(ctx)
@@ -117,33 +116,9 @@ func (s *Store) Search(ctx context.Context, p *cluster.Partition, limit ids.Offs
 	return found, errors.Join(err, malformed)
 }
 
-// Expired returns the start that retention asks for: past the objects that are
-// older than maxAge, and past those that maxBytes of later records follow, of
-// which local are not uploaded. A negative limit is none.
-func (s *Store) Expired(ctx context.Context, p *cluster.Partition, now time.Time, maxAge time.Duration, maxBytes, local int64) (ids.Offset, error) {
-	start, left := p.Remote.Start, local
-	for _, o := range p.Remote.Objects {
-		left += o.Bytes
-	}
-	kept := false
-	err := s.walk(ctx, p.ID, p.Remote.Objects, func(o cluster.Object) bool {
-		if kept {
-			return false
-		}
-		old := maxAge >= 0 && now.UnixMilli()-max(o.MaxTime, o.Written) > maxAge.Milliseconds()
-		if o.Next <= start || old || maxBytes >= 0 && left-o.Bytes >= maxBytes {
-			start, left = max(start, o.Next), left-o.Bytes
-			return false
-		}
-		kept = o.Depth == 0
-		return true
-	})
-	return start, err
-}
-
 // Checkpoint returns what a log needs to go on from where the uploads end.
 func (s *Store) Checkpoint(ctx context.Context, p *cluster.Partition) (history.Checkpoint, error) {
-	ix := index{Children: p.Remote.Objects, Checkpoint: history.Checkpoint{Start: p.Uploaded()}}
+	ix := index{Children: p.Objects(), Checkpoint: history.Checkpoint{Start: p.Uploaded()}}
 	var err error
 	for len(ix.Children) > 0 && err == nil {
 		ix, err = s.index(ctx, p.ID, ix.Children[len(ix.Children)-1])

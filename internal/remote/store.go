@@ -20,8 +20,11 @@ import (
 //	CLUSTER/probe/RANDOM
 //	CLUSTER/mark
 //
-// WAS is how far the log had been uploaded before, in 20 digits, so that names sort by it.
+// WAS is how far the log had been uploaded before, in 20 digits.
 type Store struct {
+	// OnFailure, if set before the first read, hears of each that fails. Its reader may have given up by then.
+	OnFailure func(error)
+
 	bucket  bucket
 	cluster string
 	cache   *cache
@@ -29,11 +32,11 @@ type Store struct {
 
 // Open makes no request.
 func Open(where cluster.Store, clusterID string) (*Store, error) {
-	b, err := openBucket(where)
+	service, err := openService(where)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{bucket: b, cluster: clusterID + "/", cache: newCache()}, nil
+	return &Store{bucket: bucket{service, stallFor}, cluster: clusterID + "/", cache: newCache()}, nil
 }
 
 // Close ends the reads that are under way.
@@ -42,6 +45,13 @@ func (s *Store) Close() { s.cache.close() }
 func (s *Store) folder(id ids.Partition) string { return s.cluster + id.String() + "/" }
 
 func newName(was ids.Offset) string { return fmt.Sprintf("%020d-%s", was, rand.Text()[:12]) }
+
+// parseName is false for what is not named like ours, and so is not ours.
+func parseName(name string) (was ids.Offset, ours bool) {
+	digits, _, _ := strings.Cut(name, "-")
+	n, err := strconv.ParseInt(digits, 10, 64)
+	return ids.Offset(n), err == nil && !strings.HasSuffix(name, "/")
+}
 
 const mark = "mark"
 
@@ -96,69 +106,4 @@ func (s *Store) Find(ctx context.Context, name string) error {
 		return errors.New("what is read is not what was written")
 	}
 	return nil
-}
-
-// Sweep deletes a partition's objects that began below an offset, and that r
-// does not hold: those that have expired, and those whose upload came to
-// nothing. The offset must not be above what r says is uploaded.
-func (s *Store) Sweep(ctx context.Context, id ids.Partition, r *cluster.Remote, below ids.Offset) error {
-	live := map[string]bool{}
-	if err := s.walk(ctx, id, r.Objects, func(o cluster.Object) bool {
-		live[o.Name] = o.Next > r.Start
-		return live[o.Name] && o.From <= below
-	}); err != nil {
-		return err
-	}
-	return s.sweep(ctx, s.folder(id), below, live)
-}
-
-func (s *Store) sweep(ctx context.Context, folder string, below ids.Offset, live map[string]bool) error {
-	for name, err := range s.bucket.list(ctx, folder) {
-		if err != nil {
-			return err
-		}
-		digits, _, _ := strings.Cut(name, "-")
-		was, err := strconv.ParseInt(digits, 10, 64)
-		switch {
-		case err != nil || live[name]: // what is not named like ours is not ours
-		case ids.Offset(was) >= below:
-			return nil
-		default:
-			if err := s.bucket.remove(ctx, folder+name); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// SweepTopics deletes all that is left of deleted topics, and of probes that were cut short.
-func (s *Store) SweepTopics(ctx context.Context, deleted []ids.Topic) error {
-	gone := map[string]bool{}
-	for _, id := range deleted {
-		gone[id.String()+"/"] = true
-	}
-	for name, err := range s.bucket.list(ctx, s.cluster) {
-		if err == nil && gone[name] {
-			err = s.removeAll(ctx, s.cluster+name)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return s.sweep(ctx, s.cluster+probes, ids.Offset(time.Now().Add(-time.Hour).Unix()), nil)
-}
-
-func (s *Store) removeAll(ctx context.Context, key string) error {
-	if strings.HasSuffix(key, "/") {
-		for name, err := range s.bucket.list(ctx, key) {
-			if err == nil {
-				err = s.removeAll(ctx, key+name)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return s.bucket.remove(ctx, key)
 }

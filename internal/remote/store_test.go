@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -23,10 +24,13 @@ type log struct {
 	state *cluster.State
 	// stamp gives each offset's timestamp.
 	stamp func(ids.Offset) int64
+	// arrival gives when it came.
+	arrival func(ids.Offset) int64
 }
 
 func newLog(t *testing.T, where cluster.Store) *log {
 	l := &log{Store: open(t, where), t: t, stamp: func(o ids.Offset) int64 { return int64(o*10 + o%7*25) }}
+	l.arrival = func(ids.Offset) int64 { return 1 }
 	must(t, l.Mark(t.Context()))
 	l.state = cluster.Found("cluster", cluster.Register{Node: 1, Member: 1, Disk: 1})
 	must(t, l.apply(cluster.Command{Configure: &cluster.Configure{Set: map[string]string{"remote-store": where.URL}}}))
@@ -52,7 +56,7 @@ func (l *log) send(blocks int) (cluster.Archive, error) {
 		base := at &^ 1 // the start may lie inside a batch
 		b := record.Build([]record.Record{{Value: fmt.Append(nil, base), Timestamp: l.stamp(base)}, {Offset: 1, Value: fmt.Append(nil, base+1), Timestamp: l.stamp(base + 1)}})
 		b.Stamp(base, 3)
-		g.Add(history.Chunk{From: at, Next: base + 2, Batches: append(g.Room(), b...)})
+		g.Add(history.Chunk{From: at, Next: base + 2, Batches: append(g.Room(), b...), Arrived: l.arrival(base)})
 		at = base + 2
 	}
 	o, err := l.Upload(l.t.Context(), p, g, history.Checkpoint{Start: at, Epochs: history.Epochs{{Epoch: 3}}, ProducersAt: at, Producers: []byte{byte(at)}})
@@ -112,10 +116,24 @@ func (l *log) verify() {
 	}
 }
 
+// sweep does what a leader does whose metadata is p, and whose disk holds all that is not uploaded.
+func (l *log) sweep(p *cluster.Partition) error {
+	unlisted, err := l.Unlisted(l.t.Context(), p, nil)
+	if err != nil {
+		return err
+	}
+	bounds := history.Bounds{Committed: math.MaxInt64, End: math.MaxInt64}
+	leader := Leader{State: l.state, Partition: p, Config: l.state.Topic("t").Config, Bounds: bounds, Epochs: history.Epochs{{Epoch: 3}}}
+	for _, u := range Account(leader, unlisted).Delete {
+		must(l.t, l.Remove(l.t.Context(), p.ID, u.Name))
+	}
+	return nil
+}
+
 func (l *log) verifyNoLeftovers() {
 	l.t.Helper()
 	p, needed := l.p(), map[string]bool{}
-	must(l.t, l.Sweep(l.t.Context(), p.ID, p.Remote, p.Uploaded()))
+	must(l.t, l.sweep(p))
 	must(l.t, l.walk(l.t.Context(), p.ID, p.Remote.Objects, func(o cluster.Object) bool {
 		if o.Next > p.Remote.Start {
 			needed[o.Name] = true
@@ -141,8 +159,12 @@ func TestListsFoldSeveralLevelsDeep(t *testing.T) {
 	if c, err := l.Checkpoint(t.Context(), l.p()); err != nil || c.Start != l.p().Uploaded() || c.Epochs.Last() != 3 || c.Producers[0] != byte(c.Start) {
 		t.Errorf("the checkpoint is %+v: %v", c, err)
 	}
+	before, held := l.p().Remote, len(names(t, l.Store, l.folder(l.p().ID)))
 	l.trim(2*fanOut*3 + 5)
-	must(t, l.Sweep(t.Context(), l.p().ID, l.p().Remote, l.p().Remote.Start))
+	must(t, l.RemoveExpired(t.Context(), l.p().ID, before, l.p().Remote.Start))
+	if removed := held - len(names(t, l.Store, l.folder(l.p().ID))); removed != 3*(fanOut+1)+2 {
+		t.Errorf("expiry removed %d objects", removed)
+	}
 	l.verify()
 	l.verifyNoLeftovers()
 }
@@ -173,7 +195,9 @@ func TestUploadsExpiryAndSweepsAgainstAModel(t *testing.T) {
 				l.trim(p.Remote.Start + ids.Offset(random.IntN(12)))
 			case 4:
 				old := seen[max(0, len(seen)-1-random.IntN(8))]
-				_ = l.Sweep(t.Context(), p.ID, old.Remote, []ids.Offset{old.Remote.Start, old.Uploaded()}[random.IntN(2)]) // its lists may be gone
+				// Its lists may be gone.
+				_ = l.sweep(old)
+				_ = l.RemoveExpired(t.Context(), p.ID, old.Remote, p.Remote.Start)
 			default:
 				l.upload(1 + random.IntN(2))
 			}
@@ -184,18 +208,20 @@ func TestUploadsExpiryAndSweepsAgainstAModel(t *testing.T) {
 				l.verify()
 			}
 		}
-		l.upload(1)
+		l.upload(3) // past every upload that came to nothing
 		l.verifyNoLeftovers()
 		l.verify()
-		must(t, l.SweepTopics(t.Context(), []ids.Topic{{8}}))
+		must(t, l.SweepTopics(t.Context(), []ids.Topic{{8}}, now))
 		l.verify()
-		must(t, l.SweepTopics(t.Context(), []ids.Topic{l.p().ID.Topic}))
+		must(t, l.SweepTopics(t.Context(), []ids.Topic{l.p().ID.Topic}, now))
 		if left := names(t, l.Store, l.folder(l.p().ID)); len(left) > 0 {
 			t.Errorf("a deleted topic has left %v", left)
 		}
 		must(t, l.Recognize(t.Context()))
 	})
 }
+
+func now(time.Duration) time.Time { return time.Now() }
 
 func TestChangesThatAreOutOfDateAreRefused(t *testing.T) {
 	l := newLog(t, cluster.Store{URL: "file://" + t.TempDir()})
@@ -219,6 +245,12 @@ func TestRetention(t *testing.T) {
 		}
 		return int64(o / 2 * 1000)
 	}
+	l.arrival = func(o ids.Offset) int64 {
+		if o == 20 {
+			return time.Now().UnixMilli()
+		}
+		return 1
+	}
 	for range fanOut + 2 {
 		l.upload(1)
 	}
@@ -230,14 +262,14 @@ func TestRetention(t *testing.T) {
 		want            ids.Offset
 	}{
 		{time.Now(), -1, -1, 0, 0},
-		{time.UnixMilli(1001), time.Second, -1, 0, 2},
+		{time.UnixMilli(1002), time.Second, -1, 0, 2},
 		{time.UnixMilli(6000), time.Second, -1, 0, 10},
-		{time.Now(), time.Hour, -1, 0, 20}, // records without timestamps are as old as their upload
+		{time.Now(), time.Hour, -1, 0, 20}, // records without timestamps are as old as their arrival
 		{time.Now().Add(2 * time.Hour), time.Hour, -1, 0, 36},
 		{time.Now(), -1, 3 * last, 0, 30},
 		{time.Now(), -1, 3 * last, 2 * last, 34},
 	} {
-		if got, err := l.Expired(t.Context(), l.p(), c.now, c.age, c.maxBytes, c.local); err != nil || got != c.want {
+		if got, err := l.Expired(t.Context(), l.p(), Retention{c.now, c.age, c.maxBytes}, c.local); err != nil || got != c.want {
 			t.Errorf("%+v: %d, %v", c, got, err)
 		}
 	}
@@ -262,7 +294,7 @@ func TestDamageIsNeverServedAndDeletesNothing(t *testing.T) {
 				if got, err := l.Read(ctx, p, nil, o.From, 1); err == nil || len(got) > 0 || len(data) == len(sound) && !errors.Is(err, ErrDamaged) {
 					t.Errorf("depth %d, %s: %d bytes, %v", o.Depth, how, len(got), err)
 				}
-				if err := l.Sweep(ctx, p.ID, p.Remote, p.Uploaded()); o.Depth > 0 && err == nil {
+				if err := l.sweep(p); o.Depth > 0 && err == nil {
 					t.Errorf("%s: a sweep goes on without a list", how)
 				}
 			}
@@ -278,17 +310,29 @@ func TestTheCacheIsBounded(t *testing.T) {
 	defer c.close()
 	part := func(i int) piece { return piece{fmt.Sprint(i), cluster.Range{Size: cacheBytes / 4}} }
 	for _, i := range []int{0, 1, 2, 3, 0, 4, 0, 1} {
-		_, err := c.load(part(i), func(context.Context) ([]byte, error) { loads++; return nil, nil }).wait(t.Context())
+		_, err := c.load(t.Context(), part(i), func(context.Context) ([]byte, error) { loads++; return nil, nil }).wait(t.Context())
 		must(t, err)
 	}
 	if loads != 6 || c.bytes > cacheBytes {
 		t.Errorf("%d loads, %d bytes", loads, c.bytes)
 	}
-	hang := func(ctx context.Context) ([]byte, error) { <-ctx.Done(); return nil, ctx.Err() }
+}
+
+func TestALoadWaitsForAPlace(t *testing.T) {
+	c := newCache()
+	defer c.close()
+	small := func(i int) piece { return piece{fmt.Sprint(i), cluster.Range{Size: 1}} }
+	release := make(chan struct{})
+	hang := func(context.Context) ([]byte, error) { <-release; return nil, nil }
 	for i := range maxLoads {
-		c.load(part(10+i), hang)
+		c.load(t.Context(), small(i), hang)
 	}
-	if _, err := c.load(part(9), hang).wait(t.Context()); !errors.Is(err, ErrBusy) {
+	short, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if _, err := c.load(short, small(-1), hang).wait(short); !errors.Is(err, ErrBusy) || short.Err() == nil {
 		t.Errorf("one load too many: %v", err)
 	}
+	time.AfterFunc(10*time.Millisecond, func() { close(release) })
+	_, err := c.load(t.Context(), small(-1), hang).wait(t.Context())
+	must(t, err)
 }

@@ -29,6 +29,9 @@ type tracked struct {
 	caughtUp, markedAt time.Duration
 	mark               ids.Offset
 
+	// unanswered is a Follow that came while the leader was unchecked.
+	unanswered *Message
+
 	stream
 }
 
@@ -136,7 +139,7 @@ func (t *Tenure) advance() history.Bounds {
 		}
 	}
 	// Standing still below the minimum is what keeps the eligible replicas complete.
-	if mark > b.Committed && len(r.part.ISR) >= r.minISR {
+	if mark > b.Committed && len(r.part.ISR) >= r.minISR && !t.unchecked {
 		r.log.Commit(mark)
 		b.Committed = mark
 		t.notify(Committed)

@@ -43,6 +43,15 @@ func (r *Replica) subscribe(from ids.Node, m Message) {
 	if f == nil || m.Epoch != r.part.Epoch || f.session.after(m.Session) || f.streaming && f.session == m.Session {
 		return
 	}
+	if t.unchecked {
+		f.postpone(m)
+	} else {
+		t.answerFollow(f, m)
+	}
+}
+
+func (t *Tenure) answerFollow(f *tracked, m Message) {
+	r := t.r
 	b, epochs := r.log.Bounds(), r.log.Epochs()
 	if f.durable == b.End {
 		f.caughtUp = r.set.now()

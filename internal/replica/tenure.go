@@ -37,6 +37,8 @@ type Tenure struct {
 	// servesFrom is when the lease of the leader before has surely run out, or zero once it has.
 	servesFrom time.Time
 	followers  []*tracked
+	// unchecked is true while the log has yet to be held against the shared store. It commits nothing till then.
+	unchecked bool
 	// pending is the one change in flight. It is over when the version changes.
 	pending *cluster.Alter
 	handover
@@ -50,7 +52,7 @@ type Tenure struct {
 func newTenure(r *Replica, old *cluster.Partition) *Tenure {
 	r.retract(0) // An incomplete copy that leads will never get the records that it made a promise about.
 	t := &Tenure{
-		r: r, firstEpoch: r.part.Epoch, start: r.log.Bounds().End,
+		r: r, firstEpoch: r.part.Epoch, start: r.log.Bounds().End, unchecked: r.mayDifferFromStore(),
 		handover: handover{successor: ids.NoNode}, ended: make(chan struct{}),
 	}
 	if !r.unopposed(old) {
@@ -215,27 +217,6 @@ func (t *Tenure) Trim(start ids.Offset) (ids.Offset, error) {
 		}
 	}
 	return stored, nil
-}
-
-// behindStore reports whether the shared store has more than this log, which
-// takes the loss of every complete copy.
-func (t *Tenure) behindStore() bool {
-	return t.r.part.Remote != nil && t.r.log.Bounds().End < t.r.part.Uploaded()
-}
-
-// Restore restarts a log that is behind the shared store where that ends.
-func (t *Tenure) Restore(c history.Checkpoint) {
-	t.r.mu.Lock()
-	defer t.r.mu.Unlock()
-	if t.final != nil || !t.behindStore() || c.Start != t.r.part.Uploaded() || !t.r.reset(c) {
-		return
-	}
-	t.r.retract(0)
-	t.start = c.Start
-	for _, f := range t.followers {
-		t.queue(f) // to be told to restart too
-	}
-	t.notify(Released)
 }
 
 // Event is something that a request may wait for. The end of the tenure counts as all of them.

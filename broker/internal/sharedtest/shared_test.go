@@ -250,7 +250,7 @@ func (s *site) turnedOff() {
 	s.set("remote.storage.enable=false")
 	s.refused(s.configure("remote-store="), "uses it")
 	s.read(0)
-	s.set("retention.ms=60000")
+	s.set("retention.ms=500")
 	s.until("all to expire", func() bool { return s.listed(-2) == s.end })
 	s.must(s.configure("remote-store="))
 	s.write(100)
