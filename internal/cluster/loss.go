@@ -40,6 +40,12 @@ func (x *tx) acceptLoss(c AcceptLoss) *Error {
 		if len(loss.Keep) == 0 || slices.ContainsFunc(loss.Keep, down) {
 			return Errorf(Conflict, "the copy of %s that is to be kept must be on a node that is up", x.Name(p.ID))
 		}
+		for _, id := range loss.Keep.Without(p.Replicas...) {
+			// Its drain may be done, and would then never move the replica.
+			if x.Node(id).Draining {
+				return Errorf(Conflict, "node %d is drained, and takes no replica; run `ebb drain cancel %[1]d` first", id)
+			}
+		}
 		x.change(p.ID, func(p *Partition) { x.giveUpFor(p, loss.Keep) })
 	}
 	return nil
