@@ -24,6 +24,8 @@ func allowed(from, to string) bool {
 	switch {
 	case slices.Contains(plain, to) || top(from) == top(to):
 		return true
+	case top(from) == "storage" && to == "internal/dbguard": // which the metadata log needs too
+		return true
 	case top(from) == "client" || top(from) == "internal" || top(from) == "storage":
 		return false
 	case top(to) == "client":

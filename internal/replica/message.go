@@ -129,8 +129,13 @@ func (m *Message) code(c *coder) {
 	number(c, &m.Epoch)
 	number(c, &m.Incarnation)
 	number(c, &m.Token)
+	// Data has no use for Durable, so its place carries the chunk's arrival. An older node sends zero there, and ignores it.
+	durable := &m.Durable
+	if m.Kind == Data {
+		durable = (*ids.Offset)(&m.Chunk.Arrived)
+	}
 	for _, offset := range [...]*ids.Offset{
-		&m.End, &m.Purged, &m.Durable, &m.Start, &m.Chunk.From, &m.Chunk.Next, &m.Committed, &m.Floor,
+		&m.End, &m.Purged, durable, &m.Start, &m.Chunk.From, &m.Chunk.Next, &m.Committed, &m.Floor,
 		&m.Checkpoint.Start, &m.Checkpoint.Purged, &m.Checkpoint.ProducersAt,
 	} {
 		number(c, offset)
