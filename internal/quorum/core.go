@@ -77,6 +77,7 @@ type Core struct {
 
 	checkpoint      uint64 // index of the newest stored snapshot
 	checkpointEvery uint64
+	outlines        outlines
 	appliedBytes    int // since the checkpoint
 
 	requests []*request // in order of arrival
@@ -96,7 +97,7 @@ func NewCore(self ids.Member, stored Stored, logger *slog.Logger) (*Core, error)
 	if c.machine, err = stored.replay(stored.commit()); err != nil {
 		return nil, err
 	}
-	if c.storage, err = newStorage(stored, &c.machine); err != nil {
+	if c.storage, err = newStorage(stored, c); err != nil {
 		return nil, err
 	}
 	c.raft, err = raft.NewRawNode(&raft.Config{
@@ -286,11 +287,11 @@ func (c *Core) checkpointIfDue() error {
 	if !due || c.machine.index < c.restored {
 		return nil
 	}
-	snapshot, err := c.machine.snapshot()
+	snapshot, err := c.snapshot()
 	if err != nil {
 		return err
 	}
-	c.queue(Write{Snapshot: snapshot, KeepTail: true, Sync: true})
+	c.queue(Write{Snapshot: snapshot, source: c.outlines.source(snapshot), KeepTail: true, Sync: true})
 	if err := c.storage.Compact(c.checkpoint); err != nil && !errors.Is(err, raft.ErrCompacted) {
 		return err
 	}

@@ -35,9 +35,16 @@ const (
 type link struct {
 	member ids.Member
 	node   ids.Node
-	queue  chan *pb.Message
+	queue  chan parcel
 	close  context.CancelFunc
 	idle   int // ticks; belongs to the loop
+}
+
+// parcel is a message on its way out.
+type parcel struct {
+	*pb.Message
+	// source is the machine that has yet to fill the message's snapshot, or nil.
+	source *machine
 }
 
 func (n *Node) nodeOf(member ids.Member) ids.Node {
@@ -52,17 +59,17 @@ func (n *Node) nodeOf(member ids.Member) ids.Node {
 	return ids.NoNode
 }
 
-func (n *Node) send(ctx context.Context, m *pb.Message) {
+func (n *Node) send(ctx context.Context, m parcel) {
 	member := ids.Member(m.GetTo())
 	l := n.links[member]
 	if l == nil {
 		node := n.nodeOf(member)
 		if node == ids.NoNode {
-			n.core.Sent(m, false)
+			n.core.Sent(m.Message, false)
 			return
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		l = &link{member: member, node: node, queue: make(chan *pb.Message, linkQueue), close: cancel}
+		l = &link{member: member, node: node, queue: make(chan parcel, linkQueue), close: cancel}
 		n.links[member] = l
 		n.running.Go(func() { n.runLink(ctx, l) })
 	}
@@ -70,7 +77,7 @@ func (n *Node) send(ctx context.Context, m *pb.Message) {
 	select {
 	case l.queue <- m:
 	default:
-		n.core.Sent(m, false)
+		n.core.Sent(m.Message, false)
 	}
 }
 
@@ -112,14 +119,14 @@ func (n *Node) runLink(ctx context.Context, l *link) {
 	}
 }
 
-func (n *Node) report(m *pb.Message, ok bool) {
+func (n *Node) report(m parcel, ok bool) {
 	if !ok || m.GetType() == pb.MsgSnap {
-		n.tell(func() { n.core.Sent(m, ok) })
+		n.tell(func() { n.core.Sent(m.Message, ok) })
 	}
 }
 
 // stream sends m and what follows on one connection. It returns nil if that ends between two messages.
-func (n *Node) stream(ctx context.Context, l *link, m *pb.Message) error {
+func (n *Node) stream(ctx context.Context, l *link, m parcel) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, hangUp := context.WithCancel(ctx)
@@ -152,8 +159,13 @@ func (n *Node) stream(ctx context.Context, l *link, m *pb.Message) error {
 	}
 }
 
-func write(conn *peer.Conn, m *pb.Message, flush bool) error {
-	frame, err := proto.Marshal(m)
+func write(conn *peer.Conn, m parcel, flush bool) error {
+	if m.source != nil {
+		if err := m.source.fill(m.GetSnapshot()); err != nil {
+			return err
+		}
+	}
+	frame, err := proto.Marshal(m.Message)
 	if err != nil {
 		return err
 	}

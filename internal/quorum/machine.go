@@ -187,18 +187,6 @@ func raftIDs(members []ids.Member) []uint64 {
 	return out
 }
 
-// snapshot's data is the length of the ring, the ring, and the state.
-func (m *machine) snapshot() (*pb.Snapshot, error) {
-	receipts, err := json.Marshal(m.ring)
-	if err != nil {
-		return nil, err
-	}
-	return &pb.Snapshot{
-		Data:     slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(len(receipts))), receipts, m.state.Encode()),
-		Metadata: &pb.SnapshotMetadata{Index: new(m.index), Term: new(m.term), ConfState: m.seats()},
-	}, nil
-}
-
 func restore(snapshot *pb.Snapshot) (machine, error) {
 	m := machine{index: snapshot.GetMetadata().GetIndex(), term: snapshot.GetMetadata().GetTerm()}
 	data := snapshot.GetData()

@@ -56,7 +56,7 @@ func New(log *Log, transport *peer.Transport, logger *slog.Logger) (*Node, error
 	if err != nil {
 		return nil, err
 	}
-	log.stored, log.state = Stored{}, nil
+	log.stored, log.state, core.outlines = Stored{}, nil, outlines{}
 	n := &Node{
 		log: log, transport: transport, logger: logger, core: core,
 		inbox: make(chan func(), inboxSize), stopped: make(chan struct{}),
@@ -93,7 +93,7 @@ func (n *Node) Run(ctx context.Context) (err error) {
 		if queued = append(queued, effects.Writes...); saving == nil && queued != nil {
 			group := queued
 			saving, queued = group, nil
-			n.running.Go(func() { saved <- n.log.save(group) })
+			n.running.Go(func() { saved <- n.save(group) })
 		}
 
 		select {
@@ -118,6 +118,19 @@ func (n *Node) Run(ctx context.Context) (err error) {
 	}
 }
 
+// save runs beside the loop.
+func (n *Node) save(group []Write) error {
+	for _, w := range group {
+		if w.source == nil {
+			continue
+		}
+		if err := w.source.fill(w.Snapshot); err != nil {
+			return err
+		}
+	}
+	return n.log.save(group)
+}
+
 func (n *Node) drainInbox() {
 	for range len(n.inbox) {
 		(<-n.inbox)()
@@ -126,8 +139,9 @@ func (n *Node) drainInbox() {
 
 func (n *Node) carryOut(ctx context.Context, effects Effects) {
 	for _, m := range effects.Messages {
-		n.send(ctx, m)
+		n.send(ctx, parcel{Message: m, source: n.core.outlines.source(m.GetSnapshot())})
 	}
+	clear(n.core.outlines)
 	next := view{state: n.core.State(), leader: n.nodeOf(n.core.Leader()), caughtUp: n.core.CaughtUp()}
 	next.term, _ = n.core.Leading()
 	last := n.view.Load()

@@ -33,13 +33,17 @@ type testCluster struct {
 	t     *testing.T
 	ctx   context.Context
 	nodes []*testNode
+	// rack is the founder's, and so a part of every snapshot.
+	rack string
 }
 
 // newTestCluster has size nodes, all voters.
-func newTestCluster(t *testing.T, size int) *testCluster {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+func newTestCluster(t *testing.T, size int) *testCluster { return newTestClusterIn(t, size, "") }
+
+func newTestClusterIn(t *testing.T, size int, rack string) *testCluster {
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute) // only ends a test that hangs
 	t.Cleanup(cancel)
-	c := &testCluster{t: t, ctx: ctx}
+	c := &testCluster{t: t, ctx: ctx, rack: rack}
 	for id := ids.Node(1); int(id) <= size; id++ {
 		n := &testNode{id: id, fs: vfs.NewCrashableMem()}
 		c.nodes = append(c.nodes, n)
@@ -71,7 +75,7 @@ func (c *testCluster) start(n *testNode) {
 	})), "raft", quiet())
 	c.check(err)
 	if n.id == 1 && log.State() == nil {
-		c.check(log.Found(cluster.Found("test", cluster.Register{Member: log.Member()})))
+		c.check(log.Found(cluster.Found("test", cluster.Register{Member: log.Member(), Rack: c.rack})))
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	c.check(err)
@@ -163,6 +167,14 @@ func TestProposalsCountOnceAcrossALeadersCrashAndAPowerCutOfAll(t *testing.T) {
 		c.start(n)
 	}
 	c.expectCount(320)
+}
+
+func TestANodeJoinsWhenTheMetadataIsOverAFrame(t *testing.T) {
+	t.Parallel()
+	c := newTestClusterIn(t, 2, strings.Repeat("r", peer.MaxFrame))
+	if got := len(c.nodes[1].State().Node(1).Rack); got != peer.MaxFrame {
+		t.Errorf("%d bytes of the rack's name have arrived", got)
+	}
 }
 
 func TestTransfer(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 const (
 	// resendTicks is how long a request waits before it is taken for lost.
 	resendTicks = 5
+	// A proposal waits a tick longer for so many bytes, so that its copies do not clog a slow link that is still carrying it.
+	bytesPerTick = 16 << 10
 	// maxProposals bounds what piles up while there is no quorum. It is far above
 	// what a node's loops and clients have open at one time. Reads take none of these places.
 	maxProposals = 4096
@@ -149,6 +151,7 @@ func (c *Core) send(r *request, to reign) error {
 		return err
 	}
 	r.sent = true
+	r.resendAt += uint64(len(entry.GetData()) / bytesPerTick)
 	dropped := c.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(c.self)), Entries: []*pb.Entry{entry}}) != nil
 	switch {
 	case dropped:

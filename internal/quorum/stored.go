@@ -27,6 +27,8 @@ type Write struct {
 	// Sync says that this write and all before it must survive a power cut before Written is called.
 	Sync bool
 
+	// source, on a Node, is the machine that has yet to fill the Snapshot.
+	source *machine
 	// What waits for the write.
 	committed []*pb.Entry
 	responses []*pb.Message
@@ -76,11 +78,11 @@ func (s Stored) replay(upTo uint64) (machine, error) {
 type storage struct {
 	*raft.MemoryStorage
 	hardState *pb.HardState
-	machine   *machine
+	core      *Core
 }
 
-func newStorage(stored Stored, m *machine) (storage, error) {
-	s := storage{MemoryStorage: raft.NewMemoryStorage(), machine: m, hardState: &pb.HardState{
+func newStorage(stored Stored, core *Core) (storage, error) {
+	s := storage{MemoryStorage: raft.NewMemoryStorage(), core: core, hardState: &pb.HardState{
 		Term: new(stored.HardState.GetTerm()), Vote: new(stored.HardState.GetVote()), Commit: new(stored.commit()),
 	}}
 	if stored.Snapshot != nil {
@@ -96,7 +98,7 @@ func (s storage) startAt(snapshot *pb.Snapshot) error {
 }
 
 func (s storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
-	return s.hardState, s.machine.seats(), nil
+	return s.hardState, s.core.machine.seats(), nil
 }
 
-func (s storage) Snapshot() (*pb.Snapshot, error) { return s.machine.snapshot() }
+func (s storage) Snapshot() (*pb.Snapshot, error) { return s.core.snapshot() }
