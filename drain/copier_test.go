@@ -1,0 +1,75 @@
+package drain
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/pulse"
+)
+
+// bench is a Copier without workers, on a made-up clock. The test plays the worker's part.
+type bench struct {
+	*Copier
+	pull    *pull
+	givenUp error
+}
+
+func newBench(t *testing.T) *bench {
+	transport := peer.New(peer.Config{})
+	t.Cleanup(transport.Close)
+	return &bench{Copier: NewCopier(nil, transport)}
+}
+
+func (b *bench) order(source ids.Node) { b.Order([]pulse.Order{{Source: source}}) }
+
+func (b *bench) begin() {
+	t, now := b.ordered[0], time.Now()
+	b.pull = &pull{source: t.Source, patience: b.patience, began: now, heardAt: now, giveUp: func(err error) { b.givenUp = err }}
+	b.pull.admitted.Store(true)
+	t.pull, b.givenUp = b.pull, nil
+}
+
+func TestAPullOutlastsItsOrderWhileBytesArrive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		b.order(1)
+		b.begin()
+		for second := range 600 {
+			time.Sleep(time.Second)
+			b.pull.arrived, b.pull.heardAt = b.pull.arrived+1, time.Now()
+			if second%5 == 0 { // so the order lapses, and comes back with another source
+				b.order(ids.Node(1 + second%2))
+			}
+			for _, progress := range b.Progress() {
+				if progress.Trouble != "" || progress.Arriving != b.pull.arrived {
+					t.Fatalf("after %d s the progress is %+v", second, progress)
+				}
+			}
+			if b.givenUp != nil || b.tasks[ids.Partition{}].pull != b.pull {
+				t.Fatalf("after %d s the pull is lost: %v", second, b.givenUp)
+			}
+		}
+	})
+}
+
+func TestASourceThatIsSlowToBeginGetsLongerEachTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t)
+		for _, patience := range []time.Duration{firstPatience, 2 * firstPatience, 4 * firstPatience} {
+			b.order(1)
+			b.begin()
+			time.Sleep(patience)
+			b.order(2)
+			if b.givenUp != nil {
+				t.Fatalf("given up after %s", patience)
+			}
+			time.Sleep(time.Millisecond)
+			if trouble := b.Progress()[0].Trouble; b.givenUp == nil || trouble != "nothing comes from node 1" {
+				t.Fatalf("after over %s the trouble is %q, and the pull has ended with %v", patience, trouble, b.givenUp)
+			}
+		}
+	})
+}
