@@ -7,68 +7,7 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/replica"
 )
-
-// ledger is a partition's committed log: all that any replica's high watermark has ever passed.
-type ledger struct {
-	w    *world
-	id   ids.Partition
-	name string
-	end  ids.Offset
-	// lastEpoch wrote the last record. One epoch has one leader, so a log that has that record has all.
-	lastEpoch ids.Epoch
-	// trimmed is the highest log start that anyone has asked for, and uploaded how far the shared store goes.
-	trimmed, uploaded ids.Offset
-	// shown is the latest offset that a client was told, and shownIn the epoch.
-	shown            ids.Offset
-	shownIn          ids.Epoch
-	suspect, deleted bool
-}
-
-func (w *world) ledger(id ids.Partition) *ledger {
-	if w.ledgers[id] == nil {
-		w.ledgers[id] = &ledger{w: w, id: id, name: w.truth.Name(id), lastEpoch: ids.NoEpoch}
-	}
-	return w.ledgers[id]
-}
-
-func (l *ledger) recheck() {
-	if !l.suspect {
-		l.suspect, l.w.suspect = true, append(l.w.suspect, l)
-	}
-}
-
-// commit compares what a log's high watermark is about to pass with the ledger, and enters what is new.
-func (l *ledger) commit(from *log, hw ids.Offset) {
-	w := l.w
-	for _, b := range from.from(from.committed) {
-		wr, span := w.writeOf(b), replica.Span{Base: b.BaseOffset(), Next: b.NextOffset()}
-		switch {
-		case span.Next > hw:
-			return
-		case wr.committed == span:
-			continue
-		case span.Base != l.end:
-			w.fail("logs agree below the high watermark", "%v commits another record at %d", from, span.Base)
-		case wr.committed != replica.Span{}:
-			w.fail("no write is repeated", "%v commits at %d what is at %d", from, span.Base, wr.committed.Base)
-		case wr.producer != nil && wr.sequence != wr.producer.due:
-			w.fail("a producer's writes keep their order", "%v commits sequence %d where %d is due", from, wr.sequence, wr.producer.due)
-		case wr.producer != nil:
-			wr.producer.due += b.Count()
-		}
-		wr.committed, l.end, l.lastEpoch = span, span.Next, b.Epoch()
-		l.recheck()
-	}
-}
-
-// droppable is the offset below which a replica need hold nothing.
-func (l *ledger) droppable() ids.Offset { return max(l.trimmed, l.uploaded) }
-
-func (l *ledger) isIn(im *image) bool {
-	return l.end == 0 || im.end >= l.end && im.epochs.At(l.end-1) == l.lastEpoch && im.start <= l.droppable()
-}
 
 // checkSuspects holds the root invariant. As it is checked whenever a high
 // watermark moves, it also shows that a leader waits for all that can be elected.
@@ -79,33 +18,40 @@ func (w *world) checkSuspects() {
 	for _, l := range w.suspect {
 		l.suspect = false
 		_, p := w.truth.Partition(l.id)
-		if p == nil || l.end == 0 {
-			continue
-		}
-		sound := 0
-		for _, set := range [...]cluster.Nodes{p.ISR, p.ELR} {
-			for _, n := range set {
-				switch d := w.machine(n).disk; {
-				case w.hasLost(n, l.id):
-				case d.find(l.id) == nil || !l.isIn(&d.find(l.id).image) || !l.isIn(&d.find(l.id).stored):
-					w.fail("every electable replica holds the committed log", "%d is committed in epoch %d; %s; %v", l.end, l.lastEpoch, w.describe(p), d.find(l.id))
-				default:
-					sound++
-				}
-			}
-		}
-		if sound == 0 {
-			w.fail("a complete copy is left", "%s", w.describe(p))
+		if p != nil && l.end > 0 && !l.open {
+			w.checkElectable(l, p)
 		}
 	}
 	w.suspect = w.suspect[:0]
+}
+
+func (w *world) checkElectable(l *ledger, p *cluster.Partition) {
+	sound := 0
+	for _, set := range [...]cluster.Nodes{p.ISR, p.ELR} {
+		for _, n := range set {
+			// Until these have been compared, no election rests on them alone.
+			unproven := p.Unproven && p.Restarted.Has(n)
+			switch {
+			case w.hasLost(n, l.id):
+			case l.isOn(n):
+				sound++
+			case !unproven:
+				w.fail("every electable replica holds the committed log", "%d is committed in epoch %d; %s; %v",
+					l.end, l.epochs.Last(), w.describe(p), w.machine(n).disk.find(l.id))
+			}
+		}
+	}
+	if sound == 0 && !l.doomed {
+		w.fail("a complete copy is left", "%s", w.describe(p))
+	}
 }
 
 // hasLost reports whether a fault has taken a node's copy, and the metadata cannot know that yet.
 func (w *world) hasLost(n ids.Node, id ids.Partition) bool {
 	d := w.machine(n).disk
 	l := d.find(id)
-	return d.id != w.truth.Node(n).Disk || l != nil && l.rotten || slices.ContainsFunc(w.torn, func(t tear) bool { return t.log == l })
+	replaced := d.id != w.truth.Node(n).Disk || d.restored
+	return replaced || l != nil && l.rotten || slices.ContainsFunc(w.torn, func(t tear) bool { return t.log == l })
 }
 
 // excuses reports whether a torn log has yet to be compared with a leader's. Till then it may be short.
@@ -119,27 +65,19 @@ func (w *world) excuses(t tear) bool {
 
 func (p *process) checkAcknowledged(wait waiter) {
 	p.w.counts[acknowledged]++
-	if wait.committed == wait.span {
+	if wait.committed == wait.span || wait.era < wait.ledger.era {
 		return
 	}
 	if wait.producer != nil {
 		p.w.fail("an acknowledged write is committed", "node %d acknowledges %v of %s, and it is at %v", p.id, wait.span, wait.ledger.name, wait.committed)
 	}
 	l := p.disk.find(wait.ledger.id)
+	if wait.span.Base < max(l.stored.start, l.stored.sealed) {
+		return
+	}
 	if synced := l.stored.from(wait.span.Base); len(synced) == 0 || p.w.writeOf(synced[0]) != wait.write {
 		p.w.fail("a write with acks=1 is synced on the leader", "%v acknowledges %v", l, wait.span)
 	}
-}
-
-func (l *ledger) checkOffsets(t *replica.Tenure) {
-	o, err := t.Offsets()
-	if err != nil || o.Epoch < l.shownIn {
-		return
-	}
-	if o.Committed < l.shown {
-		l.w.fail("the latest offset never goes back", "%s shows %d in epoch %d after %d in %d", l.name, o.Committed, o.Epoch, l.shown, l.shownIn)
-	}
-	l.shown, l.shownIn = o.Committed, o.Epoch
 }
 
 func (w *world) noteController(p *process) {
@@ -168,24 +106,44 @@ func (w *world) learn(state *cluster.State) {
 		l := w.ledger(id)
 		_, was := old.Partition(id)
 		t, p := state.Partition(id)
-		if l.deleted = p == nil; l.deleted {
+		if p == nil {
+			l.deleted, l.condemned = true, true
 			continue
 		}
-		if was == nil && (!t.Internal() || id.Index == 0) {
-			w.addProducer(l)
+		if was == nil {
+			w.noteNew(t, p)
 		}
-		if p.Remote != nil && (p.Uploaded() < l.uploaded || p.Uploaded() > l.end || p.Remote.Start > l.trimmed) {
-			w.fail("the shared store holds committed records, and keeps them", "%s: %+v", l.name, p.Remote)
+		decided := was != nil && p.LossEpoch != was.LossEpoch
+		if decided {
+			w.counts[acceptedLosses]++
+			l.lossEpoch = p.LossEpoch
+			keepsLeader := was.Leader != ids.NoNode && p.Leader == was.Leader && !w.hasLost(p.Leader, id)
+			if !keepsLeader {
+				l.giveUp(p.LossEpoch)
+			}
 		}
-		l.uploaded = p.Uploaded()
+		w.checkRemote(l, p, was)
 		w.checkPartition(t, p, was)
-		if was != nil && state.Index == old.Index+1 {
+		if was != nil && state.Index == old.Index+1 && !decided {
 			w.checkRelease(t, p, was)
+		}
+		for _, n := range p.ISR {
+			if was != nil && !was.ISR.Has(n) && !w.hasLost(n, id) {
+				l.checkKeys(w.machine(n).disk.find(id))
+			}
 		}
 		l.recheck()
 	}
 	for _, j := range state.Jobs {
 		w.noteJob(j, old.Job(j.ID))
+	}
+}
+
+func (w *world) noteNew(t *cluster.Topic, p *cluster.Partition) {
+	l := w.ledger(p.ID)
+	if !t.Internal() || p.ID.Index == 0 {
+		l.compacted = t.Config.Compact
+		w.addProducer(l)
 	}
 }
 
@@ -253,6 +211,9 @@ func (w *world) checkSafe(state *cluster.State, n ids.Node) {
 
 func (w *world) describe(p *cluster.Partition) string {
 	s := fmt.Sprintf("%s has leader %d, epoch %d, replicas %v, ISR %v, ELR %v, restarted %v", w.ledger(p.ID).name, p.Leader, p.Epoch, p.Replicas, p.ISR, p.ELR, p.Restarted)
+	if p.Unproven {
+		s += ", unproven"
+	}
 	if p.Move != nil {
 		s += fmt.Sprintf(", moving to %v for job %d", p.Move.To, p.Move.Job)
 	}

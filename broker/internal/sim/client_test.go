@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 const inFlight = 3
 
 // write is one batch. Its timestamp is its index in world.writes, by which it is known in any log.
+// So it is stamped in 1970, and only its arrival keeps retention off it.
 type write struct {
 	batch    record.Batch
 	producer *producer // nil for acks=1, which is sent once
@@ -21,16 +23,21 @@ type write struct {
 	// committed is where the ledger has it, or zero.
 	committed replica.Span
 	answered  bool
+	// era is the ledger's when the write was made.
+	era int
 }
 
 func (w *world) writeOf(b record.Batch) *write { return w.writes[b.MaxTimestamp()] }
 
-func (w *world) newWrite(by *producer) *write {
+func (w *world) newWrite(to *ledger, by *producer) *write {
 	records := make([]record.Record, 1+w.IntN(2))
 	for i := range records {
+		if to.compacted {
+			records[i] = to.anyKeyed()
+		}
 		records[i].Timestamp = int64(len(w.writes))
 	}
-	wr := &write{producer: by}
+	wr := &write{producer: by, era: to.era}
 	if by == nil {
 		wr.batch = record.Build(records)
 	} else {
@@ -41,7 +48,7 @@ func (w *world) newWrite(by *producer) *write {
 	return wr
 }
 
-// producer is idempotent, asks for acks=all, and never gives up.
+// producer is idempotent, asks for acks=all, and gives up only when records are given up.
 type producer struct {
 	ledger   *ledger
 	id       int64
@@ -49,12 +56,28 @@ type producer struct {
 	// due is the sequence that must be committed next.
 	due    int32
 	window []*write
+	awake  bool // it has a turn to come
 }
 
 func (w *world) addProducer(l *ledger) {
 	pr := &producer{ledger: l, id: int64(len(w.producers))}
-	w.producers = append(w.producers, pr)
-	pr.turn()
+	w.producers, l.producer = append(w.producers, pr), pr
+	pr.wake()
+}
+
+func (pr *producer) wake() {
+	if !pr.awake {
+		pr.awake = true
+		pr.ledger.w.after(0, nil, pr.turn)
+	}
+}
+
+// firstUnanswered is the offset of the first write that may be sent again. Compaction comes too late to touch such a one.
+func (pr *producer) firstUnanswered() ids.Offset {
+	if pr == nil || len(pr.window) == 0 || pr.window[0].committed == (replica.Span{}) {
+		return math.MaxInt64
+	}
+	return pr.window[0].committed.Base
 }
 
 // turn sends what is unanswered again, with something new if there is room.
@@ -63,27 +86,28 @@ func (pr *producer) turn() {
 	for len(pr.window) > 0 && pr.window[0].answered {
 		pr.window = pr.window[1:]
 	}
-	if l.deleted {
+	if l.deleted || l.producer != pr {
 		pr.window = nil
+		return
 	}
-	if l.deleted || w.healing && len(pr.window) == 0 {
+	wantsMore := !w.healing || l.open
+	if !wantsMore && len(pr.window) == 0 {
+		pr.awake = false
 		return
 	}
 	w.after(w.upTo(2*w.writePause), nil, pr.turn)
-	if len(pr.window) < inFlight && !w.healing {
-		pr.window = append(pr.window, w.newWrite(pr))
+	if len(pr.window) < inFlight && wantsMore {
+		pr.window = append(pr.window, w.newWrite(l, pr))
 	}
 	writes := slices.Clone(pr.window)
 	if w.stormy && w.oneIn(4) {
-		writes = append(writes, w.newWrite(nil))
+		writes = append(writes, w.newWrite(l, nil))
 	}
-	w.atLeader(l, func(p *process, t *replica.Tenure) {
-		p.produce(l, t, writes)
-		l.checkOffsets(t)
-	})
+	w.atLeader(l, func(p *process, t *replica.Tenure) { p.produce(l, t, writes) })
 }
 
 // atLeader takes a request to the leader that some node names, which may be a deposed one.
+// It is served if that node can confirm its leadership.
 func (w *world) atLeader(l *ledger, serve func(*process, *replica.Tenure)) {
 	asked := pick(w, w.machines...).process
 	state := w.truth
@@ -102,11 +126,19 @@ func (w *world) atLeader(l *ledger, serve func(*process, *replica.Tenure)) {
 		delay = w.upTo(3 * time.Second)
 	}
 	w.after(delay, p, func() {
-		if r := p.set.Replica(l.id); r != nil {
-			if t, err := r.Lead(ids.NoEpoch); err == nil {
-				serve(p, t)
-			}
+		r := p.set.Replica(l.id)
+		if r == nil {
+			return
 		}
+		t, err := r.Lead(ids.NoEpoch)
+		if err != nil {
+			return
+		}
+		before := l.asOfNow()
+		p.confirm(t, p.monotonic(), func() {
+			l.checkAnswer(t, before)
+			serve(p, t)
+		})
 	})
 }
 
@@ -117,6 +149,9 @@ type waiter struct {
 	tenure *replica.Tenure
 	span   replica.Span
 	woken  chan struct{}
+	// appended is when it was, and before is what clients had been told by then.
+	appended time.Time
+	before   asOf
 }
 
 func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
@@ -125,6 +160,9 @@ func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
 	if len(writes) > 1 && (writes[0].producer.due > 0 || t.Log().Bounds().End == 0) && p.w.mishap() {
 		writes = writes[1:]
 	}
+	if o, _ := t.Offsets(); o.Epoch < l.firstEpoch && writes[0].era == l.era {
+		return // A producer that began after a decision has the metadata from after it.
+	}
 	refused := false
 	for _, wr := range writes {
 		acksAll := wr.producer != nil
@@ -132,11 +170,15 @@ func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
 		if acksAll && refused || waiting {
 			continue
 		}
+		end := t.Log().Bounds().End
 		span, err := t.Append(wr.batch, acksAll)
 		if refused = err != nil; refused {
 			continue
 		}
-		wait, events := waiter{wr, l, t, span, make(chan struct{}, 1)}, replica.Durable
+		if span.Base == end && p.w.expiring {
+			l.arrivals = append(l.arrivals, trueArrival{epoch: t.Log().Epochs().Last(), span: span, at: p.w.now})
+		}
+		wait, events := waiter{wr, l, t, span, make(chan struct{}, 1), p.monotonic(), l.asOfNow()}, replica.Durable
 		if acksAll {
 			events = replica.Committed
 		}
@@ -157,9 +199,16 @@ func (p *process) answerWaiters() {
 			return false
 		}
 		wait.tenure.Unwatch(wait.woken)
-		if !errors.Is(err, replica.ErrUnknownOutcome) {
+		switch {
+		case errors.Is(err, replica.ErrUnknownOutcome):
+		case wait.producer != nil:
 			p.checkAcknowledged(wait)
 			wait.answered = wait.answered || !p.w.mishap()
+		default:
+			p.confirm(wait.tenure, wait.appended, func() {
+				wait.ledger.checkAnswer(wait.tenure, wait.before)
+				p.checkAcknowledged(wait)
+			})
 		}
 		return true
 	})

@@ -29,8 +29,10 @@ type controller struct {
 	// questions have had their linearizable read, and wait for a step.
 	questions []func(*control.Core)
 
-	tasks     []*task
-	orderedAt time.Duration
+	dialled    [maxMachines + 1]dialled
+	lastReport pulse.Report
+	tasks      []*task
+	orderedAt  time.Duration
 }
 
 // loop calls do again after the time that it returns, if any, or sooner when hurried.
@@ -71,15 +73,22 @@ func (p *process) beat() time.Duration {
 		p.tasks = nil
 	}
 	for _, t := range p.tasks {
-		report.Copies = append(report.Copies, t.progress)
+		progress := t.progress
+		if t.pulling != 0 && t.arrivingSince != 0 {
+			progress.Arriving = int64(max(w.now-t.arrivingSince, 0) / ms)
+		}
+		report.Copies = append(report.Copies, progress)
 	}
+	report.Reached, report.Unreached = p.findings(state)
+	p.set.SetUnreached(report.Unreached)
+	report.Mark, p.lastReport = p.custody.Mark(), report
 	p.hear(report)
 	for _, n := range state.Nodes {
 		if n.ID == p.id || !state.Votes(n) && n.Member != p.leader {
 			continue
 		}
 		if to := w.machine(n.ID).process; to != nil && to.set != nil {
-			w.send(p.machine, to, func() { to.hear(report) })
+			w.call(p.machine, to, func() { to.hear(report) })
 		} else if n.Member == p.leader && p.findsGone(n) {
 			p.core.Suspect(n.Member)
 			p.stirred = true
@@ -93,7 +102,7 @@ func (p *process) beat() time.Duration {
 
 func (p *process) findsGone(n *cluster.Node) bool {
 	m := p.w.machine(n.ID)
-	return m.process == nil && m.refuses && p.w.connected(p.machine, m)
+	return m.process == nil && m.refuses && m.blockedUntil <= p.w.now && p.w.connected(p.machine, m)
 }
 
 func (p *process) hear(report pulse.Report) {
@@ -198,6 +207,8 @@ type task struct {
 	pulse.Order
 	progress pulse.Copy
 	pulling  uint64 // names the pull that is under way
+	// arrivingSince is when its answer began to come over a thin link, or 0.
+	arrivingSince time.Duration
 }
 
 func (p *process) obey(orders []pulse.Order) {
@@ -224,10 +235,15 @@ func (p *process) pull(t *task) {
 		return
 	}
 	id, source := w.unique(), w.machine(t.Source).process
-	t.pulling = id
-	w.after(time.Second, p, func() {
+	t.pulling, t.arrivingSince = id, 0
+	giveUp := func() {
 		if t.pulling == id {
 			t.pulling, t.progress.Trouble = 0, "nothing comes"
+		}
+	}
+	w.after(time.Second, p, func() {
+		if t.arrivingSince == 0 {
+			giveUp()
 		}
 	})
 	take := func(frame []byte) {
@@ -239,10 +255,19 @@ func (p *process) pull(t *task) {
 			}
 		}
 	}
-	w.send(p.machine, source, func() {
+	w.call(p.machine, source, func() {
 		if answer, err := source.servePull(w.decode(encode(pull))); err == nil {
 			frame := encode(answer)
-			w.send(source.machine, p, func() { take(frame) })
+			takes := w.routes[source.id][p.id].transferTime(w, len(frame))
+			if takes == 0 {
+				w.send(source.machine, p, func() { take(frame) })
+				return
+			}
+			if t.pulling == id {
+				t.arrivingSince = w.now
+			}
+			w.after(takes, source, func() { w.send(source.machine, p, func() { take(frame) }) })
+			w.after(takes+time.Second, p, giveUp)
 		}
 	})
 }

@@ -19,6 +19,11 @@ type disk struct {
 	id      ids.Disk
 	logs    []*log
 	syncing bool
+	note    []byte
+	// written says that something was synced since the note last heard of it.
+	written bool
+	// restored means that it is from a backup, and that no run has served from it since.
+	restored bool
 }
 
 // image is a log at one instant. Its slices are never written to, only appended to or clipped.
@@ -26,6 +31,9 @@ type image struct {
 	start, committed, end, purged ids.Offset
 	batches                       []record.Batch
 	epochs                        history.Epochs
+	arrivals                      []arrival
+	// cleaned is how far a pass of compaction has come, and sealed how far the high watermark was stored for one.
+	cleaned, sealed ids.Offset
 	// The producers as of a committed offset. The rest is replayed after a crash.
 	producersAt ids.Offset
 	snapshot    []byte
@@ -48,6 +56,14 @@ type log struct {
 	durable, storedStart      ids.Offset
 	// willBeDurable is what the sync in flight makes durable. A truncation or a reset lowers it.
 	willBeDurable ids.Offset
+
+	// generation rises when offsets may come to hold other records.
+	generation int
+	compacting bool
+	// inherited is how far it had the ledger when the quorum was rebuilt, or 0 if it has changed since.
+	inherited ids.Offset
+	// discarded means that the operator has asked for it to be deleted.
+	discarded bool
 }
 
 func (d *disk) find(id ids.Partition) *log {
@@ -83,6 +99,7 @@ func (d *disk) Partitions() []ids.Partition {
 
 func (d *disk) Delete(id ids.Partition) {
 	if l := d.find(id); l != nil {
+		l.ledger.checkDestruction(l, max(l.committed, l.inherited))
 		l.wipe(image{deleted: true}, new(history.Producers))
 	}
 }
@@ -118,6 +135,7 @@ func (d *disk) endSync() {
 		if l.flying {
 			l.earlier, l.stored, l.flying = l.stored, l.inFlight, false
 			l.durable, l.storedStart = l.willBeDurable, min(l.stored.start, l.start)
+			d.written = true
 			l.ledger.recheck()
 			d.host.process.synced(l.ledger.id)
 		}
@@ -139,10 +157,11 @@ func (d *disk) crash(keepInFlight bool) {
 }
 
 func (l *log) recover() {
-	l.image, l.dirty, l.flying = l.stored, false, false
+	l.image, l.dirty, l.flying, l.compacting = l.stored, false, false, false
+	l.arrivals = slices.Clip(l.arrivals)
 	l.batches, l.durable, l.storedStart = slices.Clip(l.batches), l.end, l.start
 	if l.ledger.w.oneIn(2) {
-		l.committed = l.start // nothing may rest on a stored high watermark
+		l.committed = max(l.start, l.sealed) // nothing may rest on a stored high watermark
 	}
 	var err error
 	if l.producers, err = history.RestoreProducers(l.producersAt, l.snapshot); err != nil {
@@ -185,16 +204,20 @@ func (l *log) Checkpoint() history.Checkpoint {
 }
 
 func (l *log) Append(c history.Chunk) error {
+	gapless := !l.ledger.compacted
 	for b := range slices.Clone(c.Batches).All() {
-		if b.BaseOffset() != l.end {
+		if b.BaseOffset() < l.end || gapless && b.BaseOffset() != l.end {
 			l.ledger.w.fail("a log has no gaps", "%v appends %d at %d", l, b.BaseOffset(), l.end)
 		}
+		l.ledger.checkPromise(l, b)
 		l.producers.Append(b)
 		l.batches, l.end, l.bytes = append(l.batches, b), b.NextOffset(), l.bytes+int64(len(b))
 	}
-	if l.end != c.Next {
+	if l.end > c.Next || gapless && l.end != c.Next {
 		l.ledger.w.fail("a log has no gaps", "%v ends at %d after a chunk up to %d", l, l.end, c.Next)
 	}
+	l.end, l.inherited = c.Next, 0
+	l.noteArrival()
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.changed()
 	return nil
@@ -221,6 +244,8 @@ func (l *log) Truncate(end ids.Offset) error {
 	l.end, l.durable, l.willBeDurable = end, min(l.durable, end), min(l.willBeDurable, end)
 	l.epochs, l.bytes = l.epochs.Below(end), l.BytesFrom(l.start)
 	l.producers.Truncate(end)
+	l.inherited, l.arrivals = 0, slices.DeleteFunc(slices.Clone(l.arrivals), func(a arrival) bool { return a.next > end })
+	l.generation++
 	l.ledger.recheck()
 	l.changed()
 	return nil
@@ -232,16 +257,22 @@ func (l *log) Reset(c history.Checkpoint) error {
 	if err == nil {
 		l.ledger.w.tell("%v restarts at %d", l, c.Start)
 		l.ledger.w.counts[resets]++
+		l.ledger.checkDestruction(l, l.committed)
 		l.wipe(image{
 			start: c.Start, committed: c.Start, end: c.Start, purged: c.Purged,
 			epochs: c.Epochs.Below(c.Start), producersAt: at, snapshot: c.Producers,
 		}, producers)
+		if c.Purged > c.Start {
+			l.ledger.w.harassCopy(l, 3)
+		}
 	}
 	return err
 }
 
 func (l *log) wipe(to image, producers *history.Producers) {
 	l.image, l.producers, l.bytes = to, producers, 0
+	l.inherited, l.discarded = 0, false
+	l.generation++
 	l.durable, l.willBeDurable, l.storedStart = ids.NoOffset, ids.NoOffset, min(l.storedStart, to.start)
 	l.ledger.recheck()
 	l.changed()
@@ -259,6 +290,8 @@ func (l *log) SetStart(start ids.Offset) {
 
 func (l *log) LowerPurged(purged ids.Offset) {
 	if purged = max(purged, l.end); purged < l.purged {
+		l.ledger.w.tell("%v takes back that it is purged to %d", l, l.purged)
+		l.ledger.w.counts[retractions]++
 		l.purged = purged
 		l.changed()
 	}
@@ -275,13 +308,14 @@ func (l *log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Ch
 		l.findDamage()
 		return history.Chunk{}, errUnreadable
 	}
-	c := history.Chunk{From: from, Next: from, Batches: dst[:0]}
+	c := history.Chunk{From: from, Next: max(from, min(limit, l.end)), Batches: dst[:0]}
 	maxBytes = min(maxBytes, pick(l.ledger.w, 1, 500, 5000))
 	for _, b := range l.from(from) {
 		if b.NextOffset() > limit || len(c.Batches) > 0 && len(c.Batches)+len(b) > maxBytes {
+			c.Next = min(c.Next, max(from, b.BaseOffset()))
 			break
 		}
-		c.Batches, c.Next = append(c.Batches, b...), b.NextOffset()
+		c.Batches = append(c.Batches, b...)
 	}
 	c.Epochs = l.epochs.Covering(from, c.Next)
 	return c, nil

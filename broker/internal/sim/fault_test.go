@@ -5,15 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/quorum"
 )
 
 func (w *world) allFaults() []func() {
 	var all []func()
 	for _, strike := range []func(*machine){
-		w.crash, w.crash, w.pause, w.isolate, w.isolate, w.cut, w.cut, w.slowDown, w.stallDisk, w.fillDisk, w.wipe, w.rot, w.kill, w.powerCut, w.tear,
+		w.crash, w.crash, w.pause, w.isolate, w.isolate, w.cut, w.cut, w.slowDown, w.stallDisk, w.fillDisk,
+		w.wipe, w.rot, w.kill, w.powerCut, w.tear, w.restore, w.restore, w.throttle, w.jumpClock, w.blockPort, w.storeOutage,
 	} {
 		all = append(all, func() { strike(w.victim()) })
 	}
@@ -75,6 +76,10 @@ func (w *world) pause(m *machine) {
 func (w *world) isolate(m *machine) {
 	how, until := pick(w, "deaf", "mute", "cut off"), w.now+w.spell()
 	w.fault(m, how+" until "+until.String())
+	w.cutOff(m, how, until)
+}
+
+func (w *world) cutOff(m *machine, how string, until time.Duration) {
 	for _, other := range w.machines {
 		if other != m && how != "mute" {
 			w.routes[other.id][m.id].cutUntil = until
@@ -105,6 +110,16 @@ func (w *world) slowDown(m *machine) {
 	}
 }
 
+// throttle leaves the links from a node so thin that one chunk can take longer than any timeout.
+func (w *world) throttle(m *machine) {
+	rate, until := pick(w, 1000, 4000), w.now+2*w.spell()
+	w.fault(m, fmt.Sprintf("its links carry %d B/s until %v", rate, until))
+	w.counts[thinLinks]++
+	for _, to := range w.machines {
+		w.routes[m.id][to.id].rate, w.routes[m.id][to.id].thinUntil = rate, until
+	}
+}
+
 func (w *world) stallDisk(m *machine) {
 	w.fault(m, "the disk hangs")
 	m.stalledUntil = w.now + w.spell()
@@ -118,19 +133,23 @@ func (w *world) fillDisk(m *machine) {
 // canBearLoss reports whether the cluster has made up for all earlier losses:
 // every partition has two complete copies, and the quorum three voters that know of each other.
 func (w *world) canBearLoss() bool {
+	for _, p := range w.truth.Partitions() {
+		lost := func(n ids.Node) bool { return w.machine(n).gone || w.hasLost(n, p.ID) }
+		if len(p.Complete()) < 2 || p.Unproven || w.ledger(p.ID).open || slices.ContainsFunc(p.Replicas, lost) {
+			return false
+		}
+	}
+	return w.sturdy && w.quorumCanBearLoss()
+}
+
+func (w *world) quorumCanBearLoss() bool {
 	state := w.truth
 	for _, n := range state.Members() {
-		if m := w.machine(n.ID); !m.gone && (m.disk.id != n.Disk || m.member != n.Member) {
+		if m := w.machine(n.ID); !m.gone && (m.disk.id != n.Disk || m.disk.restored || m.member != n.Member) {
 			return false
 		}
 	}
-	for _, p := range state.Partitions() {
-		lost := func(n ids.Node) bool { return w.machine(n).gone || w.hasLost(n, p.ID) }
-		if len(p.Complete()) < 2 || slices.ContainsFunc(p.Replicas, lost) {
-			return false
-		}
-	}
-	return w.sturdy && len(state.Voters) >= 3 && !slices.ContainsFunc(state.Voters, func(member ids.Member) bool {
+	return !w.underWay && len(state.Voters) >= 3 && !slices.ContainsFunc(state.Voters, func(member ids.Member) bool {
 		n := state.NodeOf(member)
 		return n == nil || w.machine(n.ID).gone || !slices.Equal(w.machine(n.ID).voters, state.Voters)
 	})
@@ -147,7 +166,11 @@ func (w *world) loss(m *machine, what string) bool {
 
 func (w *world) wipe(m *machine) {
 	what := pick(w, "records", "records", "metadata", "all")
-	if !w.loss(m, "wiped "+what) {
+	loss := w.loss
+	if what == "records" {
+		loss = w.lossOfAnyCopy
+	}
+	if !loss(m, "wiped "+what) {
 		return
 	}
 	m.crash(w.oneIn(2), w.upTo(pick(w, 50*ms, 3000*ms)))
@@ -155,7 +178,10 @@ func (w *world) wipe(m *machine) {
 		m.disk = &disk{host: m, id: ids.Disk(w.unique())}
 	}
 	if what != "records" {
-		m.member, m.metadata = ids.Member(w.unique()), quorum.Stored{}
+		m.retireMember()
+	}
+	if what == "all" && m.skew == 0 {
+		m.memory = clock.Memory{}
 	}
 }
 
@@ -208,16 +234,16 @@ func (w *world) tear(m *machine) {
 }
 
 func (m *machine) troubled() bool {
-	p, until := m.process, m.stalledUntil
+	p, until := m.process, max(m.stalledUntil, m.blockedUntil)
 	for _, r := range m.w.routes[m.id] {
-		until = max(until, r.cutUntil, r.slowUntil)
+		until = max(until, r.cutUntil, r.slowUntil, r.thinUntil)
 	}
 	return !m.gone && (p == nil || p.paused || p.stopping || !m.w.truth.Current(p.run) || until > m.w.now)
 }
 
 // kill ends a machine for good. Another is bought.
 func (w *world) kill(m *machine) {
-	if len(w.machines) < maxMachines/2 && w.oneIn(2) && w.loss(m, "dead for good") {
+	if len(w.machines) < maxMachines/2 && w.oneIn(2) && w.quorumCanBearLoss() && w.lossOfAnyCopy(m, "dead for good") {
 		m.destroy()
 		w.after(w.spell(), nil, w.join)
 	}

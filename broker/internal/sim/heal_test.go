@@ -8,16 +8,18 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/replica"
 )
 
 // heal ends the faults.
 func (w *world) heal() {
 	w.tell("THE FAULTS END")
-	w.stormy, w.healing = false, true
+	w.stormy, w.healing, w.storeDownUntil = false, true, 0
 	for _, m := range w.machines {
-		m.stalledUntil, m.fullUntil = 0, 0
+		m.stalledUntil, m.fullUntil, m.blockedUntil, m.skew, m.away = 0, 0, 0, 0, false
 		for to := range w.routes[m.id] {
-			w.routes[m.id][to].cutUntil, w.routes[m.id][to].slowUntil = 0, 0
+			r := &w.routes[m.id][to]
+			r.cutUntil, r.slowUntil, r.thinUntil = 0, 0, 0
 		}
 		m.start()
 	}
@@ -48,7 +50,10 @@ func (w *world) makeFeasible() {
 // unsettled names something that has not converged, if there is anything.
 func (w *world) unsettled() string {
 	w.makeFeasible()
-	for _, obstacle := range []func() string{w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites} {
+	w.followRemedies()
+	for _, obstacle := range []func() string{
+		w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites, w.unsettledStore, w.unsettledStrays,
+	} {
 		if why := obstacle(); why != "" {
 			return why
 		}
@@ -76,11 +81,11 @@ func (w *world) unsettledNodes() string {
 }
 
 func (w *world) unsettledJobs() string {
-	i := slices.IndexFunc(w.machines, func(m *machine) bool { return m.process != nil && m.process.term != 0 })
-	if i < 0 || w.machines[i].process.brain.State == nil {
+	controller := w.controller()
+	if controller == nil || controller.brain.State == nil {
 		return "there is no controller"
 	}
-	brain := w.machines[i].process.brain
+	brain := controller.brain
 	for _, j := range w.truth.Jobs {
 		if brain.State.Job(j.ID) == nil {
 			return "the controller is behind"
@@ -114,13 +119,24 @@ func (w *world) unsettledPartitions() string {
 
 func (w *world) unsettledWrites() string {
 	for _, pr := range w.producers {
-		if len(pr.window) > 0 {
+		if len(pr.window) > 0 || pr.ledger.open && !pr.ledger.deleted {
 			return fmt.Sprintf("a write to %s is not answered", pr.ledger.name)
 		}
 	}
 	for _, m := range w.machines {
 		if m.process != nil && len(m.process.waiters) > 0 {
 			return fmt.Sprintf("node %d has left a write to %s waiting", m.id, m.process.waiters[0].ledger.name)
+		}
+	}
+	return ""
+}
+
+// unsettledStrays comes last, so that a stray log is discarded only when no partition has a use for it.
+func (w *world) unsettledStrays() string {
+	for _, m := range w.machines {
+		if m.process != nil && len(m.process.set.Strays()) > 0 {
+			w.discardStrays()
+			return fmt.Sprintf("node %d keeps stray logs", m.id)
 		}
 	}
 	return ""
@@ -141,16 +157,23 @@ func (w *world) checkEnd() {
 			if _, p := w.truth.Partition(id); p == nil || !p.Replicas.Has(m.id) {
 				w.fail("old copies are deleted", "%v", l)
 			}
-			at := l.start
-			for _, b := range l.batches {
-				if span := w.writeOf(b).committed; span.Base != at || span.Next != b.NextOffset() {
-					w.fail("a record once read never changes", "%v at %d", l, at)
-				}
-				at = b.NextOffset()
-			}
-			if at != l.ledger.end || l.start > l.ledger.droppable() {
-				w.fail("nothing committed is lost", "%v holds up to %d of %d", l, at, l.ledger.end)
-			}
+			l.ledger.checkCopy(l)
 		}
 	}
+}
+
+func (l *ledger) checkCopy(held *log) {
+	at := held.start
+	for _, b := range held.batches {
+		wr, span := l.w.writeOf(b), replica.Span{Base: b.BaseOffset(), Next: b.NextOffset()}
+		moved := wr.era == l.era && wr.committed != span
+		if moved || !l.has(b.Epoch(), span.Base) || span.Base != at && !l.compacted {
+			l.w.fail("a record once read never changes", "%v at %d", held, at)
+		}
+		at = span.Next
+	}
+	if at != l.end && !l.compacted || !l.isIn(&held.image) {
+		l.w.fail("nothing committed is lost", "%v holds up to %d of %d", held, at, l.end)
+	}
+	l.checkKeys(held)
 }

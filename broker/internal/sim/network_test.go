@@ -13,6 +13,16 @@ type route struct {
 	cutUntil, slowUntil time.Duration
 	// lastAt is when the latest message arrives. Only a mishap lets another overtake it.
 	lastAt time.Duration
+	// Until thinUntil each connection that carries records takes only rate bytes a second.
+	thinUntil time.Duration
+	rate      int
+}
+
+func (r *route) transferTime(w *world, bytes int) time.Duration {
+	if r.thinUntil <= w.now {
+		return 0
+	}
+	return time.Duration(bytes) * time.Second / time.Duration(r.rate)
 }
 
 func (w *world) open(from, to *machine) bool { return w.routes[from.id][to.id].cutUntil <= w.now }
@@ -43,8 +53,9 @@ func (w *world) send(from *machine, to *process, arrive func()) bool {
 
 // stray has a message arrive much later, at whichever process the node has by then.
 func (w *world) stray(to *machine, arrive func(*process)) {
+	generation := w.generation
 	w.after(w.spell(), nil, func() {
-		if p := to.process; p != nil {
+		if p := to.process; p != nil && w.generation == generation {
 			w.after(0, p, func() { arrive(p) })
 		}
 	})
@@ -56,6 +67,7 @@ type wire struct {
 	conn    *conn
 	due     bool // the set has something to send
 	dialing bool
+	clogged bool // a message is on its way over a thin link
 }
 
 // conn is a connection. It has ended for a process whose wire has another, or none.
@@ -89,8 +101,25 @@ func (p *process) flush(wr *wire) {
 		}
 		return
 	}
-	for m, ok := p.set.Next(wr.Link, nil); ok; m, ok = p.set.Next(wr.Link, nil) {
-		p.transmit(wr, encode(m))
+	for !wr.clogged {
+		m, ok := p.set.Next(wr.Link, nil)
+		if !ok {
+			return
+		}
+		frame, c := encode(m), wr.conn
+		takes := p.w.routes[p.id][wr.Peer].transferTime(p.w, len(frame))
+		if takes == 0 {
+			p.transmit(wr, frame)
+			continue
+		}
+		wr.clogged = true
+		p.w.after(takes, p, func() {
+			wr.clogged = false
+			if wr.conn == c {
+				p.transmit(wr, frame)
+			}
+			p.wake(wr.Link)
+		})
 	}
 }
 
@@ -163,7 +192,7 @@ func (p *process) dial(wr *wire) {
 	}
 	wr.dialing = true
 	leader := w.machine(wr.Peer).process
-	if leader == nil || leader.set == nil || !w.connected(p.machine, leader.machine) {
+	if leader == nil || leader.set == nil || leader.blockedUntil > w.now || !w.connected(p.machine, leader.machine) {
 		w.after(w.upTo(400*ms), p, func() { wr.dialing = false; p.wake(wr.Link) })
 		return
 	}

@@ -42,7 +42,7 @@ func (w *world) unready() string {
 	switch {
 	case len(w.truth.Nodes) < w.nodes || len(w.truth.Voters) < 3:
 		return "nodes are missing"
-	case len(w.truth.Topics) > 0:
+	case w.truth.Topic(keptTopic) != nil:
 		return ""
 	}
 	w.create(keptTopic, 1+w.IntN(3))
@@ -55,7 +55,7 @@ func (w *world) unready() string {
 func (w *world) allChores() []func() {
 	return []func(){
 		w.drain, w.drain, w.steer, w.cancel, w.retire, w.retire, w.join, w.remove, w.stop, w.maintain, w.rebalance, w.resize, w.reassign,
-		w.createTopic, w.deleteTopic, w.setMinimum, w.trim, w.trim, w.compact,
+		w.createTopic, w.deleteTopic, w.setMinimum, w.trim, w.trim, w.backUp, w.backUp, w.followRemedies,
 	}
 }
 
@@ -169,13 +169,20 @@ func (w *world) join() {
 func (w *world) remove() {
 	for _, n := range w.truth.Members() {
 		if m := w.machine(n.ID); m.gone && (n.Draining || len(w.truth.Staying()) > 3) {
-			w.command(cluster.Command{Remove: &cluster.Remove{Node: n.ID, At: m.clock()}}, func(refusal error) {
-				if refusal == nil {
-					w.counts[removals]++
-				}
-			})
+			w.removeNode(n.ID, w.reckless && !w.anyRot() && w.oneIn(2))
 		}
 	}
+}
+
+func (w *world) removeNode(n ids.Node, acceptLoss bool) {
+	if !acceptLoss && len(w.truth.Unproven(n)) > 0 {
+		return // The HTTP route refuses that.
+	}
+	w.command(cluster.Command{Remove: &cluster.Remove{Node: n, AcceptLoss: acceptLoss, At: w.machine(n).clock()}}, func(refusal error) {
+		if refusal == nil {
+			w.counts[removals]++
+		}
+	})
 }
 
 func (w *world) stop() {
@@ -219,7 +226,16 @@ func (w *world) reassign() {
 
 func (w *world) create(name string, partitions int) {
 	c := &cluster.CreateTopic{Name: name, ID: ids.NewTopic(), Partitions: int32(partitions), Factor: w.anyFactor()}
-	c.Settings = map[string]string{"remote.storage.enable": strconv.FormatBool(w.shared && name == keptTopic)}
+	c.Settings = map[string]string{"retention.ms": "-1"}
+	switch {
+	case w.shared && name == keptTopic:
+		c.Settings["remote.storage.enable"] = "true"
+	case w.compacting && !w.oneIn(4):
+		c.Settings["cleanup.policy"] = pick(w, "compact", "compact", "compact,delete")
+	}
+	if w.expiring && name != cluster.OffsetsTopic {
+		c.Settings["retention.ms"] = pick(w, "6000", "12000")
+	}
 	if w.sturdy {
 		c.Settings["min.insync.replicas"] = "2"
 	}

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/internal/replica"
@@ -20,24 +22,25 @@ type machine struct {
 	w       *world
 	id      ids.Node
 	rack    string
-	zero    time.Time // what its clock showed when the seed began
-	process *process  // nil while none runs
+	process *process // nil while none runs
 
-	member   ids.Member
-	metadata quorum.Stored
-	voters   []ids.Member // as its copy of the metadata has them
-	disk     *disk
+	member       ids.Member
+	metadata     quorum.Stored
+	voters       []ids.Member // as its copy of the metadata has them
+	disk, backup *disk
+	clocks
+	compactEvery time.Duration
 
-	stalledUntil, fullUntil time.Duration
+	stalledUntil, fullUntil, blockedUntil time.Duration
 	// refuses means that the process is gone and the machine says so.
 	refuses bool
 	// gone means that it never starts again.
 	gone bool
+	// away means that it does not start for now.
+	away bool
 	// cancels counts the cancels of its drain that may yet take effect.
 	cancels int
 }
-
-func (m *machine) clock() time.Time { return m.zero.Add(m.w.now) }
 
 func (m *machine) syncDelay() time.Duration {
 	return max(m.stalledUntil-m.w.now, 0) + m.w.upTo(m.w.syncTime)
@@ -48,7 +51,10 @@ type process struct {
 	*machine
 	dead, paused bool
 	backlog      []func() // events that came during a pause
-	logger       *slog.Logger
+	startedAt    time.Duration
+	time         *clock.Core
+	custody      *custody.Ledger
+	vetting      bool
 	run          cluster.Run // its incarnation is 0 until it has registered
 	ticks        int
 
@@ -60,12 +66,14 @@ type process struct {
 	proposals struct{ due, busy bool }
 	waiters   []waiter
 	controller
+	lease
 	stopping bool
 }
 
 func (w *world) addMachine() *machine {
 	m := &machine{w: w, id: ids.Node(len(w.machines) + 1), member: ids.Member(w.unique())}
-	m.rack, m.zero = fmt.Sprint("rack", int(m.id)%w.racks), time.Unix(1_800_000_000, 0).UTC().Add(w.upTo(time.Second))
+	m.rack, m.clocks = fmt.Sprint("rack", int(m.id)%w.racks), w.newClocks()
+	m.compactEvery = pick(w, 400*ms, 400*ms, 2000*ms, 20_000*ms)
 	m.disk = &disk{host: m, id: ids.Disk(w.unique())}
 	w.machines = append(w.machines, m)
 	return m
@@ -75,15 +83,20 @@ func (m *machine) registration() cluster.Register {
 	return cluster.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock()}
 }
 
+func (m *machine) logger() *slog.Logger {
+	if *story {
+		return slog.New(slog.NewTextHandler(os.Stdout, nil)).With("node", m.id)
+	}
+	return slog.New(slog.DiscardHandler)
+}
+
 func (m *machine) start() {
-	if m.process != nil || m.gone {
+	if m.process != nil || m.gone || m.away {
 		return
 	}
 	m.w.tell("node %d starts", m.id)
-	p := &process{machine: m, run: cluster.Run{Node: m.id}, logger: slog.New(slog.DiscardHandler)}
-	if *story {
-		p.logger = slog.New(slog.NewTextHandler(os.Stdout, nil)).With("node", m.id)
-	}
+	p := &process{machine: m, run: cluster.Run{Node: m.id}, startedAt: m.w.now}
+	p.time, p.custody = clock.NewCore(m.wall(), m.memory), m.disk.openCustody()
 	m.process = p
 	p.takeSeat()
 	m.w.after(0, p, p.register)
@@ -100,7 +113,7 @@ func (p *process) register() {
 	if w.truth.NodeOf(p.member) == nil {
 		via = w.anyServing()
 	}
-	if via == nil || !w.connected(p.machine, via.machine) {
+	if via == nil || !w.connected(p.machine, via.machine) || via != p && via.blockedUntil > w.now {
 		w.after(300*ms, p, p.register)
 		return
 	}
@@ -109,6 +122,10 @@ func (p *process) register() {
 	}
 	r := p.registration()
 	propose := func() {
+		if via == p {
+			p.checkRecords()
+			r.Disk = p.disk.id
+		}
 		if last := via.core.State().Node(p.id); last != nil {
 			r.Dead = last.Incarnation
 		}
@@ -134,11 +151,26 @@ func (p *process) register() {
 }
 
 func (p *process) serve() {
+	w := p.w
 	p.set = replica.NewSet(replica.Config{
-		Run: p.run, Store: p.disk, Now: p.clock, Logger: p.logger,
+		Run: p.run, Store: p.disk, Doubted: p.custody.Doubted(), Now: p.monotonic, Logger: p.logger(),
 		OnSend: p.wake, OnPropose: func() { p.proposals.due = true },
+		Clogged: func(l replica.Link) bool { return p.wire(l).clogged },
 	})
+	p.set.Apply(p.core.State())
 	p.startControl()
+	p.beats.hurry()
+	p.steps.hurry()
+	if w.expiring {
+		p.keepTime()
+		w.after(w.upTo(time.Second), p, p.retain)
+	}
+	if w.shared {
+		w.after(w.upTo(time.Second), p, p.tendStore)
+	}
+	if w.compacting {
+		w.after(w.upTo(p.compactEvery), p, p.compact)
+	}
 }
 
 func (p *process) tick() {
@@ -149,6 +181,11 @@ func (p *process) tick() {
 	if p.set != nil {
 		p.set.SetFull(p.fullUntil > p.w.now)
 		p.set.Tick()
+		p.tickLease()
+	}
+	if p.set != nil && p.ticks%20 == 0 {
+		p.w.must(p.custody.Advance(p.disk.written, p.set.Doubted()))
+		p.disk.written = false
 	}
 	// A run that is over learns of it late, as one that must ask the others does.
 	if p.ticks%40 == 0 {
@@ -168,6 +205,9 @@ func (p *process) settle() {
 		}
 		if p.set == nil || p.dead {
 			continue
+		}
+		if p.news {
+			p.pursueAll()
 		}
 		for done := 0; done < len(p.dueWires); { // a flush may add to them
 			p.flush(p.dueWires[done])

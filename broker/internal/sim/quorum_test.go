@@ -37,7 +37,7 @@ func (p *process) takeSeat() {
 	stored := p.metadata
 	stored.Entries = slices.Clone(stored.Entries)
 	var err error
-	if p.core, err = quorum.NewCore(p.member, stored, p.logger); err != nil {
+	if p.core, err = quorum.NewCore(p.member, stored, p.logger()); err != nil {
 		p.w.fail("the metadata log opens", "node %d: %v", p.id, err)
 	}
 	p.stirred = true
@@ -111,7 +111,7 @@ func (p *process) publish() {
 	if leader == p.member {
 		term, _ = p.core.Leading()
 	}
-	starts := p.set == nil && state != nil && state.Current(p.run)
+	starts := !p.vetting && state != nil && state.Current(p.run)
 	if state == p.shown && leader == p.leader && term == p.term && !starts {
 		return
 	}
@@ -119,11 +119,9 @@ func (p *process) publish() {
 		p.w.noteController(p)
 	}
 	if starts {
-		p.serve()
-		p.set.Apply(state)
+		p.vet()
 	}
 	if p.set != nil {
-		p.set.SetQuorum(leader != 0)
 		p.beats.hurry()
 		p.steps.hurry()
 	}
@@ -147,7 +145,7 @@ func (p *process) sendRaft(m *pb.Message) {
 	if w.mishap() {
 		w.stray(w.machines[i], arrive)
 	}
-	sent := w.send(p.machine, to, func() { arrive(to) })
+	sent := w.call(p.machine, to, func() { arrive(to) })
 	p.core.Sent(m, sent || to != nil && w.oneIn(2))
 }
 

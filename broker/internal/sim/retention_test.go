@@ -1,11 +1,13 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/internal/replica"
 )
 
@@ -22,53 +24,84 @@ func (w *world) trim() {
 	l := w.ledger(w.anyPartition().ID)
 	w.atLeader(l, func(p *process, t *replica.Tenure) {
 		start := p.disk.find(l.id).anyBoundary()
-		if l.trimmed = max(l.trimmed, start); p.set.Replica(l.id).Status().Config.Remote {
-			p.archive(t, cluster.Archive{Partition: l.id, Start: start})
-		} else {
-			_, _ = t.Trim(start) // the tenure has just been handed out
+		if p.set.Replica(l.id).Status().Config.Delete {
+			p.trimTo(l, t, start)
 		}
 	})
 }
 
-// upload does what a leader does once the shared store has an object, and has some node free its disk.
-func (w *world) upload() {
-	l := w.ledger(pick(w, w.truth.Topic(keptTopic).Partitions...).ID)
-	w.atLeader(l, func(p *process, t *replica.Tenure) {
-		held, was := p.disk.find(l.id), p.set.Replica(l.id).Status().Partition.Uploaded()
-		if object := (cluster.Extent{From: max(was, held.start), Next: held.anyBoundary()}); object.Next > object.From {
-			change := cluster.Archive{Partition: l.id, Add: &cluster.Object{Extent: object}, Was: was}
-			if object.From > was {
-				change.Start = object.From
-			}
-			p.archive(t, change)
+func (p *process) trimTo(l *ledger, t *replica.Tenure, start ids.Offset) {
+	l.trimmed = max(l.trimmed, start)
+	if p.set.Replica(l.id).Status().Config.Remote {
+		p.archive(t, cluster.Archive{Partition: l.id, Start: start})
+	} else {
+		_, _ = t.Trim(start) // the tenure has just been handed out
+	}
+}
+
+// arrival says when a log took the records below an offset, by its node's stamps.
+type arrival struct {
+	next ids.Offset
+	at   time.Time
+}
+
+func (l *log) noteArrival() {
+	if p := l.disk.host.process; p.w.expiring {
+		l.arrivals = append(l.arrivals, arrival{next: l.end, at: p.time.Stamp(p.uptime())})
+	}
+}
+
+// arrived is when the log had taken all below an offset.
+func (l *log) arrived(next ids.Offset) (latest time.Time) {
+	for _, a := range l.arrivals {
+		if a.at.After(latest) {
+			latest = a.at
 		}
-	})
-	w.onEachReplica(func(status replica.Status, l *log) { l.SetStart(min(status.Partition.Uploaded(), l.anyBoundary())) })
-}
-
-func (p *process) archive(t *replica.Tenure, change cluster.Archive) {
-	o, _ := t.Offsets() // the epoch comes with an error too
-	change.Epoch = o.Epoch
-	p.propose(cluster.Command{Archive: &change}, 2*time.Second, func(quorum.Outcome) {})
-}
-
-// compact drops no records, but says that tombstones have gone wherever a replica may drop them.
-func (w *world) compact() {
-	w.onEachReplica(func(status replica.Status, l *log) {
-		if floor := min(status.TombstoneFloor, l.committed); floor > l.purged && !status.Config.Remote {
-			l.purged = floor
-			l.changed()
+		if a.next >= next {
+			break
 		}
-	})
+	}
+	return latest
 }
 
-// onEachReplica visits those of one node.
-func (w *world) onEachReplica(visit func(replica.Status, *log)) {
-	if p := w.anyServing(); p != nil {
-		w.after(0, p, func() {
-			for _, r := range p.set.All() {
-				visit(r.Status(), p.disk.find(r.ID()))
-			}
-		})
+// expired stands in for storage.Log.Expired.
+func (l *log) expired(now time.Time, maxAge time.Duration) ids.Offset {
+	start := l.start
+	for _, a := range l.arrivals {
+		if a.next > l.committed || now.Sub(a.at) <= maxAge {
+			break
+		}
+		start = max(start, a.next)
+	}
+	return start
+}
+
+// retain applies time retention where the node leads.
+func (p *process) retain() {
+	p.w.after(2*time.Second, p, p.retain)
+	for _, r := range p.set.All() {
+		c, l := r.Status().Config, p.disk.find(r.ID())
+		t, err := r.Lead(ids.NoEpoch)
+		if err != nil || !c.Delete || c.Remote || c.Retention < 0 {
+			continue
+		}
+		if start := l.expired(p.time.Reached(p.uptime(), c.Retention), c.Retention); start > l.start {
+			l.ledger.checkExpiry(l.epochs, start, c.Retention)
+			p.trimTo(l.ledger, t, start)
+		}
+	}
+}
+
+// checkExpiry holds a log's new start against the true time.
+func (l *ledger) checkExpiry(epochs history.Epochs, start ids.Offset, retention time.Duration) {
+	l.w.counts[expiries]++
+	for _, a := range slices.Backward(l.arrivals) {
+		if a.at <= l.w.now-retention+clock.Tolerance {
+			return
+		}
+		dropped := a.span.Next <= start && epochs.At(a.span.Base) == a.epoch
+		if dropped {
+			l.w.fail("a record expires only when its retention has really passed", "%s drops %v, which is %v old", l.name, a.span, l.w.now-a.at)
+		}
 	}
 }

@@ -41,12 +41,29 @@ const (
 	finishedOthers counter = "other jobs finished"
 	safeVerdicts   counter = "verdicts of safe to stop"
 	releases       counter = "current copies released"
+	purges         counter = "segments that lost tombstones"
+	retractions    counter = "copies that turned to a source which had purged less"
+	expiries       counter = "log starts raised by time retention"
+	clockJumps     counter = "clock jumps"
+	thinLinks      counter = "nodes throttled"
+	restores       counter = "directories restored from a backup"
+	recoveries     counter = "quorums recovered"
+	acceptedLosses counter = "losses accepted"
+	setbacks       counter = "partitions that went back by a decision"
+	discards       counter = "stray logs discarded"
+	testimonies    counter = "testimonies in place of the quorum"
+	blockedPorts   counter = "ports blocked"
+	uploads        counter = "objects uploaded"
+	objectsDeleted counter = "objects deleted"
+	relisted       counter = "objects listed again"
 )
 
 func counters() []counter {
 	return []counter{
 		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
+		purges, retractions, expiries, clockJumps, thinLinks, restores, recoveries, acceptedLosses, setbacks, discards, testimonies,
+		blockedPorts, uploads, objectsDeleted, relisted,
 	}
 }
 

@@ -35,6 +35,10 @@ type world struct {
 	stormy, healing bool
 	// torn are the logs that have lost synced records unawares, and are still excused for it.
 	torn []tear
+	// underWay is true during a disaster, and generation counts the recoveries from one.
+	underWay       bool
+	generation     uint64
+	storeDownUntil time.Duration
 
 	// truth is the latest metadata that any node has applied.
 	truth   *cluster.State
@@ -52,8 +56,14 @@ type world struct {
 type climate struct {
 	// sturdy clusters commit on two copies at least, and so can bear a loss at
 	// any moment. The others have single copies too, and keep their disks.
-	sturdy                             bool
-	shared                             bool // one topic uses the shared store
+	sturdy               bool
+	shared               bool // one topic uses the shared store
+	compacting, expiring bool // some topics are compacted, or have a retention
+	// reckless faults take the last complete copy too, and the operator gives records up at the first offer.
+	reckless bool
+	// disasters is how often the quorum is lost.
+	disasters                          int
+	wrongClock                         ids.Node
 	nodes, racks                       int
 	faultEvery, chorePause, writePause time.Duration
 	latency, syncTime                  time.Duration
@@ -74,6 +84,13 @@ func newWorld(seed uint64) *world {
 		mishapOdds: pick(w, 30, 300, 3000), ambushOdds: pick(w, 3, 10, 100),
 		faults: w.most(w.allFaults()), chores: w.most(w.allChores()),
 	}
+	w.compacting, w.expiring, w.wrongClock = w.oneIn(2), w.oneIn(4), ids.Node(1+w.IntN(w.nodes))
+	switch w.IntN(5) {
+	case 0:
+		w.reckless = true
+	case 1:
+		w.disasters = pick(w, 1, 1, 2)
+	}
 	return w
 }
 
@@ -88,13 +105,16 @@ func (w *world) run() {
 		}
 	})
 	w.repeat(w.chorePause, func() { pick(w, w.chores...)() })
-	if w.shared {
-		w.repeat(time.Second, w.upload)
+	for range w.disasters {
+		w.after(w.upTo(20*time.Second), nil, w.disaster)
 	}
 	for w.fired < *minEvents {
 		w.step()
 	}
 	w.heal()
+	if w.oneIn(4) {
+		w.outlast()
+	}
 	w.runUntil("all converges once the faults end", w.unsettled)
 	w.checkEnd()
 }
