@@ -143,6 +143,20 @@ func (m *Manager) notice(key string, stands bool, notice problem.Notice) {
 	}
 }
 
+// ObjectsAside is the size of the objects in the shared store that this node has named as set aside.
+func (m *Manager) ObjectsAside() (bytes int64) {
+	found, orphans := m.named()
+	for _, f := range found {
+		for _, u := range f.setAside {
+			bytes += u.Size
+		}
+	}
+	for _, o := range orphans {
+		bytes += o.Bytes
+	}
+	return bytes
+}
+
 // DiscardObjects removes the objects in the shared store that this node has
 // named as set aside, if they still cannot be accounted for, and returns their size.
 func (m *Manager) DiscardObjects(ctx context.Context) (bytes int64, err error) {

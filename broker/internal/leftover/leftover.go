@@ -95,6 +95,15 @@ func (k *Keeper) Discard(ctx context.Context, dryRun bool) ([]api.Leftover, erro
 	}
 	strays := k.Replicas.Set().Strays()
 	all := append(append([]api.Leftover{}, directories...), k.logs(strays)...)
+	objects := k.Replicas.ObjectsAside()
+	if !dryRun {
+		if objects, err = k.Replicas.DiscardObjects(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if objects > 0 {
+		all = append(all, api.Leftover{What: "objects in the shared store", Bytes: objects})
+	}
 	if dryRun {
 		return all, nil
 	}
