@@ -18,6 +18,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/units"
 )
 
 const (
@@ -138,7 +139,7 @@ func (n *incarnation) askClocks(ctx context.Context, witnesses []ids.Node, heard
 }
 
 func skewCause(self ids.Node, skew clock.Skew) problem.Cause {
-	by, relation := skew.Ahead.Abs().Round(time.Second), "ahead of"
+	by, relation := units.Duration(skew.Ahead.Abs().Round(time.Second)), "ahead of"
 	if skew.Ahead < 0 {
 		relation = "behind"
 	}
@@ -148,7 +149,7 @@ func skewCause(self ids.Node, skew clock.Skew) problem.Cause {
 		cause.What = fmt.Sprintf("the clock of node %d is %v %s the other nodes'; retention goes by theirs", self, by, relation)
 	case clock.Jumped:
 		cause.What = fmt.Sprintf("the clock of node %d has jumped, and is %v %s where it was; retention does not count the jump", self, by, relation)
-		cause.Remedy += fmt.Sprintf("; if it is right now, this ends within %v", clock.Probation)
+		cause.Remedy += fmt.Sprintf("; if it is right now, this ends within %v", units.Duration(clock.Probation))
 	default:
 		cause.What = fmt.Sprintf("the clock of node %d is %v %s that of node %d, and no majority says which is right; retention goes by the earlier",
 			self, by, relation, skew.Other)

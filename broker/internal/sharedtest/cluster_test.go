@@ -35,6 +35,7 @@ type site struct {
 	*remotetest.S3
 	ctx   context.Context
 	nodes map[int32]*broker.Node
+	dirs  map[int32]string
 	ebb   *client.Client
 	kafka *kgo.Client
 	// born is the timestamp of offset 0. Each record is a millisecond later than the last.
@@ -46,19 +47,24 @@ func newSite(t *testing.T, nodes int32) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
 	s := &site{T: t, S3: remotetest.NewS3(t), ctx: ctx, nodes: map[int32]*broker.Node{}, born: time.Now().Add(-time.Hour).Truncate(time.Second)}
+	s.dirs = map[int32]string{}
 	for id := range nodes {
 		s.start(id + 1)
 	}
-	var err error
-	s.ebb, err = client.New(client.Config{Brokers: s.addresses()})
-	s.must(err)
-	t.Cleanup(s.ebb.Close)
-	s.kafka = s.client()
+	s.connect()
 	s.until("a full quorum", func() bool {
 		status, err := s.ebb.Status(ctx)
 		return err == nil && len(slices.DeleteFunc(status.Nodes, func(n api.Node) bool { return !n.Voter })) >= int(min(nodes, 3)-1)|1
 	})
 	return s
+}
+
+func (s *site) connect() {
+	var err error
+	s.ebb, err = client.New(client.Config{Brokers: s.addresses()})
+	s.must(err)
+	s.Cleanup(s.ebb.Close)
+	s.kafka = s.client()
 }
 
 func (s *site) addresses() (all []string) {
@@ -69,11 +75,23 @@ func (s *site) addresses() (all []string) {
 }
 
 func (s *site) start(id int32) {
-	logger := slog.New(slog.NewTextHandler(s.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	n, err := broker.Start(s.ctx, broker.Config{ID: id, DataDir: s.TempDir(), Listen: "127.0.0.1:0", Join: s.addresses(), Logger: logger})
+	s.dirs[id] = s.TempDir()
+	s.run(broker.Config{ID: id, Join: s.addresses()})
+}
+
+// recover rebuilds the quorum on a node that has crashed.
+func (s *site) recover(id int32) {
+	s.run(broker.Config{ID: id, RecoverQuorum: true})
+	s.connect()
+}
+
+func (s *site) run(cfg broker.Config) {
+	cfg.DataDir, cfg.Listen = s.dirs[cfg.ID], "127.0.0.1:0"
+	cfg.Logger = slog.New(slog.NewTextHandler(s.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	n, err := broker.Start(s.ctx, cfg)
 	s.must(err)
-	s.nodes[id] = n
-	s.Cleanup(func() { s.crash(id) })
+	s.nodes[cfg.ID] = n
+	s.Cleanup(func() { s.crash(cfg.ID) })
 }
 
 func (s *site) crash(id int32) {

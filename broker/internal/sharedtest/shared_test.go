@@ -44,6 +44,9 @@ func TestSharedStorage(t *testing.T) {
 		{"outage", 1, func(s *site) { s.outage(remotetest.SlowDown) }},
 		{"hang", 1, func(s *site) { s.outage(hang) }},
 		{"damage", 1, (*site).damage},
+		{"old timestamps", 1, (*site).oldTimestamps},
+		{"missed uploads", 3, (*site).missedUploads},
+		{"uploads that do not fit", 3, (*site).uploadsThatDoNotFit},
 		{"every copy lost", 3, (*site).everyCopyLost},
 	} {
 		cases.Go(func() { t.Run(c.name, func(t *testing.T) { c.run(newSite(t, c.nodes)) }) })

@@ -1,0 +1,55 @@
+package replica
+
+import (
+	"testing"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// loseAllButAStaleCopy has node 2 upload a log of which node 1 has only the
+// first two records, and then some of its own. Node 1 is left to lead.
+func loseAllButAStaleCopy(t *testing.T, ownRecords int) (*stage, history.Checkpoint) {
+	s := newStage(t)
+	s.id.Topic = ids.Topic{2}
+	s.commit(cluster.Command{Configure: &cluster.Configure{Set: map[string]string{"remote-store": "file:///store"}}})
+	s.commit(cluster.Command{CreateTopic: &cluster.CreateTopic{
+		Name: "shared", ID: s.id.Topic, Assignment: []cluster.Nodes{{1, 2, 3}}, Settings: map[string]string{"remote.storage.enable": "true"},
+	}})
+	s.settle()
+	s.write(1, 2)
+	s.fence(1)
+	for range ownRecords {
+		s.append(1, oneRecord())
+	}
+	s.write(2, 3)
+	s.commit(cluster.Command{Archive: &cluster.Archive{Partition: s.id, Epoch: s.partition().Epoch, Add: &cluster.Object{Extent: cluster.Extent{Next: 5}}}})
+	stored := history.Checkpoint{Start: 5, ProducersAt: 5, Epochs: s.log(2).epochs}
+	s.fence(2, 3)
+	s.bringBack(1)
+	for _, n := range []ids.Node{2, 3} {
+		s.commit(cluster.Command{Remove: &cluster.Remove{Node: n, AcceptLoss: true}})
+	}
+	p := s.partition()
+	s.commit(cluster.Command{Elect: []cluster.Elect{{Partition: s.id, Version: p.Version, Leader: s.state.Node(1).Run()}}})
+	s.settle()
+	return s, stored
+}
+
+func TestAStaleLeaderIsHeldAgainstTheStoresEpochs(t *testing.T) {
+	for _, ownRecords := range []int{0, 1, 3, 6} {
+		s, stored := loseAllButAStaleCopy(t, ownRecords)
+		tenure := s.tenure(1)
+		_, err := tenure.Append(oneRecord(), false)
+		s.wantErr(err, ErrHeld)
+		if committed := s.log(1).bounds.Committed; committed > 2 {
+			t.Fatalf("records that the store contradicts are committed up to %d", committed)
+		}
+		s.wantErr(tenure.Restore(stored), nil)
+		tenure.Checked()
+		if span := s.write(1, 1); span.Base != 5 || s.log(1).epochs.Digest(5) != stored.Epochs.Digest(5) {
+			t.Errorf("with %d records of its own, the log goes on at %d after %v", ownRecords, span.Base, s.log(1).epochs)
+		}
+	}
+}
