@@ -66,12 +66,12 @@ func NewCore(wall time.Time, past Memory) *Core {
 		own: Reading{Wall: wall, Steady: wall}, others: map[ids.Node]Reading{},
 		steps: slices.Clone(past.Steps), uptime: past.Uptime, hasPast: !past.Last.IsZero(),
 	}
-	switch downtime := wall.Sub(past.Last); {
-	case !c.hasPast:
-	case downtime < 0:
-		c.own.Steady = past.Last // The clock has jumped back while the node was down.
-	default:
-		c.steps = c.steps.add(Step{At: c.uptime, Size: downtime, Downtime: true})
+	if wall.Before(past.Steady) {
+		c.own.Steady = past.Steady // The clock has jumped back while the node was down.
+	}
+	if c.hasPast {
+		gap := c.own.Steady.Sub(past.Last)
+		c.steps = c.steps.add(Step{At: c.uptime, Size: gap, Downtime: gap > 0})
 	}
 	c.early, c.late, c.stamps = c.own.Steady, c.own.Steady, c.own.Steady
 	return c
@@ -163,5 +163,5 @@ func (c *Core) Reached(mono, age time.Duration) time.Time {
 
 // Memory is what the next run should start from.
 func (c *Core) Memory(mono time.Duration) Memory {
-	return Memory{Last: c.Stamp(mono), Uptime: c.uptime + mono, Steps: slices.Clone(c.steps)}
+	return Memory{Last: c.Stamp(mono), Steady: c.Read(mono).Steady, Uptime: c.uptime + mono, Steps: slices.Clone(c.steps)}
 }

@@ -12,6 +12,8 @@ const maxSteps = 64
 type Memory struct {
 	// Last is the latest stamp.
 	Last time.Time `json:"last"`
+	// Steady is what the node's own clock said then, which unlike Last owes nothing to other nodes.
+	Steady time.Time `json:"steady"`
 	// Uptime is how long the node has run, in all its runs.
 	Uptime time.Duration `json:"uptime"`
 	Steps  []Step        `json:"steps,omitempty"`

@@ -32,7 +32,7 @@ func loseAllButAStaleCopy(t *testing.T, ownRecords int) (*stage, history.Checkpo
 		s.commit(cluster.Command{Remove: &cluster.Remove{Node: n, AcceptLoss: true}})
 	}
 	p := s.partition()
-	s.commit(cluster.Command{Elect: []cluster.Elect{{Partition: s.id, Version: p.Version, Leader: s.state.Node(1).Run()}}})
+	s.commit(cluster.Command{Elect: []cluster.Election{{Partition: s.id, Version: p.Version, Leader: 1}}})
 	s.settle()
 	return s, stored
 }

@@ -76,7 +76,8 @@ func (s *site) uploadsThatDoNotFit() {
 	if left() != len(stranded) {
 		s.Fatalf("%d of %d objects are left", left(), len(stranded))
 	}
-	s.discard(3)
+	_, err := s.ebb.Discard(s.ctx, 3)
+	s.must(err)
 	s.until("the objects to go", func() bool { return left() == 0 && !s.setAside() })
 	s.read(0)
 }
