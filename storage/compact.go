@@ -218,14 +218,3 @@ func (l *Log) raisePurged(ctx context.Context, generation uint64, purged ids.Off
 	}
 	return nil
 }
-
-// LowerPurged takes back part of what a checkpoint said of the records that
-// were yet to come. It never goes below End, and is stored no later than the next append.
-func (l *Log) LowerPurged(purged ids.Offset) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if purged = max(purged, l.end); purged < l.purged && !l.closed {
-		l.purged = purged
-		l.commitSoon()
-	}
-}

@@ -152,6 +152,23 @@ func TestALoweredPurgedIsStoredWithTheNextAppend(t *testing.T) {
 	}
 }
 
+func TestProducersThatAreAheadOfTheLogCanBeForgotten(t *testing.T) {
+	mem := vfs.NewCrashableMem()
+	c := newCompacted(t, mem)
+	must(t, c.Reset(history.Checkpoint{ProducersAt: 10}))
+	c.write("a=1")
+	c.ForgetProducersAhead()
+	batch := record.BuildFrom(record.Producer{ID: 7}, keyed("a=2", c.Now))
+	must(t, c.Append(chunkOf(1, batch)))
+	c.write()
+	after := openTest(t, Options{FS: mem.CrashClone(vfs.CrashCloneCfg{})}, quietLimits()).Log(c.id)
+	for _, l := range []*Log{c.Log, after} {
+		if first, err := l.CheckProducer(batch); err != nil || first.Base != 1 {
+			t.Errorf("a batch that is sent again is found at %+v, %v; want offset 1", first, err)
+		}
+	}
+}
+
 func TestCompactionWaitsForLagAndDirt(t *testing.T) {
 	fs := newHookFS(vfs.NewMem())
 	c := newCompacted(t, fs, "a=1", "a=2", "b=1", "c=1")

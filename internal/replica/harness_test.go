@@ -74,6 +74,12 @@ func (l *memoryLog) LowerPurged(purged ids.Offset) {
 	l.bounds.Purged = min(l.bounds.Purged, max(purged, l.bounds.End))
 }
 
+func (l *memoryLog) ForgetProducersAhead() {
+	if l.producers.At() > l.bounds.End {
+		l.producers = *history.NoProducers(l.bounds.End)
+	}
+}
+
 func (l *memoryLog) SetStart(start ids.Offset) {
 	l.bounds.Start = max(l.bounds.Start, min(start, l.bounds.Committed))
 }

@@ -54,6 +54,23 @@ func (r *Replica) retract(purged ids.Offset) bool {
 	return true
 }
 
+// disown takes back all that a checkpoint has said about records that the log
+// lacks, for when other records may come to have their offsets. The producers'
+// state would else pass over those, and so take a batch twice.
+func (r *Replica) disown() {
+	r.retract(0)
+	r.log.ForgetProducersAhead()
+}
+
+// mayHaveLostItsSequel reports whether the replica has just learnt of a decision
+// that may have given up the records which follow its own.
+func (r *Replica) mayHaveLostItsSequel(old *cluster.Partition) bool {
+	p, last := r.part, r.log.Epochs().Last()
+	lossAccepted := p.LossEpoch != old.LossEpoch && last < p.LossEpoch
+	recovered := old.Epoch == ids.NoEpoch && r.set.State().RecoveredSince(p, last)
+	return lossAccepted || recovered
+}
+
 // restart takes a Restart, and reports whether the replica can ask again. If
 // only its promise was in the way, it keeps its records. If not, it will be told once more.
 func (r *Replica) restart(source ids.Node, c history.Checkpoint) bool {

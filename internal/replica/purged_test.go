@@ -135,4 +135,10 @@ func TestAnIncompleteCopyThatLeadsPromisesNothing(t *testing.T) {
 	if b := s.tenure(3).Log().Bounds(); b.Purged > b.End {
 		t.Errorf("tombstones that it drops from %d to %d would not raise its Purged", b.End, b.Purged)
 	}
+	batch := func() record.Batch {
+		return record.BuildFrom(record.Producer{ID: 7}, []record.Record{{Value: []byte("v")}})
+	}
+	if first, again := s.append(3, batch()), s.append(3, batch()); again != first {
+		t.Errorf("a batch that was sent twice is at %v and at %v", first, again)
+	}
 }

@@ -96,6 +96,9 @@ func (r *Replica) apply(t *cluster.Topic, p *cluster.Partition) {
 	old := r.part
 	r.part, r.config, r.minISR = p, t.Config, t.MinISR(p)
 	r.filling = r.filling && p.Receiving(r.self())
+	if r.mayHaveLostItsSequel(old) {
+		r.disown()
+	}
 	if p.Leader != old.Leader {
 		r.queuedFor = ids.NoNode
 	}

@@ -43,6 +43,7 @@ type Log interface {
 	Reset(history.Checkpoint) error
 	SetStart(ids.Offset)
 	LowerPurged(ids.Offset)
+	ForgetProducersAhead()
 	Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error)
 	BytesFrom(ids.Offset) int64
 }

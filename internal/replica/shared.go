@@ -61,7 +61,7 @@ func (t *Tenure) Restore(c history.Checkpoint) error {
 	if !r.reset(c) {
 		return ErrNotTaken
 	}
-	r.retract(0)
+	r.disown()
 	t.start = c.Start
 	for _, f := range t.followers {
 		t.queue(f) // to be told to restart too

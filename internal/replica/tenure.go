@@ -50,7 +50,7 @@ type Tenure struct {
 }
 
 func newTenure(r *Replica, old *cluster.Partition) *Tenure {
-	r.retract(0) // An incomplete copy that leads will never get the records that it made a promise about.
+	r.disown()
 	t := &Tenure{
 		r: r, firstEpoch: r.part.Epoch, start: r.log.Bounds().End, unchecked: r.mayDifferFromStore(),
 		handover: handover{successor: ids.NoNode}, ended: make(chan struct{}),

@@ -297,6 +297,13 @@ func (l *log) LowerPurged(purged ids.Offset) {
 	}
 }
 
+func (l *log) ForgetProducersAhead() {
+	if l.producers.At() > l.end {
+		l.producers, l.producersAt, l.snapshot = history.NoProducers(l.end), l.end, nil
+		l.changed()
+	}
+}
+
 var errUnreadable = errors.New("the log is damaged")
 
 // Read often stops early, as a real one does at a megabyte.
