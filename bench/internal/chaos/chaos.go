@@ -54,6 +54,8 @@ const (
 	stepsPerRound = 12
 	// Faults last up to longestFault, so that some outlast both clocks and some neither.
 	sessionTimeout, replicaLagTime, longestFault = "3s", "5s", 7 * time.Second
+	// A drain at this rate lasts for a fault or two.
+	drainRate = "4MiB/s"
 	// A cluster that needs longer to get over a fault is stuck.
 	patience = 2 * time.Minute
 )
@@ -196,7 +198,7 @@ func (r *run) step(ctx context.Context, p plan) error {
 		}
 	}
 	if r.leaving == nil {
-		if err := r.startDrain(ctx, p.drain); err != nil {
+		if err := r.startDrain(ctx, p.drain, drainRate); err != nil {
 			return err
 		}
 	}
@@ -207,8 +209,7 @@ func (r *run) step(ctx context.Context, p plan) error {
 	if err := r.suffer(ctx, p); err != nil {
 		return err
 	}
-	// A cluster that has lost records may never recover, and the stale answers then say more.
-	if err := errors.Join(r.recovered(ctx), r.load.questions.Err()); err != nil {
+	if err := r.recovered(ctx); err != nil {
 		return err
 	}
 	if err := r.writesFlow(ctx); err != nil {
@@ -226,7 +227,7 @@ func (r *run) step(ctx context.Context, p plan) error {
 }
 
 // startDrain takes the first node from index on that has something to move.
-func (r *run) startDrain(ctx context.Context, index int) error {
+func (r *run) startDrain(ctx context.Context, index int, rate string) error {
 	return await.Until(ctx, func() error {
 		status, err := r.cluster.Client().Status(ctx)
 		if err != nil {
@@ -234,7 +235,7 @@ func (r *run) startDrain(ctx context.Context, index int) error {
 		}
 		for i := range status.Nodes {
 			if n := status.Nodes[(index+i)%len(status.Nodes)]; n.Replicas > 0 {
-				if _, err := r.cluster.Client().Drain(ctx, n.ID, api.JobOptions{Rate: "4MiB/s"}); err != nil {
+				if _, err := r.cluster.Client().Drain(ctx, n.ID, api.JobOptions{Rate: rate}); err != nil {
 					return fmt.Errorf("draining node %d: %w", n.ID, err)
 				}
 				r.leaving = r.cluster.Node(n.ID)

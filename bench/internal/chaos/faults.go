@@ -85,6 +85,7 @@ func kinds() []kind {
 		{name: "throttle", bearable: true, inflict: link(func(n *proxy.Network, l proxy.Link) func() {
 			return n.Throttle(proxy.Link{From: proxy.Any, To: l.From}, throttledRate)
 		})},
+		{name: "relay", prepare: startSlowDrain, inflict: relay},
 		{name: "no-dial", bearable: true, inflict: blockPort},
 	}
 }

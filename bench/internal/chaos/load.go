@@ -26,6 +26,9 @@ func (l *load) close() {
 	}
 }
 
+// liveKeys makes each compacted partition larger than the others for most of a round.
+const liveKeys = 8000
+
 // compactedSettings have a replica compact whenever it seals a segment, and drop tombstones at its next look.
 // A new replica seals at other times than its source, so the replicas differ while they are copied from.
 func compactedSettings() map[string]string {
@@ -39,22 +42,22 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 	l := r.load
 	var plain, compacted *workload.Topic
 	err := patiently(ctx, "filling a topic", func(ctx context.Context) (err error) {
-		spec := workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12, Configs: r.topicSettings()}
-		if plain, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
-			return err
-		}
-		l.closers = append(l.closers, plain.Close)
-		spec = workload.TopicSpec{Name: fmt.Sprint("keys-", round), Partitions: 4, Configs: compactedSettings()}
+		spec := workload.TopicSpec{Name: fmt.Sprint("keys-", round), Partitions: 3, Configs: compactedSettings()}
 		if compacted, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
 			return err
 		}
 		l.closers = append(l.closers, compacted.Close)
+		spec = workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12, Configs: r.topicSettings()}
+		if plain, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
+			return err
+		}
+		l.closers = append(l.closers, plain.Close)
 		return plain.Fill(ctx, workload.Bulk(32<<20))
 	})
 	if err != nil {
 		return err
 	}
-	if l.keyed, err = compacted.WriteKeys(ctx); err != nil {
+	if l.keyed, err = compacted.WriteKeys(ctx, liveKeys); err != nil {
 		return err
 	}
 	l.closers = append(l.closers, l.keyed.Stop)

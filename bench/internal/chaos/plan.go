@@ -23,7 +23,7 @@ func (p plan) String() string {
 	var parts []string
 	for _, f := range p.faults {
 		switch f.name {
-		case killAll, StoreDown:
+		case killAll, StoreDown, "relay":
 			parts = append(parts, f.name)
 		case "cut", "one-way", "slow":
 			parts = append(parts, fmt.Sprintf("%s %d->%d", f.name, f.victim.ID, f.other.ID))
@@ -49,7 +49,8 @@ func (r *run) plan(firstRound bool) plan {
 	// A second fault, where one is drawn that loses no data, overlaps the first.
 	second := r.aim(r.kinds[r.random.IntN(len(r.kinds))], firstRound)
 	storeTwice := first.name == StoreDown && second.name == StoreDown
-	if !second.restarts && second.victim != first.victim && !storeTwice && first.name != restoreAll {
+	light := !second.restarts && second.prepare == nil
+	if light && second.victim != first.victim && !storeTwice && first.name != restoreAll {
 		p.faults = append(p.faults, second)
 	}
 	return p

@@ -20,6 +20,8 @@ const (
 	backupAge = 5 * time.Second
 	// lastWords is the time that a node gets to store what the others sent before they died.
 	lastWords = 500 * time.Millisecond
+	// electionTime lets two restarted nodes find a controller and fence the others.
+	electionTime = 5 * time.Second
 )
 
 func (r *run) backupOf(n *cluster.Node) string {
@@ -66,58 +68,73 @@ func restore(_ context.Context, r *run, f fault) (func() error, error) {
 	return f.victim.Launch, f.victim.Restore(r.backupOf(f.victim))
 }
 
-// restoreAfterPowerCut kills all nodes, and lets only the restored one and the witness return at first.
-// Where those two make a quorum, the restored node is the only candidate for some partitions.
+// restoreAfterPowerCut kills all nodes, and lets only the restored one and a companion return at first.
+// Where those two make a quorum, the restored node is the only candidate for the partitions that the other lacks.
 func restoreAfterPowerCut(ctx context.Context, r *run, f fault) (func() error, error) {
-	others := slices.DeleteFunc(r.cluster.Nodes(), func(n *cluster.Node) bool { return n == r.witness })
-	for _, n := range others {
+	companion, err := r.companion(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	late := slices.DeleteFunc(r.cluster.Nodes(), func(n *cluster.Node) bool { return n == companion || n == f.victim })
+	first := append(slices.Clone(late), f.victim)
+	for _, n := range first {
 		n.Freeze() // Killing takes long enough for the survivors to fence the first.
 	}
-	for _, n := range others {
+	for _, n := range first {
 		n.Kill()
 	}
-	// The restored node forgets its part in the latest commits of the quorum, which are rightly lost unless the witness has them.
+	// The restored node forgets its part in the quorum's latest commits, which are rightly lost unless the companion has them.
 	if err := await.Sleep(ctx, lastWords); err != nil {
 		return nil, err
 	}
 	if !f.sparesWitness {
-		r.witness.Kill()
-		if err := r.witness.Launch(); err != nil {
+		companion.Kill()
+		if err := companion.Launch(); err != nil {
 			return nil, err
 		}
 	}
-	if err := f.victim.Restore(r.backupOf(f.victim)); err != nil {
+	if err := errors.Join(f.victim.Restore(r.backupOf(f.victim)), f.victim.Launch()); err != nil {
 		return nil, err
 	}
-	heal := func() (err error) {
-		for _, n := range others {
-			if n != f.victim {
-				err = errors.Join(err, n.Launch())
-			}
-		}
-		return err
-	}
-	return heal, f.victim.Launch()
+	heal := func() error { return errors.Join(late[0].Launch(), late[1].Launch()) }
+	return heal, await.Sleep(ctx, electionTime)
 }
 
-// discard removes what the nodes have set aside, as their operator would, until status reports no more.
+// companion is the witness if that must be spared, and otherwise the voter that holds the fewest replicas.
+func (r *run) companion(ctx context.Context, f fault) (*cluster.Node, error) {
+	if f.sparesWitness {
+		return r.witness, nil
+	}
+	var voters []api.Node
+	_, err := r.cluster.WaitStatus(ctx, func(status api.Status) error {
+		voters = slices.DeleteFunc(status.Nodes, func(n api.Node) bool { return !n.Voter || n.ID == f.victim.ID })
+		if len(voters) == 0 {
+			return fmt.Errorf("no node votes but node %d", f.victim.ID)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r.cluster.Node(slices.MinFunc(voters, func(a, b api.Node) int { return a.Replicas - b.Replicas }).ID), nil
+}
+
+// discard removes what the nodes have set aside, as their operator would, and waits until status reports no more.
 func (r *run) discard(ctx context.Context) error {
 	_, err := r.cluster.WaitStatus(ctx, func(status api.Status) error {
 		i := slices.IndexFunc(status.Problems, func(p api.Problem) bool { return p.Code == api.SetAside })
 		if i < 0 {
 			return nil
 		}
-		r.logf("discard: %s", status.Problems[i].Message)
 		left := fmt.Errorf("status still reports %+v", status.Problems[i])
 		for _, n := range r.cluster.Nodes() {
-			result, err := r.cluster.Run(ctx, "node", "discard", fmt.Sprint(n.ID))
-			if err == nil && result.Code != 0 {
-				err = fmt.Errorf("ebb node discard %d exits with %d: %s", n.ID, result.Code, result.Stderr)
+			discarded, err := r.cluster.Client().Discard(ctx, n.ID)
+			if len(discarded) > 0 {
+				r.logf("discard %d leftovers of node %d", len(discarded), n.ID)
 			}
 			left = errors.Join(left, err)
 		}
-		// The news comes with the next heartbeats.
-		return errors.Join(left, await.Sleep(ctx, time.Second))
+		return left
 	})
 	return err
 }

@@ -51,6 +51,10 @@ func (r *run) recovered(ctx context.Context) error {
 		if err := r.supervise(); err != nil {
 			return err
 		}
+		// A cluster that has lost records may never recover, and its stale answers say more.
+		if stale := r.load.questions.Err(); stale != nil {
+			return await.Never(stale)
+		}
 		if err == nil {
 			err = r.checkWhole(ctx, status)
 		}
@@ -144,7 +148,7 @@ func (r *run) awaitWrites(ctx context.Context, supervise func() error, excused f
 		if err == nil && excused(status) {
 			return nil
 		}
-		awaited := fmt.Errorf("%d partitions take no write (from %v to %v), with the problems %+v", left, before, now, status.Problems)
+		awaited := fmt.Errorf("%d partitions take no write (from %v to %v), and the status is %+v", left, before, now, status)
 		return w.look(time.Now(), left, status.Problems, errors.Join(awaited, err))
 	})
 }

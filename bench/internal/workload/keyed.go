@@ -16,22 +16,19 @@ import (
 	"github.com/ebb/ebb/bench/internal/history"
 )
 
-const (
-	// Each partition gets keyedBatch records of keyedValueSize bytes every keyedInterval.
-	keyedBatch, keyedValueSize, keyedInterval = 12, 1024, 200 * time.Millisecond
-	// liveKeys is about how many keys of a partition have a value.
-	liveKeys = 300
-)
+// Each partition gets keyedBatch records of keyedValueSize bytes every keyedInterval.
+const keyedBatch, keyedValueSize, keyedInterval = 12, 1024, 200 * time.Millisecond
 
 // Keyed is a load on a compacted topic, which sets, replaces and deletes keys.
 type Keyed struct {
 	Topic *Topic
 
-	client  *kgo.Client
-	shards  []*shard
-	cancel  context.CancelFunc
-	closing sync.Once
-	writers sync.WaitGroup
+	client   *kgo.Client
+	liveKeys int
+	shards   []*shard
+	cancel   context.CancelFunc
+	closing  sync.Once
+	writers  sync.WaitGroup
 }
 
 // shard is the writer of one partition.
@@ -46,13 +43,13 @@ type shard struct {
 	cleaning history.Cleaning // the most that a check has seen
 }
 
-// WriteKeys starts such a load, with a first value for each of its keys. Stop must follow.
-func (t *Topic) WriteKeys(ctx context.Context) (*Keyed, error) {
+// WriteKeys starts such a load, in which about liveKeys keys of each partition have a value. Stop must follow.
+func (t *Topic) WriteKeys(ctx context.Context, liveKeys int) (*Keyed, error) {
 	client, err := NewClient(t.brokers, append(Writes{}.withDefaults().clientOptions(), namingVersions())...)
 	if err != nil {
 		return nil, err
 	}
-	k := &Keyed{Topic: t, client: client}
+	k := &Keyed{Topic: t, client: client, liveKeys: liveKeys}
 	ctx, k.cancel = context.WithCancel(ctx)
 	for p := range int32(len(t.acked)) {
 		s := &shard{partition: p, turn: make(chan struct{}, 1), table: history.NewTable(p), random: rand.New(rand.NewPCG(uint64(p), 0))}
@@ -79,7 +76,7 @@ func (s *shard) take(ctx context.Context) error {
 func (s *shard) release() { <-s.turn }
 
 // next adds a key while there are too few, and otherwise replaces or deletes one.
-func (s *shard) next() history.Entry {
+func (s *shard) next(liveKeys int) history.Entry {
 	s.values++
 	if len(s.live) < liveKeys {
 		s.live = append(s.live, fmt.Sprint("k", s.values))
@@ -103,7 +100,7 @@ func (k *Keyed) write(ctx context.Context, s *shard, count int) error {
 	entries := map[*kgo.Record]history.Entry{}
 	var records []*kgo.Record
 	for range count {
-		e := s.next()
+		e := s.next(k.liveKeys)
 		r := &kgo.Record{Topic: k.Topic.Name, Partition: s.partition, Key: []byte(e.Key)}
 		if e.Value != history.Tombstone {
 			r.Value = make([]byte, keyedValueSize)

@@ -80,7 +80,7 @@ func start(t *testing.T, binary string) *scene {
 		Configs: map[string]string{"cleanup.policy": "compact", "segment.ms": "1000", "delete.retention.ms": "100"},
 	})
 	var err error
-	s.keyed, err = keys.WriteKeys(s.ctx)
+	s.keyed, err = keys.WriteKeys(s.ctx, 300)
 	s.must(err)
 	t.Cleanup(s.keyed.Stop)
 	return s
