@@ -32,6 +32,8 @@ type plant struct {
 	random   *rand.Rand
 	machines []*machine
 	trap     atomic.Pointer[trap]
+	// rotting is set if bits are flipped, so that nodes are right to speak of damage.
+	rotting atomic.Bool
 
 	mu     sync.Mutex
 	acked  map[string][]receipt // by partition, in order
@@ -149,7 +151,8 @@ func (m *machine) Write(text []byte) (int, error) {
 	if strings.Contains(line, "cutting an uncommitted tail") {
 		m.truncating.Store(true)
 	}
-	if strings.Contains(line, "level=ERROR") || strings.Contains(line, "damaged") || strings.Contains(line, "aside") {
+	alarming := strings.Contains(line, "level=ERROR") || strings.Contains(line, "damaged") || strings.Contains(line, "aside")
+	if alarming && !p.rotting.Load() {
 		p.t.Error(line)
 	}
 	p.mu.Lock()

@@ -107,6 +107,12 @@ func (p *plant) buryTheDead() []*machine {
 }
 
 func (p *plant) cut(a activity, all bool) {
+	dead, _ := p.strike(a, all)
+	p.boot(dead...)
+}
+
+// strike cuts the power, and returns whose, and what percentage of their unsynced data is left.
+func (p *plant) strike(a activity, all bool) (dead []*machine, kept int) {
 	t := &trap{activity: a, all: all, kept: vfs.CrashCloneCfg{
 		UnsyncedDataPercent: []int{0, 0, 50, 100}[p.random.IntN(4)], RNG: rand.New(rand.NewPCG(p.random.Uint64(), 0)),
 	}}
@@ -120,7 +126,7 @@ func (p *plant) cut(a activity, all bool) {
 	}
 	t.armed.Store(true)
 	p.until("a node to be "+a.name, t.sprung.Load)
-	p.boot(p.buryTheDead()...)
+	return p.buryTheDead(), t.kept.UnsyncedDataPercent
 }
 
 func (m *machine) receiving() bool {

@@ -42,7 +42,9 @@ type machine struct {
 	now      time.Time
 	cutting  atomic.Bool
 	survivor chan *vfs.MemFS
+	kept     int // the percentage of unsynced data that the next cut leaves
 	cuts     *int
+	outcomes map[string]int // of the flipped bits
 }
 
 func (m *machine) open(t *rapid.T, mem *vfs.MemFS) {
@@ -235,6 +237,7 @@ func (m *machine) arm(t *rapid.T) {
 		UnsyncedDataPercent: rapid.SampledFrom([]int{0, 50, 100}).Draw(t, "unsynced"),
 		RNG:                 rand.New(rand.NewPCG(uint64(m.serial), 0)),
 	}
+	m.kept = config.UnsyncedDataPercent
 	mem, survivor := m.mem, m.survivor
 	m.fs.set(func(op errorfs.Op) error {
 		if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && left.Add(-1) == 0 {
@@ -265,44 +268,61 @@ func (m *machine) recover(t *rapid.T) {
 	*m.cuts++
 	survivor := <-m.survivor
 	must(t, m.store.Close())
+	copied := survivor.CrashClone(vfs.CrashCloneCfg{})
 	m.open(t, survivor)
+	if aside := filesIn(survivor, setAsideDir); len(aside) > 0 {
+		t.Fatalf("a mere power cut has set %v aside", aside)
+	}
+	m.flipAndCheck(t, copied)
 	for i := range m.logs {
 		s, l := &m.logs[i], m.log(i)
-		b := l.Bounds()
-		if l.Damaged() || b.End < s.bounds.Durable || b.Start < s.bounds.StoredStart || b.Purged < s.bounds.Purged && s.bounds.Durable >= 0 {
-			t.Fatalf("log %d promised %+v and came back as %+v, damaged: %v", i, s.bounds, b, l.Damaged())
-		}
-		if s.bounds.Durable > b.Start {
-			got, _, err := readAll(l, 1<<20)
-			must(t, err)
-			durable := s.promised.truncate(s.bounds.Durable)
-			durable.start = b.Start
-			if !s.compacted {
-				must(t, durable.explains(slices.DeleteFunc(got, func(r record.Record) bool { return r.Offset >= durable.end }), b.Purged))
-			}
-		}
-		var reasons []error
-		for _, past := range slices.Backward(append(s.past, model{})) {
-			recovered, err := past.recovered(l)
-			if err == nil {
-				*s, reasons = subject{model: recovered, past: []model{recovered}}, nil
-				break
-			}
-			reasons = append(reasons, err)
-		}
-		if reasons != nil {
-			t.Fatalf("log %d came back as it never was:\n%v", i, errors.Join(reasons...))
-		}
+		must(t, s.keptItsPromise(l))
+		recovered, err := s.recall(l)
+		must(t, err)
+		*s = subject{model: recovered, past: []model{recovered}}
 	}
+}
+
+// keptItsPromise checks that a log has come back with all that it had called durable.
+func (s *subject) keptItsPromise(l *Log) error {
+	b := l.Bounds()
+	purgeUndone := b.Purged < s.bounds.Purged && s.bounds.Durable >= 0
+	if l.Damaged() || b.End < s.bounds.Durable || b.Start < s.bounds.StoredStart || purgeUndone {
+		return fmt.Errorf("log %v promised %+v and came back as %+v, damaged: %v", l.id, s.bounds, b, l.Damaged())
+	}
+	if s.bounds.Durable <= b.Start {
+		return nil
+	}
+	got, _, err := readAll(l, 1<<20)
+	if err != nil || s.compacted {
+		return err
+	}
+	durable := s.promised.truncate(s.bounds.Durable)
+	durable.start = b.Start
+	return durable.explains(slices.DeleteFunc(got, func(r record.Record) bool { return r.Offset >= durable.end }), b.Purged)
+}
+
+// recall returns the state that a log has come back in, if it ever had that.
+func (s *subject) recall(l *Log) (model, error) {
+	var reasons []error
+	for _, past := range slices.Backward(append(s.past, model{})) {
+		recovered, err := past.recovered(l)
+		if err == nil {
+			return recovered, nil
+		}
+		reasons = append(reasons, err)
+	}
+	return model{}, fmt.Errorf("log %v came back as it never was:\n%w", l.id, errors.Join(reasons...))
 }
 
 // TestPowerCuts checks every call against a model, and every recovery against
 // the states that the model went through and what the log said was durable.
+// What each cut leaves is also opened with one bit flipped.
 func TestPowerCuts(t *testing.T) {
-	cuts := 0
+	cuts, outcomes := 0, map[string]int{}
 	for cuts < *powerCuts && !t.Failed() {
 		rapid.Check(t, func(t *rapid.T) {
-			m := &machine{now: time.Now(), cuts: &cuts}
+			m := &machine{now: time.Now(), cuts: &cuts, outcomes: outcomes}
 			m.open(t, vfs.NewCrashableMem())
 			defer func() { _ = m.store.Close() }()
 			t.Repeat(map[string]func(*rapid.T){
@@ -315,5 +335,5 @@ func TestPowerCuts(t *testing.T) {
 			})
 		})
 	}
-	t.Logf("%d power cuts", cuts)
+	t.Logf("%d power cuts; with a flipped bit: %v", cuts, outcomes)
 }

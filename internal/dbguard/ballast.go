@@ -68,8 +68,8 @@ func (b *ballast) release() bool {
 		b.refill = time.AfterFunc(refillEvery, b.fill)
 	}
 	for i := range ballastPieces {
-		if b.fs.Remove(b.piece(i)) == nil {
-			return true
+		if _, err := b.fs.Stat(b.piece(i)); err == nil {
+			return b.fs.Remove(b.piece(i)) == nil
 		}
 	}
 	return false

@@ -3,15 +3,20 @@ package quorum
 import (
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/dbguard/rot"
 )
 
 func mustOpen(t *testing.T, fs vfs.FS) *Log {
@@ -148,5 +153,46 @@ func TestAFlippedByteIsDamage(t *testing.T) {
 	}
 	if noticed == 0 {
 		t.Error("no flip was noticed")
+	}
+}
+
+func TestAWALThatEndsEarlyIsDamage(t *testing.T) {
+	fs := vfs.NewCrashableMem()
+	log := founded(t, fs)
+	for index := uint64(2); index < 2000; index += 500 {
+		must(t, log.save([]Write{{Entries: counts(t, index, index+499, 1), Sync: true}}))
+	}
+	must(t, log.Close())
+	logs := slices.DeleteFunc(rot.Files(fs, "raft"), func(path string) bool { return !strings.HasSuffix(path, ".log") })
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 20 {
+		copied := fs.CrashClone(vfs.CrashCloneCfg{})
+		flipped, err := rot.Flip(copied, []string{slices.Max(logs)}, random, false)
+		must(t, err)
+		if _, err := OpenLog(copied, "raft", quiet()); !errors.Is(err, ErrDamaged) {
+			t.Fatalf("%s: %v", flipped, err)
+		}
+	}
+}
+
+func TestTheLogSpendsItsBallastOnAFullDisk(t *testing.T) {
+	mem := vfs.NewMem()
+	mem.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: 10 << 30})
+	before := founded(t, mem)
+	must(t, before.Close())
+	mem.TestingSetDiskUsage(vfs.DiskUsage{UsedBytes: 10 << 30})
+	var freed atomic.Bool
+	log := mustOpen(t, errorfs.Wrap(mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpRemove {
+			freed.Store(true)
+		}
+		if op.Kind == errorfs.OpFileWrite && !freed.Load() {
+			return syscall.ENOSPC
+		}
+		return nil
+	})))
+	must(t, errors.Join(log.save([]Write{{Entries: counts(t, 2, 3, 1), Sync: true}}), log.Close()))
+	if log.Member() != before.Member() {
+		t.Error("a full disk has made it another member")
 	}
 }
