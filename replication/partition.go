@@ -258,7 +258,7 @@ func (p *Partition) Read(dst []byte, from ids.Offset, maxBytes int) (record.Batc
 	case err != nil:
 		return dst[:0], o, err
 	case from < o.Start || from > o.End:
-		return dst[:0], o, ErrOutOfRange
+		return dst[:0], o, p.OutOfRange(from)
 	case from >= o.Committed:
 		return dst[:0], o, nil
 	}
@@ -272,6 +272,20 @@ func (p *Partition) Read(dst []byte, from ids.Offset, maxBytes int) (record.Batc
 		return dst[:0], o, p.readError(err)
 	}
 	return chunk.Batches, o, nil
+}
+
+// OutOfRange returns the error for an offset that was found outside the log. While the
+// log may yet grow from the shared store, or if it just has, a consumer must not be reset.
+func (p *Partition) OutOfRange(offset ids.Offset) error {
+	mayGrow := p.tenure.AwaitsStore()
+	o, err := p.known()
+	switch {
+	case err != nil:
+		return err
+	case offset >= o.Start && (mayGrow || offset <= o.End):
+		return ErrOffsetNotAvailable
+	}
+	return ErrOutOfRange
 }
 
 // readError does not let a log that was reset or deleted after the tenure pass for an answer.
@@ -297,6 +311,8 @@ func (p *Partition) EpochEnd(epoch ids.Epoch) (ids.Epoch, ids.Offset, error) {
 	switch {
 	case err != nil || epoch == ids.NoEpoch || epoch > o.Epoch:
 		return ids.NoEpoch, ids.NoOffset, err
+	case p.tenure.AwaitsStore():
+		return ids.NoEpoch, ids.NoOffset, ErrOffsetNotAvailable // The log may yet grow from the store.
 	case epoch == o.Epoch:
 		return epoch, o.End, nil
 	}

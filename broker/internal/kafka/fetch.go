@@ -156,7 +156,7 @@ func (f *fetching) gather(ctx context.Context, out *output) bool {
 		}
 		// Between the high watermark and the end there is nothing yet, but nothing wrong: a new leader may be catching up.
 		if p.err == nil && (p.from < p.offsets.Start || p.from > p.offsets.End) {
-			p.err = replication.ErrOutOfRange
+			p.err = p.led.OutOfRange(p.from)
 		}
 		if p.err == nil && p.next < p.offsets.Committed {
 			p.err = f.read(ctx, p, out)

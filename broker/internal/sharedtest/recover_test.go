@@ -1,10 +1,13 @@
 package sharedtest
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/client/api"
 )
@@ -41,7 +44,21 @@ func (s *site) files(dir string) []string {
 }
 
 func (s *site) missedUploads() {
-	s.recoverOnAStaleNode(func([]string) {})
+	var mark string
+	s.recoverOnAStaleNode(func(missed []string) {
+		mark = filepath.Join(missed[0], "../../../mark")
+		s.must(os.Rename(mark, mark+".away"))
+	})
+	// While the store does not work, the leader cannot know where the log ends.
+	s.until("a leader", func() bool { return s.partition().Leader == 3 })
+	s.until("a read beyond its disk to be put off", func() bool {
+		err := s.fetch(150)
+		if !kerr.IsRetriable(err) {
+			s.Fatalf("the read gets: %v", err)
+		}
+		return errors.Is(err, kerr.OffsetNotAvailable)
+	})
+	s.must(os.Rename(mark+".away", mark))
 	s.write(10)
 	s.read(0)
 }

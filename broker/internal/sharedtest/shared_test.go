@@ -268,7 +268,7 @@ func (s *site) fetch(offset int64) error {
 	part.FetchOffset, part.PartitionMaxBytes = offset, 1000
 	request := kmsg.NewPtrFetchRequest()
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: described[topic].ID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
-	response, err := request.RequestWith(s.ctx, s.kafka.Broker(1))
+	response, err := request.RequestWith(s.ctx, s.kafka.Broker(int(described[topic].Partitions[0].Leader)))
 	s.must(err)
 	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }
