@@ -21,6 +21,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} partitions have too few current copies to take a write."
+      - alert: EbbWritesWaiting
+        expr: max by (job, code) (ebb_problem{code=~"writes_blocked|handover_stalled|unreachable"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The cluster has a problem of the kind {{ $labels.code }}; `ebb status` has its cause and remedy."
       - alert: EbbDiskFull
         expr: ebb_storage_full == 1
         for: 1m

@@ -340,7 +340,7 @@ components:
       required: [topic, records]
       properties:
         topic: {type: string}
-        records: {type: [integer, "null"], format: int64, description: What the group has yet to read, in all partitions. It is null when the leader of one does not answer.}
+        records: {type: [integer, "null"], format: int64, description: "What the group has yet to read, in all partitions. It is null when the leader of one does not answer."}
     Maintenance:
       description: Says how far a node is from being ready for a restart.
       type: object
