@@ -50,7 +50,7 @@ func (t *Tenure) chooseSuccessor(now time.Duration) {
 	if t.resigning() {
 		return
 	}
-	successor, urgent := t.r.set.State().Successor(t.r.part)
+	successor, urgent := t.avoidFull(t.r.set.State().Successor(t.r.part))
 	if successor == t.successor && urgent == t.urgent {
 		return
 	}

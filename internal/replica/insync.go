@@ -112,6 +112,9 @@ func (t *Tenure) step() {
 	if t.pending == nil {
 		t.admit(b)
 	}
+	if t.r.internal {
+		t.chooseSuccessor(t.r.set.now()) // disks fill and empty with no change to the metadata
+	}
 	if t.successor != ids.NoNode {
 		t.stepHandover(b)
 	}
@@ -186,7 +189,7 @@ func (t *Tenure) dropLaggards(now time.Duration) {
 		t.r.wantTick()
 		if clogged := t.r.set.cfg.Clogged; f.streaming && f.durable >= f.next && (clogged == nil || !clogged(Link{Peer: f.node, Leading: true})) {
 			f.caughtUp = now // it has all that it was sent, so the leader is the slow one
-		} else if now-f.caughtUp > t.r.set.State().Settings.ReplicaLagTime {
+		} else if now-f.caughtUp > t.r.set.State().Settings.ReplicaLagTime || t.sparesFull(f, len(drop), now) {
 			drop = append(drop, f.node)
 		}
 	}
