@@ -185,7 +185,7 @@ func addReported(problems *problem.List, v drain.View, n *cluster.Node) (healthy
 		healthy = healthy && !notice.Unhealthy
 	}
 	noteUnsound(problems, v.State, heard)
-	return healthy && len(heard.Unsound) == 0
+	return healthy && len(heard.Unsound)+len(heard.Forked) == 0
 }
 
 func nodeState(state *cluster.State, n *cluster.Node) api.NodeState {
