@@ -83,7 +83,9 @@ func (p *Partition) readUploaded(part *cluster.Partition, dst []byte, from ids.O
 	return p.readStore(ctx, part, dst, from, maxBytes)
 }
 
-func (p *Partition) readStore(ctx context.Context, part *cluster.Partition, dst []byte, from ids.Offset, limit int) (record.Batches, error) {
+func (p *Partition) readStore(
+	ctx context.Context, part *cluster.Partition, dst []byte, from ids.Offset, limit int,
+) (record.Batches, error) {
 	batches := record.Batches(dst[:0])
 	err := p.fromStore(ctx, func(store *remote.Store) (err error) {
 		batches, err = store.Read(ctx, part, dst, from, limit)

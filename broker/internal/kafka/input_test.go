@@ -23,7 +23,9 @@ func TestNoRequestEndsTheNode(t *testing.T) {
 	for _, key := range slices.Sorted(maps.Keys(versions)) {
 		c = c.another()
 		// It may have been deleted, or be there still.
-		ask[*kmsg.CreateTopicsResponse](c, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "t", NumPartitions: 2, ReplicationFactor: 1}}})
+		ask[*kmsg.CreateTopicsResponse](c, &kmsg.CreateTopicsRequest{
+			Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "t", NumPartitions: 2, ReplicationFactor: 1}},
+		})
 		for version := versions[key][0]; version <= versions[key][1]; version++ {
 			for range 15 {
 				req := kafka.FilledRequest(random, key, version)

@@ -67,9 +67,10 @@ func TestConsumerSeesARecreatedTopicAsTruncated(t *testing.T) {
 		t.Errorf("fetch in epoch %d: %+v", epoch, got)
 	}
 	for asked, want := range map[int32]int64{old: 0, epoch: 1} {
-		end := ask[*kmsg.OffsetForLeaderEpochResponse](c, &kmsg.OffsetForLeaderEpochRequest{Version: 4, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
+		req := &kmsg.OffsetForLeaderEpochRequest{Version: 4, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
 			Topic: "t", Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: epoch, LeaderEpoch: asked}},
-		}}}).Topics[0].Partitions[0]
+		}}}
+		end := ask[*kmsg.OffsetForLeaderEpochResponse](c, req).Topics[0].Partitions[0]
 		if end.ErrorCode != 0 || end.LeaderEpoch != asked || end.EndOffset != want {
 			t.Errorf("the end of epoch %d: %+v", asked, end)
 		}

@@ -46,7 +46,8 @@ func withRig(t *testing.T, edit func(*limits), test func(*rig)) {
 			edit(&l)
 		}
 		logger := slog.New(slog.DiscardHandler)
-		r := &rig{Server: newServer(Config{Metadata: fixedState{state: &cluster.State{}}, Notices: problem.NewNotices(logger), Logger: logger}, l), t: t}
+		cfg := Config{Metadata: fixedState{state: &cluster.State{}}, Notices: problem.NewNotices(logger), Logger: logger}
+		r := &rig{Server: newServer(cfg, l), t: t}
 		r.endpoints[kmsg.Metadata].handler = plain(func(_ *session, _ context.Context, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			resp := &kmsg.MetadataResponse{}
 			for _, topic := range req.Topics {
