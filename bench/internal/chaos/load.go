@@ -31,9 +31,10 @@ const liveKeys = 8000
 
 // compactedSettings have a replica compact whenever it seals a segment, and drop tombstones at its next look.
 // A new replica seals at other times than its source, so the replicas differ while they are copied from.
+// A purge makes a copy start again, so with a shorter period few copies would keep pieces of several sources.
 func compactedSettings() map[string]string {
 	return map[string]string{
-		"cleanup.policy": "compact", "segment.ms": "12000", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100",
+		"cleanup.policy": "compact", "segment.ms": "25000", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100",
 	}
 }
 
