@@ -238,6 +238,9 @@ func (l *log) Truncate(end ids.Offset) error {
 	if end < l.committed {
 		l.ledger.w.fail("no log is cut below its high watermark", "%v cuts to %d", l, end)
 	}
+	if end < l.inherited {
+		l.ledger.checkDestruction(l, l.inherited)
+	}
 	l.ledger.w.tell("%v cuts to %d", l, end)
 	l.ledger.w.counts[truncations]++
 	l.batches = slices.Clip(l.batches[:len(l.batches)-len(l.from(end))])
@@ -257,7 +260,7 @@ func (l *log) Reset(c history.Checkpoint) error {
 	if err == nil {
 		l.ledger.w.tell("%v restarts at %d", l, c.Start)
 		l.ledger.w.counts[resets]++
-		l.ledger.checkDestruction(l, l.committed)
+		l.ledger.checkDestruction(l, max(l.committed, l.inherited))
 		l.wipe(image{
 			start: c.Start, committed: c.Start, end: c.Start, purged: c.Purged,
 			epochs: c.Epochs.Below(c.Start), producersAt: at, snapshot: c.Producers,

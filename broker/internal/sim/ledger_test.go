@@ -148,7 +148,7 @@ func (l *ledger) isOn(n ids.Node) bool {
 	return l.end == 0 || held != nil && l.isIn(&held.image) && l.isIn(&held.stored)
 }
 
-// checkDestruction is called before a log is wiped, with the offset up to which it vouches for its records.
+// checkDestruction is called before a log is wiped or cut, with the offset up to which it vouches for its records.
 //
 // The root invariant covers records of which the metadata knows. These are the
 // others: those from before a recovery, and those on the far side of a fork.
@@ -167,5 +167,5 @@ func (l *ledger) checkDestruction(doomed *log, upTo ids.Offset) {
 			return
 		}
 	}
-	l.w.fail("nothing acknowledged disappears without a decision that names it", "%v is wiped, and is the last copy up to %d", doomed, upTo)
+	l.w.fail("nothing acknowledged disappears without a decision that names it", "%v drops the last copy of offset %d", doomed, upTo-1)
 }
