@@ -69,7 +69,8 @@ func (p *process) checkAcknowledged(wait waiter) {
 		return
 	}
 	if wait.producer != nil {
-		p.w.fail("an acknowledged write is committed", "node %d acknowledges %v of %s, and it is at %v", p.id, wait.span, wait.ledger.name, wait.committed)
+		p.w.fail("an acknowledged write is committed", "node %d acknowledges %v of %s, and it is at %v",
+			p.id, wait.span, wait.ledger.name, wait.committed)
 	}
 	l := p.disk.find(wait.ledger.id)
 	if wait.span.Base < max(l.stored.start, l.stored.sealed) {
@@ -210,7 +211,8 @@ func (w *world) checkSafe(state *cluster.State, n ids.Node) {
 }
 
 func (w *world) describe(p *cluster.Partition) string {
-	s := fmt.Sprintf("%s has leader %d, epoch %d, replicas %v, ISR %v, ELR %v, restarted %v", w.ledger(p.ID).name, p.Leader, p.Epoch, p.Replicas, p.ISR, p.ELR, p.Restarted)
+	s := fmt.Sprintf("%s has leader %d, epoch %d, replicas %v, ISR %v, ELR %v, restarted %v",
+		w.ledger(p.ID).name, p.Leader, p.Epoch, p.Replicas, p.ISR, p.ELR, p.Restarted)
 	if p.Unproven {
 		s += ", unproven"
 	}

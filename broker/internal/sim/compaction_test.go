@@ -81,7 +81,7 @@ func (l *ledger) checkPromise(by *log, b record.Batch) {
 	l.w.each(b, func(r record.Record) {
 		for _, tombstone := range l.keys[string(r.Key)].tombstones {
 			if r.Offset < tombstone && tombstone < by.purged {
-				l.w.fail("a deleted key never returns", "%v takes key %s at %d, though it may never get the tombstone at %d, being purged to %d",
+				l.w.fail("a deleted key never returns", "%v takes key %s at %d, whose tombstone at %d is below its Purged of %d",
 					by, r.Key, r.Offset, tombstone, by.purged)
 			}
 		}

@@ -182,7 +182,8 @@ func (im *image) from(offset ids.Offset) []record.Batch {
 
 func (l *log) Bounds() history.Bounds {
 	return history.Bounds{
-		Start: l.start, StoredStart: l.storedStart, Committed: l.committed, Durable: l.durable, End: l.end, Purged: l.purged, Bytes: l.bytes,
+		Start: l.start, StoredStart: l.storedStart, Committed: l.committed, Durable: l.durable, End: l.end,
+		Purged: l.purged, Bytes: l.bytes,
 	}
 }
 

@@ -1,10 +1,11 @@
 // Package sim runs whole clusters in one seeded loop. It holds only tests.
 //
-// Every decision is made by the code that a broker runs: quorum.Core on raft,
-// the cluster state machine, replica.Set, and control.Core with the drain
-// planner. The tests stand in for what surrounds those: clocks, connections,
-// disks, clients and an operator. They break all of that at random, and check
-// after every event that nothing committed can be lost.
+// The decisions are made by the code that a broker runs: quorum.Core on raft,
+// the cluster state machine, replica.Set, control.Core with the drain planner,
+// compaction.Pass, clock.Core, custody.Ledger and remote.Account. The tests
+// stand in for what surrounds those: clocks, connections, disks, the shared
+// store, clients and an operator. They break all of that at random, and check
+// after every event that nothing committed can be lost without a decision.
 //
 //	go test ./broker/internal/sim -run Seeds -v -seeds 10000
 //	go test ./broker/internal/sim -run Seeds -v -first 4711 -seeds 1 -story

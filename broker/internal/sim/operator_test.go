@@ -54,8 +54,8 @@ func (w *world) unready() string {
 
 func (w *world) allChores() []func() {
 	return []func(){
-		w.drain, w.drain, w.steer, w.cancel, w.retire, w.retire, w.join, w.remove, w.stop, w.maintain, w.rebalance, w.resize, w.reassign,
-		w.createTopic, w.deleteTopic, w.setMinimum, w.trim, w.trim, w.backUp, w.backUp, w.followRemedies,
+		w.drain, w.drain, w.steer, w.cancel, w.retire, w.retire, w.join, w.remove, w.stop, w.maintain,
+		w.rebalance, w.resize, w.reassign, w.createTopic, w.deleteTopic, w.setMinimum, w.trim, w.trim, w.backUp, w.backUp, w.followRemedies,
 	}
 }
 
@@ -151,7 +151,9 @@ func (w *world) cancel() {
 func (w *world) retire() {
 	w.ask(func(_ *process, c *control.Core) {
 		for _, n := range c.State.Members() {
-			if m := w.machine(n.ID); c.Describe(api.KindDrain, n.ID).SafeToStop && !m.gone && m.cancels == 0 && w.truth.Node(n.ID).Draining && w.stormy {
+			m := w.machine(n.ID)
+			stillDrained := m.cancels == 0 && w.truth.Node(n.ID).Draining
+			if c.Describe(api.KindDrain, n.ID).SafeToStop && stillDrained && !m.gone && w.stormy {
 				w.tell("operator: node %d is safe to stop, and is destroyed", n.ID)
 				m.destroy()
 			}

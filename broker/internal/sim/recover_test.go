@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/quorum"
@@ -31,7 +32,30 @@ func (w *world) disaster() {
 		w.fault(survivor, "cut off until the quorum is lost")
 		w.cutOff(survivor, "cut off", w.now+lead)
 	}
+	if w.oneIn(2) {
+		w.after(w.upTo(lead/2+1), nil, func() { w.moveAllAway(survivor) })
+	}
 	w.after(lead, nil, func() { w.loseQuorum(survivor) })
+}
+
+// moveAllAway gives each partition as many new nodes as it can, so that old metadata is as wrong as it can be.
+func (w *world) moveAllAway(from *machine) {
+	var usable cluster.Nodes
+	for _, n := range w.truth.Staying() {
+		if n.Up && n.ID != from.id {
+			usable = append(usable, n.ID)
+		}
+	}
+	order := cluster.Order{Kind: api.KindReassign, Node: ids.NoNode}
+	for _, p := range w.truth.Partitions() {
+		if factor := len(p.Target()); factor <= len(usable) && p.Move == nil {
+			to := usable.Without(p.Replicas...).With(usable...)[:factor]
+			order.Moves = append(order.Moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
+		}
+	}
+	if len(order.Moves) > 0 && w.stormy {
+		w.command(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: from.clock()}}, nil)
+	}
 }
 
 func (m *machine) keepAway() {

@@ -101,7 +101,8 @@ func (l *ledger) checkExpiry(epochs history.Epochs, start ids.Offset, retention 
 		}
 		dropped := a.span.Next <= start && epochs.At(a.span.Base) == a.epoch
 		if dropped {
-			l.w.fail("a record expires only when its retention has really passed", "%s drops %v, which is %v old", l.name, a.span, l.w.now-a.at)
+			l.w.fail("a record expires only when its retention has really passed", "%s drops %v, which is %v old",
+				l.name, a.span, l.w.now-a.at)
 		}
 	}
 }

@@ -62,9 +62,18 @@ func counters() []counter {
 	return []counter{
 		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
-		purges, retractions, expiries, clockJumps, thinLinks, restores, recoveries, acceptedLosses, setbacks, discards, testimonies,
-		blockedPorts, uploads, objectsDeleted, relisted,
+		purges, expiries, clockJumps, thinLinks, blockedPorts, testimonies, restores, recoveries, acceptedLosses, uploads, objectsDeleted,
+		retractions, setbacks, discards, relisted,
 	}
+}
+
+// dueWithin is the number of seeds in which a thing must happen, or the simulation has stopped testing it.
+func (c counter) dueWithin() int {
+	switch c {
+	case retractions, setbacks, discards, relisted: // These take several faults in a row.
+		return 500
+	}
+	return 50
 }
 
 // violation is the panic by which a check ends a seed.
@@ -92,9 +101,11 @@ func TestSeeds(t *testing.T) {
 	totals, ran, failed := map[counter]int{}, 0, 0
 	for seed := *firstSeed; seed < *firstSeed+*seedCount && (failed == 0 || *keepGoing); seed++ {
 		w, failure := play(t, seed)
-		if ran++; failure != "" {
+		ran++
+		if failure != "" {
 			failed++
-			t.Errorf("seed %d at %v: %s\nreplay: go test ./broker/internal/sim -run Seeds -v -first %[1]d -seeds 1 -events %[4]d -story", seed, w.now, failure, *minEvents)
+			t.Errorf("seed %d at %v: %s\nreplay: go test ./broker/internal/sim -run Seeds -v -first %[1]d -seeds 1 -events %[4]d -story",
+				seed, w.now, failure, *minEvents)
 		}
 		for _, c := range counters() {
 			totals[c] += w.counts[c]
@@ -106,7 +117,7 @@ func TestSeeds(t *testing.T) {
 	var report strings.Builder
 	for _, c := range counters() {
 		fmt.Fprintf(&report, "\n%12d %s", totals[c], c)
-		if totals[c] == 0 && ran >= 50 {
+		if totals[c] == 0 && ran >= c.dueWithin() {
 			t.Errorf("%d seeds saw no %s", ran, c)
 		}
 	}
