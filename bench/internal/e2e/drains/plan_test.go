@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/internal/clustertest"
 	"github.com/ebb/ebb/client/api"
 )
 
@@ -63,7 +64,9 @@ func TestADrainIsRefusedUntilThereIsANodeToTakeItsCopies(t *testing.T) {
 }
 
 func TestADrainIsRefusedForWantOfDiskSpace(t *testing.T) {
-	r := start(t, cluster.Options{Nodes: 4})
+	t.Parallel()
+	// The receiver gets a --max-disk of its own, and a node refuses to be given two.
+	r := &rig{Cluster: clustertest.Start(t, cluster.Options{Nodes: 4}), t: t, ctx: clustertest.Context(t)}
 	topic := r.orders()
 	restart := func(maxDisk string) {
 		r.must(r.Node(3).Stop(r.ctx))
