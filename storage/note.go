@@ -1,5 +1,11 @@
 package storage
 
+import (
+	"fmt"
+
+	"github.com/ebb/ebb/internal/dbguard"
+)
+
 // Note returns what SetNote stored last, or nil.
 func (s *Store) Note() (note []byte, err error) {
 	err = s.use(func() error {
@@ -11,8 +17,17 @@ func (s *Store) Note() (note []byte, err error) {
 
 // SetNote stores a few bytes for the store's owner. They are synced behind all
 // that is durable, so a copy of the store that has the note also has all that.
+// If the database cannot write, it fails, though the note may be stored later.
+// It takes one call at a time.
 func (s *Store) SetNote(note []byte) error {
-	return s.use(func() error { return s.db.SetNote(note) })
+	if !s.noting.TryLock() {
+		return fmt.Errorf("%w: an earlier note is still waiting", dbguard.ErrStuck)
+	}
+	store := func() error {
+		defer s.noting.Unlock()
+		return s.use(func() error { return s.db.SetNote(note) })
+	}
+	return s.patient.Await(s.limits.patience, store, nil)
 }
 
 // Renew gives the store a new disk id, because it may lack records that it once

@@ -113,6 +113,9 @@ func TestOpenAndCloseDoNotWaitForADatabaseThatCannotWrite(t *testing.T) {
 		eventually(t, "the directory is released", reopen)
 	}
 	fs.set(diskIsFull)
+	if err := s.SetNote([]byte("note")); !errors.Is(err, dbguard.ErrStuck) {
+		t.Fatalf("SetNote: %v", err)
+	}
 	expectStuck(s.Close())
 
 	must(t, s.Close())

@@ -87,6 +87,8 @@ type Store struct {
 	logs map[ids.Partition]*Log
 	shut bool
 
+	noting sync.Mutex // held until a note is stored, so that notes keep their order
+
 	commits    *queue[*Log] // with changes to store now
 	lazy       *queue[*Log] // with changes to store at the next tick
 	spills     *queue[*Log] // with appends that wait for a spill
