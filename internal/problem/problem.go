@@ -89,7 +89,7 @@ func Leaderless(state *cluster.State, p *cluster.Partition) Cause {
 		return Cause{
 			Code:   api.DataLost,
 			What:   fmt.Sprintf("the last complete copy was on a disk of %s that is gone, is damaged or has gone back in time", Nodes(p.Settled())),
-			Remedy: "start the node with its latest data directory; or go on with what is left, with `ebb topic accept-loss TOPIC`",
+			Remedy: "start the node with its old data directory, if it is whole and up to date; or go on with what is left, with `ebb topic accept-loss TOPIC`",
 		}
 	case p.Unproven && len(state.Candidates(p)) < len(complete):
 		return Cause{
