@@ -57,6 +57,10 @@ func (x *tx) giveUpFor(p *Partition, keep Nodes) {
 	p.LossEpoch = p.Epoch + 1
 	if slices.Equal(keep, Nodes{p.Leader}) {
 		p.Epoch++ // Every follower compares its log again.
+		// One that has not been compared yet may start again empty, and must not be elected then.
+		for _, id := range p.Restarted {
+			p.forget(id)
+		}
 		return
 	}
 	if strangers := keep.Without(p.Replicas...); len(strangers) > 0 {

@@ -132,11 +132,12 @@ func (r *Replica) cutBack(m Message) bool {
 	end = max(min(end, m.End), 0)
 	// The stored high watermark lags. Only the metadata vouches for what is above it, and not for a log in doubt.
 	uncommitted := end >= b.Committed && !r.set.doubts.has(r.id)
+	givenUp := epochs.At(end) < r.part.LossEpoch
 	switch {
-	case uncommitted:
+	case uncommitted, givenUp && end >= b.Committed:
 		r.set.cfg.Logger.Info("cutting an uncommitted tail that the leader does not have", "partition", r.name(), "from", end, "to", b.End)
 		return r.succeeded(r.log.Truncate(end))
-	case epochs.At(end) < r.part.LossEpoch:
+	case givenUp:
 		return r.reset(history.Checkpoint{})
 	}
 	r.forked = true
