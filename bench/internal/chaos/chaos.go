@@ -169,7 +169,11 @@ func (r *run) round(ctx context.Context, round int) error {
 	if err := r.startLoad(ctx, round); err != nil {
 		return err
 	}
-	for step := 0; step == 0 || step < stepsPerRound && time.Since(r.began) < r.Duration; step++ {
+	steps := stepsPerRound
+	if round == 0 {
+		steps = max(steps, len(r.kinds)) // Only this round may kill all nodes, so it must reach every kind.
+	}
+	for step := 0; step == 0 || step < steps && time.Since(r.began) < r.Duration; step++ {
 		plan := r.plan(round == 0)
 		if err := patiently(ctx, plan.String(), func(ctx context.Context) error { return r.step(ctx, plan) }); err != nil {
 			return err
