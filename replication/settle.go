@@ -49,6 +49,9 @@ func (a *archiving) settleIsDue(l remote.Leader) bool {
 func (m *Manager) settle(ctx context.Context, store *remote.Store, a *archiving) error {
 	a.settling.Lock()
 	defer a.settling.Unlock()
+	if err := m.unlistVanished(ctx, store, a); err != nil {
+		return err
+	}
 	for {
 		if err := m.restore(ctx, store, a); err != nil {
 			return err
@@ -69,6 +72,21 @@ func (m *Manager) settle(ctx context.Context, store *remote.Store, a *archiving)
 			return err
 		}
 	}
+}
+
+// unlistVanished raises the start past objects that expired under metadata which is lost. The tenure would else wait for them for ever.
+func (m *Manager) unlistVanished(ctx context.Context, store *remote.Store, a *archiving) error {
+	l := m.leader(a)
+	recovered := l.State.RecoveredSince(l.Partition, l.Epochs.Last())
+	if !l.Held || !recovered {
+		return nil
+	}
+	start, err := store.Vanished(ctx, l.Partition)
+	if err != nil || start == 0 {
+		return ofStore(err)
+	}
+	m.cfg.Logger.Warn("the recovered metadata lists objects that have expired since", "partition", l.State.Name(a.ID()), "start", start)
+	return m.archive(ctx, a.tenure, a.ID(), cluster.Archive{Start: start, Was: l.Partition.Uploaded(), Expiry: true})
 }
 
 // restore holds the log of a tenure that awaits the store against the listed uploads.

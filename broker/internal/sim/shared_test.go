@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -64,6 +65,10 @@ func (p *process) tend(r *replica.Replica, t *replica.Tenure, held *log) {
 	l, status := held.ledger, r.Status()
 	part := status.Partition
 	if t.AwaitsStore() {
+		if start := l.vanished(part); start > 0 && p.set.State().RecoveredSince(part, held.epochs.Last()) {
+			p.archive(t, cluster.Archive{Partition: l.id, Start: start, Was: part.Uploaded(), Expiry: true})
+			return
+		}
 		checkpoint, found := l.checkpoint(part)
 		if !found || t.Restore(checkpoint) != nil {
 			return
@@ -84,13 +89,27 @@ func (p *process) tend(r *replica.Replica, t *replica.Tenure, held *log) {
 	}
 	t.Checked()
 	l.missing = plan.Missing
+	var delay time.Duration
+	slices.SortStableFunc(plan.Delete, func(a, b remote.Unlisted) int { return cmp.Compare(a.Was, b.Was) })
 	for _, u := range plan.Delete {
-		p.w.after(p.w.upTo(300*ms), p, func() { l.removeObject(u.Name) })
+		delay += p.w.upTo(100 * ms)
+		p.w.after(delay, p, func() { l.removeObject(u.Name) })
 	}
 	if !leader.Gap() && !status.Damaged && !p.w.healing && p.w.oneIn(2) {
 		p.upload(t, held, part.Uploaded())
 	}
 	p.expireObjects(t, held, status)
+}
+
+// vanished stands in for remote.Store.Vanished.
+func (l *ledger) vanished(p *cluster.Partition) (end ids.Offset) {
+	for _, o := range p.Objects() {
+		if l.object(o.Name) != nil {
+			break
+		}
+		end = o.Next
+	}
+	return end
 }
 
 func (l *ledger) checkpoint(p *cluster.Partition) (c history.Checkpoint, found bool) {

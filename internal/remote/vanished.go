@@ -1,0 +1,49 @@
+package remote
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Vanished returns the end of the oldest listed objects that the store no longer
+// has, or 0. Metadata that was recovered may list objects which have expired since.
+func (s *Store) Vanished(ctx context.Context, p *cluster.Partition) (end ids.Offset, err error) {
+	items, err := s.bucket.list(ctx, s.folder(p.ID))
+	if err != nil {
+		return 0, err
+	}
+	present := map[string]bool{}
+	for _, item := range items {
+		present[item.name] = true
+	}
+	found := false
+	err = s.walk(ctx, p.ID, p.Objects(), func(o cluster.Object) bool {
+		// An object that lists others may be missing while they are not.
+		mayBeAChild := func(other item) bool {
+			was, ours := parseName(other.name)
+			return ours && was < o.Next
+		}
+		switch {
+		case found || o.Next <= p.Remote.Start:
+		case present[o.Name]:
+			found = o.Depth == 0
+			return true
+		case o.Depth > 0 && slices.ContainsFunc(items, mayBeAChild):
+			found = true
+		default:
+			end = o.Next
+		}
+		return false
+	})
+	if err != nil {
+		return 0, err
+	}
+	// An empty mount point lists nothing, and must not pass for a store whose objects have expired.
+	if err := s.Recognize(ctx); err != nil {
+		return 0, err
+	}
+	return end, nil
+}

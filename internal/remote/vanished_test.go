@@ -1,0 +1,28 @@
+package remote
+
+import (
+	"testing"
+
+	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+func TestOldMetadataFindsWhichOfItsObjectsHaveExpired(t *testing.T) {
+	l := newLog(t, cluster.Store{URL: "file://" + t.TempDir()})
+	for range fanOut + 2 {
+		l.upload(1)
+	}
+	old := l.p()
+	for _, start := range []ids.Offset{0, 4, 2 * fanOut, old.Uploaded()} {
+		must(t, l.RemoveExpired(t.Context(), old.ID, l.p().Remote, start))
+		l.trim(start)
+		l.forget()
+		if end, err := l.Vanished(t.Context(), old); err != nil || end != start {
+			t.Fatalf("objects have vanished up to %d, %v; want %d", end, err, start)
+		}
+	}
+	must(t, l.bucket.remove(t.Context(), l.cluster+mark))
+	if end, err := l.Vanished(t.Context(), old); err == nil || end != 0 {
+		t.Errorf("in a place that is not the cluster's store, objects have vanished up to %d, %v", end, err)
+	}
+}
