@@ -147,12 +147,10 @@ func (k *Keyed) check(ctx context.Context, s *shard, wanted func(Partition) bool
 		if p.Leader < 0 || !wanted(p) {
 			return fmt.Errorf("%s waits for another leader among %v", where, p.Replicas)
 		}
-		first, firstErr := k.entries(ctx, p)
-		second, secondErr := k.entries(ctx, p)
-		if err := errors.Join(firstErr, secondErr); err != nil {
+		cleaning, report, err := k.judge(ctx, s.table, p)
+		if err != nil {
 			return fmt.Errorf("reading %s: %w", where, err)
 		}
-		cleaning, report := s.table.Judge(first, second)
 		if err := report.Err(); err != nil {
 			return await.Never(fmt.Errorf("%s: %w", where, err))
 		}
@@ -160,6 +158,21 @@ func (k *Keyed) check(ctx context.Context, s *shard, wanted func(Partition) bool
 		s.cleaning.Purged = max(s.cleaning.Purged, cleaning.Purged)
 		return nil
 	})
+}
+
+// judge scans a second time only to confirm a fault.
+func (k *Keyed) judge(ctx context.Context, table *history.Table, p Partition) (history.Cleaning, history.Report, error) {
+	first, err := k.entries(ctx, p)
+	if err != nil {
+		return history.Cleaning{}, history.Report{}, err
+	}
+	cleaning, report := table.Judge(first, first)
+	if report.Err() == nil {
+		return cleaning, report, nil
+	}
+	second, err := k.entries(ctx, p)
+	cleaning, report = table.Judge(first, second)
+	return cleaning, report, err
 }
 
 func (k *Keyed) entries(ctx context.Context, p Partition) ([]history.Entry, error) {
