@@ -177,6 +177,7 @@ func (w *world) checkRelease(t *cluster.Topic, p, was *cluster.Partition) {
 
 func (w *world) noteJob(j, was *cluster.Job) {
 	if was == nil && j.Kind == api.KindDrain {
+		w.held[j.ID] = nil // A job that a recovery has lost may have had this id.
 		for _, p := range w.truth.Partitions() {
 			if p.Replicas.Has(j.Node) {
 				w.held[j.ID] = append(w.held[j.ID], p.ID)
