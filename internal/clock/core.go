@@ -57,6 +57,8 @@ type Core struct {
 	// unchecked means that the node has no past to hold its clock against, and that none of its witnesses has answered.
 	unchecked bool
 	hasPast   bool
+	// unheard means that it has witnesses, and that none has answered in this run.
+	unheard bool
 }
 
 // NewCore starts from the wall clock and from what an earlier run remembered, which may be the zero Memory.
@@ -71,7 +73,7 @@ func NewCore(wall time.Time, past Memory) *Core {
 	}
 	if c.hasPast {
 		gap := c.own.Steady.Sub(past.Last)
-		c.steps = c.steps.add(Step{At: c.uptime, Size: gap, Downtime: gap > 0})
+		c.steps = c.steps.add(Step{At: c.uptime, Size: gap, Downtime: gap > 0 && !past.Unheard})
 	}
 	c.early, c.late, c.stamps = c.own.Steady, c.own.Steady, c.own.Steady
 	return c
@@ -106,6 +108,7 @@ func (c *Core) Tick(mono time.Duration, wall time.Time, witnesses []ids.Node) {
 	slices.SortFunc(votes, time.Time.Compare)
 	c.early, c.late = votes[(len(votes)-1)/2], votes[len(votes)/2]
 	c.voted = true
+	c.unheard = len(witnesses) > 0 && len(c.others) == 0
 	c.unchecked = !c.hasPast && len(witnesses) > 0 && len(c.others) == 0
 
 	if size := c.late.Sub(c.stamps); size.Abs() > slack {
@@ -163,5 +166,5 @@ func (c *Core) Reached(mono, age time.Duration) time.Time {
 
 // Memory is what the next run should start from.
 func (c *Core) Memory(mono time.Duration) Memory {
-	return Memory{Last: c.Stamp(mono), Steady: c.Read(mono).Steady, Uptime: c.uptime + mono, Steps: slices.Clone(c.steps)}
+	return Memory{Last: c.Stamp(mono), Steady: c.Read(mono).Steady, Uptime: c.uptime + mono, Steps: slices.Clone(c.steps), Unheard: c.unheard}
 }

@@ -14,6 +14,9 @@ type Memory struct {
 	Last time.Time `json:"last"`
 	// Steady is what the node's own clock said then, which unlike Last owes nothing to other nodes.
 	Steady time.Time `json:"steady"`
+	// Unheard means that no witness had checked the stamps. They may have been
+	// early, so the gap after Last may hide a step that was never saved.
+	Unheard bool `json:"unheard,omitempty"`
 	// Uptime is how long the node has run, in all its runs.
 	Uptime time.Duration `json:"uptime"`
 	Steps  []Step        `json:"steps,omitempty"`

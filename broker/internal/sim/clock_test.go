@@ -54,7 +54,8 @@ func (p *process) keepTime() {
 		})
 	}
 	p.time.Tick(p.uptime(), p.wall(), witnesses)
-	if p.memory.Last.IsZero() || w.oneIn(3) {
+	if !p.savedTime || w.oneIn(3) {
+		p.savedTime = true
 		p.memory = p.time.Memory(p.uptime())
 	}
 }

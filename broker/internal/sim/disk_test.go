@@ -248,7 +248,10 @@ func (l *log) Truncate(end ids.Offset) error {
 	l.end, l.durable, l.willBeDurable = end, min(l.durable, end), min(l.willBeDurable, end)
 	l.epochs, l.bytes = l.epochs.Below(end), l.BytesFrom(l.start)
 	l.producers.Truncate(end)
-	l.inherited, l.arrivals = 0, slices.DeleteFunc(slices.Clone(l.arrivals), func(a arrival) bool { return a.next > end })
+	if i := slices.IndexFunc(l.arrivals, func(a arrival) bool { return a.next >= end }); i >= 0 {
+		l.arrivals = append(slices.Clip(l.arrivals[:i]), arrival{next: end, at: l.arrivals[i].at})
+	}
+	l.inherited = 0
 	l.generation++
 	l.ledger.recheck()
 	l.changed()

@@ -54,6 +54,7 @@ type process struct {
 	startedAt    time.Duration
 	time         *clock.Core
 	custody      *custody.Ledger
+	savedTime    bool
 	vetting      bool
 	run          cluster.Run // its incarnation is 0 until it has registered
 	ticks        int

@@ -50,6 +50,7 @@ func (w *world) checkStatus(state *cluster.State, status api.Status) {
 func (p *process) acceptLoss(c *control.Core, t *cluster.Topic, part *cluster.Partition) {
 	w := p.w
 	if w.anyRot() || len(w.torn) > 0 {
+		w.tell("operator: no loss is accepted while a copy is rotten (%t) or torn (%d)", w.anyRot(), len(w.torn))
 		return
 	}
 	choices := []int32{0}
