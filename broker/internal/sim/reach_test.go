@@ -3,8 +3,10 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/pulse"
@@ -90,11 +92,19 @@ func (w *world) unnamedWait() string {
 	status := controller.brain.Status(controller.id)
 	for _, pr := range w.producers {
 		unanswered := slices.ContainsFunc(pr.window, func(wr *write) bool { return !wr.answered })
-		if unanswered && (status.Healthy || !named(status, pr.ledger.name)) {
+		if unanswered && (status.Healthy || !named(status, pr.ledger.name) && !w.blamesLeader(status, pr.ledger)) {
 			return fmt.Sprintf("a write to %s waits, and the problems are %+v", pr.ledger.name, status.Problems)
 		}
 	}
 	return ""
+}
+
+// blamesLeader reports whether the status says of a partition's leader that it cannot be reached.
+func (w *world) blamesLeader(status api.Status, l *ledger) bool {
+	_, p := w.truth.Partition(l.id)
+	return p != nil && slices.ContainsFunc(status.Problems, func(problem api.Problem) bool {
+		return problem.Code == api.Unreachable && strings.HasPrefix(problem.Message, fmt.Sprintf("node %d ", p.Leader))
+	})
 }
 
 // controller returns the process that leads in the latest term, or nil.

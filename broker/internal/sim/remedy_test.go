@@ -49,9 +49,13 @@ func (w *world) checkStatus(state *cluster.State, status api.Status) {
 // acceptLoss tries `ebb topic accept-loss`, then with each --keep, and then `ebb node remove --accept-loss`.
 func (p *process) acceptLoss(c *control.Core, t *cluster.Topic, part *cluster.Partition) {
 	w := p.w
-	if w.anyRot() || len(w.torn) > 0 {
-		w.tell("operator: no loss is accepted while a copy is rotten (%t) or torn (%d)", w.anyRot(), len(w.torn))
+	if len(w.torn) > 0 {
 		return
+	}
+	// A damaged copy that is the last one stays so for ever.
+	rotten := func(n ids.Node) bool {
+		l := w.machine(n).disk.find(part.ID)
+		return l != nil && (l.rotten || l.stored.rotten)
 	}
 	choices := []int32{0}
 	for _, i := range w.Perm(len(w.machines)) {
@@ -61,7 +65,7 @@ func (p *process) acceptLoss(c *control.Core, t *cluster.Topic, part *cluster.Pa
 	if !allGone || w.oneIn(2) {
 		for _, keep := range choices {
 			command, refusal := c.JudgeLoss(api.LossRequest{Topics: []string{t.Name}, Partition: &part.ID.Index, Keep: keep})
-			if refusal == nil {
+			if refusal == nil && !slices.ContainsFunc(command.Losses[0].Keep, rotten) {
 				w.tell("operator: accept the loss in %s, keeping %v", t.PartitionName(part.ID.Index), command.Losses[0].Keep)
 				p.propose(cluster.Command{AcceptLoss: &command}, 3*time.Second, func(quorum.Outcome) {})
 				return
@@ -69,7 +73,7 @@ func (p *process) acceptLoss(c *control.Core, t *cluster.Topic, part *cluster.Pa
 		}
 	}
 	for _, n := range part.Replicas {
-		if w.machine(n).gone && !c.State.Node(n).Removed {
+		if w.machine(n).gone && !c.State.Node(n).Removed && !slices.ContainsFunc(part.Replicas, rotten) {
 			w.removeNode(n, true)
 		}
 	}
