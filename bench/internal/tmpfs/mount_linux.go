@@ -12,7 +12,7 @@ func mount(size int64) (root *os.File, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(config) //nolint:errcheck // Nothing was written through it.
+	defer unix.Close(config)
 	if err := unix.FsconfigSetString(config, "size", strconv.FormatInt(size, 10)); err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func resize(root *os.File, size int64) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(config) //nolint:errcheck // Nothing was written through it.
+	defer unix.Close(config)
 	if err := unix.FsconfigSetString(config, "size", strconv.FormatInt(size, 10)); err != nil {
 		return err
 	}
