@@ -52,7 +52,8 @@ func TestAStatusThatPassesExcusesNoPartition(t *testing.T) {
 		t.Errorf("%d partitions count as unwritten, want 1", left)
 	}
 	full := []api.Problem{{Code: api.NoSpace, Message: "node 2 is full", Remedy: "free space"}}
-	if admitsTrouble(api.Status{Healthy: true, Problems: full}) || admitsTrouble(api.Status{}) || !admitsTrouble(api.Status{Problems: full}) {
+	passing, silent, honest := api.Status{Healthy: true, Problems: full}, api.Status{}, api.Status{Problems: full}
+	if admitsTrouble(passing) || admitsTrouble(silent) || !admitsTrouble(honest) {
 		t.Error("only a status that fails and gives a cause may excuse a partition")
 	}
 }
