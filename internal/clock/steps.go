@@ -51,7 +51,20 @@ func (s steps) add(step Step) steps {
 	return slices.Delete(s, closest-1, closest)
 }
 
+// withoutDowntime also takes out of later steps back what only undid a downtime
+// that a wrong clock had made up. Left alone, that would hide the steps before it.
 func (s steps) withoutDowntime() steps {
+	var downtime time.Duration
+	for i, step := range s {
+		switch {
+		case step.Downtime:
+			downtime += step.Size
+		case step.Size < 0:
+			undone := min(downtime, -step.Size)
+			s[i].Size += undone
+			downtime -= undone
+		}
+	}
 	return slices.DeleteFunc(s, func(step Step) bool { return step.Downtime })
 }
 
