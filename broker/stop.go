@@ -37,7 +37,7 @@ func (n *incarnation) stop(ctx context.Context) error {
 	defer context.AfterFunc(n.life, cancel)()
 	n.log.Info("stopping")
 	err := n.leave(waiting)
-	behind := n.led()
+	behind := append(n.led(), n.leftOffline()...)
 	switch {
 	case ctx.Err() != nil:
 		n.log.Warn("stopping before all has moved", "still_leading", len(behind), "partitions", behind[:min(len(behind), named)], "replicas_left", len(n.replicas.Load().Set().All()))
@@ -53,6 +53,17 @@ func (n *incarnation) stop(ctx context.Context) error {
 	defer cancel()
 	n.kafka.Quiesce(quiet)
 	return err
+}
+
+// leftOffline names the partitions that have no leader since this node has taken its leave.
+func (n *incarnation) leftOffline() []string {
+	var names []string
+	for t, p := range n.member.Quorum.State().Partitions() {
+		if p.Leader == ids.NoNode && p.Complete().Has(n.run.Node) {
+			names = append(names, t.PartitionName(p.ID.Index))
+		}
+	}
+	return names
 }
 
 func (n *incarnation) led() []string {

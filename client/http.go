@@ -173,7 +173,7 @@ func decode[Reply any](address string, status int, data []byte) (Reply, error) {
 		return reply, &problem
 	}
 	if !success && status != http.StatusConflict || json.Unmarshal(data, &reply) != nil {
-		return reply, failf(ErrUnreachable, "%s (HTTP %d, but not from ebb's API)", address, status)
+		return reply, failf(ErrUnreachable, "%s (HTTP %d, but not from ebb's API, or from an older ebb that lacks this call)", address, status)
 	}
 	if !success {
 		return reply, ErrRefused

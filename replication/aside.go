@@ -114,7 +114,7 @@ func (m *Manager) reportAside() {
 	m.notice("store: forked", len(forked) > 0, problem.Notice{Partitions: forked, Unhealthy: true, Cause: problem.Cause{
 		Code:   api.Forked,
 		What:   fmt.Sprintf("node %d leads with committed records that differ from those in the shared store, and takes no write", self),
-		Remedy: "give its records up for the store's with `ebb topic accept-loss`",
+		Remedy: fmt.Sprintf("give its records up for the store's with `ebb topic accept-loss TOPIC -p N --keep %d`", self),
 	}})
 }
 

@@ -31,5 +31,5 @@ func (s *Store) SetNote(note []byte) error {
 }
 
 // Renew gives the store a new disk id, because it may lack records that it once
-// held. The logs stay. Call it before the store is shared.
+// held. The logs stay. It must not run beside a call of Disk.
 func (s *Store) Renew() error { return s.use(s.db.Renew) }

@@ -20,6 +20,15 @@ type Loss struct {
 	Partition string `json:"partition"`
 	// Keep lists the nodes of which the one with the longest log leads.
 	Keep []int32 `json:"keep"`
+	// Copies are all that there are. Records that only the others have are given up.
+	Copies []Copy `json:"copies"`
+}
+
+// Copy is what one node has of a partition.
+type Copy struct {
+	Node int32 `json:"node"`
+	// Bytes is null when the node is down or is no replica.
+	Bytes *int64 `json:"bytes"`
 }
 
 // Leftover is data that a node has set aside, because nothing accounts for it.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -24,10 +25,13 @@ Other partitions are left alone. Records that are in a shared store stay as they
   ebb topic accept-loss orders -p 3 --keep 2
   ebb topic accept-loss --all`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if r.All {
-				return arguments()(cmd, args)
+			switch {
+			case !r.All:
+				return arguments("NAME...")(cmd, args)
+			case len(args) > 0:
+				return errors.New("give names or --all, not both")
 			}
-			return arguments("NAME...")(cmd, args)
+			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&r.All, "all", false, "every topic, ebb's own too")

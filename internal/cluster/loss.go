@@ -72,5 +72,5 @@ func (x *tx) giveUpFor(p *Partition, keep Nodes) {
 	}
 	p.Leader, p.ISR = ids.NoNode, nil
 	p.ELR, p.Restarted = keep, keep
-	p.Unproven = false
+	p.Unproven, p.Unequal = false, true
 }

@@ -35,6 +35,9 @@ type Partition struct {
 	// Unproven means that the quorum was rebuilt from metadata that may be old. The
 	// controller then elects only when it has compared all the complete copies.
 	Unproven bool `json:"unproven,omitempty"`
+	// Unequal means that some of the eligible replicas may lack committed records, after a
+	// rebuild or a loss. The controller takes the shorter ones out before it elects.
+	Unequal bool `json:"unequal,omitempty"`
 	// Remote is nil for a log that is only on its replicas' disks.
 	Remote *Remote `json:"remote,omitempty"`
 }
@@ -127,7 +130,9 @@ func (x *tx) change(id ids.Partition, edit func(*Partition)) {
 		p.Epoch++
 	}
 	p.Prefer = p.Prefer && continuing
-	p.Unproven = p.Unproven && p.Leader == ids.NoNode
+	if p.Leader != ids.NoNode {
+		p.Unproven, p.Unequal = false, false
+	}
 	p.Version++
 	t.Partitions[id.Index] = p
 	x.noteCopies(p)

@@ -15,10 +15,7 @@ type RefuseTopics struct {
 
 func (x *tx) refuseTopics(c RefuseTopics) {
 	refused := slices.Clone(x.Refused)
-	listed := map[string]bool{}
-	for _, name := range refused {
-		listed[name] = true
-	}
+	listed := x.RefusedNames()
 	for _, name := range c.Names {
 		if !listed[name] && x.Topic(name) == nil {
 			listed[name] = true
@@ -33,4 +30,13 @@ func (x *tx) forgetRefusal(name string) {
 	if i := slices.Index(x.Refused, name); i >= 0 {
 		x.Refused = slices.Concat(x.Refused[:i], x.Refused[i+1:])
 	}
+}
+
+// RefusedNames returns Refused as a set of the caller's own.
+func (s *State) RefusedNames() map[string]bool {
+	names := make(map[string]bool, len(s.Refused))
+	for _, name := range s.Refused {
+		names[name] = true
+	}
+	return names
 }

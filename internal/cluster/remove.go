@@ -66,6 +66,7 @@ func (x *tx) remove(c Remove) *Error {
 			p.ELR = p.Replicas
 		}
 		p.Restarted, p.LossEpoch = p.ELR, p.Epoch+1
+		p.Unequal = true
 	})
 	x.result.Lost = lost
 	if held {

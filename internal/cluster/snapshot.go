@@ -100,7 +100,7 @@ func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
 				p.ISR = nil
 				p.ELR = p.Replicas.That(func(n ids.Node) bool { return !x.Node(n).Removed })
 				p.Restarted = p.ELR
-				p.Unproven = true
+				p.Unproven, p.Unequal = true, true
 			}
 		})
 	}

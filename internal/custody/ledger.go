@@ -28,6 +28,13 @@ type Store interface {
 	Partitions() []ids.Partition
 }
 
+// A mark is a count, followed by a nonce that tells the runs of a store apart. A
+// restored store counts through the same numbers again, but with another nonce.
+const (
+	nonceBits = 24
+	nonceMask = 1<<nonceBits - 1
+)
+
 // note is what the store keeps.
 type note struct {
 	Mark cluster.Mark `json:"mark"`
@@ -39,9 +46,11 @@ type note struct {
 
 // Ledger is a store's note. It is safe for concurrent use.
 type Ledger struct {
-	store Store
+	store  Store
+	opened cluster.Mark // where the store was at Open
 
-	saving sync.Mutex // held across a write, so that mu need not be
+	saving sync.Mutex   // held across a write, so that mu need not be
+	nonce  cluster.Mark // guarded by saving
 	mu     sync.Mutex
 	note   note
 }
@@ -56,6 +65,7 @@ func Open(store Store) (*Ledger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the store's note: %w", err)
 	}
+	l.opened = l.note.Mark
 	return l, nil
 }
 
@@ -68,23 +78,36 @@ func (l *Ledger) Mark() cluster.Mark { return l.read().Mark }
 // Doubted lists the logs that were in doubt when the note was last written.
 func (l *Ledger) Doubted() []ids.Partition { return l.read().Doubted }
 
-// Check holds the store against the mark that committed metadata has for its
-// disk. A store that has gone back gets a new disk id, and so counts as wiped.
-// Its logs stay.
+// Check holds the store against a mark that committed metadata has for its disk.
+// A store that has never been at that mark gets a new disk id, and so counts as
+// wiped. Its logs stay. Check may be called at any time of a run.
 func (l *Ledger) Check(committed cluster.Mark) (wentBack bool, err error) {
-	if l.Mark() >= committed {
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	earlier := committed>>nonceBits < l.opened>>nonceBits || committed == l.opened
+	ofThisRun := committed <= l.Mark() && committed > l.opened && committed&nonceMask == l.nonce
+	if earlier || ofThisRun {
 		return false, nil
 	}
 	return true, l.store.Renew()
 }
 
-// Begin notes a start. Call it only after a Check against current metadata, or
-// a store that has gone back could count its way up to its mark.
+// Assume gives the generation of a store that has no note, as one of format 1 has not.
+func (l *Ledger) Assume(generation uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.note.Mark == 0 {
+		l.note.Generation = generation
+	}
+}
+
+// Begin notes the start of a run, with a random number of its own.
 //
 // If the quorum was rebuilt since the last start, the metadata may have missed
 // anything, and so every log is in doubt.
-func (l *Ledger) Begin(generation uint64) error {
+func (l *Ledger) Begin(generation, random uint64) error {
 	return l.advance(func(n *note) {
+		l.nonce = cluster.Mark(random) & nonceMask
 		if n.Generation != generation {
 			n.Generation = generation
 			n.Doubted = l.store.Partitions()
@@ -104,8 +127,8 @@ func (l *Ledger) advance(edit func(*note)) error {
 	l.saving.Lock()
 	defer l.saving.Unlock()
 	next := l.read()
-	next.Mark++
 	edit(&next)
+	next.Mark = (next.Mark>>nonceBits+1)<<nonceBits | l.nonce
 	raw, err := json.Marshal(next)
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func must(t *testing.T, err error) {
 func TestOnlyAStoreBehindItsMarkIsRenewed(t *testing.T) {
 	s := &store{disk: 1}
 	l := open(t, s)
-	must(t, l.Begin(0))
+	must(t, l.Begin(0, 1))
 	early := *s
 	must(t, l.Advance(false, nil))
 	idle := *s
@@ -66,7 +66,7 @@ func TestARebuildOfTheQuorumPutsEveryLogInDoubtUntilItIsCleared(t *testing.T) {
 	s := &store{logs: []ids.Partition{{Index: 1}, {Index: 2}}}
 	wantAfterStart := func(generation uint64, want []ids.Partition) {
 		t.Helper()
-		must(t, open(t, s).Begin(generation))
+		must(t, open(t, s).Begin(generation, 1))
 		if got := open(t, s).Doubted(); !slices.Equal(got, want) {
 			t.Errorf("in generation %d, %v are in doubt; want %v", generation, got, want)
 		}
@@ -76,4 +76,29 @@ func TestARebuildOfTheQuorumPutsEveryLogInDoubtUntilItIsCleared(t *testing.T) {
 	must(t, open(t, s).Advance(false, s.logs[1:]))
 	wantAfterStart(7, s.logs[1:])
 	wantAfterStart(8, s.logs)
+}
+
+func TestARestoredStoreCannotCountItsWayUpToItsMark(t *testing.T) {
+	s := &store{disk: 1}
+	restored, lost := *s, open(t, s)
+	must(t, lost.Begin(0, 1))
+	l := open(t, &restored)
+	must(t, l.Begin(0, 2))
+	own := l.Mark()
+	must(t, l.Advance(true, nil))
+	if wentBack, _ := l.Check(own); wentBack {
+		t.Error("the store does not know a mark of its own run")
+	}
+	if wentBack, _ := l.Check(lost.Mark()); !wentBack {
+		t.Error("the store takes the mark of the run that it has lost for its own")
+	}
+}
+
+func TestAStoreOfTheFirstFormatIsNotDoubtedForAnOldRebuild(t *testing.T) {
+	l := open(t, &store{logs: []ids.Partition{{Index: 1}}})
+	l.Assume(7)
+	must(t, l.Begin(7, 1))
+	if len(l.Doubted()) > 0 {
+		t.Errorf("%v are in doubt", l.Doubted())
+	}
 }

@@ -20,10 +20,11 @@ func MakeDir(fsys vfs.FS, dir string) error {
 	if err := fsys.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return syncDir(fsys, parent)
+	return SyncDir(fsys, parent)
 }
 
-func syncDir(fsys vfs.FS, path string) error {
+// SyncDir makes the names in a directory durable.
+func SyncDir(fsys vfs.FS, path string) error {
 	dir, err := fsys.OpenDir(path)
 	if err != nil {
 		return err

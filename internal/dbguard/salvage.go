@@ -69,7 +69,7 @@ func (w *Witness) replace(path string, content []byte) error {
 	if err := w.Rename(temp, path); err != nil {
 		return err
 	}
-	return syncDir(w.FS, w.dir)
+	return SyncDir(w.FS, w.dir)
 }
 
 // A log is blocks of chunks, as Pebble's record package describes. A chunk's

@@ -57,7 +57,7 @@ func (w *Witness) watch(path string, create func() (vfs.File, error)) (vfs.File,
 	}
 	if isManifest {
 		// Pebble does this for a log. A name that a power cut takes back could be given to other bytes.
-		if err := syncDir(w.FS, w.dir); err != nil {
+		if err := SyncDir(w.FS, w.dir); err != nil {
 			return nil, errors.Join(err, watched.Close())
 		}
 	}

@@ -112,7 +112,7 @@ func (w *Witness) load() error {
 	if err := w.change(func(*evidence) {}); err != nil {
 		return err
 	}
-	return syncDir(w.FS, w.dir)
+	return SyncDir(w.FS, w.dir)
 }
 
 // Verdict is the worst that was found since the last call of Settle, in any run.

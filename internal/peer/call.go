@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -22,6 +23,14 @@ type RemoteError struct {
 }
 
 func (e *RemoteError) Error() string { return fmt.Sprintf("node %d: %s", e.Node, e.Message) }
+
+const notServed = "is not served here, or not yet"
+
+// NotServed reports whether a call reached a node that does not know it: one of an older release, or one that is starting.
+func NotServed(err error) bool {
+	remote, ok := errors.AsType[*RemoteError](err)
+	return ok && strings.HasSuffix(remote.Message, notServed)
+}
 
 // A request is a frame "method\nJSON". Its reply is "\nJSON", or "error\n" and the error's text.
 const (
@@ -80,7 +89,7 @@ func (t *Transport) dispatch(ctx context.Context, name string, request []byte) [
 	handler := t.methods[name]
 	t.mu.Unlock()
 	if handler == nil {
-		return fmt.Appendf(nil, "%s%sthe call %.64q is not served here, or not yet", failed, separator, name)
+		return fmt.Appendf(nil, "%s%sthe call %.64q %s", failed, separator, name, notServed)
 	}
 	response, err := handler(ctx, request)
 	if err != nil {

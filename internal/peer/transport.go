@@ -24,9 +24,6 @@ const (
 	handshakeTimeout = 5 * time.Second
 	// maxInbound is some forty connections from each of a hundred nodes.
 	maxInbound = 4096
-	// maxGreeting bounds the descriptors held by those who have yet to say who
-	// they are. Further connections wait in the kernel's backlog.
-	maxGreeting = 128
 	// The pause after a failed accept lets file descriptors come free. It doubles while accepts fail.
 	firstAcceptPause, lastAcceptPause = 10 * time.Millisecond, 500 * time.Millisecond
 	// remindEvery is how often a port that turns connections away says so.
@@ -122,11 +119,11 @@ func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
 		listener.Close()
 	})
 
-	inbound, greeting := make(chan struct{}, maxInbound), make(chan struct{}, maxGreeting)
+	inbound := make(chan struct{}, maxInbound)
+	var greeting lobby
 	crowded := rate.Sometimes{Interval: remindEvery}
 	failing := rate.Sometimes{Interval: remindEvery}
 	for {
-		greeting <- struct{}{} // a place comes free within handshakeTimeout, and at once when ctx ends
 		conn, err := t.accept(ctx, listener, &failing)
 		switch {
 		case err == nil:
@@ -135,7 +132,8 @@ func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
 		default:
 			return fmt.Errorf("peer port: %w", err)
 		}
-		greeted := sync.OnceFunc(func() { <-greeting })
+		greeting.enter(conn)
+		greeted := func() { greeting.leave(conn) }
 		select {
 		case inbound <- struct{}{}:
 			running.Go(func() {

@@ -89,14 +89,14 @@ func Leaderless(state *cluster.State, p *cluster.Partition) Cause {
 		return Cause{
 			Code:   api.DataLost,
 			What:   fmt.Sprintf("the last complete copy was on a disk of %s that is gone, is damaged or has gone back in time", Nodes(p.Settled())),
-			Remedy: "start the node with its old data directory, if it is whole and up to date; or go on with what is left, with `ebb topic accept-loss TOPIC`",
+			Remedy: "start the node with its old data directory, if it is whole and up to date; or go on with what is left, with `ebb topic accept-loss TOPIC` or `--all`",
 		}
 	case p.Unproven && len(state.Candidates(p)) < len(complete):
 		return Cause{
 			Code: api.OnlyCopyOffline,
 			What: fmt.Sprintf("offline, because the quorum was rebuilt from metadata that may be old, and there may be newer records on %s",
 				Nodes(complete.Without(state.Candidates(p)...))),
-			Remedy: "start them; or go on with the copies that are up, with `ebb topic accept-loss TOPIC`",
+			Remedy: "start them; or go on with the copies that are up, with `ebb topic accept-loss TOPIC` or `--all`",
 		}
 	case len(state.Candidates(p)) == 0:
 		return Cause{

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"bytes"
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 )
@@ -16,11 +17,20 @@ func (s Stored) Recovered(survivor ids.Member, newer *cluster.State, outlived bo
 	if err != nil {
 		return Stored{}, err
 	}
-	if newer != nil {
+	if newer != nil && !s.leadsThrough(newer) {
 		m.state = newer
 	}
 	m.index = max(m.index, m.state.Index) + recoveryGap
 	m.term = s.HardState.GetTerm() + 1
 	m.state = m.state.Recovered(survivor, outlived)
 	return m.stored()
+}
+
+// leadsThrough reports whether the entries here pass through a committed state, and so hold at least as much.
+func (s Stored) leadsThrough(state *cluster.State) bool {
+	if state.Index < s.Snapshot.GetMetadata().GetIndex() {
+		return false
+	}
+	m, err := s.replay(state.Index)
+	return err == nil && bytes.Equal(m.state.Encode(), state.Encode())
 }

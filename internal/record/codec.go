@@ -121,12 +121,15 @@ func (in *inflater) drain(r io.Reader) error {
 	}
 }
 
-// unzstd bounds the output and not the window. A streaming encoder declares the window of its
+// maxZstdWindow is the most that consumers' libzstd streams through by default.
+const maxZstdWindow = 128 << 20
+
+// unzstd bounds memory by the output and not by the window. A streaming encoder declares the window of its
 // level, 128 MiB at level 22, however little it writes, and DecodeAll allocates none.
 // The library ties its limit on memory to the window, so the bound is the buffer's capacity.
 func (in *inflater) unzstd(src []byte) (err error) {
 	if in.zstd == nil {
-		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true))
+		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		if err != nil {
 			return err
 		}

@@ -52,6 +52,9 @@ func TestZstdIsBoundedByItsOutputAndNotItsWindow(t *testing.T) {
 	if _, err := Validate(packed(t, Zstd, header+"610000"+hello), Rules{}); err != nil {
 		t.Errorf("one short record: %v", err)
 	}
+	if _, err := Validate(packed(t, Zstd, "28b52ffd0089610000"+hello), Rules{}); err == nil {
+		t.Error("a window that consumers refuse is accepted")
+	}
 	const run, lastRun = "02001000", "03001000" // 128 KiB of zeros each
 	bomb := header + string(bytes.Repeat([]byte(run), MaxDecompressed>>17)) + lastRun
 	if _, err := Validate(packed(t, Zstd, bomb), Rules{}); !errors.Is(err, ErrTooLarge) {

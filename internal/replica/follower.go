@@ -132,12 +132,13 @@ func (r *Replica) cutBack(m Message) bool {
 	end = max(min(end, m.End), 0)
 	// The stored high watermark lags. Only the metadata vouches for what is above it, and not for a log in doubt.
 	uncommitted := end >= b.Committed && !r.set.doubts.has(r.id)
-	givenUp := epochs.At(end) < r.part.LossEpoch
+	givenUp := r.givenUp()
 	switch {
 	case uncommitted, givenUp && end >= b.Committed:
 		r.set.cfg.Logger.Info("cutting an uncommitted tail that the leader does not have", "partition", r.name(), "from", end, "to", b.End)
 		return r.succeeded(r.log.Truncate(end))
 	case givenUp:
+		r.set.cfg.Logger.Warn("deleting committed records that an accepted loss has given up", "partition", r.name(), "from", end, "to", b.End)
 		return r.reset(history.Checkpoint{})
 	}
 	r.forked = true
@@ -145,4 +146,9 @@ func (r *Replica) cutBack(m Message) bool {
 	r.set.cfg.Logger.Error("the leader lacks records that were committed; keeping them, and not following",
 		"partition", r.name(), "leader", r.part.Leader, "from", end, "to", b.End)
 	return true
+}
+
+// givenUp reports whether an accepted loss covers all of the log. It does not cover what was written after it.
+func (r *Replica) givenUp() bool {
+	return r.part.LossEpoch > 0 && r.log.Epochs().Last() < r.part.LossEpoch
 }

@@ -203,9 +203,14 @@ func (r *Replica) noticeDamage() {
 		}
 		r.damagedIn, r.session, r.accepted = r.part.Epoch, Session{}, false
 	}
-	if r.mustReportDamage() {
+	replaceable := r.part.Leader != ids.NoNode && !r.part.Complete().Has(r.self())
+	switch {
+	case r.mustReportDamage():
 		r.propose()
-	} else if r.part.Leader != ids.NoNode && !r.part.Complete().Has(r.self()) && r.reset(history.Checkpoint{}) {
+	case replaceable && r.set.doubts.has(r.id) && !r.givenUp():
+		// Its intact part may be the only copy of something, so an operator must choose.
+		r.forked = true
+	case replaceable && r.reset(history.Checkpoint{}):
 		r.set.cfg.Logger.Warn("rebuilding a damaged replica from the leader", "partition", r.name())
 		r.damagedIn = ids.NoEpoch
 		r.resubscribe()

@@ -56,12 +56,14 @@ func (t *Tenure) Restore(c history.Checkpoint) error {
 	lastCommitted := min(b.Committed, c.Start) - 1
 	givenUp := epochs.At(b.Committed-1) < r.part.LossEpoch
 	if epochs.Contradict(c.Epochs, lastCommitted) && !givenUp {
+		r.forked = true
 		return ErrForkedFromStore
 	}
 	if !r.reset(c) {
 		return ErrNotTaken
 	}
 	r.disown()
+	r.forked = false
 	t.start = c.Start
 	for _, f := range t.followers {
 		t.queue(f) // to be told to restart too

@@ -97,3 +97,31 @@ func TestEitherSideOfAForkCanBeKept(t *testing.T) {
 		}
 	}
 }
+
+func TestDamageDoesNotWipeALogThatHasForked(t *testing.T) {
+	s := newStage(t)
+	s.start(3, s.foreignLog(1), 33)
+	s.settle()
+	s.log(3).damaged = true
+	s.replica(3).Synced()
+	s.pass(retryAfter)
+	if !s.replica(3).Status().Forked || s.log(3).bounds.End != 1 {
+		t.Fatalf("the log is %+v, and has not forked", s.log(3).bounds)
+	}
+	s.acceptLoss(1)
+	s.wantISR(1, 2, 3)
+}
+
+func TestAnAcceptedLossDoesNotCoverLaterRecords(t *testing.T) {
+	s := newStage(t)
+	s.write(1, 1)
+	s.acceptLoss(1)
+	s.write(1, 1)
+	s.pass(TickEvery)
+	*s.log(2) = memoryLog{} // a loss that nobody knows of
+	s.fence(1)
+	if !s.replica(3).Status().Forked {
+		t.Error("the follower does not say that it has forked")
+	}
+	s.wantCommitted(3, 2)
+}

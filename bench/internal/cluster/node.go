@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,7 +22,7 @@ type Node struct {
 	ID int32
 	// Dir is the data directory, and LogPath has the output of every run.
 	Dir, LogPath string
-	// Flags come last on the command line of the next run, and so override the rest.
+	// Flags are for the next run, and replace those of the same name.
 	Flags []string
 	// Binary, if set, is the program of the next run, in place of the cluster's.
 	Binary string
@@ -100,7 +101,7 @@ func (n *Node) Launch() error {
 	if len(join) > 1 {
 		args = append(args, "--join", strings.Join(join, ","))
 	}
-	cmd := exec.Command(cmp.Or(n.Binary, c.options.Binary), append(append(args, c.options.Flags...), n.Flags...)...)
+	cmd := exec.Command(cmp.Or(n.Binary, c.options.Binary), override(override(args, c.options.Flags), n.Flags)...)
 	cmd.Env = environment()
 
 	// The proxy lives exactly as long as the process, because other nodes take
@@ -120,6 +121,21 @@ func (n *Node) Launch() error {
 	}
 	n.process, n.frozen = process, false
 	return nil
+}
+
+// override appends flags to a command line, and takes those of the same name out of it, with their values.
+func override(args, flags []string) (kept []string) {
+	name := func(arg string) string { return strings.SplitN(arg, "=", 2)[0] }
+	dropping := false
+	for _, arg := range args {
+		if strings.HasPrefix(arg, "--") {
+			dropping = slices.ContainsFunc(flags, func(flag string) bool { return name(flag) == name(arg) })
+		}
+		if !dropping {
+			kept = append(kept, arg)
+		}
+	}
+	return append(kept, flags...)
 }
 
 // Start is Launch, then WaitReady.

@@ -46,7 +46,11 @@ func (s *server) leftovers(dryRun bool) func(*http.Request) ([]api.Leftover, err
 				Code: api.OnlyCopyOffline, What: "offline", Remedy: "bring them back first; `ebb status` says how",
 			})
 		}
-		return askDiscard.Call(r.Context(), s.Transport, id, dryRun)
+		leftovers, err := askDiscard.Call(r.Context(), s.Transport, id, dryRun)
+		if peer.NotServed(err) {
+			return nil, cluster.Errorf(cluster.Conflict, "node %d is starting, or runs an ebb that does not know this command; if so, upgrade it first", id)
+		}
+		return leftovers, err
 	}
 }
 

@@ -437,10 +437,18 @@ components:
     Loss:
       description: A partition that goes on with what some nodes have of it.
       type: object
-      required: [partition, keep]
+      required: [partition, keep, copies]
       properties:
         partition: {type: string, description: Written topic/index.}
         keep: {type: array, items: {type: integer, format: int32}, description: Lists the nodes of which the one with the longest log leads.}
+        copies: {type: array, items: {$ref: "#/components/schemas/Copy"}, description: Lists all that there are. Records that only the others have are given up.}
+    Copy:
+      description: What one node has of a partition.
+      type: object
+      required: [node, bytes]
+      properties:
+        node: {type: integer, format: int32}
+        bytes: {type: [integer, "null"], format: int64, description: Null when the node is down or is no replica.}
     Leftover:
       description: Data that a node has set aside, because nothing accounts for it.
       type: object

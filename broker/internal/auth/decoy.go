@@ -5,6 +5,7 @@ import (
 	"crypto/sha3"
 	"encoding/binary"
 	"fmt"
+	"math/big"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -12,7 +13,10 @@ import (
 	"github.com/ebb/ebb/internal/cluster"
 )
 
-const base32Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+const (
+	base32Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+	base36Digits = "0123456789abcdefghijklmnopqrstuvwxyz"
+)
 
 // decoy stands in for a credential that does not exist. No password fits it.
 //
@@ -27,13 +31,23 @@ func (l *Logins) decoy(state *cluster.State, name string, m cluster.Mechanism) c
 	seed := sign(sha256.New, key, "decoy of "+name)
 	model := modelFor(state.Users, m, binary.BigEndian.Uint64(seed))
 	salt := sha3.SumSHAKE256(fmt.Append(seed, m), len(model.Salt))
-	if digits := alphabetOf(model.Salt); digits != "" {
+	switch digits := alphabetOf(model.Salt); {
+	case digits == base36Digits && len(model.Salt) <= 26:
+		salt = kafkaSalt(salt)
+	case digits != "":
 		source := rand.New(rand.NewChaCha8(sha256.Sum256(salt)))
 		for i := range salt {
 			salt[i] = digits[source.IntN(len(digits))]
 		}
 	}
 	return cluster.Credential{Mechanism: m, Iterations: model.Iterations, Salt: salt}
+}
+
+// kafkaSalt is written as Kafka's tools write theirs: a number of 130 bits in base 36.
+func kafkaSalt(seed []byte) []byte {
+	bits := sha256.Sum256(seed)
+	number := new(big.Int).SetBytes(bits[:])
+	return number.Rsh(number, 256-130).Append(nil, 36)
 }
 
 // modelFor draws a real credential. Each user has a lot of its own, so that a
@@ -53,12 +67,11 @@ func modelFor(users []*cluster.User, m cluster.Mechanism, seed uint64) cluster.C
 
 // alphabetOf returns the digits in which a salt is written, or nothing if it is plain bytes.
 func alphabetOf(salt []byte) string {
-	const lower = "abcdefghijklmnopqrstuvwxyz"
 	for _, digits := range []string{
 		"0123456789abcdef",
-		base32Digits,         // ebb's first admin
-		"0123456789" + lower, // Kafka's tools
-		"0123456789" + lower + strings.ToUpper(lower),
+		base32Digits, // ebb's first admin
+		base36Digits, // Kafka's tools
+		base36Digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
 	} {
 		if strings.Trim(string(salt), digits) == "" {
 			return digits

@@ -159,15 +159,23 @@ func (c *Core) elections() []cluster.Election {
 			continue
 		}
 		leaderless[p.ID] = cmp.Or(c.leaderless[p.ID], c.Now)
-		longest, heard := c.longest(p)
-		waitedForTheRest := heard == len(c.State.Candidates(p)) && c.Now.Sub(leaderless[p.ID]) > electionWait
-		compared := heard == len(p.Complete()) || waitedForTheRest && !p.Unproven
-		if compared && len(c.disproved(p)) == 0 {
+		if longest := c.compare(p, leaderless[p.ID]); len(longest) > 0 && len(shorter(p, longest)) == 0 {
 			elections = append(elections, cluster.Election{Partition: p.ID, Version: p.Version, Leader: c.State.Best(p, longest)})
 		}
 	}
 	c.leaderless = leaderless
 	return elections
+}
+
+// compare returns the longest copies of a partition that has had a candidate
+// since some time, or none while there are others to wait for.
+func (c *Core) compare(p *cluster.Partition, since time.Time) cluster.Nodes {
+	longest, heard := c.longest(p)
+	waitedForTheRest := heard == len(c.State.Candidates(p)) && c.Now.Sub(since) > electionWait
+	if heard == len(p.Complete()) || waitedForTheRest && !p.Unproven {
+		return longest
+	}
+	return nil
 }
 
 func (c *Core) longest(p *cluster.Partition) (longest cluster.Nodes, heard int) {

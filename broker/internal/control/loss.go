@@ -17,7 +17,11 @@ const askLoss peer.Method[api.LossRequest, answer[[]api.Loss]] = "accept-loss"
 
 // AcceptLoss has partitions go on with copies that may lack committed records.
 func (c *Controller) AcceptLoss(ctx context.Context, r api.LossRequest) ([]api.Loss, error) {
-	return ask(ctx, c, askLoss, r)
+	losses, err := ask(ctx, c, askLoss, r)
+	if peer.NotServed(err) {
+		return nil, cluster.Errorf(cluster.Conflict, "the controller runs an ebb that does not know this command; upgrade every node first")
+	}
+	return losses, err
 }
 
 func (c *Controller) acceptLoss(ctx context.Context, r api.LossRequest) (losses []api.Loss, err error) {
@@ -29,7 +33,7 @@ func (c *Controller) acceptLoss(ctx context.Context, r api.LossRequest) (losses 
 			return refusal
 		}
 		for _, loss := range command.Losses {
-			losses = append(losses, api.Loss{Partition: c.core.State.Name(loss.Partition), Keep: loss.Keep.Int32s()})
+			losses = append(losses, c.core.describeLoss(loss))
 		}
 		return nil
 	})
@@ -37,6 +41,19 @@ func (c *Controller) acceptLoss(ctx context.Context, r api.LossRequest) (losses 
 		_, err = c.cfg.Metadata.Propose(ctx, cluster.Command{AcceptLoss: &command})
 	}
 	return losses, err
+}
+
+func (c *Core) describeLoss(loss cluster.Loss) api.Loss {
+	_, p := c.State.Partition(loss.Partition)
+	described := api.Loss{Partition: c.State.Name(p.ID), Keep: loss.Keep.Int32s(), Copies: []api.Copy{}}
+	for _, n := range p.Replicas.With(loss.Keep...) {
+		held := api.Copy{Node: int32(n)}
+		if c.Board.Alive(c.Now, c.State.Node(n)) && p.Replicas.Has(n) {
+			held.Bytes = new(c.Board.Node(n).Holds(p.ID))
+		}
+		described.Copies = append(described.Copies, held)
+	}
+	return described
 }
 
 // JudgeLoss returns the command for a request, as of the latest Step. It leaves
@@ -140,7 +157,9 @@ func (c *Core) toKeep(p *cluster.Partition, d dispute, chosen ids.Node) (cluster
 			"no node that is up has a copy of %s; start one, or give all its records up with `ebb node remove %d --accept-loss`", name, p.Replicas[0])
 	case choices.Has(chosen):
 		return cluster.Nodes{chosen}, nil
-	case chosen == 0 && stuck && len(d.strays) == 0:
+	case chosen != 0:
+		return nil, cluster.Errorf(cluster.Conflict, "node %d has no copy of %s to keep: there is one on %s", chosen, name, problem.Nodes(choices))
+	case stuck && len(d.strays) == 0:
 		return up, nil
 	}
 	return nil, cluster.Errorf(cluster.Conflict, "say with --keep which copy of %s to keep: there is one on %s", name, problem.Nodes(choices))
@@ -151,7 +170,8 @@ func noteUnsound(problems *problem.List, state *cluster.State, heard *pulse.Hear
 	forked := map[ids.Partition]bool{}
 	for _, id := range heard.Forked {
 		forked[id] = true
-		if _, p := state.Partition(id); p != nil && p.Leader != ids.NoNode {
+		// A leader that has forked from the shared store says so itself.
+		if _, p := state.Partition(id); p != nil && p.Leader != ids.NoNode && p.Leader != heard.Node {
 			problems.Add(problem.Fork(heard.Node, p.Leader), state, id)
 		}
 	}

@@ -100,3 +100,28 @@ func TestAForkIsNamedAndNeverSettledByDefault(t *testing.T) {
 		}
 	}
 }
+
+func TestAfterALossNoShorterCopyStaysElectable(t *testing.T) {
+	for name, command := range map[string]func(*rig) cluster.Command{
+		"of a topic": func(r *rig) cluster.Command {
+			loss := cluster.Loss{Partition: r.partition().ID, Version: r.partition().Version, Keep: cluster.Nodes{3, 4}}
+			return cluster.Command{AcceptLoss: &cluster.AcceptLoss{Losses: []cluster.Loss{loss}}}
+		},
+		"of a node": func(*rig) cluster.Command { return cluster.Command{Remove: &cluster.Remove{Node: 5, AcceptLoss: true}} },
+	} {
+		r := newRig(t, five()...)
+		r.topic(3, 4, 5)
+		r.kill(3, 4, 5)
+		r.pass(time.Second)
+		for _, n := range []ids.Node{3, 4} {
+			incomplete := registration(n, "")
+			incomplete.Disk += 100
+			r.join(incomplete)
+		}
+		r.ends = map[ids.Node]pulse.Log{3: {End: 1}, 4: {End: 600}}
+		r.apply(command(r))
+		if r.pass(time.Second); r.partition().Leader != 4 || r.partition().Complete().Has(3) {
+			t.Errorf("%s: the partition is %+v", name, r.partition())
+		}
+	}
+}

@@ -76,6 +76,7 @@ func handle[Q, A any](c *Controller, method peer.Method[Q, answer[A]], do func(c
 func ask[Q, A any](ctx context.Context, c *Controller, method peer.Method[Q, answer[A]], question Q) (A, error) {
 	ctx, cancel := peer.WithPatience(ctx, askFor)
 	defer cancel()
+	failure := errors.New("no controller answers")
 	for {
 		leader := c.cfg.Metadata.Leader()
 		a, err := answer[A]{}, quorum.ErrNoQuorum
@@ -90,7 +91,9 @@ func ask[Q, A any](ctx context.Context, c *Controller, method peer.Method[Q, ans
 		case err == nil:
 			return a.Value, nil
 		case ctx.Err() != nil:
-			return a.Value, fmt.Errorf("%w: no controller answers", quorum.ErrNoQuorum)
+			return a.Value, fmt.Errorf("%w: %w", quorum.ErrNoQuorum, failure)
+		case peer.NotServed(err):
+			failure = err
 		}
 		sleep(ctx, redial)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/quorum"
 )
@@ -38,6 +39,8 @@ type identity struct {
 	Generation uint64 `json:"generation,omitempty"`
 	// Retired is a member whose copy of the metadata must not be used again.
 	Retired ids.Member `json:"retired,omitempty"`
+	// WasOnlyVoter means that the quorum ended with that member.
+	WasOnlyVoter bool `json:"was_only_voter,omitempty"`
 	// Outlived is the index of the metadata here when the quorum fell silent, or 0 while it answers.
 	Outlived uint64 `json:"outlived,omitempty"`
 	// Peers are the last known peer addresses, to rejoin by.
@@ -160,30 +163,7 @@ func (j *Joiner) rename(from, to string) error {
 	if err := j.config.FS.Rename(from, to); err != nil {
 		return err
 	}
-	return syncDir(j.config.FS, j.config.Dir)
-}
-
-func syncDir(files vfs.FS, path string) error {
-	dir, err := files.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
-
-// makeDir creates a directory and its parents so that they survive a power cut.
-func makeDir(files vfs.FS, path string) error {
-	parent := files.PathDir(path)
-	if _, err := files.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
-		return err
-	}
-	if err := makeDir(files, parent); err != nil {
-		return err
-	}
-	if err := files.MkdirAll(path, 0o755); err != nil {
-		return err
-	}
-	return syncDir(files, parent)
+	return dbguard.SyncDir(j.config.FS, j.config.Dir)
 }
 
 // readyLog opens the copy of the metadata. One that is damaged or retired is

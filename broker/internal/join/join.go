@@ -19,6 +19,7 @@ import (
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/custody"
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/quorum"
@@ -91,7 +92,7 @@ func Open(config Config) (*Joiner, error) {
 		j.config.Join = append(j.config.Join, address)
 	}
 
-	if err := makeDir(config.FS, config.Dir); err != nil {
+	if err := dbguard.MakeDir(config.FS, config.Dir); err != nil {
 		return nil, fmt.Errorf("cannot create the data directory: %w", err)
 	}
 	var err error
@@ -117,6 +118,9 @@ func (j *Joiner) Close() error { return errors.Join(j.closeLog(), j.lock.Close()
 // which outlives ctx.
 func (j *Joiner) Connect(ctx context.Context, ledger *custody.Ledger, listener net.Listener) (*Membership, error) {
 	j.ledger = ledger
+	if j.log != nil && j.log.State() != nil {
+		ledger.Assume(j.log.Generation())
+	}
 	port := newPort(listener)
 	for {
 		m, err := j.connect(ctx, port)
@@ -178,6 +182,7 @@ func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 	}
 	m.registered.Store(true)
 	m.running.Go(m.watchStanding)
+	m.running.Go(m.checkWithLatecomers)
 	return m, nil
 }
 

@@ -31,13 +31,15 @@ type Membership struct {
 	end        context.CancelCauseFunc
 	running    sync.WaitGroup
 	registered atomic.Bool
+	// stored has the marks and voters of the metadata that was on the disk at the start.
+	stored *cluster.State
 	// foreign holds the first hello that ends the membership.
 	foreign chan peer.Hello
 }
 
 func (j *Joiner) startMembership(port *port) (*Membership, error) {
 	id := j.who()
-	m := &Membership{Cluster: id.Cluster, Node: id.Node, joiner: j, foreign: make(chan peer.Hello, 1)}
+	m := &Membership{Cluster: id.Cluster, Node: id.Node, joiner: j, stored: &cluster.State{}, foreign: make(chan peer.Hello, 1)}
 	generation := j.log.Generation()
 	m.Transport = j.transport(id.Node, generation, func(h peer.Hello) {
 		if (h.Cluster == id.Cluster && h.Generation > generation) || (id.Founder && h.Cluster < id.Cluster) {
@@ -57,11 +59,12 @@ func (j *Joiner) startMembership(port *port) (*Membership, error) {
 	}
 	m.alive, m.end = context.WithCancelCause(context.Background())
 	if state := m.Quorum.State(); state != nil {
+		m.stored = &cluster.State{Marks: state.Marks, Voters: state.Voters}
 		m.keepAddresses(state)
 	}
 	admit.Handle(m.Transport, m.serveAdmit)
 	lookUp.Handle(m.Transport, m.serveLookUp)
-	askMark.Handle(m.Transport, m.serveMark)
+	askMarks.Handle(m.Transport, m.serveMarks)
 	askStanding.Handle(m.Transport, m.serveStanding)
 	askMetadata.Handle(m.Transport, m.serveMetadata)
 

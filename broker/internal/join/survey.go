@@ -107,6 +107,7 @@ func (j *Joiner) tryToResume(ctx context.Context, port *port) error {
 		return err // the silence of the others means nothing
 	}
 	var others []peer.Hello
+	var nodes []ids.Node
 	starting := false
 	for _, hello := range hellos {
 		if hello.Node == id.Node {
@@ -118,11 +119,11 @@ func (j *Joiner) tryToResume(ctx context.Context, port *port) error {
 		}
 		if hello.Generation == j.log.Generation() && hello.Node != ids.NoNode {
 			scout.SawAddress(hello.Node, hello.Address)
-			others = append(others, hello)
+			others, nodes = append(others, hello), append(nodes, hello.Node)
 		}
 		starting = starting || hello.Node == ids.NoNode
 	}
-	if err := j.checkWithOthers(ctx, scout, others); err != nil || !j.config.RecoverQuorum {
+	if _, err := j.checkWithOthers(ctx, scout, nodes, state); err != nil || !j.config.RecoverQuorum {
 		return err
 	}
 	// The wait is bounded, because two nodes with the flag would wait for each other.
@@ -153,6 +154,9 @@ func (j *Joiner) enter(ctx context.Context, self cluster.Register, port *port) (
 	for {
 		admitted, err := j.knock(ctx, self, port)
 		if later, ok := errors.AsType[notYet](err); ok {
+			if j.who().WasOnlyVoter {
+				later += "; this node was the only voter, and its metadata has gone back in time, so restart another node with --recover-quorum"
+			}
 			if err = j.pause(ctx, string(later)); err == nil {
 				continue
 			}
@@ -160,7 +164,7 @@ func (j *Joiner) enter(ctx context.Context, self cluster.Register, port *port) (
 		if err != nil {
 			return 0, err
 		}
-		return admitted.Incarnation, j.update(func(id *identity) { id.Node = admitted.Node })
+		return admitted.Incarnation, j.update(func(id *identity) { id.Node, id.WasOnlyVoter = admitted.Node, false })
 	}
 }
 

@@ -22,7 +22,7 @@ func (s *session) manageAccess(ctx context.Context, op kmsg.ACLOperation) (*clus
 	if s.cfg.Logins == nil {
 		return nil, refuse(kerr.SecurityDisabled, "this cluster has no logins; start its nodes with --cluster-secret-file and --admin-password-file")
 	}
-	state := s.fresh(ctx)
+	state := s.Fresh(ctx)
 	return state, s.need(op, cluster.Whole())
 }
 

@@ -59,7 +59,7 @@ func (srv *Server) noteRefusal(limit int) {
 	}
 	if limit < srv.limits.connections {
 		cause.What = fmt.Sprintf("node %d refuses Kafka connections: its limit on open files leaves room for %d", srv.cfg.Node, limit)
-		cause.Remedy = "raise the limit (LimitNOFILE under systemd, or `ulimit -Hn`) to 16384 or more, or close some clients"
+		cause.Remedy = "raise the limit (LimitNOFILE under systemd, or `ulimit -Hn`) to 32768 or more, or close some clients"
 	}
 	srv.lastRefusal = time.Now()
 	srv.cfg.Notices.Post(crowdedNotice, problem.Notice{Cause: cause})

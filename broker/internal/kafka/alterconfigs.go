@@ -38,7 +38,7 @@ func (s *session) incrementalAlterConfigs(ctx context.Context, req *kmsg.Increme
 func (s *session) configure(ctx context.Context, resources []kmsg.IncrementalAlterConfigsRequestResource, replace, validateOnly bool) []kmsg.IncrementalAlterConfigsResponseResource {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
-	state := s.fresh(ctx)
+	state := s.Fresh(ctx)
 	subject := func(i int) resource { return resource{resources[i].ResourceType, resources[i].ResourceName} }
 	changes := make([]change, len(resources))
 	for i, r := range resources {

@@ -13,7 +13,7 @@ import (
 func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
-	resp, state := kmsg.NewPtrAlterPartitionAssignmentsResponse(), s.fresh(ctx)
+	resp, state := kmsg.NewPtrAlterPartitionAssignmentsResponse(), s.Fresh(ctx)
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
 	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opAlter, cluster.Whole())); resp.ErrorCode != 0 {
 		return resp

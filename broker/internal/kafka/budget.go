@@ -109,16 +109,36 @@ func (b *budget) sweep() {
 	b.mu.Lock()
 	if now := time.Now(); now.Sub(b.lastSweep) >= b.grace/8 {
 		b.lastSweep = now
-		for l := range b.leases {
-			if l.evict != nil && l.bytes > 0 && now.Sub(l.since) > b.grace {
-				evictions = append(evictions, l.evict)
-			}
-		}
+		evictions = b.overdue(now)
 	}
 	b.mu.Unlock()
 	for _, evict := range evictions {
 		evict()
 	}
+}
+
+// overdue returns the evictions that let the waiters in. The largest leases go
+// first, so that those who hold little are left alone. It needs the lock.
+func (b *budget) overdue(now time.Time) (evictions []func()) {
+	lacking := b.used - b.limit
+	for _, w := range b.waiters {
+		lacking += w.bytes
+	}
+	var old []*lease
+	for l := range b.leases {
+		if l.evict != nil && l.bytes > 0 && now.Sub(l.since) > b.grace {
+			old = append(old, l)
+		}
+	}
+	slices.SortFunc(old, func(x, y *lease) int { return cmp.Compare(y.bytes, x.bytes) })
+	for _, l := range old {
+		if lacking <= 0 {
+			break
+		}
+		lacking -= l.bytes
+		evictions = append(evictions, l.evict)
+	}
+	return evictions
 }
 
 // grow adds n bytes if they are free and no one waits.

@@ -11,7 +11,7 @@ import (
 func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
-	state := s.fresh(ctx)
+	state := s.Fresh(ctx)
 	changes := make([]change, len(req.Topics))
 	for i, asked := range req.Topics {
 		t, err := s.topicFor(opAlter, state, named(asked.Topic))

@@ -16,7 +16,7 @@ import (
 func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
-	before := s.fresh(ctx)
+	before := s.Fresh(ctx)
 	changes := make([]change, len(req.Topics))
 	for i, t := range req.Topics {
 		changes[i].command.CreateTopic, changes[i].err = creation(t)
@@ -81,29 +81,32 @@ func creation(t kmsg.CreateTopicsRequestTopic) (*cluster.CreateTopic, error) {
 	return c, c.Sift()
 }
 
+// maxLogged is how many of one request's refusals the log gives.
+const maxLogged = 100
+
 // noteRefusals logs the creations that were refused, and has every node know of
 // them before the client does. A tool that copies topics goes on to produce after
 // a refusal, and a topic made by that first use would lack its settings.
 func (s *session) noteRefusals(ctx context.Context, req *kmsg.CreateTopicsRequest, changes []change) {
 	state := s.cfg.Metadata.State()
-	noted := map[string]bool{}
-	for _, name := range state.Refused {
-		noted[name] = true
-	}
-	var names []string
+	noted := state.RefusedNames()
+	var names, reasons []string
 	var refused []*change
 	for i, t := range req.Topics {
 		if changes[i].err == nil || state.Topic(t.Topic) != nil {
 			continue
 		}
-		s.warn("refused to create a topic", "topic", fmt.Sprintf("%.300s", t.Topic), "client", s.host, "client_id", s.name(),
-			"error", changes[i].err)
+		reasons = append(reasons, fmt.Sprintf("%.300s: %.300v", t.Topic, changes[i].err))
 		// Whoever may not create a topic may not keep others from it either.
 		couldBeCreated := cluster.CheckTopicName(t.Topic) == nil && s.needToCreate(t.Topic) == nil
 		if couldBeCreated && !noted[t.Topic] {
 			names = append(names, t.Topic)
 			refused = append(refused, &changes[i])
 		}
+	}
+	if len(reasons) > 0 {
+		s.warn("refused to create a topic", "count", len(reasons), "topics", reasons[:min(len(reasons), maxLogged)],
+			"client", s.host, "client_id", s.name())
 	}
 	if len(names) == 0 {
 		return

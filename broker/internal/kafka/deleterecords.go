@@ -16,7 +16,7 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
 	find := s.lookup(opDelete)
-	find.state = s.fresh(ctx)
+	find.state = s.Fresh(ctx)
 	var parts []located
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {

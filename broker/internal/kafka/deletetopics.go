@@ -13,7 +13,7 @@ import (
 func (s *session) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
-	state := s.fresh(ctx)
+	state := s.Fresh(ctx)
 	for _, name := range req.TopicNames { // below version 6
 		req.Topics = append(req.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
 	}

@@ -25,7 +25,7 @@ func (s *session) describeCluster(ctx context.Context, req *kmsg.DescribeCluster
 		resp.ErrorCode, resp.ErrorMessage = s.status(refuse(code, "ebb's nodes have only broker endpoints"))
 		return resp
 	}
-	state := s.fresh(ctx)
+	state := s.Fresh(ctx)
 	resp.ClusterID, resp.ControllerID = state.ID, int32(s.controller(state))
 	for _, n := range state.Members() {
 		if b := brokerOf(n); n.Up || req.IncludeFencedBrokers {

@@ -28,7 +28,7 @@ func (r resource) guarded() cluster.Resource {
 }
 
 func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
-	resp, state := kmsg.NewPtrDescribeConfigsResponse(), s.fresh(ctx)
+	resp, state := kmsg.NewPtrDescribeConfigsResponse(), s.Fresh(ctx)
 	seen := map[resource]bool{}
 	for _, r := range req.Resources {
 		subject := resource{r.ResourceType, r.ResourceName}

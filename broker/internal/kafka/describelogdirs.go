@@ -15,7 +15,7 @@ func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 			asked[partitionName{t.Topic, index}] = true
 		}
 	}
-	state, sizes := s.fresh(ctx), s.cfg.Replicas.Sizes()
+	state, sizes := s.Fresh(ctx), s.cfg.Replicas.Sizes()
 	if err := s.need(opDescribe, cluster.Whole()); err != nil {
 		return &kmsg.DescribeLogDirsResponse{ErrorCode: s.code(err)}
 	}

@@ -21,7 +21,7 @@ const (
 func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
 	ctx, cancel := within(ctx, req.TimeoutMillis)
 	defer cancel()
-	resp, state := kmsg.NewPtrElectLeadersResponse(), s.fresh(ctx)
+	resp, state := kmsg.NewPtrElectLeadersResponse(), s.Fresh(ctx)
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp

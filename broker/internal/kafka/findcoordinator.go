@@ -17,7 +17,7 @@ func (s *session) findCoordinator(ctx context.Context, req *kmsg.FindCoordinator
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	// A client that the old coordinator has just turned away must not be sent back to it.
-	s.fresh(ctx)
+	s.Fresh(ctx)
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if req.Version < 4 {
 		c := s.coordinator(ctx, req.CoordinatorType, req.CoordinatorKey)

@@ -22,9 +22,9 @@ const (
 	freshTimeout = probesToGiveUp * probeEvery
 )
 
-// fresh returns a state that shows whatever any node has told a client so far,
+// Fresh returns a state that shows whatever any node has told a client so far,
 // or, if the quorum does not answer, the one at hand.
-func (srv *Server) fresh(ctx context.Context) *cluster.State {
+func (srv *Server) Fresh(ctx context.Context) *cluster.State {
 	if until := srv.noQuorumUntil.Load(); until == nil || time.Now().After(*until) {
 		ctx, cancel := context.WithTimeout(ctx, freshTimeout)
 		defer cancel()
@@ -32,9 +32,6 @@ func (srv *Server) fresh(ctx context.Context) *cluster.State {
 	}
 	return srv.cfg.Metadata.State()
 }
-
-// Fresh is the state that a Metadata request would be answered from.
-func (srv *Server) Fresh(ctx context.Context) *cluster.State { return srv.fresh(ctx) }
 
 // WatchQuorum finds out when the quorum is gone, so that requests need not wait
 // for it, until ctx ends. Its verdict lapses by itself if the process stands still.

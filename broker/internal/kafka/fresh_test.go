@@ -54,7 +54,7 @@ func TestMetadataIsQuickWithoutAQuorumAndFreshAfterAFreeze(t *testing.T) {
 		time.Sleep(freshTimeout + time.Millisecond)
 		for range 20 {
 			began := time.Now()
-			if state := srv.fresh(t.Context()); state.Index != 1 || time.Since(began) > 0 {
+			if state := srv.Fresh(t.Context()); state.Index != 1 || time.Since(began) > 0 {
 				t.Fatalf("without a quorum: index %d after %v", state.Index, time.Since(began))
 			}
 			time.Sleep(probeEvery / 4)
@@ -66,7 +66,7 @@ func TestMetadataIsQuickWithoutAQuorumAndFreshAfterAFreeze(t *testing.T) {
 		m.mu.Unlock()
 		time.Sleep(probeEvery + freeze)
 		time.AfterFunc(probeEvery, func() { close(m.back) })
-		if state := srv.fresh(t.Context()); state.Index != 2 {
+		if state := srv.Fresh(t.Context()); state.Index != 2 {
 			t.Error("after a freeze, the node answered before it had found the quorum")
 		}
 	})

@@ -23,7 +23,7 @@ func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
 		unshiftCommit(s.cfg.Metadata.State(), commit)
 	}
 	if r.key == kmsg.ListGroups {
-		s.fresh(ctx) // or the groups of a partition that has just come here would be missing
+		s.Fresh(ctx) // or the groups of a partition that has just come here would be missing
 	}
 	return s.guardGroups(req, func(allowed kmsg.Request) awaited {
 		return s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, allowed)

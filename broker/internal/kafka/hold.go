@@ -101,7 +101,7 @@ func (s *session) hold(ctx context.Context, p *production, b *producedBatch) {
 	} else {
 		held.settled = make(chan struct{})
 	}
-	h.bytes += len(b.raw)
+	h.bytes += len(b.raw) + perHeld
 	p.held.Add(1)
 	l.waiting = append(l.waiting, held)
 	h.mu.Unlock()
@@ -190,7 +190,7 @@ func (h *holds) settle(l *line, err error, sentAway bool) {
 		count, l.refusal = len(l.waiting), err
 	}
 	for _, held := range l.waiting[:count] {
-		h.bytes -= len(held.batch.raw)
+		h.bytes -= len(held.batch.raw) + perHeld
 		held.request.settle(held.batch, err)
 		held.memory.release()
 		held.request.held.Done()

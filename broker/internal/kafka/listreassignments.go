@@ -16,7 +16,7 @@ func (s *session) listReassignments(ctx context.Context, req *kmsg.ListPartition
 			asked[partitionName{t.Topic, index}] = true
 		}
 	}
-	resp, state := kmsg.NewPtrListPartitionReassignmentsResponse(), s.fresh(ctx)
+	resp, state := kmsg.NewPtrListPartitionReassignmentsResponse(), s.Fresh(ctx)
 	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opDescribe, cluster.Whole())); resp.ErrorCode != 0 {
 		return resp
 	}

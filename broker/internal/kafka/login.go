@@ -43,7 +43,7 @@ func (s *session) logIn(ctx context.Context) error {
 		case r.key == kmsg.SASLHandshake && exchange == nil:
 			answer, err = plain(func(s *session, ctx context.Context, req *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
 				// The user may have been made a moment ago, through another node.
-				if exchange = s.cfg.Logins.Begin(s.fresh(ctx), req.Mechanism); exchange == nil {
+				if exchange = s.cfg.Logins.Begin(s.Fresh(ctx), req.Mechanism); exchange == nil {
 					failed = refuse(kerr.UnsupportedSaslMechanism, "there is no SASL mechanism %.40q", req.Mechanism)
 				}
 				return &kmsg.SASLHandshakeResponse{ErrorCode: s.code(failed), SupportedMechanisms: auth.Mechanisms()}

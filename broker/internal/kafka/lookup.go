@@ -68,7 +68,7 @@ func (s *session) lookup(op kmsg.ACLOperation) lookup {
 func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
 	t, p, err := l.find(ref, index)
 	if err != nil && !l.caughtUp {
-		l.state, l.caughtUp = l.s.fresh(ctx), true
+		l.state, l.caughtUp = l.s.Fresh(ctx), true
 		return l.find(ref, index)
 	}
 	return t, p, err

@@ -3,7 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,7 +25,7 @@ const (
 // metadata answers from a fresh state, so a client that was just told of a new
 // topic, or turned away by an old leader, learns the news from any node.
 func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
-	state := s.fresh(ctx)
+	state := s.Fresh(ctx)
 	refs := distinctTopics(req)
 	var failures map[string]error
 	if state.Settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
@@ -94,14 +94,14 @@ func distinctTopics(req *kmsg.MetadataRequest) []topicRef {
 // autoCreate creates the topics that are missing, and returns why it could not.
 func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []topicRef) map[string]error {
 	var changes []change
+	refusedNames := sync.OnceValue(state.RefusedNames)
 	for _, ref := range refs {
 		missing := !ref.byID && state.Topic(ref.name) == nil && cluster.CheckTopicName(ref.name) == nil
 		if !missing || !s.may(opDescribe, onTopic(ref.name)) {
 			continue
 		}
-		if slices.Contains(state.Refused, ref.name) {
-			s.warn("first use does not create a topic whose creation was refused; create it with settings that ebb takes",
-				"topic", ref.name, "client", s.host, "client_id", s.name())
+		if refusedNames()[ref.name] {
+			s.noteTurnedAway(ref.name)
 			continue
 		}
 		create := &cluster.CreateTopic{Name: ref.name, ID: ids.NewTopic()}

@@ -94,9 +94,10 @@ type Server struct {
 	quiescing chan struct{}
 	quiesce   sync.Once
 
-	mu          sync.Mutex
-	sessions    map[*session]struct{}
-	lastRefusal time.Time
+	mu             sync.Mutex
+	sessions       map[*session]struct{}
+	lastRefusal    time.Time
+	lastTurnedAway time.Time
 }
 
 // New returns a server, which starts no goroutine outside Serve.
@@ -177,6 +178,7 @@ func (srv *Server) Run(ctx context.Context) {
 		select {
 		case <-tick.C:
 			srv.withdrawRefusal()
+			srv.withdrawTurnedAway()
 			srv.announceShifting(ctx)
 		case <-ctx.Done():
 			return

@@ -14,6 +14,8 @@ import (
 const (
 	// A topic, group, member, setting or the like, whose answer may carry a message.
 	perName = 1024
+	// A setting has no answer of its own. A mirror alters thirty of each topic in one request.
+	perSetting = 128
 	// A partition, and one whose answer may carry a message or that is fetched.
 	perPartition, perProduced, perFetched = 512, 1024, 384
 	// A new topic is answered with all its settings.

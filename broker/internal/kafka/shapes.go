@@ -23,6 +23,14 @@ func shapes() map[kmsg.Key]shape {
 	// An error is kept until the answer. Where that has a message, it is also encoded, into a buffer that grows.
 	kept, sent := quoting(1), quoting(4)
 	survey := besides(perGroupSurvey)
+	// A request that names no topic asks for all that a group has.
+	topicsOrAll := func(t *tally) {
+		before := t.cost
+		topics(t)
+		if t.cost == before {
+			t.cost = max(t.cost, perGroupSurvey)
+		}
+	}
 	return map[kmsg.Key]shape{
 		kmsg.Produce: structure(since(3, text), i16, i32, list(perPartition, nameOrID, list(perProduced, sent, i32, batch))),
 		kmsg.Fetch: structure(until(14, i32), i32, i32, i32, i8, since(7, i64),
@@ -39,8 +47,8 @@ func shapes() map[kmsg.Key]shape {
 		kmsg.LeaveGroup:      structure(text, until(2, text), since(3, list(perName, text, text, since(5, text)))),
 		kmsg.OffsetCommit: structure(text, i32, text, since(7, text), until(4, i64),
 			list(perName, text, list(perPartition, i32, i64, since(6, i32), text))),
-		kmsg.OffsetFetch: structure(survey, until(7, text), until(7, topics),
-			since(8, list(perName, text, since(9, text), since(9, i32), topics)), since(7, i8)),
+		kmsg.OffsetFetch: structure(until(7, text), until(7, topicsOrAll),
+			since(8, list(perName, text, since(9, text), since(9, i32), topicsOrAll)), since(7, i8)),
 		kmsg.OffsetDelete:   structure(text, list(perName, text, list(perPartition, i32))),
 		kmsg.DescribeGroups: structure(survey, names, since(3, i8)),
 		kmsg.ListGroups:     structure(survey, since(4, names), since(5, names)),
@@ -51,8 +59,8 @@ func shapes() map[kmsg.Key]shape {
 		kmsg.DeleteTopics:               structure(until(5, names), since(6, list(perName, text, uuid)), i32),
 		kmsg.CreatePartitions:           structure(list(perName, text, i32, list(perPartition, replicas)), i32, i8),
 		kmsg.DescribeConfigs:            structure(list(perName, i8, text, names), since(1, i8), since(3, i8)),
-		kmsg.AlterConfigs:               structure(list(perName, i8, text, list(perName, text, text)), i8),
-		kmsg.IncrementalAlterConfigs:    structure(list(perName, i8, text, list(perName, text, i8, text)), i8),
+		kmsg.AlterConfigs:               structure(list(perName, i8, text, list(perSetting, text, text)), i8),
+		kmsg.IncrementalAlterConfigs:    structure(list(perName, i8, text, list(perSetting, text, i8, text)), i8),
 		kmsg.DescribeLogDirs:            structure(topics),
 		kmsg.ElectLeaders:               structure(since(1, i8), list(perName, text, values(perPartition, both(sent, i32))), i32),
 		kmsg.AlterPartitionAssignments:  structure(i32, since(1, i8), list(perName, text, list(perPartition, sent, i32, replicas))),

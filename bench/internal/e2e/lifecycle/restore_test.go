@@ -123,3 +123,21 @@ func TestARecoveryOnANodeThatWasDownLosesNothingSilently(t *testing.T) {
 	s.must(s.StartAll(s.ctx))
 	s.intact(topic)
 }
+
+func TestARestoredOnlyVoterLearnsOfItFromALatecomer(t *testing.T) {
+	s := start(t, cluster.Options{Nodes: 2})
+	learner, voters := s.learner()
+	voter := s.Node(voters[0])
+	topic := s.topic("orders", 100, []int32{voter.ID, learner.ID})
+	s.KillAll()
+	backup := filepath.Join(t.TempDir(), "backup")
+	s.must(voter.Backup(s.ctx, backup))
+	s.must(s.StartAll(s.ctx))
+	s.fill(topic, 200)
+	s.must(learner.Stop(s.ctx))
+
+	s.must(voter.Restore(backup))
+	s.must(voter.Start(s.ctx))
+	s.must(learner.Launch())
+	s.logs(voter, "gone back in time", "restart another node with --recover-quorum")
+}

@@ -3,6 +3,7 @@ package view
 import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/units"
+	"slices"
 )
 
 // Losses says which copy each partition goes on with.
@@ -11,7 +12,16 @@ func Losses(losses []api.Loss, dryRun bool) Text {
 	for _, loss := range losses {
 		kept := choose(len(loss.Keep) == 1, "the copy on node", "the longest copy on nodes")
 		t.Addf("  %s goes on with %s %s", loss.Partition, kept, numbers(loss.Keep))
+		for _, held := range loss.Copies {
+			size := "size unknown"
+			if held.Bytes != nil {
+				size = units.Size(*held.Bytes)
+			}
+			t.Addf("    node %d: %s%s", held.Node, size, choose(slices.Contains(loss.Keep, held.Node), "", "; what only it has is given up"))
+		}
 	}
+	t.Addf("Offsets may be used again. Stop the topics' groups, and move each that is past the new end back with `ebb group seek` before producers resume.")
+	t.Addf("After this no node can go back to a release without this command.")
 	return t
 }
 

@@ -1,0 +1,35 @@
+package kafka
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+const (
+	turnedAwayNotice = "first use"
+	// turnedAwayFor outlasts the pause between two tries of a client.
+	turnedAwayFor = 30 * time.Second
+)
+
+// noteTurnedAway names a topic that a client waits for, and that first use will not create.
+func (srv *Server) noteTurnedAway(topic string) {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	srv.lastTurnedAway = time.Now()
+	srv.cfg.Notices.Post(turnedAwayNotice, problem.Notice{Cause: problem.Cause{
+		Code:   api.WritesBlocked,
+		What:   fmt.Sprintf("clients of node %d wait for topic %s, which first use does not create, since its explicit creation was refused", srv.cfg.Node, topic),
+		Remedy: "create it with `ebb topic create`, and settings that ebb takes; a node's log has the refusal",
+	}})
+}
+
+func (srv *Server) withdrawTurnedAway() {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	if time.Since(srv.lastTurnedAway) > turnedAwayFor {
+		srv.cfg.Notices.Withdraw(turnedAwayNotice)
+	}
+}
