@@ -22,7 +22,12 @@ func TestDecoysHaveTheShapesOfRealCredentials(t *testing.T) {
 		{Name: "by-ebb", Since: 2, Credentials: credential(4096, bytes.Repeat([]byte{0xff}, 24))},
 		{Name: "by-kafka", Since: 3, Credentials: credential(8192, []byte("1x9k3zq0m7w2e5r8t4y6u1i0op"))},
 	}}
+	// Kafka's tools write 130 bits in base 36, so their salts vary in length, and the longest begin with 1.
+	kafkas := regexp.MustCompile(`^(1[a-z0-9]{25}|[a-z0-9]{22,25})$`)
 	shape := func(c cluster.Credential) string {
+		if kafkas.Match(c.Salt) {
+			return fmt.Sprint(c.Iterations, " Kafka's")
+		}
 		return fmt.Sprint(c.Iterations, len(c.Salt), regexp.MustCompile(`^[A-Z2-7]+$`).Match(c.Salt), regexp.MustCompile(`^[a-z0-9]+$`).Match(c.Salt))
 	}
 	seen := map[string]int{}

@@ -131,7 +131,7 @@ func TestMirroredTopicThatWasRefusedIsLogged(t *testing.T) {
 	defer node.Close()
 	dial(t, node.Addr()).createBadly("kept", false)
 	logged, err := os.ReadFile(log.Name())
-	if err != nil || !strings.Contains(string(logged), "topic=kept") || !strings.Contains(string(logged), "unclean.leader.election.enable") {
+	if err != nil || !strings.Contains(string(logged), "kept: ") || !strings.Contains(string(logged), "unclean.leader.election.enable") {
 		t.Errorf("the log names neither the topic nor the cause (%v):\n%s", err, logged)
 	}
 }
