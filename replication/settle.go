@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -163,12 +164,12 @@ func (a *archiving) removeExpired(ctx context.Context, store *remote.Store) erro
 	if now == nil {
 		return nil
 	}
-	if a.swept == nil || now.Start <= a.swept.Start {
-		a.swept = now
+	// Nothing was uploaded at the last look, if there is no list from then.
+	before := cmp.Or(a.swept, &cluster.Remote{})
+	a.swept = now
+	if now.Start <= before.Start {
 		return nil
 	}
-	before := a.swept
-	a.swept = now
 	err := store.RemoveExpired(ctx, a.ID(), before, now.Start)
 	// Only a listing finds the objects that came and went meanwhile, and an earlier leader's that landed late.
 	cameAndWent := now.Start > (&cluster.Partition{Remote: before}).Uploaded()

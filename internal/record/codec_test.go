@@ -16,7 +16,7 @@ func packed(t *testing.T, codec Codec, hexBytes string) Batch {
 	if err != nil {
 		t.Fatal(err)
 	}
-	b := Batch(slices.Concat(Build([]Record{{Value: []byte("hello")}})[:HeaderSize], raw))
+	b := slices.Concat(Build([]Record{{Value: []byte("hello")}})[:HeaderSize], raw)
 	b[atAttributes+1] |= byte(codec)
 	b.seal()
 	return b

@@ -177,7 +177,7 @@ func (r *Replica) prod(node ids.Node) bool {
 func (s *Set) noteFollow(from ids.Node, m Message) {
 	s.lease.mu.Lock()
 	open, prodded := s.lease.prods[from]
-	answered := prodded && open.partition == m.Partition && m.Session.after(open.session)
+	answered := prodded && open.partition == m.Partition && m.after(open.session)
 	if answered {
 		delete(s.lease.prods, from)
 	}

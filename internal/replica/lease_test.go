@@ -9,7 +9,8 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-func (s *stage) question(leader ids.Node, witnesses ...ids.Node) {
+func (s *stage) question(witnesses ...ids.Node) {
+	const leader = 1
 	for _, n := range witnesses {
 		s.nodes[leader].Witnessed(n, s.now, s.nodes[n].Testify(s.nodes[leader].Question(n)))
 	}
@@ -41,7 +42,7 @@ func TestTwoLeadersNeverAnswerAtOnce(t *testing.T) {
 	}
 	s.wantConfirm(s.tenure(2), nil)
 	s.wantConfirm(old, ErrUnconfirmed, 1, 2, 3)
-	s.question(1, 1, 2, 3)
+	s.question(1, 2, 3)
 	s.wantConfirm(old, ErrUnconfirmed)
 }
 
@@ -58,9 +59,9 @@ func TestALeaseCountsTheTimeInWhichTheNodeStoodStill(t *testing.T) {
 
 func TestFollowersConfirmALeaderThatHasNoQuorum(t *testing.T) {
 	s := newStage(t)
-	s.question(1, 1, 2)
+	s.question(1, 2)
 	s.wantConfirm(s.tenure(1), ErrUnconfirmed, 3)
-	s.question(1, 3)
+	s.question(3)
 	s.wantConfirm(s.tenure(1), nil)
 
 	// The followers got a last change that the leader did not.
@@ -69,7 +70,7 @@ func TestFollowersConfirmALeaderThatHasNoQuorum(t *testing.T) {
 	for range 2 {
 		s.pass(LeaseFor)
 		s.wantConfirm(s.tenure(1), ErrUnconfirmed, 1, 2, 3)
-		s.question(1, 1, 2, 3)
+		s.question(1, 2, 3)
 		s.wantConfirm(s.tenure(1), nil)
 	}
 }
@@ -78,7 +79,7 @@ func TestAReplicaThatIsStillEligibleIsAWitness(t *testing.T) {
 	s := newStage(t)
 	s.fence(2)
 	s.fence(3)
-	s.question(1, 1)
+	s.question(1)
 	s.wantConfirm(s.tenure(1), ErrUnconfirmed, 3)
 }
 
@@ -87,7 +88,7 @@ func TestFollowersOfAnOlderReleaseAreProdded(t *testing.T) {
 	leader := s.tenure(1)
 	prod := func() {
 		s.pass(LeaseFor)
-		s.question(1, 1)
+		s.question(1)
 		s.nodes[1].Prod(2)
 		s.nodes[1].Prod(3)
 		s.settle()

@@ -93,7 +93,7 @@ func (t *Tenure) Checked() {
 // postpone keeps a Follow until the log is checked. An answer from a log that
 // is about to restart could make the follower drop records that are right.
 func (f *tracked) postpone(follow Message) {
-	if f.unanswered == nil || !f.unanswered.Session.after(follow.Session) {
+	if f.unanswered == nil || !f.unanswered.after(follow.Session) {
 		f.unanswered = &follow
 	}
 }

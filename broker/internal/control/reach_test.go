@@ -12,8 +12,9 @@ import (
 	"github.com/ebb/ebb/internal/pulse"
 )
 
-// block has some nodes fail to dial another, which all the rest reach.
-func (r *rig) block(to ids.Node, from ...ids.Node) {
+// block has some nodes fail to dial node 4, which all the rest reach.
+func (r *rig) block(from ...ids.Node) {
+	const to = 4
 	r.amend = func(report *pulse.Report) {
 		switch {
 		case slices.Contains(from, report.Node):
@@ -44,7 +45,7 @@ func (r *rig) expectLeader(want ids.Node) {
 func TestANodeThatNobodyCanDialIsFencedUntilTheyCan(t *testing.T) {
 	r := newRig(t, "", "", "", "")
 	r.topic(4, 1, 2)
-	r.block(4, 1, 2, 3)
+	r.block(1, 2, 3)
 	r.pass(2 * time.Second)
 	r.expectDown()
 	r.expectOnly(api.Unreachable, "node 4 runs, but nodes 1, 2, 3 cannot reach")
@@ -56,7 +57,7 @@ func TestANodeThatNobodyCanDialIsFencedUntilTheyCan(t *testing.T) {
 	r.expectDown(4)
 	r.expectOnly(api.Unreachable, "fenced until they can")
 
-	r.block(4)
+	r.block()
 	r.pass(time.Second)
 	r.expectDown()
 }
@@ -64,7 +65,7 @@ func TestANodeThatNobodyCanDialIsFencedUntilTheyCan(t *testing.T) {
 func TestOneNodesWordFencesNobody(t *testing.T) {
 	r := newRig(t, "", "", "", "")
 	r.topic(4, 1, 2)
-	r.block(4, 2)
+	r.block(2)
 	r.pass(time.Minute)
 	r.expectDown()
 	r.expectLeader(4)
@@ -74,7 +75,7 @@ func TestOneNodesWordFencesNobody(t *testing.T) {
 func TestALeaderThatOnlyItsFollowersCannotDialIsDeposed(t *testing.T) {
 	r := newRig(t, "", "", "", "", "", "")
 	r.topic(4, 5, 6)
-	r.block(4, 5, 6)
+	r.block(5, 6)
 	r.pass(r.state.Settings.SessionTimeout + time.Second)
 	r.expectDown()
 	r.expectLeader(5)
@@ -84,7 +85,7 @@ func TestAnUnreachableNodeKeepsWhatOnlyItCanServe(t *testing.T) {
 	r := newRig(t, "", "", "", "")
 	r.topic(4, 1, 2)
 	r.apply(cluster.Command{CreateTopic: &cluster.CreateTopic{Name: "sole", ID: ids.Topic{2}, Assignment: []cluster.Nodes{{4}}}})
-	r.block(4, 1, 2, 3)
+	r.block(1, 2, 3)
 	r.pass(r.state.Settings.SessionTimeout + time.Second)
 	r.expectLeader(1)
 	if leader := r.state.Topic("sole").Partitions[0].Leader; leader != 4 {

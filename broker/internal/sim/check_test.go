@@ -169,7 +169,9 @@ func (w *world) checkRelease(t *cluster.Topic, p, was *cluster.Partition) {
 		return
 	}
 	w.counts[releases]++
-	before := len(was.ISR.Within(was.Settled()))
+	// A fence that also ends a rescue takes its node's copy out with or without the move.
+	up := func(n ids.Node) bool { return w.truth.Node(n).Up }
+	before := len(was.ISR.Within(was.Settled()).That(up))
 	if len(p.ISR) < min(before, len(p.Settled())) || len(p.ISR) < min(t.MinISR(p), len(was.ISR)) {
 		w.fail("a move never lowers the number of current copies", "%s, and then %s", w.describe(was), w.describe(p))
 	}

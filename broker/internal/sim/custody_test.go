@@ -68,7 +68,7 @@ func (p *process) vet() {
 			return
 		}
 		p.disk.restored = false
-		p.w.must(p.custody.Begin(p.w.generation, uint64(p.w.unique())))
+		p.w.must(p.custody.Begin(p.w.generation, p.w.unique()))
 		mark := cluster.Marks{p.disk.id: p.custody.Mark()}
 		p.propose(cluster.Command{Mark: mark}, 5*time.Second, func(quorum.Outcome) { p.serve() })
 	})
