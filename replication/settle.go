@@ -96,6 +96,9 @@ func (m *Manager) restore(ctx context.Context, store *remote.Store, a *archiving
 		return nil
 	}
 	checkpoint, err := store.Checkpoint(ctx, a.Status().Partition)
+	if errors.Is(err, remote.ErrLastGone) && m.leader(a).OutlastsListed() {
+		return nil
+	}
 	if err != nil {
 		return ofStore(err)
 	}

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/history"
@@ -119,9 +120,17 @@ func (s *Store) Search(ctx context.Context, p *cluster.Partition, limit ids.Offs
 // Checkpoint returns what a log needs to go on from where the uploads end.
 func (s *Store) Checkpoint(ctx context.Context, p *cluster.Partition) (history.Checkpoint, error) {
 	ix := index{Children: p.Objects(), Checkpoint: history.Checkpoint{Start: p.Uploaded()}}
-	var err error
-	for len(ix.Children) > 0 && err == nil {
-		ix, err = s.index(ctx, p.ID, ix.Children[len(ix.Children)-1])
+	for len(ix.Children) > 0 {
+		last := ix.Children[len(ix.Children)-1]
+		var err error
+		ix, err = s.index(ctx, p.ID, last)
+		switch {
+		case err == nil:
+		case s.isGone(ctx, p.ID, last.Name) && s.Recognize(ctx) == nil:
+			return history.Checkpoint{}, fmt.Errorf("%w: %w", ErrLastGone, err)
+		default:
+			return history.Checkpoint{}, err
+		}
 	}
-	return ix.Checkpoint, err
+	return ix.Checkpoint, nil
 }

@@ -2,11 +2,22 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
 )
+
+// ErrLastGone means that the cluster's own store no longer has the last listed object.
+var ErrLastGone = errors.New("the last listed object is gone")
+
+// OutlastsListed reports whether a leader goes on unchecked after ErrLastGone.
+// The object has expired under metadata that is lost, and an older one was left
+// behind. Nothing remains to hold the log against, and the log needs nothing from it.
+func (l Leader) OutlastsListed() bool {
+	return l.State.RecoveredSince(l.Partition, l.Epochs.Last()) && l.Bounds.End >= l.Partition.Uploaded()
+}
 
 // Vanished returns the end of the oldest listed objects that the store no longer
 // has, or 0. Metadata that was recovered may list objects which have expired since.

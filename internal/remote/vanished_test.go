@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/ebb/ebb/internal/cluster"
@@ -24,5 +25,20 @@ func TestOldMetadataFindsWhichOfItsObjectsHaveExpired(t *testing.T) {
 	must(t, l.bucket.remove(t.Context(), l.cluster+mark))
 	if end, err := l.Vanished(t.Context(), old); err == nil || end != 0 {
 		t.Errorf("in a place that is not the cluster's store, objects have vanished up to %d, %v", end, err)
+	}
+}
+
+func TestALastObjectThatIsGoneIsToldFromAStoreThatIsAway(t *testing.T) {
+	l := newLog(t, cluster.Store{URL: "file://" + t.TempDir()})
+	l.upload(1)
+	l.upload(1)
+	must(t, l.Remove(t.Context(), l.p().ID, l.p().Objects()[1].Name))
+	l.forget()
+	if _, err := l.Checkpoint(t.Context(), l.p()); !errors.Is(err, ErrLastGone) {
+		t.Errorf("got %v", err)
+	}
+	must(t, l.bucket.remove(t.Context(), l.cluster+mark))
+	if _, err := l.Checkpoint(t.Context(), l.p()); err == nil || errors.Is(err, ErrLastGone) {
+		t.Errorf("in a place that is not the cluster's store, got %v", err)
 	}
 }

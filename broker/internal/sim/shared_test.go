@@ -70,7 +70,8 @@ func (p *process) tend(r *replica.Replica, t *replica.Tenure, held *log) {
 			return
 		}
 		checkpoint, found := l.checkpoint(part)
-		if !found || t.Restore(checkpoint) != nil {
+		outlasts := remote.Leader{State: p.set.State(), Partition: part, Bounds: held.Bounds(), Epochs: held.epochs}.OutlastsListed()
+		if !found && !outlasts || found && t.Restore(checkpoint) != nil {
 			return
 		}
 	}
