@@ -104,10 +104,12 @@ func TestAcceptErrorsBackOffAndAreNamedOnce(t *testing.T) {
 		defer servePort(listener, descriptorLimit, nil, http.NotFoundHandler(), notices, logger).close()
 		defer close(listener.ended)
 		time.Sleep(time.Minute)
-		standing := notices.List()
+		synctest.Wait()
 		if lines := strings.Count(log.String(), "\n"); lines != 1 || listener.tries.Load() > 100 {
 			t.Errorf("%d tries and %d lines of log in a minute", listener.tries.Load(), lines)
 		}
+		// The lock that this takes orders the read of the log before the line of the withdrawal.
+		standing := notices.List()
 		if len(standing) != 1 || standing[0].Code != api.Exhausted {
 			t.Errorf("the notices are %+v", standing)
 		}
