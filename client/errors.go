@@ -81,6 +81,9 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 	switch code.Code {
 	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.GroupIDNotFound.Code, kerr.ResourceNotFound.Code:
 		return failf(ErrNotFound, "%s does not exist", subject)
+	case kerr.LeaderNotAvailable.Code:
+		// Kafka's own words speak of an election, also where every copy is lost.
+		return failf(ErrUnavailable, "%s has a partition that is offline, and `ebb status` says why", subject)
 	case kerr.TopicAlreadyExists.Code:
 		return failf(ErrExists, "%s exists already", subject)
 	case kerr.NonEmptyGroup.Code, kerr.UnknownMemberID.Code:

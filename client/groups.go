@@ -3,12 +3,16 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
+
+// offsetsTopic holds the groups. The leader of each partition coordinates those in it.
+const offsetsTopic = "__consumer_offsets"
 
 // Group is a consumer group.
 type Group struct {
@@ -42,13 +46,35 @@ type GroupPartition struct {
 	Member string `json:"member"`
 }
 
-// Groups describes every consumer group, by name.
+// Groups describes every consumer group, by name. It returns ErrUnavailable
+// while the list may lack some.
 func (c *Client) Groups(ctx context.Context) ([]Group, error) {
+	if err := c.checkCoordinators(ctx); err != nil {
+		return []Group{}, err
+	}
 	listed, err := c.admin.ListGroups(ctx)
 	if err != nil || len(listed) == 0 {
 		return []Group{}, c.kafkaFailure("listing groups", err, "")
 	}
 	return c.describeGroups(ctx, listed.Groups())
+}
+
+// checkCoordinators fails if some groups have no coordinator. Each node lists
+// only its own groups, so no answer would show that those are missing.
+func (c *Client) checkCoordinators(ctx context.Context) error {
+	offsets, err := c.Topic(ctx, offsetsTopic)
+	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrDenied) {
+		return nil // There are no groups yet, or this user has no way to know.
+	}
+	if err != nil {
+		return err
+	}
+	for _, p := range offsets.Partitions {
+		if p.Leader < 0 {
+			return failf(ErrUnavailable, "some groups cannot be listed: %s/%d is offline, and `ebb status` says why", offsetsTopic, p.Partition)
+		}
+	}
+	return nil
 }
 
 // Group describes one consumer group, or returns ErrNotFound.

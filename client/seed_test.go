@@ -1,27 +1,19 @@
 package client_test
 
 import (
-	"log/slog"
 	"testing"
 
-	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 )
 
 func TestProducerAndConsumerOutliveTheSeed(t *testing.T) {
 	t.Parallel()
-	start := func(join ...string) *broker.Node {
-		cfg := broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Join: join, Logger: slog.New(slog.DiscardHandler)}
-		node := must(broker.Start(t.Context(), cfg))(t)
-		t.Cleanup(func() { node.Close() })
-		return node
-	}
 	// The first of two nodes is the quorum, and has the topic.
-	first := start()
+	first := startMember(t)
 	direct := must(client.New(client.Config{Brokers: []string{first.Addr()}}))(t)
 	defer direct.Close()
 	fill(t, direct, "t")
-	seed := start(first.Addr())
+	seed := startMember(t, first.Addr())
 
 	c := must(client.New(client.Config{Brokers: []string{seed.Addr()}}))(t)
 	defer c.Close()

@@ -8,9 +8,8 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// loseAllButAStaleCopy has node 2 upload a log of which node 1 has only the
-// first two records, and then some of its own. Node 1 is left to lead.
-func loseAllButAStaleCopy(t *testing.T, ownRecords int) (*stage, history.Checkpoint) {
+// newSharedStage is a stage whose partition uses the shared store.
+func newSharedStage(t *testing.T) *stage {
 	s := newStage(t)
 	s.id.Topic = ids.Topic{2}
 	s.commit(cluster.Command{Configure: &cluster.Configure{Set: map[string]string{"remote-store": "file:///store"}}})
@@ -18,13 +17,26 @@ func loseAllButAStaleCopy(t *testing.T, ownRecords int) (*stage, history.Checkpo
 		Name: "shared", ID: s.id.Topic, Assignment: []cluster.Nodes{{1, 2, 3}}, Settings: map[string]string{"remote.storage.enable": "true"},
 	}})
 	s.settle()
+	return s
+}
+
+// listUpload has the metadata list an object that holds the offsets below next.
+func (s *stage) listUpload(next ids.Offset) {
+	object := cluster.Object{Extent: cluster.Extent{Next: next}}
+	s.commit(cluster.Command{Archive: &cluster.Archive{Partition: s.id, Epoch: s.partition().Epoch, Add: &object}})
+}
+
+// loseAllButAStaleCopy has node 2 upload a log of which node 1 has only the
+// first two records, and then some of its own. Node 1 is left to lead.
+func loseAllButAStaleCopy(t *testing.T, ownRecords int) (*stage, history.Checkpoint) {
+	s := newSharedStage(t)
 	s.write(1, 2)
 	s.fence(1)
 	for range ownRecords {
 		s.append(1, oneRecord())
 	}
 	s.write(2, 3)
-	s.commit(cluster.Command{Archive: &cluster.Archive{Partition: s.id, Epoch: s.partition().Epoch, Add: &cluster.Object{Extent: cluster.Extent{Next: 5}}}})
+	s.listUpload(5)
 	stored := history.Checkpoint{Start: 5, ProducersAt: 5, Epochs: s.log(2).epochs}
 	s.fence(2, 3)
 	s.bringBack(1)
@@ -51,5 +63,29 @@ func TestAStaleLeaderIsHeldAgainstTheStoresEpochs(t *testing.T) {
 		if span := s.write(1, 1); span.Base != 5 || s.log(1).epochs.Digest(5) != stored.Epochs.Digest(5) {
 			t.Errorf("with %d records of its own, the log goes on at %d after %v", ownRecords, span.Base, s.log(1).epochs)
 		}
+	}
+}
+
+func TestALeaderThatForkedFromTheStoreKeepsItsRecordsUntilTheLossIsAccepted(t *testing.T) {
+	s := newSharedStage(t)
+	s.write(1, 2)
+	s.listUpload(5)
+	stored := history.Checkpoint{Start: 5, ProducersAt: 5, Epochs: history.Epochs{{Epoch: s.partition().Epoch, Start: 0}}}
+	stored.Epochs = append(stored.Epochs, history.EpochStart{Epoch: s.partition().Epoch + 1, Start: 1})
+
+	s.wantErr(s.tenure(1).Restore(stored), ErrForkedFromStore)
+	_, err := s.tenure(1).Append(oneRecord(), false)
+	s.wantErr(err, ErrHeld)
+	if kept := len(s.log(1).batches); kept != 2 {
+		t.Fatalf("the leader has kept %d of its 2 committed records", kept)
+	}
+
+	loss := cluster.Loss{Partition: s.id, Version: s.partition().Version, Keep: cluster.Nodes{1}}
+	s.commit(cluster.Command{AcceptLoss: &cluster.AcceptLoss{Losses: []cluster.Loss{loss}}})
+	s.settle()
+	s.wantErr(s.tenure(1).Restore(stored), nil)
+	s.tenure(1).Checked()
+	if span := s.write(1, 1); span.Base != 5 {
+		t.Errorf("the log goes on at %d, and the store ends at 5", span.Base)
 	}
 }

@@ -27,12 +27,8 @@ import (
 	"github.com/ebb/ebb/storage"
 )
 
-const (
-	// maxBody is far above any request of this API.
-	maxBody = 1 << 20
-	// proposeFor is how long a change waits for the quorum.
-	proposeFor = 5 * time.Second
-)
+// proposeFor is how long a change waits for the quorum.
+const proposeFor = 5 * time.Second
 
 // Config is what the API works with.
 type Config struct {
@@ -67,7 +63,7 @@ func New(cfg Config) http.Handler {
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	return http.NewCrossOriginProtection().Handler(mux)
+	return http.NewCrossOriginProtection().Handler(limitBodies(mux))
 }
 
 func (s *server) routes() map[string]http.HandlerFunc {
@@ -122,7 +118,6 @@ func explain(err error, cause problem.Cause) error {
 // reply writes what a call returns. It is the one place where errors become statuses.
 func reply[T any](call func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		switch value, err := call(r); {
 		case err == nil:
 			write(w, http.StatusOK, value)

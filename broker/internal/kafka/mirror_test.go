@@ -6,13 +6,17 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/client/api"
 )
 
 // kafkaDefaults is every topic setting of Kafka 4.4 that has a default, as its LogConfig gives them.
@@ -105,6 +109,22 @@ func TestMirroredTopicThatWasRefusedIsNotCreatedByFirstUse(t *testing.T) {
 	nodes[0].createBadly("kept", false)
 	for _, c := range nodes {
 		wantCode(t, "first use after a refusal", c.useFirst("kept"), kerr.UnknownTopicOrPartition)
+	}
+	admin, err := client.New(client.Config{Brokers: []string{nodes[0].address}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer admin.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for named := false; !named; time.Sleep(20 * time.Millisecond) {
+		status, err := admin.Status(ctx)
+		if err != nil {
+			t.Fatalf("the status never names the topic that clients wait for: %v", err)
+		}
+		named = slices.ContainsFunc(status.Problems, func(p api.Problem) bool {
+			return p.Code == api.WritesBlocked && strings.Contains(p.Message, "wait for topic kept")
+		})
 	}
 	nodes[0].createBadly("tried", true)
 	wantCode(t, "first use after a dry run", nodes[1].useFirst("tried"), nil)

@@ -1,0 +1,73 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/client/api"
+)
+
+func startMember(t *testing.T, join ...string) *broker.Node {
+	cfg := broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Join: join, Logger: slog.New(slog.DiscardHandler)}
+	node := must(broker.Start(t.Context(), cfg))(t)
+	t.Cleanup(func() { node.Close() })
+	return node
+}
+
+func voters(status api.Status) int {
+	return len(slices.DeleteFunc(status.Nodes, func(n api.Node) bool { return !n.Voter }))
+}
+
+func TestAnOfflinePartitionIsCalledOffline(t *testing.T) {
+	t.Parallel()
+	const offsets = "__consumer_offsets"
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	defer cancel()
+	nodes := map[int32]*broker.Node{1: startMember(t)}
+	c := must(client.New(client.Config{Brokers: []string{nodes[1].Addr()}}))(t)
+	defer c.Close()
+	for id := int32(2); id <= 5; id++ {
+		nodes[id] = startMember(t, nodes[1].Addr())
+		for id == 3 && voters(must(c.Status(ctx))(t)) < 3 {
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+	must(c.WaitHealthy(ctx, len(nodes), nil))(t)
+	fill(t, c, "t")
+	must(c.SeekGroup(ctx, "g", client.SeekOptions{Topics: []string{"t"}}))(t)
+	if groups := must(c.Groups(ctx))(t); len(groups) != 1 {
+		t.Fatalf("the groups are %v", groups)
+	}
+
+	// The first three nodes vote, so the quorum outlives the last three.
+	stopped := []int32{3, 4, 5}
+	partitions := must(c.Topic(ctx, offsets))(t).Partitions
+	lost := slices.IndexFunc(partitions, func(p client.Partition) bool {
+		return slices.Equal(slices.Sorted(slices.Values(p.Replicas)), stopped)
+	})
+	if lost < 0 {
+		t.Fatalf("no partition is on the nodes %v: %v", stopped, partitions)
+	}
+	for _, id := range stopped {
+		nodes[id].Close()
+	}
+	for must(c.Topic(ctx, offsets))(t).Partitions[lost].Leader >= 0 {
+		time.Sleep(20 * time.Millisecond)
+	}
+
+	_, listing := c.Groups(ctx)
+	opts := client.ConsumeOptions{Topics: []string{offsets}, Partitions: []int32{int32(lost)}, Until: new(client.End())}
+	reading := c.Consume(ctx, opts, func([]client.Record) error { return nil })
+	for _, err := range []error{listing, reading} {
+		if !errors.Is(err, client.ErrUnavailable) || !strings.Contains(err.Error(), "is offline") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
