@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/internal/clustertest"
 	"github.com/ebb/ebb/bench/internal/workload"
 	"github.com/ebb/ebb/client/api"
 )
@@ -26,7 +27,12 @@ func TestARestoredDirectoryIsElectedOnlyByAnOperator(t *testing.T) {
 	s := start(t, cluster.Options{Nodes: 4})
 	restored, voters := s.learner()
 	other := s.Node(voters[0])
-	shared := s.topic("shared", 100, []int32{restored.ID, other.ID})
+	// With a minimum of 1, the other copy would stop counting as complete if it were fenced
+	// first: the restored node might have committed records alone before it was restored.
+	shared := clustertest.Topic(t, s.Cluster, workload.TopicSpec{
+		Name: "shared", Assignment: [][]int32{{restored.ID, other.ID}}, Configs: map[string]string{"min.insync.replicas": "2"},
+	})
+	s.fill(shared, 100)
 	sole := s.topic("sole", 100, []int32{restored.ID})
 	restored.Kill()
 	backup := filepath.Join(t.TempDir(), "backup")
