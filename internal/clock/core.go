@@ -54,9 +54,8 @@ type Core struct {
 
 	// voted is false until the first Tick.
 	voted bool
-	// unchecked means that the node has no past to hold its clock against, and that none of its witnesses has answered.
-	unchecked bool
-	hasPast   bool
+	// hasPast means that the node has an earlier run to hold its clock against.
+	hasPast bool
 	// unheard means that it has witnesses, and that none has answered in this run.
 	unheard bool
 }
@@ -109,7 +108,6 @@ func (c *Core) Tick(mono time.Duration, wall time.Time, witnesses []ids.Node) {
 	c.early, c.late = votes[(len(votes)-1)/2], votes[len(votes)/2]
 	c.voted = true
 	c.unheard = len(witnesses) > 0 && len(c.others) == 0
-	c.unchecked = !c.hasPast && len(witnesses) > 0 && len(c.others) == 0
 
 	if size := c.late.Sub(c.stamps); size.Abs() > slack {
 		c.steps = c.steps.add(Step{At: c.uptime + mono, Size: size})
@@ -150,7 +148,8 @@ func (c *Core) Stamp(mono time.Duration) time.Time { return c.stamps.Add(mono) }
 // by then all that was stamped before the step has come of age anyway.
 func (c *Core) Reached(mono, age time.Duration) time.Time {
 	age = max(age, 0)
-	if !c.voted || c.unchecked && mono < min(age, Probation) {
+	unchecked := c.unheard && !c.hasPast
+	if !c.voted || unchecked && mono < min(age, Probation) {
 		return time.Time{}
 	}
 	origin := c.stamps.Add(-c.steps.gainedSince(c.uptime + mono - age))

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 )
@@ -24,11 +25,13 @@ type Notices struct {
 
 	mu    sync.Mutex
 	byKey map[string]Notice
+	// lapses has the end of each notice that came through PostFor.
+	lapses map[string]time.Time
 }
 
 // NewNotices returns an empty set, which logs when a notice comes or goes.
 func NewNotices(logger *slog.Logger) *Notices {
-	return &Notices{logger: logger, byKey: map[string]Notice{}}
+	return &Notices{logger: logger, byKey: map[string]Notice{}, lapses: map[string]time.Time{}}
 }
 
 // Post adds a notice, or replaces the one with the same key. A replacement is
@@ -36,6 +39,20 @@ func NewNotices(logger *slog.Logger) *Notices {
 func (n *Notices) Post(key string, notice Notice) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.post(key, notice)
+}
+
+// PostFor is Post for a problem whose end nobody sees. WithdrawLapsed takes the
+// notice back once it has not been posted for the given time.
+func (n *Notices) PostFor(key string, notice Notice, lasts time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.post(key, notice)
+	n.lapses[key] = time.Now().Add(lasts)
+}
+
+// post needs the lock.
+func (n *Notices) post(key string, notice Notice) {
 	if old, standing := n.byKey[key]; !standing || old.Remedy != notice.Remedy {
 		n.logger.Warn(notice.What, "code", notice.Code, "remedy", notice.Remedy)
 	}
@@ -46,6 +63,23 @@ func (n *Notices) Post(key string, notice Notice) {
 func (n *Notices) Withdraw(key string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.withdraw(key)
+}
+
+// WithdrawLapsed takes back the notices of PostFor whose time is over.
+func (n *Notices) WithdrawLapsed() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for key, end := range n.lapses {
+		if time.Now().After(end) {
+			n.withdraw(key)
+		}
+	}
+}
+
+// withdraw needs the lock.
+func (n *Notices) withdraw(key string) {
+	delete(n.lapses, key)
 	if old, standing := n.byKey[key]; standing {
 		n.logger.Info("a problem is over", "code", old.Code, "was", old.What)
 		delete(n.byKey, key)

@@ -3,9 +3,10 @@ package quorum
 import (
 	"bytes"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
-	pb "go.etcd.io/raft/v3/raftpb"
 )
 
 // recoveryGap skips the indexes that the lost voters may have used, so that no incarnation is given out twice.

@@ -72,13 +72,20 @@ func TestDataOfAnEarlierSessionIsDropped(t *testing.T) {
 func TestAFollowerNeverCutsWhatItHasCommitted(t *testing.T) {
 	s := newStage(t)
 	s.write(1, 2)
+	s.wantForkUnderAnEmptyLeader(2)
+}
+
+// wantForkUnderAnEmptyLeader has node 2 lose its log unnoticed, and then lead.
+// Node 3 must keep what it has committed, and say that it has forked.
+func (s *stage) wantForkUnderAnEmptyLeader(committed ids.Offset) {
+	s.t.Helper()
 	s.pass(TickEvery)
-	*s.log(2) = memoryLog{} // a loss that nobody knows of
+	*s.log(2) = memoryLog{}
 	s.fence(1)
 	if !s.replica(3).Status().Forked {
-		t.Error("the follower does not say that it has forked")
+		s.t.Error("the follower does not say that it has forked")
 	}
-	s.wantCommitted(3, 2)
+	s.wantCommitted(3, committed)
 }
 
 func TestAFollowerBehindTheLogStartBeginsThere(t *testing.T) {

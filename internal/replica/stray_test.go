@@ -117,11 +117,5 @@ func TestAnAcceptedLossDoesNotCoverLaterRecords(t *testing.T) {
 	s.write(1, 1)
 	s.acceptLoss(1)
 	s.write(1, 1)
-	s.pass(TickEvery)
-	*s.log(2) = memoryLog{} // a loss that nobody knows of
-	s.fence(1)
-	if !s.replica(3).Status().Forked {
-		t.Error("the follower does not say that it has forked")
-	}
-	s.wantCommitted(3, 2)
+	s.wantForkUnderAnEmptyLeader(2)
 }

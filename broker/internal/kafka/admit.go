@@ -50,7 +50,6 @@ func (srv *Server) admit(s *session) bool {
 	return true
 }
 
-// noteRefusal needs the lock.
 func (srv *Server) noteRefusal(limit int) {
 	cause := problem.Cause{
 		Code:   api.Exhausted,
@@ -61,16 +60,7 @@ func (srv *Server) noteRefusal(limit int) {
 		cause.What = fmt.Sprintf("node %d refuses Kafka connections: its limit on open files leaves room for %d", srv.cfg.Node, limit)
 		cause.Remedy = "raise the limit (LimitNOFILE under systemd, or `ulimit -Hn`) to 32768 or more, or close some clients"
 	}
-	srv.lastRefusal = time.Now()
-	srv.cfg.Notices.Post(crowdedNotice, problem.Notice{Cause: cause})
-}
-
-func (srv *Server) withdrawRefusal() {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	if time.Since(srv.lastRefusal) > crowdedFor {
-		srv.cfg.Notices.Withdraw(crowdedNotice)
-	}
+	srv.cfg.Notices.PostFor(crowdedNotice, problem.Notice{Cause: cause}, crowdedFor)
 }
 
 func (srv *Server) forget(s *session) {

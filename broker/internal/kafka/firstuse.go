@@ -16,20 +16,10 @@ const (
 
 // noteTurnedAway names a topic that a client waits for, and that first use will not create.
 func (srv *Server) noteTurnedAway(topic string) {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	srv.lastTurnedAway = time.Now()
-	srv.cfg.Notices.Post(turnedAwayNotice, problem.Notice{Cause: problem.Cause{
+	cause := problem.Cause{
 		Code:   api.WritesBlocked,
 		What:   fmt.Sprintf("clients of node %d wait for topic %s, which first use does not create, since its explicit creation was refused", srv.cfg.Node, topic),
 		Remedy: "create it with `ebb topic create`, and settings that ebb takes; a node's log has the refusal",
-	}})
-}
-
-func (srv *Server) withdrawTurnedAway() {
-	srv.mu.Lock()
-	defer srv.mu.Unlock()
-	if time.Since(srv.lastTurnedAway) > turnedAwayFor {
-		srv.cfg.Notices.Withdraw(turnedAwayNotice)
 	}
+	srv.cfg.Notices.PostFor(turnedAwayNotice, problem.Notice{Cause: cause}, turnedAwayFor)
 }

@@ -94,10 +94,8 @@ type Server struct {
 	quiescing chan struct{}
 	quiesce   sync.Once
 
-	mu             sync.Mutex
-	sessions       map[*session]struct{}
-	lastRefusal    time.Time
-	lastTurnedAway time.Time
+	mu       sync.Mutex
+	sessions map[*session]struct{}
 }
 
 // New returns a server, which starts no goroutine outside Serve.
@@ -177,8 +175,7 @@ func (srv *Server) Run(ctx context.Context) {
 	for {
 		select {
 		case <-tick.C:
-			srv.withdrawRefusal()
-			srv.withdrawTurnedAway()
+			srv.cfg.Notices.WithdrawLapsed()
 			srv.announceShifting(ctx)
 		case <-ctx.Done():
 			return

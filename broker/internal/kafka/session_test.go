@@ -272,7 +272,7 @@ func TestConnectionsFitTheDescriptorLimit(t *testing.T) {
 			t.Errorf("the notices are %+v", got)
 		}
 		time.Sleep(2 * crowdedFor)
-		r.withdrawRefusal()
+		r.cfg.Notices.WithdrawLapsed()
 		if got := r.cfg.Notices.List(); len(got) > 0 {
 			t.Errorf("later the notices are %+v", got)
 		}

@@ -1,9 +1,10 @@
 package view
 
 import (
+	"slices"
+
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/units"
-	"slices"
 )
 
 // Losses says which copy each partition goes on with.
