@@ -169,7 +169,9 @@ func (m *machine) wipe(t *rapid.T) {
 		must(t, l.Append(c))
 		at = c.Next
 	}
-	s.model = m.logs[other].model
+	held, _, err := readAll(source, 1<<20)
+	must(t, err)
+	s.model = m.logs[other].copied(held)
 	l.Commit(s.committed)
 }
 

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
@@ -17,6 +20,9 @@ type model struct {
 	start, committed, end ids.Offset
 	compacted             bool // records may be missing
 	inexact               bool // Bytes may be an estimate
+	// neverHad are the offsets that compaction had taken from the log that this one is a copy of.
+	// A cut may leave the copy without the later records that explain them.
+	neverHad []ids.Offset
 }
 
 func (m model) append(c history.Chunk) model {
@@ -27,7 +33,19 @@ func (m model) append(c history.Chunk) model {
 
 func (m model) truncate(end ids.Offset) model {
 	m.batches = slices.DeleteFunc(slices.Clone(m.batches), func(b record.Batch) bool { return b.NextOffset() > end })
+	m.neverHad = slices.DeleteFunc(slices.Clone(m.neverHad), func(o ids.Offset) bool { return o >= end })
 	m.epochs, m.end, m.committed = m.epochs.Below(end), end, min(m.committed, end)
+	return m
+}
+
+// copied returns the model of a copy of a log that matches m, and that holds these records.
+func (m model) copied(held []record.Record) model {
+	m.neverHad = nil
+	for _, r := range m.records() {
+		if !slices.ContainsFunc(held, func(h record.Record) bool { return h.Offset == r.Offset }) {
+			m.neverHad = append(m.neverHad, r.Offset)
+		}
+	}
 	return m
 }
 
@@ -57,6 +75,9 @@ func (m model) explains(got []record.Record, purged ids.Offset) error {
 				return fmt.Errorf("offset %d holds another record", w.Offset)
 			}
 			got, present[string(w.Key)] = got[1:], true
+			continue
+		}
+		if slices.Contains(m.neverHad, w.Offset) {
 			continue
 		}
 		replaced := slices.ContainsFunc(want[i+1:], func(r record.Record) bool {
@@ -134,4 +155,29 @@ func (m model) recovered(l *Log) (model, error) {
 	m.committed = min(full.committed, m.end)
 	l.Commit(m.committed)
 	return m, nil
+}
+
+func TestTheModelExplainsAPartialCopyOfACompactedLog(t *testing.T) {
+	source := newCompacted(t, vfs.NewMem())
+	m := model{committed: 3, compacted: true, inexact: true}
+	for _, text := range []string{"a=1", "b=1", "a=2"} {
+		chunk := chunkOf(m.end, record.Build(keyed(text, source.Now)))
+		must(t, source.Append(chunk))
+		m = m.append(chunk)
+	}
+	source.write()
+	source.after(2, "[1:b1] [2:a2]")
+	held, _, err := readAll(source.Log, 1<<20)
+	must(t, err)
+	prefix, err := source.Read(nil, 0, 2, 1<<20)
+	must(t, err)
+
+	partial := openTest(t, Options{FS: vfs.NewMem()}, quietLimits()).Log(partition(0))
+	must(t, partial.Append(prefix))
+	settle(t, partial)
+	if _, err := m.recovered(partial); err == nil {
+		t.Error("a log that is no copy may lack a record that nothing has replaced")
+	}
+	_, err = m.copied(held).recovered(partial)
+	must(t, err)
 }
