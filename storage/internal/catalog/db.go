@@ -41,6 +41,7 @@ type DB struct {
 	opts    Options
 	pebble  *pebble.DB
 	witness *dbguard.Witness
+	blobs   *blobFS
 	disk    ids.Disk
 	failure atomic.Pointer[error]
 	// committing makes each commit wait until the last is synced, which Salvage counts on.
@@ -50,13 +51,20 @@ type DB struct {
 // Open opens or creates a database. The caller holds the lock on its directory.
 // One whose log ends early opens with the commits before the damage: see Verdict.
 func Open(opts Options) (*DB, error) {
-	witness, err := dbguard.OpenWitness(&walFS{FS: opts.FS}, opts.Dir)
+	blobs, err := newBlobFS(opts.FS, opts.Dir)
 	if err != nil {
 		return nil, damageUnlessSystem(err)
 	}
-	db := &DB{opts: opts, witness: witness}
+	witness, err := dbguard.OpenWitness(&walFS{FS: blobs}, opts.Dir)
+	if err != nil {
+		return nil, damageUnlessSystem(err)
+	}
+	db := &DB{opts: opts, witness: witness, blobs: blobs}
 	if err := db.openPebble(); err != nil {
 		return nil, errors.Join(err, witness.Close())
+	}
+	if err := blobs.checkAllThere(db.pebble); err != nil {
+		return nil, errors.Join(err, db.Close())
 	}
 	if err := db.identify(); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -108,6 +116,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		MaxOpenFiles:          256,
 		Logger:                logger{db},
 		EventListener: db.opts.FS.Listen(&pebble.EventListener{
+			BlobFileRewriteBegin: db.blobs.rewriteBegins,
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				db.fail(fmt.Errorf("%w: %s: %w", segment.ErrDamaged, info.Path, info.Details))
 			},
@@ -121,7 +130,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 			MinimumSize:           200,
 			MaxBlobReferenceDepth: math.MaxInt32,
 			RewriteMinimumAge:     15 * time.Second, // most tails have spilled by then
-			TargetGarbageRatio:    0.3,
+			TargetGarbageRatio:    db.blobs.targetGarbageRatio(),
 		}
 	}
 	return o
