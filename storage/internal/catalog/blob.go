@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"strings"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -19,134 +18,92 @@ import (
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
+// Blob files hold the records of tails. Pebble 2.1.7 panics on two kinds of damage to them, and this file stands in the way of both:
+// when a reader finds a file missing or its footer damaged, and when any read fails in the middle of a rewrite.
+
 const (
+	// unreadableBlobPanic is what Pebble panics with in the first case.
+	unreadableBlobPanic = "unknown metadata type: <nil>"
 	// rewriteCategory is how Pebble names the output of a rewrite to its file system.
 	rewriteCategory = "pebble-blob-file-rewrite"
 	// garbageRatio is the share of dead records in the blob files above which Pebble rewrites them.
 	garbageRatio = 0.3
 	// neverRewrite is the ratio that turns rewriting off.
 	neverRewrite = 1.0
-	// restAfterDamage is how long rewriting stays off after damage was met. Pebble would try the same file again at once.
-	restAfterDamage = 10 * time.Minute
+	// restAfterFailure is how long rewriting stays off after one has failed. Pebble would try the same file again at once.
+	restAfterFailure = time.Minute
 )
 
-// blobFS finds damage to blob files, which hold the records of tails, before Pebble does.
-//
-// Pebble 2.1.7 panics, also on its own goroutines, when it finds a blob file missing or its footer damaged,
-// and when any read fails in the middle of a rewrite. It does pass on an error from opening or creating a
-// file. So damage comes to it as such an error, and then marks only the logs that have records there.
-type blobFS struct {
-	vfs.FS
-	dir string
-	// seen counts the blob files that were there at the start, or were made since.
-	seen atomic.Uint64
-	// rewritesFrom is nil until the files are known to be all there.
-	rewritesFrom atomic.Pointer[time.Time]
-	// rewriting is the input of the latest rewrite. Pebble does one at a time.
-	rewriting atomic.Pointer[string]
-}
-
-func isBlob(name string) bool { return strings.HasSuffix(name, ".blob") }
-
-func newBlobFS(inner vfs.FS, dir string) (*blobFS, error) {
-	names, err := inner.List(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	b := &blobFS{FS: inner, dir: dir}
-	for _, name := range names {
-		if isBlob(name) {
-			b.seen.Add(1)
+// valueAt returns an iterator's value. Pebble holds no lock when it panics here, and the iterator can still be closed.
+func valueAt(it *pebble.Iterator) (value []byte, err error) {
+	defer func() {
+		cause := recover()
+		if cause == unreadableBlobPanic {
+			err = fmt.Errorf("%w: a blob file of the database is missing, or its footer is damaged", segment.ErrDamaged)
+		} else if cause != nil {
+			panic(cause)
 		}
-	}
-	return b, nil
+	}()
+	return it.ValueAndErr()
 }
 
-// checkAllThere must pass before anything is read. Pebble does not even try to open a file that was missing at its start.
-func (b *blobFS) checkAllThere(db *pebble.DB) error {
-	needed := db.Metrics().BlobFiles.LiveCount
-	if seen := b.seen.Load(); seen < needed {
-		return fmt.Errorf("%w: the database needs %d blob files, and has %d", segment.ErrDamaged, needed, seen)
-	}
-	b.rewritesFrom.Store(new(time.Now()))
-	return nil
+// rewriteGuard is a file system that lets a rewrite begin only if all of its input can be read.
+// Pebble creates the output before it reads anything, and gives up cleanly if that fails.
+type rewriteGuard struct {
+	vfs.FS
+	dir    string
+	logger *slog.Logger
+	// input is the file of the latest rewrite. Pebble does one at a time.
+	input    atomic.Pointer[string]
+	failedAt atomic.Pointer[time.Time]
 }
 
 // targetGarbageRatio is for Pebble's policy, which it reads anew before each rewrite.
-func (b *blobFS) targetGarbageRatio() float64 {
-	if from := b.rewritesFrom.Load(); from == nil || time.Now().Before(*from) {
+func (g *rewriteGuard) targetGarbageRatio() float64 {
+	if failedAt := g.failedAt.Load(); failedAt != nil && time.Since(*failedAt) < restAfterFailure {
 		return neverRewrite
 	}
 	return garbageRatio
 }
 
-func (b *blobFS) rewriteBegins(info pebble.BlobFileRewriteInfo) {
-	b.rewriting.Store(new(b.PathJoin(b.dir, info.Input.DiskFileNum.String()+".blob")))
+func (g *rewriteGuard) begin(info pebble.BlobFileRewriteInfo) {
+	g.input.Store(new(g.PathJoin(g.dir, info.Input.DiskFileNum.String()+".blob")))
 }
 
-// Create ends a rewrite before its first read, if its input is not sound.
-func (b *blobFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+// end reports a failure, of which Pebble itself says nothing.
+func (g *rewriteGuard) end(info pebble.BlobFileRewriteInfo) {
+	if info.Err == nil || errors.Is(info.Err, pebble.ErrCancelledCompaction) {
+		return
+	}
+	g.failedAt.Store(new(time.Now()))
+	g.logger.Warn("cannot reclaim the space of deleted tails; will try again", "file", *g.input.Load(), "error", info.Err.Error())
+}
+
+func (g *rewriteGuard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if category == rewriteCategory {
-		input, err := b.openChecked(*b.rewriting.Load(), checkBlocks)
-		if err != nil {
+		if err := checkBlobFile(g.FS, *g.input.Load()); err != nil {
 			return nil, err
 		}
-		input.Close()
 	}
-	if isBlob(name) {
-		b.seen.Add(1)
-	}
-	return b.FS.Create(name, category)
+	return g.FS.Create(name, category)
 }
 
-func (b *blobFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
-	if !isBlob(name) {
-		return b.FS.Open(name, options...)
-	}
-	return b.openChecked(name, checkFooter, options...)
-}
-
-func (b *blobFS) openChecked(name string, check func(vfs.File) error, options ...vfs.OpenOption) (vfs.File, error) {
-	f, err := b.FS.Open(name, options...)
+// checkBlobFile reads every block, which checks its checksum.
+func checkBlobFile(fs vfs.FS, path string) error {
+	f, err := fs.Open(path)
 	if err != nil {
-		return nil, b.classify(name, err)
-	}
-	if err := check(f); err != nil {
-		return nil, errors.Join(b.classify(name, err), f.Close())
-	}
-	return f, nil
-}
-
-// classify keeps only the text of damage, since Pebble would know its own errors again.
-func (b *blobFS) classify(name string, err error) error {
-	if !errors.Is(damageUnlessSystem(err), segment.ErrDamaged) {
 		return err
 	}
-	b.rewritesFrom.Store(new(time.Now().Add(restAfterDamage)))
-	return fmt.Errorf("%w: %s: %s", segment.ErrDamaged, name, err.Error())
-}
-
-// readFooter returns a reader that holds nothing but the file, and so need not be closed.
-func readFooter(f vfs.File) (*blob.FileReader, error) {
+	defer f.Close() // The readers below hold nothing else.
 	readable, err := sstable.NewSimpleReadable(f)
-	if err != nil {
-		return nil, err
-	}
-	return blob.NewFileReader(context.Background(), readable, blob.FileReaderOptions{})
-}
-
-func checkFooter(f vfs.File) error {
-	_, err := readFooter(f)
-	return err
-}
-
-// checkBlocks reads every block, which checks its checksum.
-func checkBlocks(f vfs.File) error {
-	reader, err := readFooter(f)
 	if err != nil {
 		return err
 	}
 	ctx := context.Background()
+	reader, err := blob.NewFileReader(ctx, readable, blob.FileReaderOptions{})
+	if err != nil {
+		return err
+	}
 	index, err := reader.ReadIndexBlock(ctx, block.NoReadEnv, nil)
 	if err != nil {
 		return err

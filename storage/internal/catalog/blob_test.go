@@ -5,12 +5,16 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -22,6 +26,10 @@ type blobs struct {
 	t    *testing.T
 	mem  *vfs.MemFS
 	path string
+	// noDescriptors makes it fail to open blob files.
+	noDescriptors atomic.Bool
+	// warnings counts the lines of the log.
+	warnings atomic.Int64
 }
 
 func valueOf(letter byte) []byte { return bytes.Repeat([]byte{letter}, 5000) }
@@ -47,12 +55,23 @@ func (b *blobs) must(err error) {
 }
 
 func (b *blobs) open() (err error) {
-	logger := slog.New(slog.DiscardHandler)
-	patient := dbguard.NewPatient(b.mem, "db", 0, logger)
+	logger := slog.New(slog.NewTextHandler(b, nil))
+	faulty := errorfs.Wrap(b.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpOpen && strings.HasSuffix(op.Path, ".blob") && b.noDescriptors.Load() {
+			return syscall.EMFILE
+		}
+		return nil
+	}))
+	patient := dbguard.NewPatient(faulty, "db", 0, logger)
 	b.t.Cleanup(patient.Close)
 	onFailure := func(err error) { b.t.Errorf("the whole database has failed: %v", err) }
 	b.DB, err = Open(Options{FS: patient, Dir: "db", MemTableBytes: 1 << 20, Logger: logger, OnFailure: onFailure})
 	return err
+}
+
+func (b *blobs) Write(line []byte) (int, error) {
+	b.warnings.Add(1)
+	return len(line), nil
 }
 
 func (b *blobs) close() { b.must(b.Close()) }
@@ -61,7 +80,7 @@ func (b *blobs) files() (paths []string) {
 	names, err := b.mem.List("db")
 	b.must(err)
 	for _, name := range names {
-		if isBlob(name) {
+		if strings.HasSuffix(name, ".blob") {
 			paths = append(paths, "db/"+name)
 		}
 	}
@@ -117,33 +136,39 @@ func TestAMissingBlobFileIsDamage(t *testing.T) {
 		t.Errorf("gone while the database is open: %v", err)
 	}
 	b.close()
-	if err := b.open(); !errors.Is(err, segment.ErrDamaged) {
+	b.must(b.open())
+	defer b.close()
+	if err := b.read('a'); !errors.Is(err, segment.ErrDamaged) {
 		t.Errorf("gone at the start: %v", err)
 	}
 }
 
-func TestARewriteOfABlobFileOutlastsDamage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := newBlobs(t)
-		flipped := &b.content()[bytes.Index(b.content(), valueOf('b'))+100]
-		*flipped ^= 1
-		b.must(b.open())
-		defer b.close()
-		b.invite()
-		if b.blobs.targetGarbageRatio() != neverRewrite {
-			t.Error("no rewrite has met the damage, or it is tried again at once")
-		}
-		b.must(b.read('a'))
-		if err := b.read('b'); !errors.Is(err, segment.ErrDamaged) {
-			t.Errorf("the damaged value: %v", err)
-		}
+func TestARewriteThatCannotReadItsInputWaitsAndSaysSo(t *testing.T) {
+	// Each fault is undone by a second call.
+	for name, toggle := range map[string]func(*blobs){
+		"a damaged block":  func(b *blobs) { b.content()[len(valueOf('a'))+1000] ^= 1 },
+		"a damaged footer": func(b *blobs) { b.content()[len(b.content())-20] ^= 1 },
+		"no descriptors":   func(b *blobs) { b.noDescriptors.Store(!b.noDescriptors.Load()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b := newBlobs(t)
+				toggle(b)
+				b.must(b.open())
+				defer b.close()
+				began := time.Now()
+				b.invite()
+				if tries, most := b.warnings.Load(), 1+int64(time.Since(began)/restAfterFailure); tries < 1 || tries > most {
+					t.Errorf("%d failures are logged, want 1 to %d", tries, most)
+				}
 
-		*flipped ^= 1
-		time.Sleep(restAfterDamage)
-		b.invite()
-		if slices.Contains(b.files(), b.path) {
-			t.Error("a sound file is not rewritten after the rest")
-		}
-		b.must(errors.Join(b.read('a'), b.read('b')))
-	})
+				toggle(b)
+				b.invite()
+				if slices.Contains(b.files(), b.path) {
+					t.Error("the file is not rewritten once it can be")
+				}
+				b.must(errors.Join(b.read('a'), b.read('b')))
+			})
+		})
+	}
 }

@@ -38,12 +38,12 @@ type Options struct {
 
 // DB is an open database.
 type DB struct {
-	opts    Options
-	pebble  *pebble.DB
-	witness *dbguard.Witness
-	blobs   *blobFS
-	disk    ids.Disk
-	failure atomic.Pointer[error]
+	opts     Options
+	pebble   *pebble.DB
+	witness  *dbguard.Witness
+	rewrites *rewriteGuard
+	disk     ids.Disk
+	failure  atomic.Pointer[error]
 	// committing makes each commit wait until the last is synced, which Salvage counts on.
 	committing sync.Mutex
 }
@@ -51,20 +51,14 @@ type DB struct {
 // Open opens or creates a database. The caller holds the lock on its directory.
 // One whose log ends early opens with the commits before the damage: see Verdict.
 func Open(opts Options) (*DB, error) {
-	blobs, err := newBlobFS(opts.FS, opts.Dir)
+	rewrites := &rewriteGuard{FS: opts.FS, dir: opts.Dir, logger: opts.Logger}
+	witness, err := dbguard.OpenWitness(&walFS{FS: rewrites}, opts.Dir)
 	if err != nil {
 		return nil, damageUnlessSystem(err)
 	}
-	witness, err := dbguard.OpenWitness(&walFS{FS: blobs}, opts.Dir)
-	if err != nil {
-		return nil, damageUnlessSystem(err)
-	}
-	db := &DB{opts: opts, witness: witness, blobs: blobs}
+	db := &DB{opts: opts, witness: witness, rewrites: rewrites}
 	if err := db.openPebble(); err != nil {
 		return nil, errors.Join(err, witness.Close())
-	}
-	if err := blobs.checkAllThere(db.pebble); err != nil {
-		return nil, errors.Join(err, db.Close())
 	}
 	if err := db.identify(); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -116,7 +110,8 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		MaxOpenFiles:          256,
 		Logger:                logger{db},
 		EventListener: db.opts.FS.Listen(&pebble.EventListener{
-			BlobFileRewriteBegin: db.blobs.rewriteBegins,
+			BlobFileRewriteBegin: db.rewrites.begin,
+			BlobFileRewriteEnd:   db.rewrites.end,
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
 				db.fail(fmt.Errorf("%w: %s: %w", segment.ErrDamaged, info.Path, info.Details))
 			},
@@ -130,7 +125,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 			MinimumSize:           200,
 			MaxBlobReferenceDepth: math.MaxInt32,
 			RewriteMinimumAge:     15 * time.Second, // most tails have spilled by then
-			TargetGarbageRatio:    db.blobs.targetGarbageRatio(),
+			TargetGarbageRatio:    db.rewrites.targetGarbageRatio(),
 		}
 	}
 	return o

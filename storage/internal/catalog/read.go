@@ -31,7 +31,7 @@ func (db *DB) each(lower, upper []byte, visit func(key, value []byte) error) err
 	}
 	for ok := it.First(); ok && err == nil; ok = it.Next() {
 		var value []byte
-		if value, err = it.ValueAndErr(); err == nil {
+		if value, err = valueAt(it); err == nil {
 			err = visit(it.Key(), value)
 		}
 	}
@@ -122,7 +122,7 @@ func (db *DB) ScanTail(p ids.Partition, from, next ids.Offset, visit func(record
 	}
 	var run record.Batches
 	for more := true; more; {
-		value, err := it.ValueAndErr()
+		value, err := valueAt(it)
 		if err != nil {
 			return err
 		}
