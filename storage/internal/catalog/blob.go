@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
@@ -55,12 +56,12 @@ type rewriteGuard struct {
 	logger *slog.Logger
 	// input is the file of the latest rewrite. Pebble does one at a time.
 	input    atomic.Pointer[string]
-	failedAt atomic.Pointer[time.Time]
+	failures dbguard.Trouble
 }
 
 // targetGarbageRatio is for Pebble's policy, which it reads anew before each rewrite.
 func (g *rewriteGuard) targetGarbageRatio() float64 {
-	if failedAt := g.failedAt.Load(); failedAt != nil && time.Since(*failedAt) < restAfterFailure {
+	if g.failures.Within(restAfterFailure) != nil {
 		return neverRewrite
 	}
 	return garbageRatio
@@ -75,8 +76,7 @@ func (g *rewriteGuard) end(info pebble.BlobFileRewriteInfo) {
 	if info.Err == nil || errors.Is(info.Err, pebble.ErrCancelledCompaction) {
 		return
 	}
-	g.failedAt.Store(new(time.Now()))
-	g.logger.Warn("cannot reclaim the space of deleted tails; will try again", "file", *g.input.Load(), "error", info.Err.Error())
+	g.failures.Note(g.logger.With("file", *g.input.Load()), "cannot reclaim the space of deleted tails; will try again", info.Err)
 }
 
 func (g *rewriteGuard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {

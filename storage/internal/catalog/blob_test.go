@@ -30,6 +30,8 @@ type blobs struct {
 	noDescriptors atomic.Bool
 	// warnings counts the lines of the log.
 	warnings atomic.Int64
+	// opens counts the attempts to open a blob file.
+	opens atomic.Int64
 }
 
 func valueOf(letter byte) []byte { return bytes.Repeat([]byte{letter}, 5000) }
@@ -57,7 +59,11 @@ func (b *blobs) must(err error) {
 func (b *blobs) open() (err error) {
 	logger := slog.New(slog.NewTextHandler(b, nil))
 	faulty := errorfs.Wrap(b.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if op.Kind == errorfs.OpOpen && strings.HasSuffix(op.Path, ".blob") && b.noDescriptors.Load() {
+		if op.Kind != errorfs.OpOpen || !strings.HasSuffix(op.Path, ".blob") {
+			return nil
+		}
+		b.opens.Add(1)
+		if b.noDescriptors.Load() {
 			return syscall.EMFILE
 		}
 		return nil
@@ -158,8 +164,12 @@ func TestARewriteThatCannotReadItsInputWaitsAndSaysSo(t *testing.T) {
 				defer b.close()
 				began := time.Now()
 				b.invite()
-				if tries, most := b.warnings.Load(), 1+int64(time.Since(began)/restAfterFailure); tries < 1 || tries > most {
-					t.Errorf("%d failures are logged, want 1 to %d", tries, most)
+				most := 1 + int64(time.Since(began)/restAfterFailure)
+				if logged := b.warnings.Load(); logged < 1 || logged > most {
+					t.Errorf("%d failures are logged, want 1 to %d", logged, most)
+				}
+				if tries := b.opens.Load(); tries > most {
+					t.Errorf("the rewrite is tried %d times, want at most %d", tries, most)
 				}
 
 				toggle(b)
