@@ -54,7 +54,7 @@ chaos:
 
 # Needs git, and the repository's history, from which it builds the last release.
 mixed:
-	go test ./bench/internal/e2e/mixed -tags mixed -count 1 -v
+	go test ./e2e/mixed -tags mixed -count 1 -v
 
 fuzz:
 	for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \

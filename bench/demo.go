@@ -12,9 +12,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/history"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/checker"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -49,7 +49,7 @@ func Demo(ctx context.Context, options DemoOptions) (err error) {
 	defer cancel()
 	d := demo{DemoOptions: options}
 	d.say("Starting four nodes.")
-	if d.cluster, err = cluster.Start(limited, cluster.Options{Binary: options.Binary, Nodes: 4}); err != nil {
+	if d.cluster, err = testbed.Start(limited, testbed.Options{Binary: options.Binary, Nodes: 4}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.cluster.Close()) }()
@@ -72,7 +72,7 @@ func Demo(ctx context.Context, options DemoOptions) (err error) {
 
 type demo struct {
 	DemoOptions
-	cluster *cluster.Cluster
+	cluster *testbed.Cluster
 }
 
 func (d demo) say(format string, args ...any) { fmt.Fprintf(d.Out, format+"\n", args...) }
@@ -107,8 +107,8 @@ func (d demo) run(ctx context.Context) error {
 		return err // The audit never began, so there is nothing to count.
 	}
 	d.say("  acknowledged   %d\n  read back      %d", report.Acknowledged, report.Read)
-	d.say("  lost           %d\n  duplicated     %d", report.Faults[history.Lost], report.Faults[history.Duplicated])
-	d.say("  out of order   %d", report.Faults[history.Reordered]+report.Faults[history.WentBack]+report.Faults[history.Skipped])
+	d.say("  lost           %d\n  duplicated     %d", report.Faults[checker.Lost], report.Faults[checker.Duplicated])
+	d.say("  out of order   %d", report.Faults[checker.Reordered]+report.Faults[checker.WentBack]+report.Faults[checker.Skipped])
 	d.say("  client errors  %d", traffic.Producer.Failures()+traffic.Consumer.Failures())
 	d.say("  writes during the drain: p99 %s, slowest %s", units.Duration(during.Percentile(99)), units.Duration(during.Percentile(100)))
 	if err == nil {

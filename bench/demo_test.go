@@ -7,18 +7,18 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/bench"
-	"github.com/ebb/ebb/bench/internal/clustertest"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/e2e/e2etest"
 )
 
-func TestMain(m *testing.M) { clustertest.Main(m) }
+func TestMain(m *testing.M) { e2etest.Main(m) }
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
 	var last api.Job
-	clustertest.Must(t, bench.Demo(clustertest.Context(t), bench.DemoOptions{
-		Binary: clustertest.Binary(), Out: &out, Progress: func(job api.Job) { last = job },
+	e2etest.Must(t, bench.Demo(e2etest.Context(t), bench.DemoOptions{
+		Binary: e2etest.Binary(), Out: &out, Progress: func(job api.Job) { last = job },
 	}))
 	if !last.SafeToStop || last.BytesTotal == 0 {
 		t.Errorf("the last progress is %+v", last)
@@ -31,8 +31,8 @@ func TestDemo(t *testing.T) {
 
 func TestDemoTellsWhyANodeDoesNotStart(t *testing.T) {
 	binary := t.TempDir() + "/ebb"
-	clustertest.Must(t, os.WriteFile(binary, []byte("#!/bin/sh\necho no room at the inn; exit 1\n"), 0o755))
-	err := bench.Demo(clustertest.Context(t), bench.DemoOptions{Binary: binary, Out: t.Output()})
+	e2etest.Must(t, os.WriteFile(binary, []byte("#!/bin/sh\necho no room at the inn; exit 1\n"), 0o755))
+	err := bench.Demo(e2etest.Context(t), bench.DemoOptions{Binary: binary, Out: t.Output()})
 	if err == nil || !strings.Contains(err.Error(), "node 1 has exited: no room at the inn") {
 		t.Errorf("got %v", err)
 	}

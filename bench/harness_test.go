@@ -8,49 +8,49 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/clustertest"
-	"github.com/ebb/ebb/bench/internal/history"
+	"github.com/ebb/ebb/bench/checker"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
 	"github.com/ebb/ebb/bench/suite"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
+	"github.com/ebb/ebb/e2e/e2etest"
 )
 
 // Every verdict of the demo, the benchmarks and the chaos run rests on this.
 func TestTheAuditSeesARealLoss(t *testing.T) {
 	t.Parallel()
-	ctx := clustertest.Context(t)
-	c := clustertest.Start(t, cluster.Options{Nodes: 1})
+	ctx := e2etest.Context(t)
+	c := e2etest.Start(t, testbed.Options{Nodes: 1})
 	spec := workload.TopicSpec{Name: "t", Replicas: 1}
-	topic := clustertest.Topic(t, c, spec)
-	clustertest.Must(t, topic.Fill(ctx, workload.Writes{Records: 50}))
+	topic := e2etest.Topic(t, c, spec)
+	e2etest.Must(t, topic.Fill(ctx, workload.Writes{Records: 50}))
 	report, err := topic.Audit(ctx)
 	if err != nil || report.Read != 50 {
 		t.Fatalf("an intact topic gives %+v, %v", report, err)
 	}
 
-	clustertest.Must(t, topic.Delete(ctx))
-	clustertest.Topic(t, c, spec)
+	e2etest.Must(t, topic.Delete(ctx))
+	e2etest.Topic(t, c, spec)
 	stranger, err := workload.NewClient(c, kgo.DefaultProduceTopic(spec.Name))
-	clustertest.Must(t, err)
+	e2etest.Must(t, err)
 	defer stranger.Close()
 	for range 50 {
-		clustertest.Must(t, stranger.ProduceSync(ctx, kgo.StringRecord("something else")).FirstErr())
+		e2etest.Must(t, stranger.ProduceSync(ctx, kgo.StringRecord("something else")).FirstErr())
 	}
-	if report, err = topic.Audit(ctx); err == nil || report.Faults[history.Lost] != 50 {
+	if report, err = topic.Audit(ctx); err == nil || report.Faults[checker.Lost] != 50 {
 		t.Errorf("a replaced topic gives %+v, %v", report, err)
 	}
 }
 
 func TestLatencyCountsFromWhenARecordWasDue(t *testing.T) {
 	t.Parallel()
-	ctx := clustertest.Context(t)
-	c := clustertest.Start(t, cluster.Options{Nodes: 1})
-	topic := clustertest.Topic(t, c, workload.TopicSpec{Name: "t", Replicas: 1})
+	ctx := e2etest.Context(t)
+	c := e2etest.Start(t, testbed.Options{Nodes: 1})
+	topic := e2etest.Topic(t, c, workload.TopicSpec{Name: "t", Replicas: 1})
 	// All are due at once, and the buffer takes one at a time.
 	p, err := topic.Produce(ctx, workload.Writes{Records: 20, Rate: 1e9, Options: []kgo.Opt{kgo.MaxBufferedRecords(1)}})
-	clustertest.Must(t, err)
-	clustertest.Must(t, p.Wait(ctx))
+	e2etest.Must(t, err)
+	e2etest.Must(t, p.Wait(ctx))
 	if slowest := p.All.Percentile(100); p.All.Count() != 20 || slowest < p.Elapsed()*99/100 {
 		t.Errorf("the slowest of %d records took %v of the load's %v", p.All.Count(), slowest, p.Elapsed())
 	}
@@ -58,15 +58,15 @@ func TestLatencyCountsFromWhenARecordWasDue(t *testing.T) {
 
 func TestARunOnAnExternalClusterLeavesNoTopic(t *testing.T) {
 	t.Parallel()
-	ctx, dir := clustertest.Context(t), t.TempDir()
-	c := clustertest.Start(t, cluster.Options{Nodes: 1})
-	clustertest.Must(t, suite.Run(ctx, suite.Options{
+	ctx, dir := e2etest.Context(t), t.TempDir()
+	c := e2etest.Start(t, testbed.Options{Nodes: 1})
+	e2etest.Must(t, suite.Run(ctx, suite.Options{
 		Scenarios: []string{"custom"}, Brokers: c.Addresses(), Runs: 2, Scale: 1, Dir: dir, Progress: t.Output(),
 		Workload: suite.Workload{Partitions: 3, Replicas: 1, Producers: 2, Consumers: 2, RecordSize: 200,
 			Compressibility: 0.5, Acks: "1", Size: 200 * 300, Duration: time.Minute},
 	}))
 	run, err := result.Load(dir)
-	clustertest.Must(t, err)
+	e2etest.Must(t, err)
 	if read := run.Scenarios[0].Figure(result.External, "records read back"); read.Runs != 2 || read.Min != 300 || read.Max != 300 {
 		t.Errorf("read back %+v, want 300 twice", read)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ebb/ebb/bench/internal/result"
 	"github.com/ebb/ebb/bench/internal/scenario"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
 )
 
 // Options steer Run.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/kafka"
+	"github.com/ebb/ebb/bench/internal/kafkapeer"
 	"github.com/ebb/ebb/bench/internal/result"
 	"github.com/ebb/ebb/bench/internal/scenario"
 )
@@ -44,13 +44,13 @@ func Run(ctx context.Context, options Options) (err error) {
 		return invalid("%s already holds results; choose another directory", options.Dir)
 	}
 	if uses(plan, result.Kafka, result.KafkaSync) {
-		if run.Setup["kafka"], err = kafka.Version(options.KafkaLibs); err != nil {
+		if run.Setup["kafka"], err = kafkapeer.Version(options.KafkaLibs); err != nil {
 			return invalid("%w", err)
 		}
 		if run.Setup["java"], err = firstLine(ctx, "java", "-version"); err != nil {
 			return err
 		}
-		run.Setup["kafka's settings"], run.Setup["java's flags"] = strings.ReplaceAll(kafka.Overrides, "\n", " "), kafka.JavaFlags
+		run.Setup["kafka's settings"], run.Setup["java's flags"] = strings.ReplaceAll(kafkapeer.Overrides, "\n", " "), kafkapeer.JavaFlags
 		run.Setup["kafka's warm-up"] = options.Warmup.String()
 	}
 	if lab.Dir, err = scratch(options.Dir, cmp.Or(options.DataDir, options.Dir)); err != nil {

@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/bench/internal/chaos"
-	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/plots"
 	"github.com/ebb/ebb/bench/internal/result"
 	"github.com/ebb/ebb/bench/internal/scenario"
+	"github.com/ebb/ebb/bench/testbed"
 )
 
 // ErrInvalid marks options that cannot be run, before anything has started.
@@ -139,7 +139,7 @@ func findEbb(ctx context.Context, binary, dir string, progress io.Writer) (strin
 		return binary, nil
 	}
 	fmt.Fprintln(progress, "building ebb")
-	binary, err := cluster.Build(ctx, dir)
+	binary, err := testbed.Build(ctx, dir)
 	if err != nil {
 		return "", fmt.Errorf("%w\nRun this inside ebb's source, or name an ebb program", err)
 	}

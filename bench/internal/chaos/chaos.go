@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/history"
+	"github.com/ebb/ebb/bench/checker"
 	"github.com/ebb/ebb/bench/internal/tmpfs"
+	"github.com/ebb/ebb/bench/testbed"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // Options steer Run.
@@ -43,7 +43,7 @@ type Summary struct {
 	Acknowledged, InDoubt int64
 	ClientErrors          int64
 	// Cleaning is what the compacted topics dropped, and Answers counts the offsets that were checked for their age.
-	Cleaning history.Cleaning
+	Cleaning checker.Cleaning
 	Answers  int64
 }
 
@@ -63,7 +63,7 @@ const (
 type run struct {
 	Options
 	Summary
-	cluster *cluster.Cluster
+	cluster *testbed.Cluster
 	random  *rand.Rand
 	began   time.Time
 	kinds   []kind
@@ -71,12 +71,12 @@ type run struct {
 	// witness is never restarted after the first round, so that a leak has time
 	// to show. fragile alone gets damaged files: damage lies unseen until it is
 	// read, and on three nodes it could rightly cost a record.
-	witness, fragile *cluster.Node
+	witness, fragile *testbed.Node
 	damaged          bool
-	leaving          *cluster.Node // the node whose drain is under way
+	leaving          *testbed.Node // the node whose drain is under way
 	// cramped has its directory on disk, a file system that can be filled. It is starved
 	// from then until the cluster has recovered.
-	cramped *cluster.Node
+	cramped *testbed.Node
 	disk    *tmpfs.FS
 	starved bool
 	load    *load // of the present round
@@ -88,7 +88,7 @@ type run struct {
 func Run(ctx context.Context, options Options) (Summary, error) {
 	r := &run{Options: options, kinds: choose(options), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
 	var err error
-	if r.cluster, err = cluster.New(cluster.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true}); err != nil {
+	if r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true}); err != nil {
 		return r.Summary, err
 	}
 	order, all := r.random.Perm(nodes), r.cluster.Nodes()

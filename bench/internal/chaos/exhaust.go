@@ -12,8 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/tmpfs"
+	"github.com/ebb/ebb/bench/testbed"
 )
 
 const (
@@ -105,7 +105,7 @@ func crowdNode(ctx context.Context, _ *run, f fault) (func() error, error) {
 }
 
 // watchLog returns a check that fails if the node has flooded its log since.
-func watchLog(n *cluster.Node) (check func() error, err error) {
+func watchLog(n *testbed.Node) (check func() error, err error) {
 	before, err := os.Stat(n.LogPath)
 	return func() error {
 		after, err := os.Stat(n.LogPath)

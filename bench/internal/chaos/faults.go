@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/proxy"
+	"github.com/ebb/ebb/bench/proxy"
+	"github.com/ebb/ebb/bench/testbed"
 )
 
 // kind is a kind of fault. Its inflict returns what undoes it.
@@ -29,7 +29,7 @@ type kind struct {
 
 type fault struct {
 	kind
-	victim, other *cluster.Node
+	victim, other *testbed.Node
 	noise         uint64
 	// sparesWitness is set after the first round.
 	sparesWitness bool

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ebb/ebb/bench/internal/await"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // holdings is what a node at rest keeps hold of.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // load is the clients of one round.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // plan is one step. It is drawn before the step and from the seed alone.

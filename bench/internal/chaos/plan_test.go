@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/testbed"
 )
 
 func TestPlans(t *testing.T) {
-	c, err := cluster.New(cluster.Options{Dir: t.TempDir(), Nodes: nodes})
+	c, err := testbed.New(testbed.Options{Dir: t.TempDir(), Nodes: nodes})
 	if err != nil {
 		t.Fatal(err)
 	}

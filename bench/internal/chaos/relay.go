@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/proxy"
+	"github.com/ebb/ebb/bench/proxy"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 const (

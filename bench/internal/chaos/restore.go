@@ -9,9 +9,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/testbed"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	electionTime = 5 * time.Second
 )
 
-func (r *run) backupOf(n *cluster.Node) string {
+func (r *run) backupOf(n *testbed.Node) string {
 	return filepath.Join(r.cluster.Dir, fmt.Sprint("backup-", n.ID))
 }
 
@@ -75,7 +75,7 @@ func restoreAfterPowerCut(ctx context.Context, r *run, f fault) (func() error, e
 	if err != nil {
 		return nil, err
 	}
-	late := slices.DeleteFunc(r.cluster.Nodes(), func(n *cluster.Node) bool { return n == companion || n == f.victim })
+	late := slices.DeleteFunc(r.cluster.Nodes(), func(n *testbed.Node) bool { return n == companion || n == f.victim })
 	first := append(slices.Clone(late), f.victim)
 	for _, n := range first {
 		n.Freeze() // Killing takes long enough for the survivors to fence the first.
@@ -101,7 +101,7 @@ func restoreAfterPowerCut(ctx context.Context, r *run, f fault) (func() error, e
 }
 
 // companion is the witness if that must be spared, and otherwise the voter that holds the fewest replicas.
-func (r *run) companion(ctx context.Context, f fault) (*cluster.Node, error) {
+func (r *run) companion(ctx context.Context, f fault) (*testbed.Node, error) {
 	if f.sparesWitness {
 		return r.witness, nil
 	}

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // StoreDown is the kind of fault in which the shared store fails for all nodes.

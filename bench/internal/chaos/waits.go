@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/testbed"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // longestSilence is how long a wait may go without progress or a name. It covers
@@ -102,7 +102,7 @@ func (r *run) supervise() error {
 	return nil
 }
 
-func (r *run) mayExit(n *cluster.Node) bool {
+func (r *run) mayExit(n *testbed.Node) bool {
 	damaged := n == r.fragile && r.damaged
 	starved := n == r.cramped && r.starved && blamesSpace(n.LogTail(3))
 	return damaged || starved

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/cluster"
+	"github.com/ebb/ebb/bench/testbed"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // isFinal reports whether an error would end an await.Until.
@@ -59,7 +59,7 @@ func TestAStatusThatPassesExcusesNoPartition(t *testing.T) {
 }
 
 func TestTheLogOfANodeThatLacksAResource(t *testing.T) {
-	n := &cluster.Node{LogPath: filepath.Join(t.TempDir(), "log")}
+	n := &testbed.Node{LogPath: filepath.Join(t.TempDir(), "log")}
 	r := &run{cramped: n, starved: true}
 	logs := func(text string) {
 		if err := os.WriteFile(n.LogPath, []byte(text), 0o600); err != nil {

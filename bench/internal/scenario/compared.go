@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
 )
 
 // comparedScenarios need control of the cluster, so no external one will do.

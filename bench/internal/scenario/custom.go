@@ -3,7 +3,7 @@ package scenario
 import (
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
 )
 
 // CustomName is the scenario that runs Lab.Custom.

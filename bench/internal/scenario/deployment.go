@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/kafka"
+	"github.com/ebb/ebb/bench/internal/kafkapeer"
 	"github.com/ebb/ebb/bench/internal/proc"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 	"github.com/ebb/ebb/client/api"
 )
 
@@ -36,7 +36,7 @@ func (t *trial) deploy(nodes int) deployment {
 			return topic.Delete(ctx)
 		}}
 	case result.Ebb:
-		d := t.useEbb(t.startEbb(cluster.Options{Nodes: nodes}))
+		d := t.useEbb(t.startEbb(testbed.Options{Nodes: nodes}))
 		t.warmEbb(d, min(nodes, 3))
 		return d
 	}
@@ -49,15 +49,15 @@ func (t *trial) warmEbb(d deployment, replicas int) {
 	t.must(topic.Delete(t.ctx))
 }
 
-func (t *trial) startEbb(options cluster.Options) *cluster.Cluster {
+func (t *trial) startEbb(options testbed.Options) *testbed.Cluster {
 	options.Binary, options.Dir = t.Binary, t.Dir
-	c, err := cluster.Start(t.ctx, options)
+	c, err := testbed.Start(t.ctx, options)
 	t.must(err)
 	t.cleanups, t.logs = append(t.cleanups, c.Close), c.Logs
 	return c
 }
 
-func (t *trial) useEbb(c *cluster.Cluster) deployment {
+func (t *trial) useEbb(c *testbed.Cluster) deployment {
 	return deployment{Brokers: c, processes: c.Processes(), drain: func(_ *workload.Topic, rate int64) error {
 		_, err := c.Node(int32(len(c.Nodes()))).Drain(t.ctx, pace(rate))
 		return err
@@ -71,12 +71,12 @@ func pace(rate int64) api.JobOptions {
 	return api.JobOptions{Rate: fmt.Sprintf("%dB/s", rate)}
 }
 
-func (t *trial) useKafka(c *kafka.Cluster, nodes int) deployment {
+func (t *trial) useKafka(c *kafkapeer.Cluster, nodes int) deployment {
 	return deployment{
 		Brokers:   c,
 		processes: c.Processes()[:nodes],
 		adapt: func(spec *workload.TopicSpec) {
-			spec.Assignment = kafka.Spread(spec.Partitions, spec.Replicas, nodes)
+			spec.Assignment = kafkapeer.Spread(spec.Partitions, spec.Replicas, nodes)
 			// That is ebb's default.
 			spec.Configs = map[string]string{"min.insync.replicas": fmt.Sprint(1 + spec.Replicas/3)}
 			if t.sample.System == result.KafkaSync {
@@ -130,10 +130,10 @@ type single struct {
 
 func (t *trial) deploySingle() single {
 	if t.sample.System == result.Ebb {
-		c := t.startEbb(cluster.Options{Nodes: 1})
+		c := t.startEbb(testbed.Options{Nodes: 1})
 		return single{t.useEbb(c), c.Node(1).Stop, c.Node(1).Launch, c.Processes}
 	}
-	c, err := kafka.Start(t.ctx, t.KafkaLibs, t.Dir, 1)
+	c, err := kafkapeer.Start(t.ctx, t.KafkaLibs, t.Dir, 1)
 	t.must(err)
 	t.cleanups = append(t.cleanups, c.Close)
 	d := t.useKafka(c, 1)

@@ -7,10 +7,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/proxy"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/proxy"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 )
 
 const (
@@ -49,7 +49,7 @@ func drainScenarios() []Scenario {
 }
 
 // pick returns the controller, or else the last node that is not.
-func (t *trial) pick(c *cluster.Cluster, controller bool) *cluster.Node {
+func (t *trial) pick(c *testbed.Cluster, controller bool) *testbed.Node {
 	n, err := c.Controller(t.ctx)
 	t.must(err)
 	last := int32(len(c.Nodes()))
@@ -70,7 +70,7 @@ func (t *trial) recordPrediction(expected, took time.Duration) {
 
 func (t *trial) drainAndDestroy(controller bool) {
 	const rate = 50 * mib
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	topic := t.topic(t.useEbb(c), 24, 3)
 	// Half goes to four partitions, so that those have several sealed segments.
 	half := workload.Bulk(t.size(gib))
@@ -105,7 +105,7 @@ func (t *trial) drainAndDestroy(controller bool) {
 }
 
 // drainAsPlanned holds a drain of node 4 against its dry run.
-func (t *trial) drainAsPlanned(c *cluster.Cluster, rate int64) {
+func (t *trial) drainAsPlanned(c *testbed.Cluster, rate int64) {
 	options := pace(rate)
 	options.DryRun = true
 	plan, err := c.Client().Drain(t.ctx, 4, options)
@@ -120,7 +120,7 @@ func (t *trial) drainAsPlanned(c *cluster.Cluster, rate int64) {
 }
 
 func (t *trial) paceIdle(rate int64) {
-	c := t.startEbb(cluster.Options{Nodes: 4, Proxies: true})
+	c := t.startEbb(testbed.Options{Nodes: 4, Proxies: true})
 	topic := t.topic(t.useEbb(c), 24, 3)
 	t.fillFour(topic, t.size(22*rate))
 	t.hold(3 * time.Second) // Idle means that the cluster no longer counts the fill as live writes.
@@ -158,7 +158,7 @@ func linkRates(ctx context.Context, network *proxy.Network, window time.Duration
 }
 
 func (t *trial) paceOutrun(rate int64) {
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	topic := t.topic(t.useEbb(c), 24, 3)
 	t.fillFour(topic, t.size(19*rate))
 	p := t.produce(topic, workload.Writes{Rate: float64(2 * rate / kib), BatchBytes: 256 * kib, Linger: 20 * time.Millisecond})

@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 	"github.com/ebb/ebb/client/api"
 )
 
@@ -40,15 +40,15 @@ func faultScenarios() []Scenario {
 	}}
 }
 
-func (t *trial) loadedCluster(rate float64, options ...kgo.Opt) (*cluster.Cluster, *workload.Traffic) {
-	c := t.startEbb(cluster.Options{Nodes: 3})
+func (t *trial) loadedCluster(rate float64, options ...kgo.Opt) (*testbed.Cluster, *workload.Traffic) {
+	c := t.startEbb(testbed.Options{Nodes: 3})
 	topic := t.topic(t.useEbb(c), 24, 3)
 	t.settle()
 	return c, t.traffic(topic, workload.Writes{Rate: rate, Options: options})
 }
 
 // revive starts the nodes that are down, and waits until they are back in sync.
-func (t *trial) revive(c *cluster.Cluster, traffic *workload.Traffic) {
+func (t *trial) revive(c *testbed.Cluster, traffic *workload.Traffic) {
 	t.must(c.StartAll(t.ctx))
 	t.must(traffic.Topic.WaitInSync(t.ctx))
 	t.must(traffic.Producer.WaitMore(t.ctx, faultRate/2))
@@ -82,7 +82,7 @@ func rolling(t *trial) {
 }
 
 // leader picks a node, and makes sure that losing it is a test.
-func (t *trial) leader(c *cluster.Cluster, topic *workload.Topic, controller bool) *cluster.Node {
+func (t *trial) leader(c *testbed.Cluster, topic *workload.Topic, controller bool) *testbed.Node {
 	n := t.pick(c, controller)
 	partitions, err := topic.Partitions(t.ctx)
 	t.must(err)
@@ -94,7 +94,7 @@ func (t *trial) leader(c *cluster.Cluster, topic *workload.Topic, controller boo
 	panic(abort{fmt.Errorf("node %d leads no partition", n.ID)})
 }
 
-func (t *trial) waitDown(c *cluster.Cluster, gone *cluster.Node) {
+func (t *trial) waitDown(c *testbed.Cluster, gone *testbed.Node) {
 	_, err := c.WaitStatus(t.ctx, func(status api.Status) error {
 		for _, n := range status.Nodes {
 			if n.ID == gone.ID && n.Up {

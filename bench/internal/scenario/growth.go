@@ -6,9 +6,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 )
 
 const (
@@ -55,7 +55,7 @@ func growthScenarios() []Scenario {
 
 // nodeWith times the last GiB that it writes, a restart after kill -9, and a drain.
 func (t *trial) nodeWith(gibs int64) {
-	c := t.startEbb(cluster.Options{Nodes: 1})
+	c := t.startEbb(testbed.Options{Nodes: 1})
 	node, d := c.Node(1), t.useEbb(c)
 	t.warmEbb(d, 1)
 	topic := t.topic(d, 24, 1)
@@ -83,7 +83,7 @@ func (t *trial) touch(topic *workload.Topic, partitions int) {
 }
 
 func (t *trial) clusterWith(partitions int) {
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	d := t.useEbb(c)
 	t.settle()
 	var topic *workload.Topic
@@ -130,7 +130,7 @@ func (t *trial) recordCost(d deployment, metric string) {
 }
 
 func historyReader(t *trial) {
-	c := t.startEbb(cluster.Options{Nodes: 3})
+	c := t.startEbb(testbed.Options{Nodes: 3})
 	topic := t.topic(t.useEbb(c), 24, 3)
 	t.must(topic.Fill(t.ctx, workload.Bulk(t.size(2*gib))))
 	t.settle()
@@ -150,7 +150,7 @@ func historyReader(t *trial) {
 	t.recordEvent(e)
 }
 
-func (t *trial) dropCache(n *cluster.Node) {
+func (t *trial) dropCache(n *testbed.Node) {
 	files, err := n.Files()
 	t.must(err)
 	for path := range files {

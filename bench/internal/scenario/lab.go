@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/kafka"
+	"github.com/ebb/ebb/bench/internal/kafkapeer"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // Lab is what the trials of one run share: the settings, and one warm Kafka.
@@ -31,7 +31,7 @@ type Lab struct {
 	// Progress gets a line for each step.
 	Progress io.Writer
 
-	kafka    *kafka.Cluster
+	kafka    *kafkapeer.Cluster
 	kafkaErr error // a start that failed is not tried again
 }
 
@@ -58,10 +58,10 @@ func (l *Lab) StopKafka() error {
 // warmKafka starts and warms the shared cluster when it is first needed. It
 // stays up and idle while ebb is measured: frozen, it would wake to expired
 // sessions and elections.
-func (t *trial) warmKafka() *kafka.Cluster {
+func (t *trial) warmKafka() *kafkapeer.Cluster {
 	if t.kafka == nil && t.kafkaErr == nil {
 		fmt.Fprintf(t.Progress, "  starting Kafka and warming it for %v\n", t.Warmup)
-		t.kafka, t.kafkaErr = kafka.Start(t.ctx, t.KafkaLibs, t.Dir, 4)
+		t.kafka, t.kafkaErr = kafkapeer.Start(t.ctx, t.KafkaLibs, t.Dir, 4)
 		systems := []result.System{result.Kafka, result.Kafka, result.KafkaSync}
 		for round, began := 0, time.Now(); t.kafkaErr == nil && time.Since(began) < t.Warmup; round++ {
 			warming := &trial{Lab: t.Lab, ctx: t.ctx, sample: &result.Sample{System: systems[round%len(systems)]}}

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/history"
+	"github.com/ebb/ebb/bench/checker"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/workload"
+	"github.com/ebb/ebb/internal/await"
 )
 
 func (t *trial) produce(topic *workload.Topic, writes workload.Writes) *workload.Producer {
@@ -55,10 +55,10 @@ func (t *trial) finish(traffic *workload.Traffic) {
 		}
 	}
 	t.record(clientErrors, float64(traffic.Producer.Failures()+traffic.Consumer.Failures()), "")
-	t.record(lost, float64(t.audit(traffic.Topic).Faults[history.Lost]), "")
+	t.record(lost, float64(t.audit(traffic.Topic).Faults[checker.Lost]), "")
 }
 
-func (t *trial) audit(topic *workload.Topic) history.Report {
+func (t *trial) audit(topic *workload.Topic) checker.Report {
 	report, err := topic.Audit(t.ctx)
 	t.must(err)
 	return report

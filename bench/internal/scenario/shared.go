@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
-	"github.com/ebb/ebb/bench/internal/cluster"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 func sharedScenarios() (scenarios []Scenario) {
@@ -34,7 +34,7 @@ func (t *trial) drainShared(bytes int64) {
 	t.cleanups = append(t.cleanups, func() error { return os.RemoveAll(store) })
 	store, err = filepath.Abs(store)
 	t.must(err)
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	_, err = c.Client().SetSettings(t.ctx, map[string]string{"remote-store": "file://" + store})
 	t.must(err)
 	d := t.useEbb(c)
@@ -67,7 +67,7 @@ func (t *trial) drainShared(bytes int64) {
 	t.recordEvent(e)
 }
 
-func (t *trial) holdLessThan(c *cluster.Cluster, limit int64) error {
+func (t *trial) holdLessThan(c *testbed.Cluster, limit int64) error {
 	var total int64
 	for _, n := range c.Nodes() {
 		used, err := n.Metric(t.ctx, "ebb_storage_record_bytes")

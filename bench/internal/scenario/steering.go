@@ -5,10 +5,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/cluster"
-	"github.com/ebb/ebb/bench/internal/proxy"
 	"github.com/ebb/ebb/bench/internal/result"
-	"github.com/ebb/ebb/bench/internal/workload"
+	"github.com/ebb/ebb/bench/proxy"
+	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 	"github.com/ebb/ebb/client/api"
 )
 
@@ -41,7 +41,7 @@ func steeringScenarios() []Scenario {
 }
 
 // placed creates and fills a topic whose partitions are on the nodes given.
-func (t *trial) placed(c *cluster.Cluster, bytes int64, assignment ...[]int32) *workload.Topic {
+func (t *trial) placed(c *testbed.Cluster, bytes int64, assignment ...[]int32) *workload.Topic {
 	d := t.useEbb(c)
 	d.adapt = func(spec *workload.TopicSpec) { spec.Assignment = assignment }
 	topic := t.topic(d, 0, 0)
@@ -51,24 +51,24 @@ func (t *trial) placed(c *cluster.Cluster, bytes int64, assignment ...[]int32) *
 }
 
 // leaving is a topic that a drain of node 4 moves to node 3, all of it.
-func (t *trial) leaving(c *cluster.Cluster, bytes int64) *workload.Topic {
+func (t *trial) leaving(c *testbed.Cluster, bytes int64) *workload.Topic {
 	return t.placed(c, bytes, []int32{4, 1, 2}, []int32{1, 2, 4}, []int32{2, 4, 1})
 }
 
-func (t *trial) steer(c *cluster.Cluster, options api.JobOptions) api.Job {
+func (t *trial) steer(c *testbed.Cluster, options api.JobOptions) api.Job {
 	job, err := c.Client().Drain(t.ctx, 4, options)
 	t.must(err)
 	return job
 }
 
-func (t *trial) drained(c *cluster.Cluster) api.Job {
+func (t *trial) drained(c *testbed.Cluster) api.Job {
 	job, err := c.Node(4).WaitSafe(t.ctx)
 	t.must(err)
 	return job
 }
 
 func outrunFourfold(t *trial) {
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	topic := t.leaving(c, 12*mib)
 	p := t.produce(topic, workload.Writes{Rate: 4 * mib / kib, BatchBytes: 64 * kib, Linger: 20 * time.Millisecond})
 	t.hold(2 * time.Second)
@@ -78,7 +78,7 @@ func outrunFourfold(t *trial) {
 }
 
 func reRate(t *trial) {
-	c := t.startEbb(cluster.Options{Nodes: 4, Proxies: true})
+	c := t.startEbb(testbed.Options{Nodes: 4, Proxies: true})
 	topic := t.leaving(c, 500*mib)
 	copies := proxy.Link{From: proxy.Any, To: proxy.Any, Channel: proxy.Copy}
 	var worst float64
@@ -102,7 +102,7 @@ func reRate(t *trial) {
 }
 
 func flood(t *trial) {
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	moving := t.placed(c, 3*gib, []int32{4}, []int32{4}, []int32{4}, []int32{4})
 	traffic := t.traffic(t.placed(c, mib, []int32{3, 1, 2}, []int32{3, 2, 1}), workload.Writes{Rate: 2000})
 	stopWatching := traffic.Topic.WatchInSync(t.ctx)
@@ -119,7 +119,7 @@ func flood(t *trial) {
 }
 
 func slowSuccessor(t *trial) {
-	c := t.startEbb(cluster.Options{Nodes: 4, Proxies: true})
+	c := t.startEbb(testbed.Options{Nodes: 4, Proxies: true})
 	// With acks=all, writes would wait for the stalled follower, handover or not.
 	traffic := t.traffic(t.placed(c, mib, []int32{4, 1, 2}), workload.Writes{Rate: 500, Acks: workload.AcksLeader})
 	e := t.undergo(traffic.Producer, "drain", func() {
@@ -134,7 +134,7 @@ func slowSuccessor(t *trial) {
 }
 
 func explain(t *trial) {
-	c := t.startEbb(cluster.Options{Nodes: 4})
+	c := t.startEbb(testbed.Options{Nodes: 4})
 	topic := t.leaving(c, 64*mib)
 	t.recordSeconds(refusalTime, timed(func() {
 		if job, err := c.Client().Drain(t.ctx, 4, api.JobOptions{Exclude: []int32{3}}); job.State != api.JobRefused {

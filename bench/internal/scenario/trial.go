@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/bench/internal/await"
 	"github.com/ebb/ebb/bench/internal/result"
+	"github.com/ebb/ebb/internal/await"
 )
 
 const (
