@@ -15,7 +15,7 @@ var layers = []string{"storage", "replication", "drain", "broker", "bench", "cmd
 
 // plain are the packages that hold no server code, and that any layer may import.
 var plain = []string{
-	"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/history", "internal/compaction",
+	"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/logstate", "internal/compaction",
 	"internal/lag",
 }
 
@@ -58,8 +58,8 @@ func TestImportsPointOneWay(t *testing.T) {
 
 func TestTheRuleOnImportsRefuses(t *testing.T) {
 	for _, edge := range [][2]string{
-		{"storage", "replication"}, {"storage", "internal/peer"}, {"internal/cluster", "drain"},
-		{"client", "internal/cluster"}, {"client", "broker"}, {"drain", "broker"}, {"broker", "client"},
+		{"storage", "replication"}, {"storage", "internal/peer"}, {"internal/metadata", "drain"},
+		{"client", "internal/metadata"}, {"client", "broker"}, {"drain", "broker"}, {"broker", "client"},
 	} {
 		if allowed(edge[0], edge[1]) {
 			t.Errorf("%s may import %s", edge[0], edge[1])

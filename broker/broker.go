@@ -20,17 +20,17 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/broker/internal/admin"
-	"github.com/ebb/ebb/broker/internal/control"
-	"github.com/ebb/ebb/broker/internal/group"
-	"github.com/ebb/ebb/broker/internal/join"
+	"github.com/ebb/ebb/broker/internal/controller"
+	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
+	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/clock"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
 	"github.com/ebb/ebb/storage"
@@ -46,12 +46,12 @@ type incarnation struct {
 	// clock dates arrivals, and says what has come of age.
 	clock *clock.Clock
 
-	run        cluster.Run
+	run        metadata.Run
 	store      *storage.Store
 	ledger     *custody.Ledger
-	member     *join.Membership
+	member     *membership.Membership
 	replicas   atomic.Pointer[replication.Manager]
-	controller *control.Controller
+	controller *controller.Controller
 	kafka      *kafka.Server
 
 	// life ends when the node should. Its cause is errClosed, or what went wrong.
@@ -78,7 +78,7 @@ func incarnate(ctx context.Context, fs vfs.FS, cfg Config) (*incarnation, error)
 			return n, nil
 		}
 		n.end(err)
-		if err = errors.Join(err, n.tearDown()); !errors.Is(err, join.ErrRejoin) || ctx.Err() != nil {
+		if err = errors.Join(err, n.tearDown()); !errors.Is(err, membership.ErrRejoin) || ctx.Err() != nil {
 			return nil, err
 		}
 		n.log.Warn("joining again", "reason", err)
@@ -93,7 +93,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	if err := n.cfg.checkCertificate(); err != nil {
 		return err
 	}
-	joiner, err := join.Open(join.Config{
+	joiner, err := membership.Open(membership.Config{
 		FS: n.fs, Dir: n.cfg.DataDir, ID: ids.Node(n.cfg.ID), Join: n.cfg.Join, Rack: n.cfg.Rack,
 		Address: n.cfg.Advertise, PeerAddress: n.cfg.PeerAdvertise, RecoverQuorum: n.cfg.RecoverQuorum, Logger: n.log,
 		Security: n.cfg.Security.forPeers(),
@@ -117,7 +117,7 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, func() error { n.member.Close(); return nil })
-	n.run = cluster.Run{Node: n.member.Node, Incarnation: n.member.Incarnation}
+	n.run = metadata.Run{Node: n.member.Node, Incarnation: n.member.Incarnation}
 	n.log = n.log.With("node", n.run.Node)
 	if err := n.settleAccess(ctx); err != nil {
 		return err
@@ -155,10 +155,10 @@ func (n *incarnation) wire(port *port) {
 	})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)
-	groups := group.New(group.Config{
+	groups := coordinator.New(coordinator.Config{
 		Node: n.run.Node, Metadata: metadata, Replicas: replicas, Clock: n.clock, Notices: n.notices, Fail: n.end, Logger: n.log,
 	})
-	n.controller = control.New(control.Config{
+	n.controller = controller.New(controller.Config{
 		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Ledger: n.ledger, Replicas: replicas.Set(), Copier: copier,
 		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Notices: n.notices, Logger: n.log,
 	})
@@ -186,7 +186,7 @@ func (n *incarnation) wire(port *port) {
 	case <-time.After(2 * time.Second): // other clients must not wait for a quorum that has just gone
 		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
 	}
-	port.start(n.kafka, n.guard(logins, admin.New(admin.Config{
+	port.start(n.kafka, n.guard(logins, httpapi.New(httpapi.Config{
 		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
 		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Leftovers: leftovers, Pprof: n.cfg.Pprof,
 	})))

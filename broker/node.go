@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/broker/internal/join"
+	"github.com/ebb/ebb/broker/internal/membership"
 )
 
 // Node is a running broker.
@@ -43,7 +43,7 @@ func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
 // outlive follows one incarnation with the next, and returns why the last one ended.
 func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 	for {
-		if <-last.done; !errors.Is(last.err, join.ErrRejoin) {
+		if <-last.done; !errors.Is(last.err, membership.ErrRejoin) {
 			return last.err
 		}
 		last.log.Warn("joining again", "reason", last.err)

@@ -18,8 +18,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -186,9 +186,9 @@ func (p *plant) latest() (latest *incarnation) {
 	return latest
 }
 
-func (p *plant) state() *cluster.State { return p.latest().member.Quorum.State() }
+func (p *plant) state() *metadata.State { return p.latest().member.Quorum.State() }
 
-func (p *plant) propose(command cluster.Command) error {
+func (p *plant) propose(command metadata.Command) error {
 	_, err := p.latest().member.Quorum.Propose(p.ctx, command)
 	return err
 }

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/admin"
-	"github.com/ebb/ebb/broker/internal/join"
+	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/problem"
 )
@@ -71,14 +71,14 @@ func servePort(
 	}
 	p.handed = handedOver{Listener: listener, conns: make(chan net.Conn), closed: ctx.Done()}
 	mux := http.NewServeMux()
-	mux.Handle("GET "+join.Path, joining)
+	mux.Handle("GET "+membership.Path, joining)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case <-p.open:
 			p.admin.ServeHTTP(w, r)
 		default:
-			admin.Fail(w, errors.New("the node is starting, or waits for a metadata quorum; its log says which"))
+			httpapi.Fail(w, errors.New("the node is starting, or waits for a metadata quorum; its log says which"))
 		}
 	})
 	p.web = &http.Server{

@@ -16,7 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/join"
+	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/problem"
 )
@@ -134,7 +134,7 @@ func TestPanicInAnHTTPHandlerEndsTheProcess(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	succeed(t, err)
 	defer testPort(listener, 1024, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("half changed") })).close()
-	if reply, err := http.Get("http://" + listener.Addr().String() + join.Path); err == nil {
+	if reply, err := http.Get("http://" + listener.Addr().String() + membership.Path); err == nil {
 		succeed(t, reply.Body.Close())
 	}
 }

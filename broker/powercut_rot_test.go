@@ -13,9 +13,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/dbguard/rot"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -30,7 +30,7 @@ func TestPowerCutsThatFlipBits(t *testing.T) {
 			t.Parallel()
 			p := newPlant(t, seed+uint64(first))
 			p.rotting.Store(true)
-			p.check(p.propose(cluster.Command{CreateTopic: &cluster.CreateTopic{
+			p.check(p.propose(metadata.Command{CreateTopic: &metadata.CreateTopic{
 				Name: "three", ID: ids.Topic{1}, Factor: 3, Settings: map[string]string{"segment.bytes": "200000"},
 			}}))
 			producer := p.client()
@@ -71,13 +71,13 @@ func (p *plant) cutAndFlip(producer *kgo.Client, round int) {
 		}
 	}
 	p.t.Logf("node %d, %s: %s", victim.cfg.ID, flipped, outcome)
-	p.check(p.propose(cluster.Command{DeleteTopic: &cluster.DeleteTopic{ID: p.state().Topic(sole).ID}}))
+	p.check(p.propose(metadata.Command{DeleteTopic: &metadata.DeleteTopic{ID: p.state().Topic(sole).ID}}))
 }
 
 // writeSoleCopies makes a topic with one partition on each node. Its values are its name, over and over.
 func (p *plant) writeSoleCopies(producer *kgo.Client, round int) (topic string) {
 	topic = fmt.Sprintf("sole-%d.", round)
-	p.check(p.propose(cluster.Command{CreateTopic: &cluster.CreateTopic{
+	p.check(p.propose(metadata.Command{CreateTopic: &metadata.CreateTopic{
 		Name: topic, ID: ids.Topic{2, byte(round)}, Partitions: 3, Factor: 1,
 	}}))
 	for _, repeats := range []int{100, 5000, 15_000, 5000, 100} { // only 15,000 make a segment

@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // The store keeps its power, as another machine does, but is away during some cuts.
@@ -21,9 +21,9 @@ func TestPowerCutsWithASharedStore(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "store")
 	p, s := newPlant(t, seed), stream{topic: "moving", largeEvery: 40, keys: 1}
 	p.check(os.Mkdir(dir, 0o750))
-	p.check(p.latest().replicas.Load().CheckStore(p.ctx, cluster.Store{URL: "file://" + dir}))
-	p.check(p.propose(cluster.Command{Configure: &cluster.Configure{Set: map[string]string{"remote-store": "file://" + dir}}}))
-	p.check(p.propose(cluster.Command{CreateTopic: &cluster.CreateTopic{Name: s.topic, ID: ids.Topic{1}, Factor: 2, Settings: map[string]string{
+	p.check(p.latest().replicas.Load().CheckStore(p.ctx, metadata.Store{URL: "file://" + dir}))
+	p.check(p.propose(metadata.Command{Configure: &metadata.Configure{Set: map[string]string{"remote-store": "file://" + dir}}}))
+	p.check(p.propose(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: s.topic, ID: ids.Topic{1}, Factor: 2, Settings: map[string]string{
 		"remote.storage.enable": "true", "segment.bytes": "200000", "segment.ms": "100", "local.retention.ms": "1",
 	}}}))
 	var writing sync.WaitGroup
@@ -32,7 +32,7 @@ func TestPowerCutsWithASharedStore(t *testing.T) {
 	stop := sync.OnceFunc(func() { close(stopping); writing.Wait() })
 	t.Cleanup(func() { p.cancel(); stop() })
 
-	part := func() *cluster.Partition { return p.state().Topic(s.topic).Partitions[0] }
+	part := func() *metadata.Partition { return p.state().Topic(s.topic).Partitions[0] }
 	offloadMore := func() {
 		was := part().Uploaded()
 		p.until("records to be only in the store", func() bool {

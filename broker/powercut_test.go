@@ -17,8 +17,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -139,9 +139,9 @@ func (p *plant) move(t *trap) {
 	t.armed.Store(true)
 	p.until("a copy to be cut", func() bool {
 		if part := p.state().Topic("moving").Partitions[0]; part.Move == nil && !t.sprung.Load() {
-			to := cluster.Nodes{part.Replicas[1], cluster.Nodes{1, 2, 3}.Without(part.Replicas...)[0]}
-			p.offer(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{{
-				Kind: api.KindReassign, Node: ids.NoNode, Moves: []cluster.Retarget{{Partition: part.ID, Was: part.Replicas, To: to}},
+			to := metadata.Nodes{part.Replicas[1], metadata.Nodes{1, 2, 3}.Without(part.Replicas...)[0]}
+			p.offer(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{{
+				Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{{Partition: part.ID, Was: part.Replicas, To: to}},
 			}}}}, t)
 		}
 		return t.sprung.Load()
@@ -149,7 +149,7 @@ func (p *plant) move(t *trap) {
 }
 
 // offer proposes a command whose outcome does not matter, and that the cut may leave unanswered.
-func (p *plant) offer(command cluster.Command, t *trap) {
+func (p *plant) offer(command metadata.Command, t *trap) {
 	var answered atomic.Bool
 	n := p.latest()
 	p.offers.Go(func() {
@@ -163,14 +163,14 @@ func (p *plant) offer(command cluster.Command, t *trap) {
 func (p *plant) bloatMetadata(t *trap) {
 	t.armed.Store(true)
 	for !t.sprung.Load() {
-		p.offer(cluster.Command{Configure: &cluster.Configure{Set: map[string]string{"repair-after": "never" + strings.Repeat(" ", 1<<20)}}}, t)
+		p.offer(metadata.Command{Configure: &metadata.Configure{Set: map[string]string{"repair-after": "never" + strings.Repeat(" ", 1<<20)}}}, t)
 	}
 }
 
 // diverge leaves a leader with records that the others lack, and has them go on without it.
 func (p *plant) diverge(t *trap) {
 	for {
-		var part *cluster.Partition
+		var part *metadata.Partition
 		p.until("all to be in sync", func() bool {
 			part = p.state().Topic("plain").Partitions[0]
 			return !part.Short() && part.Leader != ids.NoNode
@@ -260,7 +260,7 @@ func streams() []stream {
 }
 
 func (p *plant) load() (stop func()) {
-	for _, c := range []cluster.CreateTopic{
+	for _, c := range []metadata.CreateTopic{
 		{Name: "plain", Partitions: 2, Factor: 3, Settings: map[string]string{"segment.bytes": "200000"}},
 		{Name: "moving", Factor: 2, Settings: map[string]string{"segment.bytes": "200000"}},
 		// With one replica, no other can make up for what a cut has lost.
@@ -268,7 +268,7 @@ func (p *plant) load() (stop func()) {
 		{Name: "compacted", Factor: 3, Settings: map[string]string{"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.01"}},
 	} {
 		c.ID = ids.Topic{c.Name[0]}
-		p.check(p.propose(cluster.Command{CreateTopic: &c}))
+		p.check(p.propose(metadata.Command{CreateTopic: &c}))
 	}
 	var writing sync.WaitGroup
 	stopping := make(chan struct{})

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/auth"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/quorum"
 )
@@ -118,9 +118,9 @@ func (n *incarnation) settleAccess(ctx context.Context) error {
 		n.log.Warn("this node has no TLS: records, and the passwords of HTTP and SASL PLAIN, cross the network readable", "listen", exposed)
 	}
 	if s.secured() && state.DecoyKey == nil {
-		err := n.insist(ctx, cluster.Command{SetDecoyKey: []byte(rand.Text())})
+		err := n.insist(ctx, metadata.Command{SetDecoyKey: []byte(rand.Text())})
 		// A refusal comes from the snapshot of a node of the first release, which has no such key.
-		if _, refused := errors.AsType[*cluster.Error](err); err != nil && !refused {
+		if _, refused := errors.AsType[*metadata.Error](err); err != nil && !refused {
 			return err
 		}
 	}
@@ -143,8 +143,8 @@ func (n *incarnation) storeAdmin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	change := &cluster.ChangeAccess{User: firstAdmin, Set: credentials, Grant: []cluster.ACL{cluster.AdminACL(firstAdmin)}, IfFirst: !n.cfg.Security.ResetAdmin}
-	if err := n.insist(ctx, cluster.Command{ChangeAccess: change}); err != nil {
+	change := &metadata.ChangeAccess{User: firstAdmin, Set: credentials, Grant: []metadata.ACL{metadata.AdminACL(firstAdmin)}, IfFirst: !n.cfg.Security.ResetAdmin}
+	if err := n.insist(ctx, metadata.Command{ChangeAccess: change}); err != nil {
 		return err
 	}
 	n.log.Info("the admin can log in", "user", firstAdmin, "reset", n.cfg.Security.ResetAdmin)
@@ -152,7 +152,7 @@ func (n *incarnation) storeAdmin(ctx context.Context) error {
 }
 
 // insist proposes a command until the quorum answers.
-func (n *incarnation) insist(ctx context.Context, command cluster.Command) error {
+func (n *incarnation) insist(ctx context.Context, command metadata.Command) error {
 	for {
 		_, err := n.member.Quorum.Propose(ctx, command)
 		if !errors.Is(err, quorum.ErrNoQuorum) {

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
 
@@ -86,7 +86,7 @@ func (n *incarnation) leave(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := n.propose(ctx, cluster.Command{Stop: &n.run}); err != nil {
+	if err := n.propose(ctx, metadata.Command{Stop: &n.run}); err != nil {
 		return err
 	}
 	began, led := time.Now(), len(n.led()) > 0
@@ -97,8 +97,8 @@ func (n *incarnation) leave(ctx context.Context) error {
 		return nil // staying in the in-sync sets lets the longest log win when all start again
 	}
 	usage := n.store.Usage()
-	last := cluster.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
-	err := n.propose(ctx, cluster.Command{Fence: &cluster.Fence{Nodes: []cluster.Fenced{{Run: n.run, Last: last}}, At: time.Now()}})
+	last := metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
+	err := n.propose(ctx, metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: n.run, Last: last}}, At: time.Now()}})
 	if led && len(n.kafka.Clients()) > 0 {
 		select {
 		case <-time.After(linger):
@@ -110,10 +110,10 @@ func (n *incarnation) leave(ctx context.Context) error {
 
 // hasCompany reports whether any other node goes on serving.
 func (n *incarnation) hasCompany() bool {
-	return slices.ContainsFunc(n.member.Quorum.State().Nodes, func(o *cluster.Node) bool { return o.ID != n.run.Node && o.Serving() })
+	return slices.ContainsFunc(n.member.Quorum.State().Nodes, func(o *metadata.Node) bool { return o.ID != n.run.Node && o.Serving() })
 }
 
-func (n *incarnation) propose(ctx context.Context, command cluster.Command) error {
+func (n *incarnation) propose(ctx context.Context, command metadata.Command) error {
 	ctx, cancel := context.WithTimeout(ctx, quorumWait)
 	defer cancel()
 	_, err := n.member.Quorum.Propose(ctx, command)
@@ -129,7 +129,7 @@ func hopeless(job api.Job) bool {
 
 // empty drains the node. If that cannot be done, a handover still follows.
 func (n *incarnation) empty(ctx context.Context) error {
-	jobs, err := n.controller.Submit(ctx, control.Request{Kind: api.KindDrain, Nodes: cluster.Nodes{n.run.Node}, OnStop: true})
+	jobs, err := n.controller.Submit(ctx, controller.Request{Kind: api.KindDrain, Nodes: metadata.Nodes{n.run.Node}, OnStop: true})
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (n *incarnation) empty(ctx context.Context) error {
 // notHandedOver returns what is yet to move and can, and asks for a rescue where that takes a copy.
 func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pending {
 	state, self := n.member.Quorum.State(), n.run.Node
-	var awaited cluster.Nodes
+	var awaited metadata.Nodes
 	var wait pending
 	stranded := false
 	for _, r := range n.replicas.Load().Set().All() {
@@ -185,7 +185,7 @@ func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pendi
 		}
 		return n.rescue(ctx, state)
 	}
-	heir := slices.ContainsFunc(state.Nodes, func(o *cluster.Node) bool { return o.Serving() && state.Votes(o) })
+	heir := slices.ContainsFunc(state.Nodes, func(o *metadata.Node) bool { return o.Serving() && state.Votes(o) })
 	if n.member.Quorum.Leader() == self && heir && time.Since(began) <= quorumWait {
 		return &pending{what: "another voter to become the controller", remedy: "wait"}
 	}
@@ -193,12 +193,12 @@ func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pendi
 }
 
 // rescue has the partitions moved whose only current copy is here. It returns nil if they cannot be.
-func (n *incarnation) rescue(ctx context.Context, state *cluster.State) *pending {
+func (n *incarnation) rescue(ctx context.Context, state *metadata.State) *pending {
 	const what = "a copy of the partitions whose only current copy it holds"
 	if j := state.JobFor(api.KindRescue, n.run.Node); j == nil || !j.Active() {
 		n.log.Info("moving away the partitions whose only current copy is here")
-		order := cluster.Order{Kind: api.KindRescue, Node: n.run.Node}
-		err := n.propose(ctx, cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: time.Now()}})
+		order := metadata.Order{Kind: api.KindRescue, Node: n.run.Node}
+		err := n.propose(ctx, metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: time.Now()}})
 		if err != nil && !state.Node(n.run.Node).Up {
 			return nil
 		}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -34,7 +34,7 @@ type progress struct{ left, synced int64 }
 
 func (n *incarnation) pendingJob(what string, job api.Job) *pending {
 	p := &pending{what: what, remedy: "wait, or raise the rate of the job", progress: progress{left: job.BytesLeft}}
-	another := func(j *cluster.Job) bool { return j.Active() && (j.Kind != job.Kind || j.Node != n.run.Node) }
+	another := func(j *metadata.Job) bool { return j.Active() && (j.Kind != job.Kind || j.Node != n.run.Node) }
 	awaitsItsTurn := job.State == api.JobQueued && slices.ContainsFunc(n.member.Quorum.State().Jobs, another)
 	p.untimed = job.State == api.JobRunning || awaitsItsTurn
 	if len(job.Blockers) > 0 {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
 
@@ -16,7 +16,7 @@ type assessment struct {
 	View
 	// ready copies can go on. Troubled ones are ordered, and fail.
 	ready, troubled []copying
-	releases        []cluster.Release
+	releases        []metadata.Release
 	finish          bool
 
 	blockers problem.List
@@ -80,11 +80,11 @@ func (a *assessment) checkCopy(c copying) {
 	}
 }
 
-func (a *assessment) checkRelease(p *cluster.Partition) {
+func (a *assessment) checkRelease(p *metadata.Partition) {
 	w := a.wait(p.ID, a.State.Releasable(a.State.TopicByID(p.ID.Topic), p))
 	if a.heardSince(w, a.State.Stayers(p)) && len(a.holdouts(p)) == 0 {
 		copied := a.Board.Size(p).Bytes * int64(len(p.Adding()))
-		a.releases = append(a.releases, cluster.Release{Partition: p.ID, Version: p.Version, Bytes: copied})
+		a.releases = append(a.releases, metadata.Release{Partition: p.ID, Version: p.Version, Bytes: copied})
 	} else if a.overdue(w) {
 		a.blockers.Add(a.unreleased(p, w), a.State, p.ID)
 		return
@@ -92,11 +92,11 @@ func (a *assessment) checkRelease(p *cluster.Partition) {
 	a.moving = true
 }
 
-func (a *assessment) checkEnd(j *cluster.Job) {
+func (a *assessment) checkEnd(j *metadata.Job) {
 	w := a.wait(ids.Partition{}, a.State.Finished(j))
 	// A last word from the leaving node brings the figures for the receipt. Nothing else rests on it, so the wait is short.
-	lastWord := a.heardSince(w, cluster.Nodes{j.Node}.Without(ids.NoNode).That(a.alive))
-	a.finish = j.Phase == cluster.Started && w.index != 0 && (lastWord || a.overdue(w))
+	lastWord := a.heardSince(w, metadata.Nodes{j.Node}.Without(ids.NoNode).That(a.alive))
+	a.finish = j.Phase == metadata.Started && w.index != 0 && (lastWord || a.overdue(w))
 	if w.index == 0 && a.overdue(w) {
 		a.blockers.Add(a.seatKept(j.Node), a.State)
 	} else {
@@ -122,7 +122,7 @@ func (a *assessment) wait(id ids.Partition, possible bool) wait {
 func (a *assessment) overdue(w wait) bool { return a.Now.Sub(w.since) > patience }
 
 // heardSince reports whether a step is possible, and nodes have spoken since they learnt that.
-func (v View) heardSince(w wait, nodes cluster.Nodes) bool {
+func (v View) heardSince(w wait, nodes metadata.Nodes) bool {
 	return w.index != 0 && !slices.ContainsFunc(nodes, func(n ids.Node) bool { return !v.alive(n) || v.Board.Node(n).Index < w.index })
 }
 

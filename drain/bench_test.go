@@ -4,14 +4,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // large has 100 nodes, and 300,000 replicas on the first so many of them.
 func large(b *testing.B, used int) *world {
 	w, random := newWorld(b, plain(100)...), rand.New(rand.NewPCG(1, 1))
-	assignment := make([]cluster.Nodes, 100_000)
+	assignment := make([]metadata.Nodes, 100_000)
 	for i := range assignment {
 		for len(assignment[i]) < 3 {
 			assignment[i] = assignment[i].With(ids.Node(1 + random.IntN(used)))
@@ -37,20 +37,20 @@ func BenchmarkLargeCluster(b *testing.B) {
 	step := func() { w.mover.Step(w.View) }
 	// Any command makes the mover survey its jobs again.
 	stepAfterChange := func() {
-		w.apply(cluster.Command{ReserveProducerIDs: &cluster.ReserveProducerIDs{Count: 1}})
+		w.apply(metadata.Command{ReserveProducerIDs: &metadata.ReserveProducerIDs{Count: 1}})
 		step()
 	}
-	run("plan a drain", func() { w.plan(cluster.Options{}, 4) })
-	run("plan ten drains", func() { w.plan(cluster.Options{}, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11) })
-	run("plan a rebalance", func() { w.Rebalance(cluster.Options{}) })
+	run("plan a drain", func() { w.plan(metadata.Options{}, 4) })
+	run("plan ten drains", func() { w.plan(metadata.Options{}, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11) })
+	run("plan a rebalance", func() { w.Rebalance(metadata.Options{}) })
 	run("step without jobs after a change", stepAfterChange)
-	w.drain(4, cluster.Options{})
+	w.drain(4, metadata.Options{})
 	w.tick()
 	run("step", step)
 	run("step after a change", stepAfterChange)
 	run("status", func() { w.status(4) })
 	for n := range ids.Node(9) {
-		w.drain(5+n, cluster.Options{})
+		w.drain(5+n, metadata.Options{})
 	}
 	w.tick()
 	run("step with nine queued", step)

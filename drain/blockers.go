@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
 
@@ -15,7 +15,7 @@ const patience = 3 * time.Second
 
 // sources are the replicas that a copy can come from, the best first: the one
 // that leaves, whose disk has the least else to do, and the leader last.
-func (v View) sources(p *cluster.Partition) cluster.Nodes {
+func (v View) sources(p *metadata.Partition) metadata.Nodes {
 	sound := v.proven(p)
 	return p.Removing().Within(sound).With(sound.Without(p.Leader)...).With(sound...)
 }
@@ -63,14 +63,14 @@ func deaf(receiver ids.Node) problem.Cause {
 
 // holdouts returns the copies that keep a move's old ones from being dropped: those that it counts on and that
 // cannot show that they are complete, and an old one that has forked, since no other copy has all of its records.
-func (v View) holdouts(p *cluster.Partition) cluster.Nodes {
+func (v View) holdouts(p *metadata.Partition) metadata.Nodes {
 	forked := p.Removing().That(func(n ids.Node) bool { return v.alive(n) && v.forked(p, n) })
 	unsound := p.Move.To.Within(p.ISR).That(func(n ids.Node) bool { return v.unsound(p, n) })
 	return forked.With(v.State.Stayers(p).Without(v.proven(p)...)...).With(unsound...)
 }
 
 // unreleased says why a move whose copies are current is not over.
-func (v View) unreleased(p *cluster.Partition, w wait) problem.Cause {
+func (v View) unreleased(p *metadata.Partition, w wait) problem.Cause {
 	if p.Leader == ids.NoNode {
 		return problem.Leaderless(v.State, p)
 	}
@@ -117,7 +117,7 @@ func (v View) seatKept(node ids.Node) problem.Cause {
 
 // behind is the cause of a wait for the job that is running, or with nil for
 // moves that other jobs have all but finished.
-func (v View) behind(ahead *cluster.Job) problem.Cause {
+func (v View) behind(ahead *metadata.Job) problem.Cause {
 	cause := problem.Cause{Code: api.Queued, What: "another job has yet to finish its moves of the same partitions", Remedy: "wait; `ebb status` shows the jobs"}
 	if ahead == nil {
 		return cause

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/pulse"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -32,7 +32,7 @@ var (
 // Copier carries out a node's orders to copy, and serves other nodes' pulls.
 // It uses connections of its own, so that it never delays live replication.
 type Copier struct {
-	set       *replica.Set
+	set       *protocol.Set
 	transport *peer.Transport
 	wake      chan struct{}
 
@@ -47,7 +47,7 @@ type Copier struct {
 }
 
 type task struct {
-	pulse.Order
+	heartbeat.Order
 	// stands means that the order is among the latest.
 	stands  bool
 	known   time.Time // since when
@@ -61,7 +61,7 @@ type task struct {
 }
 
 // NewCopier returns a copier that serves pulls at once, and copies while Run runs.
-func NewCopier(set *replica.Set, transport *peer.Transport) *Copier {
+func NewCopier(set *protocol.Set, transport *peer.Transport) *Copier {
 	c := &Copier{
 		set: set, transport: transport, wake: make(chan struct{}, workers),
 		tasks: map[ids.Partition]*task{}, patience: firstPatience,
@@ -71,7 +71,7 @@ func NewCopier(set *replica.Set, transport *peer.Transport) *Copier {
 }
 
 // Order replaces the node's orders.
-func (c *Copier) Order(orders []pulse.Order) {
+func (c *Copier) Order(orders []heartbeat.Order) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.withdrawOrders()
@@ -123,7 +123,7 @@ func (c *Copier) review(now time.Time) {
 }
 
 // Progress reports on each order. It must be called regularly, since it also ends the pulls that bring nothing.
-func (c *Copier) Progress() []pulse.Copy {
+func (c *Copier) Progress() []heartbeat.Copy {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
@@ -131,9 +131,9 @@ func (c *Copier) Progress() []pulse.Copy {
 		c.withdrawOrders()
 	}
 	c.review(now)
-	var copies []pulse.Copy
+	var copies []heartbeat.Copy
 	for _, t := range c.ordered {
-		progress := pulse.Copy{Partition: t.Partition, Left: t.left, Trouble: t.trouble}
+		progress := heartbeat.Copy{Partition: t.Partition, Left: t.left, Trouble: t.trouble}
 		switch {
 		case t.pull == nil:
 		case t.pull.silent(now):
@@ -213,7 +213,7 @@ func (c *Copier) work(ctx context.Context, w *puller) bool {
 }
 
 // fetch brings one chunk in, and returns how much is left at the source.
-func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, p *pull, o pulse.Order) (left int64, more bool, err error) {
+func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, p *pull, o heartbeat.Order) (left int64, more bool, err error) {
 	r := c.set.Replica(o.Partition)
 	if r == nil {
 		return 0, false, errNoReplica

@@ -5,9 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/pulse"
 )
 
 // bench is a Copier without workers, on a made-up clock. The test plays the worker's part.
@@ -23,7 +23,7 @@ func newBench(t *testing.T) *bench {
 	return &bench{Copier: NewCopier(nil, transport)}
 }
 
-func (b *bench) order(source ids.Node) { b.Order([]pulse.Order{{Source: source}}) }
+func (b *bench) order(source ids.Node) { b.Order([]heartbeat.Order{{Source: source}}) }
 
 func (b *bench) begin() {
 	t, now := b.ordered[0], time.Now()

@@ -5,30 +5,30 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
 
 // inSync reports whether a copy is in the in-sync set, and has been compared with its leader since its node started.
-func inSync(p *cluster.Partition, n ids.Node) bool { return p.ISR.Has(n) && !p.Restarted.Has(n) }
+func inSync(p *metadata.Partition, n ids.Node) bool { return p.ISR.Has(n) && !p.Restarted.Has(n) }
 
-func (v View) forked(p *cluster.Partition, n ids.Node) bool {
+func (v View) forked(p *metadata.Partition, n ids.Node) bool {
 	return slices.Contains(v.Board.Node(n).Forked, p.ID)
 }
 
 // unsound reports whether a copy is damaged or has forked. The in-sync set learns of that only later.
-func (v View) unsound(p *cluster.Partition, n ids.Node) bool {
+func (v View) unsound(p *metadata.Partition, n ids.Node) bool {
 	return slices.Contains(v.Board.Node(n).Unsound, p.ID)
 }
 
 // proven returns the copies that can show that they are complete. Only these are copied from, or counted.
-func (v View) proven(p *cluster.Partition) cluster.Nodes {
+func (v View) proven(p *metadata.Partition) metadata.Nodes {
 	return p.ISR.That(func(n ids.Node) bool { return inSync(p, n) && v.alive(n) && !v.unsound(p, n) })
 }
 
 // notCurrent says why a copy is not among the proven ones.
-func (v View) notCurrent(p *cluster.Partition, n ids.Node) problem.Cause {
+func (v View) notCurrent(p *metadata.Partition, n ids.Node) problem.Cause {
 	if cause, hindered := v.hindrance(p, n); hindered {
 		return cause
 	}
@@ -50,7 +50,7 @@ func (v View) notCurrent(p *cluster.Partition, n ids.Node) problem.Cause {
 }
 
 // hindrance returns what is known to keep a copy from being current.
-func (v View) hindrance(p *cluster.Partition, n ids.Node) (problem.Cause, bool) {
+func (v View) hindrance(p *metadata.Partition, n ids.Node) (problem.Cause, bool) {
 	heard := v.Board.Node(n)
 	switch {
 	case !v.alive(n):
@@ -86,7 +86,7 @@ func (v View) hindrance(p *cluster.Partition, n ids.Node) (problem.Cause, bool) 
 	return slow, slices.ContainsFunc(heard.Notices, func(notice problem.Notice) bool { return notice.Cause == slow })
 }
 
-func damaged(p *cluster.Partition, n ids.Node) problem.Cause {
+func damaged(p *metadata.Partition, n ids.Node) problem.Cause {
 	if len(p.ISR.Without(n)) == 0 {
 		return problem.Cause{
 			Code: api.DataLost, What: fmt.Sprintf("the only current copy, on node %d, is damaged", n),

@@ -7,35 +7,35 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/internal/pulse"
 )
 
 // onePartition has 100 MiB on nodes 1, 2 and 4, led by node 1, which node 4 must hand to node 3.
 func onePartition(t *testing.T) (*world, ids.Partition) {
 	w := newWorld(t, plain(4)...)
-	return w, w.topic("orders", 100*mib, cluster.Nodes{1, 2, 4}).Partitions[0].ID
+	return w, w.topic("orders", 100*mib, metadata.Nodes{1, 2, 4}).Partitions[0].ID
 }
 
 func (w *world) dropFromSync(id ids.Partition, n ids.Node) {
 	_, p := w.State.Partition(id)
-	w.apply(cluster.Command{Alter: []cluster.Alter{{Partition: id, Version: p.Version, Drop: cluster.Nodes{n}}}})
+	w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: id, Version: p.Version, Drop: metadata.Nodes{n}}}})
 }
 
-func isDamaged(id ids.Partition) func(*pulse.Report) {
-	return func(r *pulse.Report) { r.Unsound = []ids.Partition{id} }
+func isDamaged(id ids.Partition) func(*heartbeat.Report) {
+	return func(r *heartbeat.Report) { r.Unsound = []ids.Partition{id} }
 }
 
-func hasForked(id ids.Partition) func(*pulse.Report) {
-	return func(r *pulse.Report) { r.Unsound, r.Forked = []ids.Partition{id}, []ids.Partition{id} }
+func hasForked(id ids.Partition) func(*heartbeat.Report) {
+	return func(r *heartbeat.Report) { r.Unsound, r.Forked = []ids.Partition{id}, []ids.Partition{id} }
 }
 
 // grows has a node's only copy grow by so many bytes a tick.
-func grows(bytes int64) func(*pulse.Report) {
+func grows(bytes int64) func(*heartbeat.Report) {
 	var holds int64
-	return func(r *pulse.Report) {
+	return func(r *heartbeat.Report) {
 		holds += bytes
 		r.Sizes[0].Bytes = holds
 	}
@@ -44,7 +44,7 @@ func grows(bytes int64) func(*pulse.Report) {
 func TestADrainSaysWhyACopyThatStaysIsNotCurrent(t *testing.T) {
 	_, id := onePartition(t)
 	for name, c := range map[string]struct {
-		amend  func(*pulse.Report)
+		amend  func(*heartbeat.Report)
 		writes int64
 		code   api.ProblemCode
 		words  string
@@ -54,10 +54,10 @@ func TestADrainSaysWhyACopyThatStaysIsNotCurrent(t *testing.T) {
 		"stuck":     {amend: grows(0), code: api.ReplicaDown, words: "makes no progress"},
 		"forked":    {amend: hasForked(id), code: api.Forked, words: "node 2 has committed records"},
 		"damaged":   {amend: isDamaged(id), code: api.ReplicaDown, words: "on node 2 is damaged"},
-		"full":      {amend: func(r *pulse.Report) { r.Full = true }, code: api.NoSpace, words: "node 2 is full"},
-		"unreached": {amend: func(r *pulse.Report) { r.Unreached = cluster.Nodes{1} }, code: api.Unreachable, words: "cannot dial"},
+		"full":      {amend: func(r *heartbeat.Report) { r.Full = true }, code: api.NoSpace, words: "node 2 is full"},
+		"unreached": {amend: func(r *heartbeat.Report) { r.Unreached = metadata.Nodes{1} }, code: api.Unreachable, words: "cannot dial"},
 		"one slow batch": {
-			amend: func(r *pulse.Report) { r.Notices = []problem.Notice{{Cause: problem.SlowLink(2, 1)}} },
+			amend: func(r *heartbeat.Report) { r.Notices = []problem.Notice{{Cause: problem.SlowLink(2, 1)}} },
 			code:  api.TooSlow, words: "one batch takes seconds",
 		},
 	} {
@@ -111,7 +111,7 @@ func TestADrainDoesNotDropAForkedCopy(t *testing.T) {
 func TestADamagedSourceIsPassedOver(t *testing.T) {
 	w, id := onePartition(t)
 	w.nodes[4].amend = isDamaged(id)
-	w.drain(4, cluster.Options{Rate: mib})
+	w.drain(4, metadata.Options{Rate: mib})
 	w.pass(time.Second)
 	if orders := w.nodes[3].orders; len(orders) != 1 || orders[0].Source != 2 {
 		t.Errorf("the orders are %+v", orders)
@@ -142,7 +142,7 @@ func TestAChunkOnItsWayCountsAsProgress(t *testing.T) {
 	w.drain(4, flatOut)
 	w.pass(time.Second)
 	for arriving, left := range map[int64]int64{30 * mib: 70 * mib, 101 * mib: 1} {
-		w.nodes[3].amend = func(r *pulse.Report) { r.Copies[0].Arriving = arriving }
+		w.nodes[3].amend = func(r *heartbeat.Report) { r.Copies[0].Arriving = arriving }
 		w.tick()
 		if got := w.status(4).BytesLeft; got != left {
 			t.Errorf("with %d bytes here, %d are left", arriving, got)
@@ -154,10 +154,10 @@ func TestAReceiptNeverChanges(t *testing.T) {
 	w, _ := onePartition(t)
 	cancel := func() *api.Receipt {
 		w.pass(time.Second)
-		w.apply(cluster.Command{Cancel: &cluster.Cancel{Kind: api.KindDrain, Node: 4, At: w.Now}})
+		w.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: api.KindDrain, Node: 4, At: w.Now}})
 		return w.status(4).Receipt
 	}
-	w.drain(4, cluster.Options{Rate: mib})
+	w.drain(4, metadata.Options{Rate: mib})
 	halfway := cancel()
 	if again := cancel(); halfway.Finished || !reflect.DeepEqual(halfway, again) {
 		t.Errorf("cancelled halfway, the receipt is %+v, and then %+v", halfway, again)

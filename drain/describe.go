@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -46,7 +46,7 @@ func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
 // inherited returns the blockers of the other jobs whose moves a job is waiting for.
 func (m *Mover) inherited(r *run) []api.Problem {
 	var blockers []api.Problem
-	seen := map[cluster.JobID]bool{r.job.ID: true}
+	seen := map[metadata.JobID]bool{r.job.ID: true}
 	for _, p := range r.concerned {
 		if p.Move == nil || seen[p.Move.Job] || m.runs[p.Move.Job] == nil {
 			continue
@@ -100,7 +100,7 @@ func (v View) describe(s *survey) api.Job {
 	out := blank(j.Kind, j.Node, api.JobPlanned)
 	out.BytesLeft = v.backlog(s)
 	out.BytesTotal, out.ReplicasLeft = max(j.BytesTotal, out.BytesLeft), len(s.concerned)
-	if j.Phase != cluster.Started || v.Now.Before(j.At) {
+	if j.Phase != metadata.Started || v.Now.Before(j.At) {
 		out.StartsAt = j.At
 	}
 	if limit := v.limit(j, out.BytesLeft); limit != units.Unlimited {
@@ -130,13 +130,13 @@ func (v View) describe(s *survey) api.Job {
 }
 
 // describeOver describes a job that has ended, or with nil one that there never was.
-func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.Job {
+func (v View) describeOver(kind api.JobKind, node ids.Node, j *metadata.Job) api.Job {
 	out := blank(kind, node, api.JobNone)
 	if node != ids.NoNode {
 		out.BytesLeft = v.Board.Figures(v.State.Node(node)).Bytes
 		for _, p := range v.State.Partitions() {
-			out.ReplicasLeft += cluster.FalseFirst(p.Replicas.Has(node))
-			out.LeadersLeft += cluster.FalseFirst(p.Leader == node)
+			out.ReplicasLeft += metadata.FalseFirst(p.Replicas.Has(node))
+			out.LeadersLeft += metadata.FalseFirst(p.Leader == node)
 		}
 	}
 	if out.BytesTotal = out.BytesLeft; j == nil {
@@ -146,7 +146,7 @@ func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.
 	if limit := v.limit(j, j.BytesTotal); limit != units.Unlimited && j.Within == 0 {
 		out.RateLimit = &limit
 	}
-	if j.Phase == cluster.Done {
+	if j.Phase == metadata.Done {
 		out.State, out.BytesTotal, out.BytesLeft, out.ETASeconds = api.JobDone, j.BytesTotal, 0, new(0.0)
 	}
 	if kind == api.KindDrain {
@@ -157,7 +157,7 @@ func (v View) describeOver(kind api.JobKind, node ids.Node, j *cluster.Job) api.
 	return out
 }
 
-func receipt(j *cluster.Job) *api.Receipt {
+func receipt(j *metadata.Job) *api.Receipt {
 	ended, finished := j.End()
 	r := &api.Receipt{
 		Started: j.Started, Ended: ended, Finished: finished,

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/pulse"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -40,7 +40,7 @@ type grant struct {
 type round struct {
 	View
 	old, grants map[grantKey]grant
-	orders      map[ids.Node][]pulse.Order
+	orders      map[ids.Node][]heartbeat.Order
 }
 
 func (rd round) order(c copying, leave int64) {
@@ -54,7 +54,7 @@ func (rd round) order(c copying, leave int64) {
 		g.unanswered = time.Time{}
 	}
 	rd.grants[c.key()] = g
-	rd.orders[c.to] = append(rd.orders[c.to], pulse.Order{Partition: c.ID, Source: g.source, Leave: leave})
+	rd.orders[c.to] = append(rd.orders[c.to], heartbeat.Order{Partition: c.ID, Source: g.source, Leave: leave})
 }
 
 // share lowers what the copies must leave, the first ones first, until due

@@ -3,8 +3,8 @@ package drain
 import (
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -59,7 +59,7 @@ func (l *lags) look(v View) {
 	l.lookedAt, l.copies = v.Now, copies
 }
 
-func (l *lags) measure(v View, p *cluster.Partition, n ids.Node) lag {
+func (l *lags) measure(v View, p *metadata.Partition, n ids.Node) lag {
 	holds := v.Board.Node(n).Holds(p.ID)
 	lacks := v.Board.Size(p).Bytes - holds
 	c, watched := l.copies[grantKey{p.ID, n}]
@@ -76,7 +76,7 @@ func (l *lags) measure(v View, p *cluster.Partition, n ids.Node) lag {
 	return c
 }
 
-func (v View) trend(p *cluster.Partition, n ids.Node) trend {
+func (v View) trend(p *metadata.Partition, n ids.Node) trend {
 	if v.lags == nil {
 		return unwatched
 	}

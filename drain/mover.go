@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/pulse"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -18,9 +18,9 @@ const surveyHolds = time.Second
 // Mover works the jobs off, one at a time. All that it remembers can be lost:
 // a new one carries on from the metadata and the heartbeats. The zero value is ready.
 type Mover struct {
-	runs map[cluster.JobID]*run
+	runs map[metadata.JobID]*run
 	// running is the job that may copy, or 0.
-	running cluster.JobID
+	running metadata.JobID
 	lags    lags
 }
 
@@ -41,29 +41,29 @@ type run struct {
 
 // Step is what the controller is to do now.
 type Step struct {
-	Commands []cluster.Command
+	Commands []metadata.Command
 	// Orders replace all earlier ones, for each receiver.
-	Orders map[ids.Node][]pulse.Order
+	Orders map[ids.Node][]heartbeat.Order
 	// Pacing means that a job is running, and the next step should come soon.
 	Pacing bool
 }
 
 // Step decides what to propose and what to copy.
 func (m *Mover) Step(v View) Step {
-	step := Step{Orders: map[ids.Node][]pulse.Order{}}
+	step := Step{Orders: map[ids.Node][]heartbeat.Order{}}
 	m.running, v.lags = 0, &m.lags
-	if slices.ContainsFunc(v.State.Jobs, (*cluster.Job).Standing) {
+	if slices.ContainsFunc(v.State.Jobs, (*metadata.Job).Standing) {
 		m.lags.look(v)
 	}
 	// Moves that outlived a cancel are the work of job 0, which takes no turn.
-	jobs := append(v.queue(), &cluster.Job{Node: ids.NoNode})
-	runs := make(map[cluster.JobID]*run, len(jobs))
+	jobs := append(v.queue(), &metadata.Job{Node: ids.NoNode})
+	runs := make(map[metadata.JobID]*run, len(jobs))
 	newPlacer := v.placers()
 	for _, j := range jobs {
 		r := m.run(v, j, newPlacer)
 		runs[j.ID] = r
 		a := r.assess(v)
-		work := cluster.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish, Note: r.event(v)}
+		work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish, Note: r.event(v)}
 		rd := round{View: v, old: r.grants, grants: map[grantKey]grant{}, orders: step.Orders}
 		if !v.idle(j) {
 			rd.probe(a.troubled)
@@ -87,14 +87,14 @@ func (m *Mover) Step(v View) Step {
 		r.grants = rd.grants
 		if work.Start != nil || len(work.Moves) > 0 || len(work.Releases) > 0 || work.Note != "" || work.Finish {
 			work.LongestPause = v.longestPause(j)
-			step.Commands = append(step.Commands, cluster.Command{Work: &work})
+			step.Commands = append(step.Commands, metadata.Command{Work: &work})
 		}
 	}
 	m.runs, step.Pacing = runs, m.running != 0
 	return step
 }
 
-func (m *Mover) run(v View, j *cluster.Job, newPlacer func() *placer) *run {
+func (m *Mover) run(v View, j *metadata.Job, newPlacer func() *placer) *run {
 	r := m.runs[j.ID]
 	if r == nil {
 		r = &run{turnAt: v.Now}
@@ -106,18 +106,18 @@ func (m *Mover) run(v View, j *cluster.Job, newPlacer func() *placer) *run {
 }
 
 // start returns what begins a job's clock, unless it runs already.
-func (v View) start(j *cluster.Job, backlog int64) *cluster.Start {
-	if j.Phase != cluster.Waiting {
+func (v View) start(j *metadata.Job, backlog int64) *metadata.Start {
+	if j.Phase != metadata.Waiting {
 		return nil
 	}
-	start := &cluster.Start{Bytes: backlog}
+	start := &metadata.Start{Bytes: backlog}
 	if limit := v.limit(j, backlog); limit != units.Unlimited {
 		start.Predicted = duration(backlog, limit)
 	}
 	return start
 }
 
-func (v View) longestPause(j *cluster.Job) (longest time.Duration) {
+func (v View) longestPause(j *metadata.Job) (longest time.Duration) {
 	for _, n := range v.State.Nodes {
 		if pause := v.Board.Node(n.ID).Pause; pause.Job == j.ID {
 			longest = max(longest, pause.Longest)

@@ -6,22 +6,22 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
 )
 
-var flatOut = cluster.Options{Rate: units.Unlimited}
+var flatOut = metadata.Options{Rate: units.Unlimited}
 
 func TestOneJobCopiesAtATimeAndNoneThatWaitsHoldsTheQueue(t *testing.T) {
 	w := newWorld(t, plain(6)...)
 	for n := range ids.Node(3) {
-		w.topic(string('a'+rune(n)), 1000*mib, cluster.Nodes{4 + n, 1})
+		w.topic(string('a'+rune(n)), 1000*mib, metadata.Nodes{4 + n, 1})
 	}
-	options := cluster.Options{Rate: mib, Exclude: cluster.Nodes{3}}
+	options := metadata.Options{Rate: mib, Exclude: metadata.Nodes{3}}
 	w.drain(4, options)
-	w.drain(5, cluster.Options{Rate: 2 * mib, Exclude: cluster.Nodes{2}})
-	w.drain(6, cluster.Options{Rate: 4 * mib, Exclude: cluster.Nodes{2}, At: w.Now.Add(time.Hour)})
+	w.drain(5, metadata.Options{Rate: 2 * mib, Exclude: metadata.Nodes{2}})
+	w.drain(6, metadata.Options{Rate: 4 * mib, Exclude: metadata.Nodes{2}, At: w.Now.Add(time.Hour)})
 	rate := func(want float64) {
 		t.Helper()
 		w.pass(4 * time.Second)
@@ -31,7 +31,7 @@ func TestOneJobCopiesAtATimeAndNoneThatWaitsHoldsTheQueue(t *testing.T) {
 	w.expect(w.status(5), api.JobQueued, api.Queued, "drain of node 4")
 	w.expect(w.status(6), api.JobScheduled, "", "")
 
-	w.drain(4, cluster.Options{Paused: true})
+	w.drain(4, metadata.Options{Paused: true})
 	rate(2)
 	w.drain(4, options)
 	rate(1)
@@ -43,15 +43,15 @@ func TestOneJobCopiesAtATimeAndNoneThatWaitsHoldsTheQueue(t *testing.T) {
 
 	// What restores redundancy goes first.
 	w.kill(6)
-	w.drain(6, cluster.Options{Rate: 4 * mib})
+	w.drain(6, metadata.Options{Rate: 4 * mib})
 	rate(4)
 }
 
 func TestTheThinnestGoFirstAndAreHandedOverOneByOne(t *testing.T) {
 	w := fourNodes(t, 80*mib)
-	w.topic("pair", mib, cluster.Nodes{4, 1})
-	w.topic("lone", mib, cluster.Nodes{4})
-	w.drain(4, cluster.Options{Rate: mib})
+	w.topic("pair", mib, metadata.Nodes{4, 1})
+	w.topic("lone", mib, metadata.Nodes{4})
+	w.drain(4, metadata.Options{Rate: mib})
 	for _, name := range []string{"lone", "pair"} {
 		if next := w.status(4).Moves[0].Topic; next != name {
 			t.Errorf("%s goes before %s", next, name)
@@ -65,11 +65,11 @@ func TestTheThinnestGoFirstAndAreHandedOverOneByOne(t *testing.T) {
 
 func TestACopyTriesOtherSourcesAndSaysWhenAllFail(t *testing.T) {
 	w := fourNodes(t, 80*mib)
-	w.nodes[3].broken = cluster.Nodes{1, 2, 4}
+	w.nodes[3].broken = metadata.Nodes{1, 2, 4}
 	w.drain(4, flatOut)
 	w.pass(5 * time.Second)
 	w.expect(w.status(4), api.JobBlocked, api.ReceiverStalled, "node 3: no route")
-	w.nodes[3].broken = cluster.Nodes{2, 4}
+	w.nodes[3].broken = metadata.Nodes{2, 4}
 	w.finish()
 	if events := w.status(4).Receipt.Events; len(events) < 2 || events[len(events)-1].What != "unblocked" {
 		t.Errorf("the receipt has %v", events)
@@ -78,9 +78,9 @@ func TestACopyTriesOtherSourcesAndSaysWhenAllFail(t *testing.T) {
 
 func TestAReceiverThatIsDownGetsTheTimeOfARestart(t *testing.T) {
 	w := newWorld(t, plain(3)...)
-	w.topic("orders", 100*mib, cluster.Nodes{3})
-	w.topic("ballast", 100*mib, cluster.Nodes{1})
-	w.drain(3, cluster.Options{Rate: 10 * mib})
+	w.topic("orders", 100*mib, metadata.Nodes{3})
+	w.topic("ballast", 100*mib, metadata.Nodes{1})
+	w.drain(3, metadata.Options{Rate: 10 * mib})
 	w.pass(time.Second)
 	w.kill(2)
 	w.pass(w.State.Settings.SessionTimeout - time.Second)
@@ -90,9 +90,9 @@ func TestAReceiverThatIsDownGetsTheTimeOfARestart(t *testing.T) {
 
 func TestAnExcludedReceiverGetsNothingEvenIfNoOtherCan(t *testing.T) {
 	w := fourNodes(t, 80*mib)
-	w.drain(4, cluster.Options{Rate: mib})
+	w.drain(4, metadata.Options{Rate: mib})
 	w.pass(time.Second)
-	w.drain(4, cluster.Options{Rate: mib, Exclude: cluster.Nodes{3}})
+	w.drain(4, metadata.Options{Rate: mib, Exclude: metadata.Nodes{3}})
 	w.tick()
 	w.between("the rate", w.pass(time.Second), 0, 0)
 	w.expect(w.status(4), api.JobBlocked, api.NoReceiver, "only node 3")
@@ -100,8 +100,8 @@ func TestAnExcludedReceiverGetsNothingEvenIfNoOtherCan(t *testing.T) {
 
 func TestADrainTakesOverFromAPausedRebalance(t *testing.T) {
 	w := fourNodes(t, 80*mib)
-	order := cluster.Order{Kind: api.KindRebalance, Node: ids.NoNode, Options: cluster.Options{Paused: true}, Moves: w.Rebalance(cluster.Options{})}
-	w.apply(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}}})
+	order := metadata.Order{Kind: api.KindRebalance, Node: ids.NoNode, Options: metadata.Options{Paused: true}, Moves: w.Rebalance(metadata.Options{})}
+	w.apply(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}}})
 	w.drain(4, flatOut)
 	w.pass(2 * time.Second)
 	if job := w.status(4); !job.SafeToStop {
@@ -124,8 +124,8 @@ func TestTheOldCopyStaysUntilThoseThatStayHaveBeenHeardFrom(t *testing.T) {
 
 func TestTheVerdict(t *testing.T) {
 	w := newWorld(t, plain(5)...)
-	w.topic("held", mib, cluster.Nodes{4, 1, 2})
-	w.topic("other", mib, cluster.Nodes{5, 1})
+	w.topic("held", mib, metadata.Nodes{4, 1, 2})
+	w.topic("other", mib, metadata.Nodes{5, 1})
 	verdict := func(when string, node ids.Node, want bool, named ...string) {
 		t.Helper()
 		safe, problems := w.SafeToStop(node)
@@ -134,7 +134,7 @@ func TestTheVerdict(t *testing.T) {
 		}
 	}
 	verdict("empty, and not declared", 3, false)
-	w.drain(4, cluster.Options{Exclude: cluster.Nodes{5}})
+	w.drain(4, metadata.Options{Exclude: metadata.Nodes{5}})
 	verdict("declared", 4, false)
 	w.finish()
 	verdict("done", 4, true)
@@ -146,7 +146,7 @@ func TestTheVerdict(t *testing.T) {
 	w.nodes[3].silent = false
 	w.tick()
 	verdict("it is known again", 4, true)
-	w.apply(cluster.Command{Cancel: &cluster.Cancel{Kind: api.KindDrain, Node: 4}})
+	w.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: api.KindDrain, Node: 4}})
 	verdict("cancelled", 4, false)
 
 	w = newWorld(t, plain(2)...)

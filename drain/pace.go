@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -29,7 +29,7 @@ const (
 // pacer says how large a job's backlog should be now. Holding the backlog to a
 // line, rather than the bytes sent to a budget, puts live writes on top.
 type pacer struct {
-	options cluster.Options
+	options metadata.Options
 	rate    int64 // what it last paced at, or units.Unlimited
 	target  float64
 	at      time.Time
@@ -53,13 +53,13 @@ type sample struct {
 }
 
 // limit is the rate that a job's options ask for, given what is left.
-func (v View) limit(j *cluster.Job, backlog int64) int64 {
+func (v View) limit(j *metadata.Job, backlog int64) int64 {
 	if j.Within == 0 {
 		return cmp.Or(j.Rate, v.State.Settings.MoveRate)
 	}
 	// The last handovers and releases come after the last byte.
 	remaining := j.Within - min(j.Within/50, time.Second)
-	if j.Phase == cluster.Started {
+	if j.Phase == metadata.Started {
 		remaining -= v.Now.Sub(j.Started)
 	}
 	if remaining < credit/10 {
@@ -69,7 +69,7 @@ func (v View) limit(j *cluster.Job, backlog int64) int64 {
 }
 
 func duration(bytes, rate int64) time.Duration {
-	return time.Duration(min(float64(bytes)/float64(rate)*float64(time.Second), float64(cluster.Forever/2)))
+	return time.Duration(min(float64(bytes)/float64(rate)*float64(time.Second), float64(metadata.Forever/2)))
 }
 
 // p99 is the worst produce latency that any node reports.
@@ -84,7 +84,7 @@ func (v View) p99() time.Duration {
 }
 
 // step returns the backlog that the job should have, given the one that it has.
-func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
+func (pc *pacer) step(v View, j *metadata.Job, backlog int64) int64 {
 	if pc.at.IsZero() || pc.options.Rate != j.Rate || pc.options.Within != j.Within {
 		*pc = pacer{options: j.Options, target: float64(backlog) + pc.debt, at: v.Now, onPaceAt: v.Now, share: 1, sharedAt: v.Now}
 	}
@@ -116,7 +116,7 @@ func (pc *pacer) step(v View, j *cluster.Job, backlog int64) int64 {
 func (pc *pacer) rest() { *pc = pacer{debt: pc.debt} }
 
 // heed lowers a rate while producers are over the job's latency limit.
-func (pc *pacer) heed(v View, j *cluster.Job, limit int64) int64 {
+func (pc *pacer) heed(v View, j *metadata.Job, limit int64) int64 {
 	if v.Now.Sub(pc.sharedAt) >= latencyPeriod {
 		factor := speedUp
 		if j.MaxLatency > 0 && v.p99() > j.MaxLatency {

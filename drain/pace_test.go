@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -16,13 +16,13 @@ func TestTheDurationIsBytesOverRateWhateverProducersWrite(t *testing.T) {
 		for _, times := range []int64{0, 2, 20} {
 			t.Run(fmt.Sprintf("%d partitions, writes at %d times the rate", partitions, times), func(t *testing.T) {
 				w := newWorld(t, plain(2)...)
-				assignment := make([]cluster.Nodes, partitions)
+				assignment := make([]metadata.Nodes, partitions)
 				for i := range assignment {
-					assignment[i] = cluster.Nodes{2}
+					assignment[i] = metadata.Nodes{2}
 				}
 				w.topic("orders", 100*mib/partitions, assignment...)
 				w.writes = times * 5 * mib / partitions
-				options := cluster.Options{Rate: 5 * mib}
+				options := metadata.Options{Rate: 5 * mib}
 				w.between("the plan", *w.plan(options, 2)[0].ETASeconds, 19.99, 20.01)
 				w.drain(2, options)
 				w.between("the duration", w.finish(), 19.9, 21.5)
@@ -33,7 +33,7 @@ func TestTheDurationIsBytesOverRateWhateverProducersWrite(t *testing.T) {
 
 func TestTheRateHoldsFromTheFirstSecondToTheLast(t *testing.T) {
 	w := fourNodes(t, 400*mib)
-	w.drain(4, cluster.Options{Rate: 20 * mib})
+	w.drain(4, metadata.Options{Rate: 20 * mib})
 	for range 20 {
 		w.between("the rate", w.pass(time.Second)/mib, 18, 21)
 	}
@@ -42,7 +42,7 @@ func TestTheRateHoldsFromTheFirstSecondToTheLast(t *testing.T) {
 func TestASlowReceiverIsToldAndEarnsASecondOfCreditAtMost(t *testing.T) {
 	w := fourNodes(t, 400*mib)
 	w.bandwidth = 2 * mib
-	w.drain(4, cluster.Options{Rate: 10 * mib})
+	w.drain(4, metadata.Options{Rate: 10 * mib})
 	w.pass(10 * time.Second)
 	job := w.status(4)
 	w.expect(job, api.JobRunning, api.TooSlow, "of the 10 MiB/s asked for")
@@ -58,10 +58,10 @@ func TestASlowReceiverIsToldAndEarnsASecondOfCreditAtMost(t *testing.T) {
 
 func TestACopyIsNotCalledSlowBeforeItsRateIsMeasured(t *testing.T) {
 	w := fourNodes(t, 400*mib)
-	w.drain(4, cluster.Options{Rate: 10 * mib})
+	w.drain(4, metadata.Options{Rate: 10 * mib})
 	w.pass(3 * time.Second)
 	w.bandwidth, w.writes = 0, mib
-	w.drain(4, cluster.Options{Rate: 1024})
+	w.drain(4, metadata.Options{Rate: 1024})
 	w.pass(meterWindow / 2)
 	job := w.status(4)
 	if w.expect(job, api.JobRunning, "", ""); job.ETASeconds == nil {
@@ -73,7 +73,7 @@ func TestACopyIsNotCalledSlowBeforeItsRateIsMeasured(t *testing.T) {
 
 func TestOneWriteInFlightDoesNotMakeACopySlow(t *testing.T) {
 	w := fourNodes(t, 400*mib)
-	w.drain(4, cluster.Options{Rate: 1024})
+	w.drain(4, metadata.Options{Rate: 1024})
 	w.pass(3 * meterWindow)
 	bandwidth := w.bandwidth
 	w.bandwidth, w.writes = 0, mib
@@ -89,7 +89,7 @@ func TestANewRateHoldsAtOnce(t *testing.T) {
 	w := fourNodes(t, 2000*mib)
 	w.bandwidth = 100 * mib
 	for _, rate := range []int64{10, units.Unlimited, 1, 400, 2, 40} {
-		options, want := cluster.Options{Rate: rate * mib}, float64(min(rate, 100))
+		options, want := metadata.Options{Rate: rate * mib}, float64(min(rate, 100))
 		if rate == units.Unlimited {
 			options.Rate, want = rate, 100
 		}
@@ -103,18 +103,18 @@ func TestANewRateHoldsAtOnce(t *testing.T) {
 
 func TestAPauseKeepsCopiesAndEarnsNoCredit(t *testing.T) {
 	w := fourNodes(t, 100*mib)
-	w.drain(4, cluster.Options{Rate: 10 * mib})
+	w.drain(4, metadata.Options{Rate: 10 * mib})
 	w.pass(3 * time.Second)
-	w.drain(4, cluster.Options{Rate: 10 * mib, Paused: true})
+	w.drain(4, metadata.Options{Rate: 10 * mib, Paused: true})
 	w.tick()
 	w.between("the rate in a pause", w.pass(time.Minute), 0, 0)
-	w.drain(4, cluster.Options{Rate: 10 * mib})
+	w.drain(4, metadata.Options{Rate: 10 * mib})
 	w.between("the rest", w.finish(), 6.9, 7.5)
 }
 
 func TestANewControllerKeepsThePace(t *testing.T) {
 	w := fourNodes(t, 100*mib)
-	w.drain(4, cluster.Options{Rate: 10 * mib})
+	w.drain(4, metadata.Options{Rate: 10 * mib})
 	w.pass(4 * time.Second)
 	w.mover = Mover{}
 	w.between("the rest", w.finish(), 5.9, 6.5)
@@ -122,34 +122,34 @@ func TestANewControllerKeepsThePace(t *testing.T) {
 
 func TestDeletedRecordsShortenADrain(t *testing.T) {
 	w := fourNodes(t, 100*mib)
-	doomed := w.topic("doomed", 900*mib, cluster.Nodes{4})
-	w.drain(4, cluster.Options{Rate: 10 * mib})
+	doomed := w.topic("doomed", 900*mib, metadata.Nodes{4})
+	w.drain(4, metadata.Options{Rate: 10 * mib})
 	w.pass(time.Second)
-	w.apply(cluster.Command{DeleteTopic: &cluster.DeleteTopic{ID: doomed.ID}})
+	w.apply(metadata.Command{DeleteTopic: &metadata.DeleteTopic{ID: doomed.ID}})
 	w.between("the rest", w.finish(), 9.5, 10.5)
 }
 
 func TestWithinMakesUpForAPause(t *testing.T) {
 	w := fourNodes(t, 600*mib)
 	w.writes = mib
-	w.drain(4, cluster.Options{Within: time.Minute})
+	w.drain(4, metadata.Options{Within: time.Minute})
 	w.pass(10 * time.Second)
-	w.drain(4, cluster.Options{Within: time.Minute, Paused: true})
+	w.drain(4, metadata.Options{Within: time.Minute, Paused: true})
 	w.pass(20 * time.Second)
-	w.drain(4, cluster.Options{Within: time.Minute})
+	w.drain(4, metadata.Options{Within: time.Minute})
 	w.between("the rest", w.finish(), 28, 30)
 }
 
 func TestSeveralNodesShareOneDeadline(t *testing.T) {
 	w := newWorld(t, plain(3)...)
-	w.topic("small", 100*mib, cluster.Nodes{2})
-	w.topic("large", 300*mib, cluster.Nodes{3})
+	w.topic("small", 100*mib, metadata.Nodes{2})
+	w.topic("large", 300*mib, metadata.Nodes{3})
 	declare := func(within time.Duration) error {
-		options := cluster.Options{Within: within}
+		options := metadata.Options{Within: within}
 		d := w.declaration(options, 2, 3)
 		err := w.ShareDeadline(d.Orders, w.plan(options, 2, 3))
 		if err == nil {
-			w.apply(cluster.Command{Declare: &d})
+			w.apply(metadata.Command{Declare: &d})
 		}
 		return err
 	}
@@ -174,7 +174,7 @@ func TestALatencyLimitSlowsTheCopyToATenthAndLetsGo(t *testing.T) {
 	for _, rate := range []int64{10 * mib, units.Unlimited} {
 		w := fourNodes(t, 1000*mib)
 		w.bandwidth = 10 * mib
-		w.drain(4, cluster.Options{Rate: rate, MaxLatency: 50 * time.Millisecond})
+		w.drain(4, metadata.Options{Rate: rate, MaxLatency: 50 * time.Millisecond})
 		w.pass(3 * time.Second)
 		w.p99 = 80 * time.Millisecond
 		w.pass(4 * time.Second)
@@ -189,7 +189,7 @@ func TestALatencyLimitSlowsTheCopyToATenthAndLetsGo(t *testing.T) {
 func TestALatencyLimitYieldsToTheDeadline(t *testing.T) {
 	w := fourNodes(t, 600*mib)
 	w.p99 = time.Second
-	w.drain(4, cluster.Options{Within: time.Minute, MaxLatency: time.Millisecond})
+	w.drain(4, metadata.Options{Within: time.Minute, MaxLatency: time.Millisecond})
 	w.between("the slowed rate", w.pass(20*time.Second)/mib, 1, 2.5)
 	w.between("the rest", w.finish(), 38, 40)
 }
@@ -198,7 +198,7 @@ func TestSteeringLetsNoFurtherBatchesThrough(t *testing.T) {
 	w := fourNodes(t, 32*mib)
 	w.batch = mib
 	for i := range int64(8) {
-		w.drain(4, cluster.Options{Rate: 1000 + i, Paused: i%3 == 2})
+		w.drain(4, metadata.Options{Rate: 1000 + i, Paused: i%3 == 2})
 		w.pass(5 * tick)
 	}
 	w.between("the batches copied", float64(w.copied)/mib, 1, 1)
@@ -207,6 +207,6 @@ func TestSteeringLetsNoFurtherBatchesThrough(t *testing.T) {
 func TestATrickleOfWritesLetsNoLargeBatchesThrough(t *testing.T) {
 	w := fourNodes(t, 400*mib)
 	w.batch, w.writes = mib, 1000
-	w.drain(4, cluster.Options{Rate: mib})
+	w.drain(4, metadata.Options{Rate: mib})
 	w.between("the rate", w.pass(time.Minute)/mib, 0.95, 1.15)
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -18,7 +18,7 @@ const emptyWeight = 256 << 10
 
 // load is what a node will hold once the moves that are known have ended.
 type load struct {
-	*cluster.Node
+	*metadata.Node
 	disk
 	weight  int64
 	leaders int
@@ -30,11 +30,11 @@ type placer struct {
 	View
 	loads   []*load
 	byNode  map[ids.Node]*load
-	targets map[ids.Partition]cluster.Nodes
+	targets map[ids.Partition]metadata.Nodes
 }
 
 func (v View) newPlacer() *placer {
-	pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]cluster.Nodes{}}
+	pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]metadata.Nodes{}}
 	for _, n := range v.State.Nodes {
 		l := &load{Node: n, disk: v.disk(n), alive: v.alive(n.ID)}
 		pl.loads, pl.byNode[n.ID] = append(pl.loads, l), l
@@ -49,7 +49,7 @@ func (v View) newPlacer() *placer {
 func (v View) placers() func() *placer {
 	first := sync.OnceValue(v.newPlacer)
 	return func() *placer {
-		pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]cluster.Nodes{}}
+		pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]metadata.Nodes{}}
 		for _, l := range first().loads {
 			l = new(*l)
 			pl.loads, pl.byNode[l.ID] = append(pl.loads, l), l
@@ -58,7 +58,7 @@ func (v View) placers() func() *placer {
 	}
 }
 
-func (pl *placer) target(p *cluster.Partition) cluster.Nodes {
+func (pl *placer) target(p *metadata.Partition) metadata.Nodes {
 	if to, ok := pl.targets[p.ID]; ok {
 		return to
 	}
@@ -67,9 +67,9 @@ func (pl *placer) target(p *cluster.Partition) cluster.Nodes {
 
 // count books a partition over from one list of replicas to another. Disk
 // space that a move frees is not counted on, since it comes last.
-func (pl *placer) count(p *cluster.Partition, was, to cluster.Nodes) {
+func (pl *placer) count(p *metadata.Partition, was, to metadata.Nodes) {
 	size := pl.Board.Size(p).Bytes
-	book := func(nodes cluster.Nodes, sign int64) {
+	book := func(nodes metadata.Nodes, sign int64) {
 		for i, n := range nodes {
 			l := pl.byNode[n]
 			if l.weight += sign * (size + emptyWeight); i == 0 {
@@ -84,21 +84,21 @@ func (pl *placer) count(p *cluster.Partition, was, to cluster.Nodes) {
 	book(to, 1)
 }
 
-func (pl *placer) retarget(p *cluster.Partition, to cluster.Nodes) {
+func (pl *placer) retarget(p *metadata.Partition, to metadata.Nodes) {
 	pl.count(p, pl.target(p), to)
 	pl.targets[p.ID] = to
 }
 
-func (pl *placer) racks(nodes cluster.Nodes) int {
+func (pl *placer) racks(nodes metadata.Nodes) int {
 	count := 0
 	for i, n := range nodes {
 		rack := pl.byNode[n].Rack
-		count += cluster.FalseFirst(!slices.ContainsFunc(nodes[:i], func(o ids.Node) bool { return pl.byNode[o].Rack == rack }))
+		count += metadata.FalseFirst(!slices.ContainsFunc(nodes[:i], func(o ids.Node) bool { return pl.byNode[o].Rack == rack }))
 	}
 	return count
 }
 
-func (l *load) receives(o cluster.Options) bool {
+func (l *load) receives(o metadata.Options) bool {
 	return l.Serving() && !l.Leaving() && !o.Exclude.Has(l.ID)
 }
 
@@ -106,12 +106,12 @@ func (l *load) receives(o cluster.Options) bool {
 type refusal struct {
 	code api.ProblemCode
 	// barred are the nodes that lack a copy but may not, or cannot, take one.
-	barred cluster.Nodes
+	barred metadata.Nodes
 }
 
 // wish is what a job asks of a receiver.
 type wish struct {
-	cluster.Options
+	metadata.Options
 	// minRacks is how many racks the partition must span with it.
 	minRacks int
 	// backlog is what the job had before it, once it has started. A large job must not eat up a node's headroom in small bites.
@@ -119,7 +119,7 @@ type wish struct {
 }
 
 // receiver chooses a node to join others.
-func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, w wish) (ids.Node, *refusal) {
+func (pl *placer) receiver(p *metadata.Partition, others metadata.Nodes, w wish) (ids.Node, *refusal) {
 	var best *load
 	no := refusal{code: api.NoReceiver}
 	size, bestRacks := pl.Board.Size(p).Bytes, 0
@@ -133,7 +133,7 @@ func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, w wish) (
 		if others.Has(l.ID) || l.Leaving() {
 			continue
 		}
-		racks := len(taken) + cluster.FalseFirst(!slices.Contains(taken, l.Rack))
+		racks := len(taken) + metadata.FalseFirst(!slices.Contains(taken, l.Rack))
 		switch {
 		case !l.receives(w.Options):
 			if no.code == api.NoReceiver {
@@ -145,13 +145,13 @@ func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, w wish) (
 			}
 		case !l.fits(size) && !l.hardlyNotices(w.backlog+size):
 			if no.code != api.NoSpace || l.room() > pl.byNode[no.barred[0]].room() {
-				no = refusal{code: api.NoSpace, barred: cluster.Nodes{l.ID}}
+				no = refusal{code: api.NoSpace, barred: metadata.Nodes{l.ID}}
 			}
 		case best == nil || cmp.Or(
 			bestRacks-racks,
-			cluster.FalseFirst(!l.fits(size))-cluster.FalseFirst(!best.fits(size)),
-			cluster.FalseFirst(!l.alive)-cluster.FalseFirst(!best.alive),
-			cluster.FalseFirst(l.Maintenance)-cluster.FalseFirst(best.Maintenance),
+			metadata.FalseFirst(!l.fits(size))-metadata.FalseFirst(!best.fits(size)),
+			metadata.FalseFirst(!l.alive)-metadata.FalseFirst(!best.alive),
+			metadata.FalseFirst(l.Maintenance)-metadata.FalseFirst(best.Maintenance),
 			cmp.Compare(l.weight, best.weight)) < 0:
 			best, bestRacks = l, racks
 		}
@@ -163,7 +163,7 @@ func (pl *placer) receiver(p *cluster.Partition, others cluster.Nodes, w wish) (
 }
 
 // replace returns the partition's replicas with another node in place of one.
-func (pl *placer) replace(t *cluster.Topic, p *cluster.Partition, old ids.Node, j *cluster.Job) (cluster.Nodes, *refusal) {
+func (pl *placer) replace(t *metadata.Topic, p *metadata.Partition, old ids.Node, j *metadata.Job) (metadata.Nodes, *refusal) {
 	was := pl.target(p)
 	to := was.Without(old)
 	if !t.Internal() || len(to) < max(pl.State.DefaultFactor(), 1) {
@@ -186,12 +186,12 @@ func (pl *placer) replace(t *cluster.Topic, p *cluster.Partition, old ids.Node, 
 }
 
 // leastLeading puts the node first that is to lead the fewest partitions.
-func (pl *placer) leastLeading(nodes cluster.Nodes) cluster.Nodes {
+func (pl *placer) leastLeading(nodes metadata.Nodes) metadata.Nodes {
 	first := slices.MinFunc(nodes, func(a, b ids.Node) int {
 		la, lb := pl.byNode[a], pl.byNode[b]
-		return cmp.Or(cluster.FalseFirst(la.Leaving())-cluster.FalseFirst(lb.Leaving()), la.leaders-lb.leaders)
+		return cmp.Or(metadata.FalseFirst(la.Leaving())-metadata.FalseFirst(lb.Leaving()), la.leaders-lb.leaders)
 	})
-	return cluster.Nodes{first}.With(nodes...)
+	return metadata.Nodes{first}.With(nodes...)
 }
 
 // refusals gathers the partitions that found no receiver.
@@ -199,16 +199,16 @@ type refusals struct {
 	problem.List
 	some bool
 	// lacking are the partitions that wait for disk space, by the node that has the most.
-	lacking map[ids.Node][]*cluster.Partition
+	lacking map[ids.Node][]*metadata.Partition
 }
 
-func (rs *refusals) add(pl *placer, p *cluster.Partition, no *refusal) {
+func (rs *refusals) add(pl *placer, p *metadata.Partition, no *refusal) {
 	cause := problem.Cause{Code: no.code}
 	rs.some = true
 	switch {
 	case no.code == api.NoSpace:
 		if rs.lacking == nil {
-			rs.lacking = map[ids.Node][]*cluster.Partition{}
+			rs.lacking = map[ids.Node][]*metadata.Partition{}
 		}
 		rs.lacking[no.barred[0]] = append(rs.lacking[no.barred[0]], p)
 		return

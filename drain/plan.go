@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -15,14 +15,14 @@ import (
 // Plan tries a declaration on a copy of the state, behind the jobs that there
 // are, and describes each of its orders. If one cannot finish, all are refused.
 // Only jobs that are new are judged: one that exists can always be steered.
-func (v View) Plan(d cluster.Declare) ([]api.Job, error) {
+func (v View) Plan(d metadata.Declare) ([]api.Job, error) {
 	before := v.State
 	var err error
-	if v.State, _, err = before.Apply(before.Index+1, cluster.Command{Declare: &d}); err != nil {
+	if v.State, _, err = before.Apply(before.Index+1, metadata.Command{Declare: &d}); err != nil {
 		return nil, err
 	}
 	pl := v.newPlacer()
-	surveys := map[cluster.JobID]*survey{}
+	surveys := map[metadata.JobID]*survey{}
 	for _, j := range v.queue() {
 		surveys[j.ID] = v.survey(j, func() *placer { return pl })
 	}
@@ -59,7 +59,7 @@ func (v View) Plan(d cluster.Declare) ([]api.Job, error) {
 
 // ShareDeadline divides the time that orders are all to finish within among
 // them, by the bytes in their plans, since they run one after another.
-func (v View) ShareDeadline(orders []cluster.Order, plans []api.Job) error {
+func (v View) ShareDeadline(orders []metadata.Order, plans []api.Job) error {
 	within := orders[0].Options.Within
 	var had time.Duration
 	var bytes int64
@@ -68,7 +68,7 @@ func (v View) ShareDeadline(orders []cluster.Order, plans []api.Job) error {
 			had += v.State.Job(o.Job).Within
 		}
 	}
-	attaches := had == within && !slices.ContainsFunc(orders, func(o cluster.Order) bool { return o.Job == 0 })
+	attaches := had == within && !slices.ContainsFunc(orders, func(o metadata.Order) bool { return o.Job == 0 })
 	for i := range orders {
 		o, j := &orders[i].Options, v.State.Job(orders[i].Job)
 		if attaches {
@@ -79,8 +79,8 @@ func (v View) ShareDeadline(orders []cluster.Order, plans []api.Job) error {
 		o.Within = max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
 		within, bytes = within-o.Within, bytes-own
 		// Taking that as a deadline that has passed would lift the throttle.
-		if j != nil && j.Phase == cluster.Started && v.Now.Sub(j.Started) >= o.Within {
-			return cluster.Errorf(cluster.Invalid, "the time to finish within counts from the start, and the %s started %s ago; give a longer time, or a rate",
+		if j != nil && j.Phase == metadata.Started && v.Now.Sub(j.Started) >= o.Within {
+			return metadata.Errorf(metadata.Invalid, "the time to finish within counts from the start, and the %s started %s ago; give a longer time, or a rate",
 				j.Kind, units.Duration(v.Now.Sub(j.Started)))
 		}
 	}
@@ -105,7 +105,7 @@ func (v View) waits(s *survey) []api.Problem {
 }
 
 // starved returns what the earlier drains would lack, if they lack nothing now.
-func (v View) starved(before *cluster.State, surveys map[cluster.JobID]*survey) []api.Problem {
+func (v View) starved(before *metadata.State, surveys map[metadata.JobID]*survey) []api.Problem {
 	var problems []api.Problem
 	now := View{Now: v.Now, State: before, Board: v.Board}
 	for _, j := range now.queue() {
@@ -123,11 +123,11 @@ func (v View) starved(before *cluster.State, surveys map[cluster.JobID]*survey) 
 }
 
 // quorumAfter refuses a drain after which the voters would lack a majority that is up.
-func (v View) quorumAfter(j *cluster.Job) []api.Problem {
+func (v View) quorumAfter(j *metadata.Job) []api.Problem {
 	if j.Kind != api.KindDrain {
 		return nil
 	}
-	var down cluster.Nodes
+	var down metadata.Nodes
 	staying := v.State.Staying()
 	for _, n := range staying {
 		if !n.Up {
@@ -149,7 +149,7 @@ func (v View) quorumAfter(j *cluster.Job) []api.Problem {
 
 // Resize returns the moves that give each of a topic's partitions so many
 // replicas, and the reasons why some cannot have them.
-func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Problem) {
+func (v View) Resize(t *metadata.Topic, factor int) ([]metadata.Retarget, []api.Problem) {
 	if staying := len(v.State.Staying()); factor > staying {
 		return nil, []api.Problem{problem.Cause{
 			Code: api.NoReceiver, What: fmt.Sprintf("%d replicas need as many nodes, and %d are staying", factor, staying),
@@ -157,7 +157,7 @@ func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Pr
 		}.Problem()}
 	}
 	pl := v.newPlacer()
-	var moves []cluster.Retarget
+	var moves []metadata.Retarget
 	var refused refusals
 	for _, p := range t.Partitions {
 		to := p.Target()
@@ -173,7 +173,7 @@ func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Pr
 			to = to.With(n)
 		}
 		if len(to) != len(p.Target()) {
-			moves = append(moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
+			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
 			pl.retarget(p, to)
 		}
 	}
@@ -181,12 +181,12 @@ func (v View) Resize(t *cluster.Topic, factor int) ([]cluster.Retarget, []api.Pr
 }
 
 // spare returns the replica that a partition can best do without.
-func (pl *placer) spare(p *cluster.Partition, nodes cluster.Nodes) ids.Node {
+func (pl *placer) spare(p *metadata.Partition, nodes metadata.Nodes) ids.Node {
 	worth := func(n ids.Node) []int64 {
 		l := pl.byNode[n]
 		return []int64{
-			int64(cluster.FalseFirst(p.Complete().Has(n))), int64(cluster.FalseFirst(!l.Leaving())),
-			-int64(pl.racks(nodes.Without(n))), int64(cluster.FalseFirst(n == p.Leader)), -l.weight,
+			int64(metadata.FalseFirst(p.Complete().Has(n))), int64(metadata.FalseFirst(!l.Leaving())),
+			-int64(pl.racks(nodes.Without(n))), int64(metadata.FalseFirst(n == p.Leader)), -l.weight,
 		}
 	}
 	return slices.MinFunc(nodes, func(a, b ids.Node) int { return slices.Compare(worth(a), worth(b)) })

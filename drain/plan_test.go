@@ -7,25 +7,25 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestRefusals(t *testing.T) {
 	for name, c := range map[string]struct {
 		arrange func(*world)
-		options cluster.Options
-		nodes   cluster.Nodes
+		options metadata.Options
+		nodes   metadata.Nodes
 		code    api.ProblemCode
 		words   string
 	}{
-		"too few nodes":   {nodes: cluster.Nodes{3, 4}, code: api.NoReceiver, words: "has a copy already"},
-		"every node":      {nodes: cluster.Nodes{1, 2, 3, 4}, code: api.NoReceiver, words: "no node would stay"},
-		"excluded":        {options: cluster.Options{Exclude: cluster.Nodes{3}}, code: api.NoReceiver, words: "only node 3"},
+		"too few nodes":   {nodes: metadata.Nodes{3, 4}, code: api.NoReceiver, words: "has a copy already"},
+		"every node":      {nodes: metadata.Nodes{1, 2, 3, 4}, code: api.NoReceiver, words: "no node would stay"},
+		"excluded":        {options: metadata.Options{Exclude: metadata.Nodes{3}}, code: api.NoReceiver, words: "only node 3"},
 		"down":            {arrange: func(w *world) { w.kill(3) }, code: api.NoReceiver, words: "only node 3"},
 		"no headroom":     {arrange: func(w *world) { w.nodes[3].capacity = 80 * mib }, code: api.NoSpace, words: "node 3 is 12 MiB short"},
 		"no quorum":       {arrange: func(w *world) { w.kill(2); w.kill(3) }, code: api.NoQuorum, words: "without node 4"},
-		"another starves": {arrange: func(w *world) { w.drain(4, cluster.Options{}) }, nodes: cluster.Nodes{3}, code: api.NoReceiver, words: "the drain of node 4 could not finish"},
+		"another starves": {arrange: func(w *world) { w.drain(4, metadata.Options{}) }, nodes: metadata.Nodes{3}, code: api.NoReceiver, words: "the drain of node 4 could not finish"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := fourNodes(t, 80*mib)
@@ -34,7 +34,7 @@ func TestRefusals(t *testing.T) {
 				w.report()
 			}
 			if c.nodes == nil {
-				c.nodes = cluster.Nodes{4}
+				c.nodes = metadata.Nodes{4}
 			}
 			plans := w.plan(c.options, c.nodes...)
 			w.expect(plans[len(plans)-1], api.JobRefused, c.code, c.words)
@@ -50,7 +50,7 @@ func TestAPlanShowsDiskUseAndWhatItWouldWaitFor(t *testing.T) {
 	w.nodes[3].capacity = 100 * mib
 	w.kill(2)
 	w.report()
-	plan := w.plan(cluster.Options{}, 4)[0]
+	plan := w.plan(metadata.Options{}, 4)[0]
 	w.expect(plan, api.JobPlanned, api.ReplicaDown, "node 2")
 	if want := []api.Receiver{{Node: 3, Replicas: 8, BytesLeft: 80 * mib, DiskUseAfter: 0.8}}; !slices.Equal(plan.Receivers, want) || len(plan.Thin) != 8 {
 		t.Errorf("receivers %+v, thin %v", plan.Receivers, plan.Thin)
@@ -72,8 +72,8 @@ func (w *world) spread() (float64, int) {
 
 func TestReceiversEvenOutBytesAndLeaderships(t *testing.T) {
 	w := newWorld(t, plain(5)...)
-	w.topic("ballast", 10*mib, slices.Repeat([]cluster.Nodes{{1}}, 10)...)
-	w.topic("orders", 10*mib, slices.Repeat([]cluster.Nodes{{5}}, 30)...)
+	w.topic("ballast", 10*mib, slices.Repeat([]metadata.Nodes{{1}}, 10)...)
+	w.topic("orders", 10*mib, slices.Repeat([]metadata.Nodes{{5}}, 30)...)
 	w.drain(5, flatOut)
 	w.finish()
 	if bytes, leaders := w.spread(); bytes != 0 || leaders != 0 {
@@ -83,12 +83,12 @@ func TestReceiversEvenOutBytesAndLeaderships(t *testing.T) {
 
 func TestRacksComeBeforeBytes(t *testing.T) {
 	w := newWorld(t, "a", "b", "c", "a", "c")
-	w.topic("ballast", 1000*mib, cluster.Nodes{5})
-	w.topic("orders", mib, cluster.Nodes{3, 1, 2})
-	if to := w.plan(cluster.Options{}, 3)[0].Moves[0].To; to != 5 {
+	w.topic("ballast", 1000*mib, metadata.Nodes{5})
+	w.topic("orders", mib, metadata.Nodes{3, 1, 2})
+	if to := w.plan(metadata.Options{}, 3)[0].Moves[0].To; to != 5 {
 		t.Errorf("node %d receives", to)
 	}
-	options := cluster.Options{Exclude: cluster.Nodes{5}}
+	options := metadata.Options{Exclude: metadata.Nodes{5}}
 	w.expect(w.plan(options, 3)[0], api.JobRefused, api.Rack, "fewer racks")
 	options.AcceptFewerRacks = true
 	w.expect(w.plan(options, 3)[0], api.JobPlanned, "", "")
@@ -96,7 +96,7 @@ func TestRacksComeBeforeBytes(t *testing.T) {
 
 func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 	w := newWorld(t, "a", "a", "b", "c")
-	topic := w.topic("orders", mib, cluster.Nodes{1, 2, 3})
+	topic := w.topic("orders", mib, metadata.Nodes{1, 2, 3})
 	resized := func(factor int, want ...ids.Node) {
 		t.Helper()
 		if moves, lacking := w.Resize(w.State.TopicByID(topic.ID), factor); len(lacking) > 0 || !slices.Equal(moves[0].To, want) {
@@ -113,8 +113,8 @@ func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 }
 
 func (w *world) rebalance() {
-	order := cluster.Order{Kind: api.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
-	w.apply(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}}})
+	order := metadata.Order{Kind: api.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
+	w.apply(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}}})
 	w.finish()
 }
 
@@ -125,7 +125,7 @@ func TestOneRebalanceEvensOutAndASecondMovesNothing(t *testing.T) {
 			nodes := 4 + random.IntN(6)
 			w := newWorld(t, plain(nodes)...)
 			var total int64
-			for _, p := range w.topic("orders", 0, slices.Repeat([]cluster.Nodes{{1, 2, 3}}, 90)...).Partitions {
+			for _, p := range w.topic("orders", 0, slices.Repeat([]metadata.Nodes{{1, 2, 3}}, 90)...).Partitions {
 				w.sizes[p.ID] = random.Int64N(100 * mib)
 				total += 3 * w.sizes[p.ID]
 			}
@@ -144,10 +144,10 @@ func TestOneRebalanceEvensOutAndASecondMovesNothing(t *testing.T) {
 
 func TestARebalanceKeepsRacksApartAndHeedsExclude(t *testing.T) {
 	w := newWorld(t, "a", "b", "c", "a", "b")
-	w.topic("orders", mib, slices.Repeat([]cluster.Nodes{{1, 2, 3}}, 20)...)
+	w.topic("orders", mib, slices.Repeat([]metadata.Nodes{{1, 2, 3}}, 20)...)
 	moved := 0
-	for _, m := range w.Rebalance(cluster.Options{Exclude: cluster.Nodes{5}}) {
-		if moved += cluster.FalseFirst(m.To.Has(4)); m.To.Has(5) || !m.To.HasAll(cluster.Nodes{2, 3}) {
+	for _, m := range w.Rebalance(metadata.Options{Exclude: metadata.Nodes{5}}) {
+		if moved += metadata.FalseFirst(m.To.Has(4)); m.To.Has(5) || !m.To.HasAll(metadata.Nodes{2, 3}) {
 			t.Errorf("a partition goes to %v", m.To)
 		}
 	}
@@ -156,8 +156,8 @@ func TestARebalanceKeepsRacksApartAndHeedsExclude(t *testing.T) {
 
 func TestAPlanDrainsANodeThatAJobBehindItCopiesTo(t *testing.T) {
 	w := newWorld(t, plain(3)...)
-	p := w.topic("orders", mib, cluster.Nodes{1}).Partitions[0]
-	moves := []cluster.Retarget{{Partition: p.ID, Was: p.Replicas, To: cluster.Nodes{3}}}
-	w.apply(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{{Kind: api.KindRebalance, Node: ids.NoNode, Moves: moves}}}})
-	w.expect(w.plan(cluster.Options{}, 3)[0], api.JobPlanned, "", "")
+	p := w.topic("orders", mib, metadata.Nodes{1}).Partitions[0]
+	moves := []metadata.Retarget{{Partition: p.ID, Was: p.Replicas, To: metadata.Nodes{3}}}
+	w.apply(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{{Kind: api.KindRebalance, Node: ids.NoNode, Moves: moves}}}})
+	w.expect(w.plan(metadata.Options{}, 3)[0], api.JobPlanned, "", "")
 }

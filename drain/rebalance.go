@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // tolerance is the share of the mean by which two nodes may differ and be balanced.
@@ -14,10 +14,10 @@ const tolerance = 0.1
 // Rebalance returns the moves that even out bytes, and then leaderships, among
 // the nodes that can receive. It moves a replica once at most, and none of a
 // partition that is short or moving already.
-func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
+func (v View) Rebalance(o metadata.Options) []metadata.Retarget {
 	pl := v.newPlacer()
 	loads := slices.DeleteFunc(slices.Clone(pl.loads), func(l *load) bool { return !l.Serving() || l.Leaving() })
-	var movable []*cluster.Partition
+	var movable []*metadata.Partition
 	for _, p := range v.State.Partitions() {
 		if p.Move == nil && !p.Short() {
 			movable = append(movable, p)
@@ -37,24 +37,24 @@ func (v View) Rebalance(o cluster.Options) []cluster.Retarget {
 	}
 	for pl.evenLeaders(movable) {
 	}
-	var moves []cluster.Retarget
+	var moves []metadata.Retarget
 	for _, p := range movable {
 		if to := pl.target(p); !slices.Equal(to, p.Replicas) {
-			moves = append(moves, cluster.Retarget{Partition: p.ID, Was: p.Replicas, To: to})
+			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Replicas, To: to})
 		}
 	}
 	return moves
 }
 
 type weighed struct {
-	*cluster.Partition
+	*metadata.Partition
 	weight int64
 	moved  int // of its replicas
 }
 
 // shift moves one replica from a heavy node to a light one, if that narrows
 // their gap clearly. held has the replicas that have not moved, heaviest first.
-func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o cluster.Options) bool {
+func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o metadata.Options) bool {
 	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(a.weight, b.weight) })
 	var total int64
 	for _, l := range loads {
@@ -82,7 +82,7 @@ func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o cluster.O
 // choose returns the index of the replica to move, or -1, and its partition's
 // new replicas. Partitions that have moved least come first: if some went to
 // new nodes whole and others stayed whole, leaderships could not be evened out.
-func (pl *placer) choose(replicas []*weighed, heavy, light *load) (best int, bestTo cluster.Nodes) {
+func (pl *placer) choose(replicas []*weighed, heavy, light *load) (best int, bestTo metadata.Nodes) {
 	best = -1
 	for i, p := range replicas {
 		if best >= 0 && p.moved >= replicas[best].moved || 3*p.weight > 2*(heavy.weight-light.weight) || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
@@ -101,7 +101,7 @@ func (pl *placer) choose(replicas []*weighed, heavy, light *load) (best int, bes
 }
 
 // evenLeaders reorders replicas, which copies nothing, and reports whether it did.
-func (pl *placer) evenLeaders(partitions []*cluster.Partition) (changed bool) {
+func (pl *placer) evenLeaders(partitions []*metadata.Partition) (changed bool) {
 	for _, p := range partitions {
 		was := pl.target(p)
 		if to := pl.leastLeading(was); pl.byNode[was[0]].leaders > pl.byNode[to[0]].leaders+1 {

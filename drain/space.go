@@ -3,7 +3,7 @@ package drain
 import (
 	"math"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -20,14 +20,14 @@ const (
 
 // disk is a node's space, and what the moves that are known will add to it.
 type disk struct {
-	cluster.Figures
+	metadata.Figures
 	// reserve is the free space at which the node begins to refuse writes.
 	reserve  int64
 	full     bool
 	incoming int64
 }
 
-func (v View) disk(n *cluster.Node) disk {
+func (v View) disk(n *metadata.Node) disk {
 	heard := v.Board.Node(n.ID)
 	d := disk{Figures: v.Board.Figures(n), reserve: heard.Reserve, full: heard.Full}
 	if d.reserve == 0 {

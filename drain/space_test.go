@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestOnlyAMoveThatEndangersItsReceiverIsRefused(t *testing.T) {
@@ -26,7 +26,7 @@ func TestOnlyAMoveThatEndangersItsReceiverIsRefused(t *testing.T) {
 			w := fourNodes(t, c.moves)
 			receiver := w.nodes[3]
 			receiver.capacity, receiver.otherFiles, receiver.reserve = c.capacity, c.otherFiles, c.reserve
-			w.topic("ballast", c.holds, cluster.Nodes{3})
+			w.topic("ballast", c.holds, metadata.Nodes{3})
 			plan := w.plan(flatOut, 4)[0]
 			if plan.State != c.want {
 				t.Fatalf("the drain is %s with %+v", plan.State, plan.Blockers)
@@ -43,7 +43,7 @@ func TestOnlyAMoveThatEndangersItsReceiverIsRefused(t *testing.T) {
 func TestALargeJobDoesNotEatTheHeadroomInSmallBites(t *testing.T) {
 	w := fourNodes(t, 80*mib)
 	w.nodes[3].capacity = 2000 * mib
-	w.topic("ballast", 1700*mib, cluster.Nodes{3})
+	w.topic("ballast", 1700*mib, metadata.Nodes{3})
 	w.nodes[3].reserve = mib
 	w.drain(4, flatOut)
 	w.pass(200 * tick)

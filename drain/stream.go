@@ -13,7 +13,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // On a copy connection the receiver sends a Pull, and the source answers with
@@ -63,11 +63,11 @@ func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 		if err != nil {
 			return
 		}
-		pull, err := replica.Decode(frame)
-		if err != nil || pull.Kind != replica.Pull {
+		pull, err := protocol.Decode(frame)
+		if err != nil || pull.Kind != protocol.Pull {
 			return
 		}
-		answer, err := replica.Message{}, replica.ErrNoSource
+		answer, err := protocol.Message{}, protocol.ErrNoSource
 		if r := c.set.Replica(pull.Partition); r != nil {
 			answer, err = r.Serve(pull, buf)
 		}
@@ -111,7 +111,7 @@ func (w *puller) rest() {
 
 // exchange returns an answer that holds until the next. A connection lasts as
 // long as ctx, and is closed if pullCtx ends during the exchange.
-func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request replica.Message) (replica.Message, error) {
+func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request protocol.Message) (protocol.Message, error) {
 	conn, open := w.conns[p.source]
 	if !open {
 		ctx, conn.hangUp = context.WithCancel(ctx)
@@ -136,7 +136,7 @@ func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request replica
 		delete(w.conns, p.source)
 	}
 	if err != nil {
-		return replica.Message{}, brief(err)
+		return protocol.Message{}, brief(err)
 	}
 	return w.unpack(frame)
 }
@@ -156,15 +156,15 @@ func brief(err error) error {
 	return err
 }
 
-func (w *puller) unpack(frame []byte) (replica.Message, error) {
+func (w *puller) unpack(frame []byte) (protocol.Message, error) {
 	if len(frame) == 0 {
-		return replica.Message{}, errBadAnswer
+		return protocol.Message{}, errBadAnswer
 	}
 	switch rest := frame[1:]; frame[0] {
 	case plainAnswer:
 		return decode(rest)
 	case failedAnswer:
-		return replica.Message{}, fmt.Errorf("%.200q", rest)
+		return protocol.Message{}, fmt.Errorf("%.200q", rest)
 	case packedAnswer:
 		if w.decoder == nil {
 			w.decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
@@ -176,16 +176,16 @@ func (w *puller) unpack(frame []byte) (replica.Message, error) {
 			w.unpacked, err = decoder.DecodeAll(rest, w.unpacked[:0])
 		}
 		if err != nil {
-			return replica.Message{}, fmt.Errorf("%w: %w", errBadAnswer, err)
+			return protocol.Message{}, fmt.Errorf("%w: %w", errBadAnswer, err)
 		}
 		return decode(w.unpacked)
 	}
-	return replica.Message{}, errBadAnswer
+	return protocol.Message{}, errBadAnswer
 }
 
 // decode keeps its error to one line, since it ends up in a job's status.
-func decode(message []byte) (replica.Message, error) {
-	m, err := replica.Decode(message)
+func decode(message []byte) (protocol.Message, error) {
+	m, err := protocol.Decode(message)
 	if err != nil {
 		return m, fmt.Errorf("%w: %.200q", errBadAnswer, err.Error())
 	}

@@ -5,12 +5,12 @@ import (
 	"crypto/rand"
 	"testing"
 
-	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
-func frame(tb testing.TB, m replica.Message) []byte {
+func frame(tb testing.TB, m protocol.Message) []byte {
 	parts, err := new(packer).pack(m.Encode(nil))
 	if err != nil {
 		tb.Fatal(err)
@@ -18,9 +18,9 @@ func frame(tb testing.TB, m replica.Message) []byte {
 	return bytes.Join(parts, nil)
 }
 
-func data(value []byte) replica.Message {
+func data(value []byte) protocol.Message {
 	batch := record.Build([]record.Record{{Value: value}})
-	return replica.Message{Kind: replica.Data, Left: 7, Chunk: history.Chunk{Next: 1, Epochs: history.Epochs{{}}, Batches: record.Batches(batch)}}
+	return protocol.Message{Kind: protocol.Data, Left: 7, Chunk: logstate.Chunk{Next: 1, Epochs: logstate.Epochs{{}}, Batches: record.Batches(batch)}}
 }
 
 func TestOnlyWhatShrinksIsPacked(t *testing.T) {
@@ -41,7 +41,7 @@ func TestOnlyWhatShrinksIsPacked(t *testing.T) {
 func FuzzAnswers(f *testing.F) {
 	f.Add(frame(f, data([]byte("v"))))
 	f.Add(frame(f, data(bytes.Repeat([]byte("text "), 2000))))
-	f.Add(frame(f, replica.Message{Kind: replica.Restart}))
+	f.Add(frame(f, protocol.Message{Kind: protocol.Restart}))
 	f.Add([]byte("\x02no\x1b[2J\n"))
 	f.Add([]byte{})
 	w := new(puller)

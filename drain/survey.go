@@ -6,20 +6,20 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // survey is what a job has before it, as of one state.
 type survey struct {
-	job   *cluster.Job
+	job   *metadata.Job
 	index uint64
 	at    time.Time
 
 	// concerned are the partitions that the job has work on, thinnest first.
-	concerned []*cluster.Partition
+	concerned []*metadata.Partition
 	// moves are yet to be proposed.
-	moves []cluster.Retarget
+	moves []metadata.Retarget
 	// copies are not current yet, in the order in which they go.
 	copies []copying
 	// unplaced is the size of what has no receiver, and refused says why.
@@ -29,33 +29,33 @@ type survey struct {
 
 // copying is one replica that is being added.
 type copying struct {
-	*cluster.Partition
+	*metadata.Partition
 	to ids.Node
 	// planned means that its move is not in the metadata as this job's yet.
 	planned bool
 }
 
 // rank orders the queue of jobs: those that restore redundancy go first.
-func (v View) rank(a, b *cluster.Job) int {
-	class := func(j *cluster.Job) int {
+func (v View) rank(a, b *metadata.Job) int {
+	class := func(j *metadata.Job) int {
 		if j.Kind == api.KindDrain && !v.State.Node(j.Node).Up {
 			return 1
 		}
 		return slices.Index([]api.JobKind{api.KindRescue, api.KindRepair, api.KindDrain, api.KindReassign, api.KindRebalance}, j.Kind)
 	}
-	return cmp.Or(class(a)-class(b), cluster.FalseFirst(a.Phase != cluster.Started)-cluster.FalseFirst(b.Phase != cluster.Started), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(class(a)-class(b), metadata.FalseFirst(a.Phase != metadata.Started)-metadata.FalseFirst(b.Phase != metadata.Started), cmp.Compare(a.ID, b.ID))
 }
 
-func (v View) queue() []*cluster.Job {
-	jobs := slices.DeleteFunc(slices.Clone(v.State.Jobs), func(j *cluster.Job) bool { return !j.Active() })
+func (v View) queue() []*metadata.Job {
+	jobs := slices.DeleteFunc(slices.Clone(v.State.Jobs), func(j *metadata.Job) bool { return !j.Active() })
 	slices.SortFunc(jobs, v.rank)
 	return jobs
 }
 
-func (v View) idle(j *cluster.Job) bool { return j.Paused || v.Now.Before(j.At) }
+func (v View) idle(j *metadata.Job) bool { return j.Paused || v.Now.Before(j.At) }
 
 // survey places what a job has not placed yet. It gets its placer only if it needs one.
-func (v View) survey(j *cluster.Job, placer func() *placer) *survey {
+func (v View) survey(j *metadata.Job, placer func() *placer) *survey {
 	s := &survey{job: j, index: v.State.Index, at: v.Now, concerned: v.thinnestFirst(j)}
 	var refused refusals
 	for _, p := range s.concerned {
@@ -88,10 +88,10 @@ func (v View) survey(j *cluster.Job, placer func() *placer) *survey {
 
 // add notes the move of a partition to a target. The copies of others are made
 // by a job ahead, which a plan takes as done.
-func (s *survey) add(p *cluster.Partition, to, others cluster.Nodes) {
+func (s *survey) add(p *metadata.Partition, to, others metadata.Nodes) {
 	planned := !s.job.Moves(p) || !slices.Equal(to, p.Target())
 	if planned {
-		s.moves = append(s.moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
+		s.moves = append(s.moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
 	}
 	for _, n := range to {
 		if !p.Settled().Has(n) && !p.ISR.Has(n) && !others.Has(n) {
@@ -102,9 +102,9 @@ func (s *survey) add(p *cluster.Partition, to, others cluster.Nodes) {
 
 // thinnestFirst lists the partitions that a job has work on. Among equally
 // thin ones the largest come first, which evens receivers out best.
-func (v View) thinnestFirst(j *cluster.Job) []*cluster.Partition {
+func (v View) thinnestFirst(j *metadata.Job) []*metadata.Partition {
 	type ranked struct {
-		*cluster.Partition
+		*metadata.Partition
 		current int
 		bytes   int64
 	}
@@ -120,7 +120,7 @@ func (v View) thinnestFirst(j *cluster.Job) []*cluster.Partition {
 		}
 		return a.ID.Compare(b.ID)
 	})
-	partitions := make([]*cluster.Partition, len(all))
+	partitions := make([]*metadata.Partition, len(all))
 	for i, r := range all {
 		partitions[i] = r.Partition
 	}
@@ -128,7 +128,7 @@ func (v View) thinnestFirst(j *cluster.Job) []*cluster.Partition {
 }
 
 // toReplace returns the node, if any, that a job has to take out of a partition's target.
-func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, placer func() *placer) ids.Node {
+func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partition, placer func() *placer) ids.Node {
 	if j.Moves(p) {
 		for _, id := range p.Adding() {
 			// In a plan, a job ahead may have replaced the receiver already.
@@ -152,18 +152,18 @@ func (v View) toReplace(j *cluster.Job, t *cluster.Topic, p *cluster.Partition, 
 
 // unfit reports whether a receiver should be given up for another. One that is
 // down gets the time that a restart takes.
-func (v View) unfit(j *cluster.Job, n *cluster.Node) bool {
+func (v View) unfit(j *metadata.Job, n *metadata.Node) bool {
 	return barred(j, n) || v.Board.Node(n.ID).Full || !n.Up && v.Now.Sub(n.DownSince) > v.State.Settings.SessionTimeout
 }
 
 // barred reports whether a node must receive nothing, even if no other can.
-func barred(j *cluster.Job, n *cluster.Node) bool {
+func barred(j *metadata.Job, n *metadata.Node) bool {
 	return n.Leaving() || j.Exclude.Has(n.ID)
 }
 
 // adopts reports whether a job takes over another's move that does its work.
 // It never takes from a job that could take the move back.
-func (v View) adopts(j *cluster.Job, t *cluster.Topic, p *cluster.Partition) bool {
+func (v View) adopts(j *metadata.Job, t *metadata.Topic, p *metadata.Partition) bool {
 	if p.Move == nil || v.State.Releasable(t, p) {
 		return false
 	}

@@ -11,17 +11,17 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/internal/pulse"
 )
 
 // View is what the controller knows at one instant.
 type View struct {
 	Now   time.Time
-	State *cluster.State
-	Board *pulse.Board
+	State *metadata.State
+	Board *heartbeat.Board
 
 	// lags is set within a Mover, which has watched the copies that are behind.
 	lags *lags
@@ -36,7 +36,7 @@ func (v View) alive(n ids.Node) bool { return v.Board.Alive(v.Now, v.State.Node(
 // the short partitions.
 func (v View) SafeToStop(node ids.Node) (bool, []api.Problem) {
 	j := v.State.JobFor(api.KindDrain, node)
-	if j == nil || j.Phase != cluster.Done || !v.State.Finished(j) {
+	if j == nil || j.Phase != metadata.Done || !v.State.Finished(j) {
 		return false, nil
 	}
 	var short problem.List

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/pulse"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -41,23 +41,23 @@ type fakeNode struct {
 	deaf  bool
 	index uint64
 	// amend changes its reports.
-	amend func(*pulse.Report)
+	amend func(*heartbeat.Report)
 	// broken are the sources that it cannot reach.
-	broken cluster.Nodes
-	orders []pulse.Order
+	broken metadata.Nodes
+	orders []heartbeat.Order
 	holds  map[ids.Partition]int64 // of the copies that it receives
 }
 
 // newWorld has a node for each rack. Node 1 is the only voter.
 func newWorld(tb testing.TB, racks ...string) *world {
 	w := &world{tb: tb, nodes: map[ids.Node]*fakeNode{}, sizes: map[ids.Partition]int64{}, bandwidth: 1 << 40}
-	w.Now, w.Board = time.Unix(1_800_000_000, 0), &pulse.Board{}
+	w.Now, w.Board = time.Unix(1_800_000_000, 0), &heartbeat.Board{}
 	for i, rack := range racks {
-		register := cluster.Register{Node: ids.Node(i + 1), Member: ids.Member(i + 1), Disk: ids.Disk(i + 1), Rack: rack}
+		register := metadata.Register{Node: ids.Node(i + 1), Member: ids.Member(i + 1), Disk: ids.Disk(i + 1), Rack: rack}
 		if w.nodes[register.Node] = (&fakeNode{capacity: 1 << 50, holds: map[ids.Partition]int64{}}); i == 0 {
-			w.State = cluster.Found("test", register)
+			w.State = metadata.Found("test", register)
 		} else {
-			w.apply(cluster.Command{Register: &register})
+			w.apply(metadata.Command{Register: &register})
 		}
 	}
 	w.report()
@@ -69,11 +69,11 @@ func plain(nodes int) []string { return make([]string, nodes) }
 // fourNodes has eight partitions of so many bytes together, which node 4 must hand to node 3.
 func fourNodes(tb testing.TB, bytes int64) *world {
 	w := newWorld(tb, plain(4)...)
-	w.topic("orders", bytes/8, slices.Repeat([]cluster.Nodes{{4, 1, 2}, {1, 2, 4}}, 4)...)
+	w.topic("orders", bytes/8, slices.Repeat([]metadata.Nodes{{4, 1, 2}, {1, 2, 4}}, 4)...)
 	return w
 }
 
-func (w *world) apply(c cluster.Command) {
+func (w *world) apply(c metadata.Command) {
 	w.tb.Helper()
 	var err error
 	if w.State, _, err = w.State.Apply(w.State.Index+1, c); err != nil {
@@ -81,10 +81,10 @@ func (w *world) apply(c cluster.Command) {
 	}
 }
 
-func (w *world) topic(name string, each int64, assignment ...cluster.Nodes) *cluster.Topic {
-	create := cluster.CreateTopic{Name: name, Assignment: assignment}
+func (w *world) topic(name string, each int64, assignment ...metadata.Nodes) *metadata.Topic {
+	create := metadata.CreateTopic{Name: name, Assignment: assignment}
 	binary.BigEndian.PutUint64(create.ID[:], w.State.Index)
-	w.apply(cluster.Command{CreateTopic: &create})
+	w.apply(metadata.Command{CreateTopic: &create})
 	for _, p := range w.State.Topic(name).Partitions {
 		w.sizes[p.ID] = each
 	}
@@ -92,10 +92,10 @@ func (w *world) topic(name string, each int64, assignment ...cluster.Nodes) *clu
 	return w.State.Topic(name)
 }
 
-func (w *world) declaration(o cluster.Options, nodes ...ids.Node) cluster.Declare {
-	d := cluster.Declare{At: w.Now}
+func (w *world) declaration(o metadata.Options, nodes ...ids.Node) metadata.Declare {
+	d := metadata.Declare{At: w.Now}
 	for _, n := range nodes {
-		order := cluster.Order{Kind: api.KindDrain, Node: n, Options: o}
+		order := metadata.Order{Kind: api.KindDrain, Node: n, Options: o}
 		if j := w.State.JobFor(api.KindDrain, n); j != nil && j.Standing() {
 			order.Job = j.ID
 		}
@@ -105,11 +105,11 @@ func (w *world) declaration(o cluster.Options, nodes ...ids.Node) cluster.Declar
 }
 
 // drain declares a drain, or replaces its options.
-func (w *world) drain(n ids.Node, o cluster.Options) {
-	w.apply(cluster.Command{Declare: new(w.declaration(o, n))})
+func (w *world) drain(n ids.Node, o metadata.Options) {
+	w.apply(metadata.Command{Declare: new(w.declaration(o, n))})
 }
 
-func (w *world) plan(o cluster.Options, nodes ...ids.Node) []api.Job {
+func (w *world) plan(o metadata.Options, nodes ...ids.Node) []api.Job {
 	w.tb.Helper()
 	plans, err := w.Plan(w.declaration(o, nodes...))
 	if err != nil {
@@ -120,26 +120,26 @@ func (w *world) plan(o cluster.Options, nodes ...ids.Node) []api.Job {
 
 func (w *world) kill(n ids.Node) {
 	w.nodes[n].silent = true
-	w.apply(cluster.Command{Fence: &cluster.Fence{Nodes: []cluster.Fenced{{Run: w.State.Node(n).Run()}}, At: w.Now}})
+	w.apply(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: w.State.Node(n).Run()}}, At: w.Now}})
 }
 
 func (w *world) status(n ids.Node) api.Job { return w.mover.Describe(w.View, api.KindDrain, n) }
 
 func (w *world) report() {
-	reports := map[ids.Node]*pulse.Report{}
+	reports := map[ids.Node]*heartbeat.Report{}
 	for _, n := range w.State.Nodes {
 		node := w.nodes[n.ID]
 		if !node.deaf {
 			node.index = w.State.Index
 		}
-		reports[n.ID] = &pulse.Report{
+		reports[n.ID] = &heartbeat.Report{
 			Run: n.Run(), Index: node.index, AllSizes: true, P99: w.p99,
-			Figures: cluster.Figures{Free: node.capacity - node.otherFiles, Capacity: node.capacity}, Reserve: node.reserve,
+			Figures: metadata.Figures{Free: node.capacity - node.otherFiles, Capacity: node.capacity}, Reserve: node.reserve,
 		}
 	}
 	for _, p := range w.State.Partitions() {
 		for _, n := range p.Replicas {
-			r, size := reports[n], pulse.Size{Partition: p.ID, Bytes: w.sizes[p.ID], Rate: w.writes}
+			r, size := reports[n], heartbeat.Size{Partition: p.ID, Bytes: w.sizes[p.ID], Rate: w.writes}
 			if p.Receiving(n) {
 				size.Bytes = w.nodes[n].holds[p.ID]
 			}
@@ -148,7 +148,7 @@ func (w *world) report() {
 	}
 	for id, n := range w.nodes {
 		for _, o := range n.orders {
-			progress := pulse.Copy{Partition: o.Partition, Left: max(w.sizes[o.Partition]-n.holds[o.Partition], 0)}
+			progress := heartbeat.Copy{Partition: o.Partition, Left: max(w.sizes[o.Partition]-n.holds[o.Partition], 0)}
 			if n.broken.Has(o.Source) {
 				progress.Trouble = "no route"
 			}
@@ -176,7 +176,7 @@ func (w *world) obey(id ids.Node, n *fakeNode) {
 		}
 		budget, w.copied = budget-bytes, w.copied+bytes
 		if n.holds[p.ID] += bytes; o.Leave == 0 && n.holds[p.ID] >= w.sizes[p.ID] {
-			w.apply(cluster.Command{Alter: []cluster.Alter{{Partition: p.ID, Version: p.Version, Add: []cluster.Run{w.State.Node(id).Run()}}}})
+			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Add: []metadata.Run{w.State.Node(id).Run()}}}})
 		}
 	}
 }
@@ -186,7 +186,7 @@ func (w *world) tick() {
 	for _, p := range w.State.Partitions() {
 		w.sizes[p.ID] += int64(float64(w.writes) * tick.Seconds())
 		if next, _ := w.State.Successor(p); next != ids.NoNode {
-			w.apply(cluster.Command{Alter: []cluster.Alter{{Partition: p.ID, Version: p.Version, Successor: new(w.State.Node(next).Run())}}})
+			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Successor: new(w.State.Node(next).Run())}}})
 		}
 	}
 	for _, n := range w.State.Nodes {

@@ -11,20 +11,20 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/internal/remote"
 	"github.com/ebb/ebb/internal/units"
+	"github.com/ebb/ebb/replication/tier"
 )
 
 // aside is what this node has found in the shared store and cannot put right by itself.
 type aside struct {
 	mu      sync.Mutex
 	found   map[*archiving]findings
-	orphans []remote.Orphan
+	orphans []tier.Orphan
 }
 
 // findings are those of one leader.
 type findings struct {
-	setAside []remote.Unlisted
+	setAside []tier.Unlisted
 	// The records from missingFrom up to missingTo are neither listed nor on the disk.
 	missingFrom, missingTo ids.Offset
 	// forked means that the log has committed records which differ from the listed ones.
@@ -46,14 +46,14 @@ func (s *aside) note(a *archiving, f findings) {
 	}
 }
 
-func (s *aside) noteOrphans(orphans []remote.Orphan) {
+func (s *aside) noteOrphans(orphans []tier.Orphan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.orphans = orphans
 }
 
 // named returns the findings that still stand: of tenures that have not ended, and of folders that nobody has come to own.
-func (m *Manager) named() (map[*archiving]findings, []remote.Orphan) {
+func (m *Manager) named() (map[*archiving]findings, []tier.Orphan) {
 	s := &m.shared.aside
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,8 +66,8 @@ func (m *Manager) named() (map[*archiving]findings, []remote.Orphan) {
 		}
 	})
 	if len(s.orphans) > 0 {
-		tended := remote.Tended(m.set.State())
-		s.orphans = slices.DeleteFunc(s.orphans, func(o remote.Orphan) bool { return tended(o.Folder) })
+		tended := tier.Tended(m.set.State())
+		s.orphans = slices.DeleteFunc(s.orphans, func(o tier.Orphan) bool { return tended(o.Folder) })
 	}
 	return maps.Clone(s.found), slices.Clone(s.orphans)
 }
@@ -118,7 +118,7 @@ func (m *Manager) reportAside() {
 	}})
 }
 
-func orphanCause(self ids.Node, orphans []remote.Orphan) problem.Cause {
+func orphanCause(self ids.Node, orphans []tier.Orphan) problem.Cause {
 	if len(orphans) == 0 {
 		return problem.Cause{}
 	}
@@ -190,7 +190,7 @@ func (m *Manager) DiscardObjects(ctx context.Context) (bytes int64, err error) {
 	return bytes, nil
 }
 
-func (m *Manager) discardUnlisted(ctx context.Context, store *remote.Store, a *archiving, f findings) (bytes int64, err error) {
+func (m *Manager) discardUnlisted(ctx context.Context, store *tier.Store, a *archiving, f findings) (bytes int64, err error) {
 	if len(f.setAside) == 0 {
 		return 0, nil
 	}

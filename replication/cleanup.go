@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -27,7 +27,7 @@ func (m *Manager) retain(ctx context.Context) {
 	})
 }
 
-func (m *Manager) retainOne(ctx context.Context, r *replica.Replica, storeWorks bool) {
+func (m *Manager) retainOne(ctx context.Context, r *protocol.Replica, storeWorks bool) {
 	status, log := r.Status(), logOf(r.Log())
 	p, c := status.Partition, status.Config
 	tenure, err := r.Lead(ids.NoEpoch)
@@ -53,9 +53,9 @@ func (m *Manager) expired(log *storage.Log, maxAge time.Duration, maxBytes int64
 
 // retainWithoutStore is for a log that is only on the disks. If it has left the
 // shared store, which may be gone by now, its start stays in the metadata.
-func (m *Manager) retainWithoutStore(ctx context.Context, tenure *replica.Tenure, status replica.Status) {
+func (m *Manager) retainWithoutStore(ctx context.Context, tenure *protocol.Tenure, status protocol.Status) {
 	p, c, log := status.Partition, status.Config, logOf(tenure.Log())
-	if tenure.Restore(history.Checkpoint{Start: p.Uploaded()}) != nil {
+	if tenure.Restore(logstate.Checkpoint{Start: p.Uploaded()}) != nil {
 		return
 	}
 	tenure.Checked()
@@ -69,7 +69,7 @@ func (m *Manager) retainWithoutStore(ctx context.Context, tenure *replica.Tenure
 	}
 	gapMayBeInStore := log.Bounds().Start > p.Uploaded() && m.set.State().Settings.Store.URL != ""
 	if start > p.Remote.Start && !gapMayBeInStore {
-		_ = m.archive(ctx, tenure, p.ID, cluster.Archive{Start: start, Was: p.Uploaded(), Expiry: true}) // the next round tries again
+		_ = m.archive(ctx, tenure, p.ID, metadata.Archive{Start: start, Was: p.Uploaded(), Expiry: true}) // the next round tries again
 	}
 }
 
@@ -86,7 +86,7 @@ func (m *Manager) compact(ctx context.Context) {
 				Now: m.cfg.Clock.Stamp(), Reached: m.cfg.Clock.Reached, TombstoneFloor: status.TombstoneFloor, DeleteRetention: c.DeleteRetention,
 				MinLag: c.MinCompactionLag, MinDirtyRatio: c.MinDirtyRatio,
 			}
-			if c.MaxCompactionLag != cluster.Forever {
+			if c.MaxCompactionLag != metadata.Forever {
 				options.MaxLag = c.MaxCompactionLag
 			}
 			if err := logOf(r.Log()).Compact(ctx, options); err != nil && ctx.Err() == nil && !errors.Is(err, storage.ErrClosed) {

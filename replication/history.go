@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/remote"
+	"github.com/ebb/ebb/replication/tier"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -52,7 +52,7 @@ func (p *Partition) ReadOffloaded(ctx context.Context, from ids.Offset, maxBytes
 }
 
 // uploaded returns the partition if some of it is only in the shared store, and where the local log starts.
-func (p *Partition) uploaded() (*cluster.Partition, ids.Offset) {
+func (p *Partition) uploaded() (*metadata.Partition, ids.Offset) {
 	// In this order, so that the metadata is at least as new as what the start was raised on.
 	local := p.log.Bounds().Start
 	if part := p.replica.Status().Partition; part.Remote != nil && part.Remote.Start < local {
@@ -62,7 +62,7 @@ func (p *Partition) uploaded() (*cluster.Partition, ids.Offset) {
 }
 
 // fromStore turns any failure of the shared store into an error that clients retry.
-func (p *Partition) fromStore(ctx context.Context, read func(*remote.Store) error) error {
+func (p *Partition) fromStore(ctx context.Context, read func(*tier.Store) error) error {
 	store, err := p.manager.sharedStore()
 	if err == nil {
 		err = read(store)
@@ -71,23 +71,23 @@ func (p *Partition) fromStore(ctx context.Context, read func(*remote.Store) erro
 		return nil
 	}
 	// That a caller has given up says nothing against the store. A load that stalls fails by itself.
-	if !errors.Is(err, remote.ErrBusy) && ctx.Err() == nil {
+	if !errors.Is(err, tier.ErrBusy) && ctx.Err() == nil {
 		p.manager.noteFailure(err)
 	}
 	return fmt.Errorf("%w: the shared store: %w", ErrOffsetNotAvailable, err)
 }
 
-func (p *Partition) readUploaded(part *cluster.Partition, dst []byte, from ids.Offset, maxBytes int) (record.Batches, error) {
+func (p *Partition) readUploaded(part *metadata.Partition, dst []byte, from ids.Offset, maxBytes int) (record.Batches, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), p.manager.StoreWait())
 	defer cancel()
 	return p.readStore(ctx, part, dst, from, maxBytes)
 }
 
 func (p *Partition) readStore(
-	ctx context.Context, part *cluster.Partition, dst []byte, from ids.Offset, limit int,
+	ctx context.Context, part *metadata.Partition, dst []byte, from ids.Offset, limit int,
 ) (record.Batches, error) {
 	batches := record.Batches(dst[:0])
-	err := p.fromStore(ctx, func(store *remote.Store) (err error) {
+	err := p.fromStore(ctx, func(store *tier.Store) (err error) {
 		batches, err = store.Read(ctx, part, dst, from, limit)
 		return err
 	})
@@ -118,7 +118,7 @@ func (p *Partition) search(ctx context.Context, ms int64, latest bool) (found st
 	}
 	// The local part goes first: what is dropped from it meanwhile is then searched twice, and not missed.
 	if part, local := p.uploaded(); part != nil && err == nil {
-		err = p.fromStore(ctx, func(store *remote.Store) error {
+		err = p.fromStore(ctx, func(store *tier.Store) error {
 			earlier, err := store.Search(ctx, part, local, ms, latest)
 			if earlier.Offset != ids.NoOffset {
 				found = storage.Position(earlier)

@@ -8,15 +8,15 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 const (
 	// renewEvery leaves an answer half of the lease to arrive in, with ticks 50 ms apart.
-	renewEvery = replica.LeaseFor * 3 / 10
+	renewEvery = protocol.LeaseFor * 3 / 10
 	// keepWarm is how long after the last request the lease is still renewed. An idle node asks nobody.
 	keepWarm = 5 * time.Second
 	// lateAfter is how long the quorum may take before the witnesses are asked too.
@@ -30,7 +30,7 @@ const (
 	// theQuorum stands for the metadata quorum among the sources, which are otherwise nodes.
 	theQuorum = ids.NoNode
 
-	askWitness peer.Method[replica.Question, replica.Testimony] = "witness"
+	askWitness peer.Method[protocol.Question, protocol.Testimony] = "witness"
 )
 
 // lease schedules the questions whose answers confirm this node's leaderships. See replica.LeaseFor.
@@ -107,7 +107,7 @@ func (l *lease) renew() {
 }
 
 // demand has questions put for a request that came at a moment, and reports whether it is worth waiting for the answers.
-func (l *lease) demand(since time.Time, witnesses cluster.Nodes) (hope bool) {
+func (l *lease) demand(since time.Time, witnesses metadata.Nodes) (hope bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	quorum := l.source(theQuorum)
@@ -157,11 +157,11 @@ func (l *lease) quorumAnswers() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	quorum := l.source(theQuorum)
-	return time.Since(quorum.heard) < replica.LeaseFor && !quorum.silentFor(lateAfter)
+	return time.Since(quorum.heard) < protocol.LeaseFor && !quorum.silentFor(lateAfter)
 }
 
 // confirm returns nil once the tenure may answer a request that came at a moment. Any error is an ErrNotLeader.
-func (m *Manager) confirm(ctx context.Context, tenure *replica.Tenure, since time.Time) error {
+func (m *Manager) confirm(ctx context.Context, tenure *protocol.Tenure, since time.Time) error {
 	m.lease.use()
 	if _, err := tenure.Confirm(since); err == nil {
 		return nil
@@ -170,15 +170,15 @@ func (m *Manager) confirm(ctx context.Context, tenure *replica.Tenure, since tim
 		news := m.lease.next()
 		missing, err := tenure.Confirm(since)
 		switch {
-		case errors.Is(err, replica.ErrTakingOver):
-		case !errors.Is(err, replica.ErrUnconfirmed), !m.lease.demand(since, missing):
+		case errors.Is(err, protocol.ErrTakingOver):
+		case !errors.Is(err, protocol.ErrUnconfirmed), !m.lease.demand(since, missing):
 			return err
 		}
 		select {
 		case <-news:
 		case <-time.After(reconsider):
 		case <-ctx.Done():
-			return replica.ErrUnconfirmed
+			return protocol.ErrUnconfirmed
 		}
 	}
 }
@@ -223,7 +223,7 @@ func (m *Manager) ask(ctx context.Context, n ids.Node, asked time.Time) (answere
 	return err == nil
 }
 
-func (m *Manager) testify(_ context.Context, q replica.Question) (replica.Testimony, error) {
+func (m *Manager) testify(_ context.Context, q protocol.Question) (protocol.Testimony, error) {
 	return m.set.Testify(q), nil
 }
 

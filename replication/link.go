@@ -11,7 +11,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 
 // link is the connection, if any, that carries a replica.Link. The follower dials.
 type link struct {
-	replica.Link
+	protocol.Link
 	wake chan struct{}
 	// writing is true while the connection is being written to.
 	writing atomic.Bool
@@ -44,7 +44,7 @@ func (l *link) write(do func() error) error {
 	return do()
 }
 
-func (m *Manager) link(id replica.Link) *link {
+func (m *Manager) link(id protocol.Link) *link {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.links[id] == nil {
@@ -55,7 +55,7 @@ func (m *Manager) link(id replica.Link) *link {
 
 // follow keeps a connection to a node for as long as it leads anything here.
 func (m *Manager) follow(ctx context.Context, leader ids.Node) {
-	l, wait := m.link(replica.Link{Peer: leader}), firstRedial
+	l, wait := m.link(protocol.Link{Peer: leader}), firstRedial
 	for ctx.Err() == nil {
 		changed := m.cfg.Metadata.Changed()
 		if !m.set.Follows(leader) {
@@ -80,7 +80,7 @@ func (m *Manager) follow(ctx context.Context, leader ids.Node) {
 }
 
 func (m *Manager) serveFollower(ctx context.Context, conn *peer.Conn) {
-	m.carry(ctx, m.link(replica.Link{Peer: conn.Remote().Node, Leading: true}), conn)
+	m.carry(ctx, m.link(protocol.Link{Peer: conn.Remote().Node, Leading: true}), conn)
 }
 
 // carry runs a link over a connection until that breaks or a newer one takes over.
@@ -103,7 +103,7 @@ func (m *Manager) carry(ctx context.Context, l *link, conn *peer.Conn) {
 	if !l.Leading {
 		sending.Go(func() { m.watchPace(ctx, l.Peer, conn) })
 	}
-	if err := m.receive(ctx, l, conn); errors.Is(err, replica.ErrMalformed) {
+	if err := m.receive(ctx, l, conn); errors.Is(err, protocol.ErrMalformed) {
 		m.cfg.Logger.Warn("closing a replication link", "peer", l.Peer, "error", err)
 	}
 	hangUp()
@@ -145,7 +145,7 @@ func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 		if len(frame) == 0 {
 			continue
 		}
-		msg, err := replica.Decode(frame)
+		msg, err := protocol.Decode(frame)
 		if err == nil && len(msg.Chunk.Batches) > 0 {
 			err = m.cfg.Store.Admit(ctx)
 		}

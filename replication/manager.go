@@ -15,13 +15,13 @@ import (
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/ebb/ebb/internal/clock"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -30,7 +30,7 @@ const proposeFor = 2 * time.Second
 
 // Config is what a Manager works with.
 type Config struct {
-	Run       cluster.Run
+	Run       metadata.Run
 	Store     *storage.Store
 	Ledger    *custody.Ledger
 	Metadata  *quorum.Node
@@ -43,7 +43,7 @@ type Config struct {
 // Manager runs the replicas of one node.
 type Manager struct {
 	cfg       Config
-	set       *replica.Set
+	set       *protocol.Set
 	buffers   bytebufferpool.Pool
 	proposals chan struct{}
 	// synced is when the latest finished look at the metadata's leader began.
@@ -55,18 +55,18 @@ type Manager struct {
 	lease  lease
 
 	mu    sync.Mutex
-	links map[replica.Link]*link
+	links map[protocol.Link]*link
 }
 
 // New opens the replicas that the metadata assigns to the node.
 func New(cfg Config) *Manager {
-	m := &Manager{cfg: cfg, proposals: make(chan struct{}, 1), links: map[replica.Link]*link{}}
+	m := &Manager{cfg: cfg, proposals: make(chan struct{}, 1), links: map[protocol.Link]*link{}}
 	m.synced.Store(&time.Time{})
 	m.lease.init()
-	m.set = replica.NewSet(replica.Config{
+	m.set = protocol.NewSet(protocol.Config{
 		Run: cfg.Run, Store: logs{cfg.Store}, Doubted: cfg.Ledger.Doubted(), Now: time.Now, Logger: cfg.Logger,
-		OnSend:    func(l replica.Link) { nudge(m.link(l).wake) },
-		Clogged:   func(l replica.Link) bool { return m.link(l).writing.Load() },
+		OnSend:    func(l protocol.Link) { nudge(m.link(l).wake) },
+		Clogged:   func(l protocol.Link) bool { return m.link(l).writing.Load() },
 		OnPropose: func() { nudge(m.proposals) },
 	})
 	m.set.Apply(cfg.Metadata.State())
@@ -86,17 +86,17 @@ func nudge(ch chan<- struct{}) {
 // logs is a storage.Store as a replica.Store.
 type logs struct{ *storage.Store }
 
-func (s logs) Open(id ids.Partition, c *cluster.TopicConfig) replica.Log {
+func (s logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
 	log := s.Log(id)
 	log.Configure(storage.LogConfig{SegmentBytes: c.SegmentBytes, SegmentAge: c.SegmentAge})
 	return log
 }
 
 // logOf returns what logs.Open made.
-func logOf(log replica.Log) *storage.Log { return log.(*storage.Log) }
+func logOf(log protocol.Log) *storage.Log { return log.(*storage.Log) }
 
 // Set is the replicas.
-func (m *Manager) Set() *replica.Set { return m.set }
+func (m *Manager) Set() *protocol.Set { return m.set }
 
 // Synced is for the store to call when a log has become durable, or is damaged.
 func (m *Manager) Synced(id ids.Partition) {
@@ -166,7 +166,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 }
 
 func (m *Manager) tick(ctx context.Context) {
-	every(ctx, replica.TickEvery, func() {
+	every(ctx, protocol.TickEvery, func() {
 		m.set.SetFull(m.cfg.Store.Full())
 		m.tellOfQuorum()
 		m.set.Tick()

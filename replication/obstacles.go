@@ -8,8 +8,8 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/internal/replica"
 	"github.com/ebb/ebb/internal/units"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 const (
@@ -21,12 +21,12 @@ const (
 
 // nameObstacles keeps a notice up for each reason why a partition that is led here takes no write.
 func (m *Manager) nameObstacles(ctx context.Context) {
-	key := func(o replica.Obstacle) string { return fmt.Sprint("obstacle ", o.Kind, " ", o.Node) }
-	var posted map[replica.Obstacle][]ids.Partition
+	key := func(o protocol.Obstacle) string { return fmt.Sprint("obstacle ", o.Kind, " ", o.Node) }
+	var posted map[protocol.Obstacle][]ids.Partition
 	every(ctx, obstaclesEvery, func() {
-		found := map[replica.Obstacle][]ids.Partition{}
+		found := map[protocol.Obstacle][]ids.Partition{}
 		for _, r := range m.set.All() {
-			if o := r.Obstacle(); o.Kind != replica.NoObstacle {
+			if o := r.Obstacle(); o.Kind != protocol.NoObstacle {
 				found[o] = append(found[o], r.ID())
 			}
 		}
@@ -46,29 +46,29 @@ func (m *Manager) nameObstacles(ctx context.Context) {
 	})
 }
 
-func (m *Manager) explain(o replica.Obstacle) problem.Cause {
+func (m *Manager) explain(o protocol.Obstacle) problem.Cause {
 	self := m.cfg.Run.Node
 	dropped := "a follower is dropped after " + units.Duration(m.set.State().Settings.ReplicaLagTime) + " of lag"
 	switch o.Kind {
-	case replica.HandoverHeld:
+	case protocol.HandoverHeld:
 		return problem.Cause{
 			Code:   api.HandoverStalled,
 			What:   fmt.Sprintf("node %d holds writes for a handover to node %d, which the quorum has yet to commit", self, o.Node),
 			Remedy: "check the disks and the network of the voters",
 		}
-	case replica.BehindStore:
+	case protocol.BehindStore:
 		return problem.Cause{
 			Code:   api.StoreDown,
 			What:   fmt.Sprintf("node %d takes no writes until it has squared its log with the shared store", self),
 			Remedy: fmt.Sprintf("mend the store, or the credentials of node %d", self),
 		}
-	case replica.DiskStalled:
+	case protocol.DiskStalled:
 		return problem.Cause{
 			Code:   api.WritesBlocked,
 			What:   fmt.Sprintf("writes wait for the disk of their leader, node %d, which does not finish them", self),
 			Remedy: fmt.Sprintf("check that disk, or end node %d so that another replica leads", self),
 		}
-	case replica.FollowerAbsent:
+	case protocol.FollowerAbsent:
 		return problem.Cause{
 			Code:   api.WritesBlocked,
 			What:   fmt.Sprintf("writes wait, since node %d has no replication link to their leader, node %d", o.Node, self),

@@ -6,22 +6,22 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/storage"
 )
 
 // Why a request is not served. Only with ErrUnknownOutcome may a write have happened.
 var (
-	ErrNotLeader          = replica.ErrNotLeader
-	ErrFencedEpoch        = replica.ErrFencedEpoch
-	ErrUnknownEpoch       = replica.ErrUnknownEpoch
-	ErrNotEnoughReplicas  = replica.ErrNotEnoughReplicas
-	ErrUnknownOutcome     = replica.ErrUnknownOutcome
-	ErrOffsetNotAvailable = replica.ErrOffsetNotAvailable
-	ErrFull               = replica.ErrFull
+	ErrNotLeader          = protocol.ErrNotLeader
+	ErrFencedEpoch        = protocol.ErrFencedEpoch
+	ErrUnknownEpoch       = protocol.ErrUnknownEpoch
+	ErrNotEnoughReplicas  = protocol.ErrNotEnoughReplicas
+	ErrUnknownOutcome     = protocol.ErrUnknownOutcome
+	ErrOffsetNotAvailable = protocol.ErrOffsetNotAvailable
+	ErrFull               = protocol.ErrFull
 	ErrOutOfRange         = storage.ErrOutOfRange
 )
 
@@ -36,14 +36,14 @@ const (
 )
 
 // Offsets is where a leader's log stands.
-type Offsets = replica.Offsets
+type Offsets = protocol.Offsets
 
 // Partition is a partition that this node leads, for one unbroken tenure. Once
 // that has ended, its methods return ErrNotLeader.
 type Partition struct {
 	manager *Manager
-	replica *replica.Replica
-	tenure  *replica.Tenure
+	replica *protocol.Replica
+	tenure  *protocol.Tenure
 	log     *storage.Log
 }
 
@@ -73,7 +73,7 @@ func (m *Manager) awaitLead(ctx context.Context, id ids.Partition, epoch ids.Epo
 		changed := m.cfg.Metadata.Changed()
 		m.set.Apply(m.cfg.Metadata.State())
 		switch p, err = m.lead(id, epoch); {
-		case errors.Is(err, replica.ErrHeld):
+		case errors.Is(err, protocol.ErrHeld):
 			select {
 			case <-changed:
 			case <-time.After(recheck):
@@ -86,7 +86,7 @@ func (m *Manager) awaitLead(ctx context.Context, id ids.Partition, epoch ids.Epo
 			synced = true
 		}
 	}
-	if errors.Is(err, replica.ErrHeld) {
+	if errors.Is(err, protocol.ErrHeld) {
 		return nil, ErrNotLeader
 	}
 	return p, err
@@ -125,13 +125,13 @@ func (p *Partition) Ended() <-chan struct{} { return p.tenure.Ended() }
 
 // Watch has a token sent to ch, if there is room, whenever the high watermark
 // rises, and when the tenure ends.
-func (p *Partition) Watch(ch chan<- struct{}) { p.tenure.Watch(replica.Committed, ch) }
+func (p *Partition) Watch(ch chan<- struct{}) { p.tenure.Watch(protocol.Committed, ch) }
 
 // Unwatch undoes Watch.
 func (p *Partition) Unwatch(ch chan<- struct{}) { p.tenure.Unwatch(ch) }
 
 // await returns once done does, or else with the error of ctx.
-func (p *Partition) await(ctx context.Context, events replica.Event, done func() bool) error {
+func (p *Partition) await(ctx context.Context, events protocol.Event, done func() bool) error {
 	if done() {
 		return nil
 	}
@@ -162,11 +162,11 @@ func (p *Partition) Produce(ctx context.Context, batch record.Batch, acksAll boo
 	if err := p.manager.cfg.Store.Admit(ctx); err != nil {
 		return Write{}, translate(err)
 	}
-	var span replica.Span
+	var span protocol.Span
 	var err error
-	if late := p.await(ctx, replica.Released, func() bool {
+	if late := p.await(ctx, protocol.Released, func() bool {
 		span, err = p.tenure.Append(batch, acksAll)
-		return !errors.Is(err, replica.ErrHeld)
+		return !errors.Is(err, protocol.ErrHeld)
 	}); late != nil {
 		err = late
 	}
@@ -191,7 +191,7 @@ func translate(err error) error {
 }
 
 func (w Write) outcome() (bool, error) {
-	return w.partition.tenure.Outcome(replica.Span{Base: w.Base, Next: w.Next}, w.acksAll)
+	return w.partition.tenure.Outcome(protocol.Span{Base: w.Base, Next: w.Next}, w.acksAll)
 }
 
 // Done reports whether Wait would return at once.
@@ -212,7 +212,7 @@ func (w Write) confirm(ctx context.Context) error {
 	if err == nil {
 		return nil
 	}
-	if done, uncommitted := p.tenure.Outcome(replica.Span{Base: w.Base, Next: w.Next}, true); done && uncommitted == nil {
+	if done, uncommitted := p.tenure.Outcome(protocol.Span{Base: w.Base, Next: w.Next}, true); done && uncommitted == nil {
 		return nil
 	}
 	return ErrUnknownOutcome
@@ -221,9 +221,9 @@ func (w Write) confirm(ctx context.Context) error {
 // Wait returns nil once the write is synced: on every in-sync replica for
 // acksAll, else here. Any error is ErrUnknownOutcome.
 func (w Write) Wait(ctx context.Context) (err error) {
-	events := replica.Durable
+	events := protocol.Durable
 	if w.acksAll {
-		events = replica.Committed
+		events = protocol.Committed
 	}
 	if late := w.partition.await(ctx, events, func() (done bool) {
 		done, err = w.outcome()
@@ -336,14 +336,14 @@ func (p *Partition) DeleteRecords(ctx context.Context, offset ids.Offset) (ids.O
 	if status := p.replica.Status(); status.Config.Remote || status.Partition.Remote != nil {
 		// The start of such a log is in the metadata, from where every replica takes it.
 		offset = max(offset, o.Start)
-		if err := p.manager.archive(ctx, p.tenure, p.replica.ID(), cluster.Archive{Start: offset}); err != nil {
+		if err := p.manager.archive(ctx, p.tenure, p.replica.ID(), metadata.Archive{Start: offset}); err != nil {
 			return ids.NoOffset, errors.Join(ErrUnknownOutcome, err)
 		}
 		p.log.SetStart(offset)
 		return offset, nil
 	}
 	var stored ids.Offset
-	if late := p.await(ctx, replica.Durable, func() bool {
+	if late := p.await(ctx, protocol.Durable, func() bool {
 		stored, err = p.tenure.Trim(offset)
 		return err != nil || stored >= offset
 	}); late != nil {

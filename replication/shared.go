@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/remote"
+	"github.com/ebb/ebb/replication/tier"
 )
 
 const (
@@ -31,8 +31,8 @@ const (
 // shared is a node's hold on the cluster's shared store.
 type shared struct {
 	mu    sync.Mutex
-	where cluster.Store
-	store *remote.Store
+	where metadata.Store
+	store *tier.Store
 	// down is why the latest probe failed. Only that stops uploads: any other
 	// failure may be one object's, and must not hold up the other partitions.
 	down     error
@@ -42,14 +42,14 @@ type shared struct {
 	aside aside
 }
 
-func (m *Manager) sharedStore() (*remote.Store, error) {
+func (m *Manager) sharedStore() (*tier.Store, error) {
 	state, s := m.set.State(), &m.shared
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.store != nil && s.where == state.Settings.Store {
 		return s.store, nil
 	}
-	store, err := remote.Open(state.Settings.Store, state.ID)
+	store, err := tier.Open(state.Settings.Store, state.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (m *Manager) tendFolders(ctx context.Context) {
 	})
 }
 
-func (m *Manager) sweepFolders(ctx context.Context, state *cluster.State) error {
+func (m *Manager) sweepFolders(ctx context.Context, state *metadata.State) error {
 	store, err := m.sharedStore()
 	if err != nil {
 		return err
@@ -166,7 +166,7 @@ func (m *Manager) sweepFolders(ctx context.Context, state *cluster.State) error 
 	if err := store.SweepTopics(ctx, state.Deleted, m.cfg.Clock.Reached); err != nil {
 		return err
 	}
-	orphans, err := store.Orphans(ctx, remote.Tended(state))
+	orphans, err := store.Orphans(ctx, tier.Tended(state))
 	if err == nil {
 		m.shared.aside.noteOrphans(orphans)
 	}
@@ -174,7 +174,7 @@ func (m *Manager) sweepFolders(ctx context.Context, state *cluster.State) error 
 }
 
 // probe writes, reads and deletes an object, and reads another node's if there is one.
-func probe(ctx context.Context, store *remote.Store, others string) error {
+func probe(ctx context.Context, store *tier.Store, others string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeFor)
 	defer cancel()
 	return orSilence(ctx, tryStore(ctx, store, others))
@@ -188,7 +188,7 @@ func orSilence(ctx context.Context, err error) error {
 	return err
 }
 
-func tryStore(ctx context.Context, store *remote.Store, others string) error {
+func tryStore(ctx context.Context, store *tier.Store, others string) error {
 	if err := store.Recognize(ctx); err != nil {
 		return err
 	}
@@ -204,15 +204,15 @@ func tryStore(ctx context.Context, store *remote.Store, others string) error {
 }
 
 type storeCheck struct {
-	Store cluster.Store `json:"store"`
-	Probe string        `json:"probe"`
+	Store metadata.Store `json:"store"`
+	Probe string         `json:"probe"`
 }
 
 const checkStore peer.Method[storeCheck, struct{}] = "check-store"
 
 // withStore gives do a store and so much time.
-func (m *Manager) withStore(ctx context.Context, limit time.Duration, where cluster.Store, do func(context.Context, *remote.Store) error) error {
-	store, err := remote.Open(where, m.set.State().ID)
+func (m *Manager) withStore(ctx context.Context, limit time.Duration, where metadata.Store, do func(context.Context, *tier.Store) error) error {
+	store, err := tier.Open(where, m.set.State().ID)
 	if err != nil {
 		return err
 	}
@@ -223,7 +223,7 @@ func (m *Manager) withStore(ctx context.Context, limit time.Duration, where clus
 }
 
 func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error) {
-	return struct{}{}, m.withStore(ctx, probeFor, c.Store, func(ctx context.Context, store *remote.Store) error {
+	return struct{}{}, m.withStore(ctx, probeFor, c.Store, func(ctx context.Context, store *tier.Store) error {
 		return probe(ctx, store, c.Probe)
 	})
 }
@@ -231,8 +231,8 @@ func (m *Manager) serveCheck(ctx context.Context, c storeCheck) (struct{}, error
 // CheckStore has every node that is up write to a store and read from it, and
 // shows that it is the same store for all. While topics use a store, a new
 // endpoint must lead to that one.
-func (m *Manager) CheckStore(ctx context.Context, where cluster.Store) error {
-	err := m.withStore(ctx, checkFor, where, func(ctx context.Context, store *remote.Store) error {
+func (m *Manager) CheckStore(ctx context.Context, where metadata.Store) error {
+	err := m.withStore(ctx, checkFor, where, func(ctx context.Context, store *tier.Store) error {
 		if m.set.State().StoreUser() == nil {
 			if err := store.Mark(ctx); err != nil {
 				return err

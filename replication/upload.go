@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/ebb/ebb/internal/cluster"
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/remote"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
+	"github.com/ebb/ebb/replication/protocol"
+	"github.com/ebb/ebb/replication/tier"
 )
 
 const (
@@ -31,8 +31,8 @@ const (
 
 // archiving is what a leader remembers of one partition's uploads.
 type archiving struct {
-	*replica.Replica
-	tenure *replica.Tenure
+	*protocol.Replica
+	tenure *protocol.Tenure
 	// waitingSince is when records were first seen that are not uploaded.
 	waitingSince time.Time
 	retainedAt   time.Time
@@ -42,20 +42,20 @@ type archiving struct {
 	settlePast ids.Offset
 	settleAt   time.Time
 	// settled is how the partition stood at the latest such look.
-	settled remote.Leader
+	settled tier.Leader
 	// swept lists all objects that may have expired since.
-	swept           *cluster.Remote
+	swept           *metadata.Remote
 	listedForExpiry time.Time
 
 	// settling keeps an operator's discard and a look apart, and guards unlisted.
 	settling sync.Mutex
-	unlisted []remote.Unlisted
+	unlisted []tier.Unlisted
 }
 
 // upload keeps the shared store up with the partitions that this node leads.
 func (m *Manager) upload(ctx context.Context) {
 	pace := rate.NewLimiter(rate.Inf, objectBytes)
-	known := map[*replica.Tenure]*archiving{}
+	known := map[*protocol.Tenure]*archiving{}
 	every(ctx, uploadEvery, func() {
 		for more := m.set.State().Settings.Store.URL != ""; more && !m.storeDown() && ctx.Err() == nil; {
 			limit := rate.Inf
@@ -68,10 +68,10 @@ func (m *Manager) upload(ctx context.Context) {
 	})
 }
 
-func (m *Manager) uploadRound(ctx context.Context, known map[*replica.Tenure]*archiving, pace *rate.Limiter) (led map[*replica.Tenure]*archiving, more bool) {
+func (m *Manager) uploadRound(ctx context.Context, known map[*protocol.Tenure]*archiving, pace *rate.Limiter) (led map[*protocol.Tenure]*archiving, more bool) {
 	var work errgroup.Group
 	work.SetLimit(uploaders)
-	led = make(map[*replica.Tenure]*archiving, len(known))
+	led = make(map[*protocol.Tenure]*archiving, len(known))
 	for _, r := range m.set.All() {
 		status := r.Status()
 		tenure, err := r.Lead(ids.NoEpoch)
@@ -115,7 +115,7 @@ func ofStore(err error) error {
 	return nil
 }
 
-func (a *archiving) due(status replica.Status) bool {
+func (a *archiving) due(status protocol.Status) bool {
 	b, c := a.Log().Bounds(), status.Config
 	from := max(status.Partition.Uploaded(), b.Start)
 	if !c.Remote || status.Damaged || min(b.Committed, b.Durable) <= from {
@@ -157,14 +157,14 @@ func (m *Manager) tend(ctx context.Context, a *archiving, due bool, pace *rate.L
 	return errors.Join(unsettled, m.expire(ctx, store, a), a.removeExpired(ctx, store))
 }
 
-func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiving, pace *rate.Limiter) error {
+func (m *Manager) uploadNext(ctx context.Context, store *tier.Store, a *archiving, pace *rate.Limiter) error {
 	status, log := a.Status(), a.Log()
 	p, end := status.Partition, log.Checkpoint()
 	from, limit := p.Uploaded(), min(end.ProducersAt, log.Bounds().Committed)
 	size := min(status.Config.SegmentBytes, objectBytes)
-	segment, next := remote.NewSegment(min(size, log.BytesFrom(from))), from
+	segment, next := tier.NewSegment(min(size, log.BytesFrom(from))), from
 	for next < limit && segment.Bytes() < size {
-		chunk, err := log.Read(segment.Room(), next, limit, int(min(remote.BlockBytes, size-segment.Bytes())))
+		chunk, err := log.Read(segment.Room(), next, limit, int(min(tier.BlockBytes, size-segment.Bytes())))
 		if err == nil {
 			err = pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
 		}
@@ -178,7 +178,7 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 		return ErrOutOfRange // the start has just passed what was due
 	}
 	// The producers' state is known only as of the high watermark. An object that ends short of it goes without.
-	checkpoint := history.Checkpoint{Start: next, Purged: end.Purged, Epochs: log.Epochs().Below(next), ProducersAt: next}
+	checkpoint := logstate.Checkpoint{Start: next, Purged: end.Purged, Epochs: log.Epochs().Below(next), ProducersAt: next}
 	if next == end.ProducersAt {
 		checkpoint.Producers = end.Producers
 	}
@@ -186,7 +186,7 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 	if err != nil {
 		return ofStore(err)
 	}
-	change := cluster.Archive{Add: &object, Was: p.Uploaded()}
+	change := metadata.Archive{Add: &object, Was: p.Uploaded()}
 	// Until the first upload the local start is the log's, and may have risen during it.
 	if p.Remote == nil {
 		change.Start = log.Bounds().Start
@@ -198,7 +198,7 @@ func (m *Manager) uploadNext(ctx context.Context, store *remote.Store, a *archiv
 }
 
 // archive commits a change to what the shared store holds, if the tenure still stands.
-func (m *Manager) archive(ctx context.Context, tenure *replica.Tenure, id ids.Partition, change cluster.Archive) error {
+func (m *Manager) archive(ctx context.Context, tenure *protocol.Tenure, id ids.Partition, change metadata.Archive) error {
 	ctx, cancel := context.WithTimeout(ctx, proposeFor)
 	defer cancel()
 	for epoch := ids.NoEpoch; ; {
@@ -207,22 +207,22 @@ func (m *Manager) archive(ctx context.Context, tenure *replica.Tenure, id ids.Pa
 			return ErrNotLeader
 		}
 		epoch, change.Partition, change.Epoch = o.Epoch, id, o.Epoch
-		_, err = m.cfg.Metadata.Propose(ctx, cluster.Command{Archive: &change})
+		_, err = m.cfg.Metadata.Propose(ctx, metadata.Command{Archive: &change})
 		m.set.Apply(m.cfg.Metadata.State())
-		if _, refused := errors.AsType[*cluster.Error](err); !refused { // else the epoch may have risen under this leader
+		if _, refused := errors.AsType[*metadata.Error](err); !refused { // else the epoch may have risen under this leader
 			return err
 		}
 	}
 }
 
 // expire applies the topic's retention to the whole log.
-func (m *Manager) expire(ctx context.Context, store *remote.Store, a *archiving) error {
+func (m *Manager) expire(ctx context.Context, store *tier.Store, a *archiving) error {
 	status, log := a.Status(), logOf(a.Log())
 	p, c := status.Partition, status.Config
 	if p.Remote == nil || !c.Delete {
 		return nil
 	}
-	retention := remote.Retention{Reached: m.cfg.Clock.Reached(c.Retention), MaxAge: c.Retention, MaxBytes: c.RetentionBytes}
+	retention := tier.Retention{Reached: m.cfg.Clock.Reached(c.Retention), MaxAge: c.Retention, MaxBytes: c.RetentionBytes}
 	start, err := store.Expired(ctx, p, retention, log.BytesFrom(p.Uploaded()))
 	if err != nil {
 		return ofStore(err)
@@ -237,5 +237,5 @@ func (m *Manager) expire(ctx context.Context, store *remote.Store, a *archiving)
 	if start == p.Remote.Start {
 		return nil
 	}
-	return m.archive(ctx, a.tenure, p.ID, cluster.Archive{Start: start, Was: p.Uploaded(), Expiry: true})
+	return m.archive(ctx, a.tenure, p.ID, metadata.Archive{Start: start, Was: p.Uploaded(), Expiry: true})
 }

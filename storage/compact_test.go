@@ -10,8 +10,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -142,7 +142,7 @@ func TestNoTombstoneGoesUnrecordedDuringATruncation(t *testing.T) {
 func TestALoweredPurgedIsStoredWithTheNextAppend(t *testing.T) {
 	mem := vfs.NewCrashableMem()
 	c := newCompacted(t, mem)
-	must(t, c.Reset(history.Checkpoint{Purged: 10}))
+	must(t, c.Reset(logstate.Checkpoint{Purged: 10}))
 	c.write("a=1 b=1")
 	c.LowerPurged(0)
 	c.write("c=1")
@@ -155,7 +155,7 @@ func TestALoweredPurgedIsStoredWithTheNextAppend(t *testing.T) {
 func TestProducersThatAreAheadOfTheLogCanBeForgotten(t *testing.T) {
 	mem := vfs.NewCrashableMem()
 	c := newCompacted(t, mem)
-	must(t, c.Reset(history.Checkpoint{ProducersAt: 10}))
+	must(t, c.Reset(logstate.Checkpoint{ProducersAt: 10}))
 	c.write("a=1")
 	c.ForgetProducersAhead()
 	batch := record.BuildFrom(record.Producer{ID: 7}, keyed("a=2", c.Now))

@@ -7,8 +7,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -46,9 +46,9 @@ func TestAnEpochThatReplacesAnotherWithinOneCommitIsStored(t *testing.T) {
 	held, _, release := holdSyncs(t, fs, ".log")
 	put(t, l, sized(1))
 	<-held
-	want := history.Epochs{{Epoch: 5}}
+	want := logstate.Epochs{{Epoch: 5}}
 	must(t, l.Truncate(0))
-	must(t, l.Append(history.Chunk{Next: 1, Epochs: want}))
+	must(t, l.Append(logstate.Chunk{Next: 1, Epochs: want}))
 	release()
 	settle(t, l)
 	if got := afterCrash(t, mem).Epochs(); !slices.Equal(got, want) {
@@ -67,7 +67,7 @@ func TestARetryOfACompactedBatchIsKnownAfterACrash(t *testing.T) {
 	}
 	c.write()
 	c.after(2, "[1:a1]")
-	if got, err := afterCrash(t, mem).CheckProducer(sent(0)); err != nil || got != (history.Duplicate{Found: true, Next: 1}) {
+	if got, err := afterCrash(t, mem).CheckProducer(sent(0)); err != nil || got != (logstate.Duplicate{Found: true, Next: 1}) {
 		t.Fatalf("%+v, %v", got, err)
 	}
 }

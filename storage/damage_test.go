@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 )
 
 func rewriteFile(t *testing.T, fs vfs.FS, path string, change func([]byte) []byte) {
@@ -83,7 +83,7 @@ func TestDamagedSegment(t *testing.T) {
 			if !l.Damaged() {
 				t.Fatal("a restart forgot the damage")
 			}
-			must(t, l.Reset(history.Checkpoint{}))
+			must(t, l.Reset(logstate.Checkpoint{}))
 			must(t, s.Close())
 			aside, _ := fs.List(dir + "/" + damagedDir)
 			if left, _ := segmentFiles(t, fs); len(left) > 0 || (len(aside) == 1) == (name == "missing") {

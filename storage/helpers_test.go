@@ -13,8 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"go.uber.org/goleak"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -78,9 +78,9 @@ func put(t tester, l *Log, records ...record.Record) record.Batch {
 	return b
 }
 
-func chunkOf(from ids.Offset, b record.Batch) history.Chunk {
+func chunkOf(from ids.Offset, b record.Batch) logstate.Chunk {
 	b.Stamp(from, 0)
-	return history.Chunk{From: from, Next: b.NextOffset(), Epochs: history.Epochs{{}}, Batches: record.Batches(b)}
+	return logstate.Chunk{From: from, Next: b.NextOffset(), Epochs: logstate.Epochs{{}}, Batches: record.Batches(b)}
 }
 
 func sized(n int) record.Record { return record.Record{Value: bytes.Repeat([]byte{byte(n)}, n)} }

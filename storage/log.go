@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -44,8 +44,8 @@ type Log struct {
 	bytes           int64 // in [start, end)
 	unsynced        int64 // this log's share of the store's gate
 	tailSince       int64 // Unix milliseconds
-	epochs          history.Epochs
-	producers       *history.Producers
+	epochs          logstate.Epochs
+	producers       *logstate.Producers
 	producersEnd    ids.Offset // no batch above it has a producer id
 	cleaning        catalog.Cleaning
 	damage          error
@@ -61,7 +61,7 @@ type Log struct {
 }
 
 func newLog(s *Store, id ids.Partition) *Log {
-	l := &Log{store: s, id: id, producers: new(history.Producers)}
+	l := &Log{store: s, id: id, producers: new(logstate.Producers)}
 	l.config = LogConfig{SegmentBytes: defaultSegmentBytes, SegmentAge: defaultSegmentAge}
 	return l
 }
@@ -87,28 +87,28 @@ func (l *Log) Configure(c LogConfig) {
 }
 
 // Bounds returns where the log stands.
-func (l *Log) Bounds() history.Bounds {
+func (l *Log) Bounds() logstate.Bounds {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return history.Bounds{
+	return logstate.Bounds{
 		Start: l.start, StoredStart: l.storedStart, Committed: l.committed,
 		Durable: l.durable, End: l.end, Purged: l.purged, Bytes: l.bytes,
 	}
 }
 
 // Epochs returns the log's history of leaders.
-func (l *Log) Epochs() history.Epochs {
+func (l *Log) Epochs() logstate.Epochs {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.epochs
 }
 
 // CheckProducer says whether a leader may append b, or has already done so.
-func (l *Log) CheckProducer(b record.Batch) (history.Duplicate, error) {
+func (l *Log) CheckProducer(b record.Batch) (logstate.Duplicate, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if l.closed {
-		return history.Duplicate{}, ErrClosed
+		return logstate.Duplicate{}, ErrClosed
 	}
 	return l.producers.Check(b)
 }
@@ -121,10 +121,10 @@ func (l *Log) Damaged() bool {
 }
 
 // Checkpoint returns what an empty replica installs before it copies from Start.
-func (l *Log) Checkpoint() history.Checkpoint {
+func (l *Log) Checkpoint() logstate.Checkpoint {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	c := history.Checkpoint{Start: l.start, Purged: l.purged, Epochs: l.epochs.Below(l.start)}
+	c := logstate.Checkpoint{Start: l.start, Purged: l.purged, Epochs: l.epochs.Below(l.start)}
 	c.ProducersAt, c.Producers = l.producers.Snapshot()
 	return c
 }
@@ -141,7 +141,7 @@ func (l *Log) Admit(ctx context.Context) error {
 
 // Append copies a chunk of stamped and verified batches to the end of the log.
 // Only on an empty log may its first batch begin below From.
-func (l *Log) Append(c history.Chunk) error {
+func (l *Log) Append(c logstate.Chunk) error {
 	if c.From == c.Next && len(c.Batches) == 0 {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
@@ -179,7 +179,7 @@ func (l *Log) Append(c history.Chunk) error {
 	return nil
 }
 
-func (l *Log) checkAppend(c history.Chunk) error {
+func (l *Log) checkAppend(c logstate.Chunk) error {
 	if err := l.writable(); err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -42,7 +42,7 @@ func quietLimits() limits {
 func TestASyncInFlightDoesNotVouchForWhatReplacedIt(t *testing.T) {
 	for name, cut := range map[string]func(*Log) error{
 		"truncate": func(l *Log) error { return l.Truncate(0) },
-		"reset":    func(l *Log) error { return l.Reset(history.Checkpoint{}) },
+		"reset":    func(l *Log) error { return l.Reset(logstate.Checkpoint{}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			fs := newHookFS(vfs.NewMem())
@@ -101,7 +101,7 @@ func TestAdmitBlocksWhileTooMuchIsUnsynced(t *testing.T) {
 }
 
 func TestOnChangeFollowsDurableAndStoredStart(t *testing.T) {
-	seen := make(chan history.Bounds, 10)
+	seen := make(chan logstate.Bounds, 10)
 	var l *Log
 	l = openTest(t, Options{FS: vfs.NewMem(), OnChange: func(ids.Partition) { seen <- l.Bounds() }}, smallLimits()).Log(partition(0))
 	put(t, l, sized(1), sized(2))
@@ -133,7 +133,7 @@ func TestAppendRefusesWhatDoesNotFit(t *testing.T) {
 	two := func(base ids.Offset) record.Batches {
 		return chunkOf(base, record.Build([]record.Record{{}, {}})).Batches
 	}
-	for name, c := range map[string]history.Chunk{
+	for name, c := range map[string]logstate.Chunk{
 		"a hole":             {From: 3, Next: 5, Batches: two(3)},
 		"an empty hole":      {From: 3, Next: 3},
 		"an overlap":         {From: 2, Next: 3, Batches: two(1)},
@@ -240,7 +240,7 @@ func TestReadsAreConsistentAgainstTruncation(t *testing.T) {
 		for i := range 8 {
 			c := chunkOf(l.Bounds().End, record.Build([]record.Record{sized(300 + 700*(i*int(epoch)%7))}))
 			c.Batches.First().Stamp(c.From, epoch)
-			c.Epochs = history.Epochs{{Epoch: epoch, Start: base}}
+			c.Epochs = logstate.Epochs{{Epoch: epoch, Start: base}}
 			must(t, l.Append(c))
 		}
 		must(t, l.await(t.Context(), func() bool { return l.durable > base+ids.Offset(epoch%8) }))

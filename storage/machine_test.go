@@ -15,8 +15,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"pgregory.net/rapid"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -25,9 +25,9 @@ var powerCuts = flag.Int("power-cuts", 150, "least number of power cuts for Test
 // subject is a log under test.
 type subject struct {
 	model
-	past     []model        // every state since the store was opened
-	promised model          // the state when the log last gave its bounds before the cut
-	bounds   history.Bounds // those bounds
+	past     []model         // every state since the store was opened
+	promised model           // the state when the log last gave its bounds before the cut
+	bounds   logstate.Bounds // those bounds
 }
 
 // machine drives a store and its model, and cuts the power in the middle of file operations.
@@ -102,10 +102,10 @@ func (m *machine) batch(t *rapid.T, s model) record.Batch {
 func (m *machine) append(t *rapid.T) {
 	s, l := m.pick(t)
 	for range rapid.IntRange(1, 4).Draw(t, "appends") {
-		c := history.Chunk{From: s.end, Next: s.end}
+		c := logstate.Chunk{From: s.end, Next: s.end}
 		if s.epochs.Last() != m.epoch || rapid.IntRange(0, 5).Draw(t, "election") == 5 {
 			m.epoch++
-			c.Epochs = history.Epochs{{Epoch: m.epoch, Start: s.end}}
+			c.Epochs = logstate.Epochs{{Epoch: m.epoch, Start: s.end}}
 		}
 		for range rapid.SampledFrom([]int{1, 1, 1, 2, 3, 0}).Draw(t, "batches") {
 			b := m.batch(t, s.append(c))
@@ -150,7 +150,7 @@ func (m *machine) setStart(t *rapid.T) {
 // wipe deletes a log, or restarts it from a checkpoint of the other.
 func (m *machine) wipe(t *rapid.T) {
 	s, l := m.pick(t)
-	s.bounds = history.Bounds{}
+	s.bounds = logstate.Bounds{}
 	if rapid.Bool().Draw(t, "delete") {
 		m.store.Delete(l.id)
 		if _, err := l.Read(nil, 0, noLimit, 1); !errors.Is(err, ErrClosed) {
@@ -221,7 +221,7 @@ func (m *machine) restart(t *rapid.T) {
 	m.open(t, m.mem.CrashClone(vfs.CrashCloneCfg{}))
 	for i := range m.logs {
 		s := &m.logs[i]
-		s.past, s.bounds = nil, history.Bounds{}
+		s.past, s.bounds = nil, logstate.Bounds{}
 		if got := m.log(i).Bounds().Committed; got != s.committed {
 			t.Fatalf("Close stored the high watermark %d, not %d", got, s.committed)
 		}

@@ -8,15 +8,15 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
 // model is a log as a list of all the batches it was ever given. Copies share nothing that changes.
 type model struct {
 	batches               []record.Batch
-	epochs                history.Epochs
+	epochs                logstate.Epochs
 	start, committed, end ids.Offset
 	compacted             bool // records may be missing
 	inexact               bool // Bytes may be an estimate
@@ -25,7 +25,7 @@ type model struct {
 	neverHad []ids.Offset
 }
 
-func (m model) append(c history.Chunk) model {
+func (m model) append(c logstate.Chunk) model {
 	m.batches = slices.AppendSeq(slices.Clip(m.batches), c.Batches.All())
 	m.epochs, m.end = m.epochs.Extend(c.Epochs), c.Next
 	return m
@@ -56,8 +56,8 @@ func (m model) records() (records []record.Record) {
 	return records
 }
 
-func (m model) producers() *history.Producers {
-	ps := new(history.Producers)
+func (m model) producers() *logstate.Producers {
+	ps := new(logstate.Producers)
 	for _, b := range m.batches {
 		ps.Append(b)
 	}
@@ -143,7 +143,7 @@ func (m model) recovered(l *Log) (model, error) {
 	}
 	if producersAt > b.End {
 		// These are committed, so a replica would fetch them again.
-		c := history.Chunk{From: b.End, Next: producersAt, Epochs: full.epochs.Covering(b.End, producersAt)}
+		c := logstate.Chunk{From: b.End, Next: producersAt, Epochs: full.epochs.Covering(b.End, producersAt)}
 		for _, batch := range full.truncate(producersAt).batches[len(m.batches):] {
 			c.Batches = append(c.Batches, batch...)
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/dbguard"
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -209,7 +209,7 @@ func (l *Log) recover(c *catalog.Log, files map[segment.ID]bool) (err error) {
 }
 
 func (l *Log) recoverProducers(c *catalog.Log) (err error) {
-	if l.producers, err = history.RestoreProducers(c.ProducersAt, c.Producers); err != nil {
+	if l.producers, err = logstate.RestoreProducers(c.ProducersAt, c.Producers); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	l.snapshot, l.producersEnd = snapshot{at: c.ProducersAt}, c.ProducersEnd

@@ -1,8 +1,8 @@
 package storage
 
 import (
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 )
 
 // A checkpoint describes the log that it was taken from, and so says things
@@ -25,7 +25,7 @@ func (l *Log) ForgetProducersAhead() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.producers.At() > l.end && !l.closed {
-		l.producers = history.NoProducers(l.end)
+		l.producers = logstate.NoProducers(l.end)
 		l.snapshot = snapshot{at: l.end, due: true, replaced: true}
 		l.commitSoon()
 	}

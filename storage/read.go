@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
@@ -58,24 +58,24 @@ func (r *reading) pass(offset ids.Offset) {
 // Read appends whole batches to dst[:0], from the one that holds from, and all
 // below limit. It stops at about maxBytes, but not before it has a record if
 // there is one. It sees appends that are not yet durable.
-func (l *Log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error) {
+func (l *Log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (logstate.Chunk, error) {
 	l.read.Store(true)
 	for {
 		l.mu.RLock()
 		generation, epochs, start, end, closed := l.generation, l.epochs, l.start, l.end, l.closed
 		l.mu.RUnlock()
 		if closed {
-			return history.Chunk{}, ErrClosed
+			return logstate.Chunk{}, ErrClosed
 		}
 		if from < start || from > end {
-			return history.Chunk{}, fmt.Errorf("%w: %d is not within [%d, %d]", ErrOutOfRange, from, start, end)
+			return logstate.Chunk{}, fmt.Errorf("%w: %d is not within [%d, %d]", ErrOutOfRange, from, start, end)
 		}
 		r := reading{buf: dst[:0], at: from, limit: min(limit, end), maxBytes: maxBytes}
 		switch err := l.fill(&r, generation); {
 		case err == nil:
-			return history.Chunk{From: from, Next: r.at, Epochs: epochs.Covering(from, r.at), Batches: r.buf, Arrived: r.arrived}, nil
+			return logstate.Chunk{From: from, Next: r.at, Epochs: epochs.Covering(from, r.at), Batches: r.buf, Arrived: r.arrived}, nil
 		case !errors.Is(err, errOvertaken):
-			return history.Chunk{}, err
+			return logstate.Chunk{}, err
 		}
 	}
 }

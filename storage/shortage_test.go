@@ -13,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/ebb/ebb/internal/dbguard"
-	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -169,7 +169,7 @@ func TestAPanicUnderALogsLockStopsTheStore(t *testing.T) {
 		defer func() { _ = recover() }() // as an HTTP server would
 		_ = l.Append(chunkOf(1, record.BuildFrom(record.Producer{ID: 7}, []record.Record{sized(1)})))
 	}()
-	if err := l.Append(history.Chunk{From: 1, Next: 2}); err == nil {
+	if err := l.Append(logstate.Chunk{From: 1, Next: 2}); err == nil {
 		t.Fatal("the log goes on")
 	}
 	if err := <-fatal; !strings.Contains(err.Error(), "panic") || !errors.Is(s.Close(), err) {

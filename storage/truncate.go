@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
@@ -80,11 +80,11 @@ func (l *Log) truncateSegments(end ids.Offset) {
 
 // Reset wipes the log and restarts it at a checkpoint. Durable is NoOffset
 // until that is synced. Files that were found damaged are set aside.
-func (l *Log) Reset(c history.Checkpoint) error {
+func (l *Log) Reset(c logstate.Checkpoint) error {
 	if c.Start < 0 {
 		return fmt.Errorf("%w: cannot restart a log at %d", ErrOutOfRange, c.Start)
 	}
-	producers, err := history.RestoreProducers(max(c.ProducersAt, c.Start), c.Producers)
+	producers, err := logstate.RestoreProducers(max(c.ProducersAt, c.Start), c.Producers)
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (l *Log) wipe(start ids.Offset) {
 	l.syncing = position{start: l.storedStart, end: ids.NoOffset}
 	l.purged, l.spillTo, l.cleaning = 0, 0, catalog.Cleaning{}
 	l.epochs, l.storedEpochs = nil, 0
-	l.producers, l.producersEnd = new(history.Producers), 0
+	l.producers, l.producersEnd = new(logstate.Producers), 0
 	l.damage, l.damageUntold = nil, false
 	l.setBytes(0)
 	l.countUnsynced()

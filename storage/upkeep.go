@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/logstate"
 )
 
 // pause waits, and reports whether the store is still running.
@@ -60,7 +60,7 @@ func (s *Store) sweep(now time.Time) {
 		early = total / int64(max(len(logs), 1))
 	}
 	// A clock that has jumped ahead must not make the logs forget their producers.
-	trusted := now.Sub(s.opts.Reached(history.ProducerExpiry)) < time.Minute
+	trusted := now.Sub(s.opts.Reached(logstate.ProducerExpiry)) < time.Minute
 	budget := sweepSpills
 	for _, l := range logs {
 		l.mu.Lock()

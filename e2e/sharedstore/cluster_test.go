@@ -21,7 +21,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/remote/remotetest"
+	"github.com/ebb/ebb/replication/tier/tiertest"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 // site is a cluster with one partition that is written to.
 type site struct {
 	*testing.T
-	*remotetest.S3
+	*tiertest.S3
 	ctx   context.Context
 	nodes map[int32]*broker.Node
 	dirs  map[int32]string
@@ -46,7 +46,7 @@ type site struct {
 func newSite(t *testing.T, nodes int32) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
-	s := &site{T: t, S3: remotetest.NewS3(t), ctx: ctx, nodes: map[int32]*broker.Node{}, born: time.Now().Add(-time.Hour).Truncate(time.Second)}
+	s := &site{T: t, S3: tiertest.NewS3(t), ctx: ctx, nodes: map[int32]*broker.Node{}, born: time.Now().Add(-time.Hour).Truncate(time.Second)}
 	s.dirs = map[int32]string{}
 	for id := range nodes {
 		s.start(id + 1)

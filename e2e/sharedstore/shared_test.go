@@ -20,10 +20,10 @@ import (
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/remote/remotetest"
+	"github.com/ebb/ebb/replication/tier/tiertest"
 )
 
-func TestMain(m *testing.M) { remotetest.Main(m) }
+func TestMain(m *testing.M) { tiertest.Main(m) }
 
 // The cases mostly wait for the nodes' clocks, so all run at once, whatever the number of cores.
 func TestSharedStorage(t *testing.T) {
@@ -41,7 +41,7 @@ func TestSharedStorage(t *testing.T) {
 		{"deposed leader", 2, (*site).deposedLeader},
 		{"retention and deletion", 1, (*site).retentionAndDeletion},
 		{"turned off", 1, (*site).turnedOff},
-		{"outage", 1, func(s *site) { s.outage(remotetest.SlowDown) }},
+		{"outage", 1, func(s *site) { s.outage(tiertest.SlowDown) }},
 		{"hang", 1, func(s *site) { s.outage(hang) }},
 		{"damage", 1, (*site).damage},
 		{"old timestamps", 1, (*site).oldTimestamps},
@@ -106,7 +106,7 @@ func (s *site) settings() {
 
 // emptyService is the endpoint of a service that takes anything and holds nothing.
 func emptyService(t *testing.T) string {
-	other := remotetest.NewS3(t)
+	other := tiertest.NewS3(t)
 	other.Inflict(func(w http.ResponseWriter, r *http.Request) bool {
 		if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodGet {
 			w.WriteHeader(http.StatusNotFound)
@@ -273,7 +273,7 @@ func (s *site) fetch(offset int64) error {
 	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 }
 
-func (s *site) outage(fault remotetest.Fault) {
+func (s *site) outage(fault tiertest.Fault) {
 	s.useS3()
 	s.create(1, shared)
 	s.write(100)

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const day = 24 * time.Hour
@@ -220,9 +220,9 @@ func TestOneWrongClockNeverDeletes(t *testing.T) {
 }
 
 func TestEachNodeHasAFewWitnessesThatAreUp(t *testing.T) {
-	state := &cluster.State{}
+	state := &metadata.State{}
 	for id := ids.Node(1); id <= 100; id++ {
-		state.Nodes = append(state.Nodes, &cluster.Node{ID: id, Up: id != 100, Removed: id == 2})
+		state.Nodes = append(state.Nodes, &metadata.Node{ID: id, Up: id != 100, Removed: id == 2})
 	}
 	if got := Witnesses(state, 98); !slices.Equal(got, []ids.Node{99, 1, 3, 4}) {
 		t.Errorf("the witnesses are %v", got)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // maxWitnesses makes a vote of five, and keeps a node's cost the same in a cluster of any size.
@@ -15,9 +15,9 @@ const maxWitnesses = 4
 
 // Witnesses returns the nodes whose clocks a node asks for: those that follow
 // it in the ring of ids, and ones that are down only for want of others.
-func Witnesses(state *cluster.State, self ids.Node) []ids.Node {
+func Witnesses(state *metadata.State, self ids.Node) []ids.Node {
 	members := state.Members()
-	at, _ := slices.BinarySearchFunc(members, self, func(n *cluster.Node, id ids.Node) int { return cmp.Compare(n.ID, id) })
+	at, _ := slices.BinarySearchFunc(members, self, func(n *metadata.Node, id ids.Node) int { return cmp.Compare(n.ID, id) })
 	var up, down []ids.Node
 	for _, n := range slices.Concat(members[at:], members[:at]) {
 		switch {

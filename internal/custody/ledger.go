@@ -13,8 +13,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // Store is a store of records.
@@ -37,7 +37,7 @@ const (
 
 // note is what the store keeps.
 type note struct {
-	Mark cluster.Mark `json:"mark"`
+	Mark metadata.Mark `json:"mark"`
 	// Generation is the rebuild of the quorum under which the store last served.
 	Generation uint64 `json:"generation,omitempty"`
 	// Doubted are the logs that may hold records of which the metadata knows nothing.
@@ -47,10 +47,10 @@ type note struct {
 // Ledger is a store's note. It is safe for concurrent use.
 type Ledger struct {
 	store  Store
-	opened cluster.Mark // where the store was at Open
+	opened metadata.Mark // where the store was at Open
 
-	saving sync.Mutex   // held across a write, so that mu need not be
-	nonce  cluster.Mark // guarded by saving
+	saving sync.Mutex    // held across a write, so that mu need not be
+	nonce  metadata.Mark // guarded by saving
 	mu     sync.Mutex
 	note   note
 }
@@ -73,7 +73,7 @@ func Open(store Store) (*Ledger, error) {
 func (l *Ledger) Disk() ids.Disk { return l.store.Disk() }
 
 // Mark is the latest mark that is synced.
-func (l *Ledger) Mark() cluster.Mark { return l.read().Mark }
+func (l *Ledger) Mark() metadata.Mark { return l.read().Mark }
 
 // Doubted lists the logs that were in doubt when the note was last written.
 func (l *Ledger) Doubted() []ids.Partition { return l.read().Doubted }
@@ -81,7 +81,7 @@ func (l *Ledger) Doubted() []ids.Partition { return l.read().Doubted }
 // Check holds the store against a mark that committed metadata has for its disk.
 // A store that has never been at that mark gets a new disk id, and so counts as
 // wiped. Its logs stay. Check may be called at any time of a run.
-func (l *Ledger) Check(committed cluster.Mark) (wentBack bool, err error) {
+func (l *Ledger) Check(committed metadata.Mark) (wentBack bool, err error) {
 	l.saving.Lock()
 	defer l.saving.Unlock()
 	earlier := committed>>nonceBits < l.opened>>nonceBits || committed == l.opened
@@ -107,7 +107,7 @@ func (l *Ledger) Assume(generation uint64) {
 // anything, and so every log is in doubt.
 func (l *Ledger) Begin(generation, random uint64) error {
 	return l.advance(func(n *note) {
-		l.nonce = cluster.Mark(random) & nonceMask
+		l.nonce = metadata.Mark(random) & nonceMask
 		if n.Generation != generation {
 			n.Generation = generation
 			n.Doubted = l.store.Partitions()

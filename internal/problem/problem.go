@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // maxNamed is how many partitions one problem lists.
@@ -49,7 +49,7 @@ type entry struct {
 }
 
 // Add notes that a cause holds for some partitions, or for none in particular.
-func (l *List) Add(c Cause, state *cluster.State, partitions ...ids.Partition) {
+func (l *List) Add(c Cause, state *metadata.State, partitions ...ids.Partition) {
 	e := l.byCause[c]
 	if e == nil {
 		if e = (&entry{Cause: c}); l.byCause == nil {
@@ -74,7 +74,7 @@ func (l *List) Problems() []api.Problem {
 }
 
 // Nodes writes "node 2" or "nodes 2, 3".
-func Nodes(nodes cluster.Nodes) string {
+func Nodes(nodes metadata.Nodes) string {
 	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(nodes), "[]"), " ", ", ")
 	if len(nodes) == 1 {
 		return "node " + list
@@ -83,7 +83,7 @@ func Nodes(nodes cluster.Nodes) string {
 }
 
 // Leaderless says why a partition has no leader.
-func Leaderless(state *cluster.State, p *cluster.Partition) Cause {
+func Leaderless(state *metadata.State, p *metadata.Partition) Cause {
 	switch complete := p.Complete(); {
 	case p.Lost():
 		return Cause{

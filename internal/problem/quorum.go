@@ -4,21 +4,21 @@ import (
 	"fmt"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // RollCall is what one node found when it dialled all members.
 type RollCall struct {
-	Answering cluster.Nodes
+	Answering metadata.Nodes
 	// Rejecting are those at whose address something runs that does not accept this node.
-	Rejecting cluster.Nodes
-	Silent    cluster.Nodes
+	Rejecting metadata.Nodes
+	Silent    metadata.Nodes
 }
 
 // NoQuorum is the cause when no controller answers. A rebuilt quorum cannot be
 // undone, so it is mentioned only if the voters that are there could not form one.
-func NoQuorum(state *cluster.State, roll RollCall) Cause {
-	var voters cluster.Nodes
+func NoQuorum(state *metadata.State, roll RollCall) Cause {
+	var voters metadata.Nodes
 	for _, n := range state.Members() {
 		if state.Votes(n) {
 			voters = append(voters, n.ID)

@@ -15,8 +15,8 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -116,7 +116,7 @@ func NewCore(self ids.Member, stored Stored, logger *slog.Logger) (*Core, error)
 }
 
 // State is the metadata as applied here, or nil on a joiner that has received none.
-func (c *Core) State() *cluster.State { return c.machine.state }
+func (c *Core) State() *metadata.State { return c.machine.state }
 
 // Tick tells the core that one tick of time has passed.
 func (c *Core) Tick() {
@@ -271,7 +271,7 @@ func (c *Core) absorb(w Write) error {
 	return c.storage.Append(w.Entries)
 }
 
-func (c *Core) reseat(seat cluster.Seat) error {
+func (c *Core) reseat(seat metadata.Seat) error {
 	if err := c.raft.ApplyConfChange(seatChange(seat)).Equivalent(c.machine.seats()); err != nil {
 		return fmt.Errorf("raft and the metadata disagree on the seats: %w", err)
 	}

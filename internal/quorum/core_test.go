@@ -12,8 +12,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 var seeds = flag.Int("seeds", 30, "how many random histories TestRandomFaults plays")
@@ -51,7 +51,7 @@ func TestAReadAfterAPowerCutSeesWhatWasAcknowledged(t *testing.T) {
 
 func TestALearnersReadAfterTheSoleVotersPowerCutSeesWhatWasAcknowledged(t *testing.T) {
 	w := newWorld(t, 2)
-	w.must(1, seat(2, cluster.Learner))
+	w.must(1, seat(2, metadata.Learner))
 	voter, learner := w.at(1), w.at(2)
 	learner.cutOff = true
 	w.must(1, count())
@@ -140,20 +140,20 @@ func TestADecisionIsVoidOutsideItsTerm(t *testing.T) {
 
 func TestSeatsChangeOneAtATimeAndOnlyIfAccepted(t *testing.T) {
 	w := newWorld(t, 4)
-	for _, id := range []RequestID{w.propose(1, seat(4, cluster.Voter)), w.propose(1, seat(2, cluster.NoRole)), w.propose(3, seat(1, cluster.Learner))} {
+	for _, id := range []RequestID{w.propose(1, seat(4, metadata.Voter)), w.propose(1, seat(2, metadata.NoRole)), w.propose(3, seat(1, metadata.Learner))} {
 		if err := w.outcome(id).Err; err != nil {
 			t.Fatal(err)
 		}
 	}
-	w.must(3, seat(4, cluster.Learner))
-	if refusal, ok := errors.AsType[*cluster.Error](w.outcome(w.propose(4, seat(3, cluster.NoRole))).Err); !ok || refusal.Kind != cluster.Conflict {
+	w.must(3, seat(4, metadata.Learner))
+	if refusal, ok := errors.AsType[*metadata.Error](w.outcome(w.propose(4, seat(3, metadata.NoRole))).Err); !ok || refusal.Kind != metadata.Conflict {
 		t.Errorf("removing the last voter: %v", refusal)
 	}
 }
 
 func TestTheLastVoterRemembersThatItIsAlone(t *testing.T) {
 	w := newWorld(t, 2)
-	w.must(1, seat(2, cluster.NoRole))
+	w.must(1, seat(2, metadata.NoRole))
 	w.at(2).cutOff = true
 	w.boot(w.at(1), 1)
 	w.must(1, count())
@@ -163,7 +163,7 @@ func TestTheLastVoterIsToldThatItIsAlone(t *testing.T) {
 	w := newWorld(t, 2)
 	last, demoted := w.at(1), w.at(2)
 	demoted.hung = true
-	w.propose(1, seat(2, cluster.Learner))
+	w.propose(1, seat(2, metadata.Learner))
 	w.settle()
 	// The leader holds the change, but its disk gets neither the commit nor the next entry.
 	last.hung, demoted.hung = true, false
@@ -213,7 +213,7 @@ func TestAnOutcomeThatASnapshotSkipsOver(t *testing.T) {
 
 func TestAMemberThatCannotHearDoesNotFillTheLog(t *testing.T) {
 	w := newWorld(t, 4)
-	w.must(1, seat(4, cluster.NoRole))
+	w.must(1, seat(4, metadata.NoRole))
 	before := w.at(1).machine.index
 	w.propose(4, count())
 	for range 10 * resendTicks {
@@ -229,12 +229,12 @@ func TestASnapshotOvertakesAChangeOfSeatsThatWaitsForTheDisk(t *testing.T) {
 	leader, slow := w.at(1), w.at(4)
 	leader.hung = true
 	w.at(2).hung = true
-	w.propose(1, seat(3, cluster.Learner))
+	w.propose(1, seat(3, metadata.Learner))
 	w.settle() // the slow one has the entry, but it is not committed
 	leader.hung, w.at(2).hung, slow.hung = false, false, true
 	w.settle()
 	slow.cutOff = true
-	w.must(1, seat(3, cluster.Voter))
+	w.must(1, seat(3, metadata.Voter))
 
 	snapshot, err := leader.machine.snapshot()
 	if err != nil {
@@ -312,7 +312,7 @@ func playFaults(t *testing.T, seed uint64) *world {
 			m.Read(id)
 		case roll < 990:
 			// Members 1 and 2 keep their votes, since a quorum of two that shrinks can wedge.
-			w.propose(m.self, seat(pick[ids.Member](random, 3, 4), pick(random, cluster.Voter, cluster.Learner, cluster.Learner, cluster.NoRole)))
+			w.propose(m.self, seat(pick[ids.Member](random, 3, 4), pick(random, metadata.Voter, metadata.Learner, metadata.Learner, metadata.NoRole)))
 		case roll < 992:
 			m.Transfer(pick(random, w.members...).self)
 		case roll < 994:
@@ -331,7 +331,7 @@ func playFaults(t *testing.T, seed uint64) *world {
 	w.until("every member to finish its requests", func() bool {
 		return w.leader() != nil && !slices.ContainsFunc(w.members, func(m *member) bool {
 			state := w.leader().State()
-			return state.Role(m.self) != cluster.NoRole && (len(m.requests)+len(m.reads) > 0 || m.State().Index != state.Index)
+			return state.Role(m.self) != metadata.NoRole && (len(m.requests)+len(m.reads) > 0 || m.State().Index != state.Index)
 		})
 	})
 	if applied := w.leader().State().NextProducerID; applied < seen || applied > proposed {
@@ -367,12 +367,12 @@ func TestMalformedMessagesAreDropped(t *testing.T) {
 
 // FuzzDecoders feeds what a message can carry to the parsers of this package.
 func FuzzDecoders(f *testing.F) {
-	founding, err := Founding(cluster.Found("test", registration(1)))
+	founding, err := Founding(metadata.Found("test", registration(1)))
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Add(founding.Snapshot.GetData())
-	for _, command := range []cluster.Command{count(), seat(1, cluster.Learner)} {
+	for _, command := range []metadata.Command{count(), seat(1, metadata.Learner)} {
 		entry, err := envelope{ID: 1, Command: command}.entry()
 		if err != nil {
 			f.Fatal(err)

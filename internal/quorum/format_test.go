@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"testing"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // A node of format 1 reads an entry as JSON, and skips a command that it does not know.
 func TestANodeOfFormatOneCannotSkipAnAcceptedLoss(t *testing.T) {
-	for _, command := range []cluster.Command{{AcceptLoss: &cluster.AcceptLoss{}}, {Mark: cluster.Marks{1: 1}}} {
+	for _, command := range []metadata.Command{{AcceptLoss: &metadata.AcceptLoss{}}, {Mark: metadata.Marks{1: 1}}} {
 		entry, err := envelope{Command: command}.entry()
 		must(t, err)
 		read, err := openEnvelope(entry)

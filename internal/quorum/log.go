@@ -16,9 +16,9 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // logFormat is the version of the keys, the entries and the snapshots.
@@ -64,7 +64,7 @@ type Log struct {
 	owner   owner
 	// stored and state are the content at the start; a Node takes them over.
 	stored Stored
-	state  *cluster.State
+	state  *metadata.State
 	last   uint64 // no entry on disk has a higher index
 }
 
@@ -138,7 +138,7 @@ func (l *Log) load() error {
 		}
 		return l.reset(owner{Format: logFormat, Member: ids.Random[ids.Member]()}, Stored{})
 	}
-	if err = l.adopt(l.stored); errors.Is(err, cluster.ErrNewerFormat) {
+	if err = l.adopt(l.stored); errors.Is(err, metadata.ErrNewerFormat) {
 		return fmt.Errorf("%w: %w", ErrNewerFormat, err)
 	}
 	return err
@@ -194,10 +194,10 @@ func (l *Log) Member() ids.Member { return l.owner.Member }
 func (l *Log) Generation() uint64 { return l.owner.Generation }
 
 // State is the metadata that the log holds before a Node runs on it, or nil if it has none.
-func (l *Log) State() *cluster.State { return l.state }
+func (l *Log) State() *metadata.State { return l.state }
 
 // Found makes an empty log the first copy of a new cluster's.
-func (l *Log) Found(state *cluster.State) error {
+func (l *Log) Found(state *metadata.State) error {
 	stored, err := Founding(state)
 	if err != nil {
 		return err
@@ -211,7 +211,7 @@ func (l *Log) Follow(generation uint64) error {
 }
 
 // Recover starts a new generation, with this member as its only voter. See Stored.Recovered.
-func (l *Log) Recover(newer *cluster.State, outlived bool) error {
+func (l *Log) Recover(newer *metadata.State, outlived bool) error {
 	stored, err := l.stored.Recovered(l.owner.Member, newer, outlived)
 	if err != nil {
 		return err

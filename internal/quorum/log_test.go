@@ -15,8 +15,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/dbguard/rot"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func mustOpen(t *testing.T, fs vfs.FS) *Log {
@@ -37,7 +37,7 @@ func must(t *testing.T, err error) {
 
 func founded(t *testing.T, fs vfs.FS) *Log {
 	log := mustOpen(t, fs)
-	must(t, log.Found(cluster.Found("test", cluster.Register{Member: log.Member()})))
+	must(t, log.Found(metadata.Found("test", metadata.Register{Member: log.Member()})))
 	return log
 }
 
@@ -88,7 +88,7 @@ func TestRecoverCountsEntriesNotKnownToBeCommitted(t *testing.T) {
 	fs := vfs.NewCrashableMem()
 	log := founded(t, fs)
 	must(t, log.save([]Write{{Entries: []*pb.Entry{func() *pb.Entry {
-		entry, err := envelope{ID: 1, Command: cluster.Command{Register: new(registration(7))}}.entry()
+		entry, err := envelope{ID: 1, Command: metadata.Command{Register: new(registration(7))}}.entry()
 		must(t, err)
 		entry.Index, entry.Term = new(uint64(2)), new(uint64(1))
 		return entry

@@ -11,8 +11,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // ringSize is how many requests are remembered. A copy of a request that is
@@ -32,8 +32,8 @@ type envelope struct {
 	// After is an index up to which the proposer knows the request was not applied.
 	After uint64 `json:"after"`
 	// Term, if set, is the only term in which the entry counts.
-	Term    uint64          `json:"term,omitempty"`
-	Command cluster.Command `json:"command"`
+	Term    uint64           `json:"term,omitempty"`
+	Command metadata.Command `json:"command"`
 }
 
 func (e envelope) entry() (*pb.Entry, error) {
@@ -56,12 +56,12 @@ func (e envelope) entry() (*pb.Entry, error) {
 	return &pb.Entry{Type: pb.EntryConfChange.Enum(), Data: data}, err
 }
 
-func seatChange(seat cluster.Seat) *pb.ConfChange {
+func seatChange(seat metadata.Seat) *pb.ConfChange {
 	kind := pb.ConfChangeRemoveNode
 	switch seat.Role {
-	case cluster.Voter:
+	case metadata.Voter:
 		kind = pb.ConfChangeAddNode
-	case cluster.Learner:
+	case metadata.Learner:
 		kind = pb.ConfChangeAddLearnerNode
 	}
 	return &pb.ConfChange{Type: kind.Enum(), NodeId: new(uint64(seat.Member))}
@@ -93,10 +93,10 @@ func isBlank(entry *pb.Entry) bool {
 
 // receipt keeps a request's outcome, for a proposer that learns of it from a snapshot.
 type receipt struct {
-	ID      RequestID      `json:"id"`
-	Index   uint64         `json:"index"`
-	Result  cluster.Result `json:"result,omitzero"`
-	Refusal *cluster.Error `json:"refusal,omitempty"`
+	ID      RequestID       `json:"id"`
+	Index   uint64          `json:"index"`
+	Result  metadata.Result `json:"result,omitzero"`
+	Refusal *metadata.Error `json:"refusal,omitempty"`
 }
 
 func (r receipt) outcome() Outcome {
@@ -137,14 +137,14 @@ func (r *ring) add(newest receipt) {
 // machine is everything that follows from the log up to index, and so is the same on every member.
 type machine struct {
 	index, term uint64
-	state       *cluster.State // nil until a joiner has received its first snapshot
+	state       *metadata.State // nil until a joiner has received its first snapshot
 	ring        ring
 }
 
 // effect is what applying one entry did, if it counted.
 type effect struct {
 	receipt receipt
-	seat    *cluster.Seat // set if the seats changed
+	seat    *metadata.Seat // set if the seats changed
 }
 
 func (m *machine) apply(entry *pb.Entry) (*effect, error) {
@@ -198,7 +198,7 @@ func restore(snapshot *pb.Snapshot) (machine, error) {
 		return m, fmt.Errorf("the snapshot's requests: %w", err)
 	}
 	var err error
-	if m.state, err = cluster.Decode(data[size:]); err != nil {
+	if m.state, err = metadata.Decode(data[size:]); err != nil {
 		return m, fmt.Errorf("the snapshot's state: %w", err)
 	}
 	if err := m.seats().Equivalent(pb.EnsureConfState(snapshot.GetMetadata().GetConfState())); err != nil {

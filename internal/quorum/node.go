@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 )
 
@@ -25,7 +25,7 @@ var errStopped = fmt.Errorf("%w: this node is stopping", ErrNoQuorum)
 
 // view is what the loop has last published. It never changes.
 type view struct {
-	state    *cluster.State
+	state    *metadata.State
 	leader   ids.Node
 	term     uint64 // 0 unless this node is Leading
 	caughtUp []ids.Member
@@ -179,7 +179,7 @@ func (n *Node) post(ctx context.Context, input func()) error {
 // tell posts an input that has no answer, and that a stopped node does not need.
 func (n *Node) tell(input func()) { _ = n.post(context.Background(), input) }
 
-func (n *Node) request(ctx context.Context, begin func(RequestID)) (cluster.Result, error) {
+func (n *Node) request(ctx context.Context, begin func(RequestID)) (metadata.Result, error) {
 	id, done := ids.Random[RequestID](), make(chan Outcome, 1)
 	err := n.post(ctx, func() {
 		if ctx.Err() == nil {
@@ -188,32 +188,32 @@ func (n *Node) request(ctx context.Context, begin func(RequestID)) (cluster.Resu
 		}
 	})
 	if err != nil {
-		return cluster.Result{}, err
+		return metadata.Result{}, err
 	}
 	select {
 	case outcome := <-done:
 		return outcome.Result, outcome.Err
 	case <-n.stopped:
-		return cluster.Result{}, errStopped
+		return metadata.Result{}, errStopped
 	case <-ctx.Done():
 		n.tell(func() {
 			delete(n.waiting, id)
 			n.core.Abandon(id)
 		})
-		return cluster.Result{}, fmt.Errorf("%w: %w", ErrNoQuorum, ctx.Err())
+		return metadata.Result{}, fmt.Errorf("%w: %w", ErrNoQuorum, ctx.Err())
 	}
 }
 
 // Propose has the command applied at most once, from any node and across
 // changes of leader, and returns when State shows it. A refusal is a
 // *cluster.Error. After an ErrNoQuorum the outcome is unknown.
-func (n *Node) Propose(ctx context.Context, command cluster.Command) (cluster.Result, error) {
+func (n *Node) Propose(ctx context.Context, command metadata.Command) (metadata.Result, error) {
 	return n.request(ctx, func(id RequestID) { n.core.Propose(id, command) })
 }
 
 // Decide is Propose for a command that rests on what the leader of term knew.
 // It is never forwarded, and ends with ErrNotLeader when the term does.
-func (n *Node) Decide(ctx context.Context, term uint64, command cluster.Command) (cluster.Result, error) {
+func (n *Node) Decide(ctx context.Context, term uint64, command metadata.Command) (metadata.Result, error) {
 	return n.request(ctx, func(id RequestID) { n.core.Decide(id, term, command) })
 }
 
@@ -225,7 +225,7 @@ func (n *Node) Sync(ctx context.Context) error {
 
 // State is the metadata as applied here, which the caller must not change. It
 // is nil only on a joiner that has received none yet.
-func (n *Node) State() *cluster.State { return n.view.Load().state }
+func (n *Node) State() *metadata.State { return n.view.Load().state }
 
 // Changed is closed at the next change of State, Leader, Leading or CaughtUp. Take it before reading them.
 func (n *Node) Changed() <-chan struct{} { return n.view.Load().changed }

@@ -14,8 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 )
 
@@ -51,10 +51,10 @@ func newTestClusterIn(t *testing.T, size int, rack string) *testCluster {
 			continue
 		}
 		founder, member := c.nodes[0], n.log.Member()
-		c.must(founder, cluster.Command{Register: &cluster.Register{Node: id, Member: member}})
-		c.must(founder, seat(member, cluster.Learner))
+		c.must(founder, metadata.Command{Register: &metadata.Register{Node: id, Member: member}})
+		c.must(founder, seat(member, metadata.Learner))
 		c.await(n, func() bool { return n.State() != nil })
-		c.must(n, seat(member, cluster.Voter))
+		c.must(n, seat(member, metadata.Voter))
 	}
 	return c
 }
@@ -75,7 +75,7 @@ func (c *testCluster) start(n *testNode) {
 	})), "raft", quiet())
 	c.check(err)
 	if n.id == 1 && log.State() == nil {
-		c.check(log.Found(cluster.Found("test", cluster.Register{Member: log.Member(), Rack: c.rack})))
+		c.check(log.Found(metadata.Found("test", metadata.Register{Member: log.Member(), Rack: c.rack})))
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	c.check(err)
@@ -107,7 +107,7 @@ func (n *testNode) crash() {
 	n.fs = survives
 }
 
-func (c *testCluster) must(n *testNode, command cluster.Command) {
+func (c *testCluster) must(n *testNode, command metadata.Command) {
 	c.t.Helper()
 	_, err := n.Propose(c.ctx, command)
 	c.check(err)

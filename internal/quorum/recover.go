@@ -5,8 +5,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // recoveryGap skips the indexes that the lost voters may have used, so that no incarnation is given out twice.
@@ -15,7 +15,7 @@ const recoveryGap = 1 << 32
 // Recovered is what the only voter of a rebuilt quorum starts from: another
 // node's state if newer is given, and else this copy. Its entries that are not
 // known to be committed count, since they may have been. For outlived, see cluster.State.Recovered.
-func (s Stored) Recovered(survivor ids.Member, newer *cluster.State, outlived bool) (Stored, error) {
+func (s Stored) Recovered(survivor ids.Member, newer *metadata.State, outlived bool) (Stored, error) {
 	committed, own := s.commit(), newer == nil
 	if newer != nil && s.leadsThrough(newer) {
 		committed, own = max(committed, newer.Index), true
@@ -53,7 +53,7 @@ func (m *machine) applyDoubtful(entries []*pb.Entry) error {
 }
 
 // leadsThrough reports whether the entries here pass through a committed state, and so hold at least as much.
-func (s Stored) leadsThrough(state *cluster.State) bool {
+func (s Stored) leadsThrough(state *metadata.State) bool {
 	if state.Index < s.Snapshot.GetMetadata().GetIndex() {
 		return false
 	}

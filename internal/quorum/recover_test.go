@@ -3,18 +3,18 @@ package quorum
 import (
 	"testing"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestARecoveryKeepsDoubtfulEntriesButNoDoubtfulUpload(t *testing.T) {
-	stored, err := Founding(cluster.Found("c", cluster.Register{Node: 1, Member: 1, Disk: 1}))
+	stored, err := Founding(metadata.Found("c", metadata.Register{Node: 1, Member: 1, Disk: 1}))
 	must(t, err)
 	partition := ids.Partition{Topic: ids.Topic{1}}
-	for i, command := range []cluster.Command{
-		{CreateTopic: &cluster.CreateTopic{Name: "t", ID: partition.Topic}},
-		{Archive: &cluster.Archive{Partition: partition, Start: 7}},
-		{CreateTopic: &cluster.CreateTopic{Name: "u", ID: ids.Topic{2}}},
+	for i, command := range []metadata.Command{
+		{CreateTopic: &metadata.CreateTopic{Name: "t", ID: partition.Topic}},
+		{Archive: &metadata.Archive{Partition: partition, Start: 7}},
+		{CreateTopic: &metadata.CreateTopic{Name: "u", ID: ids.Topic{2}}},
 	} {
 		entry, err := envelope{ID: RequestID(i + 1), Command: command}.entry()
 		must(t, err)
@@ -25,7 +25,7 @@ func TestARecoveryKeepsDoubtfulEntriesButNoDoubtfulUpload(t *testing.T) {
 	must(t, err)
 
 	// Another node's state shows that the upload was committed, and hides nothing that follows here.
-	for newer, want := range map[*cluster.State]ids.Offset{nil: 0, uploaded.state: 7} {
+	for newer, want := range map[*metadata.State]ids.Offset{nil: 0, uploaded.state: 7} {
 		recovered, err := stored.Recovered(1, newer, true)
 		must(t, err)
 		m, err := recovered.replay(recovered.lastIndex())

@@ -7,8 +7,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -35,7 +35,7 @@ var (
 // Outcome ends a request. The state that it speaks of is already applied here.
 type Outcome struct {
 	ID     RequestID
-	Result cluster.Result
+	Result metadata.Result
 	Err    error
 }
 
@@ -56,12 +56,12 @@ type reign struct {
 }
 
 // Propose has a command applied at most once, whoever leads now or later.
-func (c *Core) Propose(id RequestID, command cluster.Command) {
+func (c *Core) Propose(id RequestID, command metadata.Command) {
 	c.begin(&request{id: id, proposal: &envelope{ID: id, Command: command}})
 }
 
 // Decide is Propose for a command that is void unless this member appends it as the leader of term.
-func (c *Core) Decide(id RequestID, term uint64, command cluster.Command) {
+func (c *Core) Decide(id RequestID, term uint64, command metadata.Command) {
 	if term == 0 {
 		c.effects.Outcomes = append(c.effects.Outcomes, Outcome{ID: id, Err: ErrNotLeader})
 		return

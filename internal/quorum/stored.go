@@ -6,7 +6,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // Stored is what a member has on its disk. The zero value is a joiner's.
@@ -35,7 +35,7 @@ type Write struct {
 }
 
 // Founding is what the only member of a new cluster starts from.
-func Founding(state *cluster.State) (Stored, error) {
+func Founding(state *metadata.State) (Stored, error) {
 	return machine{index: max(state.Index, 1), term: 1, state: state}.stored()
 }
 

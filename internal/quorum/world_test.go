@@ -11,8 +11,8 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -20,16 +20,16 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func quiet() *slog.Logger { return slog.New(slog.DiscardHandler) }
 
 // count is a command that shows how often it was applied.
-func count() cluster.Command {
-	return cluster.Command{ReserveProducerIDs: &cluster.ReserveProducerIDs{Count: 1}}
+func count() metadata.Command {
+	return metadata.Command{ReserveProducerIDs: &metadata.ReserveProducerIDs{Count: 1}}
 }
 
-func seat(member ids.Member, role cluster.Role) cluster.Command {
-	return cluster.Command{Seat: &cluster.Seat{Member: member, Role: role}}
+func seat(member ids.Member, role metadata.Role) metadata.Command {
+	return metadata.Command{Seat: &metadata.Seat{Member: member, Role: role}}
 }
 
-func registration(member ids.Member) cluster.Register {
-	return cluster.Register{Node: ids.Node(member), Member: member, Disk: ids.Disk(member)}
+func registration(member ids.Member) metadata.Register {
+	return metadata.Register{Node: ids.Node(member), Member: member, Disk: ids.Disk(member)}
 }
 
 // with is the contract of Write, in memory.
@@ -76,7 +76,7 @@ type world struct {
 // newWorld has size members, of which the first leads and up to three vote.
 func newWorld(t testing.TB, size int) *world {
 	w := &world{t: t, outcomes: map[RequestID]Outcome{}, states: map[uint64][]byte{}, leaders: map[uint64]ids.Member{}}
-	founding, err := Founding(cluster.Found("test", registration(1)))
+	founding, err := Founding(metadata.Found("test", registration(1)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,11 +89,11 @@ func newWorld(t testing.TB, size int) *world {
 		if w.boot(m, id); id == 1 {
 			continue
 		}
-		w.must(1, cluster.Command{Register: new(registration(id))})
-		w.must(1, seat(id, cluster.Learner))
+		w.must(1, metadata.Command{Register: new(registration(id))})
+		w.must(1, seat(id, metadata.Learner))
 		w.until("a learner to catch up", func() bool { return slices.Contains(w.at(1).CaughtUp(), id) })
 		if id <= 3 {
-			w.must(1, seat(id, cluster.Voter))
+			w.must(1, seat(id, metadata.Voter))
 		}
 	}
 	w.settle()
@@ -211,7 +211,7 @@ func (w *world) nextID() RequestID {
 	return w.lastID
 }
 
-func (w *world) propose(at ids.Member, command cluster.Command) RequestID {
+func (w *world) propose(at ids.Member, command metadata.Command) RequestID {
 	id := w.nextID()
 	w.at(at).Propose(id, command)
 	w.collect(w.at(at))
@@ -224,7 +224,7 @@ func (w *world) outcome(id RequestID) Outcome {
 	return w.outcomes[id]
 }
 
-func (w *world) must(at ids.Member, command cluster.Command) {
+func (w *world) must(at ids.Member, command metadata.Command) {
 	w.t.Helper()
 	if err := w.outcome(w.propose(at, command)).Err; err != nil {
 		w.t.Fatal(err)

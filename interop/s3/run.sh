@@ -41,4 +41,4 @@ until put ebb '' || true; put ebb/ready yes && [ "$(find "$dir" -name 'ebb_*.dat
 	fi
 	sleep 1
 done
-EBBTEST_S3_PORT=$port go test -count=1 "$@" ./internal/remote ./e2e/sharedstore
+EBBTEST_S3_PORT=$port go test -count=1 "$@" ./replication/tier ./e2e/sharedstore

@@ -15,7 +15,7 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // maxRemembered is room for every user that a cluster can have.
@@ -24,8 +24,8 @@ const maxRemembered = 10_000
 // ErrLogin does not say which of the two was wrong, so that names cannot be probed.
 var ErrLogin = errors.New("wrong user name or password")
 
-func hashOf(m cluster.Mechanism) func() hash.Hash {
-	if m == cluster.SHA512 {
+func hashOf(m metadata.Mechanism) func() hash.Hash {
+	if m == metadata.SHA512 {
 		return sha512.New
 	}
 	return sha256.New
@@ -44,30 +44,30 @@ func digest(h func() hash.Hash, data []byte) []byte {
 }
 
 // FromSalted makes a credential of a password that a client has salted.
-func FromSalted(m cluster.Mechanism, iterations int32, salt, salted []byte) (cluster.Credential, error) {
+func FromSalted(m metadata.Mechanism, iterations int32, salt, salted []byte) (metadata.Credential, error) {
 	h := hashOf(m)
 	if len(salted) != h().Size() {
-		return cluster.Credential{}, errors.New("the salted password is not as long as the mechanism's hash")
+		return metadata.Credential{}, errors.New("the salted password is not as long as the mechanism's hash")
 	}
-	return cluster.Credential{
+	return metadata.Credential{
 		Mechanism: m, Iterations: iterations, Salt: salt,
 		StoredKey: digest(h, sign(h, salted, "Client Key")), ServerKey: sign(h, salted, "Server Key"),
 	}, nil
 }
 
-func fromPassword(m cluster.Mechanism, iterations int32, salt []byte, password string) (cluster.Credential, error) {
+func fromPassword(m metadata.Mechanism, iterations int32, salt []byte, password string) (metadata.Credential, error) {
 	salted, err := pbkdf2.Key(hashOf(m), password, salt, int(iterations), hashOf(m)().Size())
 	if err != nil {
-		return cluster.Credential{}, err
+		return metadata.Credential{}, err
 	}
 	return FromSalted(m, iterations, salt, salted)
 }
 
 // Credentials returns one for each mechanism.
-func Credentials(password string) ([]cluster.Credential, error) {
-	short, shortErr := fromPassword(cluster.SHA256, cluster.MinIterations, []byte(rand.Text()), password)
-	long, longErr := fromPassword(cluster.SHA512, cluster.MinIterations, []byte(rand.Text()), password)
-	return []cluster.Credential{short, long}, errors.Join(shortErr, longErr)
+func Credentials(password string) ([]metadata.Credential, error) {
+	short, shortErr := fromPassword(metadata.SHA256, metadata.MinIterations, []byte(rand.Text()), password)
+	long, longErr := fromPassword(metadata.SHA512, metadata.MinIterations, []byte(rand.Text()), password)
+	return []metadata.Credential{short, long}, errors.Join(shortErr, longErr)
 }
 
 // Logins checks the logins of one node. It is safe for concurrent use.
@@ -78,21 +78,21 @@ type Logins struct {
 
 	mu sync.Mutex
 	// remembered spares a client that polls the slow hash. A changed user is another pointer.
-	remembered map[*cluster.User][]byte
+	remembered map[*metadata.User][]byte
 }
 
 // NewLogins returns a checker that has seen no password yet.
 func NewLogins() *Logins {
-	return &Logins{key: []byte(rand.Text()), hashing: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), remembered: map[*cluster.User][]byte{}}
+	return &Logins{key: []byte(rand.Text()), hashing: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)), remembered: map[*metadata.User][]byte{}}
 }
 
 // Password checks a password against the user's newest credential.
-func (l *Logins) Password(ctx context.Context, state *cluster.State, name, password string) (*cluster.User, error) {
+func (l *Logins) Password(ctx context.Context, state *metadata.State, name, password string) (*metadata.User, error) {
 	user := state.User(name)
 	if l.knows(user, password) {
 		return user, nil
 	}
-	stored := l.decoy(state, name, cluster.SHA512)
+	stored := l.decoy(state, name, metadata.SHA512)
 	if user != nil {
 		stored = user.Credentials[len(user.Credentials)-1]
 	}
@@ -115,7 +115,7 @@ func (l *Logins) Password(ctx context.Context, state *cluster.State, name, passw
 	return user, nil
 }
 
-func (l *Logins) knows(user *cluster.User, password string) bool {
+func (l *Logins) knows(user *metadata.User, password string) bool {
 	given := sign(sha256.New, l.key, password)
 	l.mu.Lock()
 	defer l.mu.Unlock()

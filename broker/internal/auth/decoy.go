@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // SCRAM shows the salt and the iterations to anyone, and each tool that sets a
 // password has habits of its own. So a decoy has the shape of a real credential,
 // and its salt follows from the name and the cluster's secret key.
-func (l *Logins) decoy(state *cluster.State, name string, m cluster.Mechanism) cluster.Credential {
+func (l *Logins) decoy(state *metadata.State, name string, m metadata.Mechanism) metadata.Credential {
 	key := state.DecoyKey
 	if key == nil {
 		key = l.key
@@ -40,7 +40,7 @@ func (l *Logins) decoy(state *cluster.State, name string, m cluster.Mechanism) c
 			salt[i] = digits[source.IntN(len(digits))]
 		}
 	}
-	return cluster.Credential{Mechanism: m, Iterations: model.Iterations, Salt: salt}
+	return metadata.Credential{Mechanism: m, Iterations: model.Iterations, Salt: salt}
 }
 
 // kafkaSalt is written as Kafka's tools write theirs: a number of 130 bits in base 36.
@@ -52,12 +52,12 @@ func kafkaSalt(seed []byte) []byte {
 
 // modelFor draws a real credential. Each user has a lot of its own, so that a
 // user who comes or goes changes the draw for few names.
-func modelFor(users []*cluster.User, m cluster.Mechanism, seed uint64) cluster.Credential {
-	model := cluster.Credential{Iterations: cluster.MinIterations, Salt: []byte(base32Digits[:26])} // as Credentials makes them
+func modelFor(users []*metadata.User, m metadata.Mechanism, seed uint64) metadata.Credential {
+	model := metadata.Credential{Iterations: metadata.MinIterations, Salt: []byte(base32Digits[:26])} // as Credentials makes them
 	var highest uint64
 	for _, user := range users {
 		lot := rand.NewPCG(seed, user.Since).Uint64()
-		i := slices.IndexFunc(user.Credentials, func(c cluster.Credential) bool { return c.Mechanism == m })
+		i := slices.IndexFunc(user.Credentials, func(c metadata.Credential) bool { return c.Mechanism == m })
 		if i >= 0 && lot >= highest {
 			model, highest = user.Credentials[i], lot
 		}

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestDecoysHaveTheShapesOfRealCredentials(t *testing.T) {
@@ -14,17 +14,17 @@ func TestDecoysHaveTheShapesOfRealCredentials(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	credential := func(iterations int32, salt []byte) []cluster.Credential {
-		return []cluster.Credential{{Mechanism: cluster.SHA256, Iterations: iterations, Salt: salt}}
+	credential := func(iterations int32, salt []byte) []metadata.Credential {
+		return []metadata.Credential{{Mechanism: metadata.SHA256, Iterations: iterations, Salt: salt}}
 	}
-	state := &cluster.State{DecoyKey: []byte("key"), Users: []*cluster.User{
+	state := &metadata.State{DecoyKey: []byte("key"), Users: []*metadata.User{
 		{Name: "admin", Since: 1, Credentials: admin},
 		{Name: "by-ebb", Since: 2, Credentials: credential(4096, bytes.Repeat([]byte{0xff}, 24))},
 		{Name: "by-kafka", Since: 3, Credentials: credential(8192, []byte("1x9k3zq0m7w2e5r8t4y6u1i0op"))},
 	}}
 	// Kafka's tools write 130 bits in base 36, so their salts vary in length, and the longest begin with 1.
 	kafkas := regexp.MustCompile(`^(1[a-z0-9]{25}|[a-z0-9]{22,25})$`)
-	shape := func(c cluster.Credential) string {
+	shape := func(c metadata.Credential) string {
 		if kafkas.Match(c.Salt) {
 			return fmt.Sprint(c.Iterations, " Kafka's")
 		}
@@ -32,7 +32,7 @@ func TestDecoysHaveTheShapesOfRealCredentials(t *testing.T) {
 	}
 	seen := map[string]int{}
 	for i := range 300 {
-		seen[shape(NewLogins().decoy(state, fmt.Sprint("nobody", i), cluster.SHA256))]++
+		seen[shape(NewLogins().decoy(state, fmt.Sprint("nobody", i), metadata.SHA256))]++
 	}
 	for _, user := range state.Users {
 		if len(seen) != len(state.Users) || seen[shape(user.Credentials[0])] < 50 {
@@ -40,11 +40,11 @@ func TestDecoysHaveTheShapesOfRealCredentials(t *testing.T) {
 		}
 	}
 
-	salt := func(key, name string, m cluster.Mechanism) string {
-		return string(NewLogins().decoy(&cluster.State{DecoyKey: []byte(key)}, name, m).Salt)
+	salt := func(key, name string, m metadata.Mechanism) string {
+		return string(NewLogins().decoy(&metadata.State{DecoyKey: []byte(key)}, name, m).Salt)
 	}
-	one := salt("key", "a", cluster.SHA256)
-	if one == salt("other", "a", cluster.SHA256) || one == salt("key", "b", cluster.SHA256) || one == salt("key", "a", cluster.SHA512) {
+	one := salt("key", "a", metadata.SHA256)
+	if one == salt("other", "a", metadata.SHA256) || one == salt("key", "b", metadata.SHA256) || one == salt("key", "a", metadata.SHA512) {
 		t.Error("the salt does not depend on each of the key, the name and the mechanism")
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 
 // Metadata is this node's member of the metadata quorum.
 type Metadata interface {
-	State() *cluster.State
+	State() *metadata.State
 	Sync(context.Context) error
 }
 
@@ -70,7 +70,7 @@ func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler
 }
 
 // Loggable hides a name that is no user's, which may be a password in the wrong field.
-func Loggable(state *cluster.State, name string) string {
+func Loggable(state *metadata.State, name string) string {
 	if state.User(name) == nil {
 		return "(unknown)"
 	}
@@ -83,7 +83,7 @@ type verdict struct {
 	admin  bool
 }
 
-func (l *Logins) judge(r *http.Request, state *cluster.State, name, password string) verdict {
+func (l *Logins) judge(r *http.Request, state *metadata.State, name, password string) verdict {
 	if _, err := l.Password(r.Context(), state, name, password); err != nil {
 		return verdict{status: http.StatusUnauthorized, why: ErrLogin.Error()}
 	}
@@ -93,7 +93,7 @@ func (l *Logins) judge(r *http.Request, state *cluster.State, name, password str
 		return verdict{status: http.StatusOK, admin: rights.Admin}
 	case !reads(r) || under(r, "/debug"):
 		return verdict{status: http.StatusForbidden, why: fmt.Sprintf("only an admin may do that, and user %q is not one", name)}
-	case !rights.Allow(kmsg.ACLOperationDescribe, cluster.Whole()):
+	case !rights.Allow(kmsg.ACLOperationDescribe, metadata.Whole()):
 		return verdict{status: http.StatusForbidden, why: fmt.Sprintf("user %q may not describe the cluster", name)}
 	}
 	return verdict{status: http.StatusOK}

@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -31,22 +31,22 @@ func Mechanisms() []string { return []string{plain, scram256, scram512} }
 type Exchange struct {
 	// Claimed is the name that the client gave, which is its own text.
 	Claimed string
-	User    *cluster.User
+	User    *metadata.User
 
 	logins *Logins
-	state  *cluster.State
+	state  *metadata.State
 	// mechanism is 0 for PLAIN.
-	mechanism cluster.Mechanism
+	mechanism metadata.Mechanism
 
 	// What SCRAM's first round leaves for its second.
-	credential         cluster.Credential
+	credential         metadata.Credential
 	header, transcript string
 	clientNonce, nonce string
 }
 
 // Begin starts a login among the users of a state. It returns nil for an unknown mechanism.
-func (l *Logins) Begin(state *cluster.State, mechanism string) *Exchange {
-	m, known := map[string]cluster.Mechanism{plain: 0, scram256: cluster.SHA256, scram512: cluster.SHA512}[mechanism]
+func (l *Logins) Begin(state *metadata.State, mechanism string) *Exchange {
+	m, known := map[string]metadata.Mechanism{plain: 0, scram256: metadata.SHA256, scram512: metadata.SHA512}[mechanism]
 	if !known {
 		return nil
 	}

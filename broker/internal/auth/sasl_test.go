@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestSCRAMTakesOnlyItsOwnNonce(t *testing.T) {
@@ -16,7 +16,7 @@ func TestSCRAMTakesOnlyItsOwnNonce(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	state := &cluster.State{Users: []*cluster.User{{Name: "a,b", Credentials: credentials}}}
+	state := &metadata.State{Users: []*metadata.User{{Name: "a,b", Credentials: credentials}}}
 	for _, c := range []struct {
 		name, user, password, nonce string
 		want                        bool
@@ -34,7 +34,7 @@ func TestSCRAMTakesOnlyItsOwnNonce(t *testing.T) {
 			t.Fatalf("%s: the first round tells: %v", c.name, err)
 		}
 		salt, _ := base64.StdEncoding.DecodeString(strings.Split(challenge, ",")[1][2:])
-		salted, _ := pbkdf2.Key(sha256.New, c.password, salt, cluster.MinIterations, sha256.Size)
+		salted, _ := pbkdf2.Key(sha256.New, c.password, salt, metadata.MinIterations, sha256.Size)
 		proof, final := sign(sha256.New, salted, "Client Key"), "c=biws,r="+c.nonce
 		subtle.XORBytes(proof, proof, sign(sha256.New, digest(sha256.New, proof), first+","+challenge+","+final))
 		_, err = e.Step(t.Context(), final+",p="+base64.StdEncoding.EncodeToString(proof))
@@ -51,7 +51,7 @@ func FuzzNoMessageLogsInWithoutAUser(f *testing.F) {
 	logins := NewLogins()
 	f.Fuzz(func(t *testing.T, first, second string) {
 		for _, mechanism := range Mechanisms() {
-			e := logins.Begin(&cluster.State{}, mechanism)
+			e := logins.Begin(&metadata.State{}, mechanism)
 			_, err := e.Step(t.Context(), first)
 			if err == nil {
 				_, err = e.Step(t.Context(), second)

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -18,22 +18,22 @@ const (
 )
 
 // manageAccess returns a fresh state to a user who may do that to users and ACLs.
-func (s *session) manageAccess(ctx context.Context, op kmsg.ACLOperation) (*cluster.State, error) {
+func (s *session) manageAccess(ctx context.Context, op kmsg.ACLOperation) (*metadata.State, error) {
 	if s.cfg.Logins == nil {
 		return nil, refuse(kerr.SecurityDisabled, "this cluster has no logins; start its nodes with --cluster-secret-file and --admin-password-file")
 	}
 	state := s.Fresh(ctx)
-	return state, s.need(op, cluster.Whole())
+	return state, s.need(op, metadata.Whole())
 }
 
-func patternOf(a cluster.ACL) kmsg.ACLResourcePatternType {
+func patternOf(a metadata.ACL) kmsg.ACLResourcePatternType {
 	if a.Prefixed {
 		return kmsg.ACLResourcePatternTypePrefixed
 	}
 	return kmsg.ACLResourcePatternTypeLiteral
 }
 
-func permissionOf(a cluster.ACL) kmsg.ACLPermissionType {
+func permissionOf(a metadata.ACL) kmsg.ACLPermissionType {
 	if a.Deny {
 		return kmsg.ACLPermissionTypeDeny
 	}
@@ -44,14 +44,14 @@ func (s *session) createACLs(ctx context.Context, req *kmsg.CreateACLsRequest) *
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
 	_, denied := s.manageAccess(ctx, opAlter)
-	errs, grants := make([]error, len(req.Creations)), &cluster.ChangeAccess{}
+	errs, grants := make([]error, len(req.Creations)), &metadata.ChangeAccess{}
 	for i, c := range req.Creations {
 		a, invalid := aclOf(c)
 		if errs[i] = cmp.Or(denied, invalid); errs[i] == nil {
 			grants.Grant = append(grants.Grant, a)
 		}
 	}
-	all := []change{{command: cluster.Command{ChangeAccess: grants}, moot: len(grants.Grant) == 0}}
+	all := []change{{command: metadata.Command{ChangeAccess: grants}, moot: len(grants.Grant) == 0}}
 	s.commit(ctx, all, false)
 	resp := &kmsg.CreateACLsResponse{Results: make([]kmsg.CreateACLsResponseResult, len(errs))}
 	for i, err := range errs {
@@ -60,10 +60,10 @@ func (s *session) createACLs(ctx context.Context, req *kmsg.CreateACLsRequest) *
 	return resp
 }
 
-func aclOf(c kmsg.CreateACLsRequestCreation) (cluster.ACL, error) {
+func aclOf(c kmsg.CreateACLsRequestCreation) (metadata.ACL, error) {
 	user, isUser := strings.CutPrefix(c.Principal, userPrefix)
-	a := cluster.ACL{
-		User: user, Host: c.Host, Resource: cluster.Resource{Type: c.ResourceType, Name: c.ResourceName}, Operation: c.Operation,
+	a := metadata.ACL{
+		User: user, Host: c.Host, Resource: metadata.Resource{Type: c.ResourceType, Name: c.ResourceName}, Operation: c.Operation,
 		Prefixed: c.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed, Deny: c.PermissionType == kmsg.ACLPermissionTypeDeny,
 	}
 	switch invalid := a.Check(); {
@@ -79,12 +79,12 @@ func aclOf(c kmsg.CreateACLsRequestCreation) (cluster.ACL, error) {
 
 type aclFilter = kmsg.DeleteACLsRequestFilter
 
-func matching(state *cluster.State, f aclFilter) (found []cluster.ACL) {
+func matching(state *metadata.State, f aclFilter) (found []metadata.ACL) {
 	is := func(wanted *string, text string) bool { return wanted == nil || *wanted == text }
 	for _, a := range state.ACLs {
 		named := is(f.ResourceName, a.Resource.Name) && (f.ResourcePatternType == kmsg.ACLResourcePatternTypeAny || f.ResourcePatternType == patternOf(a))
 		if f.ResourcePatternType == kmsg.ACLResourcePatternTypeMatch {
-			named = f.ResourceName == nil || a.Covers(cluster.Resource{Type: a.Resource.Type, Name: *f.ResourceName})
+			named = f.ResourceName == nil || a.Covers(metadata.Resource{Type: a.Resource.Type, Name: *f.ResourceName})
 		}
 		if named && is(f.Principal, userPrefix+a.User) && is(f.Host, a.Host) &&
 			(f.ResourceType == kmsg.ACLResourceTypeAny || f.ResourceType == a.Resource.Type) &&
@@ -102,12 +102,12 @@ func (s *session) describeACLs(ctx context.Context, req *kmsg.DescribeACLsReques
 	if resp.ErrorCode, resp.ErrorMessage = s.status(err); err != nil {
 		return resp
 	}
-	places := map[cluster.ACL]int{} // by resource and pattern alone
+	places := map[metadata.ACL]int{} // by resource and pattern alone
 	for _, a := range matching(state, aclFilter{
 		ResourceType: req.ResourceType, ResourceName: req.ResourceName, ResourcePatternType: req.ResourcePatternType,
 		Principal: req.Principal, Host: req.Host, Operation: req.Operation, PermissionType: req.PermissionType,
 	}) {
-		key := cluster.ACL{Resource: a.Resource, Prefixed: a.Prefixed}
+		key := metadata.ACL{Resource: a.Resource, Prefixed: a.Prefixed}
 		if _, listed := places[key]; !listed {
 			places[key] = len(resp.Resources)
 			resp.Resources = append(resp.Resources, kmsg.DescribeACLsResponseResource{ResourceType: a.Resource.Type, ResourceName: a.Resource.Name, ResourcePatternType: patternOf(a)})
@@ -127,7 +127,7 @@ func (s *session) deleteACLs(ctx context.Context, req *kmsg.DeleteACLsRequest) *
 	if err == nil && len(req.Filters) > maxACLFilters {
 		err = refuse(kerr.InvalidRequest, "a request may have %d filters at most", maxACLFilters)
 	}
-	revocations, taken := &cluster.ChangeAccess{}, map[cluster.ACL]bool{}
+	revocations, taken := &metadata.ChangeAccess{}, map[metadata.ACL]bool{}
 	for i := 0; i < len(req.Filters) && err == nil; i++ {
 		for _, a := range matching(state, req.Filters[i]) {
 			if taken[a] {
@@ -140,7 +140,7 @@ func (s *session) deleteACLs(ctx context.Context, req *kmsg.DeleteACLsRequest) *
 			})
 		}
 	}
-	all := []change{{command: cluster.Command{ChangeAccess: revocations}, moot: len(taken) == 0, err: err}}
+	all := []change{{command: metadata.Command{ChangeAccess: revocations}, moot: len(taken) == 0, err: err}}
 	if s.commit(ctx, all, false); all[0].err != nil {
 		code, message := s.status(all[0].err)
 		for i := range resp.Results {

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 type configEdit = kmsg.IncrementalAlterConfigsRequestResourceConfig
@@ -94,12 +94,12 @@ func checkBrokerEdits(edits []configEdit) error {
 	return nil
 }
 
-func configureTopic(state *cluster.State, name string, edits []configEdit, replace bool) (*cluster.ConfigureTopic, error) {
+func configureTopic(state *metadata.State, name string, edits []configEdit, replace bool) (*metadata.ConfigureTopic, error) {
 	t, err := named(name).in(state)
 	if err != nil {
 		return nil, err
 	}
-	c := &cluster.ConfigureTopic{ID: t.ID, Set: map[string]string{}, Replace: replace}
+	c := &metadata.ConfigureTopic{ID: t.ID, Set: map[string]string{}, Replace: replace}
 	for _, e := range edits {
 		switch e.Op {
 		case kmsg.IncrementalAlterConfigOpSet:
@@ -116,9 +116,9 @@ func configureTopic(state *cluster.State, name string, edits []configEdit, repla
 }
 
 // editList returns a setting's value after an append or a subtraction.
-func editList(t *cluster.Topic, e configEdit) (string, error) {
-	settings := cluster.TopicSettings()
-	i := slices.IndexFunc(settings, func(s cluster.TopicSetting) bool { return s.Name == e.Name && s.Type == cluster.TypeList })
+func editList(t *metadata.Topic, e configEdit) (string, error) {
+	settings := metadata.TopicSettings()
+	i := slices.IndexFunc(settings, func(s metadata.TopicSetting) bool { return s.Name == e.Name && s.Type == metadata.TypeList })
 	if i < 0 {
 		return "", refuse(kerr.InvalidConfig, "%.100q is not a list", e.Name)
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
@@ -15,7 +15,7 @@ func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartiti
 	defer cancel()
 	resp, state := kmsg.NewPtrAlterPartitionAssignmentsResponse(), s.Fresh(ctx)
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
-	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opAlter, cluster.Whole())); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opAlter, metadata.Whole())); resp.ErrorCode != 0 {
 		return resp
 	}
 	moves := map[ids.Partition][]ids.Node{}
@@ -24,7 +24,7 @@ func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartiti
 		results := make([]kmsg.AlterPartitionAssignmentsResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.Topic, Partitions: results})
 		for i, asked := range t.Partitions {
-			var to cluster.Nodes
+			var to metadata.Nodes
 			if asked.Replicas != nil {
 				to = nodesOf(asked.Replicas)
 			}
@@ -50,7 +50,7 @@ func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartiti
 	return resp
 }
 
-func checkTarget(state *cluster.State, p *cluster.Partition, to cluster.Nodes, anyFactor bool) error {
+func checkTarget(state *metadata.State, p *metadata.Partition, to metadata.Nodes, anyFactor bool) error {
 	if len(to) > len(state.Nodes) {
 		return refuse(kerr.InvalidReplicaAssignment, "%d replicas are more than there are nodes", len(to))
 	}

@@ -3,7 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // The memory that an answer takes, built and encoded, for each thing that it describes.
@@ -14,7 +14,7 @@ const (
 
 // answerCost estimates the memory of an answer that grows with the cluster and
 // not with the request, so that a few bytes can ask for it.
-func answerCost(state *cluster.State, req kmsg.Request) int {
+func answerCost(state *metadata.State, req kmsg.Request) int {
 	switch req := req.(type) {
 	case *kmsg.MetadataRequest:
 		if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
@@ -37,13 +37,13 @@ func answerCost(state *cluster.State, req kmsg.Request) int {
 		for _, t := range req.Topics {
 			most = max(most, t.NumPartitions)
 		}
-		return perDescribed * int(min(most, cluster.MaxPartitions))
+		return perDescribed * int(min(most, metadata.MaxPartitions))
 	case *kmsg.CreatePartitionsRequest:
 		var most int32
 		for _, t := range req.Topics {
 			most = max(most, t.Count)
 		}
-		return perDescribed * int(min(most, cluster.MaxPartitions))
+		return perDescribed * int(min(most, metadata.MaxPartitions))
 	case *kmsg.DescribeACLsRequest, *kmsg.DeleteACLsRequest:
 		return perName * len(state.ACLs)
 	case *kmsg.DescribeUserSCRAMCredentialsRequest:
@@ -52,7 +52,7 @@ func answerCost(state *cluster.State, req kmsg.Request) int {
 	return 0
 }
 
-func topicsAndPartitions(state *cluster.State) int {
+func topicsAndPartitions(state *metadata.State) int {
 	count := len(state.Topics)
 	for _, t := range state.Topics {
 		count += len(t.Partitions)

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // The operations that ACLs name.
@@ -21,28 +21,28 @@ const (
 	opAlterConfigs    = kmsg.ACLOperationAlterConfigs
 )
 
-func onTopic(name string) cluster.Resource {
-	return cluster.Resource{Type: kmsg.ACLResourceTypeTopic, Name: name}
+func onTopic(name string) metadata.Resource {
+	return metadata.Resource{Type: kmsg.ACLResourceTypeTopic, Name: name}
 }
 
-func onGroup(name string) cluster.Resource {
-	return cluster.Resource{Type: kmsg.ACLResourceTypeGroup, Name: name}
+func onGroup(name string) metadata.Resource {
+	return metadata.Resource{Type: kmsg.ACLResourceTypeGroup, Name: name}
 }
 
 // rights are read anew each time, so that a change holds for open connections too.
-func (s *session) rights() cluster.Rights {
+func (s *session) rights() metadata.Rights {
 	if s.cfg.Logins == nil {
-		return cluster.Rights{Admin: true}
+		return metadata.Rights{Admin: true}
 	}
 	return s.cfg.Metadata.State().Rights(s.user.Name, s.address)
 }
 
-func (s *session) may(op kmsg.ACLOperation, r cluster.Resource) bool {
+func (s *session) may(op kmsg.ACLOperation, r metadata.Resource) bool {
 	return s.cfg.Logins == nil || s.rights().Allow(op, r)
 }
 
 // need returns the refusal, if the user may not.
-func (s *session) need(op kmsg.ACLOperation, r cluster.Resource) error {
+func (s *session) need(op kmsg.ACLOperation, r metadata.Resource) error {
 	if s.may(op, r) {
 		return nil
 	}
@@ -58,7 +58,7 @@ func (s *session) need(op kmsg.ACLOperation, r cluster.Resource) error {
 }
 
 func (s *session) needToCreate(topic string) error {
-	if s.may(opCreate, cluster.Whole()) {
+	if s.may(opCreate, metadata.Whole()) {
 		return nil
 	}
 	return s.need(opCreate, onTopic(topic))
@@ -66,7 +66,7 @@ func (s *session) needToCreate(topic string) error {
 
 // topicFor finds a topic that the user may do something with. One who may not
 // does not learn whether a topic of that name exists.
-func (s *session) topicFor(op kmsg.ACLOperation, state *cluster.State, ref topicRef) (*cluster.Topic, error) {
+func (s *session) topicFor(op kmsg.ACLOperation, state *metadata.State, ref topicRef) (*metadata.Topic, error) {
 	t, err := ref.in(state)
 	if err == nil {
 		ref.name = t.Name
@@ -80,7 +80,7 @@ func (s *session) topicFor(op kmsg.ACLOperation, state *cluster.State, ref topic
 }
 
 // permitted narrows a bit set of operations to those that the user may do.
-func (s *session) permitted(operations int32, r cluster.Resource) int32 {
+func (s *session) permitted(operations int32, r metadata.Resource) int32 {
 	for op := opRead; op <= kmsg.ACLOperationIdempotentWrite; op++ {
 		if !s.may(op, r) {
 			operations &^= 1 << op

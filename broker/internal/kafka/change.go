@@ -6,12 +6,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // change is one item of an admin request: a command, or why there is none.
 type change struct {
-	command cluster.Command
+	command metadata.Command
 	err     error
 	// moot marks an item that succeeds with nothing to do.
 	moot bool

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
@@ -18,7 +18,7 @@ func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitio
 		if changes[i].err = err; err != nil {
 			continue
 		}
-		grow := &cluster.GrowTopic{ID: t.ID, Total: asked.Count}
+		grow := &metadata.GrowTopic{ID: t.ID, Total: asked.Count}
 		for _, a := range asked.Assignment {
 			grow.Assignment = append(grow.Assignment, nodesOf(a.Replicas))
 		}

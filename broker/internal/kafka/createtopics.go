@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
@@ -51,9 +51,9 @@ func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsReques
 	return resp
 }
 
-func creation(t kmsg.CreateTopicsRequestTopic) (*cluster.CreateTopic, error) {
+func creation(t kmsg.CreateTopicsRequestTopic) (*metadata.CreateTopic, error) {
 	const byDefault = -1
-	c := &cluster.CreateTopic{
+	c := &metadata.CreateTopic{
 		Name: t.Topic, ID: ids.NewTopic(), Settings: map[string]string{},
 		Partitions: max(t.NumPartitions, 0), Factor: max(int(t.ReplicationFactor), 0),
 	}
@@ -65,7 +65,7 @@ func creation(t kmsg.CreateTopicsRequestTopic) (*cluster.CreateTopic, error) {
 	case t.NumPartitions < 1 && t.NumPartitions != byDefault:
 		return nil, refuse(kerr.InvalidPartitions, "the number of partitions must be at least 1, or -1 for the default")
 	}
-	c.Assignment = make([]cluster.Nodes, len(t.ReplicaAssignment))
+	c.Assignment = make([]metadata.Nodes, len(t.ReplicaAssignment))
 	for _, a := range t.ReplicaAssignment {
 		if a.Partition < 0 || int(a.Partition) >= len(c.Assignment) || c.Assignment[a.Partition] != nil {
 			return nil, refuse(kerr.InvalidReplicaAssignment, "assign the partitions from 0 to %d, each once", len(c.Assignment)-1)
@@ -98,7 +98,7 @@ func (s *session) noteRefusals(ctx context.Context, req *kmsg.CreateTopicsReques
 		}
 		reasons = append(reasons, fmt.Sprintf("%.300s: %.300v", t.Topic, changes[i].err))
 		// Whoever may not create a topic may not keep others from it either.
-		couldBeCreated := cluster.CheckTopicName(t.Topic) == nil && s.needToCreate(t.Topic) == nil
+		couldBeCreated := metadata.CheckTopicName(t.Topic) == nil && s.needToCreate(t.Topic) == nil
 		if couldBeCreated && !noted[t.Topic] {
 			names = append(names, t.Topic)
 			refused = append(refused, &changes[i])
@@ -111,14 +111,14 @@ func (s *session) noteRefusals(ctx context.Context, req *kmsg.CreateTopicsReques
 	if len(names) == 0 {
 		return
 	}
-	if _, err := s.cfg.Metadata.Propose(ctx, cluster.Command{RefuseTopics: &cluster.RefuseTopics{Names: names}}); err != nil {
+	if _, err := s.cfg.Metadata.Propose(ctx, metadata.Command{RefuseTopics: &metadata.RefuseTopics{Names: names}}); err != nil {
 		for _, c := range refused {
 			c.err = refuse(kerr.RequestTimedOut, "%v", errors.Join(c.err, err)) // to clients: ask again
 		}
 	}
 }
 
-func describeCreated(rt *kmsg.CreateTopicsResponseTopic, t *cluster.Topic) {
+func describeCreated(rt *kmsg.CreateTopicsResponseTopic, t *metadata.Topic) {
 	rt.NumPartitions, rt.ReplicationFactor = int32(len(t.Partitions)), int16(t.Partitions[0].Factor())
 	for _, c := range topicConfigs(t) {
 		rt.Configs = append(rt.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(c.Source)})

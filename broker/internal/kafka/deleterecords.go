@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -55,7 +55,7 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 	return resp
 }
 
-func (s *session) checkTrim(state *cluster.State, topic string, index int32, before ids.Offset) error {
+func (s *session) checkTrim(state *metadata.State, topic string, index int32, before ids.Offset) error {
 	if err := s.need(opDelete, onTopic(topic)); err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func (s *session) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
@@ -30,7 +30,7 @@ func (s *session) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsReques
 			err = refuse(kerr.InvalidRequest, "give a topic's name or its id, not both")
 		}
 		if changes[i].err = err; err == nil {
-			changes[i].command.DeleteTopic = &cluster.DeleteTopic{ID: t.ID}
+			changes[i].command.DeleteTopic = &metadata.DeleteTopic{ID: t.ID}
 			rt.Topic, rt.TopicID = &t.Name, t.ID
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // Whose addresses DescribeCluster may ask for.
@@ -33,7 +33,7 @@ func (s *session) describeCluster(ctx context.Context, req *kmsg.DescribeCluster
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = s.permitted(clusterOperations, cluster.Whole())
+		resp.ClusterAuthorizedOperations = s.permitted(clusterOperations, metadata.Whole())
 	}
 	return resp
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 type configEntry = kmsg.DescribeConfigsResponseResourceConfig
@@ -20,11 +20,11 @@ type resource struct {
 }
 
 // guarded is what an ACL must be about to give access to the settings.
-func (r resource) guarded() cluster.Resource {
+func (r resource) guarded() metadata.Resource {
 	if r.kind == kmsg.ConfigResourceTypeTopic {
 		return onTopic(r.name)
 	}
-	return cluster.Whole()
+	return metadata.Whole()
 }
 
 func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
@@ -57,10 +57,10 @@ func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigs
 	return resp
 }
 
-func (s *session) configsOf(state *cluster.State, r resource) ([]configEntry, error) {
+func (s *session) configsOf(state *metadata.State, r resource) ([]configEntry, error) {
 	switch {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
-		if invalid := cluster.CheckTopicName(r.name); invalid != nil {
+		if invalid := metadata.CheckTopicName(r.name); invalid != nil {
 			return nil, invalid
 		}
 		t, err := named(r.name).in(state)
@@ -82,9 +82,9 @@ func (r resource) unsupported() error {
 	return refuse(kerr.InvalidRequest, "ebb has no settings for a resource of type %s", r.kind)
 }
 
-func topicConfigs(t *cluster.Topic) []configEntry {
+func topicConfigs(t *metadata.Topic) []configEntry {
 	var configs []configEntry
-	for _, setting := range cluster.TopicSettings() {
+	for _, setting := range metadata.TopicSettings() {
 		value, chosen := t.Setting(setting)
 		c := configEntry{Name: setting.Name, Value: &value, IsDefault: !chosen, Source: kmsg.ConfigSourceDefaultConfig, ConfigType: kmsg.ConfigType(setting.Type)}
 		if chosen {
@@ -96,7 +96,7 @@ func topicConfigs(t *cluster.Topic) []configEntry {
 }
 
 // brokerConfigs shows, under Kafka's names, the facts that tools and Kafka Streams look for.
-func (s *session) brokerConfigs(state *cluster.State) []configEntry {
+func (s *session) brokerConfigs(state *metadata.State) []configEntry {
 	var configs []configEntry
 	add := func(name string, kind kmsg.ConfigType, value string) {
 		configs = append(configs, configEntry{Name: name, Value: &value, ReadOnly: true, IsDefault: true, Source: kmsg.ConfigSourceDefaultConfig, ConfigType: kind})
@@ -108,10 +108,10 @@ func (s *session) brokerConfigs(state *cluster.State) []configEntry {
 	add("log.dirs", kmsg.ConfigTypeString, s.cfg.DataDir)
 	add("node.id", kmsg.ConfigTypeInt, strconv.Itoa(int(s.cfg.Node)))
 	add("num.partitions", kmsg.ConfigTypeInt, "1")
-	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(cluster.OffsetsPartitions))
+	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(metadata.OffsetsPartitions))
 	add("replica.lag.time.max.ms", kmsg.ConfigTypeLong, strconv.FormatInt(state.Settings.ReplicaLagTime.Milliseconds(), 10))
 	add("socket.request.max.bytes", kmsg.ConfigTypeInt, strconv.Itoa(maxProduceFrame))
-	for _, setting := range cluster.TopicSettings() {
+	for _, setting := range metadata.TopicSettings() {
 		switch kind := kmsg.ConfigType(setting.Type); setting.Name {
 		case "cleanup.policy", "retention.bytes", "retention.ms", "segment.bytes":
 			add("log."+setting.Name, kind, setting.Default)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
@@ -16,7 +16,7 @@ func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 		}
 	}
 	state, sizes := s.Fresh(ctx), s.cfg.Replicas.Sizes()
-	if err := s.need(opDescribe, cluster.Whole()); err != nil {
+	if err := s.need(opDescribe, metadata.Whole()); err != nil {
 		return &kmsg.DescribeLogDirsResponse{ErrorCode: s.code(err)}
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func TestDocsListEveryAPIAndSetting(t *testing.T) {
@@ -20,7 +20,7 @@ func TestDocsListEveryAPIAndSetting(t *testing.T) {
 			wanted = append(wanted, fmt.Sprintf("| %s | %d | %d-%d |", e.key.Name(), e.key, e.min, e.max))
 		}
 	}
-	for _, setting := range cluster.TopicSettings() {
+	for _, setting := range metadata.TopicSettings() {
 		wanted = append(wanted, "`"+setting.Name+"`")
 	}
 	for _, text := range wanted {

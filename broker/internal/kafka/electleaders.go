@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // The kinds of election.
@@ -26,7 +26,7 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
-	denied := s.need(opAlter, cluster.Whole())
+	denied := s.need(opAlter, metadata.Whole())
 	if resp.ErrorCode = s.code(denied); req.Topics == nil && denied == nil {
 		req.Topics = electionsNeeded(state, req.ElectionType)
 	}
@@ -58,11 +58,11 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 	return resp
 }
 
-func needsElection(p *cluster.Partition, kind int8) bool {
+func needsElection(p *metadata.Partition, kind int8) bool {
 	return p.Leader == ids.NoNode || kind == preferredElection && p.Leader != p.Replicas[0]
 }
 
-func electionsNeeded(state *cluster.State, kind int8) []kmsg.ElectLeadersRequestTopic {
+func electionsNeeded(state *metadata.State, kind int8) []kmsg.ElectLeadersRequestTopic {
 	var topics []kmsg.ElectLeadersRequestTopic
 	for t := range state.TopicsByName() {
 		needed := kmsg.ElectLeadersRequestTopic{Topic: t.Name}
@@ -78,7 +78,7 @@ func electionsNeeded(state *cluster.State, kind int8) []kmsg.ElectLeadersRequest
 	return topics
 }
 
-func checkElection(state *cluster.State, p *cluster.Partition, kind int8) error {
+func checkElection(state *metadata.State, p *metadata.Partition, kind int8) error {
 	if !needsElection(p, kind) {
 		return refuse(kerr.ElectionNotNeeded, "node %d leads already", p.Leader)
 	}
@@ -92,8 +92,8 @@ func checkElection(state *cluster.State, p *cluster.Partition, kind int8) error 
 }
 
 // prefer has the leaders hand over, and waits for that. It returns the last state that it saw.
-func (s *session) prefer(ctx context.Context, partitions []ids.Partition) (*cluster.State, error) {
-	_, err := s.cfg.Metadata.Propose(ctx, cluster.Command{Prefer: &cluster.Prefer{Partitions: partitions}})
+func (s *session) prefer(ctx context.Context, partitions []ids.Partition) (*metadata.State, error) {
+	_, err := s.cfg.Metadata.Propose(ctx, metadata.Command{Prefer: &metadata.Prefer{Partitions: partitions}})
 	for {
 		changed, state := s.cfg.Metadata.Changed(), s.cfg.Metadata.State()
 		if err != nil || !slices.ContainsFunc(partitions, func(id ids.Partition) bool { return !ledAsPreferred(state, id) }) {
@@ -108,7 +108,7 @@ func (s *session) prefer(ctx context.Context, partitions []ids.Partition) (*clus
 }
 
 // ledAsPreferred holds for a deleted partition too, for which there is no point in waiting.
-func ledAsPreferred(state *cluster.State, id ids.Partition) bool {
+func ledAsPreferred(state *metadata.State, id ids.Partition) bool {
 	_, p := state.Partition(id)
 	return p == nil || !needsElection(p, preferredElection)
 }

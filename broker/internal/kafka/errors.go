@@ -8,8 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/ebb/ebb/internal/cluster"
-	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
@@ -58,7 +58,7 @@ func classify(err error) *kerr.Error {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.code
 	}
-	if c, ok := errors.AsType[*cluster.Error](err); ok {
+	if c, ok := errors.AsType[*metadata.Error](err); ok {
 		return classifyRefusal(c.Kind)
 	}
 	is := func(target error) bool { return errors.Is(err, target) }
@@ -80,9 +80,9 @@ func classify(err error) *kerr.Error {
 		return kerr.OffsetOutOfRange
 	case is(replication.ErrFull):
 		return kerr.KafkaStorageError
-	case is(history.ErrOutOfOrder):
+	case is(logstate.ErrOutOfOrder):
 		return kerr.OutOfOrderSequenceNumber
-	case is(history.ErrStaleProducer):
+	case is(logstate.ErrStaleProducer):
 		return kerr.InvalidProducerEpoch
 	case is(record.ErrCorrupt):
 		return kerr.CorruptMessage
@@ -96,25 +96,25 @@ func classify(err error) *kerr.Error {
 	return nil
 }
 
-func classifyRefusal(kind cluster.ErrorKind) *kerr.Error {
+func classifyRefusal(kind metadata.ErrorKind) *kerr.Error {
 	switch kind {
-	case cluster.InvalidName:
+	case metadata.InvalidName:
 		return kerr.InvalidTopicException
-	case cluster.InvalidPartitions:
+	case metadata.InvalidPartitions:
 		return kerr.InvalidPartitions
-	case cluster.InvalidFactor:
+	case metadata.InvalidFactor:
 		return kerr.InvalidReplicationFactor
-	case cluster.InvalidAssignment:
+	case metadata.InvalidAssignment:
 		return kerr.InvalidReplicaAssignment
-	case cluster.InvalidConfig:
+	case metadata.InvalidConfig:
 		return kerr.InvalidConfig
-	case cluster.Exists:
+	case metadata.Exists:
 		return kerr.TopicAlreadyExists
-	case cluster.NotFound:
+	case metadata.NotFound:
 		return kerr.UnknownTopicOrPartition
-	case cluster.NotMoving:
+	case metadata.NotMoving:
 		return kerr.NoReassignmentInProgress
-	case cluster.Conflict:
+	case metadata.Conflict:
 		return kerr.PolicyViolation
 	}
 	return kerr.InvalidRequest

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // A node that cannot reach the quorum answers from the state at hand, since stale
@@ -24,7 +24,7 @@ const (
 
 // Fresh returns a state that shows whatever any node has told a client so far,
 // or, if the quorum does not answer, the one at hand.
-func (srv *Server) Fresh(ctx context.Context) *cluster.State {
+func (srv *Server) Fresh(ctx context.Context) *metadata.State {
 	if until := srv.noQuorumUntil.Load(); until == nil || time.Now().After(*until) {
 		ctx, cancel := context.WithTimeout(ctx, freshTimeout)
 		defer cancel()

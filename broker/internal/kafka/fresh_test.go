@@ -7,8 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // awayMetadata knows no leader, and learns of index 2 from a Sync once the quorum is back.
@@ -23,10 +23,10 @@ type awayMetadata struct {
 
 func (*awayMetadata) Leader() ids.Node { return ids.NoNode }
 
-func (m *awayMetadata) State() *cluster.State {
+func (m *awayMetadata) State() *metadata.State {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return &cluster.State{Index: m.index}
+	return &metadata.State{Index: m.index}
 }
 
 func (m *awayMetadata) Sync(ctx context.Context) error {

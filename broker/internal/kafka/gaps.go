@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/ebb/ebb/internal/history"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -89,7 +89,7 @@ func (gs *gaps) check(s stream, b record.Batch, led writer) error {
 	if !g.precedes(b) || led.KnowsProducer(s.producer) {
 		return nil
 	}
-	return fmt.Errorf("%w: producer %d sent %d where %d is due", history.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
+	return fmt.Errorf("%w: producer %d sent %d where %d is due", logstate.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
 }
 
 func (gs *gaps) find(s stream) gap {

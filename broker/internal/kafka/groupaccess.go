@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // forward gives a request to the coordinator, which knows nothing of users.
@@ -93,7 +93,7 @@ func (s *session) guardGroups(req kmsg.Request, next forward) awaited {
 		})
 	case *kmsg.ListGroupsRequest:
 		return then(next(req), func(resp *kmsg.ListGroupsResponse) {
-			if !s.may(opDescribe, cluster.Whole()) {
+			if !s.may(opDescribe, metadata.Whole()) {
 				resp.Groups = slices.DeleteFunc(resp.Groups, func(g kmsg.ListGroupsResponseGroup) bool { return !s.may(opDescribe, onGroup(g.Group)) })
 			}
 		})

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/group"
+	"github.com/ebb/ebb/broker/internal/coordinator"
 )
 
 // groupRequest passes any of the group APIs to the coordinator.
@@ -26,7 +26,7 @@ func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
 		s.Fresh(ctx) // or the groups of a partition that has just come here would be missing
 	}
 	return s.guardGroups(req, func(allowed kmsg.Request) awaited {
-		return s.cfg.Groups.Handle(ctx, group.Client{ID: s.name(), Host: "/" + s.host}, allowed)
+		return s.cfg.Groups.Handle(ctx, coordinator.Client{ID: s.name(), Host: "/" + s.host}, allowed)
 	}), nil
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
@@ -37,8 +37,8 @@ var taken, sentAway = kerr.NotEnoughReplicas.Code, kerr.NotLeaderForPartition.Co
 
 func withHandover(t *testing.T, test func(*handover)) {
 	withRig(t, nil, func(r *rig) {
-		state := cluster.Found("c", cluster.Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2"})
-		state, _, err := state.Apply(2, cluster.Command{CreateTopic: &cluster.CreateTopic{Name: "t", ID: ids.NewTopic(), Partitions: 2}})
+		state := metadata.Found("c", metadata.Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2"})
+		state, _, err := state.Apply(2, metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: ids.NewTopic(), Partitions: 2}})
 		if err != nil {
 			r.t.Fatal(err)
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // producerIDBlock is how many ids a node reserves at once, and so how many a restart may waste.
@@ -32,7 +32,7 @@ func (s *session) initProducerID(ctx context.Context, req *kmsg.InitProducerIDRe
 		err = refuse(kerr.InvalidRequest, "the transactional id is empty")
 	case (req.ProducerID == -1) != (req.ProducerEpoch == -1):
 		err = refuse(kerr.InvalidRequest, "give both a producer id and its epoch, or neither")
-	case !s.may(kmsg.ACLOperationIdempotentWrite, cluster.Whole()) && !s.rights().AllowSome(opWrite, kmsg.ACLResourceTypeTopic):
+	case !s.may(kmsg.ACLOperationIdempotentWrite, metadata.Whole()) && !s.rights().AllowSome(opWrite, kmsg.ACLResourceTypeTopic):
 		err = refuse(kerr.ClusterAuthorizationFailed, "the user may write to no topic")
 	default:
 		if id, err = s.producerIDs.take(ctx, s.cfg.Metadata); err != nil {

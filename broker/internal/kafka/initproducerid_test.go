@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // fickleQuorum refuses proposals until it is there.
@@ -16,13 +16,13 @@ type fickleQuorum struct {
 	there time.Time
 }
 
-func (fickleQuorum) State() *cluster.State { return &cluster.State{} }
+func (fickleQuorum) State() *metadata.State { return &metadata.State{} }
 
-func (q fickleQuorum) Propose(context.Context, cluster.Command) (cluster.Result, error) {
+func (q fickleQuorum) Propose(context.Context, metadata.Command) (metadata.Result, error) {
 	if time.Now().Before(q.there) {
-		return cluster.Result{}, errors.New("no quorum")
+		return metadata.Result{}, errors.New("no quorum")
 	}
-	return cluster.Result{FirstProducerID: 7000}, nil
+	return metadata.Result{FirstProducerID: 7000}, nil
 }
 
 func TestProducerIDsAreStockedOnceTheQuorumIsBack(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/remote"
 	"github.com/ebb/ebb/replication"
+	"github.com/ebb/ebb/replication/tier"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -92,11 +92,11 @@ func (srv *Server) answerQueries(ctx context.Context, queries []offsetQuery, ver
 		case q.led.HasOffloaded():
 			searches.Go(func() error {
 				// A search reads a block at a time.
-				if srv.loading.Acquire(ctx, remote.BlockBytes) != nil {
+				if srv.loading.Acquire(ctx, tier.BlockBytes) != nil {
 					q.err = fmt.Errorf("%w: the shared store is busy", replication.ErrOffsetNotAvailable)
 					return nil
 				}
-				defer srv.loading.Release(remote.BlockBytes)
+				defer srv.loading.Release(tier.BlockBytes)
 				answer()
 				return nil
 			})

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // listReassignments shows every move, so that Kafka's tools show a drain too.
@@ -17,7 +17,7 @@ func (s *session) listReassignments(ctx context.Context, req *kmsg.ListPartition
 		}
 	}
 	resp, state := kmsg.NewPtrListPartitionReassignmentsResponse(), s.Fresh(ctx)
-	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opDescribe, cluster.Whole())); resp.ErrorCode != 0 {
+	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opDescribe, metadata.Whole())); resp.ErrorCode != 0 {
 		return resp
 	}
 	for t := range state.TopicsByName() {

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -25,7 +25,7 @@ type topicRef struct {
 
 func named(name string) topicRef { return topicRef{name: name} }
 
-func (r topicRef) in(state *cluster.State) (*cluster.Topic, error) {
+func (r topicRef) in(state *metadata.State) (*metadata.Topic, error) {
 	if r.byID {
 		if t := state.TopicByID(r.id); t != nil {
 			return t, nil
@@ -38,7 +38,7 @@ func (r topicRef) in(state *cluster.State) (*cluster.Topic, error) {
 	return nil, refuse(kerr.UnknownTopicOrPartition, "there is no topic %.300q", r.name)
 }
 
-func (r topicRef) partitionIn(state *cluster.State, index int32) (*cluster.Topic, *cluster.Partition, error) {
+func (r topicRef) partitionIn(state *metadata.State, index int32) (*metadata.Topic, *metadata.Partition, error) {
 	t, err := r.in(state)
 	if err != nil {
 		return nil, nil, err
@@ -54,18 +54,18 @@ func (r topicRef) partitionIn(state *cluster.State, index int32) (*cluster.Topic
 type lookup struct {
 	s        *session
 	op       kmsg.ACLOperation
-	state    *cluster.State
+	state    *metadata.State
 	caughtUp bool
 	arrived  time.Time
 	// allowed is the latest topic that passed, since its partitions come together.
-	allowed *cluster.Topic
+	allowed *metadata.Topic
 }
 
 func (s *session) lookup(op kmsg.ACLOperation) lookup {
 	return lookup{s: s, op: op, state: s.cfg.Metadata.State(), arrived: time.Now()}
 }
 
-func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
+func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*metadata.Topic, *metadata.Partition, error) {
 	t, p, err := l.find(ref, index)
 	if err != nil && !l.caughtUp {
 		l.state, l.caughtUp = l.s.Fresh(ctx), true
@@ -74,7 +74,7 @@ func (l *lookup) partition(ctx context.Context, ref topicRef, index int32) (*clu
 	return t, p, err
 }
 
-func (l *lookup) find(ref topicRef, index int32) (*cluster.Topic, *cluster.Partition, error) {
+func (l *lookup) find(ref topicRef, index int32) (*metadata.Topic, *metadata.Partition, error) {
 	t, p, err := ref.partitionIn(l.state, index)
 	if l.s.cfg.Logins != nil && (err != nil || t != l.allowed) {
 		var denied error
@@ -102,7 +102,7 @@ type broker struct {
 	rack *string
 }
 
-func brokerOf(n *cluster.Node) broker {
+func brokerOf(n *metadata.Node) broker {
 	host, port, _ := net.SplitHostPort(n.Address) // a node checks its address before it registers
 	number, _ := strconv.ParseInt(port, 10, 32)
 	b := broker{id: int32(n.ID), host: host, port: int32(number)}
@@ -116,7 +116,7 @@ func brokerOf(n *cluster.Node) broker {
 // request and their back-off.
 type hints struct {
 	self    ids.Node
-	state   *cluster.State
+	state   *metadata.State
 	brokers []broker
 }
 
@@ -149,7 +149,7 @@ func within(ctx context.Context, millis int32) (context.Context, context.CancelF
 	return context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
 }
 
-func nodeNumbers(nodes cluster.Nodes) []int32 {
+func nodeNumbers(nodes metadata.Nodes) []int32 {
 	numbers := make([]int32, len(nodes))
 	for i, n := range nodes {
 		numbers[i] = int32(n)
@@ -157,8 +157,8 @@ func nodeNumbers(nodes cluster.Nodes) []int32 {
 	return numbers
 }
 
-func nodesOf(numbers []int32) cluster.Nodes {
-	nodes := make(cluster.Nodes, len(numbers))
+func nodesOf(numbers []int32) metadata.Nodes {
+	nodes := make(metadata.Nodes, len(numbers))
 	for i, n := range numbers {
 		nodes[i] = ids.Node(n)
 	}

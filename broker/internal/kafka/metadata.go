@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // Every operation that there is on a topic and on the cluster, as bit sets.
@@ -41,7 +41,7 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) *kmsg
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = s.permitted(clusterOperations, cluster.Whole())
+		resp.AuthorizedOperations = s.permitted(clusterOperations, metadata.Whole())
 	}
 	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 		for t := range state.TopicsByName() {
@@ -60,7 +60,7 @@ func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) *kmsg
 				rt.Topic = new("")
 			}
 		} else {
-			if invalid := cluster.CheckTopicName(ref.name); invalid != nil {
+			if invalid := metadata.CheckTopicName(ref.name); invalid != nil {
 				err = invalid
 			} else if failure := failures[ref.name]; failure != nil {
 				err = failure
@@ -92,11 +92,11 @@ func distinctTopics(req *kmsg.MetadataRequest) []topicRef {
 }
 
 // autoCreate creates the topics that are missing, and returns why it could not.
-func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []topicRef) map[string]error {
+func (s *session) autoCreate(ctx context.Context, state *metadata.State, refs []topicRef) map[string]error {
 	var changes []change
 	refusedNames := sync.OnceValue(state.RefusedNames)
 	for _, ref := range refs {
-		missing := !ref.byID && state.Topic(ref.name) == nil && cluster.CheckTopicName(ref.name) == nil
+		missing := !ref.byID && state.Topic(ref.name) == nil && metadata.CheckTopicName(ref.name) == nil
 		if !missing || !s.may(opDescribe, onTopic(ref.name)) {
 			continue
 		}
@@ -104,8 +104,8 @@ func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []t
 			s.noteTurnedAway(ref.name)
 			continue
 		}
-		create := &cluster.CreateTopic{Name: ref.name, ID: ids.NewTopic()}
-		changes = append(changes, change{command: cluster.Command{CreateTopic: create}, err: s.needToCreate(ref.name)})
+		create := &metadata.CreateTopic{Name: ref.name, ID: ids.NewTopic()}
+		changes = append(changes, change{command: metadata.Command{CreateTopic: create}, err: s.needToCreate(ref.name)})
 	}
 	if len(changes) == 0 {
 		return nil
@@ -116,7 +116,7 @@ func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []t
 	failures := map[string]error{}
 	for _, c := range changes {
 		_, denied := errors.AsType[*refusal](c.err)
-		if _, refused := errors.AsType[*cluster.Error](c.err); c.err != nil && !refused && !denied {
+		if _, refused := errors.AsType[*metadata.Error](c.err); c.err != nil && !refused && !denied {
 			c.err = refuse(kerr.LeaderNotAvailable, "%v", c.err) // to clients: it is being created, ask again
 		}
 		failures[c.command.CreateTopic.Name] = c.err
@@ -124,7 +124,7 @@ func (s *session) autoCreate(ctx context.Context, state *cluster.State, refs []t
 	return failures
 }
 
-func describeTopic(rt *kmsg.MetadataResponseTopic, state *cluster.State, t *cluster.Topic) {
+func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *metadata.Topic) {
 	rt.Topic, rt.TopicID, rt.IsInternal = &t.Name, t.ID, t.Internal()
 	rt.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
@@ -143,7 +143,7 @@ func describeTopic(rt *kmsg.MetadataResponseTopic, state *cluster.State, t *clus
 }
 
 // controller names a listed node for admin requests. Any node serves them.
-func (srv *Server) controller(state *cluster.State) ids.Node {
+func (srv *Server) controller(state *metadata.State) ids.Node {
 	for _, id := range []ids.Node{srv.cfg.Metadata.Leader(), srv.cfg.Node} {
 		if n := state.Node(id); n != nil && n.Up {
 			return id

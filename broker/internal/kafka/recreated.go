@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // epochShift translates between a topic's leader epochs and those that clients see.
@@ -18,7 +18,7 @@ import (
 // truncated away, and they go back to the start. Nothing that is stored holds a shifted epoch.
 type epochShift ids.Epoch
 
-func shiftOf(t *cluster.Topic) epochShift {
+func shiftOf(t *metadata.Topic) epochShift {
 	if t == nil {
 		return 0
 	}
@@ -43,7 +43,7 @@ func (s epochShift) own(shown int32) (epoch ids.Epoch, former bool) {
 
 // unshiftCommit prepares the epochs of a commit for storage. One of the deleted topic goes below
 // NoEpoch. It then reads back as it was sent, and has the group's next consumer check the offset.
-func unshiftCommit(state *cluster.State, req *kmsg.OffsetCommitRequest) {
+func unshiftCommit(state *metadata.State, req *kmsg.OffsetCommitRequest) {
 	for _, t := range req.Topics {
 		shift := shiftOf(state.Topic(t.Topic))
 		for i := 0; shift != 0 && i < len(t.Partitions); i++ {
@@ -57,7 +57,7 @@ func unshiftCommit(state *cluster.State, req *kmsg.OffsetCommitRequest) {
 }
 
 // shiftAnswer shifts the epochs of the answers that are built straight from the metadata or by the coordinator.
-func shiftAnswer(state *cluster.State, resp kmsg.Response) {
+func shiftAnswer(state *metadata.State, resp kmsg.Response) {
 	switch resp := resp.(type) {
 	case *kmsg.MetadataResponse:
 		for _, t := range resp.Topics {
@@ -79,9 +79,9 @@ func shiftAnswer(state *cluster.State, resp kmsg.Response) {
 }
 
 // reservation asks for producer ids, and says that this node shifts epochs.
-func reservation(state *cluster.State, self ids.Node, count uint32) cluster.Command {
-	shifter := &cluster.Shifter{Node: self, Knows: state.Shifters}
-	return cluster.Command{ReserveProducerIDs: &cluster.ReserveProducerIDs{Count: count, Shifter: shifter}}
+func reservation(state *metadata.State, self ids.Node, count uint32) metadata.Command {
+	shifter := &metadata.Shifter{Node: self, Knows: state.Shifters}
+	return metadata.Command{ReserveProducerIDs: &metadata.ReserveProducerIDs{Count: count, Shifter: shifter}}
 }
 
 // announceShifting tells the cluster that this node shifts epochs, if it does not know.

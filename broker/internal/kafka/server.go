@@ -26,10 +26,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ebb/ebb/broker/internal/auth"
-	"github.com/ebb/ebb/broker/internal/group"
+	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
 	"github.com/ebb/ebb/storage"
@@ -37,9 +37,9 @@ import (
 
 // Metadata is this node's member of the metadata quorum.
 type Metadata interface {
-	State() *cluster.State
+	State() *metadata.State
 	Changed() <-chan struct{}
-	Propose(context.Context, cluster.Command) (cluster.Result, error)
+	Propose(context.Context, metadata.Command) (metadata.Result, error)
 	Sync(context.Context) error
 	Leader() ids.Node
 }
@@ -56,7 +56,7 @@ type Config struct {
 	Metadata   Metadata
 	Store      *storage.Store
 	Replicas   *replication.Manager
-	Groups     *group.Coordinator
+	Groups     *coordinator.Coordinator
 	Reassigner Reassigner
 	// Logins is nil on a node that is open to all.
 	Logins  *auth.Logins

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -25,7 +25,7 @@ type session struct {
 	host    string
 	address netip.Addr
 	// user is set before the first request is served, and stays nil on an open node.
-	user *cluster.User
+	user *metadata.User
 	// evict ends the session for holding what others wait for.
 	evict func()
 	// stop ends the session for any cause.

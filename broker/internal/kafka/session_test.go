@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
 
@@ -34,10 +34,10 @@ type rig struct {
 // fixedState is metadata that never changes.
 type fixedState struct {
 	Metadata
-	state *cluster.State
+	state *metadata.State
 }
 
-func (f fixedState) State() *cluster.State { return f.state }
+func (f fixedState) State() *metadata.State { return f.state }
 
 func withRig(t *testing.T, edit func(*limits), test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -46,7 +46,7 @@ func withRig(t *testing.T, edit func(*limits), test func(*rig)) {
 			edit(&l)
 		}
 		logger := slog.New(slog.DiscardHandler)
-		cfg := Config{Metadata: fixedState{state: &cluster.State{}}, Notices: problem.NewNotices(logger), Logger: logger}
+		cfg := Config{Metadata: fixedState{state: &metadata.State{}}, Notices: problem.NewNotices(logger), Logger: logger}
 		r := &rig{Server: newServer(cfg, l), t: t}
 		r.endpoints[kmsg.Metadata].handler = plain(func(_ *session, _ context.Context, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			resp := &kmsg.MetadataResponse{}

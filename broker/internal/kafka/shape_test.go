@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // FilledRequest has up to three items in every list, and values that are likely to matter or to break something.
@@ -61,7 +61,7 @@ func fill(random *rand.Rand, v reflect.Value) {
 			fill(random, v.Elem())
 		}
 	case reflect.String:
-		texts := []string{"", "t", "t", "t", "1", "g", "\xff", "retention.ms", cluster.OffsetsTopic}
+		texts := []string{"", "t", "t", "t", "1", "g", "\xff", "retention.ms", metadata.OffsetsTopic}
 		v.SetString(texts[random.IntN(len(texts))])
 	case reflect.Bool:
 		v.SetBool(random.IntN(2) == 0)
@@ -166,7 +166,7 @@ func TestPartitionsAreChargedWithTheNameThatTheirErrorsQuote(t *testing.T) {
 func TestAnswersThatGrowWithTheClusterAreChargedBeforeTheyAreBuilt(t *testing.T) {
 	const partitions, fit = 1000, 2
 	withRig(t, func(l *limits) { l.responseBytes = fit * (partitions + 1) * perDescribed }, func(r *rig) {
-		r.cfg.Metadata.State().Topics = []*cluster.Topic{{Partitions: make([]*cluster.Partition, partitions)}}
+		r.cfg.Metadata.State().Topics = []*metadata.Topic{{Partitions: make([]*metadata.Partition, partitions)}}
 		started := make(chan struct{}, 5)
 		r.endpoints[kmsg.Metadata].handler = plain(func(*session, context.Context, *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			started <- struct{}{}

@@ -10,13 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/auth"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // describeQuotas has none to describe, but kafka-configs asks before it shows a user.
 func (s *session) describeQuotas(context.Context, *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
 	resp := &kmsg.DescribeClientQuotasResponse{Entries: []kmsg.DescribeClientQuotasResponseEntry{}}
-	resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opDescribeConfigs, cluster.Whole()))
+	resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opDescribeConfigs, metadata.Whole()))
 	return resp
 }
 
@@ -53,17 +53,17 @@ func (s *session) alterUsers(ctx context.Context, req *kmsg.AlterUserSCRAMCreden
 	_, denied := s.manageAccess(ctx, opAlter)
 	type subject struct {
 		user      string
-		mechanism cluster.Mechanism
+		mechanism metadata.Mechanism
 	}
 	var changes []change
 	places, seen := map[string]int{}, map[subject]bool{}
-	changeOf := func(user string, m cluster.Mechanism) *change {
+	changeOf := func(user string, m metadata.Mechanism) *change {
 		if _, listed := places[user]; !listed {
 			places[user] = len(changes)
-			changes = append(changes, change{command: cluster.Command{ChangeAccess: &cluster.ChangeAccess{User: user}}, err: denied})
+			changes = append(changes, change{command: metadata.Command{ChangeAccess: &metadata.ChangeAccess{User: user}}, err: denied})
 		}
 		c := &changes[places[user]]
-		if m != cluster.SHA256 && m != cluster.SHA512 {
+		if m != metadata.SHA256 && m != metadata.SHA512 {
 			c.err = cmp.Or(c.err, refuse(kerr.UnsupportedSaslMechanism, "there is no SCRAM mechanism %d", m))
 		} else if seen[subject{user, m}] {
 			c.err = cmp.Or(c.err, refuse(kerr.DuplicateResource, "the request names the credential more than once"))
@@ -72,12 +72,12 @@ func (s *session) alterUsers(ctx context.Context, req *kmsg.AlterUserSCRAMCreden
 		return c
 	}
 	for _, d := range req.Deletions {
-		access := changeOf(d.Name, cluster.Mechanism(d.Mechanism)).command.ChangeAccess
-		access.Drop = append(access.Drop, cluster.Mechanism(d.Mechanism))
+		access := changeOf(d.Name, metadata.Mechanism(d.Mechanism)).command.ChangeAccess
+		access.Drop = append(access.Drop, metadata.Mechanism(d.Mechanism))
 	}
 	for _, u := range req.Upsertions {
-		c := changeOf(u.Name, cluster.Mechanism(u.Mechanism))
-		credential, err := auth.FromSalted(cluster.Mechanism(u.Mechanism), u.Iterations, bytes.Clone(u.Salt), u.SaltedPassword)
+		c := changeOf(u.Name, metadata.Mechanism(u.Mechanism))
+		credential, err := auth.FromSalted(metadata.Mechanism(u.Mechanism), u.Iterations, bytes.Clone(u.Salt), u.SaltedPassword)
 		if err != nil {
 			c.err = cmp.Or(c.err, refuse(kerr.UnacceptableCredential, "%v", err))
 		}
@@ -95,10 +95,10 @@ func (s *session) alterUsers(ctx context.Context, req *kmsg.AlterUserSCRAMCreden
 
 // credentialError gives a refusal the code that it has in this API.
 func credentialError(err error) error {
-	switch refused, ok := errors.AsType[*cluster.Error](err); {
-	case ok && refused.Kind == cluster.NotFound:
+	switch refused, ok := errors.AsType[*metadata.Error](err); {
+	case ok && refused.Kind == metadata.NotFound:
 		return refuse(kerr.ResourceNotFound, "%v", err)
-	case ok && refused.Kind == cluster.Invalid:
+	case ok && refused.Kind == metadata.Invalid:
 		return refuse(kerr.UnacceptableCredential, "%v", err)
 	}
 	return err

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // checkSuspects holds the root invariant. As it is checked whenever a high
@@ -25,9 +25,9 @@ func (w *world) checkSuspects() {
 	w.suspect = w.suspect[:0]
 }
 
-func (w *world) checkElectable(l *ledger, p *cluster.Partition) {
+func (w *world) checkElectable(l *ledger, p *metadata.Partition) {
 	sound := 0
-	for _, set := range [...]cluster.Nodes{p.ISR, p.ELR} {
+	for _, set := range [...]metadata.Nodes{p.ISR, p.ELR} {
 		for _, n := range set {
 			// Until these have been compared, no election rests on them alone.
 			unproven := p.Unproven && p.Restarted.Has(n)
@@ -94,7 +94,7 @@ func (w *world) noteController(p *process) {
 }
 
 // learn takes in a state that some node has applied.
-func (w *world) learn(state *cluster.State) {
+func (w *world) learn(state *metadata.State) {
 	old := w.truth
 	if state == nil || state.Index <= old.Index {
 		return
@@ -140,7 +140,7 @@ func (w *world) learn(state *cluster.State) {
 	}
 }
 
-func (w *world) noteNew(t *cluster.Topic, p *cluster.Partition) {
+func (w *world) noteNew(t *metadata.Topic, p *metadata.Partition) {
 	l := w.ledger(p.ID)
 	if !t.Internal() || p.ID.Index == 0 {
 		l.compacted = t.Config.Compact
@@ -148,7 +148,7 @@ func (w *world) noteNew(t *cluster.Topic, p *cluster.Partition) {
 	}
 }
 
-func (w *world) checkPartition(t *cluster.Topic, p, was *cluster.Partition) {
+func (w *world) checkPartition(t *metadata.Topic, p, was *metadata.Partition) {
 	isUp := func(n ids.Node) bool { return w.truth.Node(n).Up }
 	switch {
 	case !p.Replicas.HasAll(p.Complete()), len(p.ISR.Within(p.ELR)) > 0, len(p.ISR.That(isUp)) < len(p.ISR),
@@ -164,7 +164,7 @@ func (w *world) checkPartition(t *cluster.Topic, p, was *cluster.Partition) {
 
 // checkRelease looks at one command's change. What it takes from a partition
 // must leave as many current copies as there were without the move's receivers.
-func (w *world) checkRelease(t *cluster.Topic, p, was *cluster.Partition) {
+func (w *world) checkRelease(t *metadata.Topic, p, was *metadata.Partition) {
 	if p.Replicas.HasAll(was.ISR) {
 		return
 	}
@@ -177,7 +177,7 @@ func (w *world) checkRelease(t *cluster.Topic, p, was *cluster.Partition) {
 	}
 }
 
-func (w *world) noteJob(j, was *cluster.Job) {
+func (w *world) noteJob(j, was *metadata.Job) {
 	if was == nil && j.Kind == api.KindDrain {
 		w.held[j.ID] = nil // A job that a recovery has lost may have had this id.
 		for _, p := range w.truth.Partitions() {
@@ -188,7 +188,7 @@ func (w *world) noteJob(j, was *cluster.Job) {
 	}
 	switch {
 	case was != nil && was.Phase == j.Phase, j.Active():
-	case j.Phase == cluster.Cancelled:
+	case j.Phase == metadata.Cancelled:
 		w.counts[cancelledJobs]++
 	case j.Kind == api.KindDrain:
 		w.counts[finishedDrains]++
@@ -199,7 +199,7 @@ func (w *world) noteJob(j, was *cluster.Job) {
 
 // checkSafe holds a verdict of safe to stop to the state that it was given on.
 // That the copies which it counts are on their disks is checkSuspects' part.
-func (w *world) checkSafe(state *cluster.State, n ids.Node) {
+func (w *world) checkSafe(state *metadata.State, n ids.Node) {
 	const check = "a node that is called safe to stop is so"
 	w.counts[safeVerdicts]++
 	if node := state.Node(n); !node.Draining || slices.Contains(state.Voters, node.Member) {
@@ -213,7 +213,7 @@ func (w *world) checkSafe(state *cluster.State, n ids.Node) {
 	}
 }
 
-func (w *world) describe(p *cluster.Partition) string {
+func (w *world) describe(p *metadata.Partition) string {
 	s := fmt.Sprintf("%s has leader %d, epoch %d, replicas %v, ISR %v, ELR %v, restarted %v",
 		w.ledger(p.ID).name, p.Leader, p.Epoch, p.Replicas, p.ISR, p.ELR, p.Restarted)
 	if p.Unproven {
@@ -225,7 +225,7 @@ func (w *world) describe(p *cluster.Partition) string {
 	return s
 }
 
-func (w *world) narrate(old *cluster.State) {
+func (w *world) narrate(old *metadata.State) {
 	state := w.truth
 	for _, n := range state.Nodes {
 		if was := old.Node(n.ID); was == nil || *was != *n {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // inFlight is how many batches a producer sends without an answer.
@@ -21,7 +21,7 @@ type write struct {
 	producer *producer // nil for acks=1, which is sent once
 	sequence int32
 	// committed is where the ledger has it, or zero.
-	committed replica.Span
+	committed protocol.Span
 	answered  bool
 	// era is the ledger's when the write was made.
 	era int
@@ -74,7 +74,7 @@ func (pr *producer) wake() {
 
 // firstUnanswered is the offset of the first write that may be sent again. Compaction comes too late to touch such a one.
 func (pr *producer) firstUnanswered() ids.Offset {
-	if pr == nil || len(pr.window) == 0 || pr.window[0].committed == (replica.Span{}) {
+	if pr == nil || len(pr.window) == 0 || pr.window[0].committed == (protocol.Span{}) {
 		return math.MaxInt64
 	}
 	return pr.window[0].committed.Base
@@ -103,12 +103,12 @@ func (pr *producer) turn() {
 	if w.stormy && w.oneIn(4) {
 		writes = append(writes, w.newWrite(l, nil))
 	}
-	w.atLeader(l, func(p *process, t *replica.Tenure) { p.produce(l, t, writes) })
+	w.atLeader(l, func(p *process, t *protocol.Tenure) { p.produce(l, t, writes) })
 }
 
 // atLeader takes a request to the leader that some node names, which may be a deposed one.
 // It is served if that node can confirm its leadership.
-func (w *world) atLeader(l *ledger, serve func(*process, *replica.Tenure)) {
+func (w *world) atLeader(l *ledger, serve func(*process, *protocol.Tenure)) {
 	asked := pick(w, w.machines...).process
 	state := w.truth
 	if asked != nil && asked.shown != nil {
@@ -146,15 +146,15 @@ func (w *world) atLeader(l *ledger, serve func(*process, *replica.Tenure)) {
 type waiter struct {
 	*write
 	ledger *ledger
-	tenure *replica.Tenure
-	span   replica.Span
+	tenure *protocol.Tenure
+	span   protocol.Span
 	woken  chan struct{}
 	// appended is when it was, and before is what clients had been told by then.
 	appended time.Time
 	before   asOf
 }
 
-func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
+func (p *process) produce(l *ledger, t *protocol.Tenure, writes []*write) {
 	// A batch may be lost ahead of the others. A log that has records takes any
 	// sequence from a producer that it does not know, so there it must have begun.
 	if len(writes) > 1 && (writes[0].producer.due > 0 || t.Log().Bounds().End == 0) && p.w.mishap() {
@@ -178,9 +178,9 @@ func (p *process) produce(l *ledger, t *replica.Tenure, writes []*write) {
 		if span.Base == end && p.w.expiring {
 			l.arrivals = append(l.arrivals, trueArrival{epoch: t.Log().Epochs().Last(), span: span, at: p.w.now})
 		}
-		wait, events := waiter{wr, l, t, span, make(chan struct{}, 1), p.monotonic(), l.asOfNow()}, replica.Durable
+		wait, events := waiter{wr, l, t, span, make(chan struct{}, 1), p.monotonic(), l.asOfNow()}, protocol.Durable
 		if acksAll {
-			events = replica.Committed
+			events = protocol.Committed
 		}
 		wait.woken <- struct{}{}
 		t.Watch(events, wait.woken)
@@ -200,7 +200,7 @@ func (p *process) answerWaiters() {
 		}
 		wait.tenure.Unwatch(wait.woken)
 		switch {
-		case errors.Is(err, replica.ErrUnknownOutcome):
+		case errors.Is(err, protocol.ErrUnknownOutcome):
 		case wait.producer != nil:
 			p.checkAcknowledged(wait)
 			wait.answered = wait.answered || !p.w.mishap()

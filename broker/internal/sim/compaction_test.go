@@ -9,7 +9,7 @@ import (
 	"github.com/ebb/ebb/internal/compaction"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // keyHistory is what the ledger has of one key.
@@ -127,7 +127,7 @@ func (p *process) compact() {
 }
 
 // beginPass stands in for storage.Log.Compact, with segments that end anywhere and little memory for keys.
-func (l *log) beginPass(status replica.Status) {
+func (l *log) beginPass(status protocol.Status) {
 	w := l.ledger.w
 	from := max(l.start, l.cleaned)
 	limit := max(from, min(l.anyBoundary(), l.durable, l.ledger.producer.firstUnanswered()))

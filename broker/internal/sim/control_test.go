@@ -4,12 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/control"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/broker/internal/controller"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/pulse"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 const (
@@ -19,18 +19,18 @@ const (
 )
 
 // controller stands in for control.Controller and drain.Copier.
-type controller struct {
-	board        pulse.Board
-	reporter     pulse.Reporter
-	brain        *control.Core
+type controlPlane struct {
+	board        heartbeat.Board
+	reporter     heartbeat.Reporter
+	brain        *controller.Core
 	beats, steps loop
 	deciding     bool
 	ordered      [maxMachines + 1]bool
 	// questions have had their linearizable read, and wait for a step.
-	questions []func(*control.Core)
+	questions []func(*controller.Core)
 
 	dialled    [maxMachines + 1]dialled
-	lastReport pulse.Report
+	lastReport heartbeat.Report
 	tasks      []*task
 	orderedAt  time.Duration
 }
@@ -59,7 +59,7 @@ func (l *loop) within(delay time.Duration) {
 }
 
 func (p *process) startControl() {
-	p.brain = control.NewCore(&p.board)
+	p.brain = controller.NewCore(&p.board)
 	p.beats, p.steps = loop{p: p, do: p.beat}, loop{p: p, do: p.decide}
 }
 
@@ -68,7 +68,7 @@ func (p *process) beat() time.Duration {
 	w, state := p.w, p.shown
 	p.set.Apply(state)
 	report := p.reporter.Whole(p.reporter.Report(p.clock(), p.set))
-	report.Figures, report.Full = cluster.Figures{Free: capacity, Capacity: capacity}, p.fullUntil > w.now
+	report.Figures, report.Full = metadata.Figures{Free: capacity, Capacity: capacity}, p.fullUntil > w.now
 	if w.now-p.orderedAt > ordersHold {
 		p.tasks = nil
 	}
@@ -100,12 +100,12 @@ func (p *process) beat() time.Duration {
 	return calmPeriod
 }
 
-func (p *process) findsGone(n *cluster.Node) bool {
+func (p *process) findsGone(n *metadata.Node) bool {
 	m := p.w.machine(n.ID)
 	return m.process == nil && m.refuses && m.blockedUntil <= p.w.now && p.w.connected(p.machine, m)
 }
 
-func (p *process) hear(report pulse.Report) {
+func (p *process) hear(report heartbeat.Report) {
 	if p.term != 0 && (p.board.Node(report.Node).Index != report.Index || len(report.Logs) > 0) {
 		p.steps.within(busyPeriod)
 	}
@@ -126,7 +126,7 @@ func (p *process) decide() time.Duration {
 		}
 	}
 	caughtUp := p.core.CaughtUp()
-	d := p.brain.Step(p.clock(), p.shown, control.Seat{
+	d := p.brain.Step(p.clock(), p.shown, controller.Seat{
 		Node: p.id, Term: p.term, CaughtUp: func(m ids.Member) bool { return slices.Contains(caughtUp, m) },
 	})
 	if d.Orders != nil {
@@ -155,7 +155,7 @@ func (p *process) checkVerdicts() {
 	}
 }
 
-func (p *process) carryOut(term uint64, d control.Decision) {
+func (p *process) carryOut(term uint64, d controller.Decision) {
 	if len(d.Commands) == 0 {
 		if d.Transfer != 0 {
 			p.core.Transfer(d.Transfer)
@@ -172,7 +172,7 @@ func (p *process) carryOut(term uint64, d control.Decision) {
 	})
 }
 
-func (p *process) dispatch(all map[ids.Node][]pulse.Order) {
+func (p *process) dispatch(all map[ids.Node][]heartbeat.Order) {
 	for _, m := range p.w.machines {
 		orders, to := all[m.id], m.process
 		if (len(orders) > 0 || p.ordered[m.id]) && to != nil && to.set != nil {
@@ -187,13 +187,13 @@ func (p *process) dispatch(all map[ids.Node][]pulse.Order) {
 }
 
 // ask puts a question to a node that takes itself for the controller. It may go unanswered.
-func (w *world) ask(question func(*process, *control.Core)) {
+func (w *world) ask(question func(*process, *controller.Core)) {
 	for _, m := range w.machines {
 		if p := m.process; p != nil && p.set != nil && p.term != 0 {
 			w.after(0, p, func() {
 				p.read(func(o quorum.Outcome) {
 					if o.Err == nil {
-						p.questions = append(p.questions, func(c *control.Core) { question(p, c) })
+						p.questions = append(p.questions, func(c *controller.Core) { question(p, c) })
 						p.steps.hurry()
 					}
 				})
@@ -204,18 +204,18 @@ func (w *world) ask(question func(*process, *control.Core)) {
 
 // task is an order to copy.
 type task struct {
-	pulse.Order
-	progress pulse.Copy
+	heartbeat.Order
+	progress heartbeat.Copy
 	pulling  uint64 // names the pull that is under way
 	// arrivingSince is when its answer began to come over a thin link, or 0.
 	arrivingSince time.Duration
 }
 
-func (p *process) obey(orders []pulse.Order) {
+func (p *process) obey(orders []heartbeat.Order) {
 	old := p.tasks
 	p.tasks, p.orderedAt = nil, p.w.now
 	for _, o := range orders {
-		t := &task{progress: pulse.Copy{Partition: o.Partition, Left: -1}}
+		t := &task{progress: heartbeat.Copy{Partition: o.Partition, Left: -1}}
 		if i := slices.IndexFunc(old, func(t *task) bool { return t.Partition == o.Partition }); i >= 0 {
 			t = old[i]
 		}
@@ -272,9 +272,9 @@ func (p *process) pull(t *task) {
 	})
 }
 
-func (p *process) servePull(pull replica.Message) (replica.Message, error) {
+func (p *process) servePull(pull protocol.Message) (protocol.Message, error) {
 	if p.set == nil || p.set.Replica(pull.Partition) == nil {
-		return replica.Message{}, replica.ErrNoSource
+		return protocol.Message{}, protocol.ErrNoSource
 	}
 	return p.set.Replica(pull.Partition).Serve(pull, nil)
 }

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
 )
 
@@ -69,8 +69,8 @@ func (p *process) vet() {
 		}
 		p.disk.restored = false
 		p.w.must(p.custody.Begin(p.w.generation, p.w.unique()))
-		mark := cluster.Marks{p.disk.id: p.custody.Mark()}
-		p.propose(cluster.Command{Mark: mark}, 5*time.Second, func(quorum.Outcome) { p.serve() })
+		mark := metadata.Marks{p.disk.id: p.custody.Mark()}
+		p.propose(metadata.Command{Mark: mark}, 5*time.Second, func(quorum.Outcome) { p.serve() })
 	})
 }
 
@@ -122,11 +122,11 @@ func (w *world) lossOfAnyCopy(m *machine, what string) bool {
 	}
 	w.fault(m, what+", whatever that costs")
 	w.counts[losses]++
-	w.doom(func(p *cluster.Partition) bool { return p.Replicas.Has(m.id) })
+	w.doom(func(p *metadata.Partition) bool { return p.Replicas.Has(m.id) })
 	return true
 }
 
-func (w *world) doom(which func(*cluster.Partition) bool) {
+func (w *world) doom(which func(*metadata.Partition) bool) {
 	for _, p := range w.truth.Partitions() {
 		if which(p) {
 			w.ledger(p.ID).doomed = true

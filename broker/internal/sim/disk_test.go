@@ -6,11 +6,11 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/ebb/ebb/internal/cluster"
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // disk is a replica.Store that keeps the promises of package storage, and no more.
@@ -30,7 +30,7 @@ type disk struct {
 type image struct {
 	start, committed, end, purged ids.Offset
 	batches                       []record.Batch
-	epochs                        history.Epochs
+	epochs                        logstate.Epochs
 	arrivals                      []arrival
 	// cleaned is how far a pass of compaction has come, and sealed how far the high watermark was stored for one.
 	cleaned, sealed ids.Offset
@@ -47,7 +47,7 @@ type log struct {
 	disk   *disk
 	ledger *ledger
 	image
-	producers *history.Producers
+	producers *logstate.Producers
 	bytes     int64
 
 	// stored survives a crash, and inFlight may. earlier is what a torn write-ahead log leaves.
@@ -75,10 +75,10 @@ func (d *disk) find(id ids.Partition) *log {
 	return nil
 }
 
-func (d *disk) Open(id ids.Partition, _ *cluster.TopicConfig) replica.Log {
+func (d *disk) Open(id ids.Partition, _ *metadata.TopicConfig) protocol.Log {
 	l := d.find(id)
 	if l == nil {
-		l = &log{disk: d, ledger: d.host.w.ledger(id), producers: new(history.Producers)}
+		l = &log{disk: d, ledger: d.host.w.ledger(id), producers: new(logstate.Producers)}
 		d.logs = append(d.logs, l)
 	} else if l.deleted {
 		l.deleted = false
@@ -100,7 +100,7 @@ func (d *disk) Partitions() []ids.Partition {
 func (d *disk) Delete(id ids.Partition) {
 	if l := d.find(id); l != nil {
 		l.ledger.checkDestruction(l, max(l.committed, l.inherited))
-		l.wipe(image{deleted: true}, new(history.Producers))
+		l.wipe(image{deleted: true}, new(logstate.Producers))
 	}
 }
 
@@ -164,7 +164,7 @@ func (l *log) recover() {
 		l.committed = max(l.start, l.sealed) // nothing may rest on a stored high watermark
 	}
 	var err error
-	if l.producers, err = history.RestoreProducers(l.producersAt, l.snapshot); err != nil {
+	if l.producers, err = logstate.RestoreProducers(l.producersAt, l.snapshot); err != nil {
 		l.ledger.w.fail("producer state survives a restart", "%v", err)
 	}
 	for _, b := range l.from(l.producersAt) {
@@ -180,17 +180,17 @@ func (im *image) from(offset ids.Offset) []record.Batch {
 	return im.batches[sort.Search(len(im.batches), func(i int) bool { return im.batches[i].NextOffset() > offset }):]
 }
 
-func (l *log) Bounds() history.Bounds {
-	return history.Bounds{
+func (l *log) Bounds() logstate.Bounds {
+	return logstate.Bounds{
 		Start: l.start, StoredStart: l.storedStart, Committed: l.committed, Durable: l.durable, End: l.end,
 		Purged: l.purged, Bytes: l.bytes,
 	}
 }
 
-func (l *log) Epochs() history.Epochs { return l.epochs }
-func (l *log) Damaged() bool          { return l.damaged }
+func (l *log) Epochs() logstate.Epochs { return l.epochs }
+func (l *log) Damaged() bool           { return l.damaged }
 
-func (l *log) CheckProducer(b record.Batch) (history.Duplicate, error) {
+func (l *log) CheckProducer(b record.Batch) (logstate.Duplicate, error) {
 	duplicate, err := l.producers.Check(b)
 	if duplicate.Found {
 		l.ledger.w.counts[duplicates]++
@@ -198,13 +198,13 @@ func (l *log) CheckProducer(b record.Batch) (history.Duplicate, error) {
 	return duplicate, err
 }
 
-func (l *log) Checkpoint() history.Checkpoint {
-	c := history.Checkpoint{Start: l.start, Purged: l.purged, Epochs: l.epochs.Below(l.start)}
+func (l *log) Checkpoint() logstate.Checkpoint {
+	c := logstate.Checkpoint{Start: l.start, Purged: l.purged, Epochs: l.epochs.Below(l.start)}
 	c.ProducersAt, c.Producers = l.producers.Snapshot()
 	return c
 }
 
-func (l *log) Append(c history.Chunk) error {
+func (l *log) Append(c logstate.Chunk) error {
 	gapless := !l.ledger.compacted
 	for b := range slices.Clone(c.Batches).All() {
 		if b.BaseOffset() < l.end || gapless && b.BaseOffset() != l.end {
@@ -258,9 +258,9 @@ func (l *log) Truncate(end ids.Offset) error {
 	return nil
 }
 
-func (l *log) Reset(c history.Checkpoint) error {
+func (l *log) Reset(c logstate.Checkpoint) error {
 	at := max(c.ProducersAt, c.Start)
-	producers, err := history.RestoreProducers(at, c.Producers)
+	producers, err := logstate.RestoreProducers(at, c.Producers)
 	if err == nil {
 		l.ledger.w.tell("%v restarts at %d", l, c.Start)
 		l.ledger.w.counts[resets]++
@@ -276,7 +276,7 @@ func (l *log) Reset(c history.Checkpoint) error {
 	return err
 }
 
-func (l *log) wipe(to image, producers *history.Producers) {
+func (l *log) wipe(to image, producers *logstate.Producers) {
 	l.image, l.producers, l.bytes = to, producers, 0
 	l.inherited, l.discarded = 0, false
 	l.generation++
@@ -306,7 +306,7 @@ func (l *log) LowerPurged(purged ids.Offset) {
 
 func (l *log) ForgetProducersAhead() {
 	if l.producers.At() > l.end {
-		l.producers, l.producersAt, l.snapshot = history.NoProducers(l.end), l.end, nil
+		l.producers, l.producersAt, l.snapshot = logstate.NoProducers(l.end), l.end, nil
 		l.changed()
 	}
 }
@@ -314,15 +314,15 @@ func (l *log) ForgetProducersAhead() {
 var errUnreadable = errors.New("the log is damaged")
 
 // Read often stops early, as a real one does at a megabyte.
-func (l *log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (history.Chunk, error) {
+func (l *log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (logstate.Chunk, error) {
 	if from < l.start || from > l.end {
-		return history.Chunk{}, fmt.Errorf("%d is not within [%d, %d]", from, l.start, l.end)
+		return logstate.Chunk{}, fmt.Errorf("%d is not within [%d, %d]", from, l.start, l.end)
 	}
 	if l.rotten {
 		l.findDamage()
-		return history.Chunk{}, errUnreadable
+		return logstate.Chunk{}, errUnreadable
 	}
-	c := history.Chunk{From: from, Next: max(from, min(limit, l.end)), Batches: dst[:0]}
+	c := logstate.Chunk{From: from, Next: max(from, min(limit, l.end)), Batches: dst[:0]}
 	maxBytes = min(maxBytes, pick(l.ledger.w, 1, 500, 5000))
 	for _, b := range l.from(from) {
 		if b.NextOffset() > limit || len(c.Batches) > 0 && len(c.Batches)+len(b) > maxBytes {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/clock"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 func (w *world) allFaults() []func() {
@@ -210,7 +210,7 @@ func (w *world) rot(m *machine) {
 
 type tear struct {
 	*log
-	run cluster.Run
+	run metadata.Run
 }
 
 // tear takes the last sync from a node that crashes, alone or with all others:
@@ -257,11 +257,11 @@ func (m *machine) destroy() {
 
 // ambush sometimes strikes at a node that a command is about, and holds the
 // command up meanwhile. Faults at random times seldom hit so short a window.
-func (w *world) ambush(proposer *machine, c cluster.Command) (delay time.Duration) {
+func (w *world) ambush(proposer *machine, c metadata.Command) (delay time.Duration) {
 	if !w.mayStrike() || !w.oneIn(w.ambushOdds) {
 		return 0
 	}
-	var targets cluster.Nodes
+	var targets metadata.Nodes
 	for _, a := range c.Alter {
 		for _, r := range a.Add {
 			targets = append(targets, r.Node, r.Node)

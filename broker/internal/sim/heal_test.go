@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // heal ends the faults.
@@ -104,7 +104,7 @@ func (w *world) unsettledPartitions() string {
 			return w.describe(p)
 		}
 		l, start := w.ledger(p.ID), ids.Offset(0)
-		for _, n := range (cluster.Nodes{p.Leader}).With(p.Replicas...) {
+		for _, n := range (metadata.Nodes{p.Leader}).With(p.Replicas...) {
 			held := w.machine(n).disk.find(p.ID)
 			if held == nil || held.rotten || held.end != l.end || held.committed != l.end || held.durable != l.end || held.start < start {
 				return fmt.Sprintf("%s, and %d is committed; %v", w.describe(p), l.end, held)
@@ -165,7 +165,7 @@ func (w *world) checkEnd() {
 func (l *ledger) checkCopy(held *log) {
 	at := held.start
 	for _, b := range held.batches {
-		wr, span := l.w.writeOf(b), replica.Span{Base: b.BaseOffset(), Next: b.NextOffset()}
+		wr, span := l.w.writeOf(b), protocol.Span{Base: b.BaseOffset(), Next: b.NextOffset()}
 		moved := wr.era == l.era && wr.committed != span
 		if moved || !l.has(b.Epoch(), span.Base) || span.Base != at && !l.compacted {
 			l.w.fail("a record once read never changes", "%v at %d", held, at)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 const (
@@ -35,14 +35,14 @@ type question struct {
 
 // unconfirmed is a request that waits for its tenure to be confirmed.
 type unconfirmed struct {
-	tenure   *replica.Tenure
+	tenure   *protocol.Tenure
 	since    time.Time
 	deadline time.Duration
 	then     func()
 }
 
 // confirm calls then once a tenure may answer a request that came at a moment, if it ever may.
-func (p *process) confirm(t *replica.Tenure, since time.Time, then func()) {
+func (p *process) confirm(t *protocol.Tenure, since time.Time, then func()) {
 	u := unconfirmed{tenure: t, since: since, deadline: p.w.now + confirmWithin, then: then}
 	if !p.pursue(u) {
 		p.unconfirmed = append(p.unconfirmed, u)
@@ -58,9 +58,9 @@ func (p *process) pursue(u unconfirmed) (ended bool) {
 		return true
 	case p.w.now > u.deadline:
 		return true
-	case errors.Is(err, replica.ErrTakingOver):
+	case errors.Is(err, protocol.ErrTakingOver):
 		return false
-	case !errors.Is(err, replica.ErrUnconfirmed):
+	case !errors.Is(err, protocol.ErrUnconfirmed):
 		return true
 	}
 	p.renew()
@@ -130,7 +130,7 @@ func (p *process) tickLease() {
 		p.renew()
 	}
 	late := p.silentSince != 0 && p.w.now-p.silentSince > quorumLate
-	p.set.SetQuorum(p.w.now-p.heardAt < replica.LeaseFor && !late)
+	p.set.SetQuorum(p.w.now-p.heardAt < protocol.LeaseFor && !late)
 	p.news = true
 }
 
@@ -143,11 +143,11 @@ type asOf struct {
 func (l *ledger) asOfNow() asOf { return asOf{shown: l.shown, epoch: l.servedIn} }
 
 // checkAnswer is called when a tenure answers a request. No earlier answer may be ahead of this one.
-func (l *ledger) checkAnswer(t *replica.Tenure, before asOf) {
+func (l *ledger) checkAnswer(t *protocol.Tenure, before asOf) {
 	const check = "no answer goes back in time"
 	o, err := t.Offsets()
 	switch {
-	case errors.Is(err, replica.ErrNotLeader), o.Epoch < l.firstEpoch:
+	case errors.Is(err, protocol.ErrNotLeader), o.Epoch < l.firstEpoch:
 		return
 	case o.Epoch < before.epoch:
 		l.w.fail(check, "a leader of %s answers in epoch %d, after another has in epoch %d", l.name, o.Epoch, before.epoch)

@@ -3,10 +3,10 @@ package sim
 import (
 	"time"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // ledger is a partition's committed log: all that any replica's high watermark has ever passed.
@@ -19,7 +19,7 @@ type ledger struct {
 	id   ids.Partition
 	name string
 	// An epoch has one leader, so the epochs and the end tell which records there are.
-	epochs history.Epochs
+	epochs logstate.Epochs
 	end    ids.Offset
 	keys   map[string]keyHistory
 
@@ -52,7 +52,7 @@ type ledger struct {
 
 type trueArrival struct {
 	epoch ids.Epoch
-	span  replica.Span
+	span  protocol.Span
 	at    time.Duration
 }
 
@@ -77,7 +77,7 @@ func (l *ledger) has(epoch ids.Epoch, offset ids.Offset) bool {
 // commit compares what a log's high watermark is about to pass with the ledger, and enters what is new.
 func (l *ledger) commit(from *log, hw ids.Offset) {
 	for _, b := range from.from(from.committed) {
-		wr, span := l.w.writeOf(b), replica.Span{Base: b.BaseOffset(), Next: b.NextOffset()}
+		wr, span := l.w.writeOf(b), protocol.Span{Base: b.BaseOffset(), Next: b.NextOffset()}
 		if span.Next > hw {
 			return
 		}
@@ -94,13 +94,13 @@ func (l *ledger) commit(from *log, hw ids.Offset) {
 	}
 }
 
-func (l *ledger) enter(from *log, b record.Batch, span replica.Span) {
+func (l *ledger) enter(from *log, b record.Batch, span protocol.Span) {
 	w, wr := l.w, l.w.writeOf(b)
 	switch {
 	case span.Base != l.end, span.Base > 0 && from.epochs.At(span.Base-1) != l.epochs.Last():
 		w.fail("logs agree below the high watermark", "%v commits another record at %d", from, span.Base)
 	case wr.era < l.era: // A loss has broken its producer's sequence.
-	case wr.committed != replica.Span{}:
+	case wr.committed != protocol.Span{}:
 		w.fail("no write is repeated", "%v commits at %d what is at %d", from, span.Base, wr.committed.Base)
 	case wr.producer != nil && wr.sequence != wr.producer.due:
 		w.fail("a producer's writes keep their order", "%v commits sequence %d where %d is due", from, wr.sequence, wr.producer.due)

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // route is the way from one node to another.
@@ -63,7 +63,7 @@ func (w *world) stray(to *machine, arrive func(*process)) {
 
 // wire is one end of a replication link.
 type wire struct {
-	replica.Link
+	protocol.Link
 	conn    *conn
 	due     bool // the set has something to send
 	dialing bool
@@ -76,7 +76,7 @@ type conn struct {
 	broken           bool
 }
 
-func (p *process) wire(l replica.Link) *wire {
+func (p *process) wire(l protocol.Link) *wire {
 	side := 0
 	if l.Leading {
 		side = 1
@@ -86,7 +86,7 @@ func (p *process) wire(l replica.Link) *wire {
 	return wr
 }
 
-func (p *process) wake(l replica.Link) {
+func (p *process) wake(l protocol.Link) {
 	if wr := p.wire(l); !wr.due {
 		wr.due = true
 		p.dueWires = append(p.dueWires, wr)
@@ -123,13 +123,13 @@ func (p *process) flush(wr *wire) {
 	}
 }
 
-func encode(m replica.Message) []byte {
+func encode(m protocol.Message) []byte {
 	head, body := m.Encode(make([]byte, 0, 72+len(m.Chunk.Batches)))
 	return append(head, body...)
 }
 
-func (w *world) decode(frame []byte) replica.Message {
-	m, err := replica.Decode(frame)
+func (w *world) decode(frame []byte) protocol.Message {
+	m, err := protocol.Decode(frame)
 	if err != nil {
 		w.fail("a message survives the wire", "%v", err)
 	}
@@ -141,7 +141,7 @@ func (p *process) transmit(wr *wire, frame []byte) {
 	if wr.Leading {
 		to = c.follower
 	}
-	back := replica.Link{Peer: p.id, Leading: !wr.Leading}
+	back := protocol.Link{Peer: p.id, Leading: !wr.Leading}
 	if w.mishap() {
 		w.stray(to.machine, func(q *process) {
 			if q.set != nil {
@@ -168,15 +168,15 @@ func (w *world) sever(c *conn, within time.Duration) {
 		return
 	}
 	c.broken = true
-	notice := func(p *process, l replica.Link) {
+	notice := func(p *process, l protocol.Link) {
 		w.after(w.upTo(within), p, func() {
 			if wr := p.wire(l); wr.conn == c {
 				p.hangUp(wr)
 			}
 		})
 	}
-	notice(c.follower, replica.Link{Peer: c.leader.id})
-	notice(c.leader, replica.Link{Peer: c.follower.id, Leading: true})
+	notice(c.follower, protocol.Link{Peer: c.leader.id})
+	notice(c.leader, protocol.Link{Peer: c.follower.id, Leading: true})
 }
 
 func (p *process) hangUp(wr *wire) {
@@ -200,7 +200,7 @@ func (p *process) dial(wr *wire) {
 	wr.conn, wr.dialing = c, false
 	p.conns, leader.conns = append(whole(p.conns), c), append(whole(leader.conns), c)
 	if !w.send(p.machine, leader, func() {
-		theirs := leader.wire(replica.Link{Peer: p.id, Leading: true})
+		theirs := leader.wire(protocol.Link{Peer: p.id, Leading: true})
 		if c.broken {
 			return
 		}

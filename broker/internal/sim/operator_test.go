@@ -6,10 +6,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
 )
 
@@ -20,7 +20,7 @@ const keptTopic = "kept"
 func (w *world) found() {
 	founder := w.addMachine()
 	session := 1 + w.IntN(2)
-	state, _, err := cluster.Found("sim", founder.registration()).Apply(2, cluster.Command{Configure: &cluster.Configure{Set: map[string]string{
+	state, _, err := metadata.Found("sim", founder.registration()).Apply(2, metadata.Command{Configure: &metadata.Configure{Set: map[string]string{
 		"session-timeout": fmt.Sprint(session, "s"), "replica-lag-time": fmt.Sprint(session*1000+200, "ms"),
 		"repair-after": pick(w, "3s", "8s"), "move-rate": pick(w, "8KiB/s", "unlimited"), "remote-store": "file:///shared",
 	}}})
@@ -47,7 +47,7 @@ func (w *world) unready() string {
 	}
 	w.create(keptTopic, 1+w.IntN(3))
 	if w.createTopic(); w.oneIn(6) {
-		w.create(cluster.OffsetsTopic, 0)
+		w.create(metadata.OffsetsTopic, 0)
 	}
 	return "topics are missing"
 }
@@ -60,7 +60,7 @@ func (w *world) allChores() []func() {
 }
 
 // command proposes through any node. done is called if the outcome becomes known.
-func (w *world) command(c cluster.Command, done func(refusal error)) {
+func (w *world) command(c metadata.Command, done func(refusal error)) {
 	if p := w.anyServing(); p != nil {
 		w.after(0, p, func() {
 			p.propose(c, 3*time.Second, func(o quorum.Outcome) {
@@ -72,23 +72,23 @@ func (w *world) command(c cluster.Command, done func(refusal error)) {
 	}
 }
 
-func (w *world) submit(r control.Request) {
-	w.ask(func(p *process, c *control.Core) {
+func (w *world) submit(r controller.Request) {
+	w.ask(func(p *process, c *controller.Core) {
 		declare, _, err := c.Judge(r)
 		w.tell("operator: %s %v %s: accepted %t, error %v", r.Kind, r.Nodes, r.Topic, declare != nil, err)
 		if declare != nil {
-			p.propose(cluster.Command{Declare: declare}, 3*time.Second, func(quorum.Outcome) {})
+			p.propose(metadata.Command{Declare: declare}, 3*time.Second, func(quorum.Outcome) {})
 		}
 	})
 }
 
 func (w *world) anyNode() ids.Node { return pick(w, w.truth.Members()...).ID }
 
-func (w *world) anyPartition() *cluster.Partition {
+func (w *world) anyPartition() *metadata.Partition {
 	return pick(w, pick(w, w.truth.Topics...).Partitions...)
 }
 
-func (w *world) anyJob(then func(*cluster.Job)) {
+func (w *world) anyJob(then func(*metadata.Job)) {
 	if len(w.truth.Jobs) > 0 {
 		if j := pick(w, w.truth.Jobs...); j.Standing() {
 			then(j)
@@ -104,7 +104,7 @@ func (w *world) anyPace() api.JobOptions {
 }
 
 func (w *world) drain() {
-	nodes := cluster.Nodes{w.anyNode()}
+	nodes := metadata.Nodes{w.anyNode()}
 	if w.oneIn(4) {
 		nodes = nodes.With(w.anyNode())
 	}
@@ -112,28 +112,28 @@ func (w *world) drain() {
 		w.join()
 		return
 	}
-	w.submit(control.Request{Kind: api.KindDrain, Nodes: nodes, Options: w.anyPace()})
+	w.submit(controller.Request{Kind: api.KindDrain, Nodes: nodes, Options: w.anyPace()})
 }
 
 func (w *world) steer() {
-	w.anyJob(func(j *cluster.Job) {
+	w.anyJob(func(j *metadata.Job) {
 		options := w.anyPace()
 		options.Paused = new(!j.Paused && w.oneIn(2))
 		w.steerJob(j, options)
 	})
 }
 
-func (w *world) steerJob(j *cluster.Job, options api.JobOptions) {
+func (w *world) steerJob(j *metadata.Job, options api.JobOptions) {
 	switch j.Kind {
 	case api.KindDrain:
-		w.submit(control.Request{Kind: j.Kind, Nodes: cluster.Nodes{j.Node}, Options: options})
+		w.submit(controller.Request{Kind: j.Kind, Nodes: metadata.Nodes{j.Node}, Options: options})
 	case api.KindRebalance:
-		w.submit(control.Request{Kind: j.Kind, Options: options})
+		w.submit(controller.Request{Kind: j.Kind, Options: options})
 	}
 }
 
 func (w *world) cancel() {
-	w.anyJob(func(j *cluster.Job) {
+	w.anyJob(func(j *metadata.Job) {
 		done := func(error) {}
 		if j.Node != ids.NoNode {
 			m := w.machine(j.Node)
@@ -143,13 +143,13 @@ func (w *world) cancel() {
 			m.cancels++
 			done = func(error) { m.cancels-- }
 		}
-		w.command(cluster.Command{Cancel: &cluster.Cancel{Kind: j.Kind, Node: j.Node, At: w.machines[0].clock()}}, done)
+		w.command(metadata.Command{Cancel: &metadata.Cancel{Kind: j.Kind, Node: j.Node, At: w.machines[0].clock()}}, done)
 	})
 }
 
 // retire takes a verdict of safe to stop at its word, and destroys the machine whatever else is broken.
 func (w *world) retire() {
-	w.ask(func(_ *process, c *control.Core) {
+	w.ask(func(_ *process, c *controller.Core) {
 		for _, n := range c.State.Members() {
 			m := w.machine(n.ID)
 			stillDrained := m.cancels == 0 && w.truth.Node(n.ID).Draining
@@ -180,7 +180,7 @@ func (w *world) removeNode(n ids.Node, acceptLoss bool) {
 	if !acceptLoss && len(w.truth.Unproven(n)) > 0 {
 		return // The HTTP route refuses that.
 	}
-	w.command(cluster.Command{Remove: &cluster.Remove{Node: n, AcceptLoss: acceptLoss, At: w.machine(n).clock()}}, func(refusal error) {
+	w.command(metadata.Command{Remove: &metadata.Remove{Node: n, AcceptLoss: acceptLoss, At: w.machine(n).clock()}}, func(refusal error) {
 		if refusal == nil {
 			w.counts[removals]++
 		}
@@ -196,10 +196,12 @@ func (w *world) stop() {
 
 func (w *world) maintain() {
 	n := w.truth.Node(w.anyNode())
-	w.command(cluster.Command{Maintenance: &cluster.Maintenance{Node: n.ID, On: !n.Maintenance}}, nil)
+	w.command(metadata.Command{Maintenance: &metadata.Maintenance{Node: n.ID, On: !n.Maintenance}}, nil)
 }
 
-func (w *world) rebalance() { w.submit(control.Request{Kind: api.KindRebalance, Options: w.anyPace()}) }
+func (w *world) rebalance() {
+	w.submit(controller.Request{Kind: api.KindRebalance, Options: w.anyPace()})
+}
 
 func (w *world) anyFactor() int {
 	if w.sturdy {
@@ -209,25 +211,25 @@ func (w *world) anyFactor() int {
 }
 
 func (w *world) resize() {
-	w.submit(control.Request{Kind: api.KindReassign, Topic: pick(w, w.truth.Topics...).Name, Factor: w.anyFactor()})
+	w.submit(controller.Request{Kind: api.KindReassign, Topic: pick(w, w.truth.Topics...).Name, Factor: w.anyFactor()})
 }
 
 // reassign is Kafka's way to move a partition, or to take a move back.
 func (w *world) reassign() {
 	p := w.anyPartition()
-	move := cluster.Retarget{Partition: p.ID, Was: p.Target()}
+	move := metadata.Retarget{Partition: p.ID, Was: p.Target()}
 	if p.Move == nil || w.oneIn(2) {
 		staying := w.truth.Staying()
 		for _, i := range w.Perm(len(staying))[:min(len(p.Target()), len(staying))] {
 			move.To = append(move.To, staying[i].ID)
 		}
 	}
-	order := cluster.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: []cluster.Retarget{move}}
-	w.command(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: w.machines[0].clock()}}, nil)
+	order := metadata.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}
+	w.command(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: w.machines[0].clock()}}, nil)
 }
 
 func (w *world) create(name string, partitions int) {
-	c := &cluster.CreateTopic{Name: name, ID: ids.NewTopic(), Partitions: int32(partitions), Factor: w.anyFactor()}
+	c := &metadata.CreateTopic{Name: name, ID: ids.NewTopic(), Partitions: int32(partitions), Factor: w.anyFactor()}
 	c.Settings = map[string]string{"retention.ms": "-1"}
 	switch {
 	case w.shared && name == keptTopic:
@@ -235,24 +237,24 @@ func (w *world) create(name string, partitions int) {
 	case w.compacting && !w.oneIn(4):
 		c.Settings["cleanup.policy"] = pick(w, "compact", "compact", "compact,delete")
 	}
-	if w.expiring && name != cluster.OffsetsTopic {
+	if w.expiring && name != metadata.OffsetsTopic {
 		c.Settings["retention.ms"] = pick(w, "6000", "12000")
 	}
 	if w.sturdy {
 		c.Settings["min.insync.replicas"] = "2"
 	}
-	w.command(cluster.Command{CreateTopic: c}, nil)
+	w.command(metadata.Command{CreateTopic: c}, nil)
 }
 
 func (w *world) createTopic() { w.create(pick(w, "a", "b"), 1+w.IntN(2)) }
 
 func (w *world) deleteTopic() {
 	if t := w.truth.Topic(pick(w, "a", "b")); t != nil {
-		w.command(cluster.Command{DeleteTopic: &cluster.DeleteTopic{ID: t.ID}}, nil)
+		w.command(metadata.Command{DeleteTopic: &metadata.DeleteTopic{ID: t.ID}}, nil)
 	}
 }
 
 func (w *world) setMinimum() {
 	set := map[string]string{"min.insync.replicas": strconv.Itoa(w.anyFactor())}
-	w.command(cluster.Command{ConfigureTopic: &cluster.ConfigureTopic{ID: pick(w, w.truth.Topics...).ID, Set: set}}, nil)
+	w.command(metadata.Command{ConfigureTopic: &metadata.ConfigureTopic{ID: pick(w, w.truth.Topics...).ID, Set: set}}, nil)
 }

@@ -10,11 +10,11 @@ import (
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/clock"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // machine is what outlasts a process.
@@ -56,17 +56,17 @@ type process struct {
 	custody      *custody.Ledger
 	savedTime    bool
 	vetting      bool
-	run          cluster.Run // its incarnation is 0 until it has registered
+	run          metadata.Run // its incarnation is 0 until it has registered
 	ticks        int
 
 	seat
-	set       *replica.Set // nil until the metadata here shows the registration
+	set       *protocol.Set // nil until the metadata here shows the registration
 	wires     [maxMachines + 1][2]wire
 	dueWires  []*wire
 	conns     []*conn
 	proposals struct{ due, busy bool }
 	waiters   []waiter
-	controller
+	controlPlane
 	lease
 	stopping bool
 }
@@ -80,8 +80,8 @@ func (w *world) addMachine() *machine {
 	return m
 }
 
-func (m *machine) registration() cluster.Register {
-	return cluster.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock()}
+func (m *machine) registration() metadata.Register {
+	return metadata.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock()}
 }
 
 func (m *machine) logger() *slog.Logger {
@@ -96,12 +96,12 @@ func (m *machine) start() {
 		return
 	}
 	m.w.tell("node %d starts", m.id)
-	p := &process{machine: m, run: cluster.Run{Node: m.id}, startedAt: m.w.now}
+	p := &process{machine: m, run: metadata.Run{Node: m.id}, startedAt: m.w.now}
 	p.time, p.custody = clock.NewCore(m.wall(), m.memory), m.disk.openCustody()
 	m.process = p
 	p.takeSeat()
 	m.w.after(0, p, p.register)
-	m.w.after(m.w.upTo(replica.TickEvery), p, p.tick)
+	m.w.after(m.w.upTo(protocol.TickEvery), p, p.tick)
 }
 
 // register goes through another node if this one's member is not known, as package join does.
@@ -130,7 +130,7 @@ func (p *process) register() {
 		if last := via.core.State().Node(p.id); last != nil {
 			r.Dead = last.Incarnation
 		}
-		via.propose(cluster.Command{Register: &r}, cluster.Forever/2, func(o quorum.Outcome) {
+		via.propose(metadata.Command{Register: &r}, metadata.Forever/2, func(o quorum.Outcome) {
 			w.after(0, p, func() {
 				if p.run.Incarnation = cmp.Or(p.run.Incarnation, o.Result.Incarnation); via == p {
 					w.after(300*ms, p, p.register)
@@ -153,10 +153,10 @@ func (p *process) register() {
 
 func (p *process) serve() {
 	w := p.w
-	p.set = replica.NewSet(replica.Config{
+	p.set = protocol.NewSet(protocol.Config{
 		Run: p.run, Store: p.disk, Doubted: p.custody.Doubted(), Now: p.monotonic, Logger: p.logger(),
 		OnSend: p.wake, OnPropose: func() { p.proposals.due = true },
-		Clogged: func(l replica.Link) bool { return p.wire(l).clogged },
+		Clogged: func(l protocol.Link) bool { return p.wire(l).clogged },
 	})
 	p.set.Apply(p.core.State())
 	p.startControl()
@@ -175,7 +175,7 @@ func (p *process) serve() {
 }
 
 func (p *process) tick() {
-	p.w.after(replica.TickEvery, p, p.tick)
+	p.w.after(protocol.TickEvery, p, p.tick)
 	if p.ticks++; p.ticks%2 == 0 {
 		p.tickQuorum()
 	}
@@ -223,7 +223,7 @@ func (p *process) settle() {
 	}
 }
 
-func (p *process) proposeEach(commands []cluster.Command) {
+func (p *process) proposeEach(commands []metadata.Command) {
 	if len(commands) == 0 {
 		p.proposals.busy = false
 		return
@@ -286,15 +286,15 @@ func (p *process) stop() {
 		switch rescue := state.JobFor(api.KindRescue, p.id); {
 		case !leads || w.now > began+patience:
 			w.counts[cleanStops]++
-			p.propose(cluster.Command{Fence: &cluster.Fence{Nodes: []cluster.Fenced{{Run: p.run}}, At: p.clock()}}, 2*time.Second, leave)
+			p.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: p.run}}, At: p.clock()}}, 2*time.Second, leave)
 		case stranded && w.now > began+500*ms && (rescue == nil || !rescue.Active()):
-			declare := &cluster.Declare{Orders: []cluster.Order{{Kind: api.KindRescue, Node: p.id}}, At: p.clock()}
-			p.propose(cluster.Command{Declare: declare}, 2*time.Second, func(quorum.Outcome) { w.after(100*ms, p, wait) })
+			declare := &metadata.Declare{Orders: []metadata.Order{{Kind: api.KindRescue, Node: p.id}}, At: p.clock()}
+			p.propose(metadata.Command{Declare: declare}, 2*time.Second, func(quorum.Outcome) { w.after(100*ms, p, wait) })
 		default:
 			w.after(100*ms, p, wait)
 		}
 	}
-	p.propose(cluster.Command{Stop: new(p.run)}, 2*time.Second, func(o quorum.Outcome) {
+	p.propose(metadata.Command{Stop: new(p.run)}, 2*time.Second, func(o quorum.Outcome) {
 		if o.Err != nil {
 			leave(o)
 		} else {

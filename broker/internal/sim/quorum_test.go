@@ -7,8 +7,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
 )
 
@@ -22,7 +22,7 @@ type seat struct {
 	requests       []request
 
 	// What the rest of the process has been shown.
-	shown  *cluster.State
+	shown  *metadata.State
 	leader ids.Member
 	term   uint64 // 0 unless it leads
 }
@@ -49,7 +49,7 @@ func (p *process) request(within time.Duration, done func(quorum.Outcome)) quoru
 	return id
 }
 
-func (p *process) propose(c cluster.Command, within time.Duration, done func(quorum.Outcome)) {
+func (p *process) propose(c metadata.Command, within time.Duration, done func(quorum.Outcome)) {
 	p.core.Propose(p.request(within, done), c)
 }
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/pulse"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // blockPort lets nobody dial a node, which can still dial the others.
@@ -42,11 +42,11 @@ type dialled struct {
 }
 
 // findings stands in for the pings of package control.
-func (p *process) findings(state *cluster.State) (reached, unreached cluster.Nodes) {
+func (p *process) findings(state *metadata.State) (reached, unreached metadata.Nodes) {
 	w, self := p.w, state.Node(p.id)
 	for _, n := range state.Nodes {
 		d := &p.dialled[n.ID]
-		failing := d.incarnation == n.Incarnation && w.now-d.since > pulse.Quiet
+		failing := d.incarnation == n.Incarnation && w.now-d.since > heartbeat.Quiet
 		if n.Removed || n == self || !failing && !state.Votes(self) && !p.set.Follows(n.ID) {
 			*d = dialled{}
 			continue
@@ -58,7 +58,7 @@ func (p *process) findings(state *cluster.State) (reached, unreached cluster.Nod
 		if m.process != nil && !m.process.paused && m.blockedUntil <= w.now && w.connected(p.machine, m) {
 			d.answered, d.since = true, w.now
 		}
-		if w.now-d.since > pulse.Quiet {
+		if w.now-d.since > heartbeat.Quiet {
 			unreached = append(unreached, n.ID)
 		} else if d.answered {
 			reached = append(reached, n.ID)

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
 )
 
@@ -40,21 +40,21 @@ func (w *world) disaster() {
 
 // moveAllAway gives each partition as many new nodes as it can, so that old metadata is as wrong as it can be.
 func (w *world) moveAllAway(from *machine) {
-	var usable cluster.Nodes
+	var usable metadata.Nodes
 	for _, n := range w.truth.Staying() {
 		if n.Up && n.ID != from.id {
 			usable = append(usable, n.ID)
 		}
 	}
-	order := cluster.Order{Kind: api.KindReassign, Node: ids.NoNode}
+	order := metadata.Order{Kind: api.KindReassign, Node: ids.NoNode}
 	for _, p := range w.truth.Partitions() {
 		if factor := len(p.Target()); factor <= len(usable) && p.Move == nil {
 			to := usable.Without(p.Replicas...).With(usable...)[:factor]
-			order.Moves = append(order.Moves, cluster.Retarget{Partition: p.ID, Was: p.Target(), To: to})
+			order.Moves = append(order.Moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
 		}
 	}
 	if len(order.Moves) > 0 && w.stormy {
-		w.command(cluster.Command{Declare: &cluster.Declare{Orders: []cluster.Order{order}, At: from.clock()}}, nil)
+		w.command(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: from.clock()}}, nil)
 	}
 }
 
@@ -95,10 +95,10 @@ func (w *world) endDisaster() {
 
 // survey is what --recover-quorum learns from the nodes that answer.
 type survey struct {
-	newest   *cluster.State
+	newest   *metadata.State
 	source   *machine
 	outlived bool
-	present  cluster.Nodes
+	present  metadata.Nodes
 }
 
 // survey stands in for that of package join.
@@ -106,7 +106,7 @@ func (w *world) survey(survivor *machine) survey {
 	var s survey
 	for _, m := range slices.Concat([]*machine{survivor}, w.machines) {
 		p := m.process
-		var state *cluster.State
+		var state *metadata.State
 		switch {
 		case m == survivor:
 			core, err := quorum.NewCore(m.member, m.metadata, m.logger())
@@ -139,7 +139,7 @@ func (w *world) recoverOn(survivor *machine) {
 	if self := s.newest.NodeOf(survivor.member); self == nil || self.Removed || s.newest.Topic(keptTopic) == nil {
 		return
 	}
-	var newer *cluster.State
+	var newer *metadata.State
 	if s.source != survivor {
 		newer = s.newest
 	}
@@ -170,7 +170,7 @@ func (w *world) recoverOn(survivor *machine) {
 }
 
 // learnRecovered takes in metadata that may be older than what was known.
-func (w *world) learnRecovered(state *cluster.State, s survey) {
+func (w *world) learnRecovered(state *metadata.State, s survey) {
 	old := w.truth
 	for _, m := range w.machines {
 		for _, l := range m.disk.logs {
@@ -203,7 +203,7 @@ func (w *world) learnRecovered(state *cluster.State, s survey) {
 }
 
 // mayGoBack reports whether a recovery may cost a partition records. It must have said so beforehand.
-func (w *world) mayGoBack(p *cluster.Partition, s survey) bool {
+func (w *world) mayGoBack(p *metadata.Partition, s survey) bool {
 	l := w.ledger(p.ID)
 	trusted := p.Complete().That(func(n ids.Node) bool { return !w.hasLost(n, p.ID) })
 	switch whole := trusted.That(l.isOn); {

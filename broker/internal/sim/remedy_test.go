@@ -4,17 +4,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/control"
+	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
 )
 
 // followRemedies is an operator who gives records up where the status says that nothing else will help.
 // It touches no partition that the status does not name, so a wait without a name never ends.
 func (w *world) followRemedies() {
-	w.ask(func(p *process, c *control.Core) {
+	w.ask(func(p *process, c *controller.Core) {
 		status := c.Status(p.id)
 		w.checkStatus(c.State, status)
 		for t, part := range c.State.Partitions() {
@@ -37,7 +37,7 @@ func named(status api.Status, partition string, codes ...api.ProblemCode) bool {
 	})
 }
 
-func (w *world) checkStatus(state *cluster.State, status api.Status) {
+func (w *world) checkStatus(state *metadata.State, status api.Status) {
 	for t, p := range state.Partitions() {
 		writable := p.Leader != ids.NoNode && len(p.ISR) >= t.MinISR(p)
 		if !writable && (status.Healthy || !named(status, t.PartitionName(p.ID.Index))) {
@@ -47,7 +47,7 @@ func (w *world) checkStatus(state *cluster.State, status api.Status) {
 }
 
 // acceptLoss tries `ebb topic accept-loss`, then with each --keep, and then `ebb node remove --accept-loss`.
-func (p *process) acceptLoss(c *control.Core, t *cluster.Topic, part *cluster.Partition) {
+func (p *process) acceptLoss(c *controller.Core, t *metadata.Topic, part *metadata.Partition) {
 	w := p.w
 	if len(w.torn) > 0 {
 		return
@@ -67,7 +67,7 @@ func (p *process) acceptLoss(c *control.Core, t *cluster.Topic, part *cluster.Pa
 			command, refusal := c.JudgeLoss(api.LossRequest{Topics: []string{t.Name}, Partition: &part.ID.Index, Keep: keep})
 			if refusal == nil && !slices.ContainsFunc(command.Losses[0].Keep, rotten) {
 				w.tell("operator: accept the loss in %s, keeping %v", t.PartitionName(part.ID.Index), command.Losses[0].Keep)
-				p.propose(cluster.Command{AcceptLoss: &command}, 3*time.Second, func(quorum.Outcome) {})
+				p.propose(metadata.Command{AcceptLoss: &command}, 3*time.Second, func(quorum.Outcome) {})
 				return
 			}
 		}

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/clock"
-	"github.com/ebb/ebb/internal/cluster"
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // anyBoundary returns the end of a committed batch, often the last.
@@ -22,7 +22,7 @@ func (l *log) anyBoundary() ids.Offset {
 
 func (w *world) trim() {
 	l := w.ledger(w.anyPartition().ID)
-	w.atLeader(l, func(p *process, t *replica.Tenure) {
+	w.atLeader(l, func(p *process, t *protocol.Tenure) {
 		start := p.disk.find(l.id).anyBoundary()
 		if p.set.Replica(l.id).Status().Config.Delete {
 			p.trimTo(l, t, start)
@@ -30,10 +30,10 @@ func (w *world) trim() {
 	})
 }
 
-func (p *process) trimTo(l *ledger, t *replica.Tenure, start ids.Offset) {
+func (p *process) trimTo(l *ledger, t *protocol.Tenure, start ids.Offset) {
 	l.trimmed = max(l.trimmed, start)
 	if p.set.Replica(l.id).Status().Config.Remote {
-		p.archive(t, cluster.Archive{Partition: l.id, Start: start})
+		p.archive(t, metadata.Archive{Partition: l.id, Start: start})
 	} else {
 		_, _ = t.Trim(start) // the tenure has just been handed out
 	}
@@ -93,7 +93,7 @@ func (p *process) retain() {
 }
 
 // checkExpiry holds a log's new start against the true time.
-func (l *ledger) checkExpiry(epochs history.Epochs, start ids.Offset, retention time.Duration) {
+func (l *ledger) checkExpiry(epochs logstate.Epochs, start ids.Offset, retention time.Duration) {
 	l.w.counts[expiries]++
 	for _, a := range slices.Backward(l.arrivals) {
 		if a.at <= l.w.now-retention+clock.Tolerance {

@@ -6,18 +6,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/remote"
-	"github.com/ebb/ebb/internal/replica"
+	"github.com/ebb/ebb/replication/protocol"
+	"github.com/ebb/ebb/replication/tier"
 )
 
 // object is what the shared store has under one name.
 type object struct {
-	remote.Unlisted
-	end history.Checkpoint
+	tier.Unlisted
+	end logstate.Checkpoint
 }
 
 func (l *ledger) object(name string) *object {
@@ -61,37 +61,37 @@ func (p *process) tendStore() {
 }
 
 // tend takes one step for a partition that the node leads.
-func (p *process) tend(r *replica.Replica, t *replica.Tenure, held *log) {
+func (p *process) tend(r *protocol.Replica, t *protocol.Tenure, held *log) {
 	l, status := held.ledger, r.Status()
 	part := status.Partition
 	if t.AwaitsStore() {
 		if start := l.vanished(part); start > 0 && p.set.State().RecoveredSince(part, held.epochs.Last()) {
-			p.archive(t, cluster.Archive{Partition: l.id, Start: start, Was: part.Uploaded(), Expiry: true})
+			p.archive(t, metadata.Archive{Partition: l.id, Start: start, Was: part.Uploaded(), Expiry: true})
 			return
 		}
 		checkpoint, found := l.checkpoint(part)
-		outlasts := remote.Leader{State: p.set.State(), Partition: part, Bounds: held.Bounds(), Epochs: held.epochs}.OutlastsListed()
+		outlasts := tier.Leader{State: p.set.State(), Partition: part, Bounds: held.Bounds(), Epochs: held.epochs}.OutlastsListed()
 		if !found && !outlasts || found && t.Restore(checkpoint) != nil {
 			return
 		}
 	}
-	leader := remote.Leader{
+	leader := tier.Leader{
 		State: p.set.State(), Partition: part, Config: status.Config, Bounds: held.Bounds(), Epochs: held.epochs, Held: t.AwaitsStore(),
 	}
-	plan := remote.Account(leader, l.unlisted(part))
+	plan := tier.Account(leader, l.unlisted(part))
 	switch {
 	case len(plan.Relist) > 0:
 		p.w.counts[relisted]++
-		p.archive(t, cluster.Archive{Partition: l.id, Start: plan.Start, Add: &plan.Relist[0], Was: part.Uploaded()})
+		p.archive(t, metadata.Archive{Partition: l.id, Start: plan.Start, Add: &plan.Relist[0], Was: part.Uploaded()})
 		return
 	case plan.Start > 0:
-		p.archive(t, cluster.Archive{Partition: l.id, Start: plan.Start, Was: part.Uploaded(), Expiry: true})
+		p.archive(t, metadata.Archive{Partition: l.id, Start: plan.Start, Was: part.Uploaded(), Expiry: true})
 		return
 	}
 	t.Checked()
 	l.missing = plan.Missing
 	var delay time.Duration
-	slices.SortStableFunc(plan.Delete, func(a, b remote.Unlisted) int { return cmp.Compare(a.Was, b.Was) })
+	slices.SortStableFunc(plan.Delete, func(a, b tier.Unlisted) int { return cmp.Compare(a.Was, b.Was) })
 	for _, u := range plan.Delete {
 		delay += p.w.upTo(100 * ms)
 		p.w.after(delay, p, func() { l.removeObject(u.Name) })
@@ -103,7 +103,7 @@ func (p *process) tend(r *replica.Replica, t *replica.Tenure, held *log) {
 }
 
 // vanished stands in for remote.Store.Vanished.
-func (l *ledger) vanished(p *cluster.Partition) (end ids.Offset) {
+func (l *ledger) vanished(p *metadata.Partition) (end ids.Offset) {
 	for _, o := range p.Objects() {
 		if l.object(o.Name) != nil {
 			break
@@ -113,10 +113,10 @@ func (l *ledger) vanished(p *cluster.Partition) (end ids.Offset) {
 	return end
 }
 
-func (l *ledger) checkpoint(p *cluster.Partition) (c history.Checkpoint, found bool) {
+func (l *ledger) checkpoint(p *metadata.Partition) (c logstate.Checkpoint, found bool) {
 	listed := p.Objects()
 	if len(listed) == 0 {
-		return history.Checkpoint{Start: p.Uploaded()}, true
+		return logstate.Checkpoint{Start: p.Uploaded()}, true
 	}
 	last := l.object(listed[len(listed)-1].Name)
 	if last == nil {
@@ -125,13 +125,13 @@ func (l *ledger) checkpoint(p *cluster.Partition) (c history.Checkpoint, found b
 	return last.end, true
 }
 
-func (l *ledger) unlisted(p *cluster.Partition) (all []remote.Unlisted) {
+func (l *ledger) unlisted(p *metadata.Partition) (all []tier.Unlisted) {
 	for _, o := range l.objects {
-		if slices.ContainsFunc(p.Objects(), func(listed cluster.Object) bool { return listed.Name == o.Name }) {
+		if slices.ContainsFunc(p.Objects(), func(listed metadata.Object) bool { return listed.Name == o.Name }) {
 			continue
 		}
 		u := o.Unlisted
-		u.Differs = slices.ContainsFunc(p.Objects(), func(listed cluster.Object) bool {
+		u.Differs = slices.ContainsFunc(p.Objects(), func(listed metadata.Object) bool {
 			other, upTo := l.object(listed.Name), min(listed.Next, o.Next)
 			return other != nil && upTo > max(listed.From, o.From) && other.Epochs.Contradict(o.Epochs, upTo-1)
 		})
@@ -141,7 +141,7 @@ func (l *ledger) unlisted(p *cluster.Partition) (all []remote.Unlisted) {
 }
 
 // upload puts an object, which may land after its leader has gone, and then asks for it to be listed.
-func (p *process) upload(t *replica.Tenure, held *log, from ids.Offset) {
+func (p *process) upload(t *protocol.Tenure, held *log, from ids.Offset) {
 	w, l, end := p.w, held.ledger, held.Checkpoint()
 	next := min(held.anyBoundary(), end.ProducersAt)
 	if next <= from || held.rotten {
@@ -151,18 +151,18 @@ func (p *process) upload(t *replica.Tenure, held *log, from ids.Offset) {
 		end.Producers = nil
 	}
 	end.Start, end.ProducersAt, end.Epochs = next, next, held.epochs.Below(next)
-	o := &object{end: end, Unlisted: remote.Unlisted{Was: from, Epochs: end.Epochs}}
-	o.Name, o.Extent, o.Written = fmt.Sprint(from, "-", w.unique()), cluster.Extent{From: from, Next: next}, held.arrived(next).UnixMilli()
+	o := &object{end: end, Unlisted: tier.Unlisted{Was: from, Epochs: end.Epochs}}
+	o.Name, o.Extent, o.Written = fmt.Sprint(from, "-", w.unique()), metadata.Extent{From: from, Next: next}, held.arrived(next).UnixMilli()
 	w.after(w.upTo(pick(w, 50*ms, 50*ms, 2000*ms)), nil, func() {
 		l.objects = append(l.objects, o)
 		w.counts[uploads]++
-		w.after(0, p, func() { p.archive(t, cluster.Archive{Partition: l.id, Add: &o.Object, Was: from}) })
+		w.after(0, p, func() { p.archive(t, metadata.Archive{Partition: l.id, Add: &o.Object, Was: from}) })
 	})
 }
 
-func (p *process) expireObjects(t *replica.Tenure, held *log, status replica.Status) {
+func (p *process) expireObjects(t *protocol.Tenure, held *log, status protocol.Status) {
 	l, maxAge := held.ledger, status.Config.Retention
-	retention := remote.Retention{Reached: p.time.Reached(p.uptime(), maxAge), MaxAge: maxAge, MaxBytes: -1}
+	retention := tier.Retention{Reached: p.time.Reached(p.uptime(), maxAge), MaxAge: maxAge, MaxBytes: -1}
 	var last *object
 	for _, o := range status.Partition.Objects() {
 		if !retention.TooOld(o) {
@@ -173,14 +173,14 @@ func (p *process) expireObjects(t *replica.Tenure, held *log, status replica.Sta
 	if last != nil {
 		l.checkExpiry(last.Epochs, last.Next, maxAge)
 		l.trimmed = max(l.trimmed, last.Next)
-		p.archive(t, cluster.Archive{Partition: l.id, Start: last.Next, Was: status.Partition.Uploaded(), Expiry: true})
+		p.archive(t, metadata.Archive{Partition: l.id, Start: last.Next, Was: status.Partition.Uploaded(), Expiry: true})
 	}
 }
 
-func (p *process) archive(t *replica.Tenure, change cluster.Archive) {
+func (p *process) archive(t *protocol.Tenure, change metadata.Archive) {
 	o, _ := t.Offsets() // the epoch comes with an error too
 	change.Epoch = o.Epoch
-	p.propose(cluster.Command{Archive: &change}, 2*time.Second, func(quorum.Outcome) {})
+	p.propose(metadata.Command{Archive: &change}, 2*time.Second, func(quorum.Outcome) {})
 }
 
 // removeObject checks that each record in an object has expired, or is in another.
@@ -201,7 +201,7 @@ func (l *ledger) removeObject(name string) {
 }
 
 // checkRemote looks at one change to what the metadata lists.
-func (w *world) checkRemote(l *ledger, p, was *cluster.Partition) {
+func (w *world) checkRemote(l *ledger, p, was *metadata.Partition) {
 	if p.Remote == nil || was == nil || p.Remote == was.Remote {
 		return
 	}

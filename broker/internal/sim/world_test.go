@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ebb/ebb/internal/cluster"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -41,11 +41,11 @@ type world struct {
 	storeDownUntil time.Duration
 
 	// truth is the latest metadata that any node has applied.
-	truth   *cluster.State
+	truth   *metadata.State
 	ledgers map[ids.Partition]*ledger
 	suspect []*ledger // to be checked after this event
 	// held is what each drain's node held when the drain was first seen.
-	held      map[cluster.JobID][]ids.Partition
+	held      map[metadata.JobID][]ids.Partition
 	terms     map[uint64]ids.Member
 	producers []*producer
 	writes    []*write
@@ -75,7 +75,7 @@ type climate struct {
 func newWorld(seed uint64) *world {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(seed, 0)), counts: map[counter]int{},
-		ledgers: map[ids.Partition]*ledger{}, held: map[cluster.JobID][]ids.Partition{}, terms: map[uint64]ids.Member{},
+		ledgers: map[ids.Partition]*ledger{}, held: map[metadata.JobID][]ids.Partition{}, terms: map[uint64]ids.Member{},
 	}
 	w.climate = climate{
 		sturdy: !w.oneIn(3), shared: w.oneIn(4), nodes: 3 + w.IntN(3), racks: pick(w, 1, 1, 2, 3),

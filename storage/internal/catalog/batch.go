@@ -3,8 +3,8 @@ package catalog
 import (
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
@@ -60,7 +60,7 @@ func (b *Batch) PutHead(p ids.Partition, h Head) {
 }
 
 // PutEpochs stores a log's epoch history.
-func (b *Batch) PutEpochs(p ids.Partition, es history.Epochs) {
+func (b *Batch) PutEpochs(p ids.Partition, es logstate.Epochs) {
 	b.row.epochs(&es)
 	b.putRow(kindEpochs, p)
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
@@ -19,7 +19,7 @@ import (
 // Log is what the catalogue says of a log, short of its tables and its tail.
 type Log struct {
 	Head
-	Epochs    history.Epochs
+	Epochs    logstate.Epochs
 	Producers []byte
 	Segments  []Segment // ascending
 }

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/ebb/ebb/internal/history"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
@@ -160,8 +160,8 @@ func (r *row) table(t *segment.Table) {
 	field(r, &t.FooterSum)
 }
 
-func (r *row) epochs(es *history.Epochs) {
-	list(r, (*[]history.EpochStart)(es), func(e *history.EpochStart) {
+func (r *row) epochs(es *logstate.Epochs) {
+	list(r, (*[]logstate.EpochStart)(es), func(e *logstate.EpochStart) {
 		field(r, &e.Epoch)
 		field(r, &e.Start)
 	})

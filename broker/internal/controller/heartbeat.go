@@ -1,0 +1,224 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ebb/ebb/internal/heartbeat"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/peer"
+)
+
+const (
+	// redial is the wait before a voter is dialled again, and between looks at a node that may be gone.
+	redial = 50 * time.Millisecond
+	// probeFor bounds one such look. A process that is gone refuses at once.
+	probeFor = 500 * time.Millisecond
+	// deaf is how long a heartbeat connection may be stuck before it is replaced.
+	deaf = 10 * time.Second
+)
+
+// stream carries this node's reports to one voter, and the voter's orders back.
+type stream struct {
+	reports chan heartbeat.Report
+	// missed means that the voter lacks earlier reports, and needs all sizes.
+	missed atomic.Bool
+	stop   context.CancelFunc
+}
+
+// beat reports to every voter.
+func (c *Controller) beat(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	var reporter heartbeat.Reporter
+	streams, connected := map[ids.Node]*stream{}, make(chan struct{}, 1)
+	c.pace(ctx, connected, func() bool {
+		state := c.cfg.Metadata.State()
+		c.cfg.Replicas.Apply(state)
+		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Store.Usage()
+		report.Figures = metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
+		report.Reserve = usage.Reserve
+		report.Full, report.Copies, report.P99 = c.cfg.Store.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
+		if err := c.cfg.StoreTrouble(); err != nil {
+			report.StoreTrouble = err.Error()
+		}
+		report.Notices, report.Mark = c.cfg.Notices.List(), c.cfg.Ledger.Mark()
+		report.Reached, report.Unreached = c.reach.findings(state)
+		c.cfg.Replicas.SetUnreached(report.Unreached)
+		c.hear(report)
+		for _, n := range state.Nodes {
+			s, wanted := streams[n.ID], n.ID != c.cfg.Run.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())
+			switch {
+			case s == nil && wanted:
+				streamCtx, stop := context.WithCancel(ctx)
+				s = &stream{reports: make(chan heartbeat.Report, 1), stop: stop}
+				streams[n.ID] = s
+				wg.Go(func() { c.speak(streamCtx, n.ID, s, connected) })
+			case s != nil && !wanted:
+				s.stop()
+				delete(streams, n.ID)
+			case s == nil:
+			case len(s.reports) > 0:
+				s.missed.Store(true)
+			case s.missed.Swap(false):
+				s.reports <- reporter.Whole(report)
+			default:
+				s.reports <- report
+			}
+		}
+		return len(report.Copies) > 0
+	})
+}
+
+func (c *Controller) speak(ctx context.Context, voter ids.Node, s *stream, connected chan<- struct{}) {
+	for wait := redial; ctx.Err() == nil; wait = min(2*wait, calmPeriod) {
+		if conn, err := c.cfg.Transport.Dial(ctx, voter, peer.Heartbeat); err == nil {
+			s.missed.Store(true)
+			c.converse(voter, s, conn, connected)
+			wait = redial / 2
+		}
+		if voter == c.cfg.Metadata.Leader() && c.refuses(ctx, voter) {
+			c.cfg.Metadata.Suspect(voter)
+		}
+		sleep(ctx, wait)
+	}
+}
+
+func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeFor)
+	defer cancel()
+	return c.cfg.Transport.Refuses(ctx, n)
+}
+
+func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connected chan<- struct{}) {
+	conn.SetWritePatience(deaf)
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		for {
+			var orders []heartbeat.Order
+			if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &orders) != nil {
+				return
+			}
+			if voter == c.cfg.Metadata.Leader() {
+				c.cfg.Copier.Order(orders)
+			}
+		}
+	}()
+	defer func() { conn.Close(); <-closed }()
+	nudge(connected)
+	for whole := false; ; {
+		select {
+		case report := <-s.reports:
+			if whole = whole || report.AllSizes; !whole {
+				s.missed.Store(true) // it was written for an earlier connection
+				nudge(connected)
+			} else if sendJSON(conn, report) != nil {
+				return
+			}
+		case <-closed:
+			return
+		}
+	}
+}
+
+func nudge(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}
+
+func sendJSON[T heartbeat.Report | []heartbeat.Order](conn *peer.Conn, message T) error {
+	frame, err := json.Marshal(message)
+	if err == nil {
+		err = conn.Send(frame)
+	}
+	if err == nil {
+		err = conn.Flush()
+	}
+	return err
+}
+
+// listener is a voter's end of a stream.
+type listener struct {
+	conn   *peer.Conn
+	orders chan []heartbeat.Order
+}
+
+// offer replaces the orders that have not left yet. It is called under the lock of the ears.
+func (l *listener) offer(orders []heartbeat.Order) {
+	select {
+	case <-l.orders:
+	default:
+	}
+	l.orders <- orders
+}
+
+func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
+	conn.SetReadPatience(deaf)
+	conn.SetWritePatience(deaf)
+	node, l := conn.Remote().Node, &listener{conn: conn, orders: make(chan []heartbeat.Order, 1)}
+	c.ears.mu.Lock()
+	c.ears.listeners[node] = l
+	c.ears.mu.Unlock()
+	var ordering sync.WaitGroup
+	ordering.Go(func() {
+		for orders := range l.orders {
+			if sendJSON(conn, orders) != nil {
+				conn.Close()
+			}
+		}
+	})
+	for {
+		var report heartbeat.Report
+		if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &report) != nil || report.Node != node {
+			break
+		}
+		c.hear(report)
+	}
+	conn.Close()
+	c.ears.mu.Lock()
+	if c.ears.listeners[node] == l {
+		delete(c.ears.listeners, node)
+	}
+	close(l.orders)
+	c.ears.mu.Unlock()
+	ordering.Wait()
+}
+
+// probe finds the nodes that are plainly gone: their heartbeat connection has
+// closed, and their peer port refuses.
+func (c *Controller) probe(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := c.cfg.Metadata.Changed()
+		if _, leading := c.cfg.Metadata.Leading(); !leading {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		var looks sync.WaitGroup
+		for _, n := range c.cfg.Metadata.State().Nodes {
+			if n.Up && n.ID != c.cfg.Run.Node && c.ears.listener(n.ID) == nil {
+				looks.Go(func() { c.look(ctx, n) })
+			}
+		}
+		looks.Wait()
+		sleep(ctx, redial)
+	}
+}
+
+func (c *Controller) look(ctx context.Context, n *metadata.Node) {
+	if c.refuses(ctx, n.ID) {
+		c.lock()
+		defer c.mu.Unlock()
+		c.board.Node(n.ID).Gone = n.Incarnation
+		nudge(c.wake)
+	}
+}

@@ -1,0 +1,91 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
+)
+
+// The versions of OffsetFetch that changed its shape.
+const (
+	fetchGroupError = 2
+	fetchManyGroups = 8
+)
+
+type fetched = kmsg.OffsetFetchResponseGroup
+
+func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchRequest) func() kmsg.Response {
+	groups := req.Groups
+	if req.Version < fetchManyGroups {
+		groups = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
+	}
+	wait := gather(groups, func(group kmsg.OffsetFetchRequestGroup) func() fetched {
+		return c.fetchGroup(ctx, group, req.Version)
+	})
+	return func() kmsg.Response {
+		if req.Version < fetchManyGroups {
+			return singleAnswer(wait()[0])
+		}
+		return &kmsg.OffsetFetchResponse{Groups: wait()}
+	}
+}
+
+// fetchGroup waits for the group's own commits that are under way. If they cannot
+// be written, it answers from the log: COORDINATOR_NOT_AVAILABLE makes Java 3.8
+// throw, and librdkafka never ask again.
+func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, version int16) func() fetched {
+	var stored, latest fetched
+	fetch := &call{pace: atOnce}
+	fetch.apply = func(m *group.Machine, _ time.Time, _ group.Ticket) {
+		stored = m.FetchStored(asked)
+		latest = stored
+		if !m.OffsetsStored(asked.Group) {
+			latest = m.Fetch(asked)
+			fetch.pace = afterCommitOrStall
+		}
+	}
+	wait := c.shardOf(asked.Group).submit(ctx, fetch)
+	return func() fetched {
+		err := wait()
+		if err != nil && err.Code == kerr.CoordinatorNotAvailable.Code { // too many requests wait for the load
+			err = kerr.CoordinatorLoadInProgress
+		}
+		switch {
+		case err == nil && fetch.committed:
+			return latest
+		case err == nil:
+			return stored
+		case version >= fetchGroupError:
+			return fetched{Group: asked.Group, ErrorCode: err.Code}
+		}
+		return group.NoOffsets(asked, err)
+	}
+}
+
+// onlyGroup puts an older request into the newer shape. Null topics stay null.
+func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
+	group := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil {
+		group.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		group.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	return group
+}
+
+func singleAnswer(group kmsg.OffsetFetchResponseGroup) *kmsg.OffsetFetchResponse {
+	resp := &kmsg.OffsetFetchResponse{ErrorCode: group.ErrorCode}
+	for _, t := range group.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}

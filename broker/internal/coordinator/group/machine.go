@@ -1,0 +1,195 @@
+// Package group is Kafka's classic consumer-group protocol as a state machine:
+// requests and the time go in, answers and records come out. It has no
+// goroutine, clock, socket or disk.
+//
+// A Machine changes at once and leaves records behind, from which Replay builds
+// the same groups again. Its caller must not acknowledge a change to offsets
+// before every record flushed up to then is committed. A rebalance should wait
+// for that too, but may go on while the log takes no writes: see MayJoinUnstored.
+package group
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// Env is what a Machine needs to know of the world.
+type Env interface {
+	// Topic returns the id of a topic and its number of partitions, which is 0 if there is no such topic.
+	Topic(name string) (id ids.Topic, partitions int)
+	// Deleted reports whether the deletion of a topic is on record.
+	Deleted(ids.Topic) bool
+	// Stamp is the time with which to date what is stored. The time that methods are given only runs timers.
+	Stamp() time.Time
+	// Reached is the time against which to hold a limit on the age of a Stamp.
+	Reached(age time.Duration) time.Time
+	// Unique returns a text that no coordinator has returned before.
+	Unique() string
+}
+
+// Client is who sent a request.
+type Client struct{ ID, Host string }
+
+// Ticket names a JoinGroup or SyncGroup request, whose answer may come later. It is never zero.
+type Ticket uint64
+
+// Answer is the response to the request that had the ticket.
+type Answer struct {
+	Ticket   Ticket
+	Response kmsg.Response
+}
+
+// Machine holds the groups of one partition of the offsets topic. It keeps
+// the byte slices of the requests that it is given, and never changes them.
+type Machine struct {
+	env    Env
+	groups map[string]*group
+	timed  map[string]*group // the groups that may have a timer running
+
+	due       time.Time // no timer runs out before this
+	nextSweep time.Time
+
+	answers []Answer
+	records []record.Record
+	changed map[string]bool // groups to be stored at the next flush, once however often they changed
+
+	// The offsets as they were before the records that Flush has yet to take, and before those that it took last.
+	unflushed, flushed formers
+}
+
+// New returns a Machine without groups. Replay its partition, then call Start.
+func New(env Env) *Machine {
+	return &Machine{
+		env: env, groups: map[string]*group{}, timed: map[string]*group{}, changed: map[string]bool{},
+		unflushed: formers{}, flushed: formers{},
+	}
+}
+
+// Start ends the replay. Members get a whole session in which to find their new coordinator.
+func (m *Machine) Start(now time.Time) {
+	m.due, m.nextSweep = now, now
+	for name, g := range m.groups {
+		if g.phase != empty {
+			m.timed[name] = g
+		}
+	}
+	m.RestartTimers(now)
+}
+
+// RestartTimers gives every member and rebalance its full time again. It is
+// for when silence was the coordinator's fault.
+func (m *Machine) RestartTimers(now time.Time) {
+	for _, g := range m.timed {
+		for _, mem := range g.members {
+			mem.heard(now)
+		}
+		if g.gatherUntil.IsZero() {
+			g.deadline = now.Add(g.rebalanceTimeout())
+		}
+	}
+}
+
+// Due is when Tick should be called next. Any request can bring it forward.
+func (m *Machine) Due() time.Time { return m.due }
+
+// Tick acts on the timers that have run out.
+func (m *Machine) Tick(now time.Time) {
+	if now.Before(m.due) {
+		return
+	}
+	if !now.Before(m.nextSweep) {
+		m.sweep()
+		m.nextSweep = now.Add(sweepInterval)
+	}
+	m.due = m.nextSweep
+	for _, name := range slices.Sorted(maps.Keys(m.timed)) {
+		g := m.timed[name]
+		m.expire(now, g)
+		m.schedule(g)
+	}
+}
+
+// schedule makes sure that Tick is due when the group's first timer runs out.
+func (m *Machine) schedule(g *group) {
+	if g.phase == empty && len(g.invited) == 0 {
+		delete(m.timed, g.name)
+		return
+	}
+	m.timed[g.name] = g
+	for at := range g.timers {
+		if at.Before(m.due) {
+			m.due = at
+		}
+	}
+}
+
+// Answers takes the answers to JoinGroup and SyncGroup requests that have come about.
+func (m *Machine) Answers() []Answer {
+	answers := m.answers
+	m.answers = nil
+	return answers
+}
+
+// Dirty reports whether Flush would return records.
+func (m *Machine) Dirty() bool { return len(m.records)+len(m.changed) > 0 }
+
+// Flush takes the records that bring the log up to the Machine's state.
+func (m *Machine) Flush() []record.Record {
+	records := m.records
+	for _, name := range slices.Sorted(maps.Keys(m.changed)) {
+		records = append(records, groupRecord(name, m.groups[name]))
+	}
+	stamp := m.env.Stamp().UnixMilli()
+	for i := range records {
+		records[i].Timestamp = stamp
+	}
+	m.records = nil
+	m.flushed, m.unflushed = m.unflushed, m.flushed
+	clear(m.changed)
+	return records
+}
+
+// create adds a group that does not exist yet.
+func (m *Machine) create(name string) (*group, *kerr.Error) {
+	switch {
+	case len(name) > maxNameBytes:
+		return nil, kerr.InvalidGroupID
+	case len(m.groups) >= maxGroups:
+		return nil, kerr.PolicyViolation
+	}
+	g := newGroup(name, m.env.Stamp())
+	m.groups[name] = g
+	return g, nil
+}
+
+// code is the wire form of an error, or of none.
+func code(err *kerr.Error) int16 {
+	if err == nil {
+		return 0
+	}
+	return err.Code
+}
+
+func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
+
+// text reads a nullable string, of which null and empty mean the same here.
+func text(s *string) string {
+	if s == nil {
+		return ""
+	}
+	return *s
+}
+
+func nullable(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}

@@ -1,0 +1,100 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/ebb/ebb/broker/internal/controller"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/peer"
+)
+
+const (
+	askClients peer.Method[struct{}, []api.Client] = "clients"
+	// clientsFor is how long a drain's status waits to hear who is connected to its node.
+	clientsFor = 250 * time.Millisecond
+)
+
+func (s *server) withClients(ctx context.Context, job api.Job) api.Job {
+	if n := s.Metadata.State().Node(ids.Node(job.Node)); n != nil && n.Up && n.Draining {
+		ctx, cancel := context.WithTimeout(ctx, clientsFor)
+		defer cancel()
+		clients, _ := askClients.Call(ctx, s.Transport, n.ID, struct{}{}) // a node that does not answer serves nobody
+		job.Clients = append(job.Clients, clients...)
+	}
+	return job
+}
+
+func (s *server) job(kind api.JobKind) func(*http.Request) (api.Job, error) {
+	return func(r *http.Request) (api.Job, error) {
+		id, err := node(r)
+		if err != nil {
+			return api.Job{}, err
+		}
+		job, err := s.Controller.Job(r.Context(), kind, id)
+		return s.withClients(r.Context(), job), err
+	}
+}
+
+func (s *server) submit(ctx context.Context, request controller.Request) ([]api.Job, error) {
+	jobs, err := s.Controller.Submit(ctx, request)
+	if err == nil && jobs[0].State == api.JobRefused {
+		err = errRefused
+	}
+	return jobs, err
+}
+
+func (s *server) submitOne(ctx context.Context, request controller.Request) (api.Job, error) {
+	jobs, err := s.submit(ctx, request)
+	if len(jobs) == 0 {
+		return api.Job{}, err
+	}
+	return s.withClients(ctx, jobs[0]), err
+}
+
+func (s *server) start(kind api.JobKind) func(*http.Request) (api.Job, error) {
+	return func(r *http.Request) (api.Job, error) {
+		request := controller.Request{Kind: kind}
+		id, err := node(r)
+		if err == nil {
+			request.Options, err = read[api.JobOptions](r)
+		}
+		if err != nil {
+			return api.Job{}, err
+		}
+		request.Nodes = metadata.Nodes{id}.Without(ids.NoNode)
+		return s.submitOne(r.Context(), request)
+	}
+}
+
+func (s *server) drainSeveral(r *http.Request) ([]api.Job, error) {
+	body, err := read[api.DrainRequest](r)
+	if err != nil {
+		return nil, err
+	}
+	return s.submit(r.Context(), controller.Request{Kind: api.KindDrain, Nodes: metadata.NodesOf(body.Nodes), Options: body.JobOptions})
+}
+
+func (s *server) resize(r *http.Request) (api.Job, error) {
+	body, err := read[api.ReplicationFactor](r)
+	if err != nil {
+		return api.Job{}, err
+	}
+	return s.submitOne(r.Context(), controller.Request{Kind: api.KindReassign, Topic: r.PathValue("name"), Factor: body.Replicas})
+}
+
+func (s *server) cancel(kind api.JobKind) func(*http.Request) (api.Job, error) {
+	return func(r *http.Request) (api.Job, error) {
+		id, err := node(r)
+		if err == nil {
+			_, err = s.propose(r.Context(), metadata.Command{Cancel: &metadata.Cancel{Kind: kind, Node: id, At: time.Now()}})
+		}
+		if err != nil {
+			return api.Job{}, err
+		}
+		return s.job(kind)(r)
+	}
+}

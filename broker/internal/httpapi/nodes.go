@@ -1,0 +1,138 @@
+package httpapi
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+func (s *server) status(r *http.Request) (api.Status, error) {
+	return s.Controller.Status(r.Context()), nil
+}
+
+// ready tells load balancers and orchestrators whether to count on this node.
+// It asks no other node, so a lost quorum does not turn every client away.
+func (s *server) ready(w http.ResponseWriter, _ *http.Request) {
+	if why := notReady(s.Metadata.State(), s.Node); why != "" {
+		http.Error(w, why, http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func notReady(state *metadata.State, id ids.Node) string {
+	switch n := state.Node(id); {
+	case n.Stopping:
+		return "stopping"
+	case !n.Up:
+		return "fenced"
+	case n.Draining && state.JobFor(api.KindDrain, id).Phase == metadata.Done:
+		return "drained"
+	}
+	for t, p := range state.Partitions() {
+		if p.Leader != ids.NoNode && p.Settled().Has(id) && !p.ISR.Has(id) {
+			return "catching up on " + t.PartitionName(p.ID.Index)
+		}
+	}
+	return ""
+}
+
+func (s *server) settings(r *http.Request) ([]api.Setting, error) {
+	state, err := s.current(r.Context())
+	return state.ListSettings(), err
+}
+
+func (s *server) configure(r *http.Request) ([]api.Setting, error) {
+	changes, err := read[map[string]string](r)
+	command, now := metadata.Command{Configure: &metadata.Configure{Set: changes}}, s.Metadata.State()
+	if err == nil {
+		err = command.Configure.CheckRates()
+	}
+	if next, _, refused := now.Apply(now.Index+1, command); err == nil && refused == nil && next.Settings.Store != now.Settings.Store && next.Settings.Store.URL != "" {
+		if failed := s.Replicas.CheckStore(r.Context(), next.Settings.Store); failed != nil {
+			err = metadata.Errorf(metadata.InvalidConfig, "the shared store does not work: %v; check its address, and each node's credentials or mount", failed)
+		}
+	}
+	if err == nil {
+		_, err = s.propose(r.Context(), command)
+	}
+	return s.Metadata.State().ListSettings(), err
+}
+
+func needed(id ids.Node) problem.Cause {
+	return problem.Cause{
+		Code: api.WritesBlocked, What: fmt.Sprintf("without node %d there would be too few current copies for a write", id),
+		Remedy: fmt.Sprintf("bring the other replicas back or out of maintenance, give the topic more replicas, or run `ebb drain %d`", id),
+	}
+}
+
+func (s *server) maintenance(r *http.Request) (api.Maintenance, error) {
+	id, err := node(r)
+	if err != nil {
+		return api.Maintenance{}, err
+	}
+	state, err := s.current(r.Context())
+	if err != nil {
+		return api.Maintenance{}, err
+	}
+	n, missing := state.Member(id)
+	if missing != nil {
+		return api.Maintenance{}, missing
+	}
+	out := api.Maintenance{Node: int32(id), On: n.Maintenance, Blockers: []api.Problem{}}
+	for _, p := range state.Partitions() {
+		out.LeadersLeft += metadata.FalseFirst(p.Leader == id)
+	}
+	if needs := state.Needing(id); len(needs) > 0 {
+		out.Blockers = append(out.Blockers, needed(id).Problem(needs...))
+	}
+	silent, err := s.Controller.Silent(r.Context())
+	if silent = silent.Without(id); len(silent) > 0 {
+		out.Blockers = append(out.Blockers, problem.Cause{
+			Code: api.NodeDown, What: problem.Nodes(silent) + " does not answer, so its copies and its vote cannot be counted on",
+			Remedy: "wait until it answers or is fenced",
+		}.Problem())
+	}
+	out.SafeToRestart = out.On && out.LeadersLeft == 0 && len(out.Blockers) == 0
+	return out, err
+}
+
+func (s *server) setMaintenance(on bool) func(*http.Request) (api.Maintenance, error) {
+	return func(r *http.Request) (api.Maintenance, error) {
+		id, err := node(r)
+		if err != nil {
+			return api.Maintenance{}, err
+		}
+		if _, err := s.propose(r.Context(), metadata.Command{Maintenance: &metadata.Maintenance{Node: id, On: on}}); err != nil {
+			return api.Maintenance{}, explain(err, needed(id))
+		}
+		return s.maintenance(r)
+	}
+}
+
+func (s *server) remove(r *http.Request) (api.Removal, error) {
+	id, err := node(r)
+	if err != nil {
+		return api.Removal{}, err
+	}
+	remove := &metadata.Remove{Node: id, AcceptLoss: r.URL.Query().Get("accept_loss") == "true", At: time.Now()}
+	if !remove.AcceptLoss {
+		err = s.checkUnproven(r.Context(), id)
+	}
+	var result metadata.Result
+	if err == nil {
+		result, err = s.propose(r.Context(), metadata.Command{Remove: remove})
+	}
+	cause := problem.Cause{
+		Code: api.OnlyCopyOffline, What: fmt.Sprintf("node %d holds a copy that is needed", id), Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
+	}
+	if n := s.Metadata.State().Node(id); n != nil && n.Up {
+		cause.Code = api.ReplicaDown // nothing is offline, but a replica would be
+	}
+	return api.Removal{Node: int32(id), Lost: append([]string{}, result.Lost...)}, explain(err, cause)
+}

@@ -1,0 +1,68 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// vouchFor is how long a listing waits for the quorum. It covers an election.
+const vouchFor = 2 * time.Second
+
+// latest returns this node's metadata, also without a quorum, and whether it is known to be current.
+func (s *server) latest(ctx context.Context) (state *metadata.State, current bool) {
+	ctx, cancel := context.WithTimeout(ctx, vouchFor)
+	defer cancel()
+	state, err := s.current(ctx)
+	return state, err == nil
+}
+
+func (s *server) topics(r *http.Request) ([]api.Topic, error) {
+	state, current := s.latest(r.Context())
+	topics := slices.Collect(state.TopicsByName())
+	extents, out := s.extents(r.Context(), state, topics), make([]api.Topic, len(topics))
+	for i, t := range topics {
+		sum := api.Topic{Name: t.Name, Internal: t.Internal(), Partitions: len(t.Partitions), Replicas: t.Partitions[0].Factor(), Bytes: new(int64)}
+		for _, p := range t.Partitions {
+			e, known := extents[p.ID]
+			sum.Bytes, sum.Replicas = addKnown(sum.Bytes, e.Bytes, known), min(sum.Replicas, p.Factor())
+			sum.Offline += metadata.FalseFirst(!p.ISR.Has(p.Leader))
+			sum.UnderReplicated += metadata.FalseFirst(p.Short())
+			sum.Moving += metadata.FalseFirst(p.Move != nil)
+		}
+		sum.Unknown = !current
+		out[i] = sum
+	}
+	return out, nil
+}
+
+func (s *server) partitions(r *http.Request) ([]api.Partition, error) {
+	state, current := s.latest(r.Context())
+	t := state.Topic(r.PathValue("name"))
+	if t == nil {
+		return nil, metadata.Errorf(metadata.NotFound, "there is no topic %.300q", r.PathValue("name"))
+	}
+	extents, out := s.extents(r.Context(), state, []*metadata.Topic{t}), make([]api.Partition, len(t.Partitions))
+	for i, p := range t.Partitions {
+		out[i] = api.Partition{
+			Partition: p.ID.Index, Leader: int32(p.Leader), Unknown: !current,
+			Replicas: numbers(p.Replicas), InSync: numbers(p.ISR), Adding: numbers(p.Adding()), Removing: numbers(p.Removing()),
+		}
+		if e, known := extents[p.ID]; known {
+			out[i].EndOffset, out[i].Bytes = new(int64(e.End)), new(e.Bytes)
+		}
+	}
+	return out, nil
+}
+
+func numbers(nodes metadata.Nodes) []int32 {
+	out := make([]int32, len(nodes))
+	for i, n := range nodes {
+		out[i] = int32(n)
+	}
+	return out
+}

@@ -1,0 +1,110 @@
+package heartbeat
+
+import (
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// Quiet is the silence after which a node is not counted on, though it is not fenced yet.
+const Quiet = 3 * time.Second
+
+// Board is the latest that was heard from each node. The zero value is empty.
+type Board struct {
+	nodes map[ids.Node]*Heard
+}
+
+// Heard is the latest from one node.
+type Heard struct {
+	Report
+	At time.Time
+	// Gone is an incarnation whose process is known to have ended.
+	Gone   ids.Incarnation
+	sizes  map[ids.Partition]Size
+	logs   map[ids.Partition]Log
+	copies map[ids.Partition]Copy
+}
+
+// Node returns what was heard from a node, which is a zero report if nothing was.
+func (b *Board) Node(id ids.Node) *Heard {
+	if b.nodes == nil {
+		b.nodes = map[ids.Node]*Heard{}
+	}
+	if b.nodes[id] == nil {
+		b.nodes[id] = &Heard{sizes: map[ids.Partition]Size{}, logs: map[ids.Partition]Log{}, copies: map[ids.Partition]Copy{}}
+	}
+	return b.nodes[id]
+}
+
+// Hear takes a report in.
+func (b *Board) Hear(now time.Time, r Report) {
+	h := b.Node(r.Node)
+	if r.Incarnation < h.Incarnation {
+		return
+	}
+	if r.AllSizes {
+		clear(h.sizes)
+	}
+	for _, size := range r.Sizes {
+		if h.sizes[size.Partition] = size; size.Bytes == 0 && size.Rate == 0 {
+			delete(h.sizes, size.Partition)
+		}
+	}
+	clear(h.logs)
+	for _, log := range r.Logs {
+		h.logs[log.Partition] = log
+	}
+	clear(h.copies)
+	for _, c := range r.Copies {
+		h.copies[c.Partition] = c
+	}
+	r.Sizes, r.Logs, r.Copies = nil, nil, nil
+	h.Report, h.At, h.Gone = r, now, 0
+}
+
+// Alive reports whether a node is up and has just been heard from.
+func (b *Board) Alive(now time.Time, n *metadata.Node) bool { return n.Up && b.Speaks(now, n) }
+
+// Speaks reports whether a node has just been heard from, though it may be fenced.
+func (b *Board) Speaks(now time.Time, n *metadata.Node) bool {
+	h := b.Node(n.ID)
+	return h.Incarnation == n.Incarnation && h.Gone != n.Incarnation && now.Sub(h.At) < Quiet
+}
+
+// Figures returns a node's latest, or the last that the metadata kept.
+func (b *Board) Figures(n *metadata.Node) metadata.Figures {
+	if h := b.Node(n.ID); h.Incarnation == n.Incarnation || n.Last == (metadata.Figures{}) {
+		return h.Figures
+	}
+	return n.Last
+}
+
+// Size returns the leader's figures for a partition, or without one the largest copy's.
+func (b *Board) Size(p *metadata.Partition) Size {
+	if p.Leader != ids.NoNode {
+		if size, ok := b.Node(p.Leader).sizes[p.ID]; ok {
+			return size
+		}
+	}
+	var size Size
+	for _, n := range p.Settled() {
+		size.Bytes = max(size.Bytes, b.Node(n).Holds(p.ID))
+	}
+	return size
+}
+
+// Holds returns the bytes that the node has of a partition.
+func (h *Heard) Holds(id ids.Partition) int64 { return h.sizes[id].Bytes }
+
+// Log returns the node's log of a partition that has no leader.
+func (h *Heard) Log(p *metadata.Partition) (Log, bool) {
+	log, ok := h.logs[p.ID]
+	return log, ok && log.Epoch == p.Epoch
+}
+
+// Copy returns the node's progress with a partition that it was ordered to copy.
+func (h *Heard) Copy(id ids.Partition) (Copy, bool) {
+	c, ok := h.copies[id]
+	return c, ok
+}

@@ -1,0 +1,151 @@
+// Package heartbeat is what heartbeats carry: the state of nodes that is too
+// fleeting for the metadata log, and the controller's orders to copy. Every
+// voter hears all nodes, so a new controller starts with a full Board.
+// It does no I/O and has no clock.
+package heartbeat
+
+import (
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/replication/protocol"
+)
+
+// rateWindow is the time over which a partition's write rate is taken.
+const rateWindow = 2 * time.Second
+
+// Report is one heartbeat.
+type Report struct {
+	metadata.Run
+	// Index is how far the node's replicas have applied the metadata.
+	Index   uint64           `json:"index"`
+	Figures metadata.Figures `json:"figures"`
+	Full    bool             `json:"full,omitempty"`
+	// Reserve is the part of Figures.Free at which the node begins to refuse writes.
+	Reserve int64 `json:"reserve,omitempty"`
+	// Sizes are those that changed since the last report, or with AllSizes all.
+	Sizes    []Size `json:"sizes,omitempty"`
+	AllSizes bool   `json:"all_sizes,omitempty"`
+	// Logs describe the replicas that could be elected and have no leader.
+	Logs []Log `json:"logs,omitempty"`
+	// Unsound are the replicas that are damaged or have forked.
+	Unsound []ids.Partition `json:"unsound,omitempty"`
+	// Forked are those of them that hold committed records which their leader lacks.
+	Forked []ids.Partition `json:"forked,omitempty"`
+	// Strays are the logs that the node keeps, though they are no replica's.
+	Strays []ids.Partition `json:"strays,omitempty"`
+	Mark   metadata.Mark   `json:"mark,omitempty"`
+	Copies []Copy          `json:"copies,omitempty"`
+	P99    time.Duration   `json:"p99,omitempty"` // of produce requests
+	// Reached are the nodes that answer when this one dials them, and Unreached those that have not for Quiet.
+	Reached   metadata.Nodes `json:"reached,omitempty"`
+	Unreached metadata.Nodes `json:"unreached,omitempty"`
+	// StoreTrouble says why the node cannot use the shared store.
+	StoreTrouble string           `json:"store_trouble,omitempty"`
+	Pause        protocol.Pause   `json:"pause,omitzero"`
+	Notices      []problem.Notice `json:"notices,omitempty"`
+}
+
+// Size is how much of a replica is not in the shared store and, on its leader, how fast producers add to it.
+type Size struct {
+	Partition ids.Partition `json:"partition"`
+	Bytes     int64         `json:"bytes,omitempty"`
+	Rate      int64         `json:"rate,omitempty"`
+}
+
+// Log is a candidate's log during a leaderless epoch.
+type Log struct {
+	Partition ids.Partition `json:"partition"`
+	Epoch     ids.Epoch     `json:"epoch"`
+	LastEpoch ids.Epoch     `json:"last_epoch"`
+	End       ids.Offset    `json:"end"`
+}
+
+// Order has a receiver copy until no more than Leave bytes are left at the
+// source. It says where to stand, not how far to go, so repeating or losing
+// one does no harm. With Leave 0 the receiver finishes, and follows the leader.
+type Order struct {
+	Partition ids.Partition `json:"partition"`
+	Source    ids.Node      `json:"source"`
+	Leave     int64         `json:"leave,omitempty"`
+}
+
+// Copy is how far a receiver has come with an Order.
+type Copy struct {
+	Partition ids.Partition `json:"partition"`
+	Left      int64         `json:"left"` // -1 before the source has said
+	Trouble   string        `json:"trouble,omitempty"`
+	// Arriving is how much of a chunk that is slow to come is here already.
+	Arriving int64 `json:"arriving,omitempty"`
+}
+
+// Reporter writes the part of a node's reports that is about its replicas.
+type Reporter struct {
+	// tallies are in the order of the replicas, which spares an idle node a lookup for each.
+	tallies, spare []tally
+	windowAt       time.Time
+}
+
+type tally struct {
+	Size
+	written int64 // at the start of the window
+}
+
+// Report describes the replicas, with the sizes that changed since the last call.
+func (rp *Reporter) Report(now time.Time, set *protocol.Set) Report {
+	if rp.windowAt.IsZero() {
+		rp.windowAt = now
+	}
+	window := now.Sub(rp.windowAt)
+	if window >= rateWindow {
+		rp.windowAt = now
+	}
+	report := Report{Run: set.Run(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
+	old := rp.tallies
+	rp.tallies, rp.spare = rp.spare[:0], old
+	for _, r := range set.All() {
+		id, status := r.ID(), r.Status()
+		for ; len(old) > 0 && old[0].Partition.Compare(id) < 0; old = old[1:] {
+			report.Sizes = append(report.Sizes, Size{Partition: old[0].Partition})
+		}
+		t := tally{Size: Size{Partition: id}}
+		if len(old) > 0 && old[0].Partition == id {
+			t, old = old[0], old[1:]
+		}
+		size := Size{Partition: id, Bytes: r.Log().BytesFrom(status.Partition.Uploaded()), Rate: t.Rate}
+		if window >= rateWindow {
+			size.Rate, t.written = int64(float64(max(status.Written-t.written, 0))/window.Seconds()), status.Written
+		}
+		if size != t.Size {
+			t.Size, report.Sizes = size, append(report.Sizes, size)
+		}
+		rp.tallies = append(rp.tallies, t)
+		if p := status.Partition; p.Leader == ids.NoNode && p.Complete().Has(report.Node) {
+			at := r.Position()
+			report.Logs = append(report.Logs, Log{Partition: id, Epoch: p.Epoch, LastEpoch: at.LastEpoch, End: at.End})
+		}
+		if status.Damaged || status.Forked {
+			report.Unsound = append(report.Unsound, id)
+		}
+		if status.Forked {
+			report.Forked = append(report.Forked, id)
+		}
+	}
+	for _, gone := range old {
+		report.Sizes = append(report.Sizes, Size{Partition: gone.Partition})
+	}
+	return report
+}
+
+// Whole turns the latest report into one for a listener that has missed others.
+func (rp *Reporter) Whole(latest Report) Report {
+	latest.AllSizes, latest.Sizes = true, nil
+	for _, t := range rp.tallies {
+		if t.Bytes != 0 || t.Rate != 0 {
+			latest.Sizes = append(latest.Sizes, t.Size)
+		}
+	}
+	return latest
+}

@@ -1,0 +1,41 @@
+// Package logstate holds what is known about a log besides its records: its
+// bounds, its leader epochs and its idempotent producers, and the forms in
+// which a log's contents pass between replicas. It does no I/O and has no clock.
+package logstate
+
+import (
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// Chunk is all that a log holds in [From, Next). Compaction leaves gaps, so
+// Batches may be empty. The first batch begins below From if From lies inside it.
+type Chunk struct {
+	From, Next ids.Offset
+	Epochs     Epochs // the entries that cover [From, Next)
+	Batches    record.Batches
+	// Arrived is a time by which the batches had reached the cluster, in Unix
+	// milliseconds. A copy keeps it for retention. Zero stands for now.
+	Arrived int64
+}
+
+// Bounds is where a log stands. Start <= Committed <= End, and Durable <= End.
+type Bounds struct {
+	Start       ids.Offset // the first offset that can be read
+	StoredStart ids.Offset // Start, as synced
+	Committed   ids.Offset // the high watermark; nothing below it is ever truncated
+	Durable     ids.Offset // all below it is synced; NoOffset while a reset is not
+	End         ids.Offset // where the next append goes
+	Purged      ids.Offset // tombstones below it may have been dropped
+	Bytes       int64      // of the batches in [Start, End)
+}
+
+// Checkpoint is what an empty replica installs before it copies from Start.
+type Checkpoint struct {
+	Start, Purged ids.Offset
+	Epochs        Epochs // those below Start
+	// Producers is a snapshot taken at ProducersAt, a committed offset at or
+	// above Start. Batches appended below it do not touch the producer state.
+	ProducersAt ids.Offset
+	Producers   []byte
+}

@@ -1,0 +1,70 @@
+package logstate
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// A snapshot is a version byte and then, by ascending id, each producer's id
+// (8 bytes), silence (8), epoch (2), number of batches (1) and batches: base
+// offset (8), count (4), sequence (4). An empty table is no bytes at all.
+const (
+	snapshotVersion = 1
+	producerSize    = 19
+	writtenSize     = 16
+)
+
+var errSnapshot = errors.New("malformed producer snapshot")
+
+// Snapshot encodes the committed table, and returns the offset that it holds for.
+func (ps *Producers) Snapshot() (ids.Offset, []byte) {
+	if len(ps.committed) == 0 {
+		return ps.at, nil
+	}
+	be := binary.BigEndian
+	out := append(make([]byte, 0, 1+len(ps.committed)*(producerSize+window*writtenSize)), snapshotVersion)
+	for _, id := range slices.Sorted(maps.Keys(ps.committed)) {
+		p := ps.committed[id]
+		out = be.AppendUint64(be.AppendUint64(out, uint64(id)), uint64(p.silentSince))
+		out = append(be.AppendUint16(out, uint16(p.epoch)), byte(p.n))
+		for _, w := range p.recent[:p.n] {
+			out = be.AppendUint32(be.AppendUint32(be.AppendUint64(out, uint64(w.base)), uint32(w.count)), uint32(w.sequence))
+		}
+	}
+	return ps.at, out
+}
+
+// RestoreProducers is the inverse of Snapshot. The bytes need not be trusted.
+func RestoreProducers(at ids.Offset, snapshot []byte) (*Producers, error) {
+	ps := &Producers{at: at, end: at}
+	if len(snapshot) == 0 {
+		return ps, nil
+	}
+	if snapshot[0] != snapshotVersion {
+		return nil, fmt.Errorf("%w: version %d, and this ebb reads %d", errSnapshot, snapshot[0], snapshotVersion)
+	}
+	be := binary.BigEndian
+	ps.committed = map[int64]producer{}
+	for rest := snapshot[1:]; len(rest) > 0; {
+		if len(rest) < producerSize || len(ps.committed) == MaxProducers {
+			return nil, errSnapshot
+		}
+		id := int64(be.Uint64(rest))
+		p := producer{silentSince: int64(be.Uint64(rest[8:])), epoch: int16(be.Uint16(rest[16:])), n: int8(rest[18])}
+		rest = rest[producerSize:]
+		if p.n < 1 || p.n > window || len(rest) < int(p.n)*writtenSize {
+			return nil, errSnapshot
+		}
+		for i := range p.n {
+			p.recent[i] = written{base: ids.Offset(be.Uint64(rest)), count: int32(be.Uint32(rest[8:])), sequence: int32(be.Uint32(rest[12:]))}
+			rest = rest[writtenSize:]
+		}
+		ps.committed[id] = p
+	}
+	return ps, nil
+}

@@ -1,0 +1,190 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Command is one entry of the metadata log. Exactly one field is set.
+//
+// The lists are of compare-and-sets that stand or fall one by one, and whose
+// proposers read the outcome from the state.
+type Command struct {
+	Register    *Register    `json:"register,omitempty"`
+	Fence       *Fence       `json:"fence,omitempty"`
+	Unfence     *Run         `json:"unfence,omitempty"`
+	Stop        *Run         `json:"stop,omitempty"`
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
+	Remove      *Remove      `json:"remove,omitempty"`
+	Seat        *Seat        `json:"seat,omitempty"`
+
+	CreateTopic        *CreateTopic        `json:"create_topic,omitempty"`
+	DeleteTopic        *DeleteTopic        `json:"delete_topic,omitempty"`
+	GrowTopic          *GrowTopic          `json:"grow_topic,omitempty"`
+	ConfigureTopic     *ConfigureTopic     `json:"configure_topic,omitempty"`
+	RefuseTopics       *RefuseTopics       `json:"refuse_topics,omitempty"`
+	Configure          *Configure          `json:"configure,omitempty"`
+	ReserveProducerIDs *ReserveProducerIDs `json:"reserve_producer_ids,omitempty"`
+	ChangeAccess       *ChangeAccess       `json:"change_access,omitempty"`
+	SetDecoyKey        []byte              `json:"set_decoy_key,omitempty"`
+
+	Alter   []Alter    `json:"alter,omitempty"`
+	Elect   []Election `json:"elect,omitempty"`
+	Prefer  *Prefer    `json:"prefer,omitempty"`
+	Damaged *Damaged   `json:"damaged,omitempty"`
+	Archive *Archive   `json:"archive,omitempty"`
+
+	Mark       Marks       `json:"mark,omitempty"`
+	AcceptLoss *AcceptLoss `json:"accept_loss,omitempty"`
+
+	Declare *Declare `json:"declare,omitempty"`
+	Cancel  *Cancel  `json:"cancel,omitempty"`
+	Work    *Work    `json:"work,omitempty"`
+}
+
+// Result is what a command has to say beyond the new state.
+type Result struct {
+	Node            ids.Node        // Register
+	Incarnation     ids.Incarnation // Register
+	FirstProducerID int64           // ReserveProducerIDs
+	Lost            []string        // Remove
+}
+
+// Apply returns the state after the command at a log index. An error is an
+// *Error, and then only the index has changed.
+func (s *State) Apply(index uint64, c Command) (*State, Result, error) {
+	x := s.begin(index)
+	if err := x.apply(c); err != nil {
+		return s.begin(index).State, Result{}, err
+	}
+	return x.State, x.result, nil
+}
+
+// Check returns the error that the command would meet now.
+func (s *State) Check(c Command) error {
+	_, _, err := s.Apply(s.Index+1, c)
+	return err
+}
+
+func (x *tx) apply(c Command) *Error {
+	switch {
+	case c.Register != nil:
+		return x.register(*c.Register)
+	case c.Fence != nil:
+		x.fence(*c.Fence)
+	case c.Unfence != nil:
+		return x.unfence(*c.Unfence)
+	case c.Stop != nil:
+		return x.stop(*c.Stop)
+	case c.Maintenance != nil:
+		return x.maintenance(*c.Maintenance)
+	case c.Remove != nil:
+		return x.remove(*c.Remove)
+	case c.Seat != nil:
+		return x.seat(*c.Seat)
+	case c.CreateTopic != nil:
+		return x.createTopic(*c.CreateTopic)
+	case c.DeleteTopic != nil:
+		return x.deleteTopic(*c.DeleteTopic)
+	case c.GrowTopic != nil:
+		return x.growTopic(*c.GrowTopic)
+	case c.ConfigureTopic != nil:
+		return x.configureTopic(*c.ConfigureTopic)
+	case c.RefuseTopics != nil:
+		x.refuseTopics(*c.RefuseTopics)
+	case c.Configure != nil:
+		return x.configure(*c.Configure)
+	case c.ReserveProducerIDs != nil:
+		x.result.FirstProducerID = x.NextProducerID
+		x.NextProducerID += int64(c.ReserveProducerIDs.Count)
+		x.noteShifter(c.ReserveProducerIDs.Shifter)
+	case c.ChangeAccess != nil:
+		return x.changeAccess(*c.ChangeAccess)
+	case c.SetDecoyKey != nil:
+		x.DecoyKey = c.SetDecoyKey
+	case c.Alter != nil:
+		for _, a := range c.Alter {
+			x.alter(a)
+		}
+	case c.Elect != nil:
+		for _, e := range c.Elect {
+			x.elect(e)
+		}
+	case c.Prefer != nil:
+		x.prefer(*c.Prefer)
+	case c.Damaged != nil:
+		return x.damaged(*c.Damaged)
+	case c.Archive != nil:
+		return x.archive(*c.Archive)
+	case c.Mark != nil:
+		x.mark(c.Mark)
+	case c.AcceptLoss != nil:
+		return x.acceptLoss(*c.AcceptLoss)
+	case c.Declare != nil:
+		return x.declare(*c.Declare)
+	case c.Cancel != nil:
+		x.cancel(*c.Cancel)
+	case c.Work != nil:
+		x.work(*c.Work)
+	default:
+		return Errorf(Invalid, "this ebb does not know the command")
+	}
+	return nil
+}
+
+// ReserveProducerIDs takes a block of ids for idempotent producers.
+type ReserveProducerIDs struct {
+	Count   uint32   `json:"count"`
+	Shifter *Shifter `json:"shifter,omitempty"`
+}
+
+// tx is the next state while a command builds it. It shares everything with
+// the last one, and copies a part when it is first written.
+type tx struct {
+	*State
+	result Result
+	// ownTopics holds the topics that are copies already; when there is one, so is the list.
+	ownTopics map[*Topic]bool
+	ownJobs   map[*Job]bool
+}
+
+func (s *State) begin(index uint64) *tx {
+	next := *s
+	next.Index = index
+	return &tx{State: &next, ownTopics: map[*Topic]bool{}, ownJobs: map[*Job]bool{}}
+}
+
+func (x *tx) editNode(id ids.Node) *Node {
+	i, _ := x.nodeIndex(id)
+	n := *x.Nodes[i]
+	x.Nodes = slices.Clone(x.Nodes)
+	x.Nodes[i] = &n
+	return &n
+}
+
+func (x *tx) editTopic(id ids.Topic) *Topic {
+	i, _ := x.topicIndex(id)
+	if x.ownTopics[x.Topics[i]] {
+		return x.Topics[i]
+	}
+	if len(x.ownTopics) == 0 {
+		x.Topics = slices.Clone(x.Topics)
+	}
+	t := *x.Topics[i]
+	t.Partitions = slices.Clone(t.Partitions)
+	x.Topics[i], x.ownTopics[&t] = &t, true
+	return &t
+}
+
+// editJob returns nil if there is no such job.
+func (x *tx) editJob(id JobID) *Job {
+	old := x.Job(id)
+	if old == nil || x.ownJobs[old] {
+		return old
+	}
+	j := *old
+	x.Jobs = slices.Clone(x.Jobs)
+	x.Jobs[slices.Index(x.Jobs, old)], x.ownJobs[&j] = &j, true
+	return &j
+}

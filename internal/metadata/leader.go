@@ -1,0 +1,188 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// reluctance orders the replicas that could lead. The least reluctant does.
+type reluctance int
+
+const (
+	fit reluctance = iota
+	leaving
+	inMaintenance
+	replaced // its move only waits for it to stop leading
+	stopping
+)
+
+func (s *State) reluctance(p *Partition, id ids.Node) reluctance {
+	switch n := s.Node(id); {
+	case n.Stopping:
+		return stopping
+	case p.Filled() && !p.Move.To.Has(id):
+		return replaced
+	case n.Maintenance:
+		return inMaintenance
+	case n.Leaving():
+		return leaving
+	}
+	return fit
+}
+
+// Best returns the one of some replicas that should lead, or NoNode if there are none.
+func (s *State) Best(p *Partition, among Nodes) ids.Node {
+	order := p.Replicas
+	if p.Filled() {
+		order = p.Move.To.With(p.Replicas...)
+	}
+	best := ids.NoNode
+	for _, n := range order {
+		if among.Has(n) && (best == ids.NoNode || s.reluctance(p, n) < s.reluctance(p, best)) {
+			best = n
+		}
+	}
+	return best
+}
+
+// electable picks a leader where the state alone can. When every candidate has
+// restarted it takes the controller, which can ask for the longest log.
+func (s *State) electable(p *Partition) ids.Node {
+	up := s.Candidates(p)
+	if len(p.Complete()) == 1 {
+		return s.Best(p, up)
+	}
+	sure := up.Without(p.Restarted...)
+	if current := sure.Within(p.ISR); len(current) > 0 {
+		sure = current
+	}
+	return s.Best(p, sure)
+}
+
+// Candidates are the complete replicas that are up.
+func (s *State) Candidates(p *Partition) Nodes {
+	return p.Complete().That(func(n ids.Node) bool { return s.Node(n).Up })
+}
+
+// Successor returns the replica that the leader should hand over to, or
+// NoNode. It is urgent unless it only restores the preferred order.
+func (s *State) Successor(p *Partition) (n ids.Node, urgent bool) {
+	if p.Leader == ids.NoNode {
+		return ids.NoNode, false
+	}
+	own := s.reluctance(p, p.Leader)
+	if own == fit && p.Move == nil && p.Replicas[0] == p.Leader {
+		return ids.NoNode, false
+	}
+	best := s.Best(p, p.ISR.Without(p.Restarted...))
+	switch theirs := s.reluctance(p, best); {
+	case best == p.Leader, own == leaving: // a drain moves each leader once, when its copy is current
+		return ids.NoNode, false
+	case theirs < own:
+		return best, true
+	case own == fit:
+		return best, p.Prefer || p.Move != nil
+	}
+	return ids.NoNode, false
+}
+
+// Alter is a leader's change to its in-sync set, or its handover. Whether it
+// is accepted or not, the version is another afterwards: so the leader learns
+// the outcome from the state, and a late duplicate does nothing.
+type Alter struct {
+	Partition ids.Partition `json:"partition"`
+	Version   uint64        `json:"version"`
+	// Add are the runs that have shown that they hold every committed record.
+	Add  []Run `json:"add,omitempty"`
+	Drop Nodes `json:"drop,omitempty"`
+	// Successor holds all that the leader does, and takes over.
+	Successor *Run `json:"successor,omitempty"`
+}
+
+// Admissible reports whether a run may enter an in-sync set.
+func (s *State) Admissible(r Run) bool { return s.Current(r) && s.Node(r.Node).Serving() }
+
+func (x *tx) alter(c Alter) {
+	_, old := x.Partition(c.Partition)
+	if old == nil || old.Version != c.Version {
+		return
+	}
+	x.change(c.Partition, func(p *Partition) {
+		isr := p.ISR.Without(c.Drop.Without(p.Leader)...)
+		for _, r := range c.Add {
+			// A run that is stopping may still be vouched for where it is a member already.
+			if x.Admissible(r) || x.Current(r) && isr.Has(r.Node) {
+				isr, p.Restarted = isr.With(r.Node), p.Restarted.Without(r.Node)
+			}
+		}
+		p.setISR(isr)
+		if next := c.Successor; next != nil && x.Current(*next) && isr.Has(next.Node) {
+			p.Leader = next.Node
+			x.noteHandover(p)
+		}
+	})
+}
+
+// Election is the controller's choice for a partition without a leader.
+type Election struct {
+	Partition ids.Partition `json:"partition"`
+	Version   uint64        `json:"version"`
+	Leader    ids.Node      `json:"leader"`
+}
+
+func (x *tx) elect(c Election) {
+	_, old := x.Partition(c.Partition)
+	if old == nil || old.Version != c.Version || old.Leader != ids.NoNode || !x.Candidates(old).Has(c.Leader) {
+		return
+	}
+	x.change(c.Partition, func(p *Partition) {
+		p.setISR(p.ISR.With(c.Leader))
+		p.Leader = c.Leader
+	})
+}
+
+// Prefer has the partitions' leaders hand over to the preferred ones at once.
+// It does nothing where Successor names nobody.
+type Prefer struct {
+	Partitions []ids.Partition `json:"partitions"`
+}
+
+func (x *tx) prefer(c Prefer) {
+	for _, id := range c.Partitions {
+		if _, p := x.Partition(id); p != nil {
+			if next, _ := x.Successor(p); next != ids.NoNode {
+				x.change(id, func(p *Partition) { p.Prefer = true })
+			}
+		}
+	}
+}
+
+// Damaged says that a node's copies are no longer complete. A copy that is
+// the last one stays, since most of it may still be read.
+type Damaged struct {
+	Run
+	Copies []DamagedCopy `json:"copies"`
+}
+
+// DamagedCopy is a compare-and-set, or a late report would throw out the copy that has been rebuilt since.
+type DamagedCopy struct {
+	Partition ids.Partition `json:"partition"`
+	Version   uint64        `json:"version"`
+}
+
+func (x *tx) damaged(c Damaged) *Error {
+	if !x.Current(c.Run) {
+		return superseded(c.Run)
+	}
+	for _, d := range c.Copies {
+		if _, p := x.Partition(d.Partition); p == nil || p.Version != d.Version || slices.Equal(p.Complete(), Nodes{c.Node}) {
+			continue
+		}
+		x.change(d.Partition, func(p *Partition) {
+			p.forget(c.Node)
+			p.Epoch++ // so that the leader forgets how far the copy had come
+		})
+	}
+	return nil
+}

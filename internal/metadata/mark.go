@@ -1,0 +1,26 @@
+package metadata
+
+import (
+	"maps"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Mark says how far a store of records has come. It rises at each start, and
+// while the store takes writes. See package custody.
+type Mark uint64
+
+// Marks holds the latest mark of each disk. A disk that has been replaced keeps
+// its mark, since an old copy of it may turn up at any time.
+//
+// No other part of the state depends on marks, because nodes of format 1 skip them.
+type Marks map[ids.Disk]Mark
+
+func (x *tx) mark(reached Marks) {
+	marks := Marks{}
+	maps.Copy(marks, x.Marks)
+	for disk, mark := range reached {
+		marks[disk] = max(marks[disk], mark)
+	}
+	x.Marks = marks
+}

@@ -1,0 +1,82 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// A client that outlives a topic's deletion takes the next topic of that name
+// for the same one. This file keeps what lets such a client go on. All of it
+// is advisory: no other field depends on it, and a release that does not know it drops it.
+
+// maxFormer bounds State.Former.
+const maxFormer = 1000
+
+// Former is a deleted topic whose name has not been used again.
+type Former struct {
+	Name string `json:"name"`
+	// Epoch is the highest leader epoch that clients were shown.
+	Epoch ids.Epoch `json:"epoch"`
+}
+
+// Heritage is what a topic owes to a deleted one of the same name.
+type Heritage struct {
+	// Recreated says that a producer may carry on the sequence of the deleted topic.
+	Recreated bool `json:"recreated,omitempty"`
+	// EpochShift is added to every leader epoch that Kafka clients see. They ignore
+	// an epoch that goes back, and one that rises has them check their position.
+	EpochShift ids.Epoch `json:"epoch_shift,omitempty"`
+}
+
+// HeritageOf returns the heritage of a topic that is about to be created. The
+// proposer puts it in the command, so that nodes agree even if they remember different names.
+func (s *State) HeritageOf(name string) Heritage {
+	i := slices.IndexFunc(s.Former, func(f Former) bool { return f.Name == name })
+	if i < 0 {
+		return Heritage{}
+	}
+	for _, n := range s.Members() {
+		if !s.Shifters.Has(n.ID) {
+			// That node would refuse the epochs that the others show.
+			return Heritage{Recreated: true}
+		}
+	}
+	return Heritage{Recreated: true, EpochShift: s.Former[i].Epoch + 1}
+}
+
+func (x *tx) rememberTopic(t *Topic) {
+	former := Former{Name: t.Name}
+	for _, p := range t.Partitions {
+		former.Epoch = max(former.Epoch, p.Epoch+t.Heritage.EpochShift)
+	}
+	excess := max(len(x.Former)+1-maxFormer, 0)
+	x.Former = append(slices.Clip(x.Former[excess:]), former)
+}
+
+func (x *tx) forgetFormer(name string) {
+	x.Former = slices.DeleteFunc(slices.Clone(x.Former), func(f Former) bool { return f.Name == name })
+}
+
+// Shifter says that a node honours Heritage.EpochShift. It rides on
+// ReserveProducerIDs because every node of every release proposes that when it
+// starts, so a reservation without it reveals a node that does not shift.
+type Shifter struct {
+	Node ids.Node `json:"node"`
+	// Knows is State.Shifters as that node has it. Its list is the shorter one after an
+	// upgrade. The nodes that it lacks are dropped everywhere, and so speak up again.
+	Knows Nodes `json:"knows,omitempty"`
+}
+
+func (x *tx) noteShifter(c *Shifter) {
+	if c != nil {
+		x.Shifters = x.Shifters.Within(c.Knows).With(c.Node)
+		return
+	}
+	x.Shifters = nil
+	for _, t := range x.Topics {
+		if t.Heritage.EpochShift != 0 {
+			x.editTopic(t.ID).Heritage.EpochShift = 0
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package metadata
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+const snapshotVersion = 1
+
+// ErrNewerFormat means that a later release wrote the snapshot.
+var ErrNewerFormat = errors.New("the metadata was written by a newer ebb")
+
+type snapshot struct {
+	Version int    `json:"version"`
+	State   *State `json:"state"`
+}
+
+// Encode writes a snapshot. Equal states give equal bytes.
+func (s *State) Encode() []byte {
+	out, err := json.Marshal(snapshot{Version: snapshotVersion, State: s})
+	if err != nil {
+		panic(fmt.Sprintf("cluster: the state cannot be encoded: %v", err))
+	}
+	return out
+}
+
+// Decode reads a snapshot.
+func Decode(raw []byte) (*State, error) {
+	var snap snapshot
+	err := json.Unmarshal(raw, &snap)
+	if snap.Version > snapshotVersion {
+		return nil, fmt.Errorf("%w: format %d, and this one reads %d", ErrNewerFormat, snap.Version, snapshotVersion)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("metadata snapshot: %w", err)
+	}
+	s := snap.State
+	if s == nil || slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) || slices.Contains(s.Users, nil) {
+		return nil, errors.New("metadata snapshot: a part is missing")
+	}
+	if s.Settings, err = parseSettings(s.Chosen); err != nil {
+		return nil, fmt.Errorf("metadata snapshot: %w", err)
+	}
+	for _, t := range s.Topics {
+		if t.Config, err = parseTopicConfig(t.Chosen); err != nil {
+			return nil, fmt.Errorf("metadata snapshot: topic %s: %w", t.Name, err)
+		}
+		for i, p := range t.Partitions {
+			if p == nil {
+				return nil, fmt.Errorf("metadata snapshot: %s is missing", t.PartitionName(int32(i)))
+			}
+			p.ID = ids.Partition{Topic: t.ID, Index: int32(i)}
+		}
+		s.names = append(s.names, topicName{t.Name, t.ID})
+	}
+	slices.SortFunc(s.names, func(a, b topicName) int { return strings.Compare(a.name, b.name) })
+	if err := s.checkCoherent(); err != nil {
+		return nil, fmt.Errorf("metadata snapshot: %w", err)
+	}
+	return s, nil
+}
+
+// Found returns the first state of a cluster, at index 1, with the founder as
+// its only node and voter.
+func Found(clusterID string, founder Register) *State {
+	s := &State{ID: clusterID, Voters: []ids.Member{founder.Member}, Settings: defaultSettings()}
+	s, _, _ = s.Apply(1, Command{Register: &founder}) // an empty cluster refuses nobody
+	return s
+}
+
+// What a survivor's copy of the metadata may have missed. Numbers that must
+// never be used twice jump over that much.
+const (
+	missedEpochs      = 1 << 10
+	missedProducerIDs = 1 << 40
+)
+
+// Recovered returns the state with one member as the only voter, for when the
+// quorum is gone for good. This copy may be behind, so every partition elects
+// afresh, by the longest log.
+//
+// Outlived says that the copy is from a node that served until the quorum fell
+// silent. Any other may be arbitrarily old, and its in-sync sets prove nothing.
+func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
+	x := s.begin(s.Index)
+	x.Generation++
+	x.Voters, x.Learners = []ids.Member{survivor}, nil
+	x.NextProducerID += missedProducerIDs
+	for _, p := range s.Partitions() {
+		x.change(p.ID, func(p *Partition) {
+			p.Epoch += missedEpochs
+			p.Leader, p.Restarted = ids.NoNode, p.Complete()
+			if !outlived && !p.Lost() {
+				// Any replica may have become current since. As eligible ones they stay so when they are fenced.
+				p.ISR = nil
+				p.ELR = p.Replicas.That(func(n ids.Node) bool { return !x.Node(n).Removed })
+				p.Restarted = p.ELR
+				p.Unproven, p.Unequal = true, true
+			}
+		})
+	}
+	return x.State
+}

@@ -1,0 +1,247 @@
+package metadata
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ebb/ebb/internal/spell"
+)
+
+// MaxBatchBytes is the most that max.message.bytes may allow.
+const MaxBatchBytes = 64 << 20
+
+// Forever is a duration that is never over.
+const Forever = time.Duration(math.MaxInt64)
+
+// TopicConfig is a topic's settings as the code uses them.
+type TopicConfig struct {
+	Delete, Compact bool          // cleanup.policy
+	Retention       time.Duration // negative for no limit
+	RetentionBytes  int64         // negative for no limit
+	SegmentBytes    int64
+	SegmentAge      time.Duration
+	MaxMessageBytes int64
+	MinISR          int // 0 for the default; see Topic.MinISR
+
+	DeleteRetention, MinCompactionLag, MaxCompactionLag time.Duration
+	MinDirtyRatio                                       float64
+
+	// Remote has the history uploaded to the shared store. The local retention
+	// says what replicas keep of that; negative means all.
+	Remote              bool
+	LocalRetention      time.Duration
+	LocalRetentionBytes int64
+
+	LogAppendTime       bool
+	MaxAhead, MaxBehind time.Duration // of a record's timestamp
+}
+
+// SettingType is the type of a value, numbered as in Kafka's DescribeConfigs.
+type SettingType int8
+
+// The types.
+const (
+	TypeBoolean SettingType = 1
+	TypeString  SettingType = 2
+	TypeInt     SettingType = 3
+	TypeLong    SettingType = 5
+	TypeDouble  SettingType = 6
+	TypeList    SettingType = 7
+)
+
+// TopicSetting is one of the settings that a topic may have, under Kafka's name.
+type TopicSetting struct {
+	Name, Default string
+	Type          SettingType
+	// Hint marks a setting that is accepted and kept, but changes nothing.
+	Hint  bool
+	parse func(value string) error
+}
+
+// TopicSettings lists the settings and the hints that a topic shows, by name.
+func TopicSettings() []TopicSetting {
+	all := slices.Concat(CompressionHints(), new(TopicConfig).settings())
+	slices.SortStableFunc(all, func(a, b TopicSetting) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(all, func(a, b TopicSetting) bool { return a.Name == b.Name })
+}
+
+// settings returns the table of what Topic.Chosen may hold, with parsers that write
+// to c. Nodes of the first release judge commands and snapshots by the same table.
+func (c *TopicConfig) settings() []TopicSetting {
+	const never = "9223372036854775807"
+	var unused int64
+	return []TopicSetting{
+		{"cleanup.policy", "delete", TypeList, false, c.parsePolicy},
+		{"compression.type", "producer", TypeString, false, oneOf("producer")},
+		{"delete.retention.ms", "86400000", TypeLong, false, millis(&c.DeleteRetention, 0)},
+		{"file.delete.delay.ms", "60000", TypeLong, true, whole(&unused, 0, math.MaxInt64)},
+		{"flush.messages", "1", TypeLong, true, whole(&unused, 1, math.MaxInt64)},
+		{"flush.ms", "0", TypeLong, true, whole(&unused, 0, math.MaxInt64)},
+		{"follower.replication.throttled.replicas", "", TypeList, true, func(string) error { return nil }},
+		{"index.interval.bytes", "4096", TypeInt, true, whole(&unused, 0, math.MaxInt32)},
+		{"leader.replication.throttled.replicas", "", TypeList, true, func(string) error { return nil }},
+		{"local.retention.bytes", "-2", TypeLong, false, whole(&c.LocalRetentionBytes, -2, math.MaxInt64)},
+		{"local.retention.ms", "-2", TypeLong, false, millis(&c.LocalRetention, -2)},
+		{"max.compaction.lag.ms", never, TypeLong, false, millis(&c.MaxCompactionLag, 1)},
+		{"max.message.bytes", "1048588", TypeInt, false, whole(&c.MaxMessageBytes, 0, MaxBatchBytes)},
+		{"message.timestamp.after.max.ms", "3600000", TypeLong, false, millis(&c.MaxAhead, 0)},
+		{"message.timestamp.before.max.ms", never, TypeLong, false, millis(&c.MaxBehind, 0)},
+		{"message.timestamp.type", "CreateTime", TypeString, false, c.parseTimestampType},
+		{"min.cleanable.dirty.ratio", "0.5", TypeDouble, false, c.parseDirtyRatio},
+		{"min.compaction.lag.ms", "0", TypeLong, false, millis(&c.MinCompactionLag, 0)},
+		{minISRSetting, "", TypeInt, false, whole(&c.MinISR, 1, math.MaxInt32)},
+		{"preallocate", "false", TypeBoolean, true, oneOf("true", "false")},
+		{"remote.storage.enable", "false", TypeBoolean, false, c.parseRemote},
+		{"retention.bytes", "-1", TypeLong, false, whole(&c.RetentionBytes, -1, math.MaxInt64)},
+		{"retention.ms", "604800000", TypeLong, false, millis(&c.Retention, -1)},
+		{"segment.bytes", "67108864", TypeInt, false, whole(&c.SegmentBytes, 1024, math.MaxInt32)},
+		{"segment.index.bytes", "10485760", TypeInt, true, whole(&unused, 4, math.MaxInt32)},
+		{"segment.jitter.ms", "0", TypeLong, true, whole(&unused, 0, math.MaxInt64)},
+		{"segment.ms", "604800000", TypeLong, false, millis(&c.SegmentAge, 1)},
+		{"unclean.leader.election.enable", "false", TypeBoolean, false, oneOf("false")},
+	}
+}
+
+const minISRSetting = "min.insync.replicas"
+
+func offsetsSettings() map[string]string {
+	return map[string]string{"cleanup.policy": "compact", "segment.bytes": "8388608", "segment.ms": "3600000", "max.message.bytes": "16777216"}
+}
+
+// Setting returns the value that holds for the topic, and whether it was chosen.
+func (t *Topic) Setting(s TopicSetting) (value string, chosen bool) {
+	if value, chosen = t.Hints[s.Name]; chosen {
+		return value, true
+	}
+	if value, chosen = t.Chosen[s.Name]; chosen {
+		return value, true
+	}
+	if s.Name == minISRSetting {
+		return strconv.Itoa(defaultMinISR(t.Partitions[0].Factor())), false
+	}
+	return s.Default, false
+}
+
+func (t *Topic) choose(chosen map[string]string) *Error {
+	t.Chosen = map[string]string{}
+	for name, value := range chosen {
+		t.Chosen[name] = strings.TrimSpace(value)
+	}
+	var err error
+	if t.Config, err = parseTopicConfig(t.Chosen); err != nil {
+		return Errorf(InvalidConfig, "%v", err)
+	}
+	return nil
+}
+
+func findTopicSetting(name string) (int, *Error) {
+	var names []string
+	for i, s := range new(TopicConfig).settings() {
+		if s.Name == name {
+			return i, nil
+		}
+		names = append(names, s.Name)
+	}
+	return 0, Errorf(InvalidConfig, "ebb has no topic setting %.100q%s", name, didYouMean(name, names))
+}
+
+func didYouMean(name string, names []string) string {
+	if closest, ok := spell.Closest(name, names); ok {
+		return fmt.Sprintf("; did you mean %s?", closest)
+	}
+	return ""
+}
+
+func parseTopicConfig(chosen map[string]string) (*TopicConfig, error) {
+	c := &TopicConfig{}
+	table := c.settings()
+	for _, s := range table {
+		if s.Default != "" {
+			_ = s.parse(s.Default) // a test holds every default to its parser
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(chosen)) {
+		i, refusal := findTopicSetting(name)
+		if refusal != nil {
+			return nil, refusal
+		}
+		if err := table[i].parse(chosen[name]); err != nil {
+			return nil, fmt.Errorf("%s=%.100q: %w", name, chosen[name], err)
+		}
+	}
+	if c.MinCompactionLag > c.MaxCompactionLag {
+		return nil, errors.New("min.compaction.lag.ms must not exceed max.compaction.lag.ms")
+	}
+	return c, nil
+}
+
+func (c *TopicConfig) parsePolicy(value string) error {
+	c.Delete, c.Compact = false, false
+	for policy := range strings.SplitSeq(value, ",") {
+		switch strings.TrimSpace(policy) {
+		case "delete":
+			c.Delete = true
+		case "compact":
+			c.Compact = true
+		default:
+			return errors.New("use delete, compact or compact,delete")
+		}
+	}
+	return nil
+}
+
+func (c *TopicConfig) parseTimestampType(value string) error {
+	c.LogAppendTime = strings.EqualFold(value, "LogAppendTime")
+	return oneOf("CreateTime", "LogAppendTime")(value)
+}
+
+func (c *TopicConfig) parseRemote(value string) error {
+	c.Remote = strings.EqualFold(value, "true")
+	return oneOf("true", "false")(value)
+}
+
+func (c *TopicConfig) parseDirtyRatio(value string) (err error) {
+	if c.MinDirtyRatio, err = strconv.ParseFloat(value, 64); err == nil && c.MinDirtyRatio >= 0 && c.MinDirtyRatio <= 1 {
+		return nil
+	}
+	return errors.New("use a number from 0 to 1")
+}
+
+func oneOf(allowed ...string) func(string) error {
+	return func(value string) error {
+		if slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, value) }) {
+			return nil
+		}
+		return fmt.Errorf("ebb honours only %s", strings.Join(allowed, " or "))
+	}
+}
+
+func whole[T int | int64](into *T, least, most int64) func(string) error {
+	return func(value string) error {
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil || n < least || n > most {
+			return fmt.Errorf("use a whole number from %d to %d", least, most)
+		}
+		*into = T(n)
+		return nil
+	}
+}
+
+func millis(into *time.Duration, least int64) func(string) error {
+	return func(value string) error {
+		var ms int64
+		if whole(&ms, least, math.MaxInt64)(value) != nil {
+			return fmt.Errorf("use a whole number of milliseconds, %d or more", least)
+		}
+		if *into = time.Duration(ms) * time.Millisecond; ms > Forever.Milliseconds() {
+			*into = Forever
+		}
+		return nil
+	}
+}

@@ -1,0 +1,107 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// patience is how long something that takes milliseconds may take before it is an obstacle.
+const patience = 3 * time.Second
+
+// Obstacle is why a partition that has a leader and enough current copies takes no write.
+type Obstacle struct {
+	Kind ObstacleKind
+	// Node is the one that writes wait for.
+	Node ids.Node
+}
+
+// ObstacleKind tells obstacles apart.
+type ObstacleKind int
+
+// The kinds of obstacle.
+const (
+	NoObstacle      ObstacleKind = iota
+	HandoverHeld                 // a handover is neither committed nor refused
+	BehindStore                  // the log must first be squared with the shared store
+	DiskStalled                  // the leader's disk does not finish a write
+	FollowerAbsent               // an in-sync follower is not subscribed
+	FollowerStalled              // an in-sync follower does not confirm what it was sent
+)
+
+// standstill is an obstacle that has not lasted long enough yet, or has.
+type standstill struct {
+	Obstacle
+	committed ids.Offset
+	since     time.Duration
+}
+
+// Obstacle returns what has kept the partition from taking writes for some seconds,
+// if this replica leads. It compares with its earlier calls, so that writes pay nothing for it.
+func (r *Replica) Obstacle() Obstacle {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.tenure
+	if t == nil {
+		return Obstacle{}
+	}
+	now, obstacle, committed := r.set.now(), t.obstacle(), r.log.Bounds().Committed
+	if t.standstill.Obstacle != obstacle || t.standstill.committed != committed {
+		t.standstill = standstill{Obstacle: obstacle, committed: committed, since: now}
+	}
+	if now-t.standstill.since < patience {
+		return Obstacle{}
+	}
+	return obstacle
+}
+
+func (t *Tenure) obstacle() Obstacle {
+	b := t.r.log.Bounds()
+	waiting := b.End > b.Committed
+	switch {
+	case t.behindStore():
+		return Obstacle{Kind: BehindStore, Node: t.r.self()}
+	case waiting && b.Durable <= b.Committed:
+		return Obstacle{Kind: DiskStalled, Node: t.r.self()}
+	case t.holding && t.resigning():
+		return Obstacle{Kind: HandoverHeld, Node: t.successor}
+	}
+	for _, f := range t.followers {
+		switch {
+		case !t.waitsFor(f):
+		case !f.streaming:
+			return Obstacle{Kind: FollowerAbsent, Node: f.node}
+		case waiting && f.durable <= b.Committed:
+			return Obstacle{Kind: FollowerStalled, Node: f.node}
+		}
+	}
+	return Obstacle{}
+}
+
+// Heirs is how the followers stand that could take a leadership over.
+type Heirs struct {
+	// Full are those that have no room to catch up.
+	Full metadata.Nodes
+	// Synced sums the log ends of those that are out of sync, so that it rises while any comes closer.
+	Synced int64
+}
+
+// Heirs describes the followers, if this replica leads.
+func (r *Replica) Heirs() (h Heirs) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tenure == nil {
+		return h
+	}
+	for _, f := range r.tenure.followers {
+		if r.part.ISR.Has(f.node) {
+			continue
+		}
+		h.Synced += int64(max(f.durable, 0))
+		if f.full {
+			h.Full = append(h.Full, f.node)
+		}
+	}
+	return h
+}

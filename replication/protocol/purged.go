@@ -1,0 +1,94 @@
+package protocol
+
+import (
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// Each replica compacts by itself, so a copy that takes an old value from one
+// source and goes on from another, which has dropped the key's tombstone, would
+// bring the key back. A log's Purged prevents that. It says two things:
+//
+//   - Tombstones below it may be missing.
+//   - The log holds no value that a tombstone below it deletes.
+//
+// A copy that starts from a checkpoint has a Purged above its End. There the
+// second part is a promise about records that are yet to come, and only a
+// source that has purged as far can keep it. With any other source the copy
+// first takes the promise back, and keeps what it has. If it then returns to a
+// source that has purged further, it must start again.
+
+// mustRestart reports whether a log that has come as far as next cannot go on
+// from this one as it is: what follows is gone, lacks tombstones that it has
+// not seen, or has values that it has promised not to hold.
+func mustRestart(b logstate.Bounds, next, purged ids.Offset) bool {
+	gone := next < b.Start
+	missesTombstones := b.Purged > max(next, purged)
+	breaksPromise := purged > max(next, b.Purged)
+	return gone || missesTombstones || breaksPromise
+}
+
+// origin is a source during a time in which its Purged cannot have fallen. That
+// would take a wiped or a damaged log, and so a new run or a new epoch.
+type origin struct {
+	run   metadata.Run
+	epoch ids.Epoch
+}
+
+func (r *Replica) originOf(source ids.Node) origin {
+	o := origin{run: metadata.Run{Node: source}, epoch: r.part.Epoch}
+	if n := r.set.State().Node(source); n != nil {
+		o.run = n.Run()
+	}
+	return o
+}
+
+// retract takes back what the log has promised beyond a source's Purged, and reports whether there was anything.
+func (r *Replica) retract(purged ids.Offset) bool {
+	b := r.log.Bounds()
+	if b.Purged <= max(b.End, purged) {
+		return false
+	}
+	r.log.LowerPurged(purged)
+	return true
+}
+
+// disown takes back all that a checkpoint has said about records that the log
+// lacks, for when other records may come to have their offsets. The producers'
+// state would else pass over those, and so take a batch twice.
+func (r *Replica) disown() {
+	r.retract(0)
+	r.log.ForgetProducersAhead()
+}
+
+// mayHaveLostItsSequel reports whether the replica has just learnt of a decision
+// that may have given up the records which follow its own.
+func (r *Replica) mayHaveLostItsSequel(old *metadata.Partition) bool {
+	p, last := r.part, r.log.Epochs().Last()
+	lossAccepted := p.LossEpoch != old.LossEpoch && last < p.LossEpoch
+	recovered := old.Epoch == ids.NoEpoch && r.set.State().RecoveredSince(p, last)
+	return lossAccepted || recovered
+}
+
+// restart takes a Restart, and reports whether the replica can ask again. If
+// only its promise was in the way, it keeps its records. If not, it will be told once more.
+func (r *Replica) restart(source ids.Node, c logstate.Checkpoint) bool {
+	if r.retract(c.Purged) {
+		r.promisedBy = r.originOf(source)
+		return true
+	}
+	if !r.reset(c) {
+		return false
+	}
+	r.promisedBy = r.originOf(source)
+	return true
+}
+
+// admits reports whether Data keeps the log's promise. If not, the promise is
+// taken back, and the replica must ask again. Older releases neither check the
+// promise nor say how far they have purged, except in the checkpoint that made it.
+func (r *Replica) admits(source ids.Node, m Message) bool {
+	vouchedFor := m.Purged == 0 && r.promisedBy == r.originOf(source)
+	return vouchedFor || !r.retract(m.Purged)
+}

@@ -1,0 +1,259 @@
+package protocol
+
+import (
+	"sync"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+const (
+	// chunkBytes is about the most that one message carries, so that partitions take turns.
+	chunkBytes = 1 << 20
+	// retryAfter is the wait before a proposal, or an append that failed, is tried again.
+	retryAfter = time.Second
+)
+
+// Replica is this node's copy of one partition.
+type Replica struct {
+	set *Set
+	id  ids.Partition
+	log Log
+
+	mu       sync.Mutex
+	part     *metadata.Partition
+	config   *metadata.TopicConfig
+	minISR   int
+	internal bool
+	closed   bool
+
+	tenure *Tenure // while it leads
+	follower
+	// filling is true of a new copy until it has taken the history. It does not follow till then.
+	filling bool
+	// promisedBy is the source from which the log has its Purged.
+	promisedBy origin
+	// damagedIn is the epoch in which damage was found, or NoEpoch.
+	damagedIn ids.Epoch
+	floor     ids.Offset // see Message.Floor
+	written   int64      // bytes that producers have added here
+
+	ticking, proposing bool // it is in that queue
+	proposedAt         time.Duration
+}
+
+func newReplica(s *Set, t *metadata.Topic, p *metadata.Partition) *Replica {
+	// A source would have a log in doubt start again. A leader compares it first.
+	filling := p.Receiving(s.cfg.Run.Node) && !s.doubts.has(p.ID)
+	return &Replica{
+		set: s, id: p.ID, log: s.cfg.Store.Open(p.ID, t.Config), config: t.Config, internal: t.Internal(),
+		part:    &metadata.Partition{ID: p.ID, Leader: ids.NoNode, Epoch: ids.NoEpoch},
+		filling: filling, damagedIn: ids.NoEpoch, follower: follower{queuedFor: ids.NoNode},
+	}
+}
+
+// ID names the partition.
+func (r *Replica) ID() ids.Partition { return r.id }
+
+// Log is the replica's records.
+func (r *Replica) Log() Log { return r.log }
+
+func (r *Replica) self() ids.Node { return r.set.cfg.Run.Node }
+
+func (r *Replica) name() string { return r.set.State().Name(r.id) }
+
+// Status is a replica at one instant.
+type Status struct {
+	Partition *metadata.Partition
+	Config    *metadata.TopicConfig
+	// TombstoneFloor is the offset below which no assigned replica has yet to get a tombstone.
+	TombstoneFloor ids.Offset
+	Written        int64
+	Damaged        bool
+	// Forked means that it has committed records that the leader lacks, and so does not follow.
+	Forked bool
+}
+
+// Status describes the replica.
+func (r *Replica) Status() Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	st := Status{Partition: r.part, Config: r.config, Written: r.written, Damaged: r.damagedIn != ids.NoEpoch, Forked: r.forked}
+	if r.part.Move == nil {
+		st.TombstoneFloor = r.floor
+	}
+	return st
+}
+
+func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t.Config != r.config {
+		r.set.cfg.Store.Open(r.id, t.Config)
+	}
+	old := r.part
+	r.part, r.config, r.minISR = p, t.Config, t.MinISR(p)
+	r.filling = r.filling && p.Receiving(r.self())
+	if r.mayHaveLostItsSequel(old) {
+		r.disown()
+	}
+	if p.Leader != old.Leader {
+		r.queuedFor = ids.NoNode
+	}
+	if p.Epoch != old.Epoch {
+		r.floor, r.forked, r.expectedUntil = 0, false, 0
+	}
+	switch {
+	case p.Leader != r.self() && r.tenure != nil:
+		r.tenure.end(old)
+	case p.Leader == r.self() && r.tenure == nil:
+		r.tenure = newTenure(r, old)
+		r.set.doubts.remove(r.id)
+	}
+	r.noticeDamage()
+	if r.tenure != nil {
+		r.tenure.apply(old)
+	}
+	if p.Epoch != old.Epoch {
+		r.resubscribe()
+	}
+}
+
+func (r *Replica) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed, r.session = true, Session{}
+	if r.tenure != nil {
+		r.tenure.end(r.part)
+	}
+}
+
+// Synced says that more of the log is durable, or that it is damaged.
+func (r *Replica) Synced() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return
+	}
+	if r.noticeDamage(); r.tenure != nil {
+		r.tenure.step()
+		r.tenure.notify(Durable)
+	} else if r.accepted {
+		r.queue()
+	}
+}
+
+func (r *Replica) reconnect(link Link) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !link.Leading && r.part.Leader == link.Peer {
+		r.resubscribe()
+	} else if f := r.tenure.follower(link.Peer); link.Leading && f != nil {
+		f.streaming, f.answer = false, nil
+	}
+}
+
+// wantTick asks for one call of tick.
+func (r *Replica) wantTick() {
+	if !r.ticking {
+		r.ticking = true
+		r.set.work.add(&r.set.work.ticking, r)
+	}
+}
+
+func (r *Replica) propose() {
+	if r.wantTick(); !r.proposing {
+		r.proposing = true
+		r.set.work.add(&r.set.work.proposing, r)
+		r.set.cfg.OnPropose()
+	}
+}
+
+func (r *Replica) tick() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ticking = false; r.closed {
+		return
+	}
+	now := r.set.now()
+	if r.mustReportDamage() || r.tenure != nil && r.tenure.pending != nil {
+		if r.wantTick(); now-r.proposedAt > retryAfter {
+			r.propose()
+		}
+	}
+	switch {
+	case r.tenure != nil:
+		r.tenure.tick(now)
+	case r.retryAt > now:
+		r.wantTick()
+	case r.retryAt != 0:
+		r.resubscribe()
+	}
+}
+
+// noticeDamage takes a damaged log through its cure: it stops following, has
+// the metadata say that it is not complete, and only then starts again empty.
+// The epoch must have risen meanwhile, or a leader might yet vouch for it.
+func (r *Replica) noticeDamage() {
+	if r.damagedIn == ids.NoEpoch {
+		if r.part.Epoch == ids.NoEpoch || !r.log.Damaged() {
+			return
+		}
+		r.damagedIn, r.session, r.accepted = r.part.Epoch, Session{}, false
+	}
+	replaceable := r.part.Leader != ids.NoNode && !r.part.Complete().Has(r.self())
+	switch {
+	case r.mustReportDamage():
+		r.propose()
+	case replaceable && r.set.doubts.has(r.id) && !r.givenUp():
+		// Its intact part may be the only copy of something, so an operator must choose.
+		r.forked = true
+	case replaceable && r.reset(logstate.Checkpoint{}):
+		r.set.cfg.Logger.Warn("rebuilding a damaged replica from the leader", "partition", r.name())
+		r.damagedIn = ids.NoEpoch
+		r.resubscribe()
+	}
+}
+
+func (r *Replica) mustReportDamage() bool {
+	if r.damagedIn == ids.NoEpoch {
+		return false
+	}
+	if complete := r.part.Complete(); complete.Has(r.self()) {
+		return len(complete) > 1
+	}
+	return r.part.Epoch == r.damagedIn
+}
+
+func (r *Replica) reset(to logstate.Checkpoint) bool { return r.succeeded(r.log.Reset(to)) }
+
+func (r *Replica) succeeded(err error) bool {
+	if err != nil {
+		r.set.cfg.Logger.Debug("cannot write to a replica", "partition", r.name(), "error", err)
+	}
+	return err == nil
+}
+
+// position describes the log for a Follow or a Pull.
+func (r *Replica) position() Position {
+	b, epochs := r.log.Bounds(), r.log.Epochs()
+	return Position{End: b.End, LastEpoch: epochs.At(b.End - 1), Digest: epochs.Digest(b.End), Purged: b.Purged}
+}
+
+// Position describes the log, for an election.
+func (r *Replica) Position() Position {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.position()
+}
+
+// logStart is where the log starts for clients, which with a shared store is
+// not where this replica's part of it does.
+func (r *Replica) logStart(b logstate.Bounds) ids.Offset {
+	if r.part.Remote != nil {
+		return r.part.Remote.Start
+	}
+	return b.Start
+}

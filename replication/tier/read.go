@@ -1,0 +1,136 @@
+package tier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// walk shows visit some objects in order, and after each that it returns true for, those that it lists.
+func (s *Store) walk(ctx context.Context, id ids.Partition, objects []metadata.Object, visit func(metadata.Object) bool) error {
+	for _, o := range objects {
+		if !visit(o) || o.Depth == 0 {
+			continue
+		}
+		ix, err := s.index(ctx, id, o)
+		if err == nil {
+			err = s.walk(ctx, id, ix.Children, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scan shows visit, until it returns false, the batches of the blocks whose extents are wanted.
+func (s *Store) scan(ctx context.Context, p *metadata.Partition, wanted func(metadata.Extent) bool, visit func(record.Batch) bool) (err error) {
+	over := false
+	scanObject := func(o metadata.Object) error {
+		ix, err := s.index(ctx, p.ID, o)
+		for i := 0; i < len(ix.Blocks) && err == nil && !over; i++ {
+			if !wanted(ix.Blocks[i].Extent) {
+				continue
+			}
+			loading := s.load(ctx, p.ID, o.Name, ix.Blocks[i].Range)
+			if i+1 < len(ix.Blocks) && wanted(ix.Blocks[i+1].Extent) {
+				s.readAhead(p.ID, o.Name, ix.Blocks[i+1].Range) // for the reader's next request
+			}
+			var data []byte
+			data, err = loading.wait(ctx)
+			for b := range record.Batches(data).All() {
+				if over = !visit(b); over {
+					break
+				}
+			}
+		}
+		return err
+	}
+	walkErr := s.walk(ctx, p.ID, p.Remote.Objects, func(o metadata.Object) bool {
+		if over || err != nil || !wanted(o.Extent) {
+			return false
+		}
+		if o.Depth == 0 {
+			err = scanObject(o)
+		}
+		return true
+	})
+	return errors.Join(err, walkErr)
+}
+
+// Read appends whole batches to dst[:0], from the one that holds an offset: at
+// least one with a record if there is one, and then up to maxBytes.
+func (s *Store) Read(ctx context.Context, p *metadata.Partition, dst []byte, from ids.Offset, maxBytes int) (record.Batches, error) {
+	dst = dst[:0]
+	hasRecord := false
+	err := s.scan(ctx, p, func(e metadata.Extent) bool { return e.Next > from }, func(b record.Batch) bool {
+		if b.NextOffset() <= from {
+			return true
+		}
+		if hasRecord && len(dst)+len(b) > maxBytes {
+			return false
+		}
+		dst, hasRecord = append(dst, b...), hasRecord || b.Count() > 0
+		return !hasRecord || len(dst)+len(b) <= maxBytes
+	})
+	if hasRecord {
+		return dst, nil // the rest can wait for the next request
+	}
+	return dst, err
+}
+
+// Found is a record that a search by time has found.
+type Found struct {
+	Offset    ids.Offset // NoOffset if there is none
+	Timestamp int64
+	Epoch     ids.Epoch
+}
+
+// Search returns the first record below limit whose timestamp is at least ms.
+// With latest, it returns the first of those with the latest timestamp.
+func (s *Store) Search(ctx context.Context, p *metadata.Partition, limit ids.Offset, ms int64, latest bool) (Found, error) {
+	found, start := Found{Offset: ids.NoOffset, Timestamp: record.NoTimestamp, Epoch: ids.NoEpoch}, p.Remote.Start
+	for _, o := range p.Remote.Objects {
+		if latest && o.From >= start && o.Next <= limit {
+			ms = max(ms, o.MaxTime) // nothing earlier can win
+		}
+	}
+	var malformed error
+	done := false
+	err := s.scan(ctx, p, func(e metadata.Extent) bool { return e.Next > start && e.From < limit && e.MaxTime >= ms }, func(b record.Batch) bool {
+		if b.MaxTimestamp() < ms {
+			return true
+		}
+		malformed = b.Each(func(r record.Record) error {
+			if !done && r.Offset >= start && r.Offset < limit && r.Timestamp >= ms {
+				found, ms, done = Found{r.Offset, r.Timestamp, b.Epoch()}, r.Timestamp+1, !latest
+			}
+			return nil
+		})
+		return !done && malformed == nil
+	})
+	return found, errors.Join(err, malformed)
+}
+
+// Checkpoint returns what a log needs to go on from where the uploads end.
+func (s *Store) Checkpoint(ctx context.Context, p *metadata.Partition) (logstate.Checkpoint, error) {
+	ix := index{Children: p.Objects(), Checkpoint: logstate.Checkpoint{Start: p.Uploaded()}}
+	for len(ix.Children) > 0 {
+		last := ix.Children[len(ix.Children)-1]
+		var err error
+		ix, err = s.index(ctx, p.ID, last)
+		switch {
+		case err == nil:
+		case s.isGone(ctx, p.ID, last.Name) && s.Recognize(ctx) == nil:
+			return logstate.Checkpoint{}, fmt.Errorf("%w: %w", ErrLastGone, err)
+		default:
+			return logstate.Checkpoint{}, err
+		}
+	}
+	return ix.Checkpoint, nil
+}
