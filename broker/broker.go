@@ -46,8 +46,8 @@ type incarnation struct {
 	// clock dates arrivals, and says what has come of age.
 	clock *clock.Clock
 
-	run        metadata.Run
-	store      *storage.Store
+	process    metadata.Process
+	storage    *storage.Engine
 	ledger     *custody.Ledger
 	member     *membership.Membership
 	replicas   atomic.Pointer[replication.Manager]
@@ -106,19 +106,19 @@ func (n *incarnation) start(ctx context.Context) error {
 	closePort := func() error { port.close(); return nil }
 	n.undo = append(n.undo, closePort)
 	n.openClock()
-	if err := n.openStore(); err != nil {
+	if err := n.openStorage(); err != nil {
 		return err
 	}
-	n.undo = append(n.undo, n.store.Close)
-	if n.ledger, err = custody.Open(n.store); err != nil {
+	n.undo = append(n.undo, n.storage.Close)
+	if n.ledger, err = custody.Open(n.storage); err != nil {
 		return err
 	}
 	if n.member, err = joiner.Connect(ctx, n.ledger, peers); err != nil {
 		return err
 	}
 	n.undo = append(n.undo, func() error { n.member.Close(); return nil })
-	n.run = metadata.Run{Node: n.member.Node, Incarnation: n.member.Incarnation}
-	n.log = n.log.With("node", n.run.Node)
+	n.process = metadata.Process{Node: n.member.Node, Incarnation: n.member.Incarnation}
+	n.log = n.log.With("node", n.process.Node)
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}
@@ -151,23 +151,23 @@ func (n *incarnation) listen() (clients, peers net.Listener, err error) {
 func (n *incarnation) wire(port *port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{
-		Run: n.run, Store: n.store, Ledger: n.ledger, Metadata: metadata, Transport: transport, Clock: n.clock, Notices: n.notices, Logger: n.log,
+		Process: n.process, Storage: n.storage, Ledger: n.ledger, Metadata: metadata, Transport: transport, Clock: n.clock, Notices: n.notices, Logger: n.log,
 	})
 	n.replicas.Store(replicas)
 	copier := drain.NewCopier(replicas.Set(), transport)
 	groups := coordinator.New(coordinator.Config{
-		Node: n.run.Node, Metadata: metadata, Replicas: replicas, Clock: n.clock, Notices: n.notices, Fail: n.end, Logger: n.log,
+		Node: n.process.Node, Metadata: metadata, Replicas: replicas, Clock: n.clock, Notices: n.notices, Fail: n.end, Logger: n.log,
 	})
 	n.controller = controller.New(controller.Config{
-		Run: n.run, Metadata: metadata, Transport: transport, Store: n.store, Ledger: n.ledger, Replicas: replicas.Set(), Copier: copier,
+		Process: n.process, Metadata: metadata, Transport: transport, Storage: n.storage, Ledger: n.ledger, Replicas: replicas.Set(), Copier: copier,
 		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Notices: n.notices, Logger: n.log,
 	})
 	logins := n.cfg.Security.logins()
 	n.kafka = kafka.New(kafka.Config{
-		Node: n.run.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logins: logins, Store: n.store,
+		Node: n.process.Node, DataDir: n.cfg.DataDir, Metadata: metadata, Replicas: replicas, Groups: groups, Reassigner: n.controller, Logins: logins, Storage: n.storage,
 		Notices: n.notices, Logger: n.log,
 	})
-	leftovers := &leftover.Keeper{Node: n.run.Node, FS: n.fs, DataDir: n.cfg.DataDir, Store: n.store, Replicas: replicas, Notices: n.notices}
+	leftovers := &leftover.Keeper{Node: n.process.Node, FS: n.fs, DataDir: n.cfg.DataDir, Storage: n.storage, Replicas: replicas, Notices: n.notices}
 	var wg sync.WaitGroup
 	for _, run := range []func(context.Context){
 		n.keepTime, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, n.controller.Run, leftovers.Run,
@@ -187,8 +187,8 @@ func (n *incarnation) wire(port *port) {
 		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
 	}
 	port.start(n.kafka, n.guard(logins, httpapi.New(httpapi.Config{
-		Node: n.run.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
-		Kafka: n.kafka, Groups: groups, Replicas: replicas, Store: n.store, Leftovers: leftovers, Pprof: n.cfg.Pprof,
+		Node: n.process.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
+		Kafka: n.kafka, Groups: groups, Replicas: replicas, Storage: n.storage, Leftovers: leftovers, Pprof: n.cfg.Pprof,
 	})))
 }
 

@@ -93,13 +93,13 @@ func (n *incarnation) keepTime(ctx context.Context) {
 	heard := map[ids.Node]time.Time{}
 	var saved time.Time
 	for ctx.Err() == nil {
-		witnesses := clock.Witnesses(n.member.Quorum.State(), n.run.Node)
+		witnesses := clock.Witnesses(n.member.Quorum.State(), n.process.Node)
 		n.askClocks(ctx, witnesses, heard)
 		skew := n.clock.Tick(witnesses)
 		if skew.Verdict == clock.Sound {
 			n.notices.Withdraw(skewNotice)
 		} else {
-			n.notices.Post(skewNotice, problem.Notice{Cause: skewCause(n.run.Node, skew)})
+			n.notices.Post(skewNotice, problem.Notice{Cause: skewCause(n.process.Node, skew)})
 			clear(heard)
 		}
 		if time.Since(saved) >= saveClockEvery {

@@ -64,7 +64,7 @@ func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 }
 
 // ID is the node's id in its cluster.
-func (n *Node) ID() int32 { return int32(n.current.Load().run.Node) }
+func (n *Node) ID() int32 { return int32(n.current.Load().process.Node) }
 
 // Addr is the address that clients should use.
 func (n *Node) Addr() string { return n.current.Load().cfg.Advertise }

@@ -276,7 +276,7 @@ func (p *plant) audit() (records int) {
 const unconfirmed = "unconfirmed"
 
 func (m *machine) read(id ids.Partition) (held []receipt, err error) {
-	log := m.running.Load().store.Log(id)
+	log := m.running.Load().storage.Log(id)
 	for from, end := log.Bounds().Start, log.Bounds().End; from < end; {
 		chunk, err := log.Read(nil, from, end, 1<<20)
 		if err != nil {

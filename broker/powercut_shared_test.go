@@ -37,7 +37,7 @@ func TestPowerCutsWithASharedStore(t *testing.T) {
 		was := part().Uploaded()
 		p.until("records to be only in the store", func() bool {
 			now := part()
-			return now.Leader != ids.NoNode && p.machines[now.Leader-1].running.Load().store.Log(now.ID).Bounds().Start > was
+			return now.Leader != ids.NoNode && p.machines[now.Leader-1].running.Load().storage.Log(now.ID).Bounds().Start > was
 		})
 	}
 	all := []activity{

@@ -131,7 +131,7 @@ func (p *plant) strike(a activity, all bool) (dead []*machine, kept int) {
 
 func (m *machine) receiving() bool {
 	n := m.running.Load()
-	return n != nil && n.member.Quorum.State().Topic("moving").Partitions[0].Receiving(n.run.Node)
+	return n != nil && n.member.Quorum.State().Topic("moving").Partitions[0].Receiving(n.process.Node)
 }
 
 // move sends a replica to the node that has none, again and again until the trap has sprung.
@@ -140,7 +140,7 @@ func (p *plant) move(t *trap) {
 	p.until("a copy to be cut", func() bool {
 		if part := p.state().Topic("moving").Partitions[0]; part.Move == nil && !t.sprung.Load() {
 			to := metadata.Nodes{part.Replicas[1], metadata.Nodes{1, 2, 3}.Without(part.Replicas...)[0]}
-			p.offer(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{{
+			p.offer(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{
 				Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{{Partition: part.ID, Was: part.Replicas, To: to}},
 			}}}}, t)
 		}

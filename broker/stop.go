@@ -59,7 +59,7 @@ func (n *incarnation) stop(ctx context.Context) error {
 func (n *incarnation) leftOffline() []string {
 	var names []string
 	for t, p := range n.member.Quorum.State().Partitions() {
-		if p.Leader == ids.NoNode && p.Complete().Has(n.run.Node) {
+		if p.Leader == ids.NoNode && p.Complete().Has(n.process.Node) {
 			names = append(names, t.PartitionName(p.ID.Index))
 		}
 	}
@@ -69,7 +69,7 @@ func (n *incarnation) leftOffline() []string {
 func (n *incarnation) led() []string {
 	var names []string
 	for t, p := range n.member.Quorum.State().Partitions() {
-		if p.Leader == n.run.Node {
+		if p.Leader == n.process.Node {
 			names = append(names, t.PartitionName(p.ID.Index))
 		}
 	}
@@ -86,7 +86,7 @@ func (n *incarnation) leave(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := n.propose(ctx, metadata.Command{Stop: &n.run}); err != nil {
+	if err := n.propose(ctx, metadata.Command{Stop: &n.process}); err != nil {
 		return err
 	}
 	began, led := time.Now(), len(n.led()) > 0
@@ -96,9 +96,9 @@ func (n *incarnation) leave(ctx context.Context) error {
 	if !n.hasCompany() {
 		return nil // staying in the in-sync sets lets the longest log win when all start again
 	}
-	usage := n.store.Usage()
+	usage := n.storage.Usage()
 	last := metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
-	err := n.propose(ctx, metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: n.run, Last: last}}, At: time.Now()}})
+	err := n.propose(ctx, metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: n.process, Last: last}}, At: time.Now()}})
 	if led && len(n.kafka.Clients()) > 0 {
 		select {
 		case <-time.After(linger):
@@ -110,7 +110,7 @@ func (n *incarnation) leave(ctx context.Context) error {
 
 // hasCompany reports whether any other node goes on serving.
 func (n *incarnation) hasCompany() bool {
-	return slices.ContainsFunc(n.member.Quorum.State().Nodes, func(o *metadata.Node) bool { return o.ID != n.run.Node && o.Serving() })
+	return slices.ContainsFunc(n.member.Quorum.State().Nodes, func(o *metadata.Node) bool { return o.ID != n.process.Node && o.Serving() })
 }
 
 func (n *incarnation) propose(ctx context.Context, command metadata.Command) error {
@@ -129,14 +129,14 @@ func hopeless(job api.Job) bool {
 
 // empty drains the node. If that cannot be done, a handover still follows.
 func (n *incarnation) empty(ctx context.Context) error {
-	jobs, err := n.controller.Submit(ctx, controller.Request{Kind: api.KindDrain, Nodes: metadata.Nodes{n.run.Node}, OnStop: true})
+	jobs, err := n.controller.Submit(ctx, controller.Request{Kind: api.KindDrain, Nodes: metadata.Nodes{n.process.Node}, OnStop: true})
 	if err != nil {
 		return err
 	}
 	job := jobs[0]
 	err = n.await(ctx, 10*stopPoll, func() *pending {
 		if job.State != api.JobRefused {
-			job, _ = n.controller.Job(ctx, api.KindDrain, n.run.Node) // an error leaves it neither safe nor hopeless
+			job, _ = n.controller.Job(ctx, api.KindDrain, n.process.Node) // an error leaves it neither safe nor hopeless
 		}
 		over := slices.Contains([]api.JobState{api.JobDone, api.JobCancelled, api.JobPaused, api.JobScheduled}, job.State)
 		if over || hopeless(job) || !n.hasCompany() {
@@ -152,7 +152,7 @@ func (n *incarnation) empty(ctx context.Context) error {
 
 // notHandedOver returns what is yet to move and can, and asks for a rescue where that takes a copy.
 func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pending {
-	state, self := n.member.Quorum.State(), n.run.Node
+	state, self := n.member.Quorum.State(), n.process.Node
 	var awaited metadata.Nodes
 	var wait pending
 	stranded := false
@@ -195,16 +195,16 @@ func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pendi
 // rescue has the partitions moved whose only current copy is here. It returns nil if they cannot be.
 func (n *incarnation) rescue(ctx context.Context, state *metadata.State) *pending {
 	const what = "a copy of the partitions whose only current copy it holds"
-	if j := state.JobFor(api.KindRescue, n.run.Node); j == nil || !j.Active() {
+	if j := state.JobFor(api.KindRescue, n.process.Node); j == nil || !j.Active() {
 		n.log.Info("moving away the partitions whose only current copy is here")
-		order := metadata.Order{Kind: api.KindRescue, Node: n.run.Node}
-		err := n.propose(ctx, metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: time.Now()}})
-		if err != nil && !state.Node(n.run.Node).Up {
+		order := metadata.JobSpec{Kind: api.KindRescue, Node: n.process.Node}
+		err := n.propose(ctx, metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: time.Now()}})
+		if err != nil && !state.Node(n.process.Node).Up {
 			return nil
 		}
 		return n.pendingJob(what, api.Job{})
 	}
-	job, _ := n.controller.Job(ctx, api.KindRescue, n.run.Node) // an error leaves it not hopeless
+	job, _ := n.controller.Job(ctx, api.KindRescue, n.process.Node) // an error leaves it not hopeless
 	// Releases may wait for replicas that are down, but by then another copy leads.
 	job.Blockers = slices.DeleteFunc(job.Blockers, func(p api.Problem) bool { return p.Code == api.ReplicaDown })
 	if len(job.Blockers) > 0 && hopeless(job) {

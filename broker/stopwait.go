@@ -34,7 +34,7 @@ type progress struct{ left, synced int64 }
 
 func (n *incarnation) pendingJob(what string, job api.Job) *pending {
 	p := &pending{what: what, remedy: "wait, or raise the rate of the job", progress: progress{left: job.BytesLeft}}
-	another := func(j *metadata.Job) bool { return j.Active() && (j.Kind != job.Kind || j.Node != n.run.Node) }
+	another := func(j *metadata.Job) bool { return j.Active() && (j.Kind != job.Kind || j.Node != n.process.Node) }
 	awaitsItsTurn := job.State == api.JobQueued && slices.ContainsFunc(n.member.Quorum.State().Jobs, another)
 	p.untimed = job.State == api.JobRunning || awaitsItsTurn
 	if len(job.Blockers) > 0 {
@@ -59,7 +59,7 @@ func (n *incarnation) await(ctx context.Context, period time.Duration, look func
 			return nil
 		}
 		if time.Since(told) > quietWait {
-			n.notices.Post(stopNotice, p.notice(n.run.Node, limit))
+			n.notices.Post(stopNotice, p.notice(n.process.Node, limit))
 			if err := n.hearQuorum(ctx); err != nil {
 				return err
 			}

@@ -33,7 +33,7 @@ type wait struct {
 	index uint64
 }
 
-func (r *run) assess(v View) *assessment {
+func (r *jobMemory) assess(v View) *assessment {
 	j := r.job
 	a := &assessment{View: v, moving: len(r.moves) > 0, old: r.waits, waits: map[ids.Partition]wait{}, grants: r.grants}
 	for _, c := range r.copies {
@@ -126,7 +126,7 @@ func (v View) heardSince(w wait, nodes metadata.Nodes) bool {
 	return w.index != 0 && !slices.ContainsFunc(nodes, func(n ids.Node) bool { return !v.alive(n) || v.Board.Node(n).Index < w.index })
 }
 
-func (r *run) setBlockers(now time.Time, blockers []api.Problem) {
+func (r *jobMemory) setBlockers(now time.Time, blockers []api.Problem) {
 	since := map[api.ProblemCode]time.Time{}
 	for i, b := range blockers {
 		if since[b.Code] = r.since[b.Code]; since[b.Code].IsZero() {
@@ -143,7 +143,7 @@ func dated(p api.Problem, since time.Time) api.Problem {
 }
 
 // event returns what the receipt lacks of the job's being blocked, or no longer so.
-func (r *run) event(v View) string {
+func (r *jobMemory) event(v View) string {
 	const blocked, unblocked = "blocked: ", "unblocked"
 	was := false
 	for _, e := range r.job.Events {

@@ -20,7 +20,7 @@ func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
 	if j == nil || !j.Active() {
 		return v.describeOver(kind, node, j)
 	}
-	r := m.run(v, j, v.newPlacer)
+	r := m.remember(v, j, v.newPlacer)
 	out := v.describe(r.survey)
 	out.Blockers = append(out.Blockers, r.blockers...)
 	switch {
@@ -44,20 +44,20 @@ func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
 }
 
 // inherited returns the blockers of the other jobs whose moves a job is waiting for.
-func (m *Mover) inherited(r *run) []api.Problem {
+func (m *Mover) inherited(r *jobMemory) []api.Problem {
 	var blockers []api.Problem
 	seen := map[metadata.JobID]bool{r.job.ID: true}
 	for _, p := range r.concerned {
-		if p.Move == nil || seen[p.Move.Job] || m.runs[p.Move.Job] == nil {
+		if p.Move == nil || seen[p.Move.Job] || m.memories[p.Move.Job] == nil {
 			continue
 		}
 		seen[p.Move.Job] = true
-		blockers = append(blockers, m.runs[p.Move.Job].blockers...)
+		blockers = append(blockers, m.memories[p.Move.Job].blockers...)
 	}
 	return blockers
 }
 
-func (r *run) describePace(v View, out *api.Job) {
+func (r *jobMemory) describePace(v View, out *api.Job) {
 	pc := &r.pacer
 	out.Rate = pc.measured()
 	var cause problem.Cause

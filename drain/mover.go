@@ -18,14 +18,14 @@ const surveyHolds = time.Second
 // Mover works the jobs off, one at a time. All that it remembers can be lost:
 // a new one carries on from the metadata and the heartbeats. The zero value is ready.
 type Mover struct {
-	runs map[metadata.JobID]*run
+	memories map[metadata.JobID]*jobMemory
 	// running is the job that may copy, or 0.
 	running metadata.JobID
 	lags    lags
 }
 
-// run is what a Mover remembers of one job.
-type run struct {
+// jobMemory is what a Mover remembers of one job.
+type jobMemory struct {
 	*survey
 	pacer  pacer
 	grants map[grantKey]grant
@@ -57,11 +57,11 @@ func (m *Mover) Step(v View) Step {
 	}
 	// Moves that outlived a cancel are the work of job 0, which takes no turn.
 	jobs := append(v.queue(), &metadata.Job{Node: ids.NoNode})
-	runs := make(map[metadata.JobID]*run, len(jobs))
+	memories := make(map[metadata.JobID]*jobMemory, len(jobs))
 	newPlacer := v.placers()
 	for _, j := range jobs {
-		r := m.run(v, j, newPlacer)
-		runs[j.ID] = r
+		r := m.remember(v, j, newPlacer)
+		memories[j.ID] = r
 		a := r.assess(v)
 		work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish, Note: r.event(v)}
 		rd := round{View: v, old: r.grants, grants: map[grantKey]grant{}, orders: step.Orders}
@@ -90,14 +90,14 @@ func (m *Mover) Step(v View) Step {
 			step.Commands = append(step.Commands, metadata.Command{Work: &work})
 		}
 	}
-	m.runs, step.Pacing = runs, m.running != 0
+	m.memories, step.Pacing = memories, m.running != 0
 	return step
 }
 
-func (m *Mover) run(v View, j *metadata.Job, newPlacer func() *placer) *run {
-	r := m.runs[j.ID]
+func (m *Mover) remember(v View, j *metadata.Job, newPlacer func() *placer) *jobMemory {
+	r := m.memories[j.ID]
 	if r == nil {
-		r = &run{turnAt: v.Now}
+		r = &jobMemory{turnAt: v.Now}
 	}
 	if r.survey == nil || r.index != v.State.Index || j.ID != 0 && v.Now.Sub(r.at) > surveyHolds {
 		r.survey = v.survey(j, sync.OnceValue(newPlacer))

@@ -100,8 +100,8 @@ func TestAnExcludedReceiverGetsNothingEvenIfNoOtherCan(t *testing.T) {
 
 func TestADrainTakesOverFromAPausedRebalance(t *testing.T) {
 	w := fourNodes(t, 80*mib)
-	order := metadata.Order{Kind: api.KindRebalance, Node: ids.NoNode, Options: metadata.Options{Paused: true}, Moves: w.Rebalance(metadata.Options{})}
-	w.apply(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}}})
+	order := metadata.JobSpec{Kind: api.KindRebalance, Node: ids.NoNode, Options: metadata.Options{Paused: true}, Moves: w.Rebalance(metadata.Options{})}
+	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}}})
 	w.drain(4, flatOut)
 	w.pass(2 * time.Second)
 	if job := w.status(4); !job.SafeToStop {

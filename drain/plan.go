@@ -28,7 +28,7 @@ func (v View) Plan(d metadata.Declare) ([]api.Job, error) {
 	}
 	var plans []api.Job
 	refused := false
-	for _, o := range d.Orders {
+	for _, o := range d.Jobs {
 		j := v.State.JobFor(o.Kind, o.Node)
 		s := surveys[j.ID]
 		if s == nil {
@@ -59,7 +59,7 @@ func (v View) Plan(d metadata.Declare) ([]api.Job, error) {
 
 // ShareDeadline divides the time that orders are all to finish within among
 // them, by the bytes in their plans, since they run one after another.
-func (v View) ShareDeadline(orders []metadata.Order, plans []api.Job) error {
+func (v View) ShareDeadline(orders []metadata.JobSpec, plans []api.Job) error {
 	within := orders[0].Options.Within
 	var had time.Duration
 	var bytes int64
@@ -68,7 +68,7 @@ func (v View) ShareDeadline(orders []metadata.Order, plans []api.Job) error {
 			had += v.State.Job(o.Job).Within
 		}
 	}
-	attaches := had == within && !slices.ContainsFunc(orders, func(o metadata.Order) bool { return o.Job == 0 })
+	attaches := had == within && !slices.ContainsFunc(orders, func(o metadata.JobSpec) bool { return o.Job == 0 })
 	for i := range orders {
 		o, j := &orders[i].Options, v.State.Job(orders[i].Job)
 		if attaches {

@@ -95,11 +95,11 @@ func (w *world) topic(name string, each int64, assignment ...metadata.Nodes) *me
 func (w *world) declaration(o metadata.Options, nodes ...ids.Node) metadata.Declare {
 	d := metadata.Declare{At: w.Now}
 	for _, n := range nodes {
-		order := metadata.Order{Kind: api.KindDrain, Node: n, Options: o}
+		order := metadata.JobSpec{Kind: api.KindDrain, Node: n, Options: o}
 		if j := w.State.JobFor(api.KindDrain, n); j != nil && j.Standing() {
 			order.Job = j.ID
 		}
-		d.Orders = append(d.Orders, order)
+		d.Jobs = append(d.Jobs, order)
 	}
 	return d
 }
@@ -120,7 +120,7 @@ func (w *world) plan(o metadata.Options, nodes ...ids.Node) []api.Job {
 
 func (w *world) kill(n ids.Node) {
 	w.nodes[n].silent = true
-	w.apply(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: w.State.Node(n).Run()}}, At: w.Now}})
+	w.apply(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: w.State.Node(n).Process()}}, At: w.Now}})
 }
 
 func (w *world) status(n ids.Node) api.Job { return w.mover.Describe(w.View, api.KindDrain, n) }
@@ -133,7 +133,7 @@ func (w *world) report() {
 			node.index = w.State.Index
 		}
 		reports[n.ID] = &heartbeat.Report{
-			Run: n.Run(), Index: node.index, AllSizes: true, P99: w.p99,
+			Process: n.Process(), Index: node.index, AllSizes: true, P99: w.p99,
 			Figures: metadata.Figures{Free: node.capacity - node.otherFiles, Capacity: node.capacity}, Reserve: node.reserve,
 		}
 	}
@@ -176,7 +176,7 @@ func (w *world) obey(id ids.Node, n *fakeNode) {
 		}
 		budget, w.copied = budget-bytes, w.copied+bytes
 		if n.holds[p.ID] += bytes; o.Leave == 0 && n.holds[p.ID] >= w.sizes[p.ID] {
-			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Add: []metadata.Run{w.State.Node(id).Run()}}}})
+			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Add: []metadata.Process{w.State.Node(id).Process()}}}})
 		}
 	}
 }
@@ -186,7 +186,7 @@ func (w *world) tick() {
 	for _, p := range w.State.Partitions() {
 		w.sizes[p.ID] += int64(float64(w.writes) * tick.Seconds())
 		if next, _ := w.State.Successor(p); next != ids.NoNode {
-			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Successor: new(w.State.Node(next).Run())}}})
+			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Successor: new(w.State.Node(next).Process())}}})
 		}
 	}
 	for _, n := range w.State.Nodes {

@@ -98,7 +98,7 @@ func (m *Manager) reportAside() {
 		}
 	}
 
-	self := m.cfg.Run.Node
+	self := m.cfg.Process.Node
 	m.notice("store: unlisted", len(unlisted) > 0, problem.Notice{Partitions: unlisted, Cause: problem.Cause{
 		Code:   api.SetAside,
 		What:   fmt.Sprintf("node %d keeps %s of objects in the shared store that it cannot fit into their logs", self, units.Size(unlistedBytes)),

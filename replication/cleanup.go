@@ -36,7 +36,7 @@ func (m *Manager) retainOne(ctx context.Context, r *protocol.Replica, storeWorks
 		m.retainWithoutStore(ctx, tenure, status)
 	}
 	// Only a copy that is known to agree with the uploads may drop records on their account. Any other may be a fork.
-	agrees := p.ISR.Has(m.cfg.Run.Node) && !status.Forked && (!leads || !tenure.AwaitsStore())
+	agrees := p.ISR.Has(m.cfg.Process.Node) && !status.Forked && (!leads || !tenure.AwaitsStore())
 	if p.Remote == nil || !agrees {
 		return
 	}

@@ -33,7 +33,7 @@ const (
 	askWitness peer.Method[protocol.Question, protocol.Testimony] = "witness"
 )
 
-// lease schedules the questions whose answers confirm this node's leaderships. See replica.LeaseFor.
+// lease schedules the questions whose answers confirm this node's leaderships. See protocol.LeaseFor.
 type lease struct {
 	// used says that a request has relied on the lease since the last tick.
 	used atomic.Bool

@@ -27,7 +27,7 @@ const (
 	lastRedial  = 500 * time.Millisecond
 )
 
-// link is the connection, if any, that carries a replica.Link. The follower dials.
+// link is the connection, if any, that carries a protocol.Link. The follower dials.
 type link struct {
 	protocol.Link
 	wake chan struct{}
@@ -128,7 +128,7 @@ func (m *Manager) watchPace(ctx context.Context, leader ids.Node, conn *peer.Con
 		switch {
 		case midway && arrival.Latest.Sub(arrival.Began) > slowBatch && arrival.Latest.After(slowAt):
 			slowAt = arrival.Latest
-			m.cfg.Notices.Post(key, problem.Notice{Cause: problem.SlowLink(m.cfg.Run.Node, leader)})
+			m.cfg.Notices.Post(key, problem.Notice{Cause: problem.SlowLink(m.cfg.Process.Node, leader)})
 		case time.Since(slowAt) > 2*slowBatch:
 			m.cfg.Notices.Withdraw(key)
 		}
@@ -147,7 +147,7 @@ func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 		}
 		msg, err := protocol.Decode(frame)
 		if err == nil && len(msg.Chunk.Batches) > 0 {
-			err = m.cfg.Store.Admit(ctx)
+			err = m.cfg.Storage.Admit(ctx)
 		}
 		if err != nil {
 			return err

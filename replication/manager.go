@@ -30,8 +30,8 @@ const proposeFor = 2 * time.Second
 
 // Config is what a Manager works with.
 type Config struct {
-	Run       metadata.Run
-	Store     *storage.Store
+	Process   metadata.Process
+	Storage   *storage.Engine
 	Ledger    *custody.Ledger
 	Metadata  *quorum.Node
 	Transport *peer.Transport
@@ -64,7 +64,7 @@ func New(cfg Config) *Manager {
 	m.synced.Store(&time.Time{})
 	m.lease.init()
 	m.set = protocol.NewSet(protocol.Config{
-		Run: cfg.Run, Store: logs{cfg.Store}, Doubted: cfg.Ledger.Doubted(), Now: time.Now, Logger: cfg.Logger,
+		Process: cfg.Process, Storage: logs{cfg.Storage}, Doubted: cfg.Ledger.Doubted(), Now: time.Now, Logger: cfg.Logger,
 		OnSend:    func(l protocol.Link) { nudge(m.link(l).wake) },
 		Clogged:   func(l protocol.Link) bool { return m.link(l).writing.Load() },
 		OnPropose: func() { nudge(m.proposals) },
@@ -83,8 +83,8 @@ func nudge(ch chan<- struct{}) {
 	}
 }
 
-// logs is a storage.Store as a replica.Store.
-type logs struct{ *storage.Store }
+// logs is a storage.Engine as a protocol.Storage.
+type logs struct{ *storage.Engine }
 
 func (s logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
 	log := s.Log(id)
@@ -129,8 +129,8 @@ func (m *Manager) Run(ctx context.Context) {
 	wg.Go(func() { m.upload(ctx) })
 	wg.Go(func() { m.tendStore(ctx) })
 	wg.Go(func() { m.question(ctx, theQuorum) })
-	wg.Go(func() { m.question(ctx, m.cfg.Run.Node) })
-	followed := map[ids.Node]bool{m.cfg.Run.Node: true}
+	wg.Go(func() { m.question(ctx, m.cfg.Process.Node) })
+	followed := map[ids.Node]bool{m.cfg.Process.Node: true}
 	for ctx.Err() == nil {
 		changed := m.cfg.Metadata.Changed()
 		state := m.cfg.Metadata.State()
@@ -167,7 +167,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 
 func (m *Manager) tick(ctx context.Context) {
 	every(ctx, protocol.TickEvery, func() {
-		m.set.SetFull(m.cfg.Store.Full())
+		m.set.SetFull(m.cfg.Storage.Full())
 		m.tellOfQuorum()
 		m.set.Tick()
 		m.renewForHandovers()

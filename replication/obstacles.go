@@ -47,7 +47,7 @@ func (m *Manager) nameObstacles(ctx context.Context) {
 }
 
 func (m *Manager) explain(o protocol.Obstacle) problem.Cause {
-	self := m.cfg.Run.Node
+	self := m.cfg.Process.Node
 	dropped := "a follower is dropped after " + units.Duration(m.set.State().Settings.ReplicaLagTime) + " of lag"
 	switch o.Kind {
 	case protocol.HandoverHeld:

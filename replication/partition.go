@@ -159,7 +159,7 @@ type Write struct {
 // Produce stamps a validated batch in place and appends a copy. It waits out a
 // handover, and for the disk when that is behind. After an error nothing was written.
 func (p *Partition) Produce(ctx context.Context, batch record.Batch, acksAll bool) (Write, error) {
-	if err := p.manager.cfg.Store.Admit(ctx); err != nil {
+	if err := p.manager.cfg.Storage.Admit(ctx); err != nil {
 		return Write{}, translate(err)
 	}
 	var span protocol.Span

@@ -21,7 +21,7 @@ const (
 	resettleEvery = time.Minute
 )
 
-// leader describes the partition for remote.Account.
+// leader describes the partition for tier.Account.
 func (m *Manager) leader(a *archiving) tier.Leader {
 	// In this order, so that the metadata is at least as new as what the start was raised on.
 	bounds, epochs := a.Log().Bounds(), a.Log().Epochs()

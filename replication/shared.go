@@ -141,7 +141,7 @@ func (m *Manager) tendFolders(ctx context.Context) {
 	var sweptFor string
 	every(ctx, reprobeEvery, func() {
 		state := m.set.State()
-		if state.Settings.Store.URL == "" || m.cfg.Metadata.Leader() != m.cfg.Run.Node {
+		if state.Settings.Store.URL == "" || m.cfg.Metadata.Leader() != m.cfg.Process.Node {
 			swept = time.Time{}
 			m.shared.aside.noteOrphans(nil)
 			return
@@ -251,7 +251,7 @@ func (m *Manager) CheckStore(ctx context.Context, where metadata.Store) error {
 			return checks.Wait()
 		})
 	})
-	return blame(m.cfg.Run.Node, err)
+	return blame(m.cfg.Process.Node, err)
 }
 
 // blame names a node in an error that names none yet.

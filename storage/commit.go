@@ -58,16 +58,16 @@ func (l *Log) edit(change func(*catalog.Batch)) { l.edits = append(l.edits, chan
 
 // committer stores the changes of all logs, as many as have gathered, with one sync.
 type committer struct {
-	*Store
+	*Engine
 	batch    *catalog.Batch
 	cache    cache
 	group    []*Log
 	removals []removal
 	newFile  bool
-	runs     []record.Batches
+	pieces   []record.Batches
 }
 
-func newCommitter(s *Store) *committer { return &committer{Store: s, batch: s.db.NewBatch()} }
+func newCommitter(s *Engine) *committer { return &committer{Engine: s, batch: s.db.NewBatch()} }
 
 func (c *committer) run() {
 	tick := time.NewTicker(c.limits.tick)
@@ -176,11 +176,11 @@ func (c *committer) stage(l *Log) {
 	entries := l.recent.after(l.staged)
 	extent := segment.Extent{From: l.staged, MaxTime: record.NoTimestamp}
 	for _, e := range entries {
-		c.runs, extent = append(c.runs, e.data), extent.Join(e.Extent)
+		c.pieces, extent = append(c.pieces, e.data), extent.Join(e.Extent)
 	}
-	c.batch.PutTail(l.id, l.staged, c.runs)
-	clear(c.runs)
-	c.runs = c.runs[:0]
+	c.batch.PutTail(l.id, l.staged, c.pieces)
+	clear(c.pieces)
+	c.pieces = c.pieces[:0]
 
 	n := len(l.tail)
 	if n >= fineExtents && l.tail[n-1].Bytes < coarseExtent && (l.running == nil || l.running.next != l.staged) {
@@ -284,8 +284,8 @@ func (l *Log) await(ctx context.Context, reached func() bool) error {
 		case <-progress:
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-l.store.ctx.Done():
-			return context.Cause(l.store.ctx)
+		case <-l.engine.ctx.Done():
+			return context.Cause(l.engine.ctx)
 		}
 	}
 }

@@ -60,7 +60,7 @@ func (l *Log) Compact(ctx context.Context, o CompactOptions) error {
 			return nil
 		}
 		finished := true
-		err := l.store.exclusively(ctx, func(ctx context.Context) (err error) {
+		err := l.engine.exclusively(ctx, func(ctx context.Context) (err error) {
 			if r, due := l.planRound(o, !first); due {
 				finished, err = l.compact(ctx, r, o)
 			}
@@ -130,7 +130,7 @@ func (l *Log) compact(ctx context.Context, r round, o CompactOptions) (finished 
 	if err := l.sync(ctx); err != nil {
 		return true, err
 	}
-	pass := compaction.NewPass(l.store.limits.keys, r.from, r.limit, r.purgeBelow)
+	pass := compaction.NewPass(l.engine.limits.keys, r.from, r.limit, r.purgeBelow)
 	err = l.scan(r.from, r.limit, func(b record.Batch) error {
 		if more, err := pass.Learn(b); err != nil || more {
 			return errors.Join(err, ctx.Err())
@@ -191,11 +191,11 @@ func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file
 		return err
 	}
 	if len(group) == 1 && pass.Dropped() == dropped {
-		l.store.unlinks.push(removal{id: out.ID})
+		l.engine.unlinks.push(removal{id: out.ID})
 		return nil
 	}
 	if err := l.raisePurged(ctx, generation, pass.Purged()); err != nil {
-		l.store.unlinks.push(removal{id: out.ID})
+		l.engine.unlinks.push(removal{id: out.ID})
 		return err
 	}
 	return l.replace(group, out)

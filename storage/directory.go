@@ -25,9 +25,9 @@ const (
 	formatText    = "ebb storage format %d\n"
 )
 
-func (s *Store) path(name string) string { return s.opts.FS.PathJoin(s.opts.Dir, name) }
+func (s *Engine) path(name string) string { return s.opts.FS.PathJoin(s.opts.Dir, name) }
 
-func (s *Store) readFile(name string) (text string, found bool, err error) {
+func (s *Engine) readFile(name string) (text string, found bool, err error) {
 	f, err := s.opts.FS.Open(s.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", false, nil
@@ -39,7 +39,7 @@ func (s *Store) readFile(name string) (text string, found bool, err error) {
 	return string(raw), true, err
 }
 
-func (s *Store) writeFile(name, text string) error {
+func (s *Engine) writeFile(name, text string) error {
 	temp := s.path(name + ".tmp")
 	f, err := s.opts.FS.Create(temp, vfs.WriteCategoryUnspecified)
 	if err != nil {
@@ -56,7 +56,7 @@ func (s *Store) writeFile(name, text string) error {
 }
 
 // checkFormat reports whether the directory holds a store, if it is one that can be opened.
-func (s *Store) checkFormat() (exists bool, err error) {
+func (s *Engine) checkFormat() (exists bool, err error) {
 	text, exists, err := s.readFile(formatFile)
 	if err != nil || !exists {
 		return false, err
@@ -76,7 +76,7 @@ func (s *Store) checkFormat() (exists bool, err error) {
 }
 
 // markDamaged makes the next Open fail, which may not read the damaged part itself.
-func (s *Store) markDamaged(cause error) {
+func (s *Engine) markDamaged(cause error) {
 	if err := s.writeFile(damagedFile, cause.Error()); err != nil {
 		s.opts.Logger.Error("cannot mark the store as damaged", "error", err)
 	}

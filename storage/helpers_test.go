@@ -59,7 +59,7 @@ func smallLimits() limits {
 	return lim
 }
 
-func openTest(t testing.TB, opts Options, lim limits) *Store {
+func openTest(t testing.TB, opts Options, lim limits) *Engine {
 	t.Helper()
 	if opts.Dir == "" {
 		opts.Dir = dir

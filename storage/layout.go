@@ -121,8 +121,8 @@ func (l *Log) setTail(tail []segment.Extent) {
 	for _, e := range tail {
 		n += e.Bytes
 	}
-	l.store.tailBytes.Add(n - l.tailBytes)
-	l.store.deadBytes.Add(max(0, l.tailBytes-n))
+	l.engine.tailBytes.Add(n - l.tailBytes)
+	l.engine.deadBytes.Add(max(0, l.tailBytes-n))
 	l.tail, l.tailBytes = tail, n
 	l.tailDamaged = l.tailDamaged && len(tail) > 0
 }
@@ -183,6 +183,6 @@ func (l *Log) bytesFrom(offset ids.Offset) int64 {
 func (l *Log) recount() { l.setBytes(l.bytesFrom(l.start)) }
 
 func (l *Log) setBytes(n int64) {
-	l.store.batchBytes.Add(n - l.bytes)
+	l.engine.batchBytes.Add(n - l.bytes)
 	l.bytes = n
 }

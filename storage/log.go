@@ -25,8 +25,8 @@ type LogConfig struct {
 // Log is the records of one partition. It is safe for concurrent use. Only
 // Read, the lookups by time and Compact wait for the disk.
 type Log struct {
-	store *Store
-	id    ids.Partition
+	engine *Engine
+	id     ids.Partition
 
 	mu     sync.RWMutex // never held across I/O
 	config LogConfig
@@ -60,8 +60,8 @@ type Log struct {
 	queued struct{ commit, lazy, spill, slowSpill bool }
 }
 
-func newLog(s *Store, id ids.Partition) *Log {
-	l := &Log{store: s, id: id, producers: new(logstate.Producers)}
+func newLog(s *Engine, id ids.Partition) *Log {
+	l := &Log{engine: s, id: id, producers: new(logstate.Producers)}
 	l.config = LogConfig{SegmentBytes: defaultSegmentBytes, SegmentAge: defaultSegmentAge}
 	return l
 }
@@ -73,7 +73,7 @@ func (l *Log) endChange() {
 	defer l.mu.Unlock()
 	if cause := recover(); cause != nil {
 		l.closed = true
-		l.store.fail(fmt.Errorf("panic while changing the log of %v: %v\n%s", l.id, cause, debug.Stack()))
+		l.engine.fail(fmt.Errorf("panic while changing the log of %v: %v\n%s", l.id, cause, debug.Stack()))
 		panic(cause)
 	}
 }
@@ -133,10 +133,10 @@ func (l *Log) Checkpoint() logstate.Checkpoint {
 // waits while more than one spill of this log is unsynced, which leaves the
 // rest of the store's allowance to producers.
 func (l *Log) Admit(ctx context.Context) error {
-	if err := l.await(ctx, func() bool { return l.unsynced <= l.store.limits.table }); err != nil {
+	if err := l.await(ctx, func() bool { return l.unsynced <= l.engine.limits.table }); err != nil {
 		return err
 	}
-	return l.store.Admit(ctx)
+	return l.engine.Admit(ctx)
 }
 
 // Append copies a chunk of stamped and verified batches to the end of the log.
@@ -147,13 +147,13 @@ func (l *Log) Append(c logstate.Chunk) error {
 		defer l.mu.RUnlock()
 		return l.checkAppend(c)
 	}
-	if err := l.store.reserve(int64(len(c.Batches))); err != nil {
+	if err := l.engine.reserve(int64(len(c.Batches))); err != nil {
 		return err
 	}
-	now := l.store.opts.Now().UnixMilli()
+	now := l.engine.opts.Now().UnixMilli()
 	e := entry{Extent: segment.Measure(c.From, c.Next, c.Batches)}
 	e.Arrived = cmp.Or(c.Arrived, now)
-	e.data = append(l.store.buffers.Get(len(c.Batches)), c.Batches...)
+	e.data = append(l.engine.buffers.Get(len(c.Batches)), c.Batches...)
 
 	l.mu.Lock()
 	defer l.endChange()
@@ -200,8 +200,8 @@ func (l *Log) writable() error {
 	if l.closed {
 		return ErrClosed
 	}
-	if l.store.failure.Load() != nil {
-		return context.Cause(l.store.ctx)
+	if l.engine.failure.Load() != nil {
+		return context.Cause(l.engine.ctx)
 	}
 	return nil
 }
@@ -213,7 +213,7 @@ func (l *Log) Commit(hw ids.Offset) {
 	if hw = min(hw, l.end); hw > l.committed && !l.closed {
 		l.committed = hw
 		l.producers.Commit(hw)
-		l.enqueue(l.store.lazy, &l.queued.lazy)
+		l.enqueue(l.engine.lazy, &l.queued.lazy)
 	}
 }
 
@@ -235,12 +235,12 @@ func (l *Log) enqueue(q *queue[*Log], queued *bool) {
 	}
 }
 
-func (l *Log) commitSoon() { l.enqueue(l.store.commits, &l.queued.commit) }
+func (l *Log) commitSoon() { l.enqueue(l.engine.commits, &l.queued.commit) }
 
 // countUnsynced keeps the store's gate up to date.
 func (l *Log) countUnsynced() {
 	n := l.recent.costFrom(l.durable)
-	l.store.unsynced.add(n - l.unsynced)
+	l.engine.unsynced.add(n - l.unsynced)
 	l.unsynced = n
 }
 
@@ -254,5 +254,5 @@ func (l *Log) noteDamage(seg *file, err error) {
 	if l.damage == nil {
 		l.damage, l.damageUntold = err, true
 	}
-	l.enqueue(l.store.lazy, &l.queued.lazy)
+	l.enqueue(l.engine.lazy, &l.queued.lazy)
 }

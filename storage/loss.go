@@ -17,7 +17,7 @@ import (
 
 // admitLoss draws a new disk id, so that no log counts as complete. It also
 // keeps the tables that the lost commits had added to open segments.
-func (s *Store) admitLoss(logs map[ids.Partition]*catalog.Log) error {
+func (s *Engine) admitLoss(logs map[ids.Partition]*catalog.Log) error {
 	s.opts.Logger.Error("the write-ahead log is damaged, and records that were acknowledged are missing here; "+
 		"the rest is kept, and counts as an incomplete copy", "dir", s.opts.Dir, "set_aside_in", s.path(setAsideDir))
 	batch := s.db.NewBatch()
@@ -40,7 +40,7 @@ func (s *Store) admitLoss(logs map[ids.Partition]*catalog.Log) error {
 	return s.db.Renew()
 }
 
-func (s *Store) keepIfLonger(path string, size int64) error {
+func (s *Engine) keepIfLonger(path string, size int64) error {
 	info, err := s.opts.FS.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // its log will be marked as damaged
@@ -52,7 +52,7 @@ func (s *Store) keepIfLonger(path string, size int64) error {
 }
 
 // keep gives a file a second name among those that are set aside.
-func (s *Store) keep(path string) error {
+func (s *Engine) keep(path string) error {
 	fsys, dir := s.opts.FS, s.path(setAsideDir)
 	if err := dbguard.MakeDir(fsys, dir); err != nil {
 		return err
@@ -67,7 +67,7 @@ func (s *Store) keep(path string) error {
 // clearStrays deals with the segment files that the catalogue does not list.
 // Only a catalogue that is known to be whole proves that they were removed from
 // it or never entered it. Otherwise they are set aside.
-func (s *Store) clearStrays(strays map[segment.ID]bool) error {
+func (s *Engine) clearStrays(strays map[segment.ID]bool) error {
 	if s.db.Verdict() == dbguard.Whole {
 		for id := range strays {
 			s.unlinks.push(removal{id: id})

@@ -26,7 +26,7 @@ func lossyLimits() limits {
 // fillWAL writes 5 records to partition 0, each of which crosses a block of the
 // write-ahead log. Between them come a table of partition 1, and later another
 // and the first one of partition 2.
-func fillWAL(t *testing.T, fs vfs.FS) *Store {
+func fillWAL(t *testing.T, fs vfs.FS) *Engine {
 	s := openTest(t, Options{FS: fs}, lossyLimits())
 	for i, id := range []int{0, 1, 0, 0, 0, 1, 2, 0} {
 		size := 40_000 + i
@@ -56,7 +56,7 @@ func filesIn(fs vfs.FS, name string) []string {
 	return names
 }
 
-func ends(s *Store) (got [3]ids.Offset) {
+func ends(s *Engine) (got [3]ids.Offset) {
 	for i := range got {
 		got[i] = s.Log(partition(i)).Bounds().End
 	}

@@ -34,7 +34,7 @@ type subject struct {
 type machine struct {
 	mem      *vfs.MemFS
 	fs       *hookFS
-	store    *Store
+	engine   *Engine
 	disk     ids.Disk
 	logs     [2]subject
 	epoch    ids.Epoch
@@ -52,14 +52,14 @@ func (m *machine) open(t *rapid.T, mem *vfs.MemFS) {
 	m.cutting.Store(false)
 	s, err := open(Options{FS: m.fs, Dir: dir}, smallLimits())
 	must(t, err)
-	if m.store = s; m.disk != 0 && s.Disk() != m.disk {
+	if m.engine = s; m.disk != 0 && s.Disk() != m.disk {
 		t.Fatalf("the disk id has changed")
 	}
 	m.disk = s.Disk()
 }
 
 func (m *machine) log(i int) *Log {
-	l := m.store.Log(partition(i))
+	l := m.engine.Log(partition(i))
 	l.Configure(LogConfig{SegmentBytes: 6 << 10})
 	return l
 }
@@ -152,7 +152,7 @@ func (m *machine) wipe(t *rapid.T) {
 	s, l := m.pick(t)
 	s.bounds = logstate.Bounds{}
 	if rapid.Bool().Draw(t, "delete") {
-		m.store.Delete(l.id)
+		m.engine.Delete(l.id)
 		if _, err := l.Read(nil, 0, noLimit, 1); !errors.Is(err, ErrClosed) {
 			t.Fatalf("reading a deleted log: %v", err)
 		}
@@ -217,7 +217,7 @@ func (m *machine) lookUp(t *rapid.T) {
 
 func (m *machine) restart(t *rapid.T) {
 	m.fs.clear()
-	must(t, m.store.Close())
+	must(t, m.engine.Close())
 	m.open(t, m.mem.CrashClone(vfs.CrashCloneCfg{}))
 	for i := range m.logs {
 		s := &m.logs[i]
@@ -269,7 +269,7 @@ func (m *machine) check(t *rapid.T) {
 func (m *machine) recover(t *rapid.T) {
 	*m.cuts++
 	survivor := <-m.survivor
-	must(t, m.store.Close())
+	must(t, m.engine.Close())
 	copied := survivor.CrashClone(vfs.CrashCloneCfg{})
 	m.open(t, survivor)
 	if aside := filesIn(survivor, setAsideDir); len(aside) > 0 {
@@ -326,7 +326,7 @@ func TestPowerCuts(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			m := &machine{now: time.Now(), cuts: &cuts, outcomes: outcomes}
 			m.open(t, vfs.NewCrashableMem())
-			defer func() { _ = m.store.Close() }()
+			defer func() { _ = m.engine.Close() }()
 			t.Repeat(map[string]func(*rapid.T){
 				"": m.check, "append": m.append, "append more": m.append, "append again": m.append,
 				"commit": m.commit, "commit more": m.commit, "truncate": m.truncate, "set start": m.setStart,

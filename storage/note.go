@@ -7,7 +7,7 @@ import (
 )
 
 // Note returns what SetNote stored last, or nil.
-func (s *Store) Note() (note []byte, err error) {
+func (s *Engine) Note() (note []byte, err error) {
 	err = s.use(func() error {
 		note, err = s.db.Note()
 		return err
@@ -19,17 +19,17 @@ func (s *Store) Note() (note []byte, err error) {
 // that is durable, so a copy of the store that has the note also has all that.
 // If the database cannot write, it fails, though the note may be stored later.
 // It takes one call at a time.
-func (s *Store) SetNote(note []byte) error {
+func (s *Engine) SetNote(note []byte) error {
 	if !s.noting.TryLock() {
 		return fmt.Errorf("%w: an earlier note is still waiting", dbguard.ErrStuck)
 	}
-	store := func() error {
+	engine := func() error {
 		defer s.noting.Unlock()
 		return s.use(func() error { return s.db.SetNote(note) })
 	}
-	return s.patient.Await(s.limits.patience, store, nil)
+	return s.patient.Await(s.limits.patience, engine, nil)
 }
 
 // Renew gives the store a new disk id, because it may lack records that it once
 // held. The logs stay. It must not run beside a call of Disk.
-func (s *Store) Renew() error { return s.use(s.db.Renew) }
+func (s *Engine) Renew() error { return s.use(s.db.Renew) }

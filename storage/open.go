@@ -21,9 +21,9 @@ import (
 // Open opens the store in a directory, or makes one. It fails with ErrDamaged
 // if the database is damaged; damage to a segment marks only its log.
 // A store that has lost its latest commits opens without them, under a new disk id.
-func Open(opts Options) (*Store, error) { return open(opts, defaultLimits()) }
+func Open(opts Options) (*Engine, error) { return open(opts, defaultLimits()) }
 
-func open(opts Options, lim limits) (*Store, error) {
+func open(opts Options, lim limits) (*Engine, error) {
 	if opts.Dir == "" {
 		return nil, errors.New("open store: no directory given")
 	}
@@ -31,7 +31,7 @@ func open(opts Options, lim limits) (*Store, error) {
 		// The database keeps a few WALs of this size for good.
 		lim.memTable = min(lim.memTable, max(opts.MaxBytes/64, 256<<10))
 	}
-	s := &Store{
+	s := &Engine{
 		opts:       opts.withDefaults(),
 		limits:     lim,
 		logs:       map[ids.Partition]*Log{},
@@ -94,7 +94,7 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-func (s *Store) lockAndRecover() error {
+func (s *Engine) lockAndRecover() error {
 	if err := dbguard.MakeDir(s.opts.FS, s.opts.Dir); err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (s *Store) lockAndRecover() error {
 }
 
 // release closes the database, if it is open, and unlocks the directory.
-func (s *Store) release() (err error) {
+func (s *Engine) release() (err error) {
 	if s.db != nil {
 		s.files.Release()
 		err = s.db.Close()
@@ -133,7 +133,7 @@ func (s *Store) release() (err error) {
 	return errors.Join(err, s.unlock())
 }
 
-func (s *Store) recover(exists bool) error {
+func (s *Engine) recover(exists bool) error {
 	s.files = segment.NewDir(s.opts.FS, s.path(segmentsDir))
 	files, err := s.files.List()
 	if err != nil {
@@ -193,13 +193,13 @@ func (l *Log) recover(c *catalog.Log, files map[segment.ID]bool) (err error) {
 	for _, entry := range c.Segments {
 		seg := &file{Segment: entry}
 		l.segments = append(l.segments, seg)
-		l.store.space.segments.Add(seg.Size)
+		l.engine.space.segments.Add(seg.Size)
 		if !files[seg.ID] {
 			l.noteDamage(seg, fmt.Errorf("%w: segment %v is missing", ErrDamaged, seg.ID))
 		}
 		delete(files, seg.ID)
 		if l.needsTables(seg) {
-			if seg.tables, err = l.store.db.Tables(l.id, entry); err != nil {
+			if seg.tables, err = l.engine.db.Tables(l.id, entry); err != nil {
 				return err
 			}
 		}

@@ -97,7 +97,7 @@ func (l *Log) fill(r *reading, generation uint64) error {
 			return err
 		}
 		before := *r
-		err = l.store.use(func() error { return l.readSource(r, src) })
+		err = l.engine.use(func() error { return l.readSource(r, src) })
 
 		l.mu.RLock()
 		overtaken := l.generation != generation
@@ -156,10 +156,10 @@ func (l *Log) readSource(r *reading, src source) (err error) {
 	case src.unloaded:
 		return l.loadTables(src.file)
 	case src.file != nil:
-		err = l.store.files.Scan(src.file.ID, src.table, r.at, r.takeStored)
+		err = l.engine.files.Scan(src.file.ID, src.table, r.at, r.takeStored)
 		r.pass(src.table.Next)
 	default:
-		err = l.store.db.ScanTail(l.id, r.at, src.next, r.take)
+		err = l.engine.db.ScanTail(l.id, r.at, src.next, r.take)
 		r.pass(src.next)
 	}
 	return err
@@ -169,7 +169,7 @@ func (l *Log) loadTables(f *file) error {
 	l.mu.RLock()
 	entry := f.Segment
 	l.mu.RUnlock()
-	tables, err := l.store.db.Tables(l.id, entry)
+	tables, err := l.engine.db.Tables(l.id, entry)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err == nil && f.tables == nil {
@@ -197,8 +197,8 @@ func (l *Log) scan(from, limit ids.Offset, visit func(record.Batch) error) error
 	if from >= limit {
 		return nil
 	}
-	buf := l.store.buffers.Get(scanBytes)
-	defer l.store.buffers.Put(buf)
+	buf := l.engine.buffers.Get(scanBytes)
+	defer l.engine.buffers.Put(buf)
 	for from < limit {
 		c, err := l.Read(buf, from, limit, scanBytes)
 		if errors.Is(err, ErrOutOfRange) {

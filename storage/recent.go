@@ -99,7 +99,7 @@ func (l *Log) forget(offset ids.Offset) {
 	// before it ends, unless a truncation or Close has overtaken it.
 	if l.running == nil || l.running.generation == l.generation && !l.closed {
 		for _, e := range gone {
-			l.store.buffers.Put(e.data)
+			l.engine.buffers.Put(e.data)
 		}
 	}
 	clear(gone)

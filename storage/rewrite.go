@@ -13,7 +13,7 @@ import (
 
 // exclusively runs work that rewrites segments. One runs at a time in a store,
 // which bounds the memory and the disk space that rewriting takes.
-func (s *Store) exclusively(ctx context.Context, work func(context.Context) error) error {
+func (s *Engine) exclusively(ctx context.Context, work func(context.Context) error) error {
 	select {
 	case s.compacting <- struct{}{}:
 		defer func() { <-s.compacting }()
@@ -39,7 +39,7 @@ func (s *Store) exclusively(ctx context.Context, work func(context.Context) erro
 
 // trim replaces a segment with a copy of what the log's start has left of it.
 func (l *Log) trim(f *file) error {
-	return l.store.exclusively(l.store.ctx, func(ctx context.Context) error {
+	return l.engine.exclusively(l.engine.ctx, func(ctx context.Context) error {
 		out, err := l.copySegments(ctx, []*file{f}, func(b record.Batch) (record.Batch, error) { return b, nil })
 		if err != nil {
 			return err
@@ -59,25 +59,25 @@ func (l *Log) copySegments(ctx context.Context, old []*file, filter func(record.
 		return nil, errOvertaken
 	}
 	out := &file{Segment: catalog.Segment{ID: ids.Random[segment.ID](), Created: first.Created, Closed: true}}
-	tableBytes := int(l.store.limits.table / 4) // nobody waits for this, so it syncs in smaller steps
-	run := record.Batches(l.store.buffers.Get(2 * tableBytes))
-	defer l.store.buffers.Put(run)
+	tableBytes := int(l.engine.limits.table / 4) // nobody waits for this, so it syncs in smaller steps
+	piece := record.Batches(l.engine.buffers.Get(2 * tableBytes))
+	defer l.engine.buffers.Put(piece)
 	flush := func(next ids.Offset) error {
-		if m, since := l.store.space.current(); out.Size+int64(len(run)) > m.rewrite-since {
+		if m, since := l.engine.space.latest(); out.Size+int64(len(piece)) > m.rewrite-since {
 			return ErrFull
 		}
-		extent := segment.Measure(from, next, run)
+		extent := segment.Measure(from, next, piece)
 		extent.Arrived = l.Arrived(from, next).UnixMilli()
-		t, err := l.store.files.Append(out.ID, out.nextPos(), segment.Cold, extent, run)
+		t, err := l.engine.files.Append(out.ID, out.nextPos(), segment.Cold, extent, piece)
 		if err == nil {
 			out.add(t)
 		}
-		from, run = next, run[:0]
+		from, piece = next, piece[:0]
 		return err
 	}
 	err := l.scan(from, last.Next, func(b record.Batch) error {
 		kept, err := filter(b)
-		if run = append(run, kept...); err == nil && len(run) >= tableBytes {
+		if piece = append(piece, kept...); err == nil && len(piece) >= tableBytes {
 			err = flush(b.NextOffset())
 		}
 		return errors.Join(err, ctx.Err())
@@ -86,7 +86,7 @@ func (l *Log) copySegments(ctx context.Context, old []*file, filter func(record.
 		err = flush(last.Next)
 	}
 	if err != nil {
-		l.store.unlinks.push(removal{id: out.ID})
+		l.engine.unlinks.push(removal{id: out.ID})
 		return nil, err
 	}
 	return out, nil
@@ -97,7 +97,7 @@ func (l *Log) replace(old []*file, out *file) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || slices.ContainsFunc(old, func(f *file) bool { return f.dropped }) {
-		l.store.unlinks.push(removal{id: out.ID})
+		l.engine.unlinks.push(removal{id: out.ID})
 		return errOvertaken
 	}
 	at := slices.Index(l.segments, old[0])
@@ -105,7 +105,7 @@ func (l *Log) replace(old []*file, out *file) error {
 	l.segments = slices.Insert(l.segments, at, out)
 	l.putSegment(out, out.tables)
 	l.newFile = true
-	l.store.space.segments.Add(out.Size)
+	l.engine.space.segments.Add(out.Size)
 	l.snapshot.due = true // a replay would miss the batches that are gone
 	// Memory must not go on serving what the disk no longer holds.
 	l.forget(out.Next)

@@ -33,12 +33,12 @@ func (b blaming) Fatalf(format string, args ...any) {
 // must then keep its promises or say that it cannot, return no record that was
 // never written, and unlink no segment that counts. The machine's own store has
 // just opened the same files without the flip.
-func (m *machine) flipAndCheck(run tester, mem *vfs.MemFS) {
+func (m *machine) flipAndCheck(piece tester, mem *vfs.MemFS) {
 	random := rand.New(rand.NewPCG(uint64(*m.cuts), uint64(m.serial)))
 	spareLast := m.kept < 100
 	flipped, err := rot.Flip(mem, rot.Files(mem, dir), random, spareLast)
-	must(run, err)
-	t := blaming{tester: run, cause: flipped}
+	must(piece, err)
+	t := blaming{tester: piece, cause: flipped}
 	segments := filesIn(mem, segmentsDir)
 
 	s, err := open(Options{FS: mem, Dir: dir}, quietLimits())
@@ -54,7 +54,7 @@ func (m *machine) flipAndCheck(run tester, mem *vfs.MemFS) {
 		outcome = "new disk id"
 	} else {
 		// The flip may have hit a commit that was still under way, and whose new file never counted.
-		counts := func(name string) bool { return lists(m.store, name) && (spareLast || lists(s, name)) }
+		counts := func(name string) bool { return lists(m.engine, name) && (spareLast || lists(s, name)) }
 		segments = slices.DeleteFunc(segments, func(name string) bool { return !counts(name) })
 	}
 	for i := range m.logs {
@@ -81,7 +81,7 @@ func (m *machine) flipAndCheck(run tester, mem *vfs.MemFS) {
 }
 
 // lists reports whether a segment file is part of a log.
-func lists(s *Store, name string) bool {
+func lists(s *Engine, name string) bool {
 	return slices.ContainsFunc(s.allLogs(), func(l *Log) bool {
 		l.mu.RLock()
 		defer l.mu.RUnlock()

@@ -10,7 +10,7 @@ import (
 // scrub reads all that the store holds, slowly and over and over, so that
 // damage is found while other replicas still have the records. The order is
 // random, so a node that restarts often gets to every log too.
-func (s *Store) scrub() {
+func (s *Engine) scrub() {
 	for _, l := range s.allLogs() {
 		l.checkSizes()
 	}
@@ -27,13 +27,13 @@ func (l *Log) checkSizes() {
 	generation, files := l.generation, slices.Clone(l.segments)
 	l.mu.RUnlock()
 	for _, f := range files {
-		if l.store.ctx.Err() != nil {
+		if l.engine.ctx.Err() != nil {
 			return
 		}
 		l.mu.RLock()
 		size := f.Size
 		l.mu.RUnlock()
-		l.blame(generation, f, l.store.files.CheckSize(f.ID, size))
+		l.blame(generation, f, l.engine.files.CheckSize(f.ID, size))
 	}
 }
 
@@ -46,9 +46,9 @@ func (l *Log) scrub() error {
 	}
 	read := 0
 	rest := func() bool {
-		d := time.Duration(read) * time.Second / time.Duration(l.store.limits.scrubRate)
+		d := time.Duration(read) * time.Second / time.Duration(l.engine.limits.scrubRate)
 		read = 0
-		return l.store.pause(d)
+		return l.engine.pause(d)
 	}
 	defer rest()
 	return l.scan(from, limit, func(b record.Batch) error {

@@ -48,7 +48,7 @@ type measurement struct {
 	rewrite    int64 // bytes that a rewrite may take: it frees space, so it gets half of the reserve
 }
 
-func (s *Store) measure() {
+func (s *Engine) measure() {
 	m := measurement{appended: s.space.appended.Load()}
 	waiting := s.unsynced.bytes.Load()
 	m.Used, m.Free, m.Capacity = s.space.segments.Load()+s.db.Size()+waiting, boundless, boundless
@@ -72,7 +72,7 @@ func (s *Store) measure() {
 	s.space.last.Store(&m)
 }
 
-func (s *Store) watchSpace() {
+func (s *Engine) watchSpace() {
 	tick := time.NewTicker(s.limits.tick)
 	defer tick.Stop()
 	for {
@@ -91,33 +91,33 @@ func (s *Store) watchSpace() {
 }
 
 // shortage returns why the store cannot write just now, or nil.
-func (s *Store) shortage() error {
+func (s *Engine) shortage() error {
 	// A spill that has failed is tried again at every tick.
 	return cmp.Or(s.patient.Stuck(), s.space.spilling.Within(3*s.limits.tick))
 }
 
-// current returns the last measurement, and the bytes appended since.
-func (s *space) current() (*measurement, int64) {
+// latest returns the last measurement, and the bytes appended since.
+func (s *space) latest() (*measurement, int64) {
 	m := s.last.Load()
 	return m, s.appended.Load() - m.appended
 }
 
 // Usage returns the store's size, as of at most a second ago.
-func (s *Store) Usage() Usage {
-	m, since := s.space.current()
+func (s *Engine) Usage() Usage {
+	m, since := s.space.latest()
 	return Usage{Bytes: s.batchBytes.Load(), Used: m.Used + since, Free: max(0, m.Free-since), Capacity: m.Capacity, Reserve: m.Reserve}
 }
 
 // Full reports whether producers should be refused. There is still room for
 // what replication has under way.
-func (s *Store) Full() bool {
-	m, since := s.space.current()
+func (s *Engine) Full() bool {
+	m, since := s.space.latest()
 	return since >= m.soft || s.space.short.Load()
 }
 
 // reserve counts n bytes that are about to be written, if there is room for them.
-func (s *Store) reserve(n int64) error {
-	m, since := s.space.current()
+func (s *Engine) reserve(n int64) error {
+	m, since := s.space.latest()
 	if n > 0 && since+n > m.hard {
 		return fmt.Errorf("%w: %s has %d of %d bytes free; delete records or add space", ErrFull, s.opts.Dir, max(0, m.Free-since), m.Capacity)
 	}
@@ -138,7 +138,7 @@ type removal struct {
 	setAside bool
 }
 
-func (s *Store) unlink(r removal) {
+func (s *Engine) unlink(r removal) {
 	// If the commit that removed the file is ever lost, that must be noticed.
 	err := s.db.Attest()
 	if err != nil {
@@ -157,7 +157,7 @@ func (s *Store) unlink(r removal) {
 	signal(s.space.stale)
 }
 
-func (s *Store) unlinkAll() {
+func (s *Engine) unlinkAll() {
 	for r, ok := s.unlinks.pop(); ok; r, ok = s.unlinks.pop() {
 		s.unlink(r)
 	}

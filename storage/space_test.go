@@ -102,7 +102,7 @@ func TestSpaceComesBackOnAnIdleStore(t *testing.T) {
 		free         func(*Log)
 		left         int64
 	}{
-		"delete":                  {3 * size, func(l *Log) { l.store.Delete(l.id) }, 0},
+		"delete":                  {3 * size, func(l *Log) { l.engine.Delete(l.id) }, 0},
 		"whole segments":          {3 * size, func(l *Log) { l.SetStart(n) }, 0},
 		"most of an open segment": {1 << 30, func(l *Log) { l.SetStart(n - 2) }, 3 * size},
 	} {

@@ -41,13 +41,13 @@ func (l *Log) mustSpill() bool {
 	if l.running != nil && l.running.generation == l.generation && l.running.next > l.staged {
 		return true
 	}
-	lim := &l.store.limits
+	lim := &l.engine.limits
 	return !l.tailDamaged && (l.recent.after(l.staged).bytes() >= lim.direct || l.tailBytes >= lim.table)
 }
 
 // schedule queues the log for whatever it needs next.
 func (l *Log) schedule() {
-	s := l.store
+	s := l.engine
 	idle := l.running == nil && !l.spillFailed && !l.closed
 	switch {
 	case l.staged < l.end && l.mustSpill():
@@ -64,7 +64,7 @@ func (l *Log) schedule() {
 }
 
 func (l *Log) shouldSpill() bool {
-	return l.cut < l.staged && !l.tailDamaged && (l.cut < l.spillTo || l.tailBytes >= min(l.store.limits.tail, l.config.SegmentBytes))
+	return l.cut < l.staged && !l.tailDamaged && (l.cut < l.spillTo || l.tailBytes >= min(l.engine.limits.tail, l.config.SegmentBytes))
 }
 
 // spill serves the queue that queued belongs to.
@@ -78,7 +78,7 @@ func (l *Log) spill(queued *bool) {
 	}
 	table, err := l.writeSpill(sp)
 	if errors.Is(err, segment.ErrSync) {
-		l.store.fail(err)
+		l.engine.fail(err)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -88,10 +88,10 @@ func (l *Log) spill(queued *bool) {
 	case overtaken, l.tailDamaged && err != nil:
 		l.abandon(sp)
 	case err != nil:
-		l.store.space.spilling.Note(l.store.opts.Logger, "cannot write a segment; will try again", err)
+		l.engine.space.spilling.Note(l.engine.opts.Logger, "cannot write a segment; will try again", err)
 		l.abandon(sp)
 		l.spillFailed = true
-		l.enqueue(l.store.lazy, &l.queued.lazy)
+		l.enqueue(l.engine.lazy, &l.queued.lazy)
 	default:
 		l.install(sp, table)
 	}
@@ -105,7 +105,7 @@ func (l *Log) beginSpill() *spill {
 		return nil
 	}
 	sp := &spill{generation: l.generation, from: l.cut, staged: l.staged, next: l.staged, tailBytes: l.tailBytes}
-	if f := l.openSegment(); f != nil && l.aged(f.Created, l.store.opts.Now()) {
+	if f := l.openSegment(); f != nil && l.aged(f.Created, l.engine.opts.Now()) {
 		l.closeSegment()
 	}
 	if sp.file = l.openSegment(); sp.file == nil {
@@ -113,7 +113,7 @@ func (l *Log) beginSpill() *spill {
 	}
 	sp.pos = sp.file.nextPos()
 	if direct {
-		room := min(l.store.limits.table, l.config.SegmentBytes-sp.file.Bytes) - l.tailBytes
+		room := min(l.engine.limits.table, l.config.SegmentBytes-sp.file.Bytes) - l.tailBytes
 		for _, e := range l.recent.after(l.staged) {
 			sp.appends, sp.next = append(sp.appends, e.data), e.Next
 			if room -= e.Bytes; room <= 0 {
@@ -131,18 +131,18 @@ func (l *Log) aged(since int64, now time.Time) bool {
 }
 
 func (l *Log) writeSpill(sp *spill) (segment.Table, error) {
-	runs := sp.appends
+	pieces := sp.appends
 	if sp.from < sp.staged {
-		r := reading{buf: l.store.buffers.Get(int(sp.tailBytes)), at: sp.from, limit: sp.staged, maxBytes: math.MaxInt}
+		r := reading{buf: l.engine.buffers.Get(int(sp.tailBytes)), at: sp.from, limit: sp.staged, maxBytes: math.MaxInt}
 		if err := l.fill(&r, sp.generation); err != nil {
 			return segment.Table{}, err
 		}
-		defer l.store.buffers.Put(r.buf)
-		runs = slices.Insert(runs, 0, r.buf)
+		defer l.engine.buffers.Put(r.buf)
+		pieces = slices.Insert(pieces, 0, r.buf)
 	}
-	extent := segment.Measure(sp.from, sp.next, runs...)
+	extent := segment.Measure(sp.from, sp.next, pieces...)
 	extent.Arrived = sp.arrived
-	return l.store.files.Append(sp.file.ID, sp.pos, segment.Use(l.read.Swap(false)), extent, runs...)
+	return l.engine.files.Append(sp.file.ID, sp.pos, segment.Use(l.read.Swap(false)), extent, pieces...)
 }
 
 // install makes a synced table part of the log. The next commit catalogues it
@@ -153,14 +153,14 @@ func (l *Log) install(sp *spill, t segment.Table) {
 		l.segments = append(l.segments, f)
 		l.newFile = true
 	}
-	l.store.space.segments.Add(t.End() - f.Size)
+	l.engine.space.segments.Add(t.End() - f.Size)
 	f.add(t)
 	f.Closed = f.Bytes >= l.config.SegmentBytes
 	l.putSegment(f, []segment.Table{t})
 	l.deleteTail(sp.from, sp.staged)
 	l.setTail(slices.DeleteFunc(l.tail, func(e segment.Extent) bool { return e.From < sp.next }))
 	l.cut, l.staged = sp.next, max(l.staged, sp.next)
-	l.tailSince = l.store.opts.Now().UnixMilli()
+	l.tailSince = l.engine.opts.Now().UnixMilli()
 }
 
 // abandon removes the file of a spill, unless the log counts on it. What the

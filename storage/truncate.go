@@ -114,7 +114,7 @@ func (l *Log) wipe(start ids.Offset) {
 	l.setTail(nil)
 	if l.stored {
 		l.edit(func(b *catalog.Batch) { b.DeleteLog(l.id) })
-		l.store.shrunk.Store(true)
+		l.engine.shrunk.Store(true)
 	}
 	l.recent = recent{}
 	l.start, l.committed, l.cut, l.staged, l.end = start, start, start, start, start
@@ -142,6 +142,6 @@ func (l *Log) dropBelow(start ids.Offset) {
 		l.deleteTail(l.cut, l.tail[n-1].Next)
 		l.cut = l.tail[n-1].Next
 		l.setTail(l.tail[n:])
-		l.store.shrunk.Store(true)
+		l.engine.shrunk.Store(true)
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // pause waits, and reports whether the store is still running.
-func (s *Store) pause(d time.Duration) bool {
+func (s *Engine) pause(d time.Duration) bool {
 	t := time.NewTimer(d)
 	defer t.Stop()
 	select {
@@ -20,7 +20,7 @@ func (s *Store) pause(d time.Duration) bool {
 }
 
 // keepUp does what only the passing of time asks for.
-func (s *Store) keepUp() {
+func (s *Engine) keepUp() {
 	var appended int64
 	var again int
 	for s.pause(s.limits.sweep) {
@@ -46,13 +46,13 @@ func (s *Store) keepUp() {
 }
 
 // complain logs an error of background work that will be tried again.
-func (s *Store) complain(what string, err error) {
+func (s *Engine) complain(what string, err error) {
 	if err != nil && s.ctx.Err() == nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrDamaged) {
 		s.upkeep.Note(s.opts.Logger, what, err)
 	}
 }
 
-func (s *Store) sweep(now time.Time) {
+func (s *Engine) sweep(now time.Time) {
 	logs := s.allLogs()
 	// A small tail is not worth a file and a sync, unless tails are many.
 	early := s.limits.tail
@@ -81,7 +81,7 @@ func (s *Store) sweep(now time.Time) {
 }
 
 func (l *Log) tailIsDue(now time.Time, early int64) bool {
-	lim := &l.store.limits
+	lim := &l.engine.limits
 	old := now.UnixMilli()-l.tailSince >= lim.tailAge.Milliseconds()
 	return l.cut < l.staged && !l.tailDamaged && (l.tailBytes >= early || old && l.tailBytes >= lim.direct || l.aged(l.tailSince, now))
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// Store is a store of records.
-type Store interface {
+// Storage is a store of records.
+type Storage interface {
 	Disk() ids.Disk
 	// Renew draws a new disk id, durably.
 	Renew() error
@@ -46,8 +46,8 @@ type note struct {
 
 // Ledger is a store's note. It is safe for concurrent use.
 type Ledger struct {
-	store  Store
-	opened metadata.Mark // where the store was at Open
+	storage Storage
+	opened  metadata.Mark // where the store was at Open
 
 	saving sync.Mutex    // held across a write, so that mu need not be
 	nonce  metadata.Mark // guarded by saving
@@ -56,9 +56,9 @@ type Ledger struct {
 }
 
 // Open reads a store's note. A store without one is at mark 0.
-func Open(store Store) (*Ledger, error) {
-	l := &Ledger{store: store}
-	raw, err := store.Note()
+func Open(storage Storage) (*Ledger, error) {
+	l := &Ledger{storage: storage}
+	raw, err := storage.Note()
 	if err == nil && raw != nil {
 		err = json.Unmarshal(raw, &l.note)
 	}
@@ -70,7 +70,7 @@ func Open(store Store) (*Ledger, error) {
 }
 
 // Disk is the id under which the store may register.
-func (l *Ledger) Disk() ids.Disk { return l.store.Disk() }
+func (l *Ledger) Disk() ids.Disk { return l.storage.Disk() }
 
 // Mark is the latest mark that is synced.
 func (l *Ledger) Mark() metadata.Mark { return l.read().Mark }
@@ -89,7 +89,7 @@ func (l *Ledger) Check(committed metadata.Mark) (wentBack bool, err error) {
 	if earlier || ofThisRun {
 		return false, nil
 	}
-	return true, l.store.Renew()
+	return true, l.storage.Renew()
 }
 
 // Assume gives the generation of a store that has no note, as one of format 1 has not.
@@ -110,7 +110,7 @@ func (l *Ledger) Begin(generation, random uint64) error {
 		l.nonce = metadata.Mark(random) & nonceMask
 		if n.Generation != generation {
 			n.Generation = generation
-			n.Doubted = l.store.Partitions()
+			n.Doubted = l.storage.Partitions()
 		}
 	})
 }
@@ -133,7 +133,7 @@ func (l *Ledger) advance(edit func(*note)) error {
 	if err != nil {
 		return err
 	}
-	if err := l.store.SetNote(raw); err != nil {
+	if err := l.storage.SetNote(raw); err != nil {
 		return fmt.Errorf("cannot write the store's note: %w", err)
 	}
 	l.mu.Lock()

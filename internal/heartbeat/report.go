@@ -18,7 +18,7 @@ const rateWindow = 2 * time.Second
 
 // Report is one heartbeat.
 type Report struct {
-	metadata.Run
+	metadata.Process
 	// Index is how far the node's replicas have applied the metadata.
 	Index   uint64           `json:"index"`
 	Figures metadata.Figures `json:"figures"`
@@ -102,7 +102,7 @@ func (rp *Reporter) Report(now time.Time, set *protocol.Set) Report {
 	if window >= rateWindow {
 		rp.windowAt = now
 	}
-	report := Report{Run: set.Run(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
+	report := Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
 	old := rp.tallies
 	rp.tallies, rp.spare = rp.spare[:0], old
 	for _, r := range set.All() {

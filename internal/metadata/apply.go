@@ -13,8 +13,8 @@ import (
 type Command struct {
 	Register    *Register    `json:"register,omitempty"`
 	Fence       *Fence       `json:"fence,omitempty"`
-	Unfence     *Run         `json:"unfence,omitempty"`
-	Stop        *Run         `json:"stop,omitempty"`
+	Unfence     *Process     `json:"unfence,omitempty"`
+	Stop        *Process     `json:"stop,omitempty"`
 	Maintenance *Maintenance `json:"maintenance,omitempty"`
 	Remove      *Remove      `json:"remove,omitempty"`
 	Seat        *Seat        `json:"seat,omitempty"`

@@ -84,12 +84,12 @@ func (s *script) fence(nodes ...ids.Node) {
 	s.t.Helper()
 	var c Fence
 	for _, n := range nodes {
-		c.Nodes = append(c.Nodes, Fenced{Run: s.Node(n).Run()})
+		c.Nodes = append(c.Nodes, Fenced{Process: s.Node(n).Process()})
 	}
 	s.do(Command{Fence: &c})
 }
 
-func (s *script) unfence(n ids.Node) { s.do(Command{Unfence: new(s.Node(n).Run())}) }
+func (s *script) unfence(n ids.Node) { s.do(Command{Unfence: new(s.Node(n).Process())}) }
 
 func (s *script) restart(n ids.Node, disk ids.Disk) {
 	s.do(Command{Register: &Register{Node: n, Member: ids.Member(n), Disk: disk}})
@@ -100,10 +100,10 @@ func (s *script) alter(a Alter) {
 	s.do(Command{Alter: []Alter{a}})
 }
 
-func (s *script) add(n ids.Node) { s.alter(Alter{Add: []Run{s.Node(n).Run()}}) }
+func (s *script) add(n ids.Node) { s.alter(Alter{Add: []Process{s.Node(n).Process()}}) }
 
 func declaring(kind api.JobKind, n ids.Node) Command {
-	return Command{Declare: &Declare{Orders: []Order{{Kind: kind, Node: n}}}}
+	return Command{Declare: &Declare{Jobs: []JobSpec{{Kind: kind, Node: n}}}}
 }
 
 // drain declares one, and starts to move the partition.

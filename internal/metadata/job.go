@@ -109,15 +109,15 @@ func (s *State) JobFor(kind api.JobKind, node ids.Node) *Job {
 
 // Declare starts jobs, or steers those that exist, all or none.
 type Declare struct {
-	Orders []Order   `json:"orders"`
-	At     time.Time `json:"at"`
+	Jobs []JobSpec `json:"orders"`
+	At   time.Time `json:"at"`
 	// Staying, if given, is how many nodes were staying when the orders were
 	// checked. Two drains that are each feasible may not be so together.
 	Staying int `json:"staying,omitempty"`
 }
 
-// Order declares one job.
-type Order struct {
+// JobSpec declares one job.
+type JobSpec struct {
 	Kind    api.JobKind `json:"kind"`
 	Node    ids.Node    `json:"node"`
 	Options Options     `json:"options,omitzero"`
@@ -132,7 +132,7 @@ func (x *tx) declare(c Declare) *Error {
 	if c.Staying != 0 && c.Staying != len(x.Staying()) {
 		return Errorf(Stale, "the cluster's nodes have changed")
 	}
-	for _, o := range c.Orders {
+	for _, o := range c.Jobs {
 		j := x.JobFor(o.Kind, o.Node)
 		standing := j != nil && j.Standing()
 		switch n := x.Node(o.Node); {
@@ -160,7 +160,7 @@ func (x *tx) declare(c Declare) *Error {
 	return nil
 }
 
-func (x *tx) addJob(o Order, at time.Time) *Job {
+func (x *tx) addJob(o JobSpec, at time.Time) *Job {
 	j := &Job{ID: 1, Kind: o.Kind, Node: o.Node, Phase: Waiting, Options: o.Options, OnStop: o.OnStop, Declared: at, Fewest: -1}
 	if len(x.Jobs) > 0 {
 		j.ID = x.Jobs[len(x.Jobs)-1].ID + 1

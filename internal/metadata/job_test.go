@@ -22,8 +22,8 @@ func TestARemovalDoesNotCountOnACopyThatIsDown(t *testing.T) {
 
 func TestAnOperatorsDrainOutlastsAStart(t *testing.T) {
 	s := onNodes(t, 4)
-	s.do(Command{Declare: &Declare{Orders: []Order{{Kind: api.KindDrain, Node: 4, OnStop: true}}}})
-	s.do(Command{Declare: &Declare{Orders: []Order{{Kind: api.KindDrain, Node: 4, Job: s.JobFor(api.KindDrain, 4).ID}}}})
+	s.do(Command{Declare: &Declare{Jobs: []JobSpec{{Kind: api.KindDrain, Node: 4, OnStop: true}}}})
+	s.do(Command{Declare: &Declare{Jobs: []JobSpec{{Kind: api.KindDrain, Node: 4, Job: s.JobFor(api.KindDrain, 4).ID}}}})
 	if s.restart(4, 4); !s.Node(4).Draining {
 		t.Error("the start ended the drain")
 	}
@@ -32,7 +32,7 @@ func TestAnOperatorsDrainOutlastsAStart(t *testing.T) {
 func TestADrainGetsBackWhatARescueHadTakenOver(t *testing.T) {
 	s := onNodes(t, 4)
 	drain := s.drain(4, 2)
-	s.do(Command{Stop: new(s.Node(4).Run())})
+	s.do(Command{Stop: new(s.Node(4).Process())})
 	s.do(declaring(api.KindRescue, 4))
 	s.do(Command{Work: &Work{Job: s.JobFor(api.KindRescue, 4).ID, Moves: []Retarget{{Partition: s.p().ID, Was: Nodes{2}, To: Nodes{2}}}}})
 	if s.restart(4, 4); s.p().Move == nil || s.p().Move.Job != drain || !s.p().Replicas.Has(2) {

@@ -94,14 +94,14 @@ type Alter struct {
 	Partition ids.Partition `json:"partition"`
 	Version   uint64        `json:"version"`
 	// Add are the runs that have shown that they hold every committed record.
-	Add  []Run `json:"add,omitempty"`
-	Drop Nodes `json:"drop,omitempty"`
+	Add  []Process `json:"add,omitempty"`
+	Drop Nodes     `json:"drop,omitempty"`
 	// Successor holds all that the leader does, and takes over.
-	Successor *Run `json:"successor,omitempty"`
+	Successor *Process `json:"successor,omitempty"`
 }
 
 // Admissible reports whether a run may enter an in-sync set.
-func (s *State) Admissible(r Run) bool { return s.Current(r) && s.Node(r.Node).Serving() }
+func (s *State) Admissible(r Process) bool { return s.IsLatest(r) && s.Node(r.Node).Serving() }
 
 func (x *tx) alter(c Alter) {
 	_, old := x.Partition(c.Partition)
@@ -112,12 +112,12 @@ func (x *tx) alter(c Alter) {
 		isr := p.ISR.Without(c.Drop.Without(p.Leader)...)
 		for _, r := range c.Add {
 			// A run that is stopping may still be vouched for where it is a member already.
-			if x.Admissible(r) || x.Current(r) && isr.Has(r.Node) {
+			if x.Admissible(r) || x.IsLatest(r) && isr.Has(r.Node) {
 				isr, p.Restarted = isr.With(r.Node), p.Restarted.Without(r.Node)
 			}
 		}
 		p.setISR(isr)
-		if next := c.Successor; next != nil && x.Current(*next) && isr.Has(next.Node) {
+		if next := c.Successor; next != nil && x.IsLatest(*next) && isr.Has(next.Node) {
 			p.Leader = next.Node
 			x.noteHandover(p)
 		}
@@ -161,7 +161,7 @@ func (x *tx) prefer(c Prefer) {
 // Damaged says that a node's copies are no longer complete. A copy that is
 // the last one stays, since most of it may still be read.
 type Damaged struct {
-	Run
+	Process
 	Copies []DamagedCopy `json:"copies"`
 }
 
@@ -172,8 +172,8 @@ type DamagedCopy struct {
 }
 
 func (x *tx) damaged(c Damaged) *Error {
-	if !x.Current(c.Run) {
-		return superseded(c.Run)
+	if !x.IsLatest(c.Process) {
+		return superseded(c.Process)
 	}
 	for _, d := range c.Copies {
 		if _, p := x.Partition(d.Partition); p == nil || p.Version != d.Version || slices.Equal(p.Complete(), Nodes{c.Node}) {

@@ -47,22 +47,22 @@ func (n *Node) Leaving() bool { return !n.Staying() || n.Repairing }
 // Serving reports whether the node may join an in-sync set.
 func (n *Node) Serving() bool { return n.Up && !n.Stopping }
 
-// Run names one run of a node.
-type Run struct {
+// Process names one run of a node.
+type Process struct {
 	Node        ids.Node        `json:"node"`
 	Incarnation ids.Incarnation `json:"incarnation"`
 }
 
-// Run is the node's latest run.
-func (n *Node) Run() Run { return Run{n.ID, n.Incarnation} }
+// Process is the node's latest run.
+func (n *Node) Process() Process { return Process{n.ID, n.Incarnation} }
 
-// Current reports whether no later run of the node has registered.
-func (s *State) Current(r Run) bool {
+// IsLatest reports whether no later run of the node has registered.
+func (s *State) IsLatest(r Process) bool {
 	n := s.Node(r.Node)
 	return n != nil && !n.Removed && n.Incarnation == r.Incarnation
 }
 
-func superseded(r Run) *Error { return Errorf(Stale, "this run of node %d is over", r.Node) }
+func superseded(r Process) *Error { return Errorf(Stale, "this run of node %d is over", r.Node) }
 
 // Register begins a run of a node, and ends the one before.
 type Register struct {
@@ -145,14 +145,14 @@ type Fence struct {
 
 // Fenced is a run that has gone silent, or that takes its leave.
 type Fenced struct {
-	Run
+	Process
 	Last Figures `json:"last"`
 }
 
 func (x *tx) fence(c Fence) {
 	var gone Nodes
 	for _, f := range c.Nodes {
-		if !x.Current(f.Run) || !x.Node(f.Node).Up {
+		if !x.IsLatest(f.Process) || !x.Node(f.Node).Up {
 			continue
 		}
 		n := x.editNode(f.Node)
@@ -168,8 +168,8 @@ func (x *tx) fence(c Fence) {
 	x.cancelJobs(c.At, func(j *Job) bool { return j.Kind == api.KindRescue && gone.Has(j.Node) })
 }
 
-func (x *tx) unfence(r Run) *Error {
-	if !x.Current(r) {
+func (x *tx) unfence(r Process) *Error {
+	if !x.IsLatest(r) {
 		return superseded(r)
 	}
 	n := x.editNode(r.Node)
@@ -180,8 +180,8 @@ func (x *tx) unfence(r Run) *Error {
 	return nil
 }
 
-func (x *tx) stop(r Run) *Error {
-	if !x.Current(r) {
+func (x *tx) stop(r Process) *Error {
+	if !x.IsLatest(r) {
 		return superseded(r)
 	}
 	x.editNode(r.Node).Stopping = true

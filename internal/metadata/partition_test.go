@@ -43,14 +43,14 @@ func TestWhoMayNotJoin(t *testing.T) {
 	for name, spoil := range map[string]func(*script){
 		"an earlier run": func(s *script) { s.restart(3, 33) },
 		"a fenced node":  func(s *script) { s.fence(3) },
-		"a stopping one": func(s *script) { s.do(Command{Stop: new(s.Node(3).Run())}) },
+		"a stopping one": func(s *script) { s.do(Command{Stop: new(s.Node(3).Process())}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := onNodes(t, 1, 2, 3)
 			s.alter(Alter{Drop: Nodes{3}})
-			run, version := s.Node(3).Run(), s.p().Version
+			run, version := s.Node(3).Process(), s.p().Version
 			spoil(s)
-			s.alter(Alter{Add: []Run{run, s.Node(4).Run()}, Successor: &run})
+			s.alter(Alter{Add: []Process{run, s.Node(4).Process()}, Successor: &run})
 			if s.want("leader 1 epoch 0 of [1 2 3] isr [1 2]"); s.p().Version == version {
 				t.Error("the leader cannot tell that its change is over")
 			}
@@ -98,20 +98,20 @@ func TestARegistrationWithoutADiskIsNotTheLostOne(t *testing.T) {
 func TestDamageCostsAPlaceUnlessItIsTheLast(t *testing.T) {
 	s := onNodes(t, 1, 2)
 	for _, n := range []ids.Node{1, 2} {
-		s.do(Command{Damaged: &Damaged{Run: s.Node(n).Run(), Copies: []DamagedCopy{{s.p().ID, s.p().Version}}}})
+		s.do(Command{Damaged: &Damaged{Process: s.Node(n).Process(), Copies: []DamagedCopy{{s.p().ID, s.p().Version}}}})
 		s.want("leader 2 epoch 2 of [1 2] isr [2]")
 	}
 }
 
 func TestAnIdIsTakenOnlyFromTheDead(t *testing.T) {
 	s := onNodes(t, 1, 2, 3)
-	old, usurper := s.Node(2).Run(), Register{Node: 2, Member: 22, Disk: 22}
+	old, usurper := s.Node(2).Process(), Register{Node: 2, Member: 22, Disk: 22}
 	s.refused(InUse, Command{Register: &usurper})
 	usurper.Dead = old.Incarnation
 	s.do(Command{Register: &usurper})
 	s.refused(Stale, Command{Stop: &old})
 	s.refused(Stale, Command{Unfence: &old})
-	if s.do(Command{Fence: &Fence{Nodes: []Fenced{{Run: old}}}}); !s.Node(2).Up {
+	if s.do(Command{Fence: &Fence{Nodes: []Fenced{{Process: old}}}}); !s.Node(2).Up {
 		t.Error("fencing an old run fenced the new one")
 	}
 }
@@ -127,11 +127,11 @@ func TestMaintenanceNeverBlocksWrites(t *testing.T) {
 
 func TestCopiesThatStopTogetherAreStranded(t *testing.T) {
 	s := onNodes(t, 1, 2)
-	s.do(Command{Stop: new(s.Node(1).Run())})
+	s.do(Command{Stop: new(s.Node(1).Process())})
 	if s.Stranded(s.p(), 1) {
 		t.Error("stranded, though node 2 serves")
 	}
-	if s.do(Command{Stop: new(s.Node(2).Run())}); !s.Stranded(s.p(), 1) || s.Stranded(s.p(), 2) {
+	if s.do(Command{Stop: new(s.Node(2).Process())}); !s.Stranded(s.p(), 1) || s.Stranded(s.p(), 2) {
 		t.Error("the leader, and only it, must see to a rescue")
 	}
 }
@@ -145,7 +145,7 @@ func TestAMoveGrowsHandsOverAndThenShrinks(t *testing.T) {
 	s.release(job)
 	s.want("leader 2 epoch 0 of [2 1 3 4] isr [2 1 3 4]")
 	next, _ := s.Successor(s.p())
-	s.alter(Alter{Successor: new(s.Node(next).Run())})
+	s.alter(Alter{Successor: new(s.Node(next).Process())})
 	s.restart(3, 3) // a copy that stays is in doubt
 	s.release(job)
 	s.want("leader 4 epoch 1 of [2 1 3 4] isr [2 1 3 4] restarted [3]")

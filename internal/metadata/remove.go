@@ -70,7 +70,7 @@ func (x *tx) remove(c Remove) *Error {
 	})
 	x.result.Lost = lost
 	if held {
-		x.addJob(Order{Kind: api.KindRepair, Node: c.Node}, c.At)
+		x.addJob(JobSpec{Kind: api.KindRepair, Node: c.Node}, c.At)
 	}
 	return nil
 }

@@ -118,7 +118,7 @@ func TestChangesNamesWhatChangedAndNoMore(t *testing.T) {
 		want    string
 	}{
 		{Command{CreateTopic: &CreateTopic{Name: "u", ID: other, Assignment: []Nodes{{2}, {3}}}}, "u/0 u/1"},
-		{Command{Fence: &Fence{Nodes: []Fenced{{Run: s.Node(3).Run()}}}}, "u/1"},
+		{Command{Fence: &Fence{Nodes: []Fenced{{Process: s.Node(3).Process()}}}}, "u/1"},
 		{Command{GrowTopic: &GrowTopic{ID: other, Total: 3}}, "u/2"},
 		{Command{ConfigureTopic: &ConfigureTopic{ID: ids.Topic{1}, Set: map[string]string{"retention.ms": "1"}}}, "t/0"},
 		{Command{ReserveProducerIDs: &ReserveProducerIDs{Count: 1}}, ""},

@@ -206,7 +206,7 @@ func (n *Node) request(ctx context.Context, begin func(RequestID)) (metadata.Res
 
 // Propose has the command applied at most once, from any node and across
 // changes of leader, and returns when State shows it. A refusal is a
-// *cluster.Error. After an ErrNoQuorum the outcome is unknown.
+// *metadata.Error. After an ErrNoQuorum the outcome is unknown.
 func (n *Node) Propose(ctx context.Context, command metadata.Command) (metadata.Result, error) {
 	return n.request(ctx, func(id RequestID) { n.core.Propose(id, command) })
 }

@@ -14,7 +14,7 @@ const recoveryGap = 1 << 32
 
 // Recovered is what the only voter of a rebuilt quorum starts from: another
 // node's state if newer is given, and else this copy. Its entries that are not
-// known to be committed count, since they may have been. For outlived, see cluster.State.Recovered.
+// known to be committed count, since they may have been. For outlived, see metadata.State.Recovered.
 func (s Stored) Recovered(survivor ids.Member, newer *metadata.State, outlived bool) (Stored, error) {
 	committed, own := s.commit(), newer == nil
 	if newer != nil && s.leadsThrough(newer) {

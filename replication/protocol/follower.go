@@ -64,7 +64,7 @@ func (r *Replica) toLeader(leader ids.Node) (Message, bool) {
 	switch {
 	case r.due:
 		r.due = false
-		r.session = Session{Epoch: r.part.Epoch, Incarnation: r.set.cfg.Run.Incarnation, Token: r.set.tokens.Add(1)}
+		r.session = Session{Epoch: r.part.Epoch, Incarnation: r.set.cfg.Process.Incarnation, Token: r.set.tokens.Add(1)}
 		m.Kind, m.Position, m.Index = Follow, r.position(), r.set.State().Index
 	case !r.accepted || now == r.acked:
 		return Message{}, false

@@ -123,11 +123,11 @@ func TestADamagedCopyIsWipedOnlyOnceItCannotBeElected(t *testing.T) {
 
 func TestALogIsDeletedOnlyOnEvidence(t *testing.T) {
 	s := newStage(t)
-	store, unknown := s.nodes[3].store, ids.Partition{Topic: ids.Topic{9}}
-	store[unknown] = &memoryLog{}
-	s.start(3, store, 3)
+	storage, unknown := s.nodes[3].storage, ids.Partition{Topic: ids.Topic{9}}
+	storage[unknown] = &memoryLog{}
+	s.start(3, storage, 3)
 	s.commit(metadata.Command{DeleteTopic: &metadata.DeleteTopic{ID: s.id.Topic}})
-	if left := store.Partitions(); !slices.Equal(left, []ids.Partition{unknown}) {
+	if left := storage.Partitions(); !slices.Equal(left, []ids.Partition{unknown}) {
 		t.Errorf("left are %v, want only %v", left, unknown)
 	}
 }
@@ -135,7 +135,7 @@ func TestALogIsDeletedOnlyOnEvidence(t *testing.T) {
 // addReceiver starts to move the partition from node 3 to node 4.
 func (s *stage) addReceiver() {
 	move := metadata.Retarget{Partition: s.id, Was: metadata.Nodes{1, 2, 3}, To: metadata.Nodes{1, 2, 4}}
-	s.commit(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}}}})
+	s.commit(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}}}})
 }
 
 // fill copies to node 4 as far as it may, and returns the backlog that the source reports.

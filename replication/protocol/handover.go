@@ -85,9 +85,9 @@ func (t *Tenure) stepHandover(b logstate.Bounds) {
 	}
 	settled := b.Committed == b.End || len(r.part.ISR) < r.minISR
 	switch {
-	case t.pending == nil && settled && b.Durable == b.End && f.durable == b.End && r.set.State().Current(f.run()):
+	case t.pending == nil && settled && b.Durable == b.End && f.durable == b.End && r.set.State().IsLatest(f.process()):
 		t.proposedEnd = b.End
-		t.alter(metadata.Alter{Successor: new(f.run())})
+		t.alter(metadata.Alter{Successor: new(f.process())})
 		t.queue(f) // with the high watermark, so that it can serve at once
 	case now-t.heldSince > holdFor:
 		t.giveUp(r.part, now)

@@ -103,21 +103,21 @@ func (l *memoryLog) BytesFrom(offset ids.Offset) (bytes int64) {
 	return bytes
 }
 
-type memoryStore map[ids.Partition]*memoryLog
+type memoryStorage map[ids.Partition]*memoryLog
 
-func (s memoryStore) Open(id ids.Partition, _ *metadata.TopicConfig) Log {
+func (s memoryStorage) Open(id ids.Partition, _ *metadata.TopicConfig) Log {
 	if s[id] == nil {
 		s[id] = &memoryLog{}
 	}
 	return s[id]
 }
 
-func (s memoryStore) Partitions() []ids.Partition { return slices.Collect(maps.Keys(s)) }
-func (s memoryStore) Delete(id ids.Partition)     { delete(s, id) }
+func (s memoryStorage) Partitions() []ids.Partition { return slices.Collect(maps.Keys(s)) }
+func (s memoryStorage) Delete(id ids.Partition)     { delete(s, id) }
 
 type testNode struct {
 	*Set
-	store memoryStore
+	storage memoryStorage
 	// A node that is cut off gets neither messages nor metadata.
 	cutOff, diskHangs bool
 }
@@ -137,18 +137,18 @@ type stage struct {
 func newStage(t testing.TB) *stage {
 	s := &stage{t: t, now: time.Unix(0, 0), state: metadata.Found("test", metadata.Register{Node: 1, Member: 1, Disk: 1}), id: ids.Partition{Topic: ids.Topic{1}}}
 	for n := ids.Node(1); n <= 4; n++ {
-		s.start(n, memoryStore{}, ids.Disk(n))
+		s.start(n, memoryStorage{}, ids.Disk(n))
 	}
 	s.commit(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: s.id.Topic, Assignment: []metadata.Nodes{{1, 2, 3}}}})
 	s.settle()
 	return s
 }
 
-func (s *stage) start(n ids.Node, store memoryStore, disk ids.Disk, doubted ...ids.Partition) {
+func (s *stage) start(n ids.Node, storage memoryStorage, disk ids.Disk, doubted ...ids.Partition) {
 	s.nodes[n] = nil
 	s.commit(metadata.Command{Register: &metadata.Register{Node: n, Member: ids.Member(n), Disk: disk}})
-	s.nodes[n] = &testNode{store: store, Set: NewSet(Config{
-		Run: s.state.Node(n).Run(), Store: store, Doubted: doubted, Now: func() time.Time { return s.now }, Logger: slog.New(slog.DiscardHandler),
+	s.nodes[n] = &testNode{storage: storage, Set: NewSet(Config{
+		Process: s.state.Node(n).Process(), Storage: storage, Doubted: doubted, Now: func() time.Time { return s.now }, Logger: slog.New(slog.DiscardHandler),
 		OnSend: func(Link) {}, OnPropose: func() {},
 	})}
 	s.nodes[n].SetQuorum(true)
@@ -172,7 +172,7 @@ func (s *stage) commit(c metadata.Command) {
 func (s *stage) fence(nodes ...ids.Node) {
 	var fence metadata.Fence
 	for _, n := range nodes {
-		s.nodes[n].cutOff, fence.Nodes = true, append(fence.Nodes, metadata.Fenced{Run: s.state.Node(n).Run()})
+		s.nodes[n].cutOff, fence.Nodes = true, append(fence.Nodes, metadata.Fenced{Process: s.state.Node(n).Process()})
 	}
 	s.commit(metadata.Command{Fence: &fence})
 	s.settle()
@@ -180,7 +180,7 @@ func (s *stage) fence(nodes ...ids.Node) {
 
 func (s *stage) bringBack(n ids.Node) {
 	s.nodes[n].cutOff = false
-	s.commit(metadata.Command{Unfence: new(s.state.Node(n).Run())})
+	s.commit(metadata.Command{Unfence: new(s.state.Node(n).Process())})
 	for peer := ids.Node(1); peer <= 4; peer++ {
 		s.nodes[n].Reconnect(Link{Peer: peer})
 	}
@@ -196,7 +196,7 @@ func (s *stage) settle() {
 func (s *stage) round() (busy bool) {
 	for id := ids.Node(1); id <= 4; id++ {
 		n := s.nodes[id]
-		if l := n.store[s.id]; l != nil && !n.diskHangs && (l.bounds.Durable != l.bounds.End || l.bounds.StoredStart != l.bounds.Start) {
+		if l := n.storage[s.id]; l != nil && !n.diskHangs && (l.bounds.Durable != l.bounds.End || l.bounds.StoredStart != l.bounds.Start) {
 			l.bounds.Durable, l.bounds.StoredStart, busy = l.bounds.End, l.bounds.Start, true
 			s.replica(id).Synced()
 		}
@@ -232,7 +232,7 @@ func (s *stage) pass(d time.Duration) {
 }
 
 func (s *stage) replica(n ids.Node) *Replica { return s.nodes[n].Replica(s.id) }
-func (s *stage) log(n ids.Node) *memoryLog   { return s.nodes[n].store[s.id] }
+func (s *stage) log(n ids.Node) *memoryLog   { return s.nodes[n].storage[s.id] }
 
 func (s *stage) partition() *metadata.Partition {
 	_, p := s.state.Partition(s.id)

@@ -46,8 +46,8 @@ func (t *Tenure) follower(n ids.Node) *tracked {
 	return nil
 }
 
-func (f *tracked) run() metadata.Run {
-	return metadata.Run{Node: f.node, Incarnation: f.session.Incarnation}
+func (f *tracked) process() metadata.Process {
+	return metadata.Process{Node: f.node, Incarnation: f.session.Incarnation}
 }
 
 // apply takes in a change to the partition, or to the nodes.
@@ -124,7 +124,7 @@ func (t *Tenure) step() {
 // counts from when it is proposed, a removal only once it is committed.
 func (t *Tenure) waitsFor(f *tracked) bool {
 	return t.r.part.ISR.Has(f.node) ||
-		t.pending != nil && slices.ContainsFunc(t.pending.Add, func(r metadata.Run) bool { return r.Node == f.node })
+		t.pending != nil && slices.ContainsFunc(t.pending.Add, func(r metadata.Process) bool { return r.Node == f.node })
 }
 
 // advance moves the high watermark.
@@ -136,7 +136,7 @@ func (t *Tenure) advance() logstate.Bounds {
 		floor = min(floor, f.durable)
 		if t.waitsFor(f) {
 			mark = min(mark, f.durable)
-		} else if f.durable < mark && f.streaming && r.set.now()-f.caughtUp < nearly && r.set.State().Admissible(f.run()) {
+		} else if f.durable < mark && f.streaming && r.set.now()-f.caughtUp < nearly && r.set.State().Admissible(f.process()) {
 			mark = f.durable
 			r.wantTick()
 		}
@@ -158,14 +158,14 @@ func (t *Tenure) advance() logstate.Bounds {
 // admit proposes the followers that hold every record that may be committed.
 func (t *Tenure) admit(b logstate.Bounds) {
 	p, state := t.r.part, t.r.set.State()
-	var add []metadata.Run
+	var add []metadata.Process
 	for _, f := range t.followers {
 		member := p.ISR.Has(f.node)
 		if member && !p.Restarted.Has(f.node) || !f.streaming || f.durable < max(b.Committed, t.start) {
 			continue
 		}
-		if state.Admissible(f.run()) && !f.full || member && state.Current(f.run()) {
-			add = append(add, f.run())
+		if state.Admissible(f.process()) && !f.full || member && state.IsLatest(f.process()) {
+			add = append(add, f.process())
 		}
 	}
 	if len(add) > 0 {

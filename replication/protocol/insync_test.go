@@ -117,7 +117,7 @@ func TestAHandoverLeavesNoWriteInDoubt(t *testing.T) {
 	old := s.tenure(1)
 	span := s.append(1, oneRecord())
 	s.slowQuorum = true
-	s.commit(metadata.Command{Stop: new(s.state.Node(1).Run())})
+	s.commit(metadata.Command{Stop: new(s.state.Node(1).Process())})
 	s.pass(10 * holdFor) // once it is proposed, only the metadata ends it
 	_, err := old.Append(oneRecord(), true)
 	s.wantErr(err, ErrHeld)
@@ -138,7 +138,7 @@ func TestAHandoverToASlowSuccessorIsGivenUp(t *testing.T) {
 	s := newStage(t)
 	s.nodes[2].diskHangs = true
 	s.write(1, 1)
-	s.commit(metadata.Command{Stop: new(s.state.Node(1).Run())})
+	s.commit(metadata.Command{Stop: new(s.state.Node(1).Process())})
 	_, err := s.tenure(1).Append(oneRecord(), true)
 	s.wantErr(err, ErrHeld)
 	s.pass(holdFor + 2*TickEvery)

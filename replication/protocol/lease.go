@@ -106,7 +106,7 @@ func covers(asked, since time.Time, term time.Duration) bool {
 func (s *Set) Question(node ids.Node) Question {
 	s.lease.mu.Lock()
 	defer s.lease.mu.Unlock()
-	return Question{Leader: s.cfg.Run.Node, Applied: s.Applied(), Known: s.lease.witnesses[node].index}
+	return Question{Leader: s.cfg.Process.Node, Applied: s.Applied(), Known: s.lease.witnesses[node].index}
 }
 
 // Testify answers another node's Question.
@@ -117,7 +117,7 @@ func (s *Set) Testify(q Question) Testimony {
 		return answer
 	}
 	for _, p := range state.Partitions() {
-		if p.Leader == q.Leader && p.Replicas.Has(s.cfg.Run.Node) {
+		if p.Leader == q.Leader && p.Replicas.Has(s.cfg.Process.Node) {
 			answer.Led = append(answer.Led, Leadership{Partition: p.ID, Epoch: p.Epoch})
 		}
 	}

@@ -32,14 +32,14 @@ func mustRestart(b logstate.Bounds, next, purged ids.Offset) bool {
 // origin is a source during a time in which its Purged cannot have fallen. That
 // would take a wiped or a damaged log, and so a new run or a new epoch.
 type origin struct {
-	run   metadata.Run
-	epoch ids.Epoch
+	process metadata.Process
+	epoch   ids.Epoch
 }
 
 func (r *Replica) originOf(source ids.Node) origin {
-	o := origin{run: metadata.Run{Node: source}, epoch: r.part.Epoch}
+	o := origin{process: metadata.Process{Node: source}, epoch: r.part.Epoch}
 	if n := r.set.State().Node(source); n != nil {
-		o.run = n.Run()
+		o.process = n.Process()
 	}
 	return o
 }

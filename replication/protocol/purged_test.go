@@ -108,13 +108,13 @@ func (s *stage) followUpTo(end ids.Offset) {
 
 func (s *stage) handOver(to ids.Node) {
 	p := s.partition()
-	s.commit(metadata.Command{Alter: []metadata.Alter{{Partition: s.id, Version: p.Version, Successor: new(s.state.Node(to).Run())}}})
+	s.commit(metadata.Command{Alter: []metadata.Alter{{Partition: s.id, Version: p.Version, Successor: new(s.state.Node(to).Process())}}})
 	s.settle()
 }
 
 func TestAFollowerThatChangesLeadersBringsNoKeyBack(t *testing.T) {
 	s := newPurgedStage(t, 1)
-	s.start(3, memoryStore{}, 33)
+	s.start(3, memoryStorage{}, 33)
 	s.followUpTo(1)
 	s.handOver(2)
 	s.followUpTo(3)
@@ -125,7 +125,7 @@ func TestAFollowerThatChangesLeadersBringsNoKeyBack(t *testing.T) {
 
 func TestAnIncompleteCopyThatLeadsPromisesNothing(t *testing.T) {
 	s := newPurgedStage(t, 1, 2)
-	s.start(3, memoryStore{}, 33)
+	s.start(3, memoryStorage{}, 33)
 	s.followUpTo(1)
 	s.fence(1, 2)
 	s.bringBack(3)

@@ -46,9 +46,9 @@ type Replica struct {
 
 func newReplica(s *Set, t *metadata.Topic, p *metadata.Partition) *Replica {
 	// A source would have a log in doubt start again. A leader compares it first.
-	filling := p.Receiving(s.cfg.Run.Node) && !s.doubts.has(p.ID)
+	filling := p.Receiving(s.cfg.Process.Node) && !s.doubts.has(p.ID)
 	return &Replica{
-		set: s, id: p.ID, log: s.cfg.Store.Open(p.ID, t.Config), config: t.Config, internal: t.Internal(),
+		set: s, id: p.ID, log: s.cfg.Storage.Open(p.ID, t.Config), config: t.Config, internal: t.Internal(),
 		part:    &metadata.Partition{ID: p.ID, Leader: ids.NoNode, Epoch: ids.NoEpoch},
 		filling: filling, damagedIn: ids.NoEpoch, follower: follower{queuedFor: ids.NoNode},
 	}
@@ -60,7 +60,7 @@ func (r *Replica) ID() ids.Partition { return r.id }
 // Log is the replica's records.
 func (r *Replica) Log() Log { return r.log }
 
-func (r *Replica) self() ids.Node { return r.set.cfg.Run.Node }
+func (r *Replica) self() ids.Node { return r.set.cfg.Process.Node }
 
 func (r *Replica) name() string { return r.set.State().Name(r.id) }
 
@@ -91,7 +91,7 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t.Config != r.config {
-		r.set.cfg.Store.Open(r.id, t.Config)
+		r.set.cfg.Storage.Open(r.id, t.Config)
 	}
 	old := r.part
 	r.part, r.config, r.minISR = p, t.Config, t.MinISR(p)

@@ -48,8 +48,8 @@ type Log interface {
 	BytesFrom(ids.Offset) int64
 }
 
-// Store holds a node's logs.
-type Store interface {
+// Storage holds a node's logs.
+type Storage interface {
 	// Open returns a partition's log, which is empty if there was none. It is
 	// called again when the topic's settings change.
 	Open(ids.Partition, *metadata.TopicConfig) Log
@@ -60,8 +60,8 @@ type Store interface {
 // Config connects a Set to its surroundings. The callbacks must not block or
 // call the Set.
 type Config struct {
-	Run   metadata.Run
-	Store Store
+	Process metadata.Process
+	Storage Storage
 	// Doubted is what Set.Doubted said in the last run, or every log if the quorum was rebuilt since.
 	Doubted []ids.Partition
 	Now     func() time.Time
@@ -111,7 +111,7 @@ type parked struct {
 // NewSet returns a set without replicas. The first state that it is given must
 // hold the registration of this run.
 func NewSet(cfg Config) *Set {
-	s := &Set{cfg: cfg, born: cfg.Now(), replicas: map[ids.Partition]*Replica{}, strays: cfg.Store.Partitions()}
+	s := &Set{cfg: cfg, born: cfg.Now(), replicas: map[ids.Partition]*Replica{}, strays: cfg.Storage.Partitions()}
 	s.work.outboxes = map[Link]*queue{}
 	s.lease.witnesses, s.lease.prods = map[ids.Node]witness{}, map[ids.Node]prod{}
 	for _, id := range cfg.Doubted {
@@ -129,8 +129,8 @@ func (s *Set) State() *metadata.State { return s.state.Load() }
 // Applied is the index of the latest metadata that every replica has taken in.
 func (s *Set) Applied() uint64 { return s.applied.Load() }
 
-// Run is the run of the node that the set belongs to.
-func (s *Set) Run() metadata.Run { return s.cfg.Run }
+// Process is the run of the node that the set belongs to.
+func (s *Set) Process() metadata.Process { return s.cfg.Process }
 
 // Replica returns this node's replica of a partition, or nil.
 func (s *Set) Replica(id ids.Partition) *Replica {
@@ -178,7 +178,7 @@ func (s *Set) Apply(state *metadata.State) {
 func (s *Set) applyTo(state *metadata.State, id ids.Partition) {
 	t, p := state.Partition(id)
 	r := s.Replica(id)
-	switch mine := p != nil && p.Replicas.Has(s.cfg.Run.Node) && state.Current(s.cfg.Run); {
+	switch mine := p != nil && p.Replicas.Has(s.cfg.Process.Node) && state.IsLatest(s.cfg.Process); {
 	case mine && r == nil:
 		r = newReplica(s, t, p)
 		s.put(id, r)

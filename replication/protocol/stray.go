@@ -50,7 +50,7 @@ func (s *Set) Doubted() []ids.Partition {
 // topic was deleted, or the metadata that once put them here has moved them on.
 // It needs the applying lock.
 func (s *Set) sweep(state *metadata.State) {
-	if len(s.strays) == 0 || !state.Current(s.cfg.Run) {
+	if len(s.strays) == 0 || !state.IsLatest(s.cfg.Process) {
 		return
 	}
 	deleted := make(map[ids.Topic]bool, len(state.Deleted))
@@ -73,7 +73,7 @@ func (s *Set) sweep(state *metadata.State) {
 }
 
 func (s *Set) delete(id ids.Partition) {
-	s.cfg.Store.Delete(id)
+	s.cfg.Storage.Delete(id)
 	s.doubts.remove(id)
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // foreignLog holds one record that no leader of the stage has written.
-func (s *stage) foreignLog(committed ids.Offset) memoryStore {
+func (s *stage) foreignLog(committed ids.Offset) memoryStorage {
 	s.t.Helper()
 	log, batch := &memoryLog{}, oneRecord()
 	batch.Stamp(0, 0)
@@ -18,7 +18,7 @@ func (s *stage) foreignLog(committed ids.Offset) memoryStore {
 		s.t.Fatal(err)
 	}
 	log.Commit(committed)
-	return memoryStore{s.id: log}
+	return memoryStorage{s.id: log}
 }
 
 func (s *stage) acceptLoss(keep ids.Node) {
@@ -55,7 +55,7 @@ func TestAnOperatorCanHaveAStrayLogServed(t *testing.T) {
 func TestADoubtEndsWhenTheLogFitsItsLeaders(t *testing.T) {
 	s := newStage(t)
 	s.write(1, 2)
-	s.start(3, s.nodes[3].store, 3, s.id)
+	s.start(3, s.nodes[3].storage, 3, s.id)
 	s.settle()
 	if doubted := s.nodes[3].Doubted(); len(doubted) > 0 {
 		t.Errorf("still in doubt: %v", doubted)

@@ -93,7 +93,7 @@ func (s *Set) Next(link Link, buf []byte) (m Message, ok bool) {
 // back: what shows no effect is proposed again.
 func (s *Set) Proposals() []metadata.Command {
 	var alters []metadata.Alter
-	damaged := &metadata.Damaged{Run: s.cfg.Run}
+	damaged := &metadata.Damaged{Process: s.cfg.Process}
 	for _, r := range s.work.take(&s.work.proposing) {
 		r.mu.Lock()
 		r.proposing, r.proposedAt = false, s.now()

@@ -31,7 +31,7 @@ type index struct {
 	Format   int               `json:"format"`
 	Blocks   []block           `json:"blocks,omitempty"`
 	Children []metadata.Object `json:"children,omitempty"`
-	// Written repeats cluster.Object.Written, for an object that has to be listed again.
+	// Written repeats metadata.Object.Written, for an object that has to be listed again.
 	Written int64 `json:"written,omitempty"`
 	// Checkpoint is what a log needs to go on from the object's end.
 	Checkpoint logstate.Checkpoint `json:"checkpoint,omitzero"`
@@ -79,7 +79,7 @@ func (g *Segment) Add(c logstate.Chunk) {
 }
 
 // Upload stores a segment that follows what p has uploaded, and returns the
-// object for cluster.Archive: the segment, or one that lists it with the latest others.
+// object for metadata.Archive: the segment, or one that lists it with the latest others.
 func (s *Store) Upload(ctx context.Context, p *metadata.Partition, g *Segment, end logstate.Checkpoint) (metadata.Object, error) {
 	ix := index{Blocks: g.blocks, Written: g.arrived, Checkpoint: end}
 	o, err := s.write(ctx, p, metadata.Object{Extent: extentOf(g.blocks), Written: g.arrived}, g.data, ix)
@@ -97,7 +97,7 @@ func extentOf(blocks []block) metadata.Extent {
 	return e
 }
 
-// Fold returns the object for cluster.Archive that adds o, which is in the store, to what p has uploaded.
+// Fold returns the object for metadata.Archive that adds o, which is in the store, to what p has uploaded.
 func (s *Store) Fold(ctx context.Context, p *metadata.Partition, o metadata.Object) (_ metadata.Object, err error) {
 	var earlier []metadata.Object
 	if p.Uploaded() == o.From {

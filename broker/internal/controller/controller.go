@@ -30,10 +30,10 @@ const (
 
 // Config is what a Controller works with.
 type Config struct {
-	Run       metadata.Run
+	Process   metadata.Process
 	Metadata  *quorum.Node
 	Transport *peer.Transport
-	Store     *storage.Store
+	Storage   *storage.Engine
 	Ledger    *custody.Ledger
 	Replicas  *protocol.Set
 	Copier    *drain.Copier
@@ -131,7 +131,7 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 func (c *Controller) step(term uint64) Decision {
-	seat := Seat{Node: c.cfg.Run.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp, Listened: c.ears.listened()}
+	seat := Seat{Node: c.cfg.Process.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp, Listened: c.ears.listened()}
 	return c.core.Step(time.Now(), c.cfg.Metadata.State(), seat)
 }
 
@@ -154,7 +154,7 @@ func (c *Controller) dispatch(orders map[ids.Node][]heartbeat.Order, ordered map
 		ordered[n] = true
 	}
 	for n := range ordered {
-		if n == c.cfg.Run.Node {
+		if n == c.cfg.Process.Node {
 			c.cfg.Copier.Order(orders[n])
 		} else {
 			c.ears.offer(n, orders[n])

@@ -131,13 +131,13 @@ func (c *Core) liveness() []metadata.Command {
 		speaksAgain := !gone && heard.Incarnation == n.Incarnation && c.Now.Sub(last) < warmUp/2
 		switch {
 		case n.Up && (gone || silent || outOfReach):
-			fence.Nodes = append(fence.Nodes, metadata.Fenced{Run: n.Run(), Last: c.Board.Figures(n)})
+			fence.Nodes = append(fence.Nodes, metadata.Fenced{Process: n.Process(), Last: c.Board.Figures(n)})
 		case n.Up:
 			if deposition := c.depose(n); deposition != nil {
 				commands = append(commands, metadata.Command{Damaged: deposition})
 			}
 		case !n.Stopping && speaksAgain && !c.unreachable(n, 0):
-			commands = append(commands, metadata.Command{Unfence: new(n.Run())})
+			commands = append(commands, metadata.Command{Unfence: new(n.Process())})
 		}
 	}
 	if len(fence.Nodes) > 0 {
@@ -182,7 +182,7 @@ func (c *Core) longest(p *metadata.Partition) (longest metadata.Nodes, heard int
 	var best heartbeat.Log
 	for _, n := range c.State.Candidates(p) {
 		log, ok := c.Board.Node(n).Log(p)
-		if !ok || !c.State.Current(c.Board.Node(n).Run) {
+		if !ok || !c.State.IsLatest(c.Board.Node(n).Process) {
 			continue
 		}
 		heard++
@@ -206,15 +206,15 @@ func (c *Core) overdue(n *metadata.Node) bool {
 // upkeep declares the jobs that nobody asks for.
 func (c *Core) upkeep() []metadata.Command {
 	var commands []metadata.Command
-	declare := func(o metadata.Order) {
-		commands = append(commands, metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{o}, At: c.Now}})
+	declare := func(o metadata.JobSpec) {
+		commands = append(commands, metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{o}, At: c.Now}})
 	}
 	for _, n := range c.State.Nodes {
 		// A drain does a repair's work, but not while it is paused or yet to start.
 		j := c.State.JobFor(api.KindDrain, n.ID)
 		draining := n.Draining && !j.Paused && !c.Now.Before(j.At)
 		if c.overdue(n) && !n.Repairing && !n.Removed && !draining && c.State.Holds(n.ID) {
-			declare(metadata.Order{Kind: api.KindRepair, Node: n.ID})
+			declare(metadata.JobSpec{Kind: api.KindRepair, Node: n.ID})
 		}
 	}
 	// The offsets topic follows the number of nodes. Drains shrink it, and this grows it.
@@ -223,7 +223,7 @@ func (c *Core) upkeep() []metadata.Command {
 	if t := c.State.Topic(metadata.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
 		moves, _ := c.Resize(t, factor) // what finds no receiver now is tried again
 		if moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil }); len(moves) > 0 {
-			declare(metadata.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves})
+			declare(metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves})
 		}
 	}
 	return commands

@@ -75,7 +75,7 @@ func (r *rig) kill(nodes ...ids.Node) {
 }
 
 func (r *rig) drain(n ids.Node) {
-	r.apply(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{{Kind: api.KindDrain, Node: n}}, At: r.now}})
+	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindDrain, Node: n}}, At: r.now}})
 }
 
 func (r *rig) elect(n ids.Node) { r.seat.Node, r.seat.Term = n, r.seat.Term+1 }
@@ -104,7 +104,7 @@ func (r *rig) pass(d time.Duration) {
 }
 
 func (r *rig) hear(n *metadata.Node) {
-	report := heartbeat.Report{Run: n.Run(), Index: r.state.Index, Mark: r.marks[n.ID], Figures: metadata.Figures{Bytes: 1 << 20, Free: 1 << 40, Capacity: 1 << 41}}
+	report := heartbeat.Report{Process: n.Process(), Index: r.state.Index, Mark: r.marks[n.ID], Figures: metadata.Figures{Bytes: 1 << 20, Free: 1 << 40, Capacity: 1 << 41}}
 	if log, ok := r.ends[n.ID]; ok {
 		log.Partition, log.Epoch = r.partition().ID, r.partition().Epoch
 		report.Logs = []heartbeat.Log{log}
@@ -188,9 +188,9 @@ func TestAControllerThatIsNewOrStoodStillListensBeforeItFences(t *testing.T) {
 
 func TestANodeThatTookItsLeaveIsNotUnfencedByItsLastHeartbeats(t *testing.T) {
 	r := newRig(t, five()...)
-	run := r.state.Node(4).Run()
+	run := r.state.Node(4).Process()
 	r.apply(metadata.Command{Stop: &run})
-	r.apply(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: run}}, At: r.now}})
+	r.apply(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: run}}, At: r.now}})
 	r.pass(time.Second)
 	r.expectDown(4)
 }
@@ -275,7 +275,7 @@ func TestAClusterThatWasOffForLongGivesItsLastNodeTimeToStart(t *testing.T) {
 func TestAPausedDrainDoesNotPutOffARepair(t *testing.T) {
 	r := newRig(t, five()...)
 	r.topic(1, 2, 4)
-	r.apply(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{{Kind: api.KindDrain, Node: 4, Options: metadata.Options{Paused: true}}}}})
+	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindDrain, Node: 4, Options: metadata.Options{Paused: true}}}}})
 	r.kill(4)
 	r.pass(r.state.Settings.RepairAfter + 3*time.Second)
 	r.expectRepair(true)

@@ -15,7 +15,7 @@ func TestHeartbeatsDoNotWaitForAStep(t *testing.T) {
 	heard := make(chan struct{})
 	go func() {
 		defer close(heard)
-		c.hear(heartbeat.Report{Run: metadata.Run{Node: 2, Incarnation: 1}, Index: 7})
+		c.hear(heartbeat.Report{Process: metadata.Process{Node: 2, Incarnation: 1}, Index: 7})
 	}()
 	select {
 	case <-heard:

@@ -39,10 +39,10 @@ func (c *Controller) beat(ctx context.Context) {
 	c.pace(ctx, connected, func() bool {
 		state := c.cfg.Metadata.State()
 		c.cfg.Replicas.Apply(state)
-		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Store.Usage()
+		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Storage.Usage()
 		report.Figures = metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
 		report.Reserve = usage.Reserve
-		report.Full, report.Copies, report.P99 = c.cfg.Store.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
+		report.Full, report.Copies, report.P99 = c.cfg.Storage.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
 		if err := c.cfg.StoreTrouble(); err != nil {
 			report.StoreTrouble = err.Error()
 		}
@@ -51,7 +51,7 @@ func (c *Controller) beat(ctx context.Context) {
 		c.cfg.Replicas.SetUnreached(report.Unreached)
 		c.hear(report)
 		for _, n := range state.Nodes {
-			s, wanted := streams[n.ID], n.ID != c.cfg.Run.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())
+			s, wanted := streams[n.ID], n.ID != c.cfg.Process.Node && (state.Votes(n) || n.ID == c.cfg.Metadata.Leader())
 			switch {
 			case s == nil && wanted:
 				streamCtx, stop := context.WithCancel(ctx)
@@ -205,7 +205,7 @@ func (c *Controller) probe(ctx context.Context) {
 		}
 		var looks sync.WaitGroup
 		for _, n := range c.cfg.Metadata.State().Nodes {
-			if n.Up && n.ID != c.cfg.Run.Node && c.ears.listener(n.ID) == nil {
+			if n.Up && n.ID != c.cfg.Process.Node && c.ears.listener(n.ID) == nil {
 				looks.Go(func() { c.look(ctx, n) })
 			}
 		}

@@ -26,7 +26,7 @@ func (c *Controller) AcceptLoss(ctx context.Context, r api.LossRequest) ([]api.L
 
 func (c *Controller) acceptLoss(ctx context.Context, r api.LossRequest) (losses []api.Loss, err error) {
 	var command metadata.AcceptLoss
-	err = c.current(ctx, func() error {
+	err = c.withFreshState(ctx, func() error {
 		var refusal *metadata.Error
 		command, refusal = c.core.JudgeLoss(r)
 		if refusal != nil {

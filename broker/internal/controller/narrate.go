@@ -76,7 +76,7 @@ func (c *Controller) problems(ctx context.Context) []api.Problem {
 	if !leading || c.core.term != term {
 		return nil
 	}
-	return c.core.status(c.cfg.Run.Node).Problems
+	return c.core.status(c.cfg.Process.Node).Problems
 }
 
 func tellNodes(log *slog.Logger, old, state *metadata.State) {

@@ -74,10 +74,10 @@ func (c *Controller) sound(ctx context.Context) {
 	for ; ctx.Err() == nil; sleep(ctx, pingEvery) {
 		state := c.cfg.Metadata.State()
 		if state.Index != index {
-			index, wanted = state.Index, needed(state, c.cfg.Run.Node)
+			index, wanted = state.Index, needed(state, c.cfg.Process.Node)
 		}
 		for _, n := range state.Nodes {
-			d := c.reach.begin(n, wanted[n.ID] && n.ID != c.cfg.Run.Node)
+			d := c.reach.begin(n, wanted[n.ID] && n.ID != c.cfg.Process.Node)
 			if d == nil {
 				continue
 			}

@@ -39,14 +39,14 @@ const (
 
 func (c *Controller) handleQuestions() {
 	handle(c, askStatus, func(ctx context.Context, _ struct{}) (s api.Status, err error) {
-		err = c.current(ctx, func() error {
-			s = c.core.Status(c.cfg.Run.Node)
+		err = c.withFreshState(ctx, func() error {
+			s = c.core.Status(c.cfg.Process.Node)
 			return nil
 		})
 		return s, err
 	})
 	handle(c, askSilent, func(ctx context.Context, _ struct{}) (silent metadata.Nodes, err error) {
-		err = c.current(ctx, func() error {
+		err = c.withFreshState(ctx, func() error {
 			for _, n := range c.core.State.Nodes {
 				if n.Up && !c.board.Alive(c.core.Now, n) {
 					silent = append(silent, n.ID)
@@ -72,7 +72,7 @@ func handle[Q, A any](c *Controller, method peer.Method[Q, answer[A]], do func(c
 }
 
 // ask puts a question to the controller, whichever node that is by now. The
-// error is a *cluster.Error, or else quorum.ErrNoQuorum.
+// error is a *metadata.Error, or else quorum.ErrNoQuorum.
 func ask[Q, A any](ctx context.Context, c *Controller, method peer.Method[Q, answer[A]], question Q) (A, error) {
 	ctx, cancel := peer.WithPatience(ctx, askFor)
 	defer cancel()
@@ -116,9 +116,9 @@ func (c *Controller) while(ctx context.Context, leader ids.Node) (context.Contex
 	return ctx, func() { cancel(); <-done }
 }
 
-// current calls do, under the lock, once the core has taken a step on a state
+// withFreshState calls do, under the lock, once the core has taken a step on a state
 // that a linearizable read has vouched for.
-func (c *Controller) current(ctx context.Context, do func() error) error {
+func (c *Controller) withFreshState(ctx context.Context, do func() error) error {
 	if err := c.cfg.Metadata.Sync(ctx); err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func (c *Controller) current(ctx context.Context, do func() error) error {
 }
 
 func (c *Controller) describe(ctx context.Context, ref jobRef) (job api.Job, err error) {
-	err = c.current(ctx, func() error {
+	err = c.withFreshState(ctx, func() error {
 		if ref.Node != ids.NoNode {
 			if _, missing := c.core.State.Member(ref.Node); missing != nil {
 				return missing

@@ -14,7 +14,7 @@ import (
 // cut is a link that works one way: a node sends heartbeats, but another cannot dial it.
 type cut struct {
 	from ids.Node
-	to   metadata.Run
+	to   metadata.Process
 }
 
 // speaks reports whether a node's heartbeats arrive, whether or not it is fenced.
@@ -32,7 +32,7 @@ func (c *Core) noteCuts() {
 			if to == nil || !c.speaks(to) {
 				continue
 			}
-			link := cut{from: from.ID, to: to.Run()}
+			link := cut{from: from.ID, to: to.Process()}
 			cuts[link] = cmp.Or(c.cuts[link], c.Now)
 		}
 	}
@@ -45,7 +45,7 @@ func (c *Core) cutFrom(n *metadata.Node, atLeast time.Duration) (nodes metadata.
 		return nil
 	}
 	for _, from := range c.State.Nodes {
-		if since, reported := c.cuts[cut{from: from.ID, to: n.Run()}]; reported && c.Now.Sub(since) >= atLeast {
+		if since, reported := c.cuts[cut{from: from.ID, to: n.Process()}]; reported && c.Now.Sub(since) >= atLeast {
 			nodes = append(nodes, from.ID)
 		}
 	}
@@ -87,7 +87,7 @@ func (c *Core) depose(n *metadata.Node) *metadata.Damaged {
 		return nil
 	}
 	byMost := c.unreachable(n, timeout)
-	deposition := &metadata.Damaged{Run: n.Run()}
+	deposition := &metadata.Damaged{Process: n.Process()}
 	for _, p := range c.State.Partitions() {
 		if p.Leader != n.ID {
 			continue

@@ -34,8 +34,8 @@ func (c *Controller) Reassign(ctx context.Context, wanted map[ids.Partition][]id
 }
 
 func reassignment(moves ...metadata.Retarget) metadata.Command {
-	order := metadata.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves}
-	return metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: time.Now()}}
+	order := metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves}
+	return metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: time.Now()}}
 }
 
 // sift parts the moves that a state would accept from those that it would not.

@@ -79,7 +79,7 @@ func TestTheControllersRoleLeavesANodeThatMayStop(t *testing.T) {
 			r.apply(metadata.Command{Maintenance: &metadata.Maintenance{Node: n, On: true}})
 		}
 	}
-	stop := func(r *rig, n ids.Node) { r.apply(metadata.Command{Stop: new(r.state.Node(n).Run())}) }
+	stop := func(r *rig, n ids.Node) { r.apply(metadata.Command{Stop: new(r.state.Node(n).Process())}) }
 	for name, c := range map[string]struct {
 		event func(*rig)
 		want  ids.Node

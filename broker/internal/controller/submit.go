@@ -24,7 +24,7 @@ type Request struct {
 func (c *Controller) submit(ctx context.Context, r Request) (jobs []api.Job, err error) {
 	var declare *metadata.Declare
 	for stale := true; stale; {
-		if err := c.current(ctx, func() (err error) {
+		if err := c.withFreshState(ctx, func() (err error) {
 			declare, jobs, err = c.core.Judge(r)
 			return err
 		}); err != nil || declare == nil {
@@ -52,7 +52,7 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 	}
 	var lacking []api.Problem
 	for _, node := range nodes {
-		o, err := c.order(r, node)
+		o, err := c.jobSpec(r, node)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -64,11 +64,11 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 				return nil, nil, err
 			}
 		}
-		d.Orders = append(d.Orders, o)
+		d.Jobs = append(d.Jobs, o)
 	}
 	plans, err := c.Plan(*d)
 	if err == nil && r.Options.Within != "" {
-		if err = c.ShareDeadline(d.Orders, plans); err == nil && len(plans) > 1 {
+		if err = c.ShareDeadline(d.Jobs, plans); err == nil && len(plans) > 1 {
 			plans, err = c.Plan(*d)
 		}
 	}
@@ -98,8 +98,8 @@ func (c *Core) resize(r Request) ([]metadata.Retarget, []api.Problem, *metadata.
 	}
 }
 
-func (c *Core) order(r Request, node ids.Node) (metadata.Order, *metadata.Error) {
-	o := metadata.Order{Kind: r.Kind, Node: node, OnStop: r.OnStop}
+func (c *Core) jobSpec(r Request, node ids.Node) (metadata.JobSpec, *metadata.Error) {
+	o := metadata.JobSpec{Kind: r.Kind, Node: node, OnStop: r.OnStop}
 	for _, n := range metadata.NodesOf(r.Options.Exclude).With(r.Nodes...) {
 		if _, err := c.State.Member(n); err != nil {
 			return o, err

@@ -25,7 +25,7 @@ func (c *Core) disproofs() []metadata.Command {
 	var commands []metadata.Command
 	for _, n := range slices.Sorted(maps.Keys(byNode)) {
 		slices.SortFunc(byNode[n], func(a, b metadata.DamagedCopy) int { return a.Partition.Compare(b.Partition) })
-		commands = append(commands, metadata.Command{Damaged: &metadata.Damaged{Run: c.State.Node(n).Run(), Copies: byNode[n]}})
+		commands = append(commands, metadata.Command{Damaged: &metadata.Damaged{Process: c.State.Node(n).Process(), Copies: byNode[n]}})
 	}
 	return commands
 }

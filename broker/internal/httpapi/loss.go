@@ -28,7 +28,7 @@ func (s *server) leftovers(dryRun bool) func(*http.Request) ([]api.Leftover, err
 		if err != nil {
 			return nil, err
 		}
-		state, err := s.current(r.Context())
+		state, err := s.freshState(r.Context())
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func offlineIn(state *metadata.State) (names []string) {
 
 // checkUnproven refuses to remove a node whose copies may be newer than all others.
 func (s *server) checkUnproven(ctx context.Context, id ids.Node) error {
-	state, err := s.current(ctx)
+	state, err := s.freshState(ctx)
 	if err != nil {
 		return err
 	}

@@ -86,12 +86,12 @@ func (s *server) measureNode(m scrape) {
 	m.set("ebb_leaders", "Partitions that this node leads.", leaders)
 	m.set("ebb_uncommitted_records", "Records in the partitions led here that wait for a disk or a follower.", uncommitted)
 
-	usage := s.Store.Usage()
+	usage := s.Storage.Usage()
 	m.set("ebb_storage_record_bytes", "Bytes of record batches on this node.", float64(usage.Bytes))
 	m.set("ebb_storage_used_bytes", "Disk space that this node uses.", float64(usage.Used))
 	m.set("ebb_storage_free_bytes", "Disk space that is left to this node.", float64(usage.Free))
 	m.set("ebb_storage_capacity_bytes", "The size of the file system, or --max-disk if that is less.", float64(usage.Capacity))
-	m.set("ebb_storage_full", "Whether this node refuses writes for want of space.", one(s.Store.Full()))
+	m.set("ebb_storage_full", "Whether this node refuses writes for want of space.", one(s.Storage.Full()))
 	m.set("ebb_shared_store_failing", "Whether this node cannot use the shared store.", one(s.Replicas.StoreTrouble() != nil))
 }
 

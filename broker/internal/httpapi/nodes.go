@@ -43,7 +43,7 @@ func notReady(state *metadata.State, id ids.Node) string {
 }
 
 func (s *server) settings(r *http.Request) ([]api.Setting, error) {
-	state, err := s.current(r.Context())
+	state, err := s.freshState(r.Context())
 	return state.ListSettings(), err
 }
 
@@ -76,7 +76,7 @@ func (s *server) maintenance(r *http.Request) (api.Maintenance, error) {
 	if err != nil {
 		return api.Maintenance{}, err
 	}
-	state, err := s.current(r.Context())
+	state, err := s.freshState(r.Context())
 	if err != nil {
 		return api.Maintenance{}, err
 	}

@@ -17,7 +17,7 @@ const vouchFor = 2 * time.Second
 func (s *server) latest(ctx context.Context) (state *metadata.State, current bool) {
 	ctx, cancel := context.WithTimeout(ctx, vouchFor)
 	defer cancel()
-	state, err := s.current(ctx)
+	state, err := s.freshState(ctx)
 	return state, err == nil
 }
 

@@ -21,7 +21,7 @@ func (s *session) describeLogDirs(ctx context.Context, req *kmsg.DescribeLogDirs
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	dir.Dir = s.cfg.DataDir
-	usage := s.cfg.Store.Usage()
+	usage := s.cfg.Storage.Usage()
 	dir.TotalBytes, dir.UsableBytes = usage.Capacity, usage.Free
 	for t := range state.TopicsByName() {
 		rt := kmsg.DescribeLogDirsResponseDirTopic{Topic: t.Name}

@@ -233,8 +233,8 @@ func (p *production) appendNow(b *producedBatch) error {
 		if !errors.Is(err, context.Canceled) {
 			return err
 		}
-		diskBehind := errors.Is(p.srv.cfg.Store.Admit(p.srv.expired), context.Canceled)
-		if !diskBehind || p.srv.cfg.Store.Admit(p.bounded) != nil {
+		diskBehind := errors.Is(p.srv.cfg.Storage.Admit(p.srv.expired), context.Canceled)
+		if !diskBehind || p.srv.cfg.Storage.Admit(p.bounded) != nil {
 			return errHeld
 		}
 	}

@@ -54,7 +54,7 @@ type Config struct {
 	Node       ids.Node
 	DataDir    string
 	Metadata   Metadata
-	Store      *storage.Store
+	Storage    *storage.Engine
 	Replicas   *replication.Manager
 	Groups     *coordinator.Coordinator
 	Reassigner Reassigner

@@ -37,7 +37,7 @@ type Keeper struct {
 	Node     ids.Node
 	FS       vfs.FS
 	DataDir  string
-	Store    *storage.Store
+	Storage  *storage.Engine
 	Replicas *replication.Manager
 	Notices  *problem.Notices
 }
@@ -132,7 +132,7 @@ func (k *Keeper) empty(dir string) error {
 func (k *Keeper) logs(strays []ids.Partition) (found []api.Leftover) {
 	state := k.Replicas.Set().State()
 	for _, id := range strays {
-		found = append(found, api.Leftover{What: "the log of " + state.Name(id), Bytes: k.Store.Bytes(id)})
+		found = append(found, api.Leftover{What: "the log of " + state.Name(id), Bytes: k.Storage.Bytes(id)})
 	}
 	return found
 }

@@ -266,7 +266,7 @@ func (h *host) propose(command metadata.Command) {
 }
 
 func (h *host) fence(gone *host) {
-	h.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: metadata.Run{Node: gone.Node, Incarnation: gone.Incarnation}}}}})
+	h.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: metadata.Process{Node: gone.Node, Incarnation: gone.Incarnation}}}}})
 }
 
 func (h *host) member() ids.Member { return h.Transport.Self().Member }

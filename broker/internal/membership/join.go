@@ -26,7 +26,7 @@ import (
 )
 
 // Why a node may not start, or not go on. A removed node and a second process
-// with one id get a *cluster.Error of kind Removed or InUse.
+// with one id get a *metadata.Error of kind Removed or InUse.
 var (
 	ErrLocked     = errors.New("the data directory is in use by another process")
 	ErrForeign    = errors.New("wrong cluster")

@@ -265,7 +265,7 @@ func TestASecondProcessWithOneIDIsRefused(t *testing.T) {
 			t.Errorf("got %#v", err)
 		}
 	}
-	b.propose(metadata.Command{Unfence: &metadata.Run{Node: b.Node, Incarnation: b.Incarnation}})
+	b.propose(metadata.Command{Unfence: &metadata.Process{Node: b.Node, Incarnation: b.Incarnation}})
 
 	fresh.config.ID = 0
 	if start(fresh); fresh.Node != 3 {

@@ -60,7 +60,7 @@ func (w *world) excuses(t tear) bool {
 	if p == nil {
 		return false
 	}
-	return w.truth.Current(t.run) || p.Restarted.Has(t.run.Node)
+	return w.truth.IsLatest(t.run) || p.Restarted.Has(t.run.Node)
 }
 
 func (p *process) checkAcknowledged(wait waiter) {

@@ -18,7 +18,7 @@ const (
 	capacity               = 1 << 30
 )
 
-// controller stands in for control.Controller and drain.Copier.
+// controlPlane stands in for controller.Controller and drain.Copier.
 type controlPlane struct {
 	board        heartbeat.Board
 	reporter     heartbeat.Reporter

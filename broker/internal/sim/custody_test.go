@@ -58,7 +58,7 @@ func (p *process) vet() {
 		case o.Err != nil:
 			p.vet()
 			return
-		case !state.Current(p.run):
+		case !state.IsLatest(p.run):
 			return
 		}
 		p.checkRecords()

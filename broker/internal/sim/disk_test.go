@@ -13,7 +13,7 @@ import (
 	"github.com/ebb/ebb/replication/protocol"
 )
 
-// disk is a replica.Store that keeps the promises of package storage, and no more.
+// disk is a protocol.Storage that keeps the promises of package storage, and no more.
 type disk struct {
 	host    *machine
 	id      ids.Disk
@@ -42,7 +42,7 @@ type image struct {
 	deleted     bool
 }
 
-// log is a replica.Log.
+// log is a protocol.Log.
 type log struct {
 	disk   *disk
 	ledger *ledger

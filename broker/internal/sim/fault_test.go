@@ -210,7 +210,7 @@ func (w *world) rot(m *machine) {
 
 type tear struct {
 	*log
-	run metadata.Run
+	run metadata.Process
 }
 
 // tear takes the last sync from a node that crashes, alone or with all others:
@@ -238,7 +238,7 @@ func (m *machine) troubled() bool {
 	for _, r := range m.w.routes[m.id] {
 		until = max(until, r.cutUntil, r.slowUntil, r.thinUntil)
 	}
-	return !m.gone && (p == nil || p.paused || p.stopping || !m.w.truth.Current(p.run) || until > m.w.now)
+	return !m.gone && (p == nil || p.paused || p.stopping || !m.w.truth.IsLatest(p.run) || until > m.w.now)
 }
 
 // kill ends a machine for good. Another is bought.

@@ -68,7 +68,7 @@ func (w *world) unsettledNodes() string {
 		case m.gone && n != nil && (n.Up || state.Votes(n)):
 			return fmt.Sprintf("node %d is gone, but is up or votes", m.id)
 		case m.gone:
-		case p == nil || p.set == nil || p.stopping || !state.Current(p.run) || !n.Serving():
+		case p == nil || p.set == nil || p.stopping || !state.IsLatest(p.run) || !n.Serving():
 			return fmt.Sprintf("node %d does not serve", m.id)
 		case p.set.Applied() != state.Index:
 			return fmt.Sprintf("node %d has applied %d of %d", m.id, p.set.Applied(), state.Index)

@@ -224,8 +224,8 @@ func (w *world) reassign() {
 			move.To = append(move.To, staying[i].ID)
 		}
 	}
-	order := metadata.Order{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}
-	w.command(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: w.machines[0].clock()}}, nil)
+	order := metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}
+	w.command(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: w.machines[0].clock()}}, nil)
 }
 
 func (w *world) create(name string, partitions int) {

@@ -56,7 +56,7 @@ type process struct {
 	custody      *custody.Ledger
 	savedTime    bool
 	vetting      bool
-	run          metadata.Run // its incarnation is 0 until it has registered
+	run          metadata.Process // its incarnation is 0 until it has registered
 	ticks        int
 
 	seat
@@ -96,7 +96,7 @@ func (m *machine) start() {
 		return
 	}
 	m.w.tell("node %d starts", m.id)
-	p := &process{machine: m, run: metadata.Run{Node: m.id}, startedAt: m.w.now}
+	p := &process{machine: m, run: metadata.Process{Node: m.id}, startedAt: m.w.now}
 	p.time, p.custody = clock.NewCore(m.wall(), m.memory), m.disk.openCustody()
 	m.process = p
 	p.takeSeat()
@@ -154,7 +154,7 @@ func (p *process) register() {
 func (p *process) serve() {
 	w := p.w
 	p.set = protocol.NewSet(protocol.Config{
-		Run: p.run, Store: p.disk, Doubted: p.custody.Doubted(), Now: p.monotonic, Logger: p.logger(),
+		Process: p.run, Storage: p.disk, Doubted: p.custody.Doubted(), Now: p.monotonic, Logger: p.logger(),
 		OnSend: p.wake, OnPropose: func() { p.proposals.due = true },
 		Clogged: func(l protocol.Link) bool { return p.wire(l).clogged },
 	})
@@ -286,9 +286,9 @@ func (p *process) stop() {
 		switch rescue := state.JobFor(api.KindRescue, p.id); {
 		case !leads || w.now > began+patience:
 			w.counts[cleanStops]++
-			p.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Run: p.run}}, At: p.clock()}}, 2*time.Second, leave)
+			p.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: p.run}}, At: p.clock()}}, 2*time.Second, leave)
 		case stranded && w.now > began+500*ms && (rescue == nil || !rescue.Active()):
-			declare := &metadata.Declare{Orders: []metadata.Order{{Kind: api.KindRescue, Node: p.id}}, At: p.clock()}
+			declare := &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindRescue, Node: p.id}}, At: p.clock()}
 			p.propose(metadata.Command{Declare: declare}, 2*time.Second, func(quorum.Outcome) { w.after(100*ms, p, wait) })
 		default:
 			w.after(100*ms, p, wait)

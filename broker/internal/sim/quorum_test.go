@@ -111,7 +111,7 @@ func (p *process) publish() {
 	if leader == p.member {
 		term, _ = p.core.Leading()
 	}
-	starts := !p.vetting && state != nil && state.Current(p.run)
+	starts := !p.vetting && state != nil && state.IsLatest(p.run)
 	if state == p.shown && leader == p.leader && term == p.term && !starts {
 		return
 	}

@@ -46,7 +46,7 @@ func (w *world) moveAllAway(from *machine) {
 			usable = append(usable, n.ID)
 		}
 	}
-	order := metadata.Order{Kind: api.KindReassign, Node: ids.NoNode}
+	order := metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode}
 	for _, p := range w.truth.Partitions() {
 		if factor := len(p.Target()); factor <= len(usable) && p.Move == nil {
 			to := usable.Without(p.Replicas...).With(usable...)[:factor]
@@ -54,7 +54,7 @@ func (w *world) moveAllAway(from *machine) {
 		}
 	}
 	if len(order.Moves) > 0 && w.stormy {
-		w.command(metadata.Command{Declare: &metadata.Declare{Orders: []metadata.Order{order}, At: from.clock()}}, nil)
+		w.command(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: from.clock()}}, nil)
 	}
 }
 

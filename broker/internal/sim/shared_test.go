@@ -102,7 +102,7 @@ func (p *process) tend(r *protocol.Replica, t *protocol.Tenure, held *log) {
 	p.expireObjects(t, held, status)
 }
 
-// vanished stands in for remote.Store.Vanished.
+// vanished stands in for tier.Store.Vanished.
 func (l *ledger) vanished(p *metadata.Partition) (end ids.Offset) {
 	for _, o := range p.Objects() {
 		if l.object(o.Name) != nil {

@@ -95,16 +95,16 @@ func (b *Batch) DeleteSegment(p ids.Partition, id segment.ID) {
 
 // PutTail stores runs of batches under one key. They count up to the next key,
 // or the log's end, so a truncation need not rewrite the value that it cuts.
-func (b *Batch) PutTail(p ids.Partition, from ids.Offset, runs []record.Batches) {
+func (b *Batch) PutTail(p ids.Partition, from ids.Offset, pieces []record.Batches) {
 	size := 0
-	for _, run := range runs {
-		size += len(run)
+	for _, piece := range pieces {
+		size += len(piece)
 	}
 	op := b.b.SetDeferred(prefixSize+8, size)
 	appendKey(op.Key[:0], kindTail, p, uint64(from))
 	value := op.Value[:0]
-	for _, run := range runs {
-		value = append(value, run...)
+	for _, piece := range pieces {
+		value = append(value, piece...)
 	}
 	_ = op.Finish()
 }

@@ -120,19 +120,19 @@ func (db *DB) ScanTail(p ids.Partition, from, next ids.Offset, visit func(record
 	if !it.SeekLT(key(kindTail, p, uint64(from+1))) {
 		return fmt.Errorf("%w: the tail lacks offset %d", segment.ErrDamaged, from)
 	}
-	var run record.Batches
+	var piece record.Batches
 	for more := true; more; {
 		value, err := valueAt(it)
 		if err != nil {
 			return err
 		}
 		// Only the next key tells where this value ends, and stepping there frees it.
-		run = append(run[:0], value...)
+		piece = append(piece[:0], value...)
 		end := next
 		if more = it.Next(); more {
 			end = ids.Offset(binary.BigEndian.Uint64(it.Key()[prefixSize:]))
 		}
-		for b := range run.All() {
+		for b := range piece.All() {
 			if b.NextOffset() > from && b.NextOffset() <= end && !visit(b) {
 				return nil
 			}

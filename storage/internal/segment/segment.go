@@ -43,11 +43,11 @@ type Extent struct {
 }
 
 // Measure returns the extent of the batches that a log holds in [from, next).
-func Measure(from, next ids.Offset, runs ...record.Batches) Extent {
+func Measure(from, next ids.Offset, pieces ...record.Batches) Extent {
 	e := Extent{From: from, Next: next, MaxTime: record.NoTimestamp}
-	for _, run := range runs {
-		e.Bytes += int64(len(run))
-		for b := range run.All() {
+	for _, piece := range pieces {
+		e.Bytes += int64(len(piece))
+		for b := range piece.All() {
 			e.MaxTime = max(e.MaxTime, b.MaxTimestamp())
 		}
 	}

@@ -39,7 +39,7 @@ type Use bool
 const Cold, Hot Use = false, true
 
 // Append writes batches as one table at pos, and syncs it. Position 0 makes a new file.
-func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Batches) (Table, error) {
+func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, pieces ...record.Batches) (Table, error) {
 	f, err := d.fs.OpenReadWrite(d.Path(id), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return Table{}, err
@@ -47,7 +47,7 @@ func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Ba
 	defer f.Close()
 	piece := <-d.pieces()
 	out := &sink{w: pages.NewWriter(f, pos, piece, use == Cold)}
-	err = writeTable(out, runs)
+	err = writeTable(out, pieces)
 	if d.pieces() <- piece; errors.Is(err, syscall.EIO) {
 		err = fmt.Errorf("%w: %w", ErrSync, err) // a direct write meets what else the sync would
 	}
@@ -63,7 +63,7 @@ func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, runs ...record.Ba
 	return Table{Extent: extent, Pos: pos, Size: out.size, FooterSum: crc32.ChecksumIEEE(out.last[:])}, err
 }
 
-func writeTable(out *sink, runs []record.Batches) error {
+func writeTable(out *sink, pieces []record.Batches) error {
 	w := sstable.NewWriter(out, sstable.WriterOptions{
 		TableFormat:        sstable.TableFormatPebblev4,
 		BlockSize:          blockSize,
@@ -71,8 +71,8 @@ func writeTable(out *sink, runs []record.Batches) error {
 		DisableValueBlocks: true,
 	})
 	var buf [8]byte
-	for _, run := range runs {
-		for b := range run.All() {
+	for _, piece := range pieces {
+		for b := range piece.All() {
 			if err := w.Set(key(&buf, b.NextOffset()), b); err != nil {
 				return errors.Join(err, w.Close())
 			}

@@ -107,8 +107,8 @@ func (g *group) identify(id, instance string) (*member, *kerr.Error) {
 	return nil, kerr.UnknownMemberID
 }
 
-// current is identify for requests that must be of the present generation.
-func (g *group) current(id string, instance *string, generation int32) (*member, *kerr.Error) {
+// memberInGeneration is identify for requests that must be of the present generation.
+func (g *group) memberInGeneration(id string, instance *string, generation int32) (*member, *kerr.Error) {
 	mem, err := g.identify(id, text(instance))
 	if err == nil && (generation != g.generation || mem.leftOut) {
 		return nil, kerr.IllegalGeneration

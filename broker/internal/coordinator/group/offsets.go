@@ -96,7 +96,7 @@ func (m *Machine) committer(now time.Time, req *kmsg.OffsetCommitRequest) (*grou
 	case g.phase == empty && req.Generation < 0:
 		return g, nil
 	}
-	mem, err := g.current(req.MemberID, req.InstanceID, req.Generation)
+	mem, err := g.memberInGeneration(req.MemberID, req.InstanceID, req.Generation)
 	switch {
 	case err != nil:
 		return nil, err

@@ -19,7 +19,7 @@ func (m *Machine) sender(name, id string, instance *string, generation int32) (*
 	case g == nil:
 		return nil, nil, kerr.UnknownMemberID
 	}
-	mem, err := g.current(id, instance, generation)
+	mem, err := g.memberInGeneration(id, instance, generation)
 	return g, mem, err
 }
 

@@ -71,8 +71,8 @@ type Options struct {
 	OnFatal func(error)
 }
 
-// Store holds logs. It is safe for concurrent use.
-type Store struct {
+// Engine holds logs. It is safe for concurrent use.
+type Engine struct {
 	opts    Options
 	limits  limits
 	unlock  func() error
@@ -112,11 +112,11 @@ type Store struct {
 }
 
 // Disk identifies this store. A store that is made afresh has another id.
-func (s *Store) Disk() ids.Disk { return s.db.Disk() }
+func (s *Engine) Disk() ids.Disk { return s.db.Disk() }
 
 // Log returns a partition's log, which is empty if there was none. An empty
 // log is not stored.
-func (s *Store) Log(id ids.Partition) *Log {
+func (s *Engine) Log(id ids.Partition) *Log {
 	s.mu.RLock()
 	l := s.logs[id]
 	s.mu.RUnlock()
@@ -133,7 +133,7 @@ func (s *Store) Log(id ids.Partition) *Log {
 }
 
 // Bytes is the size of a partition's log, or 0 if there is none.
-func (s *Store) Bytes(id ids.Partition) int64 {
+func (s *Engine) Bytes(id ids.Partition) int64 {
 	s.mu.RLock()
 	l := s.logs[id]
 	s.mu.RUnlock()
@@ -144,13 +144,13 @@ func (s *Store) Bytes(id ids.Partition) int64 {
 }
 
 // Partitions lists the logs, in order.
-func (s *Store) Partitions() []ids.Partition {
+func (s *Engine) Partitions() []ids.Partition {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.SortedFunc(maps.Keys(s.logs), ids.Partition.Compare)
 }
 
-func (s *Store) allLogs() []*Log {
+func (s *Engine) allLogs() []*Log {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.AppendSeq(make([]*Log, 0, len(s.logs)), maps.Values(s.logs))
@@ -158,7 +158,7 @@ func (s *Store) allLogs() []*Log {
 
 // Delete removes a log in the background. Its handles return ErrClosed from
 // now on, and Log returns a new, empty one.
-func (s *Store) Delete(id ids.Partition) {
+func (s *Engine) Delete(id ids.Partition) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l := s.logs[id]; l != nil && !s.shut {
@@ -170,7 +170,7 @@ func (s *Store) Delete(id ids.Partition) {
 
 // Admit blocks while too many bytes wait to be synced. Appends never block, so
 // whoever brings them calls Admit first. It fails if those bytes cannot be written.
-func (s *Store) Admit(ctx context.Context) error {
+func (s *Engine) Admit(ctx context.Context) error {
 	for s.ctx.Err() == nil {
 		opened := s.unsynced.closed()
 		if opened == nil {
@@ -192,9 +192,9 @@ func (s *Store) Admit(ctx context.Context) error {
 
 // Close syncs all that is pending and releases the directory. If the database
 // cannot write, it returns the cause instead, and finishes once it can.
-func (s *Store) Close() error { return s.close() }
+func (s *Engine) Close() error { return s.close() }
 
-func (s *Store) shutDown() error {
+func (s *Engine) shutDown() error {
 	s.mu.Lock()
 	s.shut = true
 	s.mu.Unlock()
@@ -225,7 +225,7 @@ func (s *Store) shutDown() error {
 }
 
 // use keeps the database open while read runs.
-func (s *Store) use(read func() error) error {
+func (s *Engine) use(read func() error) error {
 	s.inUse.RLock()
 	defer s.inUse.RUnlock()
 	if s.closed {
@@ -236,7 +236,7 @@ func (s *Store) use(read func() error) error {
 
 // fail stops the store for good: after a failed sync, a later one that
 // succeeds proves nothing.
-func (s *Store) fail(err error) {
+func (s *Engine) fail(err error) {
 	if s.failure.CompareAndSwap(nil, &err) {
 		if errors.Is(err, ErrDamaged) {
 			s.markDamaged(err)
@@ -245,7 +245,7 @@ func (s *Store) fail(err error) {
 	}
 }
 
-func (s *Store) reportFailure() {
+func (s *Engine) reportFailure() {
 	<-s.ctx.Done()
 	if err := s.failure.Load(); err != nil {
 		s.opts.Logger.Error("storage has failed", "dir", s.opts.Dir, "error", *err)

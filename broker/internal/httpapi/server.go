@@ -39,7 +39,7 @@ type Config struct {
 	Kafka      *kafka.Server
 	Groups     *coordinator.Coordinator
 	Replicas   *replication.Manager
-	Store      *storage.Store
+	Storage    *storage.Engine
 	Leftovers  *leftover.Keeper
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
@@ -185,8 +185,8 @@ func (s *server) propose(ctx context.Context, command metadata.Command) (metadat
 	return s.Metadata.Propose(ctx, command)
 }
 
-// current returns a state that a linearizable read has vouched for.
-func (s *server) current(ctx context.Context) (*metadata.State, error) {
+// freshState returns a state that a linearizable read has vouched for.
+func (s *server) freshState(ctx context.Context) (*metadata.State, error) {
 	ctx, cancel := context.WithTimeout(ctx, proposeFor)
 	defer cancel()
 	err := s.Metadata.Sync(ctx)

@@ -12,9 +12,9 @@ import (
 	"github.com/ebb/ebb/storage"
 )
 
-// openStore opens the records. A damaged database is set aside, never deleted,
+// openStorage opens the records. A damaged database is set aside, never deleted,
 // and the node's replicas are then rebuilt from the others.
-func (n *incarnation) openStore() (err error) {
+func (n *incarnation) openStorage() (err error) {
 	synced := func(id ids.Partition) {
 		if m := n.replicas.Load(); m != nil {
 			m.Synced(id)
@@ -26,7 +26,7 @@ func (n *incarnation) openStore() (err error) {
 		OnChange: synced, OnFatal: n.end, OnShortage: n.noteShortage,
 		OnDamage: func(id ids.Partition, _ error) { synced(id) },
 	}
-	if n.store, err = storage.Open(options); !errors.Is(err, storage.ErrDamaged) {
+	if n.storage, err = storage.Open(options); !errors.Is(err, storage.ErrDamaged) {
 		return err
 	}
 	aside, asideErr := storage.SetAside(n.fs, options.Dir)
@@ -34,7 +34,7 @@ func (n *incarnation) openStore() (err error) {
 		return errors.Join(err, asideErr)
 	}
 	n.log.Error("the records are damaged; starting empty, to rebuild them from other replicas", "error", err, "set_aside_in", aside)
-	n.store, err = storage.Open(options)
+	n.storage, err = storage.Open(options)
 	return err
 }
 
