@@ -11,12 +11,12 @@ const module = "github.com/ebb/ebb/"
 
 // layers lists the top-level packages from the bottom up. A package may import
 // its own layer and those below.
-var layers = []string{"storage", "replication", "drain", "broker", "bench", "cmd"}
+var layers = []string{"storage", "replication", "drain", "broker", "bench", "cmd", "e2e"}
 
 // plain are the packages that hold no server code, and that any layer may import.
 var plain = []string{
 	"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/logstate", "internal/compaction",
-	"internal/lag",
+	"internal/lag", "internal/await",
 }
 
 func allowed(from, to string) bool {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 const eightDays = 8 * 24 * time.Hour
@@ -59,16 +60,6 @@ func (s *skewed) start(cfg Config) {
 	s.Cleanup(func() { succeed(s, n.Close()) })
 }
 
-func (s *skewed) until(what string, holds func() bool) {
-	s.Helper()
-	for !holds() {
-		time.Sleep(25 * time.Millisecond)
-		if s.ctx.Err() != nil {
-			s.Fatalf("still waiting for %s", what)
-		}
-	}
-}
-
 // fill makes a topic with a partition for each node to lead, and writes to them all.
 func (s *skewed) fill(topic string, settings map[string]string) {
 	succeed(s, s.ebb.CreateTopic(s.ctx, topic, client.TopicOptions{Partitions: len(s.nodes), Replicas: 1, Config: settings}))
@@ -80,7 +71,7 @@ func (s *skewed) fill(topic string, settings map[string]string) {
 // held counts a topic's records.
 func (s *skewed) held(topic string) (records int64) {
 	admin := kadm.NewClient(s.kafka)
-	s.until("the offsets", func() bool {
+	await.Eventually(s, "the offsets", func() bool {
 		starts, startErr := admin.ListStartOffsets(s.ctx, topic)
 		ends, endErr := admin.ListEndOffsets(s.ctx, topic)
 		records = 0
@@ -93,7 +84,7 @@ func (s *skewed) held(topic string) (records int64) {
 // wantOnlyTheExpiredToGo waits for a round of retention, which a short-lived topic shows.
 func (s *skewed) wantOnlyTheExpiredToGo() {
 	s.fill("brief", map[string]string{"retention.ms": "100"})
-	s.until("retention to work", func() bool { return s.held("brief") == 0 })
+	await.Eventually(s, "retention to work", func() bool { return s.held("brief") == 0 })
 	if held := s.held("week"); held != 30 {
 		s.Errorf("%d of 30 records are left", held)
 	}
@@ -113,13 +104,13 @@ func (s *skewed) skews() (messages []string) {
 func (s *skewed) jump(named string) {
 	s.fill("week", nil)
 	s.wrongBy.Store(int64(eightDays))
-	s.until("the status to name the skew, and only that", func() bool {
+	await.Eventually(s, "the status to name the skew, and only that", func() bool {
 		skews := s.skews()
 		return len(skews) == 1 && strings.Contains(skews[0], named)
 	})
 	s.wantOnlyTheExpiredToGo()
 	s.wrongBy.Store(0)
-	s.until("the skew to be over", func() bool { return len(s.skews()) == 0 })
+	await.Eventually(s, "the skew to be over", func() bool { return len(s.skews()) == 0 })
 }
 
 func (s *skewed) restartAhead() {

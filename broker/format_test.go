@@ -25,6 +25,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -146,9 +147,7 @@ func writeFixture(t *testing.T, path string) {
 	commit.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: "orders", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: fixtureCommit}}}}
 	_, err = commit.RequestWith(o.ctx, o.kafka)
 	succeed(t, err)
-	for o.compacted() != fixtureCompacted {
-		time.Sleep(100 * time.Millisecond)
-	}
+	await.Eventually(t, "the compaction", func() bool { return o.compacted() == fixtureCompacted })
 	succeed(t, o.node.Close())
 
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)

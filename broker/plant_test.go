@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
@@ -117,12 +118,12 @@ func (p *plant) check(err error) {
 
 func (p *plant) until(what string, holds func() bool) {
 	p.t.Helper()
-	// Patience is counted in polls, so that a long run may be niced or suspended.
-	for polls := 0; !holds(); polls++ {
-		if time.Sleep(5 * time.Millisecond); polls > 30_000 || p.t.Failed() {
-			p.t.Fatalf("still waiting for %s", what)
+	await.Eventually(p.t, what, func() bool {
+		if p.t.Failed() {
+			p.t.Fatalf("the test has failed while waiting for %s", what)
 		}
-	}
+		return holds()
+	})
 }
 
 func (p *plant) boot(machines ...*machine) {

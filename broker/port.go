@@ -16,6 +16,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/problem"
 )
 
@@ -130,10 +131,7 @@ func (p *port) accept(ctx context.Context) {
 			Code: api.Exhausted, What: fmt.Sprintf("a node cannot accept clients: %v", err),
 			Remedy: "raise its limit on open files (LimitNOFILE under systemd, or `ulimit -Hn`), or free what it lacks",
 		}})
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
-		}
+		await.Pause(ctx, rest)
 		rest = min(2*rest, maxAcceptRest)
 	}
 }

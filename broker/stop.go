@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -100,10 +101,7 @@ func (n *incarnation) leave(ctx context.Context) error {
 	last := metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
 	err := n.propose(ctx, metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: n.process, Last: last}}, At: time.Now()}})
 	if led && len(n.kafka.Clients()) > 0 {
-		select {
-		case <-time.After(linger):
-		case <-ctx.Done():
-		}
+		await.Pause(ctx, linger)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -65,9 +66,7 @@ func (n *incarnation) await(ctx context.Context, period time.Duration, look func
 			}
 			told = time.Now()
 		}
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
+		if !await.Pause(ctx, period) {
 			return ctx.Err()
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 func startMember(t *testing.T, join ...string) *broker.Node {
@@ -35,8 +36,8 @@ func TestAnOfflinePartitionIsCalledOffline(t *testing.T) {
 	defer c.Close()
 	for id := int32(2); id <= 5; id++ {
 		nodes[id] = startMember(t, nodes[1].Addr())
-		for id == 3 && voters(must(c.Status(ctx))(t)) < 3 {
-			time.Sleep(20 * time.Millisecond)
+		if id == 3 {
+			await.Eventually(t, "three voters", func() bool { return voters(must(c.Status(ctx))(t)) == 3 })
 		}
 	}
 	must(c.WaitHealthy(ctx, len(nodes), nil))(t)
@@ -58,9 +59,7 @@ func TestAnOfflinePartitionIsCalledOffline(t *testing.T) {
 	for _, id := range stopped {
 		nodes[id].Close()
 	}
-	for must(c.Topic(ctx, offsets))(t).Partitions[lost].Leader >= 0 {
-		time.Sleep(20 * time.Millisecond)
-	}
+	await.Eventually(t, "the partition to go offline", func() bool { return must(c.Topic(ctx, offsets))(t).Partitions[lost].Leader < 0 })
 
 	_, listing := c.Groups(ctx)
 	opts := client.ConsumeOptions{Topics: []string{offsets}, Partitions: []int32{int32(lost)}, Until: new(client.End())}

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/await"
 )
 
 const (
@@ -150,10 +152,8 @@ func (c *Client) ensureTopic(ctx context.Context, topic string) (int, error) {
 		if t.ErrorCode != kerr.LeaderNotAvailable.Code || time.Since(began) > retryTimeout {
 			return len(t.Partitions), c.kafkaFailure(topicSubject(topic), kerr.ErrorForCode(t.ErrorCode), "")
 		}
-		select {
-		case <-ctx.Done():
+		if !await.Pause(ctx, retryDelay) {
 			return 0, ctx.Err()
-		case <-time.After(retryDelay):
 		}
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/ebb/ebb/internal/await"
 )
 
 // patience bounds every wait. It is several of the clients' longest timeouts, a 45 s session.
@@ -147,9 +149,7 @@ func run(t *testing.T, input string, argv ...string) string {
 
 // eventually returns nil as soon as check does, or else its last complaint.
 func eventually(check func() error) error {
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		if err := check(); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return await.Until(ctx, check)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -29,7 +30,7 @@ func TestASpillSparesWhatAnUnsyncedTruncationDropped(t *testing.T) {
 	holdSyncs(t, fs, ".log")
 	must(t, l.Truncate(1))
 	put(t, l, sized(6000))
-	eventually(t, "the append has spilled", func() bool {
+	await.Eventually(t, "the append has spilled", func() bool {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
 		return l.cut == 2

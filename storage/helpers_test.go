@@ -39,15 +39,6 @@ func must(t tester, err error) {
 	}
 }
 
-func eventually(t tester, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(200 * time.Microsecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting until %s", what)
-		}
-	}
-}
-
 func partition(i int) ids.Partition { return ids.Partition{Topic: ids.Topic{1}, Index: int32(i)} }
 
 // smallLimits reach spills, evictions and sweeps with kilobytes and milliseconds.

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -120,7 +121,7 @@ func TestCommitIsStoredWithoutAnotherAppend(t *testing.T) {
 	l := openTest(t, Options{FS: mem}, smallLimits()).Log(partition(0))
 	put(t, l, sized(1))
 	settle(t, l)
-	eventually(t, "the high watermark survives a crash", func() bool {
+	await.Eventually(t, "the high watermark survives a crash", func() bool {
 		s := openTest(t, Options{FS: mem.CrashClone(vfs.CrashCloneCfg{})}, smallLimits())
 		defer s.Close()
 		return s.Log(partition(0)).Bounds().Committed == 1

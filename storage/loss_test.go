@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -202,5 +203,5 @@ func TestACommitTakesOneSync(t *testing.T) {
 	if len(syncs) > commits/2 {
 		t.Fatalf("%d commits synced the evidence %d times", commits, len(syncs))
 	}
-	eventually(t, "the evidence is synced by itself", func() bool { return len(syncs) > 0 })
+	await.Eventually(t, "the evidence is synced by itself", func() bool { return len(syncs) > 0 })
 }

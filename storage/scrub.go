@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -14,7 +15,7 @@ func (s *Engine) scrub() {
 	for _, l := range s.allLogs() {
 		l.checkSizes()
 	}
-	for s.pause(s.limits.scrubPause) {
+	for await.Pause(s.ctx, s.limits.scrubPause) {
 		for _, l := range s.allLogs() {
 			s.complain("cannot check a log", l.scrub())
 		}
@@ -48,7 +49,7 @@ func (l *Log) scrub() error {
 	rest := func() bool {
 		d := time.Duration(read) * time.Second / time.Duration(l.engine.limits.scrubRate)
 		read = 0
-		return l.engine.pause(d)
+		return await.Pause(l.engine.ctx, d)
 	}
 	defer rest()
 	return l.scan(from, limit, func(b record.Batch) error {

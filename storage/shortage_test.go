@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -71,7 +72,7 @@ func TestAShortageIsNamedAndOutlasted(t *testing.T) {
 					must(t, err)
 				}
 			}
-			eventually(t, "the shortage is named and producers are refused", func() bool {
+			await.Eventually(t, "the shortage is named and producers are refused", func() bool {
 				return refused.Load() > 3 && told.Load() != nil && errors.Is(*told.Load(), c.cause) && s.Full()
 			})
 			if got, _, err := readAll(l, 1<<20); err != nil || len(got) == 0 {
@@ -79,7 +80,7 @@ func TestAShortageIsNamedAndOutlasted(t *testing.T) {
 			}
 			fs.clear()
 			settle(t, l)
-			eventually(t, "the shortage is over", func() bool { return *told.Load() == nil && !s.Full() })
+			await.Eventually(t, "the shortage is over", func() bool { return *told.Load() == nil && !s.Full() })
 			if lines.Load() != 1 {
 				t.Fatalf("%d failures were logged in %d lines", refused.Load(), lines.Load())
 			}
@@ -110,7 +111,7 @@ func TestOpenAndCloseDoNotWaitForADatabaseThatCannotWrite(t *testing.T) {
 			t.Fatalf("got %v", err)
 		}
 		fs.clear()
-		eventually(t, "the directory is released", reopen)
+		await.Eventually(t, "the directory is released", reopen)
 	}
 	fs.set(diskIsFull)
 	if err := s.SetNote([]byte("note")); !errors.Is(err, dbguard.ErrStuck) {

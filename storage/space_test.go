@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -38,7 +39,7 @@ func TestMaxBytes(t *testing.T) {
 	_, _, err := readAll(l, 1<<20)
 	must(t, err)
 	s.Delete(l.id)
-	eventually(t, "there is room again", func() bool { return !s.Full() })
+	await.Eventually(t, "there is room again", func() bool { return !s.Full() })
 	put(t, s.Log(l.id), sized(50_000))
 }
 
@@ -48,7 +49,7 @@ func TestAFileSystemThatOthersFill(t *testing.T) {
 	l, batch := s.Log(partition(0)), record.Build([]record.Record{sized(10)})
 	leave := func(free uint64) {
 		fs.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: free, UsedBytes: 100<<30 - free})
-		eventually(t, "the store has looked", func() bool { return s.Usage().Free>>20 == int64(free>>20) })
+		await.Eventually(t, "the store has looked", func() bool { return s.Usage().Free>>20 == int64(free>>20) })
 	}
 	leave(2*reserve - 1<<19)
 	if err := l.Append(chunkOf(0, batch)); err != nil || !s.Full() {
@@ -89,7 +90,7 @@ func TestASpillOutlastsENOSPC(t *testing.T) {
 	})
 	put(t, l, sized(5000))
 	settle(t, l)
-	eventually(t, "the failed files are gone", func() bool {
+	await.Eventually(t, "the failed files are gone", func() bool {
 		paths, _ := segmentFiles(t, mem)
 		return len(paths) == 1 && refused.Load() > 3
 	})
@@ -116,7 +117,7 @@ func TestSpaceComesBackOnAnIdleStore(t *testing.T) {
 			}
 			settle(t, l)
 			c.free(l)
-			eventually(t, "the files have shrunk", func() bool {
+			await.Eventually(t, "the files have shrunk", func() bool {
 				_, size := segmentFiles(t, fs)
 				return size <= c.left && s.space.segments.Load() == size
 			})
@@ -145,7 +146,7 @@ func TestDeletedTailsLeaveTheDatabase(t *testing.T) {
 			s.Log(id).SetStart(1)
 		}
 	}
-	eventually(t, "no blob file is left", func() bool {
+	await.Eventually(t, "no blob file is left", func() bool {
 		names, err := fs.List(dir + "/" + databaseDir)
 		return err == nil && !strings.Contains(strings.Join(names, " "), ".blob")
 	})
@@ -164,7 +165,7 @@ func TestTailsSpillWhenOldOrMany(t *testing.T) {
 			l.Configure(config)
 			put(t, l, sized(1000))
 			settle(t, l)
-			eventually(t, "the tail has spilled", func() bool { return s.tailBytes.Load() == 0 && s.space.segments.Load() > 0 })
+			await.Eventually(t, "the tail has spilled", func() bool { return s.tailBytes.Load() == 0 && s.space.segments.Load() > 0 })
 		})
 	}
 }

@@ -4,26 +4,15 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/logstate"
 )
-
-// pause waits, and reports whether the store is still running.
-func (s *Engine) pause(d time.Duration) bool {
-	t := time.NewTimer(d)
-	defer t.Stop()
-	select {
-	case <-t.C:
-		return true
-	case <-s.ctx.Done():
-		return false
-	}
-}
 
 // keepUp does what only the passing of time asks for.
 func (s *Engine) keepUp() {
 	var appended int64
 	var again int
-	for s.pause(s.limits.sweep) {
+	for await.Pause(s.ctx, s.limits.sweep) {
 		s.sweep(s.opts.Now())
 		was := appended
 		appended = s.space.appended.Load()

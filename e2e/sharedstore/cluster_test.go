@@ -21,6 +21,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/replication/tier/tiertest"
 )
 
@@ -52,7 +53,7 @@ func newSite(t *testing.T, nodes int32) *site {
 		s.start(id + 1)
 	}
 	s.connect()
-	s.until("a full quorum", func() bool {
+	await.Eventually(s, "a full quorum", func() bool {
 		status, err := s.ebb.Status(ctx)
 		return err == nil && len(slices.DeleteFunc(status.Nodes, func(n api.Node) bool { return !n.Voter })) >= int(min(nodes, 3)-1)|1
 	})
@@ -119,15 +120,6 @@ func (s *site) must(err error) {
 func (s *site) refused(err error, reason string) {
 	if s.Helper(); err == nil || !strings.Contains(err.Error(), reason) {
 		s.Fatalf("want a refusal with %q, got: %v", reason, err)
-	}
-}
-
-func (s *site) until(what string, holds func() bool) {
-	s.Helper()
-	for !holds() {
-		if time.Sleep(25 * time.Millisecond); s.ctx.Err() != nil {
-			s.Fatalf("still waiting for %s", what)
-		}
 	}
 }
 
@@ -199,7 +191,7 @@ func (s *site) read(from int64) {
 
 // listed returns the first offset at or after a time, or with -2 the start, or with -3 the latest record.
 func (s *site) listed(ms int64) (offset int64) {
-	s.until("an offset", func() bool {
+	await.Eventually(s, "an offset", func() bool {
 		offsets, err := kadm.NewClient(s.kafka).ListOffsetsAfterMilli(s.ctx, ms, topic)
 		o, found := offsets.Lookup(topic, 0)
 		offset = o.Offset
@@ -229,7 +221,7 @@ func (s *site) onDisk(node int32) int64 { return int64(s.metric(node, "ebb_stora
 func (s *site) offloaded() {
 	s.Helper()
 	for id := range s.nodes {
-		s.until(fmt.Sprint("node ", id, " to drop its records"), func() bool { return s.onDisk(id) == 0 })
+		await.Eventually(s, fmt.Sprint("node ", id, " to drop its records"), func() bool { return s.onDisk(id) == 0 })
 	}
 }
 

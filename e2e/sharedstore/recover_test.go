@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // recoverOnAStaleNode leaves only node 3, which was down while the last 100 records were written and uploaded.
@@ -28,7 +29,7 @@ func (s *site) recoverOnAStaleNode(beforeRecovery func(missed []string)) (dir st
 	beforeRecovery(slices.DeleteFunc(s.files(dir), func(file string) bool { return slices.Contains(known, file) }))
 	s.recover(3)
 	for _, gone := range []int32{1, 2} {
-		s.until("a lost node to be removed", func() bool {
+		await.Eventually(s, "a lost node to be removed", func() bool {
 			_, err := s.ebb.RemoveNode(s.ctx, gone, true)
 			return err == nil
 		})
@@ -50,8 +51,8 @@ func (s *site) missedUploads() {
 		s.must(os.Rename(mark, mark+".away"))
 	})
 	// While the store does not work, the leader cannot know where the log ends.
-	s.until("a leader", func() bool { return s.partition().Leader == 3 })
-	s.until("a read beyond its disk to be put off", func() bool {
+	await.Eventually(s, "a leader", func() bool { return s.partition().Leader == 3 })
+	await.Eventually(s, "a read beyond its disk to be put off", func() bool {
 		err := s.fetch(150)
 		if !kerr.IsRetriable(err) {
 			s.Fatalf("the read gets: %v", err)
@@ -86,7 +87,7 @@ func (s *site) uploadsThatDoNotFit() {
 	s.end = 100
 	s.write(200)
 	s.offloaded()
-	s.until("the status to name the objects", s.setAside)
+	await.Eventually(s, "the status to name the objects", s.setAside)
 	left := func() int {
 		return len(slices.DeleteFunc(s.files(dir), func(file string) bool { return !slices.Contains(stranded, file) }))
 	}
@@ -95,7 +96,7 @@ func (s *site) uploadsThatDoNotFit() {
 	}
 	_, err := s.ebb.Discard(s.ctx, 3)
 	s.must(err)
-	s.until("the objects to go", func() bool { return left() == 0 && !s.setAside() })
+	await.Eventually(s, "the objects to go", func() bool { return left() == 0 && !s.setAside() })
 	s.read(0)
 }
 

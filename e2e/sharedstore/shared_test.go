@@ -20,6 +20,7 @@ import (
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/replication/tier/tiertest"
 )
 
@@ -136,7 +137,7 @@ func (s *site) historyAndFailover() {
 	s.deleteRecords(105)
 	s.useS3()
 	s.set(shared)
-	s.until("uploads", func() bool { return len(s.objects()) > 0 })
+	await.Eventually(s, "uploads", func() bool { return len(s.objects()) > 0 })
 	s.offloaded()
 	s.write(10)
 	s.wantListed(-2, 105)
@@ -164,12 +165,12 @@ func (s *site) drain() {
 		return plan.BytesTotal
 	}
 	// Until a heartbeat has brought the size, 0 does not mean that all is uploaded.
-	s.until("the records to be counted", func() bool { return toCopy() >= 2000*valueSize })
+	await.Eventually(s, "the records to be counted", func() bool { return toCopy() >= 2000*valueSize })
 	s.set(shared + "local.retention.ms=-2")
-	s.until("nothing to be left to copy", func() bool { return toCopy() == 0 })
+	await.Eventually(s, "nothing to be left to copy", func() bool { return toCopy() == 0 })
 	s.set("remote.storage.enable=false")
 	s.write(50)
-	s.until("the rest to be counted", func() bool { return toCopy() > 0 })
+	await.Eventually(s, "the rest to be counted", func() bool { return toCopy() > 0 })
 	if bytes := toCopy(); bytes > 60*valueSize {
 		s.Errorf("the dry run counts %d bytes for 50 records", bytes)
 	}
@@ -179,7 +180,7 @@ func (s *site) drain() {
 		s.Fatalf("%+v: %v", job, err)
 	}
 	s.crash(leaving)
-	s.until("the receiver to hold only the rest", func() bool {
+	await.Eventually(s, "the receiver to hold only the rest", func() bool {
 		held := s.onDisk(3 - leaving)
 		return held >= 50*valueSize && held < 60*valueSize
 	})
@@ -208,20 +209,20 @@ func (s *site) deposedLeader() {
 		return slices.ContainsFunc(s.objects(), func(key string) bool { return strings.HasSuffix(key, *late.Load()) })
 	}
 	s.write(30)
-	s.until("an upload to be under way", func() bool { return late.Load() != nil })
+	await.Eventually(s, "an upload to be under way", func() bool { return late.Load() != nil })
 	deposed := s.partition().Leader
 	_, err := s.ebb.SetMaintenance(s.ctx, deposed, true)
 	s.must(err)
-	s.until("another leader", func() bool { return s.partition().Leader == 3-deposed })
+	await.Eventually(s, "another leader", func() bool { return s.partition().Leader == 3-deposed })
 	s.write(200)
-	s.until("its uploads", func() bool { return s.onDisk(3-deposed) == 0 })
+	await.Eventually(s, "its uploads", func() bool { return s.onDisk(3-deposed) == 0 })
 	close(release)
-	s.until("the late upload to land", readBack.Load)
+	await.Eventually(s, "the late upload to land", readBack.Load)
 	s.offloaded()
 	s.read(0)
 
 	s.deleteRecords(1)
-	s.until("the late upload to be collected", func() bool { return !stored() })
+	await.Eventually(s, "the late upload to be collected", func() bool { return !stored() })
 	s.read(1)
 }
 
@@ -229,10 +230,10 @@ func (s *site) retentionAndDeletion() {
 	s.useS3()
 	s.create(1, shared)
 	s.write(2000)
-	s.until("uploads", func() bool { return len(s.objects()) > 1 })
+	await.Eventually(s, "uploads", func() bool { return len(s.objects()) > 1 })
 	s.set("retention.bytes=300000")
-	s.until("the start to rise", func() bool { return s.listed(-2) > 0 })
-	s.until("expired objects to go", func() bool {
+	await.Eventually(s, "the start to rise", func() bool { return s.listed(-2) > 0 })
+	await.Eventually(s, "expired objects to go", func() bool {
 		return !slices.ContainsFunc(s.objects(), func(key string) bool { return strings.Contains(key, "/00000000000000000000-") })
 	})
 	start := s.listed(-2)
@@ -241,23 +242,23 @@ func (s *site) retentionAndDeletion() {
 	}
 	s.read(1710)
 	s.must(s.ebb.DeleteTopic(s.ctx, topic))
-	s.until("the topic's objects to go", func() bool { return len(s.objects()) == 0 })
+	await.Eventually(s, "the topic's objects to go", func() bool { return len(s.objects()) == 0 })
 }
 
 func (s *site) turnedOff() {
 	s.useS3()
 	s.create(1, shared)
 	s.write(100)
-	s.until("uploads", func() bool { return len(s.objects()) > 0 })
+	await.Eventually(s, "uploads", func() bool { return len(s.objects()) > 0 })
 	s.offloaded() // an object counts only once it is in the metadata
 	s.set("remote.storage.enable=false")
 	s.refused(s.configure("remote-store="), "uses it")
 	s.read(0)
 	s.set("retention.ms=500")
-	s.until("all to expire", func() bool { return s.listed(-2) == s.end })
+	await.Eventually(s, "all to expire", func() bool { return s.listed(-2) == s.end })
 	s.must(s.configure("remote-store="))
 	s.write(100)
-	s.until("retention to go on without a store", func() bool { return s.listed(-2) == s.end })
+	await.Eventually(s, "retention to go on without a store", func() bool { return s.listed(-2) == s.end })
 }
 
 // fetch returns the error code of one request.
@@ -277,7 +278,7 @@ func (s *site) outage(fault tiertest.Fault) {
 	s.useS3()
 	s.create(1, shared)
 	s.write(100)
-	s.until("uploads", func() bool { return len(s.objects()) > 0 })
+	await.Eventually(s, "uploads", func() bool { return len(s.objects()) > 0 })
 	s.offloaded()
 	healed, heal := context.WithCancel(s.ctx)
 	defer heal()
@@ -294,13 +295,13 @@ func (s *site) outage(fault tiertest.Fault) {
 	if err := s.fetch(0); !kerr.IsRetriable(err) {
 		s.Errorf("an old read gets: %v", err)
 	}
-	s.until("the status to blame the store", s.storeIsBlamed)
+	await.Eventually(s, "the status to blame the store", s.storeIsBlamed)
 	if s.metric(1, "ebb_shared_store_failing") != 1 {
 		s.Error("the metrics do not blame the store")
 	}
 	s.write(100)
 	s.read(100)
-	s.until("all that is not uploaded to be on the disk", func() bool { return s.onDisk(1) > 200*valueSize })
+	await.Eventually(s, "all that is not uploaded to be on the disk", func() bool { return s.onDisk(1) > 200*valueSize })
 	s.Inflict(nil)
 	heal()
 	s.read(0)
@@ -320,9 +321,9 @@ func (s *site) damage() {
 	s.must(err)
 	s.must(os.WriteFile(first[0], bytes.Replace(sound, []byte("   "), []byte(" x "), 1), 0o600))
 	s.write(100)
-	s.until("the status to blame the store", func() bool { return kerr.IsRetriable(s.fetch(0)) && s.storeIsBlamed() })
+	await.Eventually(s, "the status to blame the store", func() bool { return kerr.IsRetriable(s.fetch(0)) && s.storeIsBlamed() })
 	s.write(100)
-	s.until("uploads to go on", func() bool {
+	await.Eventually(s, "uploads to go on", func() bool {
 		if err := s.fetch(0); !kerr.IsRetriable(err) {
 			s.Fatalf("a read of the damaged object gets: %v", err)
 		}
@@ -337,11 +338,11 @@ func (s *site) everyCopyLost() {
 	s.useS3()
 	s.create(1, shared)
 	s.write(200)
-	s.until("uploads", func() bool { return len(s.objects()) > 0 })
+	await.Eventually(s, "uploads", func() bool { return len(s.objects()) > 0 })
 	s.offloaded()
 	gone := s.partition().Leader
 	s.crash(gone)
-	s.until("the node to be removed", func() bool {
+	await.Eventually(s, "the node to be removed", func() bool {
 		_, err := s.ebb.RemoveNode(s.ctx, gone, true)
 		return err == nil
 	})

@@ -1,4 +1,4 @@
-// Package await waits for conditions that can only be polled.
+// Package await waits for time to pass, and for conditions that can only be polled.
 package await
 
 import (
@@ -46,3 +46,6 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 	return context.Cause(ctx)
 }
+
+// Pause is Sleep for a caller that needs no reason. It reports whether ctx goes on.
+func Pause(ctx context.Context, d time.Duration) bool { return Sleep(ctx, d) == nil }

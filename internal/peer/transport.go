@@ -15,6 +15,7 @@ import (
 	"github.com/valyala/bytebufferpool"
 	"golang.org/x/time/rate"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -157,10 +158,8 @@ func (t *Transport) accept(ctx context.Context, listener net.Listener, failing *
 			return conn, err
 		}
 		failing.Do(func() { t.logger.Warn("cannot accept a peer connection", "error", err) })
-		select {
-		case <-ctx.Done():
+		if !await.Pause(ctx, pause) {
 			return nil, ctx.Err()
-		case <-time.After(pause):
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 )
@@ -112,10 +113,7 @@ func (n *Node) runLink(ctx context.Context, l *link) {
 				n.report(<-l.queue, false)
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		await.Pause(ctx, pause)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/await"
 )
 
 // client plays one scenario against one broker, and notes the answers.
@@ -173,11 +175,7 @@ func (c *client) note(step string, value any) {
 
 func (c *client) until(what string, holds func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			c.t.Fatalf("%s: waited in vain until %s", c.address, what)
-		}
-	}
+	await.Eventually(c.t, c.address+": "+what, holds)
 }
 
 // plain is c with no API under test, for setting the scene.

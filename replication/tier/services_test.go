@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/replication/tier/tiertest"
@@ -141,9 +142,7 @@ func TestADirectoryThatHangsDoesNotHoldUpClose(t *testing.T) {
 	must(t, os.MkdirAll(filepath.Dir(fifo), 0o750))
 	must(t, syscall.Mkfifo(fifo, 0o600))
 	load := s.load(t.Context(), ids.Partition{}, "object", metadata.Range{Size: 1})
-	for len(s.bucket.service.(directory).calls) == 0 {
-		time.Sleep(time.Millisecond)
-	}
+	await.Eventually(t, "the load to begin", func() bool { return len(s.bucket.service.(directory).calls) > 0 })
 	s.Close()
 	if _, err := load.wait(t.Context()); !errors.Is(err, context.Canceled) {
 		t.Errorf("the load ends with: %v", err)

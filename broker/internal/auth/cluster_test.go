@@ -20,6 +20,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 const (
@@ -173,10 +174,9 @@ func TestANodeThatCannotProveItselfIsToldAndKeptOut(t *testing.T) {
 			}
 			done <- err
 		}()
-		for !strings.Contains(logged(), why) && ctx.Err() == nil && len(done) == 0 {
-			time.Sleep(10 * time.Millisecond)
-		}
-		if cancel(); <-done == nil || !strings.Contains(logged(), why) {
+		await.Eventually(t, "the join to be refused or to end", func() bool { return strings.Contains(logged(), why) || len(done) > 0 })
+		cancel()
+		if <-done == nil || !strings.Contains(logged(), why) {
 			t.Errorf("it joined, or its log lacks %q:\n%s", why, logged())
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
@@ -95,7 +96,7 @@ func (c *Controller) Run(ctx context.Context) {
 		c.mu.Unlock()
 		held := time.Since(began)
 		c.carryOut(ctx, term, d)
-		sleep(ctx, respite(held))
+		await.Pause(ctx, respite(held))
 		return len(ordered) > 0 || d.Pacing
 	})
 }
@@ -113,20 +114,13 @@ func (c *Controller) pace(ctx context.Context, wake <-chan struct{}, do func() (
 			period = busyPeriod
 		}
 		rest := min(max(2*time.Since(began), breather), period)
-		sleep(ctx, rest)
+		await.Pause(ctx, rest)
 		select {
 		case <-changed:
 		case <-wake:
 		case <-time.After(period - rest):
 		case <-ctx.Done():
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 )
@@ -86,7 +87,7 @@ func (e *ears) offer(n ids.Node, orders []heartbeat.Order) {
 
 // attend tells a process that stood still from one whose steps are slow.
 func (e *ears) attend(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, calmPeriod) {
+	for ; ctx.Err() == nil; await.Pause(ctx, calmPeriod) {
 		e.mu.Lock()
 		e.lapsed = e.lapsed || time.Since(e.ran) > warmUp
 		e.ran = time.Now()

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -84,7 +85,7 @@ func (c *Controller) speak(ctx context.Context, voter ids.Node, s *stream, conne
 		if voter == c.cfg.Metadata.Leader() && c.refuses(ctx, voter) {
 			c.cfg.Metadata.Suspect(voter)
 		}
-		sleep(ctx, wait)
+		await.Pause(ctx, wait)
 	}
 }
 
@@ -210,7 +211,7 @@ func (c *Controller) probe(ctx context.Context) {
 			}
 		}
 		looks.Wait()
-		sleep(ctx, redial)
+		await.Pause(ctx, redial)
 	}
 }
 

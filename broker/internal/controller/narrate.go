@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -44,7 +45,7 @@ func (c *Controller) report(ctx context.Context) {
 		remedy string // which, unlike the message, has no figures that change
 	}
 	var told map[key]bool
-	for ; ctx.Err() == nil; sleep(ctx, reportEvery) {
+	for ; ctx.Err() == nil; await.Pause(ctx, reportEvery) {
 		standing := map[key]bool{}
 		for _, p := range c.problems(ctx) {
 			k := key{p.Code, p.Remedy}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -71,7 +72,7 @@ func (c *Controller) sound(ctx context.Context) {
 	defer pings.Wait()
 	var index uint64
 	var wanted map[ids.Node]bool
-	for ; ctx.Err() == nil; sleep(ctx, pingEvery) {
+	for ; ctx.Err() == nil; await.Pause(ctx, pingEvery) {
 		state := c.cfg.Metadata.State()
 		if state.Index != index {
 			index, wanted = state.Index, needed(state, c.cfg.Process.Node)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
@@ -95,7 +96,7 @@ func ask[Q, A any](ctx context.Context, c *Controller, method peer.Method[Q, ans
 		case peer.NotServed(err):
 			failure = err
 		}
-		sleep(ctx, redial)
+		await.Pause(ctx, redial)
 	}
 }
 
@@ -136,7 +137,7 @@ func (c *Controller) withFreshState(ctx context.Context, do func() error) error 
 		}
 		c.mu.Unlock()
 		nudge(c.wake)
-		sleep(ctx, breather)
+		await.Pause(ctx, breather)
 	}
 	return ctx.Err()
 }

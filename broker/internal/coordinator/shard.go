@@ -14,6 +14,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -136,7 +137,7 @@ func (s *shard) lead(ctx context.Context) {
 	if err := s.load(ctx, log, machine); err != nil {
 		if ctx.Err() == nil && !ended(log) {
 			s.cannotLoad(err)
-			pause(ctx, maxHold)
+			await.Pause(ctx, maxHold)
 		}
 		return
 	}
@@ -154,7 +155,7 @@ func (s *shard) load(ctx context.Context, log journal, machine *group.Machine) e
 	// The machine hides the offsets of topics that it cannot find, so it must
 	// know of every topic that the last coordinator knew of.
 	for s.metadata.Sync(ctx) != nil {
-		if !pause(ctx, retryDelay) {
+		if !await.Pause(ctx, retryDelay) {
 			return ctx.Err()
 		}
 	}
@@ -214,14 +215,4 @@ func (s *shard) locked(change func()) (survived bool) {
 	}()
 	change()
 	return true
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -130,7 +131,7 @@ func (s *shard) write(ctx context.Context, log journal, records []record.Record)
 			return
 		}
 		s.locked(func() { s.giveUp(time.Now(), err) })
-		if !pause(ctx, retryDelay) {
+		if !await.Pause(ctx, retryDelay) {
 			return
 		}
 	}

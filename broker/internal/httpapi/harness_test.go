@@ -1,14 +1,12 @@
 package httpapi_test
 
 import (
-	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
@@ -82,17 +80,4 @@ func get[T any](t testing.TB, node *broker.Node, path string) (document T) {
 		t.Fatalf("%s: %d %s: %v", path, resp.status, resp.body, err)
 	}
 	return document
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	for !holds() {
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			t.Fatalf("never happened: %s", what)
-		}
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 func TestLagIsTheSameEverywhere(t *testing.T) {
@@ -17,7 +18,7 @@ func TestLagIsTheSameEverywhere(t *testing.T) {
 	nodes, c := startCluster(t, 1)
 	expectLag := func(want int64) {
 		t.Helper()
-		eventually(t, fmt.Sprint("a lag of ", want, " in the API, the metric and the client"), func() bool {
+		await.Eventually(t, fmt.Sprint("a lag of ", want, " in the API, the metric and the client"), func() bool {
 			var overHTTP int64
 			for _, g := range get[api.Groups](t, nodes[0], "/v1/groups").Groups {
 				for _, topic := range g.Topics {

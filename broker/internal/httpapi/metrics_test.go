@@ -16,6 +16,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 type sample struct {
@@ -101,7 +102,7 @@ func TestAHealthyDrainTripsNoAlertAndACrashDoes(t *testing.T) {
 	t.Parallel()
 	nodes, c := startCluster(t, 4)
 	producer, rules := fill(t, c, "orders", 8, 2000, "billing"), rules(t)
-	eventually(t, "calm", func() bool { return len(scrape(t, nodes...).tripped(t, rules)) == 0 })
+	await.Eventually(t, "calm", func() bool { return len(scrape(t, nodes...).tripped(t, rules)) == 0 })
 	var seen samples
 	look := func(nodes ...*broker.Node) samples {
 		now := scrape(t, nodes...)
@@ -115,26 +116,26 @@ func TestAHealthyDrainTripsNoAlertAndACrashDoes(t *testing.T) {
 
 	// Node 1 has a vote, and is likely the controller. At this rate the drain waits for the test.
 	must(c.Drain(t.Context(), 1, api.JobOptions{Rate: "1KiB/s"}))(t)
-	eventually(t, "the drain in the metrics", func() bool {
+	await.Eventually(t, "the drain in the metrics", func() bool {
 		now := look(nodes...)
 		return now.sum(`ebb_job_state{kind="drain",node_id="1",state="running"}`) == 1 && now.sum("ebb_job_left_bytes") > 0 &&
 			now.sum("ebb_job_limit_bytes_per_second") == 1024 && now.sum("ebb_node_safe_to_stop") == 0
 	})
 	must(c.Drain(t.Context(), 1, api.JobOptions{Rate: "1MiB/s"}))(t)
 	written := int32(0)
-	eventually(t, "safe to stop", func() bool {
+	await.Eventually(t, "safe to stop", func() bool {
 		written++
 		must(producer.Produce(t.Context(), client.Record{Value: []byte("live"), Partition: written % 8}))(t)
 		return look(nodes...).sum(`ebb_node_safe_to_stop{node_id="1"}`) == 1
 	})
 	check(t, nodes[0].Stop(t.Context()))
-	eventually(t, "a controller that knows the node to be down", func() bool {
+	await.Eventually(t, "a controller that knows the node to be down", func() bool {
 		now := look(nodes[1:]...)
 		return slices.Equal(now.values(`ebb_node_up{node_id="1",state="drained"}`), []float64{0}) && len(now.tripped(t, rules)) == 0
 	})
 
 	nodes[3].Close()
-	eventually(t, "alerts for a crash", func() bool {
+	await.Eventually(t, "alerts for a crash", func() bool {
 		now := scrape(t, nodes[1:3]...)
 		seen = append(seen, now...)
 		alerts := now.tripped(t, rules)

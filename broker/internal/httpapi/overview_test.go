@@ -10,6 +10,7 @@ import (
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 func TestEveryNodeDescribesAllTopicsAndGroups(t *testing.T) {
@@ -19,12 +20,12 @@ func TestEveryNodeDescribesAllTopicsAndGroups(t *testing.T) {
 	fill(t, c, "orders", 6, 60, group)
 	must(c.SeekGroup(t.Context(), group, client.SeekOptions{To: client.AtOffset(4), Partitions: []int32{2}}))(t)
 	for _, node := range nodes {
-		eventually(t, "a lag of 56", func() bool {
+		await.Eventually(t, "a lag of 56", func() bool {
 			got := get[api.Groups](t, node, "/v1/groups")
 			return len(got.Groups) == 1 && !got.Incomplete && got.Groups[0].Name == group &&
 				reflect.DeepEqual(got.Groups[0].Topics, []api.Lag{{Topic: "orders", Records: new(int64(56))}})
 		})
-		eventually(t, "six partitions of ten records, which add up to their topic", func() bool {
+		await.Eventually(t, "six partitions of ten records, which add up to their topic", func() bool {
 			partitions, bytes := get[[]api.Partition](t, node, "/v1/topics/orders/partitions"), int64(0)
 			for _, p := range partitions {
 				if p.EndOffset == nil || *p.EndOffset != 10 || len(p.InSync) != 3 || !slices.Contains(p.Replicas, p.Leader) {

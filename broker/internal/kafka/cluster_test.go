@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/await"
 )
 
 func TestEveryNodeKnowsANewTopicAtOnce(t *testing.T) {
@@ -77,9 +78,7 @@ func TestNoRecordsFromBeyondTheConsumersEpoch(t *testing.T) {
 	wantCode(t, "write", c.produce(topic.produce(0, batchOf(1))).ErrorCode, nil)
 	// Dropping a follower raises the epoch, and the leader stays.
 	c.reassign("t", 1)
-	for c.describe("t").Partitions[0].LeaderEpoch == 0 { // bounded by the connection's deadline
-		time.Sleep(time.Millisecond)
-	}
+	await.Eventually(t, "a new epoch", func() bool { return c.describe("t").Partitions[0].LeaderEpoch > 0 })
 	wantCode(t, "write", c.produce(topic.produce(0, batchOf(1))).ErrorCode, nil)
 
 	fetch := func(version int16, offset int64) kmsg.FetchResponseTopicPartition {

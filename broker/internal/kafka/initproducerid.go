@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -52,9 +53,7 @@ func (srv *Server) StockProducerIDs(ctx context.Context) {
 		if _, err := srv.producerIDs.take(ctx, srv.cfg.Metadata); err == nil {
 			return
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !await.Pause(ctx, time.Second) {
 			return
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,6 +16,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // kafkaDefaults is every topic setting of Kafka 4.4 that has a default, as its LogConfig gives them.
@@ -115,17 +115,12 @@ func TestMirroredTopicThatWasRefusedIsNotCreatedByFirstUse(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer admin.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	for named := false; !named; time.Sleep(20 * time.Millisecond) {
-		status, err := admin.Status(ctx)
-		if err != nil {
-			t.Fatalf("the status never names the topic that clients wait for: %v", err)
-		}
-		named = slices.ContainsFunc(status.Problems, func(p api.Problem) bool {
+	await.Eventually(t, "the status to name the topic that clients wait for", func() bool {
+		status, err := admin.Status(t.Context())
+		return err == nil && slices.ContainsFunc(status.Problems, func(p api.Problem) bool {
 			return p.Code == api.WritesBlocked && strings.Contains(p.Message, "wait for topic kept")
 		})
-	}
+	})
 	nodes[0].createBadly("tried", true)
 	wantCode(t, "first use after a dry run", nodes[1].useFirst("tried"), nil)
 

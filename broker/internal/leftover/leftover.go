@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
@@ -46,9 +47,7 @@ type Keeper struct {
 func (k *Keeper) Run(ctx context.Context) {
 	for {
 		k.report()
-		select {
-		case <-time.After(lookEvery):
-		case <-ctx.Done():
+		if !await.Pause(ctx, lookEvery) {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -147,7 +148,7 @@ func (h *host) log() string {
 
 func (h *host) awaitLog(text string) {
 	h.t.Helper()
-	await(h.t, "a log line with "+text, func() bool { return strings.Contains(h.log(), text) })
+	await.Eventually(h.t, "a log line with "+text, func() bool { return strings.Contains(h.log(), text) })
 }
 
 func (h *host) open(fs vfs.FS) (*Joiner, error) {
@@ -249,7 +250,7 @@ func (h *host) failure(text string) error {
 
 func (h *host) mustEnd(want error) {
 	h.t.Helper()
-	await(h.t, "the membership to end", func() bool { return h.Err() != nil })
+	await.Eventually(h.t, "the membership to end", func() bool { return h.Err() != nil })
 	if <-h.Done(); !errors.Is(h.Err(), want) {
 		h.t.Fatalf("ended with %v, want %v", h.Err(), want)
 	}
@@ -270,15 +271,6 @@ func (h *host) fence(gone *host) {
 }
 
 func (h *host) member() ids.Member { return h.Transport.Self().Member }
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 // control stands in for the controller: every node gets a seat, and three vote once there are three.
 func control(ctx context.Context, node *quorum.Node) {
@@ -327,7 +319,7 @@ func trio(t *testing.T) (a, b, c *host) {
 
 func awaitVoters(hosts ...*host) {
 	for _, h := range hosts {
-		await(h.t, "all to vote", func() bool {
+		await.Eventually(h.t, "all to vote", func() bool {
 			return !slices.ContainsFunc(hosts, func(o *host) bool { return h.Quorum.State().Role(o.member()) != metadata.Voter })
 		})
 	}

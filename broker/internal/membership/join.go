@@ -17,6 +17,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
@@ -206,12 +207,10 @@ func (j *Joiner) pause(ctx context.Context, waitingFor string) error {
 		j.logger.Info("waiting to join the cluster", "for", waitingFor)
 		j.waitingFor, j.waitLogged = waitingFor, time.Now()
 	}
-	select {
-	case <-ctx.Done():
-		return fmt.Errorf("still waiting for %s: %w", waitingFor, context.Cause(ctx))
-	case <-time.After(retryPause):
-		return nil
+	if err := await.Sleep(ctx, retryPause); err != nil {
+		return fmt.Errorf("still waiting for %s: %w", waitingFor, err)
 	}
+	return nil
 }
 
 // inParallel asks many at once, so that those that are silent cost one timeout together.

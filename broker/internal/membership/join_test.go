@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -307,7 +308,7 @@ func TestARemovedNodeIsToldWhy(t *testing.T) {
 	start(a, away)
 	away.stop()
 	a.propose(metadata.Command{Remove: &metadata.Remove{Node: away.Node}})
-	await(t, "its seat to go", func() bool { return len(a.Quorum.State().Learners) == 0 })
+	await.Eventually(t, "its seat to go", func() bool { return len(a.Quorum.State().Learners) == 0 })
 	away.mustFail("node 2 was removed from the cluster; to join afresh")
 	away.wipe()
 	away.config.ID = 2
@@ -316,7 +317,7 @@ func TestARemovedNodeIsToldWhy(t *testing.T) {
 	away.config.ID = 0
 	start(away)
 	a.propose(metadata.Command{Remove: &metadata.Remove{Node: 3}})
-	await(t, "the running node to end", func() bool { return isKind(away.Err(), metadata.Removed) })
+	await.Eventually(t, "the running node to end", func() bool { return isKind(away.Err(), metadata.Removed) })
 }
 
 // powerCuts runs a host's first start, and returns its disk as a power cut before each sync would leave it.

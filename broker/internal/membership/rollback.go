@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
@@ -88,10 +88,8 @@ func (m *Membership) checkWithLatecomers() {
 			m.end(err)
 		}
 		unasked = slices.DeleteFunc(unasked, func(id ids.Node) bool { return m.Quorum.State().Node(id).Removed })
-		select {
-		case <-m.alive.Done():
+		if !await.Pause(m.alive, askTimeout/2) {
 			return
-		case <-time.After(askTimeout / 2):
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 )
@@ -28,7 +29,7 @@ func TestTwoVotersThatHaveMovedFindEachOtherThroughALearner(t *testing.T) {
 	learner := newHost(t, a)
 	start(learner)
 	for _, h := range []*host{a, b} {
-		await(t, "the learner to be known", func() bool { return h.joiner.who().Peers[learner.Node] != "" })
+		await.Eventually(t, "the learner to be known", func() bool { return h.joiner.who().Peers[learner.Node] != "" })
 	}
 	for _, h := range []*host{a, b, c} {
 		h.crash()
@@ -52,7 +53,7 @@ func TestANodeWithTheWrongSecretSaysSoAndSuggestsNoRecovery(t *testing.T) {
 		c.config.Security = peer.NewSecurity(secret, nil, nil, nil)
 		c.said.Reset()
 		c.launch()
-		await(t, "the cause of the wait", func() bool {
+		await.Eventually(t, "the cause of the wait", func() bool {
 			_, waitingFor, _ := strings.Cut(c.log(), "do not answer: ")
 			line, _, _ := strings.Cut(waitingFor, "\n")
 			return strings.Contains(line, cause)
