@@ -26,7 +26,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/membership"
-	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/drain/transfer"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
@@ -154,7 +154,7 @@ func (n *incarnation) wire(port *port) {
 		Process: n.process, Storage: n.storage, Ledger: n.ledger, Metadata: metadata, Transport: transport, Clock: n.clock, Notices: n.notices, Logger: n.log,
 	})
 	n.replicas.Store(replicas)
-	copier := drain.NewCopier(replicas.Set(), transport)
+	copier := transfer.NewCopier(replicas.Set(), transport)
 	groups := coordinator.New(coordinator.Config{
 		Node: n.process.Node, Metadata: metadata, Replicas: replicas, Clock: n.clock, Notices: n.notices, Fail: n.end, Logger: n.log,
 	})

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/drain/transfer"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/heartbeat"
@@ -37,7 +37,7 @@ type Config struct {
 	Storage   *storage.Engine
 	Ledger    *custody.Ledger
 	Replicas  *protocol.Set
-	Copier    *drain.Copier
+	Copier    *transfer.Copier
 	// P99 is the latency of this node's produce requests lately.
 	P99 func() time.Duration
 	// StoreTrouble is why this node cannot use the shared store, or nil.

@@ -1,4 +1,4 @@
-package drain
+package transfer
 
 import (
 	"context"
