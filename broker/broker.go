@@ -154,13 +154,13 @@ func (n *incarnation) wire(port *port) {
 		Process: n.process, Storage: n.storage, Ledger: n.ledger, Metadata: metadata, Transport: transport, Clock: n.clock, Notices: n.notices, Logger: n.log,
 	})
 	n.replicas.Store(replicas)
-	copier := transfer.NewCopier(replicas.Set(), transport)
+	copier := transfer.NewCopier(replicas, transport)
 	groups := coordinator.New(coordinator.Config{
 		Node: n.process.Node, Metadata: metadata, Replicas: replicas, Clock: n.clock, Notices: n.notices, Fail: n.end, Logger: n.log,
 	})
 	n.controller = controller.New(controller.Config{
-		Process: n.process, Metadata: metadata, Transport: transport, Storage: n.storage, Ledger: n.ledger, Replicas: replicas.Set(), Copier: copier,
-		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.StoreTrouble, Notices: n.notices, Logger: n.log,
+		Process: n.process, Metadata: metadata, Transport: transport, Storage: n.storage, Ledger: n.ledger, Replicas: replicas, Copier: copier,
+		P99: func() time.Duration { return n.kafka.ProduceP99() }, StoreTrouble: replicas.SharedStore().Trouble, Notices: n.notices, Logger: n.log,
 	})
 	logins := n.cfg.Security.logins()
 	n.kafka = kafka.New(kafka.Config{

@@ -169,8 +169,8 @@ func (m *machine) bury() {
 	last.member.Transport.Close()
 	for last.member.Quorum.Sync(context.Background()) == nil {
 	}
-	replicas := last.replicas.Load().Set()
-	replicas.Apply(last.member.Quorum.State())
+	replicas := last.replicas.Load()
+	replicas.CatchUp()
 	replicas.Close()
 	m.disk.slow.open()
 	m.disk.dead.open()

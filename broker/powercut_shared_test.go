@@ -21,7 +21,7 @@ func TestPowerCutsWithASharedStore(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "store")
 	p, s := newPlant(t, seed), stream{topic: "moving", largeEvery: 40, keys: 1}
 	p.check(os.Mkdir(dir, 0o750))
-	p.check(p.latest().replicas.Load().CheckStore(p.ctx, metadata.Store{URL: "file://" + dir}))
+	p.check(p.latest().replicas.Load().SharedStore().Check(p.ctx, metadata.Store{URL: "file://" + dir}))
 	p.check(p.propose(metadata.Command{Configure: &metadata.Configure{Set: map[string]string{"remote-store": "file://" + dir}}}))
 	p.check(p.propose(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: s.topic, ID: ids.Topic{1}, Factor: 2, Settings: map[string]string{
 		"remote.storage.enable": "true", "segment.bytes": "200000", "segment.ms": "100", "local.retention.ms": "1",

@@ -198,7 +198,8 @@ func (p *plant) diverge(t *trap) {
 
 // writeAlone is a write with acks=1. It fails if the leadership has just moved.
 func (m *machine) writeAlone(id ids.Partition, size int) bool {
-	tenure, err := m.running.Load().replicas.Load().Set().Replica(id).Lead(ids.NoEpoch)
+	replica, _ := m.running.Load().replicas.Load().Replica(id)
+	tenure, err := replica.Lead(ids.NoEpoch)
 	if err != nil {
 		return false
 	}

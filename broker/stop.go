@@ -41,7 +41,7 @@ func (n *incarnation) stop(ctx context.Context) error {
 	behind := append(n.led(), n.leftOffline()...)
 	switch {
 	case ctx.Err() != nil:
-		n.log.Warn("stopping before all has moved", "still_leading", len(behind), "partitions", behind[:min(len(behind), named)], "replicas_left", len(n.replicas.Load().Set().All()))
+		n.log.Warn("stopping before all has moved", "still_leading", len(behind), "partitions", behind[:min(len(behind), named)], "replicas_left", len(n.replicas.Load().Sizes()))
 		err = fmt.Errorf("the stop was cut short with %d partitions still led here: %w", len(behind), context.Cause(ctx))
 	case len(behind) > 0:
 		n.log.Info("nobody can take over; these partitions wait for a replica to return", "count", len(behind), "partitions", behind[:min(len(behind), named)], "quorum", err == nil)
@@ -154,7 +154,7 @@ func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pendi
 	var awaited metadata.Nodes
 	var wait pending
 	stranded := false
-	for _, r := range n.replicas.Load().Set().All() {
+	for r := range n.replicas.Load().All() {
 		_, p := state.Partition(r.ID())
 		if p == nil || p.Leader != self {
 			continue

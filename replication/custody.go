@@ -1,18 +1,15 @@
 package replication
 
-import (
-	"context"
-	"time"
-)
+import "time"
 
-// noteEvery is how often a store that takes writes raises its mark.
+// noteEvery is how often a disk that takes writes raises its mark.
 const noteEvery = time.Second
 
-// keepLedger keeps the store's note up with its writes, and with the logs that are in doubt.
-func (m *Manager) keepLedger(ctx context.Context) {
-	every(ctx, noteEvery, func() {
-		if err := m.cfg.Ledger.Advance(m.written.Swap(false), m.set.Doubted()); err != nil {
-			m.written.Store(true) // the next round tries again; the store says why it cannot write
-		}
-	})
+// keepLedger keeps the disk's note up with its writes, and with the logs that are in doubt.
+func (m *Manager) keepLedger() {
+	written := m.written.Swap(false)
+	if err := m.cfg.Ledger.Advance(written, m.set.Doubted()); err != nil {
+		// The next round tries again. The storage engine reports why it cannot write.
+		m.written.Store(true)
+	}
 }

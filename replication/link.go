@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/valyala/bytebufferpool"
+
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
@@ -27,14 +30,26 @@ const (
 	lastRedial  = 500 * time.Millisecond
 )
 
+// links carries the protocol's messages between this node and the others.
+type links struct {
+	cfg     Config
+	set     *protocol.Set
+	buffers bytebufferpool.Pool
+
+	// mu guards byID, and hangUp in each link.
+	mu   sync.Mutex
+	byID map[protocol.Link]*link
+}
+
 // link is the connection, if any, that carries a protocol.Link. The follower dials.
 type link struct {
 	protocol.Link
-	wake chan struct{}
+	wake await.Signal
 	// writing is true while the connection is being written to.
 	writing atomic.Bool
-	// inUse is held while a connection carries the link; hangUp ends the latest.
-	inUse  sync.Mutex
+	// inUse is held while a connection carries the link.
+	inUse sync.Mutex
+	// hangUp ends the latest connection.
 	hangUp context.CancelFunc
 }
 
@@ -44,29 +59,31 @@ func (l *link) write(do func() error) error {
 	return do()
 }
 
-func (m *Manager) link(id protocol.Link) *link {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.links[id] == nil {
-		m.links[id] = &link{Link: id, wake: make(chan struct{}, 1), hangUp: func() {}}
+// get takes the lock.
+func (ls *links) get(id protocol.Link) *link {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byID[id] == nil {
+		ls.byID[id] = &link{Link: id, wake: await.NewSignal(), hangUp: func() {}}
 	}
-	return m.links[id]
+	return ls.byID[id]
 }
 
 // follow keeps a connection to a node for as long as it leads anything here.
-func (m *Manager) follow(ctx context.Context, leader ids.Node) {
-	l, wait := m.link(protocol.Link{Peer: leader}), firstRedial
+func (ls *links) follow(ctx context.Context, leader ids.Node) {
+	l := ls.get(protocol.Link{Peer: leader})
+	wait := firstRedial
 	for ctx.Err() == nil {
-		changed := m.cfg.Metadata.Changed()
-		if !m.set.Follows(leader) {
+		changed := ls.cfg.Metadata.Changed()
+		if !ls.set.Follows(leader) {
 			select {
 			case <-l.wake:
 			case <-ctx.Done():
 			}
 			continue
 		}
-		if conn, err := m.cfg.Transport.Dial(ctx, leader, peer.Replicate); err == nil {
-			m.carry(ctx, l, conn)
+		if conn, err := ls.cfg.Transport.Dial(ctx, leader, peer.Replicate); err == nil {
+			ls.carry(ctx, l, conn)
 			wait = firstRedial
 		}
 		select {
@@ -79,42 +96,44 @@ func (m *Manager) follow(ctx context.Context, leader ids.Node) {
 	}
 }
 
-func (m *Manager) serveFollower(ctx context.Context, conn *peer.Conn) {
-	m.carry(ctx, m.link(protocol.Link{Peer: conn.Remote().Node, Leading: true}), conn)
+func (ls *links) serveFollower(ctx context.Context, conn *peer.Conn) {
+	ls.carry(ctx, ls.get(protocol.Link{Peer: conn.Remote().Node, Leading: true}), conn)
 }
 
-// carry runs a link over a connection until that breaks or a newer one takes over.
-func (m *Manager) carry(ctx context.Context, l *link, conn *peer.Conn) {
+// carry runs a link over a connection until that breaks or a newer one takes over. It takes the lock for a moment.
+func (ls *links) carry(ctx context.Context, l *link, conn *peer.Conn) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { conn.Close() })
-	m.mu.Lock()
+	ls.mu.Lock()
 	l.hangUp()
 	l.hangUp = hangUp
-	m.mu.Unlock()
+	ls.mu.Unlock()
 	l.inUse.Lock()
 	defer l.inUse.Unlock()
 
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		defer hangUp()
-		m.send(ctx, l, conn)
+		ls.send(ctx, l, conn)
 	})
 	if !l.Leading {
-		sending.Go(func() { m.watchPace(ctx, l.Peer, conn) })
+		sending.Go(func() { ls.watchPace(ctx, l.Peer, conn) })
 	}
-	if err := m.receive(ctx, l, conn); errors.Is(err, protocol.ErrMalformed) {
-		m.cfg.Logger.Warn("closing a replication link", "peer", l.Peer, "error", err)
+	err := ls.receive(ctx, l, conn)
+	if errors.Is(err, protocol.ErrMalformed) {
+		ls.cfg.Logger.Warn("closing a replication link", "peer", l.Peer, "error", err)
 	}
 	hangUp()
 	sending.Wait()
-	m.set.Reconnect(l.Link)
+	ls.set.Reconnect(l.Link)
 }
 
-// watchPace names the link to a leader while batches are slow to cross it, and for a little longer, so that the notice does not flap.
-func (m *Manager) watchPace(ctx context.Context, leader ids.Node, conn *peer.Conn) {
+// watchPace names the link to a leader while batches are slow to cross it.
+// The notice stays a little longer, so that it does not flap.
+func (ls *links) watchPace(ctx context.Context, leader ids.Node, conn *peer.Conn) {
 	key := fmt.Sprintf("slow link from node %d", leader)
-	defer m.cfg.Notices.Withdraw(key)
+	defer ls.cfg.Notices.Withdraw(key)
 	look := time.NewTicker(slowBatch / 2)
 	defer look.Stop()
 	var slowAt time.Time
@@ -125,17 +144,18 @@ func (m *Manager) watchPace(ctx context.Context, leader ids.Node, conn *peer.Con
 			return
 		}
 		arrival, midway := conn.Arriving()
+		slow := midway && arrival.Latest.Sub(arrival.Began) > slowBatch
 		switch {
-		case midway && arrival.Latest.Sub(arrival.Began) > slowBatch && arrival.Latest.After(slowAt):
+		case slow && arrival.Latest.After(slowAt):
 			slowAt = arrival.Latest
-			m.cfg.Notices.Post(key, problem.Notice{Cause: problem.SlowLink(m.cfg.Process.Node, leader)})
+			ls.cfg.Notices.Post(key, problem.Notice{Cause: problem.SlowLink(ls.cfg.Process.Node, leader)})
 		case time.Since(slowAt) > 2*slowBatch:
-			m.cfg.Notices.Withdraw(key)
+			ls.cfg.Notices.Withdraw(key)
 		}
 	}
 }
 
-func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
+func (ls *links) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 	conn.SetReadPatience(silence)
 	for {
 		frame, err := conn.Receive()
@@ -146,36 +166,44 @@ func (m *Manager) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 			continue
 		}
 		msg, err := protocol.Decode(frame)
-		if err == nil && len(msg.Chunk.Batches) > 0 {
-			err = m.cfg.Storage.Admit(ctx)
-		}
 		if err != nil {
 			return err
 		}
-		m.set.Receive(l.Link, msg)
+		if len(msg.Chunk.Batches) > 0 {
+			if err := ls.cfg.Storage.Admit(ctx); err != nil {
+				return err
+			}
+		}
+		ls.set.Receive(l.Link, msg)
 	}
 }
 
-func (m *Manager) send(ctx context.Context, l *link, conn *peer.Conn) {
+func (ls *links) send(ctx context.Context, l *link, conn *peer.Conn) {
 	ping := time.NewTicker(pingEvery)
 	defer ping.Stop()
-	for m.sendDue(l, conn) == nil && l.write(conn.Flush) == nil {
+	for {
+		if err := ls.sendDue(l, conn); err != nil {
+			return
+		}
+		if err := l.write(conn.Flush); err != nil {
+			return
+		}
 		select {
 		case <-l.wake:
 		case <-ping.C:
-			_ = conn.Send() // Flush reports the error
+			_ = conn.Send() // The next flush reports any error.
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (m *Manager) sendDue(l *link, conn *peer.Conn) error {
-	buf := m.buffers.Get()
-	defer m.buffers.Put(buf)
+func (ls *links) sendDue(l *link, conn *peer.Conn) error {
+	buf := ls.buffers.Get()
+	defer ls.buffers.Put(buf)
 	var scratch [128]byte
 	for {
-		msg, ok := m.set.Next(l.Link, buf.B)
+		msg, ok := ls.set.Next(l.Link, buf.B)
 		if !ok {
 			return nil
 		}

@@ -1,6 +1,7 @@
 // Package replication keeps a node's replicas in step with their leaders, and
-// serves the partitions that it leads. The protocol is in internal/replica;
-// this package gives it goroutines, connections, a clock and the store.
+// gives clients a Reader or a Writer for them. The protocol is in
+// replication/protocol. This package gives it goroutines, connections, a clock
+// and the disk.
 //
 // It is a part of package broker, and of no use alone.
 package replication
@@ -12,8 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/valyala/bytebufferpool"
-
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
@@ -22,6 +22,7 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/replication/protocol"
+	"github.com/ebb/ebb/replication/tier"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -40,65 +41,74 @@ type Config struct {
 	Logger    *slog.Logger
 }
 
-// Manager runs the replicas of one node.
+// Manager runs the replicas of one node. It alone owns their protocol.Set.
 type Manager struct {
 	cfg       Config
 	set       *protocol.Set
-	buffers   bytebufferpool.Pool
-	proposals chan struct{}
-	// synced is when the latest finished look at the metadata's leader began.
+	proposals await.Signal
+	// synced is when the latest look at the controller's metadata ended.
 	synced atomic.Pointer[time.Time]
-	// written means that a log has changed on the disk since the store's mark last rose.
+	// written means that a log has changed on the disk since the disk's mark last rose.
 	written atomic.Bool
 
-	shared shared
-	lease  lease
-
-	mu    sync.Mutex
-	links map[protocol.Link]*link
+	links    *links
+	lease    *lease
+	shared   *tier.Access
+	archiver *tier.Archiver
 }
 
 // New opens the replicas that the metadata assigns to the node.
 func New(cfg Config) *Manager {
-	m := &Manager{cfg: cfg, proposals: make(chan struct{}, 1), links: map[protocol.Link]*link{}}
+	m := &Manager{cfg: cfg, proposals: await.NewSignal()}
 	m.synced.Store(&time.Time{})
-	m.lease.init()
+	m.links = &links{cfg: cfg, byID: map[protocol.Link]*link{}}
 	m.set = protocol.NewSet(protocol.Config{
-		Process: cfg.Process, Storage: logs{cfg.Storage}, Doubted: cfg.Ledger.Doubted(), Now: time.Now, Logger: cfg.Logger,
-		OnSend:    func(l protocol.Link) { nudge(m.link(l).wake) },
-		Clogged:   func(l protocol.Link) bool { return m.link(l).writing.Load() },
-		OnPropose: func() { nudge(m.proposals) },
+		Process:   cfg.Process,
+		Storage:   logs{cfg.Storage},
+		Doubted:   cfg.Ledger.Doubted(),
+		Now:       time.Now,
+		Logger:    cfg.Logger,
+		OnSend:    func(id protocol.Link) { m.links.get(id).wake.Wake() },
+		Clogged:   func(id protocol.Link) bool { return m.links.get(id).writing.Load() },
+		OnPropose: m.proposals.Wake,
 	})
-	m.set.Apply(cfg.Metadata.State())
-	cfg.Transport.Handle(peer.Replicate, m.serveFollower)
-	askWitness.Handle(cfg.Transport, m.testify)
-	checkStore.Handle(cfg.Transport, m.serveCheck)
+	m.links.set = m.set
+	m.CatchUp()
+	m.lease = newLease(cfg, m.set, m.CatchUp)
+	cfg.Transport.Handle(peer.Replicate, m.links.serveFollower)
+
+	tierConfig := tier.Config{
+		Node:      cfg.Process.Node,
+		Replicas:  m,
+		Metadata:  cfg.Metadata,
+		Transport: cfg.Transport,
+		Clock:     cfg.Clock,
+		Notices:   cfg.Notices,
+		Logger:    cfg.Logger,
+	}
+	m.shared = tier.NewAccess(tierConfig)
+	m.archiver = tier.NewArchiver(tierConfig, m.shared)
 	return m
 }
 
-func nudge(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
+// CatchUp brings the replicas in line with the metadata that this node has, and returns that metadata.
+// Run does so at each change. Others call it when they cannot wait for Run.
+func (m *Manager) CatchUp() *metadata.State {
+	state := m.cfg.Metadata.State()
+	m.set.Apply(state)
+	return state
 }
 
-// logs is a storage.Engine as a protocol.Storage.
-type logs struct{ *storage.Engine }
+// State is the metadata that the replicas have taken in last.
+func (m *Manager) State() *metadata.State { return m.set.State() }
 
-func (s logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
-	log := s.Log(id)
-	log.Configure(storage.LogConfig{SegmentBytes: c.SegmentBytes, SegmentAge: c.SegmentAge})
-	return log
-}
+// SharedStore is this node's access to the shared store.
+func (m *Manager) SharedStore() *tier.Access { return m.shared }
 
-// logOf returns what logs.Open made.
-func logOf(log protocol.Log) *storage.Log { return log.(*storage.Log) }
+// Archiver keeps the shared store up with the partitions that this node leads.
+func (m *Manager) Archiver() *tier.Archiver { return m.archiver }
 
-// Set is the replicas.
-func (m *Manager) Set() *protocol.Set { return m.set }
-
-// Synced is for the store to call when a log has become durable, or is damaged.
+// Synced is for the storage engine to call when a log has become durable, or is damaged.
 func (m *Manager) Synced(id ids.Partition) {
 	m.written.Store(true)
 	if r := m.set.Replica(id); r != nil {
@@ -106,43 +116,50 @@ func (m *Manager) Synced(id ids.Partition) {
 	}
 }
 
-// Sizes returns the bytes that each replica holds.
-func (m *Manager) Sizes() map[ids.Partition]int64 {
-	sizes := map[ids.Partition]int64{}
-	for _, r := range m.set.All() {
-		sizes[r.ID()] = r.Log().Bounds().Bytes
-	}
-	return sizes
-}
+// NewReporter returns the author of the replicas' part of heartbeats.
+func (m *Manager) NewReporter() *protocol.Reporter { return protocol.NewReporter(m.set) }
 
-// Run replicates until ctx ends, and then ends every leadership.
+// SetUnreached names the nodes that this one cannot dial.
+func (m *Manager) SetUnreached(nodes metadata.Nodes) { m.set.SetUnreached(nodes) }
+
+// Strays lists the logs that are no replica's, and that there is no evidence to delete.
+func (m *Manager) Strays() []ids.Partition { return m.set.Strays() }
+
+// Discard deletes those of some logs that are still strays. It is for an operator's command.
+func (m *Manager) Discard(strays []ids.Partition) { m.set.Discard(strays) }
+
+// Close ends every leadership and subscription. Run calls it when it ends.
+func (m *Manager) Close() { m.set.Close() }
+
+// Run replicates until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
-	defer m.set.Close()
+	defer m.Close()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { m.tick(ctx) })
+	self := m.cfg.Process.Node
+	cleaner := &cleaner{cfg: m.cfg, replicas: m, shared: m.shared, archiver: m.archiver}
+	wg.Go(func() { await.Every(ctx, protocol.TickEvery, m.tick) })
+	wg.Go(func() { await.Every(ctx, noteEvery, m.keepLedger) })
 	wg.Go(func() { m.propose(ctx) })
-	wg.Go(func() { m.keepLedger(ctx) })
-	wg.Go(func() { m.nameObstacles(ctx) })
-	wg.Go(func() { m.retain(ctx) })
-	wg.Go(func() { m.compact(ctx) })
-	wg.Go(func() { m.upload(ctx) })
-	wg.Go(func() { m.tendStore(ctx) })
-	wg.Go(func() { m.question(ctx, theQuorum) })
-	wg.Go(func() { m.question(ctx, m.cfg.Process.Node) })
-	followed := map[ids.Node]bool{m.cfg.Process.Node: true}
+	wg.Go(func() { nameObstacles(ctx, m.set, m.cfg.Notices) })
+	wg.Go(func() { cleaner.retain(ctx) })
+	wg.Go(func() { cleaner.compact(ctx) })
+	wg.Go(func() { m.lease.question(ctx, theQuorum) })
+	wg.Go(func() { m.lease.question(ctx, self) })
+	wg.Go(func() { m.tendSharedStore(ctx) })
+
+	known := map[ids.Node]bool{self: true}
 	for ctx.Err() == nil {
 		changed := m.cfg.Metadata.Changed()
-		state := m.cfg.Metadata.State()
-		m.tellOfQuorum()
-		m.set.Apply(state)
-		m.renewForHandovers()
-		m.lease.announce()
+		m.lease.tellOfQuorum()
+		state := m.CatchUp()
+		m.lease.renewForHandovers()
+		m.lease.sources.announce()
 		for _, n := range state.Members() {
-			if !followed[n.ID] {
-				followed[n.ID] = true
-				wg.Go(func() { m.follow(ctx, n.ID) })
-				wg.Go(func() { m.question(ctx, n.ID) })
+			if !known[n.ID] {
+				known[n.ID] = true
+				wg.Go(func() { m.links.follow(ctx, n.ID) })
+				wg.Go(func() { m.lease.question(ctx, n.ID) })
 			}
 		}
 		select {
@@ -152,27 +169,20 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 }
 
-func every(ctx context.Context, period time.Duration, do func()) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			do()
-		case <-ctx.Done():
-			return
-		}
-	}
+func (m *Manager) tendSharedStore(ctx context.Context) {
+	var wg sync.WaitGroup
+	wg.Go(func() { m.archiver.Run(ctx) })
+	m.shared.Run(ctx)
+	wg.Wait()
+	m.shared.Close()
 }
 
-func (m *Manager) tick(ctx context.Context) {
-	every(ctx, protocol.TickEvery, func() {
-		m.set.SetFull(m.cfg.Storage.Full())
-		m.tellOfQuorum()
-		m.set.Tick()
-		m.renewForHandovers()
-		m.lease.renew()
-	})
+func (m *Manager) tick() {
+	m.set.SetFull(m.cfg.Storage.Full())
+	m.lease.tellOfQuorum()
+	m.set.Tick()
+	m.lease.renewForHandovers()
+	m.lease.sources.renew()
 }
 
 // propose sends one command at a time. What piles up meanwhile shares the next.

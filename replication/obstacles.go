@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
@@ -20,35 +21,36 @@ const (
 )
 
 // nameObstacles keeps a notice up for each reason why a partition that is led here takes no write.
-func (m *Manager) nameObstacles(ctx context.Context) {
+func nameObstacles(ctx context.Context, set *protocol.Set, notices *problem.Notices) {
 	key := func(o protocol.Obstacle) string { return fmt.Sprint("obstacle ", o.Kind, " ", o.Node) }
 	var posted map[protocol.Obstacle][]ids.Partition
-	every(ctx, obstaclesEvery, func() {
+	await.Every(ctx, obstaclesEvery, func() {
 		found := map[protocol.Obstacle][]ids.Partition{}
-		for _, r := range m.set.All() {
+		for _, r := range set.All() {
 			if o := r.Obstacle(); o.Kind != protocol.NoObstacle {
 				found[o] = append(found[o], r.ID())
 			}
 		}
 		for o := range posted {
 			if found[o] == nil {
-				m.cfg.Notices.Withdraw(key(o))
+				notices.Withdraw(key(o))
 			}
 		}
 		for o, partitions := range found {
-			notice := problem.Notice{Cause: m.explain(o), Partitions: partitions[:min(len(partitions), maxObstructed)], Unhealthy: true}
+			listed := partitions[:min(len(partitions), maxObstructed)]
+			notice := problem.Notice{Cause: explain(o, set), Partitions: listed, Unhealthy: true}
 			if len(partitions) > maxObstructed {
 				notice.What += fmt.Sprintf("; this holds for %d partitions, of which some are listed", len(partitions))
 			}
-			m.cfg.Notices.Post(key(o), notice)
+			notices.Post(key(o), notice)
 		}
 		posted = found
 	})
 }
 
-func (m *Manager) explain(o protocol.Obstacle) problem.Cause {
-	self := m.cfg.Process.Node
-	dropped := "a follower is dropped after " + units.Duration(m.set.State().Settings.ReplicaLagTime) + " of lag"
+func explain(o protocol.Obstacle, set *protocol.Set) problem.Cause {
+	self := set.Process().Node
+	dropped := "a follower is dropped after " + units.Duration(set.State().Settings.ReplicaLagTime) + " of lag"
 	switch o.Kind {
 	case protocol.HandoverHeld:
 		return problem.Cause{

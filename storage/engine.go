@@ -117,10 +117,7 @@ func (s *Engine) Disk() ids.Disk { return s.db.Disk() }
 // Log returns a partition's log, which is empty if there was none. An empty
 // log is not stored.
 func (s *Engine) Log(id ids.Partition) *Log {
-	s.mu.RLock()
-	l := s.logs[id]
-	s.mu.RUnlock()
-	if l != nil {
+	if l := s.Find(id); l != nil {
 		return l
 	}
 	s.mu.Lock()
@@ -132,11 +129,16 @@ func (s *Engine) Log(id ids.Partition) *Log {
 	return s.logs[id]
 }
 
+// Find returns a partition's log, or nil if there is none.
+func (s *Engine) Find(id ids.Partition) *Log {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.logs[id]
+}
+
 // Bytes is the size of a partition's log, or 0 if there is none.
 func (s *Engine) Bytes(id ids.Partition) int64 {
-	s.mu.RLock()
-	l := s.logs[id]
-	s.mu.RUnlock()
+	l := s.Find(id)
 	if l == nil {
 		return 0
 	}

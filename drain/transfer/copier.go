@@ -29,10 +29,16 @@ var (
 	errNoReplica  = errors.New("it has not learnt of the move from the metadata")
 )
 
+// Replicas are those of this node.
+type Replicas interface {
+	// Replica returns nil twice if the node has none of the partition.
+	Replica(ids.Partition) (*protocol.Replica, *storage.Log)
+}
+
 // Copier carries out a node's orders to copy, and serves other nodes' pulls.
 // It uses connections of its own, so that it never delays live replication.
 type Copier struct {
-	set       *protocol.Set
+	replicas  Replicas
 	transport *peer.Transport
 	wake      chan struct{}
 
@@ -61,9 +67,9 @@ type task struct {
 }
 
 // NewCopier returns a copier that serves pulls at once, and copies while Run runs.
-func NewCopier(set *protocol.Set, transport *peer.Transport) *Copier {
+func NewCopier(replicas Replicas, transport *peer.Transport) *Copier {
 	c := &Copier{
-		set: set, transport: transport, wake: make(chan struct{}, workers),
+		replicas: replicas, transport: transport, wake: make(chan struct{}, workers),
 		tasks: map[ids.Partition]*task{}, patience: firstPatience,
 	}
 	transport.Handle(peer.Copy, c.servePulls)
@@ -214,7 +220,7 @@ func (c *Copier) work(ctx context.Context, w *puller) bool {
 
 // fetch brings one chunk in, and returns how much is left at the source.
 func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, p *pull, o heartbeat.Order) (left int64, more bool, err error) {
-	r := c.set.Replica(o.Partition)
+	r, log := c.replicas.Replica(o.Partition)
 	if r == nil {
 		return 0, false, errNoReplica
 	}
@@ -222,7 +228,7 @@ func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, p *pull, o heart
 	if !filling {
 		return 0, false, nil
 	}
-	if err := r.Log().(*storage.Log).Admit(pullCtx); err != nil {
+	if err := log.Admit(pullCtx); err != nil {
 		return 0, false, err
 	}
 	p.admitted.Store(true)

@@ -68,7 +68,7 @@ func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 			return
 		}
 		answer, err := protocol.Message{}, protocol.ErrNoSource
-		if r := c.set.Replica(pull.Partition); r != nil {
+		if r, _ := c.replicas.Replica(pull.Partition); r != nil {
 			answer, err = r.Serve(pull, buf)
 		}
 		var parts [][]byte

@@ -1,4 +1,4 @@
-// Package await waits for time to pass, and for conditions that can only be polled.
+// Package await waits: for time to pass, for a signal, and for conditions that can only be polled.
 package await
 
 import (
@@ -49,3 +49,17 @@ func Sleep(ctx context.Context, d time.Duration) error {
 
 // Pause is Sleep for a caller that needs no reason. It reports whether ctx goes on.
 func Pause(ctx context.Context, d time.Duration) bool { return Sleep(ctx, d) == nil }
+
+// Every calls do once in each period, until ctx ends.
+func Every(ctx context.Context, period time.Duration, do func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			do()
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -10,11 +10,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/replication/protocol"
 )
-
-// rateWindow is the time over which a partition's write rate is taken.
-const rateWindow = 2 * time.Second
 
 // Report is one heartbeat.
 type Report struct {
@@ -44,7 +40,7 @@ type Report struct {
 	Unreached metadata.Nodes `json:"unreached,omitempty"`
 	// StoreTrouble says why the node cannot use the shared store.
 	StoreTrouble string           `json:"store_trouble,omitempty"`
-	Pause        protocol.Pause   `json:"pause,omitzero"`
+	Pause        Pause            `json:"pause,omitzero"`
 	Notices      []problem.Notice `json:"notices,omitempty"`
 }
 
@@ -81,71 +77,8 @@ type Copy struct {
 	Arriving int64 `json:"arriving,omitempty"`
 }
 
-// Reporter writes the part of a node's reports that is about its replicas.
-type Reporter struct {
-	// tallies are in the order of the replicas, which spares an idle node a lookup for each.
-	tallies, spare []tally
-	windowAt       time.Time
-}
-
-type tally struct {
-	Size
-	written int64 // at the start of the window
-}
-
-// Report describes the replicas, with the sizes that changed since the last call.
-func (rp *Reporter) Report(now time.Time, set *protocol.Set) Report {
-	if rp.windowAt.IsZero() {
-		rp.windowAt = now
-	}
-	window := now.Sub(rp.windowAt)
-	if window >= rateWindow {
-		rp.windowAt = now
-	}
-	report := Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
-	old := rp.tallies
-	rp.tallies, rp.spare = rp.spare[:0], old
-	for _, r := range set.All() {
-		id, status := r.ID(), r.Status()
-		for ; len(old) > 0 && old[0].Partition.Compare(id) < 0; old = old[1:] {
-			report.Sizes = append(report.Sizes, Size{Partition: old[0].Partition})
-		}
-		t := tally{Size: Size{Partition: id}}
-		if len(old) > 0 && old[0].Partition == id {
-			t, old = old[0], old[1:]
-		}
-		size := Size{Partition: id, Bytes: r.Log().BytesFrom(status.Partition.Uploaded()), Rate: t.Rate}
-		if window >= rateWindow {
-			size.Rate, t.written = int64(float64(max(status.Written-t.written, 0))/window.Seconds()), status.Written
-		}
-		if size != t.Size {
-			t.Size, report.Sizes = size, append(report.Sizes, size)
-		}
-		rp.tallies = append(rp.tallies, t)
-		if p := status.Partition; p.Leader == ids.NoNode && p.Complete().Has(report.Node) {
-			at := r.Position()
-			report.Logs = append(report.Logs, Log{Partition: id, Epoch: p.Epoch, LastEpoch: at.LastEpoch, End: at.End})
-		}
-		if status.Damaged || status.Forked {
-			report.Unsound = append(report.Unsound, id)
-		}
-		if status.Forked {
-			report.Forked = append(report.Forked, id)
-		}
-	}
-	for _, gone := range old {
-		report.Sizes = append(report.Sizes, Size{Partition: gone.Partition})
-	}
-	return report
-}
-
-// Whole turns the latest report into one for a listener that has missed others.
-func (rp *Reporter) Whole(latest Report) Report {
-	latest.AllSizes, latest.Sizes = true, nil
-	for _, t := range rp.tallies {
-		if t.Bytes != 0 || t.Rate != 0 {
-			latest.Sizes = append(latest.Sizes, t.Size)
-		}
-	}
-	return latest
+// Pause is the longest that a node held writes for a job's handovers.
+type Pause struct {
+	Job     metadata.JobID `json:"job"`
+	Longest time.Duration  `json:"longest"`
 }

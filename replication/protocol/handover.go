@@ -117,7 +117,7 @@ func (t *Tenure) release(p *metadata.Partition) {
 		return
 	}
 	t.holding = false
-	t.notify(Released)
+	t.r.notify(Released)
 	if p.Move != nil {
 		t.r.set.work.notePause(p.Move.Job, t.r.set.now()-t.heldSince)
 	}

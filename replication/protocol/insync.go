@@ -56,7 +56,7 @@ func (t *Tenure) apply(old *metadata.Partition) {
 	if t.pending != nil && t.pending.Version != p.Version {
 		t.pending = nil
 		t.giveUp(old, now)
-		t.notify(Durable) // for writes that waited on a successor that was refused
+		t.r.notify(Durable) // for writes that waited on a successor that was refused
 	}
 	var followers []*tracked
 	for _, n := range p.Replicas.Without(p.Leader) {
@@ -92,7 +92,7 @@ func (r *Replica) ack(from ids.Node, m Message) {
 func (t *Tenure) progressed(f *tracked, m Message) {
 	now, end := t.r.set.now(), t.r.log.Bounds().End
 	if m.Start > f.start {
-		defer t.notify(Durable)
+		defer t.r.notify(Durable)
 	}
 	f.progress = progress{durable: max(f.durable, min(m.Durable, f.next)), start: max(f.start, m.Start), full: m.Full}
 	switch {
@@ -145,7 +145,7 @@ func (t *Tenure) advance() logstate.Bounds {
 	if mark > b.Committed && len(r.part.ISR) >= r.minISR && !t.unchecked {
 		r.log.Commit(mark)
 		b.Committed = mark
-		t.notify(Committed)
+		t.r.notify(Committed)
 		r.wantTick()
 	}
 	if floor = max(min(floor, b.Committed), 0); floor != r.floor {

@@ -29,6 +29,8 @@ type Replica struct {
 	internal bool
 	closed   bool
 
+	watches []watch
+
 	tenure *Tenure // while it leads
 	follower
 	// filling is true of a new copy until it has taken the history. It does not follow till then.
@@ -139,7 +141,7 @@ func (r *Replica) Synced() {
 	}
 	if r.noticeDamage(); r.tenure != nil {
 		r.tenure.step()
-		r.tenure.notify(Durable)
+		r.notify(Durable)
 	} else if r.accepted {
 		r.queue()
 	}

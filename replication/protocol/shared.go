@@ -68,7 +68,7 @@ func (t *Tenure) Restore(c logstate.Checkpoint) error {
 	for _, f := range t.followers {
 		t.queue(f) // to be told to restart too
 	}
-	t.notify(Released)
+	t.r.notify(Released)
 	return nil
 }
 
@@ -87,7 +87,7 @@ func (t *Tenure) Checked() {
 		}
 	}
 	t.step()
-	t.notify(Released)
+	t.r.notify(Released)
 }
 
 // postpone keeps a Follow until the log is checked. An answer from a log that

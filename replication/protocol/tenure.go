@@ -3,7 +3,6 @@ package protocol
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -44,9 +43,8 @@ type Tenure struct {
 	handover
 	standstill standstill
 
-	watchers []watcher
-	ended    chan struct{}
-	final    *logstate.Bounds // set at the end
+	ended chan struct{}
+	final *logstate.Bounds // set at the end
 }
 
 func newTenure(r *Replica, old *metadata.Partition) *Tenure {
@@ -83,7 +81,7 @@ func (t *Tenure) end(last *metadata.Partition) {
 	t.release(last)
 	t.final, t.r.tenure = new(t.r.log.Bounds()), nil
 	close(t.ended)
-	t.notify(Committed | Durable | Released)
+	t.r.notify(Committed | Durable | Released)
 }
 
 // Ended is closed when the tenure is over.
@@ -217,46 +215,6 @@ func (t *Tenure) Trim(start ids.Offset) (ids.Offset, error) {
 		}
 	}
 	return stored, nil
-}
-
-// Event is something that a request may wait for. The end of the tenure counts as all of them.
-type Event uint8
-
-// The events.
-const (
-	Committed Event = 1 << iota // the high watermark rose
-	Durable                     // more is synced here, or a replica's log start is
-	Released                    // a handover no longer holds writes
-)
-
-type watcher struct {
-	events Event
-	ch     chan<- struct{}
-}
-
-// Watch has a token sent to ch, if there is room, after each of the events.
-func (t *Tenure) Watch(events Event, ch chan<- struct{}) {
-	t.r.mu.Lock()
-	defer t.r.mu.Unlock()
-	t.watchers = append(t.watchers, watcher{events, ch})
-}
-
-// Unwatch undoes Watch.
-func (t *Tenure) Unwatch(ch chan<- struct{}) {
-	t.r.mu.Lock()
-	defer t.r.mu.Unlock()
-	t.watchers = slices.DeleteFunc(t.watchers, func(w watcher) bool { return w.ch == ch })
-}
-
-func (t *Tenure) notify(events Event) {
-	for _, w := range t.watchers {
-		if w.events&events != 0 {
-			select {
-			case w.ch <- struct{}{}:
-			default:
-			}
-		}
-	}
 }
 
 func (t *Tenure) tick(now time.Duration) {

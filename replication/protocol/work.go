@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -28,7 +29,7 @@ type work struct {
 	outboxes  map[Link]*queue
 	ticking   queue
 	proposing queue
-	pause     Pause
+	pause     heartbeat.Pause
 }
 
 func (w *work) add(q *queue, r *Replica) {
@@ -114,14 +115,8 @@ func (s *Set) Proposals() []metadata.Command {
 	return commands
 }
 
-// Pause is the longest that this node held writes for a job's handovers.
-type Pause struct {
-	Job     metadata.JobID `json:"job"`
-	Longest time.Duration  `json:"longest"`
-}
-
 // Pause returns the figure for the latest job that moved a leadership from here.
-func (s *Set) Pause() Pause {
+func (s *Set) Pause() heartbeat.Pause {
 	s.work.mu.Lock()
 	defer s.work.mu.Unlock()
 	return s.work.pause
@@ -131,6 +126,6 @@ func (w *work) notePause(job metadata.JobID, pause time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.pause.Job != job || pause > w.pause.Longest {
-		w.pause = Pause{job, pause}
+		w.pause = heartbeat.Pause{Job: job, Longest: pause}
 	}
 }

@@ -1,4 +1,4 @@
-package replication
+package tier
 
 import (
 	"context"
@@ -9,22 +9,23 @@ import (
 	"sync"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/units"
-	"github.com/ebb/ebb/replication/tier"
 )
 
 // aside is what this node has found in the shared store and cannot put right by itself.
 type aside struct {
 	mu      sync.Mutex
 	found   map[*archiving]findings
-	orphans []tier.Orphan
+	orphans []Orphan
 }
 
 // findings are those of one leader.
 type findings struct {
-	setAside []tier.Unlisted
+	setAside []Unlisted
 	// The records from missingFrom up to missingTo are neither listed nor on the disk.
 	missingFrom, missingTo ids.Offset
 	// forked means that the log has committed records which differ from the listed ones.
@@ -33,12 +34,10 @@ type findings struct {
 
 func (f findings) none() bool { return len(f.setAside) == 0 && f.missingTo == 0 && !f.forked }
 
+// note takes the lock.
 func (s *aside) note(a *archiving, f findings) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.found == nil {
-		s.found = map[*archiving]findings{}
-	}
 	if f.none() {
 		delete(s.found, a)
 	} else {
@@ -46,35 +45,29 @@ func (s *aside) note(a *archiving, f findings) {
 	}
 }
 
-func (s *aside) noteOrphans(orphans []tier.Orphan) {
+// noteOrphans takes the lock.
+func (s *aside) noteOrphans(orphans []Orphan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.orphans = orphans
 }
 
-// named returns the findings that still stand: of tenures that have not ended, and of folders that nobody has come to own.
-func (m *Manager) named() (map[*archiving]findings, []tier.Orphan) {
-	s := &m.shared.aside
+// standing returns the findings of tenures that have not ended, and the folders that nobody has come to own.
+// It takes the lock.
+func (s *aside) standing(state *metadata.State) (map[*archiving]findings, []Orphan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.found, func(a *archiving, _ findings) bool {
-		select {
-		case <-a.tenure.Ended():
-			return true
-		default:
-			return false
-		}
-	})
+	maps.DeleteFunc(s.found, func(a *archiving, _ findings) bool { return await.IsClosed(a.tenure.Ended()) })
 	if len(s.orphans) > 0 {
-		tended := tier.Tended(m.set.State())
-		s.orphans = slices.DeleteFunc(s.orphans, func(o tier.Orphan) bool { return tended(o.Folder) })
+		tended := Tended(state)
+		s.orphans = slices.DeleteFunc(s.orphans, func(o Orphan) bool { return tended(o.Folder) })
 	}
 	return maps.Clone(s.found), slices.Clone(s.orphans)
 }
 
 // reportAside keeps the notices up with the findings.
-func (m *Manager) reportAside() {
-	found, orphans := m.named()
+func (ar *Archiver) reportAside() {
+	found, orphans := ar.aside.standing(ar.cfg.Replicas.State())
 	var unlisted, missing, forked []ids.Partition
 	var unlistedBytes int64
 	var firstMissing findings
@@ -98,27 +91,27 @@ func (m *Manager) reportAside() {
 		}
 	}
 
-	self := m.cfg.Process.Node
-	m.notice("store: unlisted", len(unlisted) > 0, problem.Notice{Partitions: unlisted, Cause: problem.Cause{
+	self := ar.cfg.Node
+	ar.notice("store: unlisted", len(unlisted) > 0, problem.Notice{Partitions: unlisted, Cause: problem.Cause{
 		Code:   api.SetAside,
 		What:   fmt.Sprintf("node %d keeps %s of objects in the shared store that it cannot fit into their logs", self, units.Size(unlistedBytes)),
 		Remedy: fmt.Sprintf("copy them if they are needed, then remove them with `ebb node discard %d`", self),
 	}})
-	m.notice("store: orphans", len(orphans) > 0, problem.Notice{Cause: orphanCause(self, orphans)})
-	m.notice("store: missing", len(missing) > 0, problem.Notice{Partitions: missing, Cause: problem.Cause{
+	ar.notice("store: orphans", len(orphans) > 0, problem.Notice{Cause: orphanCause(self, orphans)})
+	ar.notice("store: missing", len(missing) > 0, problem.Notice{Partitions: missing, Cause: problem.Cause{
 		Code: api.DataLost,
 		What: fmt.Sprintf("node %d finds records neither on its disk nor among the listed uploads, such as offsets %d to %d of the first partition; "+
 			"uploads wait", self, firstMissing.missingFrom, firstMissing.missingTo-1),
 		Remedy: fmt.Sprintf("put their objects back and keep remote.storage.enable on, or delete the records before offset %d", firstMissing.missingTo),
 	}})
-	m.notice("store: forked", len(forked) > 0, problem.Notice{Partitions: forked, Unhealthy: true, Cause: problem.Cause{
+	ar.notice("store: forked", len(forked) > 0, problem.Notice{Partitions: forked, Unhealthy: true, Cause: problem.Cause{
 		Code:   api.Forked,
 		What:   fmt.Sprintf("node %d leads with committed records that differ from those in the shared store, and takes no write", self),
 		Remedy: fmt.Sprintf("give its records up for the store's with `ebb topic accept-loss TOPIC -p N --keep %d`", self),
 	}})
 }
 
-func orphanCause(self ids.Node, orphans []tier.Orphan) problem.Cause {
+func orphanCause(self ids.Node, orphans []Orphan) problem.Cause {
 	if len(orphans) == 0 {
 		return problem.Cause{}
 	}
@@ -135,17 +128,17 @@ func orphanCause(self ids.Node, orphans []tier.Orphan) problem.Cause {
 	}
 }
 
-func (m *Manager) notice(key string, stands bool, notice problem.Notice) {
+func (ar *Archiver) notice(key string, stands bool, notice problem.Notice) {
 	if stands {
-		m.cfg.Notices.Post(key, notice)
+		ar.cfg.Notices.Post(key, notice)
 	} else {
-		m.cfg.Notices.Withdraw(key)
+		ar.cfg.Notices.Withdraw(key)
 	}
 }
 
-// ObjectsAside is the size of the objects in the shared store that this node has named as set aside.
-func (m *Manager) ObjectsAside() (bytes int64) {
-	found, orphans := m.named()
+// SetAside is the size of the objects in the shared store that this node has named as set aside.
+func (ar *Archiver) SetAside() (bytes int64) {
+	found, orphans := ar.aside.standing(ar.cfg.Replicas.State())
 	for _, f := range found {
 		for _, u := range f.setAside {
 			bytes += u.Size
@@ -157,24 +150,25 @@ func (m *Manager) ObjectsAside() (bytes int64) {
 	return bytes
 }
 
-// DiscardObjects removes the objects in the shared store that this node has
+// Discard removes the objects in the shared store that this node has
 // named as set aside, if they still cannot be accounted for, and returns their size.
-func (m *Manager) DiscardObjects(ctx context.Context) (bytes int64, err error) {
-	if found, orphans := m.named(); len(found)+len(orphans) == 0 {
+func (ar *Archiver) Discard(ctx context.Context) (bytes int64, err error) {
+	found, orphans := ar.aside.standing(ar.cfg.Replicas.State())
+	if len(found)+len(orphans) == 0 {
 		return 0, nil
 	}
-	defer m.reportAside()
-	if err := m.cfg.Metadata.Sync(ctx); err != nil {
+	defer ar.reportAside()
+	if err := ar.cfg.Metadata.Sync(ctx); err != nil {
 		return 0, fmt.Errorf("cannot make sure that the metadata is current: %w", err)
 	}
-	m.set.Apply(m.cfg.Metadata.State())
-	store, err := m.sharedStore()
+	ar.cfg.Replicas.CatchUp()
+	store, err := ar.access.open()
 	if err != nil {
 		return 0, err
 	}
-	found, orphans := m.named()
+	found, orphans = ar.aside.standing(ar.cfg.Replicas.State())
 	for a, f := range found {
-		removed, err := m.discardUnlisted(ctx, store, a, f)
+		removed, err := a.discardUnlisted(ctx, store, f)
 		bytes += removed
 		if err != nil {
 			return bytes, err
@@ -185,18 +179,19 @@ func (m *Manager) DiscardObjects(ctx context.Context) (bytes int64, err error) {
 			return bytes, err
 		}
 		bytes += o.Bytes
-		m.shared.aside.noteOrphans(slices.Clone(orphans[i+1:]))
+		ar.aside.noteOrphans(slices.Clone(orphans[i+1:]))
 	}
 	return bytes, nil
 }
 
-func (m *Manager) discardUnlisted(ctx context.Context, store *tier.Store, a *archiving, f findings) (bytes int64, err error) {
+// discardUnlisted takes the lock.
+func (a *archiving) discardUnlisted(ctx context.Context, store *Store, f findings) (bytes int64, err error) {
 	if len(f.setAside) == 0 {
 		return 0, nil
 	}
 	a.settling.Lock()
 	defer a.settling.Unlock()
-	_, plan, err := m.account(ctx, store, a)
+	_, plan, err := a.account(ctx, store)
 	if err != nil {
 		return 0, err
 	}
@@ -215,6 +210,6 @@ func (m *Manager) discardUnlisted(ctx context.Context, store *tier.Store, a *arc
 		}
 		bytes += u.Size
 	}
-	m.shared.aside.note(a, f)
+	a.archiver.aside.note(a, f)
 	return bytes, nil
 }

@@ -1,6 +1,3 @@
-// Package tier keeps the history of logs in a shared store: an S3-compatible
-// bucket or a directory. It writes and reads immutable objects. Which of them
-// count is the metadata's to say, and when to upload is the caller's.
 package tier
 
 import (

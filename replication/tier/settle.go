@@ -1,4 +1,4 @@
-package replication
+package tier
 
 import (
 	"cmp"
@@ -9,65 +9,71 @@ import (
 
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/replication/protocol"
-	"github.com/ebb/ebb/replication/tier"
 )
 
 const (
 	// settleEvery is how often a leader looks through all of a partition's objects for leftovers.
 	settleEvery = time.Hour
-	// listExpiredEvery is how often while records expire.
+	// listExpiredEvery is how often it does so while records expire.
 	listExpiredEvery = 10 * time.Minute
-	// resettleEvery is how often while it has something to report, which an operator may be putting right.
+	// resettleEvery is how often it does so while it has something to report, which an operator may be putting right.
 	resettleEvery = time.Minute
 )
 
-// leader describes the partition for tier.Account.
-func (m *Manager) leader(a *archiving) tier.Leader {
-	// In this order, so that the metadata is at least as new as what the start was raised on.
-	bounds, epochs := a.Log().Bounds(), a.Log().Epochs()
+// leader describes the partition for Account.
+func (a *archiving) leader() Leader {
+	// The log is read first, so that the metadata is at least as new as what its start was raised on.
+	bounds, epochs := a.log.Bounds(), a.log.Epochs()
 	status := a.Status()
-	return tier.Leader{
-		State: m.set.State(), Partition: status.Partition, Config: status.Config,
+	return Leader{
+		State: a.archiver.cfg.Replicas.State(), Partition: status.Partition, Config: status.Config,
 		Bounds: bounds, Epochs: epochs, Held: a.tenure.AwaitsStore(),
 	}
 }
 
 // mustSettle reports whether uploads have to wait for a look at the store.
-func (a *archiving) mustSettle(l tier.Leader) bool {
-	return l.Held || l.Gap() || l.MayHaveMissed() && a.settled.Partition == nil
+func (a *archiving) mustSettle() bool {
+	l := a.leader()
+	neverSettled := a.settled.Partition == nil
+	return l.Held || l.Gap() || (l.MayHaveMissed() && neverSettled)
 }
 
-func (a *archiving) settleIsDue(l tier.Leader) bool {
+func (a *archiving) settleIsDue() bool {
+	l := a.leader()
 	if l.Held || l.Partition.Uploaded() > a.settlePast || time.Now().After(a.settleAt) {
 		return true
 	}
 	// What was missing at the last look stays so while nothing changes.
-	changed := l.Config != a.settled.Config || l.Partition.Remote != a.settled.Partition.Remote
-	return l.Gap() && (changed || !a.settled.Gap()) || l.MayHaveMissed() && l.Config != a.settled.Config
+	reconfigured := l.Config != a.settled.Config
+	relisted := l.Partition.Remote != a.settled.Partition.Remote
+	gapIsNews := l.Gap() && (reconfigured || relisted || !a.settled.Gap())
+	mayFindMissed := l.MayHaveMissed() && reconfigured
+	return gapIsNews || mayFindMissed
 }
 
 // settle squares the log and the metadata with what the store holds, and lets a tenure that waited for that begin.
-func (m *Manager) settle(ctx context.Context, store *tier.Store, a *archiving) error {
+// It takes the lock.
+func (a *archiving) settle(ctx context.Context, store *Store) error {
 	a.settling.Lock()
 	defer a.settling.Unlock()
-	if err := m.unlistVanished(ctx, store, a); err != nil {
+	if err := a.unlistVanished(ctx, store); err != nil {
 		return err
 	}
 	for {
-		if err := m.restore(ctx, store, a); err != nil {
+		if err := a.restore(ctx, store); err != nil {
 			return err
 		}
-		l, plan, err := m.account(ctx, store, a)
+		l, plan, err := a.account(ctx, store)
 		if err != nil {
 			return err
 		}
 		switch {
 		case len(plan.Relist) > 0:
-			err = m.relist(ctx, store, a, l.Partition, plan)
+			err = a.relist(ctx, store, l.Partition, plan)
 		case plan.Start > 0:
-			err = m.archive(ctx, a.tenure, a.ID(), metadata.Archive{Start: plan.Start, Was: l.Partition.Uploaded(), Expiry: true})
+			err = a.commit(ctx, metadata.Archive{Start: plan.Start, Was: l.Partition.Uploaded(), Expiry: true})
 		default:
-			return m.finishSettling(ctx, store, a, l, plan)
+			return a.finishSettling(ctx, store, l, plan)
 		}
 		if err != nil {
 			return err
@@ -76,8 +82,8 @@ func (m *Manager) settle(ctx context.Context, store *tier.Store, a *archiving) e
 }
 
 // unlistVanished raises the start past objects that expired under metadata which is lost. The tenure would else wait for them for ever.
-func (m *Manager) unlistVanished(ctx context.Context, store *tier.Store, a *archiving) error {
-	l := m.leader(a)
+func (a *archiving) unlistVanished(ctx context.Context, store *Store) error {
+	l := a.leader()
 	recovered := l.State.RecoveredSince(l.Partition, l.Epochs.Last())
 	if !l.Held || !recovered {
 		return nil
@@ -86,17 +92,18 @@ func (m *Manager) unlistVanished(ctx context.Context, store *tier.Store, a *arch
 	if err != nil || start == 0 {
 		return ofStore(err)
 	}
-	m.cfg.Logger.Warn("the recovered metadata lists objects that have expired since", "partition", l.State.Name(a.ID()), "start", start)
-	return m.archive(ctx, a.tenure, a.ID(), metadata.Archive{Start: start, Was: l.Partition.Uploaded(), Expiry: true})
+	a.archiver.cfg.Logger.Warn("the recovered metadata lists objects that have expired since",
+		"partition", l.State.Name(a.ID()), "start", start)
+	return a.commit(ctx, metadata.Archive{Start: start, Was: l.Partition.Uploaded(), Expiry: true})
 }
 
 // restore holds the log of a tenure that awaits the store against the listed uploads.
-func (m *Manager) restore(ctx context.Context, store *tier.Store, a *archiving) error {
+func (a *archiving) restore(ctx context.Context, store *Store) error {
 	if !a.tenure.AwaitsStore() {
 		return nil
 	}
 	checkpoint, err := store.Checkpoint(ctx, a.Status().Partition)
-	if errors.Is(err, tier.ErrLastGone) && m.leader(a).OutlastsListed() {
+	if errors.Is(err, ErrLastGone) && a.leader().OutlastsListed() {
 		return nil
 	}
 	if err != nil {
@@ -104,28 +111,29 @@ func (m *Manager) restore(ctx context.Context, store *tier.Store, a *archiving) 
 	}
 	err = a.tenure.Restore(checkpoint)
 	if errors.Is(err, protocol.ErrForkedFromStore) {
-		m.shared.aside.note(a, findings{forked: true})
+		a.archiver.aside.note(a, findings{forked: true})
 	}
 	return err
 }
 
-func (m *Manager) account(ctx context.Context, store *tier.Store, a *archiving) (tier.Leader, tier.Plan, error) {
-	l := m.leader(a)
+// account needs the lock.
+func (a *archiving) account(ctx context.Context, store *Store) (Leader, Plan, error) {
+	l := a.leader()
 	unlisted, err := store.Unlisted(ctx, l.Partition, a.unlisted)
 	if err != nil {
-		return l, tier.Plan{}, ofStore(err)
+		return l, Plan{}, ofStore(err)
 	}
 	a.unlisted = unlisted
-	return l, tier.Account(l, unlisted), nil
+	return l, Account(l, unlisted), nil
 }
 
-func (m *Manager) relist(ctx context.Context, store *tier.Store, a *archiving, p *metadata.Partition, plan tier.Plan) error {
+func (a *archiving) relist(ctx context.Context, store *Store, p *metadata.Partition, plan Plan) error {
 	for _, o := range plan.Relist {
 		add, err := store.Fold(ctx, p, o)
 		if err != nil {
 			return ofStore(err)
 		}
-		if err := m.archive(ctx, a.tenure, p.ID, metadata.Archive{Start: plan.Start, Add: &add, Was: p.Uploaded()}); err != nil {
+		if err := a.commit(ctx, metadata.Archive{Start: plan.Start, Add: &add, Was: p.Uploaded()}); err != nil {
 			return err
 		}
 		p = a.Status().Partition
@@ -133,25 +141,28 @@ func (m *Manager) relist(ctx context.Context, store *tier.Store, a *archiving, p
 			break // Another change has come between, so the plan is out of date.
 		}
 	}
-	m.cfg.Logger.Warn("listed uploads again that the metadata had missed",
-		"partition", m.set.State().Name(p.ID), "from", plan.Relist[0].From, "to", p.Uploaded())
+	a.archiver.cfg.Logger.Warn("listed uploads again that the metadata had missed",
+		"partition", a.archiver.cfg.Replicas.State().Name(p.ID), "from", plan.Relist[0].From, "to", p.Uploaded())
 	return nil
 }
 
-func (m *Manager) finishSettling(ctx context.Context, store *tier.Store, a *archiving, l tier.Leader, plan tier.Plan) error {
+// finishSettling needs the lock.
+func (a *archiving) finishSettling(ctx context.Context, store *Store, l Leader, plan Plan) error {
 	a.tenure.Checked()
 	found := findings{setAside: plan.SetAside}
 	if plan.Missing {
 		found.missingFrom, found.missingTo = l.Partition.Uploaded(), l.Bounds.Start
 	}
-	m.shared.aside.note(a, found)
+	a.archiver.aside.note(a, found)
 	a.settled = l
 	for _, u := range plan.Delete {
 		if err := store.Remove(ctx, a.ID(), u.Name); err != nil {
 			return ofStore(err)
 		}
 	}
-	a.swept, a.settleAt, a.settlePast = l.Partition.Remote, time.Now().Add(settleEvery), math.MaxInt64
+	a.swept = l.Partition.Remote
+	a.settleAt = time.Now().Add(settleEvery)
+	a.settlePast = math.MaxInt64
 	if !found.none() {
 		a.settleAt = time.Now().Add(resettleEvery)
 	}
@@ -162,7 +173,7 @@ func (m *Manager) finishSettling(ctx context.Context, store *tier.Store, a *arch
 }
 
 // removeExpired deletes what has expired since the last time.
-func (a *archiving) removeExpired(ctx context.Context, store *tier.Store) error {
+func (a *archiving) removeExpired(ctx context.Context, store *Store) error {
 	now := a.Status().Partition.Remote
 	if now == nil {
 		return nil
@@ -177,7 +188,8 @@ func (a *archiving) removeExpired(ctx context.Context, store *tier.Store) error 
 	// Only a listing finds the objects that came and went meanwhile, and an earlier leader's that landed late.
 	cameAndWent := now.Start > (&metadata.Partition{Remote: before}).Uploaded()
 	if err != nil || cameAndWent || time.Since(a.listedForExpiry) > listExpiredEvery {
-		a.settleAt, a.listedForExpiry = time.Time{}, time.Now()
+		a.settleAt = time.Time{}
+		a.listedForExpiry = time.Now()
 	}
 	return ofStore(err)
 }

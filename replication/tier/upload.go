@@ -1,4 +1,4 @@
-package replication
+package tier
 
 import (
 	"context"
@@ -6,15 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
-
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/units"
 	"github.com/ebb/ebb/replication/protocol"
-	"github.com/ebb/ebb/replication/tier"
+	"github.com/ebb/ebb/storage"
 )
 
 const (
@@ -23,86 +19,34 @@ const (
 	// What is not uploaded is what a drain has to copy.
 	objectBytes = 16 << 20
 	objectAge   = 30 * time.Second
-	// uploaders is how many objects a node holds in memory and sends at once.
-	uploaders = 2
-	// uploadEvery is the rest after a round in which nothing was due.
-	uploadEvery = 250 * time.Millisecond
 )
 
-// archiving is what a leader remembers of one partition's uploads.
+// archiving is the uploads of one partition, during one tenure of its leader.
+// One goroutine at a time tends it.
 type archiving struct {
 	*protocol.Replica
-	tenure *protocol.Tenure
+	archiver *Archiver
+	log      *storage.Log
+	tenure   *protocol.Tenure
+
 	// waitingSince is when records were first seen that are not uploaded.
 	waitingSince time.Time
-	retainedAt   time.Time
+	expiredAt    time.Time
 	// retryAt is when the partition is next tended after a failure of the store.
 	retryAt time.Time
 	// Leftovers are looked for once more has been uploaded than at settlePast, or settleAt has come.
 	settlePast ids.Offset
 	settleAt   time.Time
 	// settled is how the partition stood at the latest such look.
-	settled tier.Leader
+	settled Leader
 	// swept lists all objects that may have expired since.
 	swept           *metadata.Remote
 	listedForExpiry time.Time
 
 	// settling keeps an operator's discard and a look apart, and guards unlisted.
+	// Only the methods that say so take it or need it.
 	settling sync.Mutex
-	unlisted []tier.Unlisted
-}
-
-// upload keeps the shared store up with the partitions that this node leads.
-func (m *Manager) upload(ctx context.Context) {
-	pace := rate.NewLimiter(rate.Inf, objectBytes)
-	known := map[*protocol.Tenure]*archiving{}
-	every(ctx, uploadEvery, func() {
-		for more := m.set.State().Settings.Store.URL != ""; more && !m.storeDown() && ctx.Err() == nil; {
-			limit := rate.Inf
-			if chosen := m.set.State().Settings.UploadRate; chosen != units.Unlimited {
-				limit = rate.Limit(chosen)
-			}
-			pace.SetLimit(limit)
-			known, more = m.uploadRound(ctx, known, pace)
-		}
-	})
-}
-
-func (m *Manager) uploadRound(ctx context.Context, known map[*protocol.Tenure]*archiving, pace *rate.Limiter) (led map[*protocol.Tenure]*archiving, more bool) {
-	var work errgroup.Group
-	work.SetLimit(uploaders)
-	led = make(map[*protocol.Tenure]*archiving, len(known))
-	for _, r := range m.set.All() {
-		status := r.Status()
-		tenure, err := r.Lead(ids.NoEpoch)
-		if err != nil || !status.Config.Remote && status.Partition.Remote == nil {
-			continue
-		}
-		a := known[tenure]
-		if a == nil {
-			a = &archiving{Replica: r, tenure: tenure}
-		}
-		led[tenure] = a
-		if time.Now().Before(a.retryAt) {
-			continue
-		}
-		due := a.due(status) && !a.mustSettle(m.leader(a))
-		more = more || due
-		if due || time.Since(a.retainedAt) > cleanEvery {
-			work.Go(func() error {
-				err := m.tend(ctx, a, due, pace)
-				if failed, ok := errors.AsType[storeError](err); ok && ctx.Err() == nil {
-					m.noteFailure(failed.error)
-					a.retryAt = time.Now().Add(reprobeEvery)
-				}
-				if err != nil {
-					a.settlePast = min(a.settlePast, status.Partition.Uploaded())
-				}
-				return err
-			})
-		}
-	}
-	return led, work.Wait() == nil && more
+	unlisted []Unlisted
 }
 
 // storeError is a failure of the shared store, as against one of this node or the quorum.
@@ -115,70 +59,86 @@ func ofStore(err error) error {
 	return nil
 }
 
-func (a *archiving) due(status protocol.Status) bool {
-	b, c := a.Log().Bounds(), status.Config
-	from := max(status.Partition.Uploaded(), b.Start)
-	if !c.Remote || status.Damaged || min(b.Committed, b.Durable) <= from {
-		a.waitingSince = time.Time{}
-		return false
+// noteFailure takes note that tend has failed. It may have left an object behind at the offset that was uploaded before.
+func (a *archiving) noteFailure(ctx context.Context, err error, uploaded ids.Offset) {
+	if failed, ok := errors.AsType[storeError](err); ok && ctx.Err() == nil {
+		a.archiver.access.noteFailure(failed.error)
+		a.retryAt = time.Now().Add(reprobeEvery)
 	}
-	if a.waitingSince.IsZero() {
-		a.waitingSince = time.Now()
-	}
-	committed := a.Log().BytesFrom(from) - a.Log().BytesFrom(b.Committed)
-	return committed >= min(c.SegmentBytes, objectBytes) || time.Since(a.waitingSince) >= min(c.SegmentAge, objectAge)
+	a.settlePast = min(a.settlePast, uploaded)
 }
 
-func (m *Manager) tend(ctx context.Context, a *archiving, due bool, pace *rate.Limiter) error {
-	if m.storeDown() {
-		return nil // rather than have the rest of the round time out one by one
+func (a *archiving) commit(ctx context.Context, change metadata.Archive) error {
+	return a.archiver.Commit(ctx, a.tenure, a.ID(), change)
+}
+
+// noteWaiting keeps waitingSince up to date.
+func (a *archiving) noteWaiting(status protocol.Status) {
+	b := a.log.Bounds()
+	waiting := min(b.Committed, b.Durable) > max(status.Partition.Uploaded(), b.Start)
+	switch {
+	case !waiting, !status.Config.Remote, status.Damaged:
+		a.waitingSince = time.Time{}
+	case a.waitingSince.IsZero():
+		a.waitingSince = time.Now()
 	}
-	store, err := m.sharedStore()
+}
+
+func (a *archiving) uploadIsDue(status protocol.Status) bool {
+	if a.waitingSince.IsZero() {
+		return false
+	}
+	b := a.log.Bounds()
+	from := max(status.Partition.Uploaded(), b.Start)
+	committed := a.log.BytesFrom(from) - a.log.BytesFrom(b.Committed)
+	large := committed >= min(status.Config.SegmentBytes, objectBytes)
+	old := time.Since(a.waitingSince) >= min(status.Config.SegmentAge, objectAge)
+	return large || old
+}
+
+// tend uploads one object if one is due, and now and then settles and expires.
+func (a *archiving) tend(ctx context.Context, due bool) error {
+	access := a.archiver.access
+	if access.Down() {
+		return nil // The rest of the round would time out one by one.
+	}
+	store, err := access.open()
 	if err != nil {
 		return ofStore(err)
 	}
 	if due {
-		if err := m.uploadNext(ctx, store, a, pace); err != nil {
+		if err := a.uploadNext(ctx, store); err != nil {
 			return err
 		}
 	}
-	if time.Since(a.retainedAt) < cleanEvery {
+	if time.Since(a.expiredAt) < expireEvery {
 		return nil
 	}
-	a.retainedAt = time.Now()
+	a.expiredAt = time.Now()
 	var unsettled error
-	if a.settleIsDue(m.leader(a)) {
-		unsettled = m.settle(ctx, store, a)
+	if a.settleIsDue() {
+		unsettled = a.settle(ctx, store)
 	}
 	if a.tenure.AwaitsStore() {
 		return unsettled
 	}
 	// Expiry goes on in any case, since it may take away the very object that is in the way.
-	return errors.Join(unsettled, m.expire(ctx, store, a), a.removeExpired(ctx, store))
+	unexpired := a.expire(ctx, store)
+	unremoved := a.removeExpired(ctx, store)
+	return errors.Join(unsettled, unexpired, unremoved)
 }
 
-func (m *Manager) uploadNext(ctx context.Context, store *tier.Store, a *archiving, pace *rate.Limiter) error {
-	status, log := a.Status(), a.Log()
-	p, end := status.Partition, log.Checkpoint()
-	from, limit := p.Uploaded(), min(end.ProducersAt, log.Bounds().Committed)
-	size := min(status.Config.SegmentBytes, objectBytes)
-	segment, next := tier.NewSegment(min(size, log.BytesFrom(from))), from
-	for next < limit && segment.Bytes() < size {
-		chunk, err := log.Read(segment.Room(), next, limit, int(min(tier.BlockBytes, size-segment.Bytes())))
-		if err == nil {
-			err = pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
-		}
-		if err != nil || chunk.Next == next {
-			return errors.Join(err, ErrOutOfRange)
-		}
-		segment.Add(chunk)
-		next = chunk.Next
-	}
-	if next == from {
-		return ErrOutOfRange // the start has just passed what was due
+func (a *archiving) uploadNext(ctx context.Context, store *Store) error {
+	status := a.Status()
+	p := status.Partition
+	end := a.log.Checkpoint()
+	limit := min(end.ProducersAt, a.log.Bounds().Committed)
+	segment, next, err := a.gather(ctx, p.Uploaded(), limit, min(status.Config.SegmentBytes, objectBytes))
+	if err != nil {
+		return err
 	}
 	// The producers' state is known only as of the high watermark. An object that ends short of it goes without.
-	checkpoint := logstate.Checkpoint{Start: next, Purged: end.Purged, Epochs: log.Epochs().Below(next), ProducersAt: next}
+	checkpoint := logstate.Checkpoint{Start: next, Purged: end.Purged, Epochs: a.log.Epochs().Below(next), ProducersAt: next}
 	if next == end.ProducersAt {
 		checkpoint.Producers = end.Producers
 	}
@@ -189,53 +149,63 @@ func (m *Manager) uploadNext(ctx context.Context, store *tier.Store, a *archivin
 	change := metadata.Archive{Add: &object, Was: p.Uploaded()}
 	// Until the first upload the local start is the log's, and may have risen during it.
 	if p.Remote == nil {
-		change.Start = log.Bounds().Start
+		change.Start = a.log.Bounds().Start
 	}
-	if err = m.archive(ctx, a.tenure, p.ID, change); err == nil && next == limit {
+	if err := a.commit(ctx, change); err != nil {
+		return err
+	}
+	if next == limit {
 		a.waitingSince = time.Time{}
 	}
-	return err
+	return nil
 }
 
-// archive commits a change to what the shared store holds, if the tenure still stands.
-func (m *Manager) archive(ctx context.Context, tenure *protocol.Tenure, id ids.Partition, change metadata.Archive) error {
-	ctx, cancel := context.WithTimeout(ctx, proposeFor)
-	defer cancel()
-	for epoch := ids.NoEpoch; ; {
-		o, err := tenure.Offsets()
-		if errors.Is(err, ErrNotLeader) || o.Epoch == epoch {
-			return ErrNotLeader
+// gather reads about size bytes of the log at the pace of uploads, and returns them with the offset that follows.
+func (a *archiving) gather(ctx context.Context, from, limit ids.Offset, size int64) (*Segment, ids.Offset, error) {
+	segment := NewSegment(min(size, a.log.BytesFrom(from)))
+	next := from
+	for next < limit && segment.Bytes() < size {
+		chunk, err := a.log.Read(segment.Room(), next, limit, int(min(BlockBytes, size-segment.Bytes())))
+		if err == nil {
+			err = a.archiver.pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
 		}
-		epoch, change.Partition, change.Epoch = o.Epoch, id, o.Epoch
-		_, err = m.cfg.Metadata.Propose(ctx, metadata.Command{Archive: &change})
-		m.set.Apply(m.cfg.Metadata.State())
-		if _, refused := errors.AsType[*metadata.Error](err); !refused { // else the epoch may have risen under this leader
-			return err
+		if err != nil || chunk.Next == next {
+			return nil, next, errors.Join(err, storage.ErrOutOfRange)
 		}
+		segment.Add(chunk)
+		next = chunk.Next
 	}
+	if next == from {
+		return nil, next, storage.ErrOutOfRange // The start has just passed what was due.
+	}
+	return segment, next, nil
 }
 
 // expire applies the topic's retention to the whole log.
-func (m *Manager) expire(ctx context.Context, store *tier.Store, a *archiving) error {
-	status, log := a.Status(), logOf(a.Log())
-	p, c := status.Partition, status.Config
-	if p.Remote == nil || !c.Delete {
+func (a *archiving) expire(ctx context.Context, store *Store) error {
+	status := a.Status()
+	p, config := status.Partition, status.Config
+	if p.Remote == nil || !config.Delete {
 		return nil
 	}
-	retention := tier.Retention{Reached: m.cfg.Clock.Reached(c.Retention), MaxAge: c.Retention, MaxBytes: c.RetentionBytes}
-	start, err := store.Expired(ctx, p, retention, log.BytesFrom(p.Uploaded()))
+	retention := Retention{
+		Reached:  a.archiver.cfg.Clock.Reached(config.Retention),
+		MaxAge:   config.Retention,
+		MaxBytes: config.RetentionBytes,
+	}
+	start, err := store.Expired(ctx, p, retention, a.log.BytesFrom(p.Uploaded()))
 	if err != nil {
 		return ofStore(err)
 	}
 	if start >= p.Uploaded() {
-		local := log.Expired(retention.Reached, c.Retention, c.RetentionBytes)
+		local := a.log.Expired(retention.Reached, config.Retention, config.RetentionBytes)
 		// The disk says nothing of the records in a gap before it.
-		if log.Bounds().Start <= p.Uploaded() {
+		if a.log.Bounds().Start <= p.Uploaded() {
 			start = max(start, local)
 		}
 	}
 	if start == p.Remote.Start {
 		return nil
 	}
-	return m.archive(ctx, a.tenure, p.ID, metadata.Archive{Start: start, Was: p.Uploaded(), Expiry: true})
+	return a.commit(ctx, metadata.Archive{Start: start, Was: p.Uploaded(), Expiry: true})
 }

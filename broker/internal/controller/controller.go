@@ -29,6 +29,14 @@ const (
 	decideFor = 5 * time.Second
 )
 
+// Replicas are those of this node, as its heartbeats need them.
+type Replicas interface {
+	// CatchUp has them take in the node's metadata, and returns it.
+	CatchUp() *metadata.State
+	NewReporter() *protocol.Reporter
+	SetUnreached(metadata.Nodes)
+}
+
 // Config is what a Controller works with.
 type Config struct {
 	Process   metadata.Process
@@ -36,7 +44,7 @@ type Config struct {
 	Transport *peer.Transport
 	Storage   *storage.Engine
 	Ledger    *custody.Ledger
-	Replicas  *protocol.Set
+	Replicas  Replicas
 	Copier    *transfer.Copier
 	// P99 is the latency of this node's produce requests lately.
 	P99 func() time.Duration
@@ -49,7 +57,7 @@ type Config struct {
 // Controller is one node's part in the control plane.
 type Controller struct {
 	cfg  Config
-	wake chan struct{}
+	wake await.Signal
 
 	ears  ears
 	reach reach
@@ -62,7 +70,7 @@ type Controller struct {
 
 // New returns a controller that answers other nodes at once, and works while Run runs.
 func New(cfg Config) *Controller {
-	c := &Controller{cfg: cfg, wake: make(chan struct{}, 1)}
+	c := &Controller{cfg: cfg, wake: await.NewSignal()}
 	c.ears.listeners, c.ears.index = map[ids.Node]*listener{}, map[ids.Node]uint64{}
 	c.reach.nodes = map[ids.Node]*dialled{}
 	c.core = NewCore(&c.board)

@@ -37,7 +37,7 @@ func (c *Controller) hear(report heartbeat.Report) {
 	c.ears.unfiled = append(c.ears.unfiled, arrival{at: time.Now(), report: report})
 	c.ears.mu.Unlock()
 	if awaited {
-		nudge(c.wake)
+		c.wake.Wake()
 	}
 	if c.mu.TryLock() {
 		defer c.mu.Unlock()

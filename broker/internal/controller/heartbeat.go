@@ -35,12 +35,11 @@ type stream struct {
 func (c *Controller) beat(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	var reporter heartbeat.Reporter
-	streams, connected := map[ids.Node]*stream{}, make(chan struct{}, 1)
+	reporter := c.cfg.Replicas.NewReporter()
+	streams, connected := map[ids.Node]*stream{}, await.NewSignal()
 	c.pace(ctx, connected, func() bool {
-		state := c.cfg.Metadata.State()
-		c.cfg.Replicas.Apply(state)
-		report, usage := reporter.Report(time.Now(), c.cfg.Replicas), c.cfg.Storage.Usage()
+		state := c.cfg.Replicas.CatchUp()
+		report, usage := reporter.Report(time.Now()), c.cfg.Storage.Usage()
 		report.Figures = metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity}
 		report.Reserve = usage.Reserve
 		report.Full, report.Copies, report.P99 = c.cfg.Storage.Full(), c.cfg.Copier.Progress(), c.cfg.P99()
@@ -75,7 +74,7 @@ func (c *Controller) beat(ctx context.Context) {
 	})
 }
 
-func (c *Controller) speak(ctx context.Context, voter ids.Node, s *stream, connected chan<- struct{}) {
+func (c *Controller) speak(ctx context.Context, voter ids.Node, s *stream, connected await.Signal) {
 	for wait := redial; ctx.Err() == nil; wait = min(2*wait, calmPeriod) {
 		if conn, err := c.cfg.Transport.Dial(ctx, voter, peer.Heartbeat); err == nil {
 			s.missed.Store(true)
@@ -95,7 +94,7 @@ func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {
 	return c.cfg.Transport.Refuses(ctx, n)
 }
 
-func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connected chan<- struct{}) {
+func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connected await.Signal) {
 	conn.SetWritePatience(deaf)
 	closed := make(chan struct{})
 	go func() {
@@ -111,26 +110,19 @@ func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connec
 		}
 	}()
 	defer func() { conn.Close(); <-closed }()
-	nudge(connected)
+	connected.Wake()
 	for whole := false; ; {
 		select {
 		case report := <-s.reports:
 			if whole = whole || report.AllSizes; !whole {
 				s.missed.Store(true) // it was written for an earlier connection
-				nudge(connected)
+				connected.Wake()
 			} else if sendJSON(conn, report) != nil {
 				return
 			}
 		case <-closed:
 			return
 		}
-	}
-}
-
-func nudge(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
 	}
 }
 
@@ -220,6 +212,6 @@ func (c *Controller) look(ctx context.Context, n *metadata.Node) {
 		c.lock()
 		defer c.mu.Unlock()
 		c.board.Node(n.ID).Gone = n.Incarnation
-		nudge(c.wake)
+		c.wake.Wake()
 	}
 }

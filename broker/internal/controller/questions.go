@@ -136,7 +136,7 @@ func (c *Controller) withFreshState(ctx context.Context, do func() error) error 
 			return do()
 		}
 		c.mu.Unlock()
-		nudge(c.wake)
+		c.wake.Wake()
 		await.Pause(ctx, breather)
 	}
 	return ctx.Err()

@@ -74,7 +74,7 @@ type Coordinator struct {
 // New returns a Coordinator, which answers once Run is called.
 func New(cfg Config) *Coordinator {
 	return newCoordinator(cfg, func(ctx context.Context, id ids.Partition) (journal, error) {
-		p, err := cfg.Replicas.Leader(ctx, id, ids.NoEpoch)
+		p, err := cfg.Replicas.Writer(ctx, time.Now(), id)
 		return partitionJournal{p}, err
 	})
 }

@@ -30,16 +30,17 @@ func ended(log journal) bool {
 	}
 }
 
-type partitionJournal struct{ *replication.Partition }
+type partitionJournal struct{ *replication.Writer }
 
 func (j partitionJournal) Replay(ctx context.Context, visit func(record.Record) error) error {
 	bounds, err := j.settled(ctx)
 	if err != nil {
 		return err
 	}
+	reader := j.Reader()
 	var batches record.Batches
 	for next := bounds.Start; next < bounds.Committed && ctx.Err() == nil; {
-		if batches, _, err = j.Read(batches[:0], next, readBytes); err != nil {
+		if batches, _, err = reader.Read(batches[:0], next, readBytes); err != nil {
 			return fmt.Errorf("read at offset %d: %w", next, err)
 		}
 		if len(batches) == 0 {
@@ -58,16 +59,16 @@ func (j partitionJournal) Replay(ctx context.Context, visit func(record.Record) 
 // settled waits until all that is in the log is committed. Nothing else writes
 // to it meanwhile, so a load that follows misses nothing.
 func (j partitionJournal) settled(ctx context.Context) (replication.Offsets, error) {
-	moved := make(chan struct{}, 1)
-	j.Watch(moved)
-	defer j.Unwatch(moved)
+	watched := replication.NewReadSet()
+	defer watched.Close()
+	watched.Add(j.Reader())
 	for {
 		bounds, err := j.Offsets()
 		if err == nil && bounds.Committed == bounds.End || err != nil && !errors.Is(err, replication.ErrOffsetNotAvailable) {
 			return bounds, err
 		}
 		select {
-		case <-moved:
+		case <-watched.Woken():
 		case <-ctx.Done():
 			return bounds, ctx.Err()
 		}

@@ -87,16 +87,15 @@ func (s *server) localExtents(ctx context.Context, asked map[string][]int32) (ma
 }
 
 func (s *server) localExtent(ctx context.Context, arrived time.Time, id ids.Partition) (e extent, known bool) {
-	led, err := s.Replicas.LeaderSince(ctx, arrived, id, ids.NoEpoch)
+	reader, err := s.Replicas.Reader(ctx, arrived, id, ids.NoEpoch)
 	if err != nil {
 		return extent{}, false
 	}
-	offsets, err := led.Offsets()
-	r := s.Replicas.Set().Replica(id)
-	if err != nil || r == nil {
+	offsets, err := reader.Offsets()
+	if err != nil {
 		return extent{}, false
 	}
-	return extent{Index: id.Index, Start: offsets.Start, End: offsets.Committed, Bytes: r.Log().Bounds().Bytes}, true
+	return extent{Index: id.Index, Start: offsets.Start, End: offsets.Committed, Bytes: reader.Bytes()}, true
 }
 
 // addKnown adds to a sum that one unknown term makes nil for good.

@@ -70,8 +70,8 @@ func (s *server) measureNode(m scrape) {
 			continue
 		}
 		leaders++
-		if r := s.Replicas.Set().Replica(p.ID); r != nil {
-			bounds := r.Log().Bounds()
+		if _, log := s.Replicas.Replica(p.ID); log != nil {
+			bounds := log.Bounds()
 			uncommitted += float64(bounds.End - bounds.Committed)
 		}
 	}
@@ -92,7 +92,7 @@ func (s *server) measureNode(m scrape) {
 	m.set("ebb_storage_free_bytes", "Disk space that is left to this node.", float64(usage.Free))
 	m.set("ebb_storage_capacity_bytes", "The size of the file system, or --max-disk if that is less.", float64(usage.Capacity))
 	m.set("ebb_storage_full", "Whether this node refuses writes for want of space.", one(s.Storage.Full()))
-	m.set("ebb_shared_store_failing", "Whether this node cannot use the shared store.", one(s.Replicas.StoreTrouble() != nil))
+	m.set("ebb_shared_store_failing", "Whether this node cannot use the shared store.", one(s.Replicas.SharedStore().Trouble() != nil))
 }
 
 func (s *server) measureGroups(ctx context.Context, m scrape) {

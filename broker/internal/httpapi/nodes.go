@@ -54,7 +54,7 @@ func (s *server) configure(r *http.Request) ([]api.Setting, error) {
 		err = command.Configure.CheckRates()
 	}
 	if next, _, refused := now.Apply(now.Index+1, command); err == nil && refused == nil && next.Settings.Store != now.Settings.Store && next.Settings.Store.URL != "" {
-		if failed := s.Replicas.CheckStore(r.Context(), next.Settings.Store); failed != nil {
+		if failed := s.Replicas.SharedStore().Check(r.Context(), next.Settings.Store); failed != nil {
 			err = metadata.Errorf(metadata.InvalidConfig, "the shared store does not work: %v; check its address, and each node's credentials or mount", failed)
 		}
 	}

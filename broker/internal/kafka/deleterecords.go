@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -40,7 +41,7 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 			all.Go(func() error {
 				var start ids.Offset
 				if at.err == nil {
-					start, at.err = at.led.DeleteRecords(ctx, ids.Offset(p.Offset))
+					start, at.err = s.trim(ctx, find.arrived, at.id, ids.Offset(p.Offset))
 				}
 				if at.err != nil {
 					start = ids.NoOffset
@@ -53,6 +54,15 @@ func (s *session) deleteRecords(ctx context.Context, req *kmsg.DeleteRecordsRequ
 	}
 	_ = all.Wait() // each has put its error in its result
 	return resp
+}
+
+func (s *session) trim(ctx context.Context, arrived time.Time, id ids.Partition, before ids.Offset) (ids.Offset, error) {
+	// The leadership has been waited for already, under a deadline of its own.
+	writer, err := s.cfg.Replicas.Writer(s.expired, arrived, id)
+	if err != nil {
+		return ids.NoOffset, err
+	}
+	return writer.DeleteRecords(ctx, before)
 }
 
 func (s *session) checkTrim(state *metadata.State, topic string, index int32, before ids.Offset) error {

@@ -98,40 +98,37 @@ func (f *fetching) finish(ctx context.Context, h header, out *output) error {
 
 // park waits until the request is due, and leaves its records gathered.
 func (f *fetching) park(ctx context.Context, out *output) {
-	wake := make(chan struct{}, 1)
+	readers := replication.NewReadSet()
+	defer readers.Close()
 	for i := range f.parts {
-		f.parts[i].led.Watch(wake)
+		readers.Add(f.parts[i].reader)
 	}
-	defer func() {
-		for i := range f.parts {
-			f.parts[i].led.Unwatch(wake)
-		}
-	}()
 	timer := time.NewTimer(time.Until(f.deadline))
 	defer timer.Stop()
 
-	// The first round sees what arrived before the watches were set.
-	for expired := false; ; {
+	// The first round sees what arrived before the readers were watched.
+	out.dropRecords()
+	partial := f.bytes > 0
+	due := f.gather(ctx, out)
+	for !due {
 		out.dropRecords()
-		whole := f.bytes == 0
-		if f.gather(ctx, out) || expired {
-			if !whole {
-				out.dropRecords()
-				f.rewind()
-				f.gather(ctx, out)
-			}
-			return
-		}
-		out.dropRecords()
+		partial = f.bytes > 0
 		select {
-		case <-wake:
+		case <-readers.Woken():
+			due = f.gatherFrom(ctx, readers.Changed(), out)
 		case <-timer.C:
-			expired = true
+			due, partial = true, true
 		case <-f.srv.quiescing:
-			expired = true
+			due, partial = true, true
 		case <-ctx.Done():
 			return
 		}
+	}
+	// The output lacks the records that earlier rounds have only counted.
+	if partial {
+		out.dropRecords()
+		f.rewind()
+		f.gather(ctx, out)
 	}
 }
 
@@ -149,21 +146,38 @@ func (f *fetching) rewind() {
 func (f *fetching) gather(ctx context.Context, out *output) bool {
 	due := len(f.parts) == 0
 	for i := range f.parts {
-		p := &f.parts[i]
-		p.records = nil
-		if p.err == nil {
-			p.offsets, p.err = knownOffsets(p.led)
-		}
-		// Between the high watermark and the end there is nothing yet, but nothing wrong: a new leader may be catching up.
-		if p.err == nil && (p.from < p.offsets.Start || p.from > p.offsets.End) {
-			p.err = p.led.OutOfRange(p.from)
-		}
-		if p.err == nil && p.next < p.offsets.Committed {
-			p.err = f.read(ctx, p, out)
-		}
-		due = due || p.err != nil || p.next < p.offsets.Committed
+		urgent := f.gatherPart(ctx, &f.parts[i], out)
+		due = due || urgent
 	}
-	return due || f.bytes >= int(f.req.MinBytes)
+	return due || f.hasMinBytes()
+}
+
+// gatherFrom is gather when only some parts can have changed.
+func (f *fetching) gatherFrom(ctx context.Context, changed []int, out *output) bool {
+	due := false
+	for _, i := range changed {
+		urgent := f.gatherPart(ctx, &f.parts[i], out)
+		due = due || urgent
+	}
+	return due || f.hasMinBytes()
+}
+
+func (f *fetching) hasMinBytes() bool { return f.bytes >= int(f.req.MinBytes) }
+
+// gatherPart reports whether the part has an error, or more records than the response can take.
+func (f *fetching) gatherPart(ctx context.Context, p *fetchPart, out *output) (urgent bool) {
+	p.records = nil
+	if p.err == nil {
+		p.offsets, p.err = p.reader.KnownOffsets()
+	}
+	// Between the high watermark and the end there is nothing yet, but nothing wrong: a new leader may be catching up.
+	if p.err == nil && (p.from < p.offsets.Start || p.from > p.offsets.End) {
+		p.err = p.reader.OutOfRange(p.from)
+	}
+	if p.err == nil && p.next < p.offsets.Committed {
+		p.err = f.read(ctx, p, out)
+	}
+	return p.err != nil || p.next < p.offsets.Committed
 }
 
 func (f *fetching) maxBytes() int { return min(int(f.req.MaxBytes), maxFetchBytes) }
@@ -184,7 +198,10 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
 		if room == nil {
 			return err
 		}
-		records, p.offsets, err = p.led.Read(room, p.next, max(limit, 1))
+		records, p.offsets, err = p.reader.Read(room, p.next, max(limit, 1))
+		if errors.Is(err, replication.ErrOffloaded) {
+			return nil // The records have left the disk just now. The client's next fetch loads them.
+		}
 		if err != nil {
 			return err
 		}

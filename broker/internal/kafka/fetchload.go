@@ -28,7 +28,7 @@ func (f *fetching) load(ctx context.Context, out *output) bool {
 	if len(offloaded) == 0 {
 		return false
 	}
-	wait := f.srv.cfg.Replicas.StoreWait()
+	wait := f.srv.cfg.Replicas.SharedStore().ClientWait()
 	if othersReady {
 		wait = min(wait, maxHoldOfOthers)
 	}
@@ -69,7 +69,7 @@ func (f *fetching) load(ctx context.Context, out *output) bool {
 func (f *fetching) findOffloaded() (offloaded []*fetchPart, othersReady bool) {
 	for i := range f.parts {
 		p := &f.parts[i]
-		p.offloaded = p.err == nil && p.led.Offloaded(p.from)
+		p.offloaded = p.err == nil && p.reader.Offloaded(p.from)
 		if p.offloaded {
 			offloaded = append(offloaded, p)
 		}
@@ -79,7 +79,7 @@ func (f *fetching) findOffloaded() (offloaded []*fetchPart, othersReady bool) {
 	}
 	for i := range f.parts {
 		if p := &f.parts[i]; p.err == nil && !p.offloaded {
-			offsets, err := knownOffsets(p.led)
+			offsets, err := p.reader.KnownOffsets()
 			othersReady = othersReady || err == nil && p.from < offsets.Committed
 		}
 	}
@@ -88,7 +88,7 @@ func (f *fetching) findOffloaded() (offloaded []*fetchPart, othersReady bool) {
 
 // load takes it for no error if a brief wait was too short.
 func (p *fetchPart) load(ctx context.Context, limit int, brief bool) {
-	batches, err := p.led.ReadOffloaded(ctx, p.from, limit)
+	batches, err := p.reader.ReadOffloaded(ctx, p.from, limit)
 	switch {
 	case err == nil && batches == nil:
 		p.loaded = record.Batches{}

@@ -78,18 +78,18 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 
 // answerQueries runs the searches that need the shared store side by side, under one deadline.
 func (srv *Server) answerQueries(ctx context.Context, queries []offsetQuery, version int16) {
-	ctx, cancel := context.WithTimeout(ctx, srv.cfg.Replicas.StoreWait())
+	ctx, cancel := context.WithTimeout(ctx, srv.cfg.Replicas.SharedStore().ClientWait())
 	defer cancel()
 	var searches errgroup.Group
 	searches.SetLimit(maxConcurrentLoads)
 	for i := range queries {
 		q := &queries[i]
-		answer := func() { q.at, q.err = position(ctx, q.led, q.timestamp, version) }
+		answer := func() { q.at, q.err = position(ctx, q.reader, q.timestamp, version) }
 		switch {
 		case q.err != nil:
 		case q.timestamp == latestOffset, q.timestamp == earliestOffset:
 			answer()
-		case q.led.HasOffloaded():
+		case q.reader.HasOffloaded():
 			searches.Go(func() error {
 				// A search reads a block at a time.
 				if srv.loading.Acquire(ctx, tier.BlockBytes) != nil {
@@ -109,18 +109,18 @@ func (srv *Server) answerQueries(ctx context.Context, queries []offsetQuery, ver
 	_ = searches.Wait() // each has put its error in its query
 }
 
-func position(ctx context.Context, led *replication.Partition, timestamp int64, version int16) (storage.Position, error) {
+func position(ctx context.Context, reader *replication.Reader, timestamp int64, version int16) (storage.Position, error) {
 	switch {
 	case timestamp >= 0:
-		return led.OffsetForTime(ctx, timestamp)
+		return reader.OffsetForTime(ctx, timestamp)
 	case timestamp == latestTime && version >= 7:
-		return led.MaxTimestamp(ctx)
+		return reader.MaxTimestamp(ctx)
 	case timestamp == latestOffset:
-		o, err := led.Offsets()
+		o, err := reader.Offsets()
 		return storage.Position{Offset: o.Committed, Timestamp: record.NoTimestamp, Epoch: o.Epoch}, err
 	case timestamp == earliestOffset:
-		o, err := knownOffsets(led)
-		return storage.Position{Offset: o.Start, Timestamp: record.NoTimestamp, Epoch: led.EpochAt(o.Start)}, err
+		o, err := reader.KnownOffsets()
+		return storage.Position{Offset: o.Start, Timestamp: record.NoTimestamp, Epoch: reader.EpochAt(o.Start)}, err
 	}
 	return storage.Position{}, refuse(kerr.UnsupportedVersion, "ListOffsets v%d has no timestamp %d", version, timestamp)
 }

@@ -13,15 +13,15 @@ import (
 	"github.com/ebb/ebb/replication"
 )
 
-// located is one partition of a request that reads. Either led or err is set.
+// located is one partition of a request that reads. Either reader or err is set.
 type located struct {
 	id    ids.Partition // set if the partition exists
 	epoch ids.Epoch     // that the client knows
 	shift epochShift
 	// held says that the error may pass in a moment.
-	held bool
-	led  *replication.Partition
-	err  error
+	held   bool
+	reader *replication.Reader
+	err    error
 }
 
 // locate does not wait for the partition. awaitLeaders does, for all of the request together.
@@ -37,7 +37,7 @@ func (l *lookup) locate(ctx context.Context, ref topicRef, index, epoch int32) l
 		at.err = replication.ErrFencedEpoch
 		return at
 	}
-	at.led, at.err = l.s.cfg.Replicas.LeaderSince(l.s.expired, l.arrived, at.id, at.epoch)
+	at.reader, at.err = l.s.cfg.Replicas.Reader(l.s.expired, l.arrived, at.id, at.epoch)
 	at.held = at.err != nil
 	return at
 }
@@ -63,7 +63,7 @@ func (l *lookup) awaitLeaders(ctx context.Context, n int, part func(int) *locate
 		all.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, l.s.stalls.patience(at.id, time.Until(deadline)))
 			defer cancel()
-			at.led, at.err = l.s.cfg.Replicas.LeaderSince(ctx, l.arrived, at.id, at.epoch)
+			at.reader, at.err = l.s.cfg.Replicas.Reader(ctx, l.arrived, at.id, at.epoch)
 			if at.err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				l.s.stalls.note(at.id)
 			}

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"net"
 	"slices"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/replication"
 )
 
 // topicRef is how a request names a topic: newer versions give only the id.
@@ -83,15 +81,6 @@ func (l *lookup) find(ref topicRef, index int32) (*metadata.Topic, *metadata.Par
 		}
 	}
 	return t, p, err
-}
-
-// knownOffsets is for callers that a new leader's lagging high watermark does no harm.
-func knownOffsets(led *replication.Partition) (replication.Offsets, error) {
-	o, err := led.Offsets()
-	if errors.Is(err, replication.ErrOffsetNotAvailable) {
-		return o, nil
-	}
-	return o, err
 }
 
 // broker is a node as Kafka clients see it.

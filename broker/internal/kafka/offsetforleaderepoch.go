@@ -44,6 +44,6 @@ func (at *located) epochEnd(shown int32) (int32, ids.Offset, error) {
 	if former {
 		return shown, 0, nil // nothing of the deleted topic is left
 	}
-	epoch, end, err := at.led.EpochEnd(asked)
+	epoch, end, err := at.reader.EpochEnd(asked)
 	return at.shift.shown(epoch), end, err
 }

@@ -107,7 +107,7 @@ func newServer(cfg Config, l limits) *Server {
 	return &Server{
 		cfg: cfg, limits: l, endpoints: newTable(), expired: expired,
 		writer: func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error) {
-			return cfg.Replicas.LeaderSince(ctx, arrived, id, ids.NoEpoch)
+			return cfg.Replicas.Writer(ctx, arrived, id)
 		},
 		descriptors: func() int { return l.connections },
 		requests:    newBudget(l.requestBytes, l.grace), responses: newBudget(l.responseBytes, l.grace),

@@ -67,7 +67,7 @@ func (k *Keeper) report() {
 		what := fmt.Sprintf("node %d has set %s aside, in %s", k.Node, size(directories), strings.Join(names, ", "))
 		k.Notices.Post(filesKey, problem.Notice{Cause: problem.Cause{Code: api.SetAside, What: what, Remedy: discard}})
 	}
-	if strays := k.Replicas.Set().Strays(); len(strays) == 0 {
+	if strays := k.Replicas.Strays(); len(strays) == 0 {
 		k.Notices.Withdraw(logsKey)
 	} else {
 		what := fmt.Sprintf("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays)))
@@ -92,11 +92,11 @@ func (k *Keeper) Discard(ctx context.Context, dryRun bool) ([]api.Leftover, erro
 	if err != nil {
 		return nil, err
 	}
-	strays := k.Replicas.Set().Strays()
+	strays := k.Replicas.Strays()
 	all := append(append([]api.Leftover{}, directories...), k.logs(strays)...)
-	objects := k.Replicas.ObjectsAside()
+	objects := k.Replicas.Archiver().SetAside()
 	if !dryRun {
-		if objects, err = k.Replicas.DiscardObjects(ctx); err != nil {
+		if objects, err = k.Replicas.Archiver().Discard(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -107,7 +107,7 @@ func (k *Keeper) Discard(ctx context.Context, dryRun bool) ([]api.Leftover, erro
 		return all, nil
 	}
 	defer k.report()
-	k.Replicas.Set().Discard(strays)
+	k.Replicas.Discard(strays)
 	for _, d := range directories {
 		if err := k.empty(d.What); err != nil {
 			return nil, err
@@ -129,7 +129,7 @@ func (k *Keeper) empty(dir string) error {
 }
 
 func (k *Keeper) logs(strays []ids.Partition) (found []api.Leftover) {
-	state := k.Replicas.Set().State()
+	state := k.Replicas.State()
 	for _, id := range strays {
 		found = append(found, api.Leftover{What: "the log of " + state.Name(id), Bytes: k.Storage.Bytes(id)})
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication/protocol"
@@ -145,10 +146,11 @@ func (w *world) atLeader(l *ledger, serve func(*process, *protocol.Tenure)) {
 // waiter is a write that a leader has yet to answer. It is looked at only when woken, as a real one is.
 type waiter struct {
 	*write
-	ledger *ledger
-	tenure *protocol.Tenure
-	span   protocol.Span
-	woken  chan struct{}
+	ledger  *ledger
+	replica *protocol.Replica
+	tenure  *protocol.Tenure
+	span    protocol.Span
+	woken   await.Signal
 	// appended is when it was, and before is what clients had been told by then.
 	appended time.Time
 	before   asOf
@@ -178,12 +180,12 @@ func (p *process) produce(l *ledger, t *protocol.Tenure, writes []*write) {
 		if span.Base == end && p.w.expiring {
 			l.arrivals = append(l.arrivals, trueArrival{epoch: t.Log().Epochs().Last(), span: span, at: p.w.now})
 		}
-		wait, events := waiter{wr, l, t, span, make(chan struct{}, 1), p.monotonic(), l.asOfNow()}, protocol.Durable
+		wait, events := waiter{wr, l, p.set.Replica(l.id), t, span, await.NewSignal(), p.monotonic(), l.asOfNow()}, protocol.Durable
 		if acksAll {
 			events = protocol.Committed
 		}
-		wait.woken <- struct{}{}
-		t.Watch(events, wait.woken)
+		wait.woken.Wake()
+		wait.replica.Watch(events, wait.woken)
 		p.waiters = append(p.waiters, wait)
 	}
 }
@@ -198,7 +200,7 @@ func (p *process) answerWaiters() {
 		if !done {
 			return false
 		}
-		wait.tenure.Unwatch(wait.woken)
+		wait.replica.Unwatch(wait.woken)
 		switch {
 		case errors.Is(err, protocol.ErrUnknownOutcome):
 		case wait.producer != nil:

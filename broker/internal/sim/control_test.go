@@ -21,7 +21,7 @@ const (
 // controlPlane stands in for controller.Controller and drain.Copier.
 type controlPlane struct {
 	board        heartbeat.Board
-	reporter     heartbeat.Reporter
+	reporter     *protocol.Reporter
 	brain        *controller.Core
 	beats, steps loop
 	deciding     bool
@@ -67,7 +67,7 @@ func (p *process) startControl() {
 func (p *process) beat() time.Duration {
 	w, state := p.w, p.shown
 	p.set.Apply(state)
-	report := p.reporter.Whole(p.reporter.Report(p.clock(), p.set))
+	report := p.reporter.Whole(p.reporter.Report(p.clock()))
 	report.Figures, report.Full = metadata.Figures{Free: capacity, Capacity: capacity}, p.fullUntil > w.now
 	if w.now-p.orderedAt > ordersHold {
 		p.tasks = nil

@@ -158,6 +158,7 @@ func (p *process) serve() {
 		OnSend: p.wake, OnPropose: func() { p.proposals.due = true },
 		Clogged: func(l protocol.Link) bool { return p.wire(l).clogged },
 	})
+	p.reporter = protocol.NewReporter(p.set)
 	p.set.Apply(p.core.State())
 	p.startControl()
 	p.beats.hurry()

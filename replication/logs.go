@@ -1,0 +1,65 @@
+package replication
+
+import (
+	"iter"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/replication/protocol"
+	"github.com/ebb/ebb/storage"
+)
+
+// logs is a storage.Engine as a protocol.Storage.
+type logs struct{ *storage.Engine }
+
+func (s logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
+	log := s.Log(id)
+	log.Configure(storage.LogConfig{SegmentBytes: c.SegmentBytes, SegmentAge: c.SegmentAge})
+	return log
+}
+
+// logOf returns a replica's log as the engine has it, which can do more than the protocol needs.
+// It returns nil once the log is deleted, even if a later replica of the partition has a new one.
+func (m *Manager) logOf(r *protocol.Replica) *storage.Log {
+	log := m.cfg.Storage.Find(r.ID())
+	if protocol.Log(log) != r.Log() {
+		return nil
+	}
+	return log
+}
+
+// Replica returns this node's replica of a partition and its log, or nil twice.
+func (m *Manager) Replica(id ids.Partition) (*protocol.Replica, *storage.Log) {
+	r := m.set.Replica(id)
+	if r == nil {
+		return nil, nil
+	}
+	log := m.logOf(r)
+	if log == nil {
+		return nil, nil
+	}
+	return r, log
+}
+
+// All yields this node's replicas and their logs, in the order of their ids.
+func (m *Manager) All() iter.Seq2[*protocol.Replica, *storage.Log] {
+	return func(yield func(*protocol.Replica, *storage.Log) bool) {
+		for _, r := range m.set.All() {
+			if log := m.logOf(r); log != nil && !yield(r, log) {
+				return
+			}
+		}
+	}
+}
+
+// Sizes returns the bytes that each replica holds.
+func (m *Manager) Sizes() map[ids.Partition]int64 {
+	sizes := map[ids.Partition]int64{}
+	for r, log := range m.All() {
+		sizes[r.ID()] = log.Bounds().Bytes
+	}
+	return sizes
+}
+
+// KnowsProducer reports whether the log can tell that a producer's batch is out of order.
+func (w *Writer) KnowsProducer(id int64) bool { return w.log.KnowsProducer(id) }

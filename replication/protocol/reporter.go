@@ -1,0 +1,101 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/ebb/ebb/internal/heartbeat"
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// rateWindow is the time over which a partition's write rate is taken.
+const rateWindow = 2 * time.Second
+
+// Reporter writes the part of a node's heartbeats that is about its replicas. It is for one goroutine.
+type Reporter struct {
+	set *Set
+	// tallies are in the order of the replicas, which spares an idle node a lookup for each.
+	tallies, spare []tally
+	windowAt       time.Time
+}
+
+type tally struct {
+	heartbeat.Size
+	written int64 // at the start of the window
+}
+
+// NewReporter returns a reporter whose first report has all sizes.
+func NewReporter(set *Set) *Reporter { return &Reporter{set: set} }
+
+// Report describes the replicas, with the sizes that changed since the last call.
+func (rp *Reporter) Report(now time.Time) heartbeat.Report {
+	if rp.windowAt.IsZero() {
+		rp.windowAt = now
+	}
+	window := now.Sub(rp.windowAt)
+	if window >= rateWindow {
+		rp.windowAt = now
+	}
+	set := rp.set
+	report := heartbeat.Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
+	old := rp.tallies
+	rp.tallies, rp.spare = rp.spare[:0], old
+	for _, r := range set.All() {
+		for len(old) > 0 && old[0].Partition.Compare(r.id) < 0 {
+			report.Sizes = append(report.Sizes, heartbeat.Size{Partition: old[0].Partition})
+			old = old[1:]
+		}
+		before := tally{Size: heartbeat.Size{Partition: r.id}}
+		if len(old) > 0 && old[0].Partition == r.id {
+			before = old[0]
+			old = old[1:]
+		}
+		status := r.Status()
+		after := before.next(r, status, window)
+		if after.Size != before.Size {
+			report.Sizes = append(report.Sizes, after.Size)
+		}
+		rp.tallies = append(rp.tallies, after)
+		reportStanding(&report, r, status)
+	}
+	for _, gone := range old {
+		report.Sizes = append(report.Sizes, heartbeat.Size{Partition: gone.Partition})
+	}
+	return report
+}
+
+// next measures a replica again. The rate changes only when a whole window has passed.
+func (t tally) next(r *Replica, status Status, window time.Duration) tally {
+	t.Bytes = r.log.BytesFrom(status.Partition.Uploaded())
+	if window >= rateWindow {
+		t.Rate = int64(float64(max(status.Written-t.written, 0)) / window.Seconds())
+		t.written = status.Written
+	}
+	return t
+}
+
+// reportStanding adds what the controller needs to know of a replica in order to elect it, or to pass it over.
+func reportStanding(report *heartbeat.Report, r *Replica, status Status) {
+	p := status.Partition
+	if p.Leader == ids.NoNode && p.Complete().Has(report.Node) {
+		at := r.Position()
+		report.Logs = append(report.Logs, heartbeat.Log{Partition: r.id, Epoch: p.Epoch, LastEpoch: at.LastEpoch, End: at.End})
+	}
+	if status.Damaged || status.Forked {
+		report.Unsound = append(report.Unsound, r.id)
+	}
+	if status.Forked {
+		report.Forked = append(report.Forked, r.id)
+	}
+}
+
+// Whole turns the latest report into one for a listener that has missed others.
+func (rp *Reporter) Whole(latest heartbeat.Report) heartbeat.Report {
+	latest.AllSizes = true
+	latest.Sizes = nil
+	for _, t := range rp.tallies {
+		if t.Bytes != 0 || t.Rate != 0 {
+			latest.Sizes = append(latest.Sizes, t.Size)
+		}
+	}
+	return latest
+}
