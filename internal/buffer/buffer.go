@@ -1,4 +1,4 @@
-// Package buffer recycles the memory that holds appends. Bulk load would
+// Package buffer recycles the memory that holds requests, answers and appends. Bulk load would
 // otherwise allocate its whole throughput, and the collector would let the heap
 // grow to twice what is live. Sizes are mixed, so each has a class of its own.
 package buffer
@@ -21,21 +21,31 @@ type Pool struct {
 	classes [(maxShift - minShift) << stepShift]sync.Pool
 }
 
-// class returns the pool for n bytes and the capacity of its buffers.
-func (p *Pool) class(n int) (*sync.Pool, int) {
+// unpooled is the class of the sizes that are not kept.
+const unpooled = -1
+
+// classOf returns the class for n bytes, and the capacity of its buffers.
+func classOf(n int) (class, size int) {
 	if n <= 1<<minShift || n > 1<<maxShift {
-		return nil, n
+		return unpooled, n
 	}
 	power := bits.Len(uint(n-1)) - 1
 	step := (n - 1 - 1<<power) >> (power - stepShift)
-	return &p.classes[(power-minShift)<<stepShift+step], 1<<power + (step+1)<<(power-stepShift)
+	return (power-minShift)<<stepShift + step, 1<<power + (step+1)<<(power-stepShift)
+}
+
+// Size is the capacity of the buffer that Get(n) returns.
+func Size(n int) int {
+	_, size := classOf(n)
+	return size
 }
 
 // Get returns an empty buffer with room for n bytes.
 func (p *Pool) Get(n int) []byte {
-	pool, size := p.class(n)
-	if pool != nil {
-		if b, ok := pool.Get().(*[]byte); ok {
+	class, size := classOf(n)
+	if class != unpooled {
+		b, kept := p.classes[class].Get().(*[]byte)
+		if kept {
 			return (*b)[:0]
 		}
 	}
@@ -44,8 +54,8 @@ func (p *Pool) Get(n int) []byte {
 
 // Put takes back a buffer that nobody uses any more.
 func (p *Pool) Put(b []byte) {
-	if pool, size := p.class(cap(b)); pool != nil && size == cap(b) {
+	if class, size := classOf(cap(b)); class != unpooled && size == cap(b) {
 		kept := b // so that only a pooled buffer's header goes to the heap
-		pool.Put(&kept)
+		p.classes[class].Put(&kept)
 	}
 }

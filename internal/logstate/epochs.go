@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/varint"
 )
 
 // EpochStart says that the offsets from Start on were written in Epoch.
@@ -89,4 +90,23 @@ func (es Epochs) Digest(below ids.Offset) uint64 {
 		h.Write(entry[:])
 	}
 	return h.Sum64()
+}
+
+// Fields writes the epochs to a row, or reads them from it.
+func (es *Epochs) Fields(row *varint.Row) {
+	varint.Length(row, es, 2)
+	for i := range *es {
+		varint.Number(row, &(*es)[i].Epoch)
+		varint.Number(row, &(*es)[i].Start)
+	}
+}
+
+// Rising reports whether each entry has a later epoch and a later start than the one before.
+func (es Epochs) Rising() bool {
+	for i := 1; i < len(es); i++ {
+		if es[i].Epoch <= es[i-1].Epoch || es[i].Start <= es[i-1].Start {
+			return false
+		}
+	}
+	return true
 }

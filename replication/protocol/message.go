@@ -1,11 +1,11 @@
 package protocol
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/varint"
 )
 
 // Kind tells messages apart.
@@ -77,58 +77,13 @@ type Position struct {
 // ErrMalformed means that bytes from a peer are not a message.
 var ErrMalformed = errors.New("malformed replication message")
 
-// coder walks the fields of a message, in one order for both directions. Every
-// number is a varint, so a field that a kind does not use costs a byte.
-type coder struct {
-	buf     []byte
-	reading bool
-	failed  bool
-}
-
-func number[T ~int32 | ~int64 | ~uint8 | ~uint64](c *coder, field *T) {
-	if !c.reading {
-		c.buf = binary.AppendVarint(c.buf, int64(*field))
-		return
-	}
-	value, n := binary.Varint(c.buf)
-	c.failed = c.failed || n <= 0
-	*field, c.buf = T(value), c.buf[max(n, 0):]
-}
-
-func (c *coder) flag(field *bool) {
-	var n uint8
-	if *field {
-		n = 1
-	}
-	number(c, &n)
-	*field = n != 0
-}
-
-func (c *coder) epochs(field *logstate.Epochs) {
-	count := int64(len(*field))
-	if number(c, &count); c.reading && count != 0 {
-		if count < 0 || count > int64(len(c.buf)/2) {
-			c.failed = true
-			return
-		}
-		*field = make(logstate.Epochs, count)
-	}
-	for i, e := range *field {
-		number(c, &e.Epoch)
-		number(c, &e.Start)
-		if c.reading {
-			(*field)[i] = e
-			c.failed = c.failed || i > 0 && (e.Epoch <= (*field)[i-1].Epoch || e.Start <= (*field)[i-1].Start)
-		}
-	}
-}
-
-func (m *Message) code(c *coder) {
-	number(c, &m.Kind)
-	number(c, &m.Partition.Index)
-	number(c, &m.Epoch)
-	number(c, &m.Incarnation)
-	number(c, &m.Token)
+// fields goes through a message, in one order for both directions. A field that a kind does not use costs a byte.
+func (m *Message) fields(row *varint.Row) {
+	varint.Number(row, &m.Kind)
+	varint.Number(row, &m.Partition.Index)
+	varint.Number(row, &m.Epoch)
+	varint.Number(row, &m.Incarnation)
+	varint.Number(row, &m.Token)
 	// Data has no use for Durable, so its place carries the chunk's arrival. An older node sends zero there, and ignores it.
 	durable := &m.Durable
 	if m.Kind == Data {
@@ -138,40 +93,48 @@ func (m *Message) code(c *coder) {
 		&m.End, &m.Purged, durable, &m.Start, &m.Chunk.From, &m.Chunk.Next, &m.Committed, &m.Floor,
 		&m.Checkpoint.Start, &m.Checkpoint.Purged, &m.Checkpoint.ProducersAt,
 	} {
-		number(c, offset)
+		varint.Number(row, offset)
 	}
-	number(c, &m.LastEpoch)
-	number(c, &m.Digest)
-	number(c, &m.Index)
-	number(c, &m.Left)
-	c.flag(&m.Full)
-	c.flag(&m.Handover)
-	c.epochs(&m.Chunk.Epochs)
-	c.epochs(&m.Checkpoint.Epochs)
+	varint.Number(row, &m.LastEpoch)
+	varint.Number(row, &m.Digest)
+	varint.Number(row, &m.Index)
+	varint.Number(row, &m.Left)
+	varint.Flag(row, &m.Full)
+	varint.Flag(row, &m.Handover)
+	m.Chunk.Epochs.Fields(row)
+	m.Checkpoint.Epochs.Fields(row)
 }
 
 // Encode appends the message's head to dst. The body, which follows it on the
 // wire, is returned apart so that it need not be copied.
 func (m *Message) Encode(dst []byte) (head, body []byte) {
-	c := coder{buf: append(dst, m.Partition.Topic[:]...)}
-	if m.code(&c); m.Kind == Restart {
-		return c.buf, m.Checkpoint.Producers
+	row := varint.Row{Bytes: append(dst, m.Partition.Topic[:]...)}
+	m.fields(&row)
+	if m.Kind == Restart {
+		return row.Bytes, m.Checkpoint.Producers
 	}
-	return c.buf, m.Chunk.Batches
+	return row.Bytes, m.Chunk.Batches
+}
+
+func (m *Message) wellFormed() bool {
+	knownKind := m.Kind >= Follow && m.Kind <= Restart
+	return knownKind && m.Chunk.Next >= m.Chunk.From && m.Chunk.Epochs.Rising() && m.Checkpoint.Epochs.Rising()
 }
 
 // Decode reads a message and checks its batches. The result points into frame.
 func Decode(frame []byte) (Message, error) {
 	var m Message
-	c := coder{buf: frame[copy(m.Partition.Topic[:], frame):], reading: true}
-	if m.code(&c); c.failed || m.Kind < Follow || m.Kind > Restart || m.Chunk.Next < m.Chunk.From {
+	topicSize := copy(m.Partition.Topic[:], frame)
+	row := varint.Row{Bytes: frame[topicSize:], Reading: true}
+	m.fields(&row)
+	if row.Malformed || !m.wellFormed() {
 		return m, ErrMalformed
 	}
 	if m.Kind == Restart {
-		m.Checkpoint.Producers = c.buf
+		m.Checkpoint.Producers = row.Bytes
 		return m, nil
 	}
-	m.Chunk.Batches = c.buf
+	m.Chunk.Batches = row.Bytes
 	if err := m.Chunk.Batches.Verify(); err != nil {
 		return m, errors.Join(ErrMalformed, err)
 	}

@@ -50,19 +50,11 @@ func (s *server) partitions(r *http.Request) ([]api.Partition, error) {
 	for i, p := range t.Partitions {
 		out[i] = api.Partition{
 			Partition: p.ID.Index, Leader: int32(p.Leader), Unknown: !current,
-			Replicas: numbers(p.Replicas), InSync: numbers(p.ISR), Adding: numbers(p.Adding()), Removing: numbers(p.Removing()),
+			Replicas: p.Replicas.Int32s(), InSync: p.ISR.Int32s(), Adding: p.Adding().Int32s(), Removing: p.Removing().Int32s(),
 		}
 		if e, known := extents[p.ID]; known {
 			out[i].EndOffset, out[i].Bytes = new(int64(e.End)), new(e.Bytes)
 		}
 	}
 	return out, nil
-}
-
-func numbers(nodes metadata.Nodes) []int32 {
-	out := make([]int32, len(nodes))
-	for i, n := range nodes {
-		out[i] = int32(n)
-	}
-	return out
 }

@@ -26,7 +26,7 @@ func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartiti
 		for i, asked := range t.Partitions {
 			var to metadata.Nodes
 			if asked.Replicas != nil {
-				to = nodesOf(asked.Replicas)
+				to = metadata.NodesOf(asked.Replicas)
 			}
 			_, p, err := named(t.Topic).partitionIn(state, asked.Partition)
 			if err == nil && waiting[p.ID] != nil {

@@ -20,7 +20,7 @@ func (s *session) createPartitions(ctx context.Context, req *kmsg.CreatePartitio
 		}
 		grow := &metadata.GrowTopic{ID: t.ID, Total: asked.Count}
 		for _, a := range asked.Assignment {
-			grow.Assignment = append(grow.Assignment, nodesOf(a.Replicas))
+			grow.Assignment = append(grow.Assignment, metadata.NodesOf(a.Replicas))
 		}
 		changes[i].command.GrowTopic = grow
 	}

@@ -70,7 +70,7 @@ func creation(t kmsg.CreateTopicsRequestTopic) (*metadata.CreateTopic, error) {
 		if a.Partition < 0 || int(a.Partition) >= len(c.Assignment) || c.Assignment[a.Partition] != nil {
 			return nil, refuse(kerr.InvalidReplicaAssignment, "assign the partitions from 0 to %d, each once", len(c.Assignment)-1)
 		}
-		c.Assignment[a.Partition] = nodesOf(a.Replicas)
+		c.Assignment[a.Partition] = metadata.NodesOf(a.Replicas)
 	}
 	for _, config := range t.Configs {
 		if config.Value == nil {

@@ -25,8 +25,8 @@ func (s *session) listReassignments(ctx context.Context, req *kmsg.ListPartition
 		for _, p := range t.Partitions {
 			if p.Move != nil && (req.Topics == nil || asked[partitionName{t.Name, p.ID.Index}]) {
 				rt.Partitions = append(rt.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{
-					Partition: p.ID.Index, Replicas: nodeNumbers(p.Replicas),
-					AddingReplicas: nodeNumbers(p.Adding()), RemovingReplicas: nodeNumbers(p.Removing()),
+					Partition: p.ID.Index, Replicas: p.Replicas.Int32s(),
+					AddingReplicas: p.Adding().Int32s(), RemovingReplicas: p.Removing().Int32s(),
 				})
 			}
 		}

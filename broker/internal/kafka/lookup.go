@@ -137,19 +137,3 @@ func within(ctx context.Context, millis int32) (context.Context, context.CancelF
 	}
 	return context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
 }
-
-func nodeNumbers(nodes metadata.Nodes) []int32 {
-	numbers := make([]int32, len(nodes))
-	for i, n := range nodes {
-		numbers[i] = int32(n)
-	}
-	return numbers
-}
-
-func nodesOf(numbers []int32) metadata.Nodes {
-	nodes := make(metadata.Nodes, len(numbers))
-	for i, n := range numbers {
-		nodes[i] = ids.Node(n)
-	}
-	return nodes
-}

@@ -130,7 +130,7 @@ func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *met
 	for i, p := range t.Partitions {
 		rp := &rt.Partitions[i]
 		rp.Partition, rp.Leader, rp.LeaderEpoch = p.ID.Index, int32(p.Leader), int32(p.Epoch)
-		rp.Replicas, rp.ISR = nodeNumbers(p.Replicas), nodeNumbers(p.ISR)
+		rp.Replicas, rp.ISR = p.Replicas.Int32s(), p.ISR.Int32s()
 		for _, n := range p.Replicas {
 			if !state.Node(n).Up {
 				rp.OfflineReplicas = append(rp.OfflineReplicas, int32(n))

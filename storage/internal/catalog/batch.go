@@ -6,6 +6,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/varint"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
@@ -15,7 +16,7 @@ type Batch struct {
 	db  *DB
 	b   *pebble.Batch
 	key []byte
-	row row
+	row varint.Row
 }
 
 // MaxBatch is the size at which a batch should be committed. Pebble gives a
@@ -49,19 +50,19 @@ func (b *Batch) Commit() error {
 
 func (b *Batch) putRow(kind byte, p ids.Partition, numbers ...uint64) {
 	b.key = appendKey(b.key[:0], kind, p, numbers...)
-	_ = b.b.Set(b.key, b.row.buf, nil)
-	b.row.buf = b.row.buf[:0]
+	_ = b.b.Set(b.key, b.row.Bytes, nil)
+	b.row.Bytes = b.row.Bytes[:0]
 }
 
 // PutHead stores where a log stands.
 func (b *Batch) PutHead(p ids.Partition, h Head) {
-	b.row.head(&h)
+	headFields(&h, &b.row)
 	b.putRow(kindLog, p)
 }
 
 // PutEpochs stores a log's epoch history.
 func (b *Batch) PutEpochs(p ids.Partition, es logstate.Epochs) {
-	b.row.epochs(&es)
+	es.Fields(&b.row)
 	b.putRow(kindEpochs, p)
 }
 
@@ -72,13 +73,13 @@ func (b *Batch) PutProducers(p ids.Partition, snapshot []byte) {
 
 // PutSegment stores a segment's summary.
 func (b *Batch) PutSegment(p ids.Partition, s Segment) {
-	b.row.segment(&s)
+	segmentFields(&s, &b.row)
 	b.putRow(kindSegment, p, uint64(s.ID))
 }
 
 // PutTable catalogues a table.
 func (b *Batch) PutTable(p ids.Partition, id segment.ID, t segment.Table) {
-	b.row.table(&t)
+	tableFields(&t, &b.row)
 	b.putRow(kindTable, p, uint64(id), uint64(t.Pos))
 }
 

@@ -50,15 +50,15 @@ func (db *DB) Logs() (map[ids.Partition]*Log, error) {
 		case kindLog:
 			l = new(Log)
 			logs[partitionOf(key)] = l
-			return decode(key, value, (*row).head, &l.Head)
+			return decode(key, value, headFields, &l.Head)
 		case kindEpochs:
-			return decode(key, value, (*row).epochs, &l.Epochs)
+			return decode(key, value, (*logstate.Epochs).Fields, &l.Epochs)
 		case kindProducers:
 			l.Producers = bytes.Clone(value)
 			return nil
 		default:
 			l.Segments = append(l.Segments, Segment{})
-			return decode(key, value, (*row).segment, &l.Segments[len(l.Segments)-1])
+			return decode(key, value, segmentFields, &l.Segments[len(l.Segments)-1])
 		}
 	}
 	for _, kind := range []byte{kindLog, kindEpochs, kindProducers, kindSegment} {
@@ -92,7 +92,7 @@ func (db *DB) Tables(p ids.Partition, s Segment) ([]segment.Table, error) {
 	err := db.each(key(kindTable, p, uint64(s.ID), 0), key(kindTable, p, uint64(s.ID), last), func(key, value []byte) error {
 		// Arrival is stored for a whole segment only.
 		tables = append(tables, segment.Table{Extent: segment.Extent{Arrived: s.Arrived}})
-		return decode(key, value, (*row).table, &tables[len(tables)-1])
+		return decode(key, value, tableFields, &tables[len(tables)-1])
 	})
 	if err != nil {
 		return nil, err

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/varint"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
@@ -77,99 +77,54 @@ type Segment struct {
 }
 
 // A value is a row of varints. Each type lists its fields once, for both directions.
-type row struct {
-	buf          []byte
-	reading, bad bool
+
+func extentFields(e *segment.Extent, row *varint.Row) {
+	varint.Number(row, &e.From)
+	varint.Number(row, &e.Next)
+	varint.Number(row, &e.Bytes)
+	varint.Number(row, &e.MaxTime)
 }
 
-func field[T ~int64 | ~int32 | ~uint32 | ~uint64 | ~int](r *row, v *T) {
-	if !r.reading {
-		r.buf = binary.AppendVarint(r.buf, int64(*v))
-		return
-	}
-	x, n := binary.Varint(r.buf)
-	if n <= 0 {
-		r.bad = true
-		return
-	}
-	*v, r.buf = T(x), r.buf[n:]
-}
-
-func (r *row) flag(b *bool) {
-	n := 0
-	if *b {
-		n = 1
-	}
-	if field(r, &n); r.reading {
-		*b = n != 0
-	}
-}
-
-func list[T any](r *row, items *[]T, each func(*T)) {
-	n := len(*items)
-	if field(r, &n); r.reading {
-		if n < 0 || n > len(r.buf) {
-			r.bad = true
-			return
-		}
-		*items = append([]T(nil), make([]T, n)...)
-	}
-	for i := range *items {
-		each(&(*items)[i])
+func headFields(h *Head, row *varint.Row) {
+	varint.Number(row, &h.Start)
+	varint.Number(row, &h.Committed)
+	varint.Number(row, &h.Purged)
+	extentFields(&h.Tail, row)
+	varint.Number(row, &h.TailSince)
+	varint.Number(row, &h.Tail.Arrived)
+	varint.Number(row, &h.ProducersAt)
+	varint.Number(row, &h.ProducersEnd)
+	varint.Flag(row, &h.Damaged)
+	varint.Number(row, &h.Cleaning.Tombstone)
+	varint.Length(row, &h.Cleaning.Marks, 2)
+	for i := range h.Cleaning.Marks {
+		mark := &h.Cleaning.Marks[i]
+		varint.Number(row, &mark.Offset)
+		varint.Number(row, &mark.Time)
 	}
 }
 
-func (r *row) extent(e *segment.Extent) {
-	field(r, &e.From)
-	field(r, &e.Next)
-	field(r, &e.Bytes)
-	field(r, &e.MaxTime)
+func segmentFields(s *Segment, row *varint.Row) {
+	extentFields(&s.Extent, row)
+	varint.Number(row, &s.ID)
+	varint.Number(row, &s.Size)
+	varint.Number(row, &s.Created)
+	varint.Number(row, &s.Arrived)
+	varint.Flag(row, &s.Closed)
+	varint.Flag(row, &s.Damaged)
 }
 
-func (r *row) head(h *Head) {
-	field(r, &h.Start)
-	field(r, &h.Committed)
-	field(r, &h.Purged)
-	r.extent(&h.Tail)
-	field(r, &h.TailSince)
-	field(r, &h.Tail.Arrived)
-	field(r, &h.ProducersAt)
-	field(r, &h.ProducersEnd)
-	r.flag(&h.Damaged)
-	field(r, &h.Cleaning.Tombstone)
-	list(r, &h.Cleaning.Marks, func(m *Mark) {
-		field(r, &m.Offset)
-		field(r, &m.Time)
-	})
+func tableFields(t *segment.Table, row *varint.Row) {
+	extentFields(&t.Extent, row)
+	varint.Number(row, &t.Pos)
+	varint.Number(row, &t.Size)
+	varint.Number(row, &t.FooterSum)
 }
 
-func (r *row) segment(s *Segment) {
-	r.extent(&s.Extent)
-	field(r, &s.ID)
-	field(r, &s.Size)
-	field(r, &s.Created)
-	field(r, &s.Arrived)
-	r.flag(&s.Closed)
-	r.flag(&s.Damaged)
-}
-
-func (r *row) table(t *segment.Table) {
-	r.extent(&t.Extent)
-	field(r, &t.Pos)
-	field(r, &t.Size)
-	field(r, &t.FooterSum)
-}
-
-func (r *row) epochs(es *logstate.Epochs) {
-	list(r, (*[]logstate.EpochStart)(es), func(e *logstate.EpochStart) {
-		field(r, &e.Epoch)
-		field(r, &e.Start)
-	})
-}
-
-func decode[T any](key, value []byte, fields func(*row, *T), into *T) error {
-	r := row{buf: value, reading: true}
-	if fields(&r, into); r.bad || len(r.buf) > 0 {
+func decode[T any](key, value []byte, fields func(*T, *varint.Row), into *T) error {
+	row := varint.Row{Bytes: value, Reading: true}
+	fields(into, &row)
+	if row.Malformed || len(row.Bytes) > 0 {
 		return fmt.Errorf("%w: catalogue entry %x is malformed", segment.ErrDamaged, key)
 	}
 	return nil
