@@ -16,7 +16,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
@@ -141,7 +140,7 @@ func (p *plant) move(t *trap) {
 		if part := p.state().Topic("moving").Partitions[0]; part.Move == nil && !t.sprung.Load() {
 			to := metadata.Nodes{part.Replicas[1], metadata.Nodes{1, 2, 3}.Without(part.Replicas...)[0]}
 			p.offer(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{
-				Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{{Partition: part.ID, Was: part.Replicas, To: to}},
+				Kind: metadata.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{{Partition: part.ID, Was: part.Replicas, To: to}},
 			}}}}, t)
 		}
 		return t.sprung.Load()

@@ -127,14 +127,14 @@ func hopeless(job api.Job) bool {
 
 // empty drains the node. If that cannot be done, a handover still follows.
 func (n *incarnation) empty(ctx context.Context) error {
-	jobs, err := n.controller.Submit(ctx, controller.Request{Kind: api.KindDrain, Nodes: metadata.Nodes{n.process.Node}, OnStop: true})
+	jobs, err := n.controller.Submit(ctx, controller.Request{Kind: metadata.KindDrain, Nodes: metadata.Nodes{n.process.Node}, OnStop: true})
 	if err != nil {
 		return err
 	}
 	job := jobs[0]
 	err = n.await(ctx, 10*stopPoll, func() *pending {
 		if job.State != api.JobRefused {
-			job, _ = n.controller.Job(ctx, api.KindDrain, n.process.Node) // an error leaves it neither safe nor hopeless
+			job, _ = n.controller.Job(ctx, metadata.KindDrain, n.process.Node) // an error leaves it neither safe nor hopeless
 		}
 		over := slices.Contains([]api.JobState{api.JobDone, api.JobCancelled, api.JobPaused, api.JobScheduled}, job.State)
 		if over || hopeless(job) || !n.hasCompany() {
@@ -193,16 +193,16 @@ func (n *incarnation) notHandedOver(ctx context.Context, began time.Time) *pendi
 // rescue has the partitions moved whose only current copy is here. It returns nil if they cannot be.
 func (n *incarnation) rescue(ctx context.Context, state *metadata.State) *pending {
 	const what = "a copy of the partitions whose only current copy it holds"
-	if j := state.JobFor(api.KindRescue, n.process.Node); j == nil || !j.Active() {
+	if j := state.JobFor(metadata.KindRescue, n.process.Node); j == nil || !j.Active() {
 		n.log.Info("moving away the partitions whose only current copy is here")
-		order := metadata.JobSpec{Kind: api.KindRescue, Node: n.process.Node}
+		order := metadata.JobSpec{Kind: metadata.KindRescue, Node: n.process.Node}
 		err := n.propose(ctx, metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: time.Now()}})
 		if err != nil && !state.Node(n.process.Node).Up {
 			return nil
 		}
 		return n.pendingJob(what, api.Job{})
 	}
-	job, _ := n.controller.Job(ctx, api.KindRescue, n.process.Node) // an error leaves it not hopeless
+	job, _ := n.controller.Job(ctx, metadata.KindRescue, n.process.Node) // an error leaves it not hopeless
 	// Releases may wait for replicas that are down, but by then another copy leads.
 	job.Blockers = slices.DeleteFunc(job.Blockers, func(p api.Problem) bool { return p.Code == api.ReplicaDown })
 	if len(job.Blockers) > 0 && hopeless(job) {

@@ -35,7 +35,7 @@ type progress struct{ left, synced int64 }
 
 func (n *incarnation) pendingJob(what string, job api.Job) *pending {
 	p := &pending{what: what, remedy: "wait, or raise the rate of the job", progress: progress{left: job.BytesLeft}}
-	another := func(j *metadata.Job) bool { return j.Active() && (j.Kind != job.Kind || j.Node != n.process.Node) }
+	another := func(j *metadata.Job) bool { return j.Active() && (api.JobKind(j.Kind) != job.Kind || j.Node != n.process.Node) }
 	awaitsItsTurn := job.State == api.JobQueued && slices.ContainsFunc(n.member.Quorum.State().Jobs, another)
 	p.untimed = job.State == api.JobRunning || awaitsItsTurn
 	if len(job.Blockers) > 0 {

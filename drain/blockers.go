@@ -126,9 +126,9 @@ func (v View) behind(ahead *metadata.Job) problem.Cause {
 		cause.What = fmt.Sprintf("one job copies at a time, and the %s of node %d goes first", ahead.Kind, ahead.Node)
 	}
 	switch ahead.Kind {
-	case api.KindDrain:
+	case metadata.KindDrain:
 		cause.Remedy = fmt.Sprintf("wait, raise its rate, or run `ebb drain pause %d`", ahead.Node)
-	case api.KindRebalance:
+	case metadata.KindRebalance:
 		cause.Remedy = "wait, raise its rate, or run `ebb rebalance pause`"
 	default:
 		cause.Remedy = "wait, or raise its rate with `ebb config set move-rate=RATE`"

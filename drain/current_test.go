@@ -86,7 +86,7 @@ func TestAnUnsoundCopyIsNeitherVerifiedNorCountedAsSafe(t *testing.T) {
 		w.drain(4, flatOut)
 		w.pass(5 * time.Second)
 		w.expect(w.status(4), api.JobBlocked, api.ReplicaDown, "is damaged")
-		if copies := w.State.JobFor(api.KindDrain, 4).Copies; copies != 0 {
+		if copies := w.State.JobFor(metadata.KindDrain, 4).Copies; copies != 0 {
 			t.Errorf("with node %d damaged, %d copies are verified", n, copies)
 		}
 		w.nodes[n].amend = nil
@@ -154,7 +154,7 @@ func TestAReceiptNeverChanges(t *testing.T) {
 	w, _ := onePartition(t)
 	cancel := func() *api.Receipt {
 		w.pass(time.Second)
-		w.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: api.KindDrain, Node: 4, At: w.Now}})
+		w.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: metadata.KindDrain, Node: 4, At: w.Now}})
 		return w.status(4).Receipt
 	}
 	w.drain(4, metadata.Options{Rate: mib})

@@ -14,7 +14,7 @@ import (
 
 // Describe returns the status of the latest job of a kind for a node, as of
 // the Mover's latest Step.
-func (m *Mover) Describe(v View, kind api.JobKind, node ids.Node) api.Job {
+func (m *Mover) Describe(v View, kind metadata.JobKind, node ids.Node) api.Job {
 	v.lags = &m.lags
 	j := v.State.JobFor(kind, node)
 	if j == nil || !j.Active() {
@@ -87,9 +87,9 @@ func (r *jobMemory) describePace(v View, out *api.Job) {
 	}
 }
 
-func blank(kind api.JobKind, node ids.Node, state api.JobState) api.Job {
+func blank(kind metadata.JobKind, node ids.Node, state api.JobState) api.Job {
 	return api.Job{
-		Kind: kind, Node: int32(node), State: state,
+		Kind: api.JobKind(kind), Node: int32(node), State: state,
 		Moves: []api.Move{}, Blockers: []api.Problem{}, Receivers: []api.Receiver{}, Thin: []string{}, Clients: []api.Client{},
 	}
 }
@@ -130,7 +130,7 @@ func (v View) describe(s *survey) api.Job {
 }
 
 // describeOver describes a job that has ended, or with nil one that there never was.
-func (v View) describeOver(kind api.JobKind, node ids.Node, j *metadata.Job) api.Job {
+func (v View) describeOver(kind metadata.JobKind, node ids.Node, j *metadata.Job) api.Job {
 	out := blank(kind, node, api.JobNone)
 	if node != ids.NoNode {
 		out.BytesLeft = v.Board.Figures(v.State.Node(node)).Bytes
@@ -149,7 +149,7 @@ func (v View) describeOver(kind api.JobKind, node ids.Node, j *metadata.Job) api
 	if j.Phase == metadata.Done {
 		out.State, out.BytesTotal, out.BytesLeft, out.ETASeconds = api.JobDone, j.BytesTotal, 0, new(0.0)
 	}
-	if kind == api.KindDrain {
+	if kind == metadata.KindDrain {
 		var short []api.Problem
 		out.SafeToStop, short = v.SafeToStop(node)
 		out.Blockers = append(out.Blockers, short...)
@@ -162,7 +162,7 @@ func receipt(j *metadata.Job) *api.Receipt {
 	r := &api.Receipt{
 		Started: j.Started, Ended: ended, Finished: finished,
 		Bytes: j.BytesMoved, CopiesVerified: j.Copies, Handovers: j.Handovers,
-		LongestPauseSeconds: j.LongestPause.Seconds(), FewestCurrentCopies: max(j.Fewest, 0), Events: append([]api.Event{}, j.Events...),
+		LongestPauseSeconds: j.LongestPause.Seconds(), FewestCurrentCopies: max(j.Fewest, 0), Events: shownEvents(j.Events),
 	}
 	if j.Started.IsZero() {
 		r.Started = ended
@@ -171,4 +171,12 @@ func receipt(j *metadata.Job) *api.Receipt {
 		r.PredictedSeconds = new(j.Predicted.Seconds())
 	}
 	return r
+}
+
+func shownEvents(events []metadata.Event) []api.Event {
+	shown := []api.Event{}
+	for _, e := range events {
+		shown = append(shown, api.Event{At: e.At, What: e.What})
+	}
+	return shown
 }

@@ -100,7 +100,7 @@ func TestAnExcludedReceiverGetsNothingEvenIfNoOtherCan(t *testing.T) {
 
 func TestADrainTakesOverFromAPausedRebalance(t *testing.T) {
 	w := fourNodes(t, 80*mib)
-	order := metadata.JobSpec{Kind: api.KindRebalance, Node: ids.NoNode, Options: metadata.Options{Paused: true}, Moves: w.Rebalance(metadata.Options{})}
+	order := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: metadata.Options{Paused: true}, Moves: w.Rebalance(metadata.Options{})}
 	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}}})
 	w.drain(4, flatOut)
 	w.pass(2 * time.Second)
@@ -146,7 +146,7 @@ func TestTheVerdict(t *testing.T) {
 	w.nodes[3].silent = false
 	w.tick()
 	verdict("it is known again", 4, true)
-	w.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: api.KindDrain, Node: 4}})
+	w.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: metadata.KindDrain, Node: 4}})
 	verdict("cancelled", 4, false)
 
 	w = newWorld(t, plain(2)...)

@@ -168,7 +168,7 @@ func (pl *placer) replace(t *metadata.Topic, p *metadata.Partition, old ids.Node
 	to := was.Without(old)
 	if !t.Internal() || len(to) < max(pl.State.DefaultFactor(), 1) {
 		w := wish{Options: j.Options, minRacks: pl.racks(was), backlog: j.BytesTotal}
-		if j.AcceptFewerRacks || j.Kind == api.KindRepair || j.Kind == api.KindRescue {
+		if j.AcceptFewerRacks || j.Kind == metadata.KindRepair || j.Kind == metadata.KindRescue {
 			w.minRacks = 0 // a copy in the same rack beats none
 		}
 		w.Exclude = w.Exclude.With(old)

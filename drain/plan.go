@@ -109,7 +109,7 @@ func (v View) starved(before *metadata.State, surveys map[metadata.JobID]*survey
 	var problems []api.Problem
 	now := View{Now: v.Now, State: before, Board: v.Board}
 	for _, j := range now.queue() {
-		if s := surveys[j.ID]; j.Kind == api.KindDrain && s != nil && len(s.refused) > 0 {
+		if s := surveys[j.ID]; j.Kind == metadata.KindDrain && s != nil && len(s.refused) > 0 {
 			if pl := now.newPlacer(); len(now.survey(j, func() *placer { return pl }).refused) > 0 {
 				continue
 			}
@@ -124,7 +124,7 @@ func (v View) starved(before *metadata.State, surveys map[metadata.JobID]*survey
 
 // quorumAfter refuses a drain after which the voters would lack a majority that is up.
 func (v View) quorumAfter(j *metadata.Job) []api.Problem {
-	if j.Kind != api.KindDrain {
+	if j.Kind != metadata.KindDrain {
 		return nil
 	}
 	var down metadata.Nodes

@@ -113,7 +113,7 @@ func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 }
 
 func (w *world) rebalance() {
-	order := metadata.JobSpec{Kind: api.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
+	order := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
 	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}}})
 	w.finish()
 }
@@ -158,6 +158,6 @@ func TestAPlanDrainsANodeThatAJobBehindItCopiesTo(t *testing.T) {
 	w := newWorld(t, plain(3)...)
 	p := w.topic("orders", mib, metadata.Nodes{1}).Partitions[0]
 	moves := []metadata.Retarget{{Partition: p.ID, Was: p.Replicas, To: metadata.Nodes{3}}}
-	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindRebalance, Node: ids.NoNode, Moves: moves}}}})
+	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindRebalance, Node: ids.NoNode, Moves: moves}}}})
 	w.expect(w.plan(metadata.Options{}, 3)[0], api.JobPlanned, "", "")
 }

@@ -38,10 +38,10 @@ type copying struct {
 // rank orders the queue of jobs: those that restore redundancy go first.
 func (v View) rank(a, b *metadata.Job) int {
 	class := func(j *metadata.Job) int {
-		if j.Kind == api.KindDrain && !v.State.Node(j.Node).Up {
+		if j.Kind == metadata.KindDrain && !v.State.Node(j.Node).Up {
 			return 1
 		}
-		return slices.Index([]api.JobKind{api.KindRescue, api.KindRepair, api.KindDrain, api.KindReassign, api.KindRebalance}, j.Kind)
+		return slices.Index([]metadata.JobKind{metadata.KindRescue, metadata.KindRepair, metadata.KindDrain, metadata.KindReassign, metadata.KindRebalance}, j.Kind)
 	}
 	return cmp.Or(class(a)-class(b), metadata.FalseFirst(a.Phase != metadata.Started)-metadata.FalseFirst(b.Phase != metadata.Started), cmp.Compare(a.ID, b.ID))
 }
@@ -132,7 +132,7 @@ func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partitio
 	if j.Moves(p) {
 		for _, id := range p.Adding() {
 			// In a plan, a job ahead may have replaced the receiver already.
-			if j.Kind != api.KindReassign && j.ID != 0 && p.Receiving(id) && v.unfit(j, v.State.Node(id)) && placer().target(p).Has(id) {
+			if j.Kind != metadata.KindReassign && j.ID != 0 && p.Receiving(id) && v.unfit(j, v.State.Node(id)) && placer().target(p).Has(id) {
 				return id
 			}
 		}
@@ -142,7 +142,7 @@ func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partitio
 	switch {
 	case !placer().target(p).Has(j.Node):
 	case p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node), v.State.Releasable(t, p): // that move ends first
-	case j.Kind == api.KindRescue && slices.ContainsFunc(p.Replicas, canCatchUp):
+	case j.Kind == metadata.KindRescue && slices.ContainsFunc(p.Replicas, canCatchUp):
 		// Another replica is on its way back, with less to fetch than a new one.
 	default:
 		return j.Node

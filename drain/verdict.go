@@ -35,7 +35,7 @@ func (v View) alive(n ids.Node) bool { return v.Board.Alive(v.Now, v.State.Node(
 // silent. The view's state must come from a linearizable read. The problems name
 // the short partitions.
 func (v View) SafeToStop(node ids.Node) (bool, []api.Problem) {
-	j := v.State.JobFor(api.KindDrain, node)
+	j := v.State.JobFor(metadata.KindDrain, node)
 	if j == nil || j.Phase != metadata.Done || !v.State.Finished(j) {
 		return false, nil
 	}

@@ -95,8 +95,8 @@ func (w *world) topic(name string, each int64, assignment ...metadata.Nodes) *me
 func (w *world) declaration(o metadata.Options, nodes ...ids.Node) metadata.Declare {
 	d := metadata.Declare{At: w.Now}
 	for _, n := range nodes {
-		order := metadata.JobSpec{Kind: api.KindDrain, Node: n, Options: o}
-		if j := w.State.JobFor(api.KindDrain, n); j != nil && j.Standing() {
+		order := metadata.JobSpec{Kind: metadata.KindDrain, Node: n, Options: o}
+		if j := w.State.JobFor(metadata.KindDrain, n); j != nil && j.Standing() {
 			order.Job = j.ID
 		}
 		d.Jobs = append(d.Jobs, order)
@@ -123,7 +123,7 @@ func (w *world) kill(n ids.Node) {
 	w.apply(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: w.State.Node(n).Process()}}, At: w.Now}})
 }
 
-func (w *world) status(n ids.Node) api.Job { return w.mover.Describe(w.View, api.KindDrain, n) }
+func (w *world) status(n ids.Node) api.Job { return w.mover.Describe(w.View, metadata.KindDrain, n) }
 
 func (w *world) report() {
 	reports := map[ids.Node]*heartbeat.Report{}

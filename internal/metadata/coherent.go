@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -48,11 +47,11 @@ func (s *State) coherent(p *Partition) bool {
 }
 
 // fitsKind reports whether a job names a node just if it moves replicas off one.
-func fitsKind(kind api.JobKind, node ids.Node) bool {
+func fitsKind(kind JobKind, node ids.Node) bool {
 	switch kind {
-	case api.KindDrain, api.KindRepair, api.KindRescue:
+	case KindDrain, KindRepair, KindRescue:
 		return node != ids.NoNode
-	case api.KindRebalance, api.KindReassign:
+	case KindRebalance, KindReassign:
 		return node == ids.NoNode
 	}
 	return false

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -102,14 +101,14 @@ func (s *script) alter(a Alter) {
 
 func (s *script) add(n ids.Node) { s.alter(Alter{Add: []Process{s.Node(n).Process()}}) }
 
-func declaring(kind api.JobKind, n ids.Node) Command {
+func declaring(kind JobKind, n ids.Node) Command {
 	return Command{Declare: &Declare{Jobs: []JobSpec{{Kind: kind, Node: n}}}}
 }
 
 // drain declares one, and starts to move the partition.
 func (s *script) drain(n ids.Node, to ...ids.Node) JobID {
-	s.do(declaring(api.KindDrain, n))
-	job := s.JobFor(api.KindDrain, n).ID
+	s.do(declaring(KindDrain, n))
+	job := s.JobFor(KindDrain, n).ID
 	s.do(Command{Work: &Work{Job: job, Start: &Start{}, Moves: []Retarget{{Partition: s.p().ID, Was: s.p().Target(), To: to}}}})
 	return job
 }
@@ -118,4 +117,4 @@ func (s *script) release(job JobID) {
 	s.do(Command{Work: &Work{Job: job, Releases: []Release{{Partition: s.p().ID, Version: s.p().Version}}, Finish: true}})
 }
 
-func (s *script) cancel(n ids.Node) { s.do(Command{Cancel: &Cancel{Kind: api.KindDrain, Node: n}}) }
+func (s *script) cancel(n ids.Node) { s.do(Command{Cancel: &Cancel{Kind: KindDrain, Node: n}}) }

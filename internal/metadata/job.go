@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -30,10 +29,10 @@ const (
 // Job is work that moves replicas. The latest of each kind for each node is
 // kept after its end, for its receipt.
 type Job struct {
-	ID    JobID       `json:"id"`
-	Kind  api.JobKind `json:"kind"`
-	Node  ids.Node    `json:"node"` // NoNode unless it moves replicas off one
-	Phase Phase       `json:"phase"`
+	ID    JobID    `json:"id"`
+	Kind  JobKind  `json:"kind"`
+	Node  ids.Node `json:"node"` // NoNode unless it moves replicas off one
+	Phase Phase    `json:"phase"`
 	Options
 	// OnStop marks a drain that ends when its node starts again.
 	OnStop bool `json:"on_stop,omitempty"`
@@ -54,8 +53,8 @@ type Job struct {
 	Handovers    int           `json:"handovers,omitempty"`
 	LongestPause time.Duration `json:"longest_pause,omitempty"`
 	// Fewest is the smallest in-sync set that a moving partition had, or -1.
-	Fewest int         `json:"fewest"`
-	Events []api.Event `json:"events,omitempty"`
+	Fewest int     `json:"fewest"`
+	Events []Event `json:"events,omitempty"`
 }
 
 // Options steer a job.
@@ -72,8 +71,14 @@ type Options struct {
 // Active reports whether the job has not ended.
 func (j *Job) Active() bool { return j.Phase == Waiting || j.Phase == Started }
 
+// Event is a pause, block or change of rate in the course of a job.
+type Event struct {
+	At   time.Time `json:"at"`
+	What string    `json:"what"`
+}
+
 // Standing reports whether the job is in force. A drain that is done still keeps its node empty.
-func (j *Job) Standing() bool { return j.Active() || j.Kind == api.KindDrain && j.Phase == Done }
+func (j *Job) Standing() bool { return j.Active() || j.Kind == KindDrain && j.Phase == Done }
 
 // End returns when the work of a job that is over ended, and whether it was finished.
 func (j *Job) End() (at time.Time, finished bool) {
@@ -84,7 +89,7 @@ func (j *Job) End() (at time.Time, finished bool) {
 }
 
 func (j *Job) note(at time.Time, what string) {
-	j.Events = append(slices.Clip(j.Events[max(len(j.Events)+1-maxEvents, 0):]), api.Event{At: at, What: what})
+	j.Events = append(slices.Clip(j.Events[max(len(j.Events)+1-maxEvents, 0):]), Event{At: at, What: what})
 }
 
 // Job returns the job with this id, or nil.
@@ -98,7 +103,7 @@ func (s *State) Job(id JobID) *Job {
 }
 
 // JobFor returns the latest job of a kind for a node, or nil.
-func (s *State) JobFor(kind api.JobKind, node ids.Node) *Job {
+func (s *State) JobFor(kind JobKind, node ids.Node) *Job {
 	for _, j := range s.Jobs {
 		if j.Kind == kind && j.Node == node {
 			return j
@@ -118,10 +123,10 @@ type Declare struct {
 
 // JobSpec declares one job.
 type JobSpec struct {
-	Kind    api.JobKind `json:"kind"`
-	Node    ids.Node    `json:"node"`
-	Options Options     `json:"options,omitzero"`
-	OnStop  bool        `json:"on_stop,omitempty"`
+	Kind    JobKind  `json:"kind"`
+	Node    ids.Node `json:"node"`
+	Options Options  `json:"options,omitzero"`
+	OnStop  bool     `json:"on_stop,omitempty"`
 	// Job, if given, is the job whose options are replaced. It must not have been cancelled.
 	Job JobID `json:"job,omitempty"`
 	// Moves are those of a rebalance or a reassignment.
@@ -138,11 +143,11 @@ func (x *tx) declare(c Declare) *Error {
 		switch n := x.Node(o.Node); {
 		case !fitsKind(o.Kind, o.Node):
 			return Errorf(Invalid, "there is no job of kind %.100q for node %d", o.Kind, o.Node)
-		case o.Job != 0 && (!standing || j.ID != o.Job), o.Job == 0 && standing && o.Kind != api.KindReassign:
+		case o.Job != 0 && (!standing || j.ID != o.Job), o.Job == 0 && standing && o.Kind != KindReassign:
 			return Errorf(Stale, "the %s has changed", o.Kind)
-		case o.Node != ids.NoNode && (n == nil || n.Removed && o.Kind != api.KindRepair):
+		case o.Node != ids.NoNode && (n == nil || n.Removed && o.Kind != KindRepair):
 			return Errorf(NotFound, "there is no node %d", o.Node)
-		case o.Kind == api.KindRepair && n.Up, o.Kind == api.KindRescue && (!n.Stopping || !n.Up):
+		case o.Kind == KindRepair && n.Up, o.Kind == KindRescue && (!n.Stopping || !n.Up):
 			return Errorf(Stale, "node %d needs no %s", o.Node, o.Kind)
 		case o.Job != 0:
 			j = x.editJob(j.ID)
@@ -165,7 +170,7 @@ func (x *tx) addJob(o JobSpec, at time.Time) *Job {
 	if len(x.Jobs) > 0 {
 		j.ID = x.Jobs[len(x.Jobs)-1].ID + 1
 	}
-	if o.Kind == api.KindDrain {
+	if o.Kind == KindDrain {
 		for _, p := range x.Partitions() {
 			if p.Replicas.Has(o.Node) {
 				j.Held = append(j.Held, p.ID)
@@ -175,9 +180,9 @@ func (x *tx) addJob(o JobSpec, at time.Time) *Job {
 	earlier := x.JobFor(o.Kind, o.Node)
 	x.Jobs = append(slices.DeleteFunc(slices.Clone(x.Jobs), func(j *Job) bool { return j == earlier }), j)
 	x.markNode(j)
-	if o.Kind == api.KindDrain {
+	if o.Kind == KindDrain {
 		// The drain does the repair's work, at the operator's pace.
-		x.cancelJobs(at, func(j *Job) bool { return j.Kind == api.KindRepair && j.Node == o.Node })
+		x.cancelJobs(at, func(j *Job) bool { return j.Kind == KindRepair && j.Node == o.Node })
 	}
 	return j
 }
@@ -188,9 +193,9 @@ func (j *Job) Moves(p *Partition) bool { return p.Move != nil && p.Move.Job == j
 // markNode keeps the node's flags in step with its job.
 func (x *tx) markNode(j *Job) {
 	switch j.Kind {
-	case api.KindDrain:
+	case KindDrain:
 		x.editNode(j.Node).Draining = j.Phase != Cancelled
-	case api.KindRepair:
+	case KindRepair:
 		x.editNode(j.Node).Repairing = j.Active()
 	}
 }
@@ -216,9 +221,9 @@ func (j *Job) steer(o Options, at time.Time) {
 
 // Cancel ends a job, or returns a drained node to service. It is never refused.
 type Cancel struct {
-	Kind api.JobKind `json:"kind"`
-	Node ids.Node    `json:"node"`
-	At   time.Time   `json:"at"`
+	Kind JobKind   `json:"kind"`
+	Node ids.Node  `json:"node"`
+	At   time.Time `json:"at"`
 }
 
 func (x *tx) cancel(c Cancel) {
@@ -237,7 +242,7 @@ func (x *tx) cancelJobs(at time.Time, which func(*Job) bool) {
 		j.Phase, j.Ended, j.Held = Cancelled, at, nil
 		x.markNode(j)
 		// A drain of the same node goes on with what a rescue or a repair has copied.
-		heir := x.JobFor(api.KindDrain, j.Node)
+		heir := x.JobFor(KindDrain, j.Node)
 		for _, p := range x.Partitions() {
 			switch {
 			case !j.Moves(p):

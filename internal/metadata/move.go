@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -163,7 +162,7 @@ func (s *State) Concerns(j *Job, p *Partition) bool {
 	switch {
 	case j.Moves(p):
 		return true
-	case j.Kind == api.KindRescue:
+	case j.Kind == KindRescue:
 		return s.Stranded(p, j.Node)
 	}
 	return j.Node != ids.NoNode && p.Replicas.Has(j.Node)
@@ -181,5 +180,5 @@ func (s *State) Finished(j *Job) bool {
 			return false
 		}
 	}
-	return j.Kind != api.KindDrain || !s.Votes(s.Node(j.Node))
+	return j.Kind != KindDrain || !s.Votes(s.Node(j.Node))
 }

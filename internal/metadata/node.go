@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -119,7 +118,7 @@ func (x *tx) register(c Register) *Error {
 			}
 		}
 	})
-	x.cancelJobs(c.At, func(j *Job) bool { return j.Node == id && (j.Kind != api.KindDrain || j.OnStop) })
+	x.cancelJobs(c.At, func(j *Job) bool { return j.Node == id && (j.Kind != KindDrain || j.OnStop) })
 	return nil
 }
 
@@ -165,7 +164,7 @@ func (x *tx) fence(c Fence) {
 	x.changeAll(func(p *Partition) bool { return slices.ContainsFunc(gone, p.ISR.Has) }, func(p *Partition) {
 		p.setISR(p.ISR.Without(gone...))
 	})
-	x.cancelJobs(c.At, func(j *Job) bool { return j.Kind == api.KindRescue && gone.Has(j.Node) })
+	x.cancelJobs(c.At, func(j *Job) bool { return j.Kind == KindRescue && gone.Has(j.Node) })
 }
 
 func (x *tx) unfence(r Process) *Error {
@@ -176,7 +175,7 @@ func (x *tx) unfence(r Process) *Error {
 	since := n.DownSince
 	n.Up, n.DownSince = true, time.Time{}
 	x.changeAll(func(p *Partition) bool { return p.Leader == ids.NoNode && p.ELR.Has(r.Node) }, func(*Partition) {})
-	x.cancelJobs(since, func(j *Job) bool { return j.Kind == api.KindRepair && j.Node == r.Node })
+	x.cancelJobs(since, func(j *Job) bool { return j.Kind == KindRepair && j.Node == r.Node })
 	return nil
 }
 

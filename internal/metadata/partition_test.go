@@ -3,7 +3,6 @@ package metadata
 import (
 	"testing"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -184,8 +183,8 @@ func TestACancelUndoesAMoveUnlessItsCopyIsNeeded(t *testing.T) {
 
 func TestADrainIsNotDoneWhileItsNodeVotes(t *testing.T) {
 	s := onNodes(t, 2)
-	s.do(declaring(api.KindDrain, 1))
-	job := s.JobFor(api.KindDrain, 1)
+	s.do(declaring(KindDrain, 1))
+	job := s.JobFor(KindDrain, 1)
 	s.refused(Conflict, Command{Seat: &Seat{Member: 1, Role: Learner}})
 	s.refused(Stale, Command{Seat: &Seat{Member: 2, Role: Voter}})
 	for _, seat := range []Seat{{2, Learner}, {2, Voter}, {1, Learner}} {
@@ -202,7 +201,7 @@ func TestADrainIsNotDoneWhileItsNodeVotes(t *testing.T) {
 
 func TestDrainsCheckedApartAreNotDeclaredTogether(t *testing.T) {
 	s := onNodes(t, 1, 2, 3)
-	first, second := declaring(api.KindDrain, 2), declaring(api.KindDrain, 3)
+	first, second := declaring(KindDrain, 2), declaring(KindDrain, 3)
 	first.Declare.Staying, second.Declare.Staying = 5, 5
 	s.do(first)
 	s.refused(Stale, second)
@@ -210,10 +209,10 @@ func TestDrainsCheckedApartAreNotDeclaredTogether(t *testing.T) {
 
 func TestARepairEndsWhenItsNodeReturns(t *testing.T) {
 	s := onNodes(t, 1, 2, 3)
-	s.refused(Stale, declaring(api.KindRepair, 3))
+	s.refused(Stale, declaring(KindRepair, 3))
 	s.fence(3)
-	s.do(declaring(api.KindRepair, 3))
-	if s.unfence(3); s.Node(3).Leaving() || s.JobFor(api.KindRepair, 3).Active() {
+	s.do(declaring(KindRepair, 3))
+	if s.unfence(3); s.Node(3).Leaving() || s.JobFor(KindRepair, 3).Active() {
 		t.Error("the repair goes on")
 	}
 }

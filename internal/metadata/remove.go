@@ -3,7 +3,6 @@ package metadata
 import (
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -70,7 +69,7 @@ func (x *tx) remove(c Remove) *Error {
 	})
 	x.result.Lost = lost
 	if held {
-		x.addJob(JobSpec{Kind: api.KindRepair, Node: c.Node}, c.At)
+		x.addJob(JobSpec{Kind: KindRepair, Node: c.Node}, c.At)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
@@ -135,7 +134,7 @@ func TestALogIsDeletedOnlyOnEvidence(t *testing.T) {
 // addReceiver starts to move the partition from node 3 to node 4.
 func (s *stage) addReceiver() {
 	move := metadata.Retarget{Partition: s.id, Was: metadata.Nodes{1, 2, 3}, To: metadata.Nodes{1, 2, 4}}
-	s.commit(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}}}})
+	s.commit(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}}}})
 }
 
 // fill copies to node 4 as far as it may, and returns the backlog that the source reports.

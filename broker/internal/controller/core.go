@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
@@ -211,10 +210,10 @@ func (c *Core) upkeep() []metadata.Command {
 	}
 	for _, n := range c.State.Nodes {
 		// A drain does a repair's work, but not while it is paused or yet to start.
-		j := c.State.JobFor(api.KindDrain, n.ID)
+		j := c.State.JobFor(metadata.KindDrain, n.ID)
 		draining := n.Draining && !j.Paused && !c.Now.Before(j.At)
 		if c.overdue(n) && !n.Repairing && !n.Removed && !draining && c.State.Holds(n.ID) {
-			declare(metadata.JobSpec{Kind: api.KindRepair, Node: n.ID})
+			declare(metadata.JobSpec{Kind: metadata.KindRepair, Node: n.ID})
 		}
 	}
 	// The offsets topic follows the number of nodes. Drains shrink it, and this grows it.
@@ -223,7 +222,7 @@ func (c *Core) upkeep() []metadata.Command {
 	if t := c.State.Topic(metadata.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
 		moves, _ := c.Resize(t, factor) // what finds no receiver now is tried again
 		if moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil }); len(moves) > 0 {
-			declare(metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves})
+			declare(metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves})
 		}
 	}
 	return commands

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -75,7 +74,7 @@ func (r *rig) kill(nodes ...ids.Node) {
 }
 
 func (r *rig) drain(n ids.Node) {
-	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindDrain, Node: n}}, At: r.now}})
+	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindDrain, Node: n}}, At: r.now}})
 }
 
 func (r *rig) elect(n ids.Node) { r.seat.Node, r.seat.Term = n, r.seat.Term+1 }
@@ -275,7 +274,7 @@ func TestAClusterThatWasOffForLongGivesItsLastNodeTimeToStart(t *testing.T) {
 func TestAPausedDrainDoesNotPutOffARepair(t *testing.T) {
 	r := newRig(t, five()...)
 	r.topic(1, 2, 4)
-	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindDrain, Node: 4, Options: metadata.Options{Paused: true}}}}})
+	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindDrain, Node: 4, Options: metadata.Options{Paused: true}}}}})
 	r.kill(4)
 	r.pass(r.state.Settings.RepairAfter + 3*time.Second)
 	r.expectRepair(true)

@@ -26,8 +26,8 @@ type answer[T any] struct {
 }
 
 type jobRef struct {
-	Kind api.JobKind `json:"kind"`
-	Node ids.Node    `json:"node"`
+	Kind metadata.JobKind `json:"kind"`
+	Node ids.Node         `json:"node"`
 }
 
 // What only the controller can answer, since it takes the heartbeats.
@@ -171,7 +171,7 @@ func (c *Controller) local() drain.View {
 }
 
 // Job describes the latest job of a kind for a node. Without a quorum nothing is safe to stop.
-func (c *Controller) Job(ctx context.Context, kind api.JobKind, node ids.Node) (api.Job, error) {
+func (c *Controller) Job(ctx context.Context, kind metadata.JobKind, node ids.Node) (api.Job, error) {
 	job, err := ask(ctx, c, askJob, jobRef{kind, node})
 	if !errors.Is(err, quorum.ErrNoQuorum) {
 		return job, err

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -34,7 +33,7 @@ func (c *Controller) Reassign(ctx context.Context, wanted map[ids.Partition][]id
 }
 
 func reassignment(moves ...metadata.Retarget) metadata.Command {
-	order := metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode, Moves: moves}
+	order := metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves}
 	return metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: time.Now()}}
 }
 

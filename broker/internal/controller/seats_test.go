@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -47,7 +46,7 @@ func TestSeats(t *testing.T) {
 		"a cancel fills the seats again": {nodes(3), func(r *rig) {
 			r.drain(3)
 			r.pass(5 * time.Second)
-			r.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: api.KindDrain, Node: 3}})
+			r.apply(metadata.Command{Cancel: &metadata.Cancel{Kind: metadata.KindDrain, Node: 3}})
 		}, voters{1, 2, 3}},
 		"a removed voter": {nodes(4), func(r *rig) {
 			r.kill(2)

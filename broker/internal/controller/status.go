@@ -190,7 +190,7 @@ func addReported(problems *problem.List, v drain.View, n *metadata.Node) (health
 
 func nodeState(state *metadata.State, n *metadata.Node) api.NodeState {
 	switch {
-	case n.Draining && state.JobFor(api.KindDrain, n.ID).Phase == metadata.Done:
+	case n.Draining && state.JobFor(metadata.KindDrain, n.ID).Phase == metadata.Done:
 		return api.NodeDrained
 	case n.Draining:
 		return api.NodeDraining
@@ -240,6 +240,6 @@ func (c *Core) Status(controller ids.Node) api.Status {
 }
 
 // Describe returns the status of a job, as of the latest Step.
-func (c *Core) Describe(kind api.JobKind, node ids.Node) api.Job {
+func (c *Core) Describe(kind metadata.JobKind, node ids.Node) api.Job {
 	return c.mover.Describe(c.View, kind, node)
 }

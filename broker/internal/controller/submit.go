@@ -13,12 +13,12 @@ import (
 
 // Request asks for drains, a rebalance, or another replication factor for a topic.
 type Request struct {
-	Kind    api.JobKind    `json:"kind"`
-	Nodes   metadata.Nodes `json:"nodes,omitempty"`
-	Options api.JobOptions `json:"options"`
-	OnStop  bool           `json:"on_stop,omitempty"`
-	Topic   string         `json:"topic,omitempty"`
-	Factor  int            `json:"factor,omitempty"`
+	Kind    metadata.JobKind `json:"kind"`
+	Nodes   metadata.Nodes   `json:"nodes,omitempty"`
+	Options api.JobOptions   `json:"options"`
+	OnStop  bool             `json:"on_stop,omitempty"`
+	Topic   string           `json:"topic,omitempty"`
+	Factor  int              `json:"factor,omitempty"`
 }
 
 func (c *Controller) submit(ctx context.Context, r Request) (jobs []api.Job, err error) {
@@ -45,7 +45,7 @@ func (c *Controller) submit(ctx context.Context, r Request) (jobs []api.Job, err
 func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 	d := &metadata.Declare{At: c.Now, Staying: len(c.State.Staying())}
 	nodes := metadata.Nodes{ids.NoNode}
-	if r.Kind == api.KindDrain {
+	if r.Kind == metadata.KindDrain {
 		if nodes = (metadata.Nodes{}).With(r.Nodes...); len(nodes) == 0 {
 			return nil, nil, metadata.Errorf(metadata.Invalid, "name the nodes to drain")
 		}
@@ -57,9 +57,9 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 			return nil, nil, err
 		}
 		switch {
-		case r.Kind == api.KindRebalance && o.Job == 0:
+		case r.Kind == metadata.KindRebalance && o.Job == 0:
 			o.Moves = c.Rebalance(o.Options)
-		case r.Kind == api.KindReassign:
+		case r.Kind == metadata.KindReassign:
 			if o.Moves, lacking, err = c.resize(r); err != nil {
 				return nil, nil, err
 			}

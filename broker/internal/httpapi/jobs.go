@@ -28,7 +28,7 @@ func (s *server) withClients(ctx context.Context, job api.Job) api.Job {
 	return job
 }
 
-func (s *server) job(kind api.JobKind) func(*http.Request) (api.Job, error) {
+func (s *server) job(kind metadata.JobKind) func(*http.Request) (api.Job, error) {
 	return func(r *http.Request) (api.Job, error) {
 		id, err := node(r)
 		if err != nil {
@@ -55,7 +55,7 @@ func (s *server) submitOne(ctx context.Context, request controller.Request) (api
 	return s.withClients(ctx, jobs[0]), err
 }
 
-func (s *server) start(kind api.JobKind) func(*http.Request) (api.Job, error) {
+func (s *server) start(kind metadata.JobKind) func(*http.Request) (api.Job, error) {
 	return func(r *http.Request) (api.Job, error) {
 		request := controller.Request{Kind: kind}
 		id, err := node(r)
@@ -75,7 +75,7 @@ func (s *server) drainSeveral(r *http.Request) ([]api.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.submit(r.Context(), controller.Request{Kind: api.KindDrain, Nodes: metadata.NodesOf(body.Nodes), Options: body.JobOptions})
+	return s.submit(r.Context(), controller.Request{Kind: metadata.KindDrain, Nodes: metadata.NodesOf(body.Nodes), Options: body.JobOptions})
 }
 
 func (s *server) resize(r *http.Request) (api.Job, error) {
@@ -83,10 +83,10 @@ func (s *server) resize(r *http.Request) (api.Job, error) {
 	if err != nil {
 		return api.Job{}, err
 	}
-	return s.submitOne(r.Context(), controller.Request{Kind: api.KindReassign, Topic: r.PathValue("name"), Factor: body.Replicas})
+	return s.submitOne(r.Context(), controller.Request{Kind: metadata.KindReassign, Topic: r.PathValue("name"), Factor: body.Replicas})
 }
 
-func (s *server) cancel(kind api.JobKind) func(*http.Request) (api.Job, error) {
+func (s *server) cancel(kind metadata.JobKind) func(*http.Request) (api.Job, error) {
 	return func(r *http.Request) (api.Job, error) {
 		id, err := node(r)
 		if err == nil {

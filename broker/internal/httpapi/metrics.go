@@ -119,7 +119,7 @@ func (s *server) measureCluster(ctx context.Context, m scrape) {
 		m.set("ebb_node_voter", "Whether a node has a seat in the metadata quorum.", one(n.Voter), "node_id", id)
 		safe := false
 		if n.State == api.NodeDrained {
-			job, err := s.Controller.Job(ctx, api.KindDrain, ids.Node(n.ID))
+			job, err := s.Controller.Job(ctx, metadata.KindDrain, ids.Node(n.ID))
 			safe = err == nil && job.SafeToStop
 		}
 		m.set("ebb_node_safe_to_stop", "Whether a node is drained and safe to stop.", one(safe), "node_id", id)

@@ -31,7 +31,7 @@ func notReady(state *metadata.State, id ids.Node) string {
 		return "stopping"
 	case !n.Up:
 		return "fenced"
-	case n.Draining && state.JobFor(api.KindDrain, id).Phase == metadata.Done:
+	case n.Draining && state.JobFor(metadata.KindDrain, id).Phase == metadata.Done:
 		return "drained"
 	}
 	for t, p := range state.Partitions() {

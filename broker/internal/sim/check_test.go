@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -178,7 +177,7 @@ func (w *world) checkRelease(t *metadata.Topic, p, was *metadata.Partition) {
 }
 
 func (w *world) noteJob(j, was *metadata.Job) {
-	if was == nil && j.Kind == api.KindDrain {
+	if was == nil && j.Kind == metadata.KindDrain {
 		w.held[j.ID] = nil // A job that a recovery has lost may have had this id.
 		for _, p := range w.truth.Partitions() {
 			if p.Replicas.Has(j.Node) {
@@ -190,7 +189,7 @@ func (w *world) noteJob(j, was *metadata.Job) {
 	case was != nil && was.Phase == j.Phase, j.Active():
 	case j.Phase == metadata.Cancelled:
 		w.counts[cancelledJobs]++
-	case j.Kind == api.KindDrain:
+	case j.Kind == metadata.KindDrain:
 		w.counts[finishedDrains]++
 	default:
 		w.counts[finishedOthers]++
@@ -205,7 +204,7 @@ func (w *world) checkSafe(state *metadata.State, n ids.Node) {
 	if node := state.Node(n); !node.Draining || slices.Contains(state.Voters, node.Member) {
 		w.fail(check, "node %d votes, or is not drained", n)
 	}
-	held := w.held[state.JobFor(api.KindDrain, n).ID]
+	held := w.held[state.JobFor(metadata.KindDrain, n).ID]
 	for _, p := range state.Partitions() {
 		if p.Replicas.Has(n) || slices.Contains(held, p.ID) && len(p.ISR) < len(p.Settled()) {
 			w.fail(check, "node %d, and %s", n, w.describe(p))

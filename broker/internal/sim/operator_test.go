@@ -112,7 +112,7 @@ func (w *world) drain() {
 		w.join()
 		return
 	}
-	w.submit(controller.Request{Kind: api.KindDrain, Nodes: nodes, Options: w.anyPace()})
+	w.submit(controller.Request{Kind: metadata.KindDrain, Nodes: nodes, Options: w.anyPace()})
 }
 
 func (w *world) steer() {
@@ -125,9 +125,9 @@ func (w *world) steer() {
 
 func (w *world) steerJob(j *metadata.Job, options api.JobOptions) {
 	switch j.Kind {
-	case api.KindDrain:
+	case metadata.KindDrain:
 		w.submit(controller.Request{Kind: j.Kind, Nodes: metadata.Nodes{j.Node}, Options: options})
-	case api.KindRebalance:
+	case metadata.KindRebalance:
 		w.submit(controller.Request{Kind: j.Kind, Options: options})
 	}
 }
@@ -153,7 +153,7 @@ func (w *world) retire() {
 		for _, n := range c.State.Members() {
 			m := w.machine(n.ID)
 			stillDrained := m.cancels == 0 && w.truth.Node(n.ID).Draining
-			if c.Describe(api.KindDrain, n.ID).SafeToStop && stillDrained && !m.gone && w.stormy {
+			if c.Describe(metadata.KindDrain, n.ID).SafeToStop && stillDrained && !m.gone && w.stormy {
 				w.tell("operator: node %d is safe to stop, and is destroyed", n.ID)
 				m.destroy()
 			}
@@ -200,7 +200,7 @@ func (w *world) maintain() {
 }
 
 func (w *world) rebalance() {
-	w.submit(controller.Request{Kind: api.KindRebalance, Options: w.anyPace()})
+	w.submit(controller.Request{Kind: metadata.KindRebalance, Options: w.anyPace()})
 }
 
 func (w *world) anyFactor() int {
@@ -211,7 +211,7 @@ func (w *world) anyFactor() int {
 }
 
 func (w *world) resize() {
-	w.submit(controller.Request{Kind: api.KindReassign, Topic: pick(w, w.truth.Topics...).Name, Factor: w.anyFactor()})
+	w.submit(controller.Request{Kind: metadata.KindReassign, Topic: pick(w, w.truth.Topics...).Name, Factor: w.anyFactor()})
 }
 
 // reassign is Kafka's way to move a partition, or to take a move back.
@@ -224,7 +224,7 @@ func (w *world) reassign() {
 			move.To = append(move.To, staying[i].ID)
 		}
 	}
-	order := metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}
+	order := metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}
 	w.command(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: w.machines[0].clock()}}, nil)
 }
 

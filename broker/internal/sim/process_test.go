@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
@@ -284,12 +283,12 @@ func (p *process) stop() {
 		for _, part := range state.Partitions() {
 			leads, stranded = leads || part.Leader == p.id, stranded || state.Stranded(part, p.id)
 		}
-		switch rescue := state.JobFor(api.KindRescue, p.id); {
+		switch rescue := state.JobFor(metadata.KindRescue, p.id); {
 		case !leads || w.now > began+patience:
 			w.counts[cleanStops]++
 			p.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: p.run}}, At: p.clock()}}, 2*time.Second, leave)
 		case stranded && w.now > began+500*ms && (rescue == nil || !rescue.Active()):
-			declare := &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: api.KindRescue, Node: p.id}}, At: p.clock()}
+			declare := &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindRescue, Node: p.id}}, At: p.clock()}
 			p.propose(metadata.Command{Declare: declare}, 2*time.Second, func(quorum.Outcome) { w.after(100*ms, p, wait) })
 		default:
 			w.after(100*ms, p, wait)

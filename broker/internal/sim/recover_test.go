@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
@@ -46,7 +45,7 @@ func (w *world) moveAllAway(from *machine) {
 			usable = append(usable, n.ID)
 		}
 	}
-	order := metadata.JobSpec{Kind: api.KindReassign, Node: ids.NoNode}
+	order := metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode}
 	for _, p := range w.truth.Partitions() {
 		if factor := len(p.Target()); factor <= len(usable) && p.Move == nil {
 			to := usable.Without(p.Replicas...).With(usable...)[:factor]
