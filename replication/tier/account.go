@@ -45,7 +45,7 @@ type Unlisted struct {
 	Was ids.Offset
 	// Size includes the index.
 	Size int64
-	// Epochs is the history of the log that it was cut from.
+	// Epochs are those of the log that it was cut from.
 	Epochs logstate.Epochs
 	// Unreadable means that it has no index, as when its upload was cut short.
 	Unreadable bool
@@ -53,7 +53,7 @@ type Unlisted struct {
 	Differs bool
 }
 
-// Plan is what to do about a partition's unlisted objects. Those that it does not name wait for a later one.
+// Plan is what to do about a partition's unlisted objects. An object that it does not name waits for a later plan.
 type Plan struct {
 	// Relist are objects to add to the metadata, in order. The rest of the plan is then empty: make another afterwards.
 	Relist []metadata.Object
@@ -69,7 +69,8 @@ type Plan struct {
 
 // Account makes the plan.
 func Account(l Leader, unlisted []Unlisted) Plan {
-	uploaded, nothingListed := l.Partition.Uploaded(), len(l.Partition.Objects()) == 0
+	uploaded := l.Partition.Uploaded()
+	nothingListed := len(l.Partition.Objects()) == 0
 	if chain := l.chain(unlisted); len(chain) > 0 {
 		plan := Plan{Relist: chain}
 		if chain[0].From > uploaded {
@@ -86,7 +87,8 @@ func Account(l Leader, unlisted []Unlisted) Plan {
 			plan.Delete = append(plan.Delete, u)
 		case !l.mayBecomeRedundant(u):
 			plan.SetAside = append(plan.SetAside, u)
-			gapIsInStore = gapIsInStore || l.fits(u) && u.Next > uploaded && u.From < l.Bounds.Start
+			fillsGap := l.fits(u) && u.Next > uploaded && u.From < l.Bounds.Start
+			gapIsInStore = gapIsInStore || fillsGap
 		}
 	}
 	// While the metadata is whole, only a leader's decision starts a disk above the uploads: it
@@ -126,16 +128,19 @@ func (l Leader) mayBecomeRedundant(u Unlisted) bool {
 	return isOnDisk && (u.Depth > 0 || l.fits(u))
 }
 
-// chain returns the run of objects that takes the listed uploads furthest.
+// chain returns the row of objects that takes the listed uploads furthest.
 func (l Leader) chain(unlisted []Unlisted) []metadata.Object {
 	// A log whose start is not in the metadata yet may have deleted what an abandoned upload holds.
-	wanted := l.MayHaveMissed() || l.Gap() && l.Partition.Remote != nil
+	gapAfterKnownStart := l.Gap() && l.Partition.Remote != nil
+	wanted := l.MayHaveMissed() || gapAfterKnownStart
 	if !wanted || !l.Config.Remote {
 		return nil
 	}
 	uploaded := l.Partition.Uploaded()
 	candidates := slices.DeleteFunc(slices.Clone(unlisted), func(u Unlisted) bool {
-		return !l.fits(u) || u.Next <= uploaded || u.Next > l.Bounds.Committed && !l.Held
+		// A log that is held may still restart at the end of the object.
+		beyondTheLog := u.Next > l.Bounds.Committed && !l.Held
+		return !l.fits(u) || u.Next <= uploaded || beyondTheLog
 	})
 	slices.SortStableFunc(candidates, func(a, b Unlisted) int { return cmp.Compare(b.From, a.From) })
 
@@ -150,12 +155,14 @@ func (l Leader) chain(unlisted []Unlisted) []metadata.Object {
 		k := &link{Unlisted: u, reach: u.Next}
 		for _, next := range startingAt[u.Next] {
 			if next.reach > k.reach && !u.Epochs.Contradict(next.Epochs, u.Next-1) {
-				k.successor, k.reach = next, next.reach
+				k.successor = next
+				k.reach = next.reach
 			}
 		}
 		startingAt[u.From] = append(startingAt[u.From], k)
 		// The candidates come by falling From, so a lower one always takes over.
-		if l.mayComeFirst(u) && (first == nil || u.From < first.From || k.reach > first.reach) {
+		better := first == nil || u.From < first.From || k.reach > first.reach
+		if better && l.mayComeFirst(u) {
 			first = k
 		}
 	}

@@ -93,16 +93,18 @@ func (ar *Archiver) reportAside() {
 
 	self := ar.cfg.Node
 	ar.notice("store: unlisted", len(unlisted) > 0, problem.Notice{Partitions: unlisted, Cause: problem.Cause{
-		Code:   api.SetAside,
-		What:   fmt.Sprintf("node %d keeps %s of objects in the shared store that it cannot fit into their logs", self, units.Size(unlistedBytes)),
+		Code: api.SetAside,
+		What: fmt.Sprintf("node %d keeps %s of objects in the shared store that it cannot fit into their logs",
+			self, units.Size(unlistedBytes)),
 		Remedy: fmt.Sprintf("copy them if they are needed, then remove them with `ebb node discard %d`", self),
 	}})
 	ar.notice("store: orphans", len(orphans) > 0, problem.Notice{Cause: orphanCause(self, orphans)})
 	ar.notice("store: missing", len(missing) > 0, problem.Notice{Partitions: missing, Cause: problem.Cause{
 		Code: api.DataLost,
-		What: fmt.Sprintf("node %d finds records neither on its disk nor among the listed uploads, such as offsets %d to %d of the first partition; "+
-			"uploads wait", self, firstMissing.missingFrom, firstMissing.missingTo-1),
-		Remedy: fmt.Sprintf("put their objects back and keep remote.storage.enable on, or delete the records before offset %d", firstMissing.missingTo),
+		What: fmt.Sprintf("node %d finds records neither on its disk nor among the listed uploads, "+
+			"such as offsets %d to %d of the first partition; uploads wait", self, firstMissing.missingFrom, firstMissing.missingTo-1),
+		Remedy: fmt.Sprintf("put their objects back and keep remote.storage.enable on, or delete the records before offset %d",
+			firstMissing.missingTo),
 	}})
 	ar.notice("store: forked", len(forked) > 0, problem.Notice{Partitions: forked, Unhealthy: true, Cause: problem.Cause{
 		Code:   api.Forked,
@@ -121,8 +123,8 @@ func orphanCause(self ids.Node, orphans []Orphan) problem.Cause {
 	}
 	return problem.Cause{
 		Code: api.SetAside,
-		What: fmt.Sprintf("node %d keeps %s of objects in the shared store, in %s and %d more folders, that belong to no partition which uses the store",
-			self, units.Size(bytes), orphans[0].Folder, len(orphans)-1),
+		What: fmt.Sprintf("node %d keeps %s of objects in the shared store, in %s and %d more folders, "+
+			"that belong to no partition which uses the store", self, units.Size(bytes), orphans[0].Folder, len(orphans)-1),
 		Remedy: fmt.Sprintf("if their topic exists, turn remote.storage.enable on; else copy them if they are needed, "+
 			"then remove them with `ebb node discard %d`", self),
 	}

@@ -38,7 +38,7 @@ type item struct {
 const (
 	// stallFor is how long a request may move no byte.
 	stallFor = 30 * time.Second
-	// putStalls is how many times longer an upload may. Its last bytes wait in buffers, and then for the store's disks.
+	// putStalls is how many times longer an upload may stand still. Its last bytes wait in buffers, and then for the store's disks.
 	putStalls = 4
 )
 
@@ -64,11 +64,15 @@ func watch(ctx context.Context, limit time.Duration, key string, request func(ct
 }
 
 func (b bucket) put(ctx context.Context, key string, data []byte) error {
-	return watch(ctx, putStalls*b.stallFor, key, func(ctx context.Context, moved func()) error { return b.service.put(ctx, key, data, moved) })
+	return watch(ctx, putStalls*b.stallFor, key, func(ctx context.Context, moved func()) error {
+		return b.service.put(ctx, key, data, moved)
+	})
 }
 
 func (b bucket) get(ctx context.Context, key string, at int64, into []byte) error {
-	return watch(ctx, b.stallFor, key, func(ctx context.Context, moved func()) error { return b.service.get(ctx, key, at, into, moved) })
+	return watch(ctx, b.stallFor, key, func(ctx context.Context, moved func()) error {
+		return b.service.get(ctx, key, at, into, moved)
+	})
 }
 
 func (b bucket) modified(ctx context.Context, key string) (at time.Time, err error) {

@@ -81,6 +81,7 @@ func newCache() *cache {
 	return c
 }
 
+// close takes the lock, and then waits for the loads without it.
 func (c *cache) close() {
 	c.mu.Lock()
 	c.end()
@@ -88,7 +89,7 @@ func (c *cache) close() {
 	c.loads.Wait()
 }
 
-// load waits for a place among the reads under way, until ctx ends.
+// load waits for a place among the reads under way, until ctx ends. It takes the lock.
 func (c *cache) load(ctx context.Context, p piece, fetch fetcher) *entry {
 	c.mu.Lock()
 	known := c.find(p)
@@ -103,7 +104,7 @@ func (c *cache) load(ctx context.Context, p piece, fetch fetcher) *entry {
 	return c.start(p, fetch)
 }
 
-// loadIfIdle starts a load only if that leaves half of the places free.
+// loadIfIdle starts a load only if that leaves half of the places free. It takes the lock.
 func (c *cache) loadIfIdle(p piece, fetch fetcher) {
 	const spare = loadingBytes / 2
 	if c.places.TryAcquire(p.weight() + spare) {
@@ -121,7 +122,7 @@ func (c *cache) find(p piece) *entry {
 	return c.loading[p]
 }
 
-// start takes over the piece's place.
+// start takes over the piece's place. It takes the lock.
 func (c *cache) start(p piece, fetch fetcher) *entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -148,6 +149,7 @@ func (c *cache) start(p piece, fetch fetcher) *entry {
 	return e
 }
 
+// finish takes the lock.
 func (c *cache) finish(e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -27,9 +27,10 @@ func (r Retention) TooOld(o metadata.Object) bool {
 // TooMuch reports whether records may go because so many bytes of later ones follow.
 func (r Retention) TooMuch(following int64) bool { return r.MaxBytes >= 0 && following >= r.MaxBytes }
 
-// Expired returns the start that retention asks of a log that has local bytes which are not uploaded.
+// Expired returns the start that retention asks of a log. local is the size of its records that are not uploaded.
 func (s *Store) Expired(ctx context.Context, p *metadata.Partition, r Retention, local int64) (ids.Offset, error) {
-	start, left := p.Remote.Start, local
+	start := p.Remote.Start
+	left := local
 	for _, o := range p.Remote.Objects {
 		left += o.Bytes
 	}
@@ -44,7 +45,8 @@ func (s *Store) Expired(ctx context.Context, p *metadata.Partition, r Retention,
 			o.Written, undated = s.storedAt(ctx, p.ID, o)
 		}
 		if undated == nil && (expired || r.TooOld(o)) {
-			start, left = max(start, o.Next), left-o.Bytes
+			start = max(start, o.Next)
+			left -= o.Bytes
 			return false
 		}
 		kept = o.Depth == 0 || undated != nil
@@ -72,13 +74,14 @@ func (s *Store) storedAt(ctx context.Context, id ids.Partition, o metadata.Objec
 // RemoveExpired deletes the objects that were listed in before, and that lie wholly below a committed start.
 func (s *Store) RemoveExpired(ctx context.Context, id ids.Partition, before *metadata.Remote, start ids.Offset) error {
 	var expired []string
-	if err := s.walk(ctx, id, before.Objects, func(o metadata.Object) bool {
+	err := s.walk(ctx, id, before.Objects, func(o metadata.Object) bool {
 		wasLive := o.Next > before.Start
 		if wasLive && o.Next <= start {
 			expired = append(expired, o.Name)
 		}
 		return wasLive && o.From < start
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	for _, name := range expired {

@@ -26,7 +26,7 @@ const (
 // ErrDamaged means that an object is not what was written.
 var ErrDamaged = errors.New("an object in the shared store is damaged")
 
-// index is the JSON at the end of an object. Before it are the blocks, each a run of batches.
+// index is the JSON at the end of an object. Before it are the blocks, each a row of batches.
 type index struct {
 	Format   int               `json:"format"`
 	Blocks   []block           `json:"blocks,omitempty"`
@@ -54,7 +54,7 @@ func join(a, b metadata.Extent) metadata.Extent {
 type Segment struct {
 	data   []byte
 	blocks []block
-	// arrived is when the last of its records did, in Unix milliseconds.
+	// arrived is when the last of its records reached the cluster, in Unix milliseconds.
 	arrived int64
 }
 
@@ -107,13 +107,14 @@ func (s *Store) Fold(ctx context.Context, p *metadata.Partition, o metadata.Obje
 		children := append(slices.Clone(earlier[len(earlier)-fanOut+1:]), o)
 		parent := metadata.Object{Depth: o.Depth + 1, Extent: children[0].Extent, Written: children[0].Written}
 		for _, child := range children[1:] {
-			parent.Extent, parent.Written = join(parent.Extent, child.Extent), max(parent.Written, child.Written)
+			parent.Extent = join(parent.Extent, child.Extent)
+			parent.Written = max(parent.Written, child.Written)
 		}
 		earlier = earlier[:len(earlier)-fanOut+1]
 		o, err = s.write(ctx, p, parent, nil, index{Children: children})
 	}
 	if err == nil {
-		err = s.Recognize(ctx) // or the object may be where no other node will look
+		err = s.Recognize(ctx) // Otherwise the object may be where no other node will look.
 	}
 	return o, err
 }
@@ -125,10 +126,13 @@ func (s *Store) write(ctx context.Context, p *metadata.Partition, o metadata.Obj
 	if err != nil {
 		return o, err
 	}
-	o.Name, o.Index = newName(p.Uploaded()), rangeOf(len(data), encoded)
-	if err = s.bucket.put(ctx, s.folder(p.ID)+o.Name, append(data, encoded...)); err == nil {
-		_, err = s.fetch(ctx, s.folder(p.ID)+o.Name, o.Index)
+	o.Name = newName(p.Uploaded())
+	o.Index = rangeOf(len(data), encoded)
+	key := s.folder(p.ID) + o.Name
+	if err := s.bucket.put(ctx, key, append(data, encoded...)); err != nil {
+		return o, err
 	}
+	_, err = s.fetch(ctx, key, o.Index)
 	return o, err
 }
 

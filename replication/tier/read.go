@@ -11,7 +11,7 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-// walk shows visit some objects in order, and after each that it returns true for, those that it lists.
+// walk shows visit some objects in order. If visit returns true for an object, it is next shown those that the object lists.
 func (s *Store) walk(ctx context.Context, id ids.Partition, objects []metadata.Object, visit func(metadata.Object) bool) error {
 	for _, o := range objects {
 		if !visit(o) || o.Depth == 0 {
@@ -28,39 +28,58 @@ func (s *Store) walk(ctx context.Context, id ids.Partition, objects []metadata.O
 	return nil
 }
 
-// scan shows visit, until it returns false, the batches of the blocks whose extents are wanted.
-func (s *Store) scan(ctx context.Context, p *metadata.Partition, wanted func(metadata.Extent) bool, visit func(record.Batch) bool) (err error) {
-	over := false
-	scanObject := func(o metadata.Object) error {
-		ix, err := s.index(ctx, p.ID, o)
-		for i := 0; i < len(ix.Blocks) && err == nil && !over; i++ {
-			if !wanted(ix.Blocks[i].Extent) {
-				continue
-			}
-			loading := s.load(ctx, p.ID, o.Name, ix.Blocks[i].Range)
-			if i+1 < len(ix.Blocks) && wanted(ix.Blocks[i+1].Extent) {
-				s.readAhead(p.ID, o.Name, ix.Blocks[i+1].Range) // for the reader's next request
-			}
-			var data []byte
-			data, err = loading.wait(ctx)
-			for b := range record.Batches(data).All() {
-				if over = !visit(b); over {
-					break
-				}
-			}
-		}
-		return err
-	}
+// scan is one pass over the batches of a partition's objects.
+type scan struct {
+	store *Store
+	id    ids.Partition
+	// wanted picks the objects and blocks to look into.
+	wanted func(metadata.Extent) bool
+	// visit returns false to end the pass.
+	visit func(record.Batch) bool
+	over  bool
+}
+
+// scan shows visit the batches of the wanted blocks, until it returns false.
+func (s *Store) scan(ctx context.Context, p *metadata.Partition, wanted func(metadata.Extent) bool, visit func(record.Batch) bool) error {
+	pass := scan{store: s, id: p.ID, wanted: wanted, visit: visit}
+	var readErr error
 	walkErr := s.walk(ctx, p.ID, p.Remote.Objects, func(o metadata.Object) bool {
-		if over || err != nil || !wanted(o.Extent) {
+		if pass.over || readErr != nil || !wanted(o.Extent) {
 			return false
 		}
 		if o.Depth == 0 {
-			err = scanObject(o)
+			readErr = pass.object(ctx, o)
 		}
 		return true
 	})
-	return errors.Join(err, walkErr)
+	return errors.Join(readErr, walkErr)
+}
+
+func (sc *scan) object(ctx context.Context, o metadata.Object) error {
+	ix, err := sc.store.index(ctx, sc.id, o)
+	if err != nil {
+		return err
+	}
+	for i, block := range ix.Blocks {
+		if !sc.wanted(block.Extent) {
+			continue
+		}
+		loading := sc.store.load(ctx, sc.id, o.Name, block.Range)
+		if i+1 < len(ix.Blocks) && sc.wanted(ix.Blocks[i+1].Extent) {
+			sc.store.readAhead(sc.id, o.Name, ix.Blocks[i+1].Range) // It is for the reader's next request.
+		}
+		data, err := loading.wait(ctx)
+		if err != nil {
+			return err
+		}
+		for b := range record.Batches(data).All() {
+			sc.over = !sc.visit(b)
+			if sc.over {
+				return nil
+			}
+		}
+	}
+	return nil
 }
 
 // Read appends whole batches to dst[:0], from the one that holds an offset: at
@@ -75,7 +94,8 @@ func (s *Store) Read(ctx context.Context, p *metadata.Partition, dst []byte, fro
 		if hasRecord && len(dst)+len(b) > maxBytes {
 			return false
 		}
-		dst, hasRecord = append(dst, b...), hasRecord || b.Count() > 0
+		dst = append(dst, b...)
+		hasRecord = hasRecord || b.Count() > 0
 		return !hasRecord || len(dst)+len(b) <= maxBytes
 	})
 	if hasRecord {
@@ -94,7 +114,8 @@ type Found struct {
 // Search returns the first record below limit whose timestamp is at least ms.
 // With latest, it returns the first of those with the latest timestamp.
 func (s *Store) Search(ctx context.Context, p *metadata.Partition, limit ids.Offset, ms int64, latest bool) (Found, error) {
-	found, start := Found{Offset: ids.NoOffset, Timestamp: record.NoTimestamp, Epoch: ids.NoEpoch}, p.Remote.Start
+	found := Found{Offset: ids.NoOffset, Timestamp: record.NoTimestamp, Epoch: ids.NoEpoch}
+	start := p.Remote.Start
 	for _, o := range p.Remote.Objects {
 		if latest && o.From >= start && o.Next <= limit {
 			ms = max(ms, o.MaxTime) // nothing earlier can win
@@ -102,13 +123,16 @@ func (s *Store) Search(ctx context.Context, p *metadata.Partition, limit ids.Off
 	}
 	var malformed error
 	done := false
-	err := s.scan(ctx, p, func(e metadata.Extent) bool { return e.Next > start && e.From < limit && e.MaxTime >= ms }, func(b record.Batch) bool {
+	mayHoldIt := func(e metadata.Extent) bool { return e.Next > start && e.From < limit && e.MaxTime >= ms }
+	err := s.scan(ctx, p, mayHoldIt, func(b record.Batch) bool {
 		if b.MaxTimestamp() < ms {
 			return true
 		}
 		malformed = b.Each(func(r record.Record) error {
 			if !done && r.Offset >= start && r.Offset < limit && r.Timestamp >= ms {
-				found, ms, done = Found{r.Offset, r.Timestamp, b.Epoch()}, r.Timestamp+1, !latest
+				found = Found{r.Offset, r.Timestamp, b.Epoch()}
+				ms = r.Timestamp + 1
+				done = !latest
 			}
 			return nil
 		})

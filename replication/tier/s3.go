@@ -41,7 +41,10 @@ func openS3(s metadata.Store, name, prefix string) (service, error) {
 		return nil, err
 	}
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: credentials.NewChainCredentials(credentialSources(s)), Secure: endpoint.Scheme == "https", Region: s.Region, MaxRetries: tries,
+		Creds:      credentials.NewChainCredentials(credentialSources(s)),
+		Secure:     endpoint.Scheme == "https",
+		Region:     s.Region,
+		MaxRetries: tries,
 	})
 	if prefix != "" {
 		prefix += "/"

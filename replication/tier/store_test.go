@@ -34,7 +34,8 @@ func newLog(t *testing.T, where metadata.Store) *log {
 	must(t, l.Mark(t.Context()))
 	l.state = metadata.Found("cluster", metadata.Register{Node: 1, Member: 1, Disk: 1})
 	must(t, l.apply(metadata.Command{Configure: &metadata.Configure{Set: map[string]string{"remote-store": where.URL}}}))
-	must(t, l.apply(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: ids.Topic{7}, Settings: map[string]string{"remote.storage.enable": "true"}}}))
+	create := metadata.CreateTopic{Name: "t", ID: ids.Topic{7}, Settings: map[string]string{"remote.storage.enable": "true"}}
+	must(t, l.apply(metadata.Command{CreateTopic: &create}))
 	return l
 }
 
@@ -54,7 +55,10 @@ func (l *log) send(blocks int) (metadata.Archive, error) {
 	at := p.Uploaded()
 	for range blocks {
 		base := at &^ 1 // the start may lie inside a batch
-		b := record.Build([]record.Record{{Value: fmt.Append(nil, base), Timestamp: l.stamp(base)}, {Offset: 1, Value: fmt.Append(nil, base+1), Timestamp: l.stamp(base + 1)}})
+		b := record.Build([]record.Record{
+			{Value: fmt.Append(nil, base), Timestamp: l.stamp(base)},
+			{Offset: 1, Value: fmt.Append(nil, base+1), Timestamp: l.stamp(base + 1)},
+		})
 		b.Stamp(base, 3)
 		g.Add(logstate.Chunk{From: at, Next: base + 2, Batches: append(g.Room(), b...), Arrived: l.arrival(base)})
 		at = base + 2

@@ -17,7 +17,7 @@ import (
 const (
 	// firstTailBytes holds most indexes.
 	firstTailBytes = 16 << 10
-	// maxIndexBytes is beyond any, with the most producers that a log remembers.
+	// maxIndexBytes is more than any index takes, even with the most producers that a log remembers.
 	maxIndexBytes = 64 << 20
 )
 
@@ -25,10 +25,11 @@ const (
 // Those in known, from an earlier call, are not read again.
 func (s *Store) Unlisted(ctx context.Context, p *metadata.Partition, known []Unlisted) ([]Unlisted, error) {
 	live := map[string]bool{}
-	if err := s.walk(ctx, p.ID, p.Objects(), func(o metadata.Object) bool {
+	err := s.walk(ctx, p.ID, p.Objects(), func(o metadata.Object) bool {
 		live[o.Name] = o.Next > p.Remote.Start
 		return live[o.Name]
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	items, err := s.bucket.list(ctx, s.folder(p.ID))
@@ -97,9 +98,13 @@ func describe(u Unlisted, encoded []byte) (Unlisted, error) {
 	case isJSON && ix.Format > format:
 		return u, fmt.Errorf("object %s was written by a newer ebb: format %d, and this one reads %d", u.Name, ix.Format, format)
 	case isJSON && len(ix.Children) > 0 && at == 0:
-		u.Depth, u.From, u.Next = ix.Children[0].Depth+1, ix.Children[0].From, ix.Children[len(ix.Children)-1].Next
+		u.Depth = ix.Children[0].Depth + 1
+		u.From = ix.Children[0].From
+		u.Next = ix.Children[len(ix.Children)-1].Next
 	case isJSON && ix.spans(at):
-		u.Extent, u.Written, u.Epochs = extentOf(ix.Blocks), ix.Written, ix.Checkpoint.Epochs
+		u.Extent = extentOf(ix.Blocks)
+		u.Written = ix.Written
+		u.Epochs = ix.Checkpoint.Epochs
 	default:
 		u.Unreadable = true
 	}
@@ -117,7 +122,8 @@ func (ix index) spans(size int64) bool {
 		if b.At != at || b.From != next || b.Next <= b.From || b.Size < 0 {
 			return false
 		}
-		at, next = at+b.Size, b.Next
+		at += b.Size
+		next = b.Next
 	}
 	return at == size && next == ix.Checkpoint.Start
 }

@@ -69,7 +69,9 @@ func NewS3(t *testing.T) *S3 {
 	t.Cleanup(front.Close)
 	s.Where = metadata.Store{URL: "s3://" + s.bucket + "/" + s.prefix, Endpoint: front.URL, Region: "us-east-1"}
 	var err error
-	if s.client, err = minio.New(server.Host, &minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: s.Where.Region}); err != nil {
+	options := &minio.Options{Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: s.Where.Region}
+	s.client, err = minio.New(server.Host, options)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s
