@@ -37,7 +37,8 @@ func TestTheAuditSeesARealLoss(t *testing.T) {
 	for range 50 {
 		e2etest.Must(t, stranger.ProduceSync(ctx, kgo.StringRecord("something else")).FirstErr())
 	}
-	if report, err = topic.Audit(ctx); err == nil || report.Faults[checker.Lost] != 50 {
+	report, err = topic.Audit(ctx)
+	if err == nil || report.Faults[checker.Lost] != 50 {
 		t.Errorf("a replaced topic gives %+v, %v", report, err)
 	}
 }

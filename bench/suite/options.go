@@ -117,7 +117,8 @@ func (o Options) plan() ([]scenario.Scenario, error) {
 	}
 	chosen := slices.DeleteFunc(scenario.All(), func(s scenario.Scenario) bool { return s.Name == scenario.CustomName })
 	if len(o.Scenarios) > 0 {
-		if chosen, err = scenario.Select(o.Scenarios); err != nil {
+		chosen, err = scenario.Select(o.Scenarios)
+		if err != nil {
 			return nil, invalid("%w", err)
 		}
 	}

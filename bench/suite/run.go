@@ -35,7 +35,8 @@ func Run(ctx context.Context, options Options) (err error) {
 	run := &result.Run{Format: result.Format, Started: time.Now(), Scale: options.Scale, Setup: machine()}
 	run.Setup["runs"] = fmt.Sprint(options.Runs)
 	if slices.Contains(options.Scenarios, scenario.CustomName) {
-		if lab.Custom, err = options.Workload.custom(len(options.Brokers) > 0); err != nil {
+		lab.Custom, err = options.Workload.custom(len(options.Brokers) > 0)
+		if err != nil {
 			return err
 		}
 		run.Setup["custom workload"] = strings.Trim(fmt.Sprintf("%+v", options.Workload), "{}")
@@ -53,12 +54,14 @@ func Run(ctx context.Context, options Options) (err error) {
 		run.Setup["kafka's settings"], run.Setup["java's flags"] = strings.ReplaceAll(kafkapeer.Overrides, "\n", " "), kafkapeer.JavaFlags
 		run.Setup["kafka's warm-up"] = options.Warmup.String()
 	}
-	if lab.Dir, err = scratch(options.Dir, cmp.Or(options.DataDir, options.Dir)); err != nil {
+	lab.Dir, err = scratch(options.Dir, cmp.Or(options.DataDir, options.Dir))
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lab.StopKafka(), os.RemoveAll(lab.Dir)) }()
 	if uses(plan, result.Ebb) {
-		if lab.Binary, err = findEbb(ctx, options.Binary, lab.Dir, options.Progress); err != nil {
+		lab.Binary, err = findEbb(ctx, options.Binary, lab.Dir, options.Progress)
+		if err != nil {
 			return err
 		}
 		if run.Setup["ebb"], err = firstLine(ctx, lab.Binary, "version"); err != nil {
@@ -76,7 +79,8 @@ func uses(plan []scenario.Scenario, systems ...result.System) bool {
 
 func scratch(results, data string) (string, error) {
 	data, err := filepath.Abs(data)
-	if err = errors.Join(err, os.MkdirAll(results, 0o755), os.MkdirAll(data, 0o755)); err != nil {
+	err = errors.Join(err, os.MkdirAll(results, 0o755), os.MkdirAll(data, 0o755))
+	if err != nil {
 		return "", err
 	}
 	return os.MkdirTemp(data, "data-")

@@ -123,8 +123,10 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 	for _, name := range slices.Sorted(maps.Keys(summary.Faults)) {
 		faults = append(faults, fmt.Sprint(summary.Faults[name], " ", name))
 	}
-	fmt.Fprintf(options.Out, "seed     %d\nfaults   %s\ndrains   %d finished, %d cancelled\n", options.Seed, strings.Join(faults, ", "), summary.Drains, summary.Cancels)
-	fmt.Fprintf(options.Out, "records  %d acknowledged and read back, %d in doubt, %d client errors\n", summary.Acknowledged, summary.InDoubt, summary.ClientErrors)
+	fmt.Fprintf(options.Out, "seed     %d\nfaults   %s\ndrains   %d finished, %d cancelled\n",
+		options.Seed, strings.Join(faults, ", "), summary.Drains, summary.Cancels)
+	fmt.Fprintf(options.Out, "records  %d acknowledged and read back, %d in doubt, %d client errors\n",
+		summary.Acknowledged, summary.InDoubt, summary.ClientErrors)
 	fmt.Fprintf(options.Out, "keys     %d values compacted away, %d tombstones purged\n", summary.Cleaning.Compacted, summary.Cleaning.Purged)
 	fmt.Fprintf(options.Out, "answers  %d offsets checked for their age\n", summary.Answers)
 	for _, name := range slices.Sorted(maps.Keys(summary.Skipped)) {

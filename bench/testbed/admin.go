@@ -35,7 +35,8 @@ func (c *Cluster) clientFor(addresses []string) *client.Client {
 func (c *Cluster) WaitStatus(ctx context.Context, check func(api.Status) error) (api.Status, error) {
 	var status api.Status
 	err := await.Until(ctx, func() (err error) {
-		if status, err = c.Client().Status(ctx); err != nil {
+		status, err = c.Client().Status(ctx)
+		if err != nil {
 			return err
 		}
 		return check(status)
@@ -85,7 +86,8 @@ func (c *Cluster) Controller(ctx context.Context) (*Node, error) {
 func (n *Node) WaitJob(ctx context.Context, check func(api.Job) error) (api.Job, error) {
 	var job api.Job
 	err := await.Until(ctx, func() (err error) {
-		if job, err = n.cluster.Client().DrainStatus(ctx, n.ID); err != nil {
+		job, err = n.cluster.Client().DrainStatus(ctx, n.ID)
+		if err != nil {
 			return err
 		}
 		if err := check(job); err != nil {

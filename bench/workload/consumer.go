@@ -45,7 +45,8 @@ func (t *Topic) Consume(ctx context.Context, reads Reads) (*Consumer, error) {
 	var start map[int32]int64
 	if reads.Tail && reads.Group == "" {
 		var err error
-		if start, err = t.Ends(ctx); err != nil {
+		start, err = t.Ends(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

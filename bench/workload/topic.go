@@ -1,6 +1,6 @@
 // Package workload writes and reads a topic with franz-go, on any cluster that
 // speaks Kafka's protocol. It times each record from when it was due, and
-// shows every one to the history checker.
+// shows every one to package checker.
 package workload
 
 import (
@@ -77,7 +77,8 @@ func CreateTopic(ctx context.Context, brokers Brokers, spec TopicSpec) (*Topic, 
 	}
 	t := &Topic{Name: spec.Name, brokers: brokers, client: client, checker: checker.NewChecker(), born: time.Now()}
 	t.acked = make([]atomic.Int64, cmp.Or(len(spec.Assignment), spec.Partitions, 1))
-	if err = t.create(ctx, spec); err == nil {
+	err = t.create(ctx, spec)
+	if err == nil {
 		err = t.WaitInSync(ctx)
 	}
 	if err == nil {
@@ -212,7 +213,8 @@ func (t *Topic) Ends(ctx context.Context) (map[int32]int64, error) {
 	var answered time.Time
 	err := await.Until(ctx, func() error {
 		listed, err := kadm.NewClient(t.client).ListEndOffsets(ctx, t.Name)
-		if err = cmp.Or(err, listed.Error()); err != nil {
+		err = cmp.Or(err, listed.Error())
+		if err != nil {
 			return fmt.Errorf("listing the ends of %s: %w", t.Name, err)
 		}
 		answered = cmp.Or(answered, time.Now())
@@ -237,7 +239,8 @@ func (t *Topic) Audit(ctx context.Context, tolerated ...checker.Kind) (checker.R
 	}
 	reader := t.checker.Audit()
 	c := t.newConsumer(ctx, reader.Group)
-	if err = c.addMember(reader, t.from(nil)); err == nil {
+	err = c.addMember(reader, t.from(nil))
+	if err == nil {
 		err = c.reach(ctx, ends)
 	}
 	_ = c.Stop() // Errors that the client got over do not matter to an audit.

@@ -68,7 +68,8 @@ func TestReport(t *testing.T) {
 	if code, stdout, _ := call(t, "report", dir); code != 0 || !strings.Contains(stdout, "| 0.1x  | MISSED") {
 		t.Errorf("exit %d with\n%s", code, stdout)
 	}
-	for file, want := range map[string]string{"drain-paced-latency.svg": "&lt;drain&gt;", "drain-paced.svg": "kafka: 200 ms", "report.md": "(drain-paced.svg)"} {
+	files := map[string]string{"drain-paced-latency.svg": "&lt;drain&gt;", "drain-paced.svg": "kafka: 200 ms", "report.md": "(drain-paced.svg)"}
+	for file, want := range files {
 		if text, err := os.ReadFile(filepath.Join(dir, file)); !strings.Contains(string(text), want) {
 			t.Errorf("%s lacks %q (%v)", file, want, err)
 		}

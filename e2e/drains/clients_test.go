@@ -31,7 +31,8 @@ func TestBatchesThatAreResentToTheNewLeaderKeepTheirOffsets(t *testing.T) {
 	id, epoch, err := kafka.ProducerID(r.ctx)
 	r.must(err)
 	send := func(node, sequence int32) kmsg.ProduceResponseTopicPartition {
-		batch := record.BuildFrom(record.Producer{ID: id, Epoch: epoch, Sequence: sequence}, []record.Record{{Timestamp: time.Now().UnixMilli(), Value: []byte("v")}})
+		producer := record.Producer{ID: id, Epoch: epoch, Sequence: sequence}
+		batch := record.BuildFrom(producer, []record.Record{{Timestamp: time.Now().UnixMilli(), Value: []byte("v")}})
 		request := &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{
 			{Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}},
 		}}

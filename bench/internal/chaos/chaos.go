@@ -104,7 +104,8 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 	for _, k := range r.kinds {
 		r.Summary.Faults[k.name] = 0
 	}
-	if err = r.rounds(ctx); err != nil && ctx.Err() == nil {
+	err = r.rounds(ctx)
+	if err != nil && ctx.Err() == nil {
 		r.logf("failed")
 		r.dumpStacks(ctx)
 		return r.Summary, fmt.Errorf("%w\nThe nodes' logs, stacks and data are in %s", errors.Join(err, r.saveDisk()), r.cluster.Dir)
@@ -141,14 +142,16 @@ func patiently(ctx context.Context, what string, step func(context.Context) erro
 func (r *run) rounds(ctx context.Context) error {
 	var fresh holdings
 	err := patiently(ctx, "starting", func(ctx context.Context) (err error) {
-		if err = r.cluster.StartAll(ctx); err != nil {
+		err = r.cluster.StartAll(ctx)
+		if err != nil {
 			return err
 		}
 		if _, err = r.cluster.Client().SetSettings(ctx, map[string]string{"session-timeout": sessionTimeout, "replica-lag-time": replicaLagTime}); err != nil {
 			return err
 		}
 		if r.SharedStore {
-			if err = r.useStore(ctx); err != nil {
+			err = r.useStore(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -156,7 +159,8 @@ func (r *run) rounds(ctx context.Context) error {
 		return err
 	})
 	for round := 0; err == nil && (round == 0 || time.Since(r.began) < r.Duration); round++ {
-		if err = r.round(ctx, round); err == nil {
+		err = r.round(ctx, round)
+		if err == nil {
 			err = patiently(ctx, "looking for leaks", func(ctx context.Context) error { return r.checkLeaks(ctx, fresh) })
 		}
 	}

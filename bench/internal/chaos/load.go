@@ -44,12 +44,14 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 	var plain, compacted *workload.Topic
 	err := patiently(ctx, "filling a topic", func(ctx context.Context) (err error) {
 		spec := workload.TopicSpec{Name: fmt.Sprint("keys-", round), Partitions: 3, Configs: compactedSettings()}
-		if compacted, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
+		compacted, err = workload.CreateTopic(ctx, r.cluster, spec)
+		if err != nil {
 			return err
 		}
 		l.closers = append(l.closers, compacted.Close)
 		spec = workload.TopicSpec{Name: fmt.Sprint("chaos-", round), Partitions: 12, Configs: r.topicSettings()}
-		if plain, err = workload.CreateTopic(ctx, r.cluster, spec); err != nil {
+		plain, err = workload.CreateTopic(ctx, r.cluster, spec)
+		if err != nil {
 			return err
 		}
 		l.closers = append(l.closers, plain.Close)
@@ -58,7 +60,8 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 	if err != nil {
 		return err
 	}
-	if l.keyed, err = compacted.WriteKeys(ctx, liveKeys); err != nil {
+	l.keyed, err = compacted.WriteKeys(ctx, liveKeys)
+	if err != nil {
 		return err
 	}
 	l.closers = append(l.closers, l.keyed.Stop)
@@ -70,7 +73,8 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 		return err
 	}
 	l.closers = append(l.closers, l.traffic.Abort)
-	if l.questions, err = plain.Question(ctx); err != nil {
+	l.questions, err = plain.Question(ctx)
+	if err != nil {
 		return err
 	}
 	l.closers = append(l.closers, l.questions.Stop)
@@ -98,7 +102,8 @@ func (r *run) audit(ctx context.Context) error {
 	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx)); err != nil {
 		return err
 	}
-	if seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop()); seen != nil {
+	seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop())
+	if seen != nil {
 		r.logf("%v", seen)
 	}
 	report, err := traffic.Topic.Audit(ctx)

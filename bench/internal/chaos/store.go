@@ -18,7 +18,8 @@ func (r *run) store() string { return filepath.Join(r.cluster.Dir, "store") }
 
 func (r *run) useStore(ctx context.Context) error {
 	dir, err := filepath.Abs(r.store())
-	if err = errors.Join(err, os.Mkdir(dir, 0o750)); err == nil {
+	err = errors.Join(err, os.Mkdir(dir, 0o750))
+	if err == nil {
 		_, err = r.cluster.Client().SetSettings(ctx, map[string]string{"remote-store": "file://" + dir})
 	}
 	return err

@@ -53,7 +53,8 @@ func (c *Cluster) Drain(ctx context.Context, topic *workload.Topic, rate int64) 
 		}
 	}
 	answers, err := c.admin.AlterPartitionAssignments(ctx, plan)
-	if err = cmp.Or(err, answers.Error()); err != nil {
+	err = cmp.Or(err, answers.Error())
+	if err != nil {
 		return fmt.Errorf("reassigning %s: %w", topic.Name, err)
 	}
 	return topic.WaitFor(ctx, func(p workload.Partition) error {

@@ -22,7 +22,8 @@ func (p *Ports) Reserve() (string, error) {
 	var err error
 	for range 1000 {
 		address := fmt.Sprintf("127.0.0.1:%d", firstPort+rand.IntN(lastPort-firstPort))
-		if err = p.claim(address); err == nil {
+		err = p.claim(address)
+		if err == nil {
 			return address, nil
 		}
 	}

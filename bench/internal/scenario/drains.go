@@ -41,7 +41,8 @@ func drainScenarios() []Scenario {
 	}
 	for _, rate := range []int64{5, 20} {
 		scenarios = append(scenarios, Scenario{
-			Name: fmt.Sprint("outrun-", rate), Title: fmt.Sprintf("A drain of 20 s or more at %d MiB/s while producers write twice that, against its dry run.", rate),
+			Name:    fmt.Sprint("outrun-", rate),
+			Title:   fmt.Sprintf("A drain of 20 s or more at %d MiB/s while producers write twice that, against its dry run.", rate),
 			Targets: []result.Target{onTime, atLeast(writeSpeed, 0.95*2*float64(rate), "MiB/s")}, run: func(t *trial) { t.paceOutrun(rate * mib) },
 		})
 	}

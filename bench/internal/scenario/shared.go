@@ -16,8 +16,9 @@ import (
 func sharedScenarios() (scenarios []Scenario) {
 	for _, size := range []int64{1, 10} {
 		scenarios = append(scenarios, Scenario{
-			Name:    fmt.Sprint("shared-", size),
-			Title:   fmt.Sprintf("A node whose replicas amount to %d GiB, with their history in a shared directory, is drained at the default settings under 2 MiB/s of writes, and destroyed.", size),
+			Name: fmt.Sprint("shared-", size),
+			Title: fmt.Sprintf("A node whose replicas amount to %d GiB, with their history in a shared directory, "+
+				"is drained at the default settings under 2 MiB/s of writes, and destroyed.", size),
 			Targets: []result.Target{atMost(drainTime, 5, "s"), atMost(clientErrors, 0, ""), atMost(lost, 0, "")},
 			run:     func(t *trial) { t.drainShared(size * gib) },
 		})

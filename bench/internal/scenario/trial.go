@@ -46,7 +46,8 @@ func (t *trial) attempt(steps func(*trial)) (err error) {
 		switch failure := recover().(type) {
 		case nil:
 		case abort:
-			if err = failure.error; t.logs != nil {
+			err = failure.error
+			if t.logs != nil {
 				err = fmt.Errorf("%w\n%s", err, t.logs(15))
 			}
 		default:
