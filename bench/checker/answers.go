@@ -22,7 +22,7 @@ type claim struct {
 	value   int64
 }
 
-// NewAnswers returns a history in which nothing is known.
+// NewAnswers returns a checker to which nothing is known.
 func NewAnswers() *Answers {
 	return &Answers{known: map[string]int64{}, inDoubt: map[claim]bool{}, found: Report{Faults: map[Kind]int64{}}}
 }

@@ -57,7 +57,7 @@ type acknowledgement struct {
 	offset int64
 }
 
-// Checker holds a topic's history. It is safe for concurrent use.
+// Checker holds what was seen of a topic. It is safe for concurrent use.
 type Checker struct {
 	mu        sync.Mutex
 	last      ID
@@ -68,7 +68,7 @@ type Checker struct {
 	found     Report // the faults that show without an audit
 }
 
-// NewChecker returns the history of an empty topic.
+// NewChecker returns the checker of an empty topic.
 func NewChecker() *Checker {
 	return &Checker{
 		log:    map[Position]*[pageSize]ID{},

@@ -27,7 +27,7 @@ const (
 // A few of each kind tell the story; one fault can touch millions of records.
 const examplesPerKind = 3
 
-// Report is the verdict on a history.
+// Report is the verdict on all that was seen.
 type Report struct {
 	Acknowledged int64 `json:"acknowledged"`
 	Failed       int64 `json:"failed"`
@@ -45,7 +45,7 @@ func (r *Report) fault(kind Kind, format string, args ...any) {
 	}
 }
 
-// Report judges the history. Call it once an Audit has read the whole topic.
+// Report judges what was seen. Call it once an Audit has read the whole topic.
 func (c *Checker) Report() Report {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -15,7 +15,7 @@ type Entry struct {
 	Value  ID
 }
 
-// Table holds the history of one compacted partition, which has one writer.
+// Table holds what was seen of one compacted partition, which has one writer.
 // It is not safe for concurrent use.
 type Table struct {
 	partition int32
@@ -24,7 +24,7 @@ type Table struct {
 	inDoubt   map[string]bool
 }
 
-// NewTable returns the history of an empty partition.
+// NewTable returns the checker of an empty partition.
 func NewTable(partition int32) *Table {
 	return &Table{partition: partition, written: map[int64]Entry{}, latest: map[string]Entry{}, inDoubt: map[string]bool{}}
 }

@@ -58,7 +58,7 @@ type TopicSpec struct {
 	Configs    map[string]string
 }
 
-// Topic is a topic with its history. Nothing else may write to it.
+// Topic is a topic with its checker. Nothing else may write to it.
 type Topic struct {
 	Name    string
 	brokers Brokers
@@ -230,7 +230,7 @@ func (t *Topic) Ends(ctx context.Context) (map[int32]int64, error) {
 	return ends, err
 }
 
-// Audit reads the whole topic and judges its history. The error covers the
+// Audit reads the whole topic and has the checker judge it. The error covers the
 // checker's faults, but for the tolerated kinds. No producer may be running.
 func (t *Topic) Audit(ctx context.Context, tolerated ...checker.Kind) (checker.Report, error) {
 	ends, err := t.Ends(ctx)

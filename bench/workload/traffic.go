@@ -35,7 +35,7 @@ func (t *Topic) Traffic(ctx context.Context, writes Writes, reads Reads) (*Traff
 }
 
 // Finish stops the producer, lets the consumer catch up, and audits the topic.
-// It fails on any fault in the history and on any error that a client saw.
+// It fails on any fault that the checker finds, and on any error that a client saw.
 func (t *Traffic) Finish(ctx context.Context) (checker.Report, error) {
 	err := errors.Join(t.Producer.Stop(ctx), t.Consumer.CatchUp(ctx), t.Consumer.Stop())
 	report, auditErr := t.Topic.Audit(ctx)
