@@ -2,10 +2,8 @@ package drain
 
 import (
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -124,37 +122,4 @@ func (a *assessment) overdue(w wait) bool { return a.Now.Sub(w.since) > patience
 // heardSince reports whether a step is possible, and nodes have spoken since they learnt that.
 func (v View) heardSince(w wait, nodes metadata.Nodes) bool {
 	return w.index != 0 && !slices.ContainsFunc(nodes, func(n ids.Node) bool { return !v.alive(n) || v.Board.Node(n).Index < w.index })
-}
-
-func (r *jobMemory) setBlockers(now time.Time, blockers []api.Problem) {
-	since := map[api.ProblemCode]time.Time{}
-	for i, b := range blockers {
-		if since[b.Code] = r.since[b.Code]; since[b.Code].IsZero() {
-			since[b.Code] = now
-		}
-		blockers[i] = dated(b, since[b.Code])
-	}
-	r.blockers, r.since = blockers, since
-}
-
-func dated(p api.Problem, since time.Time) api.Problem {
-	p.Since = since.UTC().Format(time.RFC3339)
-	return p
-}
-
-// event returns what the receipt lacks of the job's being blocked, or no longer so.
-func (r *jobMemory) event(v View) string {
-	const blocked, unblocked = "blocked: ", "unblocked"
-	was := false
-	for _, e := range r.job.Events {
-		was = strings.HasPrefix(e.What, blocked) || was && e.What != unblocked
-	}
-	switch {
-	case r.job.ID == 0 || v.idle(r.job):
-	case r.blocked && !was && len(r.blockers) > 0 && v.Now.Sub(r.since[r.blockers[0].Code]) > time.Second:
-		return blocked + r.blockers[0].Message
-	case was && !r.blocked:
-		return unblocked
-	}
-	return ""
 }

@@ -2,18 +2,13 @@ package drain
 
 import (
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
 )
-
-// surveyHolds is how long a survey is used while the metadata stands still.
-const surveyHolds = time.Second
 
 // Mover works the jobs off, one at a time. All that it remembers can be lost:
 // a new one carries on from the metadata and the heartbeats. The zero value is ready.
@@ -22,21 +17,6 @@ type Mover struct {
 	// running is the job that may copy, or 0.
 	running metadata.JobID
 	lags    lags
-}
-
-// jobMemory is what a Mover remembers of one job.
-type jobMemory struct {
-	*survey
-	pacer  pacer
-	grants map[grantKey]grant
-	waits  map[ids.Partition]wait
-
-	blockers []api.Problem
-	since    map[api.ProblemCode]time.Time
-	// blocked means that nothing of the job can go on.
-	blocked bool
-	// turnAt is when the job last had its turn, or else was first seen.
-	turnAt time.Time
 }
 
 // Step is what the controller is to do now.
@@ -92,17 +72,6 @@ func (m *Mover) Step(v View) Step {
 	}
 	m.memories, step.Pacing = memories, m.running != 0
 	return step
-}
-
-func (m *Mover) remember(v View, j *metadata.Job, newPlacer func() *placer) *jobMemory {
-	r := m.memories[j.ID]
-	if r == nil {
-		r = &jobMemory{turnAt: v.Now}
-	}
-	if r.survey == nil || r.index != v.State.Index || j.ID != 0 && v.Now.Sub(r.at) > surveyHolds {
-		r.survey = v.survey(j, sync.OnceValue(newPlacer))
-	}
-	return r
 }
 
 // start returns what begins a job's clock, unless it runs already.

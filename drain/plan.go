@@ -3,13 +3,11 @@ package drain
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
-	"github.com/ebb/ebb/internal/units"
 )
 
 // Plan tries a declaration on a copy of the state, behind the jobs that there
@@ -55,36 +53,6 @@ func (v View) Plan(d metadata.Declare) ([]api.Job, error) {
 		}
 	}
 	return plans, nil
-}
-
-// ShareDeadline divides the time that orders are all to finish within among
-// them, by the bytes in their plans, since they run one after another.
-func (v View) ShareDeadline(orders []metadata.JobSpec, plans []api.Job) error {
-	within := orders[0].Options.Within
-	var had time.Duration
-	var bytes int64
-	for i, o := range orders {
-		if bytes += plans[i].BytesTotal + emptyWeight; o.Job != 0 {
-			had += v.State.Job(o.Job).Within
-		}
-	}
-	attaches := had == within && !slices.ContainsFunc(orders, func(o metadata.JobSpec) bool { return o.Job == 0 })
-	for i := range orders {
-		o, j := &orders[i].Options, v.State.Job(orders[i].Job)
-		if attaches {
-			o.Rate, o.Within = j.Rate, j.Within
-			continue
-		}
-		own := plans[i].BytesTotal + emptyWeight
-		o.Within = max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
-		within, bytes = within-o.Within, bytes-own
-		// Taking that as a deadline that has passed would lift the throttle.
-		if j != nil && j.Phase == metadata.Started && v.Now.Sub(j.Started) >= o.Within {
-			return metadata.Errorf(metadata.Invalid, "the time to finish within counts from the start, and the %s started %s ago; give a longer time, or a rate",
-				j.Kind, units.Duration(v.Now.Sub(j.Started)))
-		}
-	}
-	return nil
 }
 
 // waits returns what a job would wait for. It refuses nothing, since it may clear by itself.
@@ -145,49 +113,4 @@ func (v View) quorumAfter(j *metadata.Job) []api.Problem {
 		return nil
 	}
 	return []api.Problem{cause.Problem()}
-}
-
-// Resize returns the moves that give each of a topic's partitions so many
-// replicas, and the reasons why some cannot have them.
-func (v View) Resize(t *metadata.Topic, factor int) ([]metadata.Retarget, []api.Problem) {
-	if staying := len(v.State.Staying()); factor > staying {
-		return nil, []api.Problem{problem.Cause{
-			Code: api.NoReceiver, What: fmt.Sprintf("%d replicas need as many nodes, and %d are staying", factor, staying),
-			Remedy: "add nodes with `ebb serve --join`, or ask for fewer replicas",
-		}.Problem()}
-	}
-	pl := v.newPlacer()
-	var moves []metadata.Retarget
-	var refused refusals
-	for _, p := range t.Partitions {
-		to := p.Target()
-		for len(to) > factor {
-			to = to.Without(pl.spare(p, to))
-		}
-		for len(to) < factor {
-			n, no := pl.receiver(p, to, wish{})
-			if no != nil {
-				refused.add(pl, p, no)
-				break
-			}
-			to = to.With(n)
-		}
-		if len(to) != len(p.Target()) {
-			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
-			pl.retarget(p, to)
-		}
-	}
-	return moves, refused.problems(pl)
-}
-
-// spare returns the replica that a partition can best do without.
-func (pl *placer) spare(p *metadata.Partition, nodes metadata.Nodes) ids.Node {
-	worth := func(n ids.Node) []int64 {
-		l := pl.byNode[n]
-		return []int64{
-			int64(metadata.FalseFirst(p.Complete().Has(n))), int64(metadata.FalseFirst(!l.Leaving())),
-			-int64(pl.racks(nodes.Without(n))), int64(metadata.FalseFirst(n == p.Leader)), -l.weight,
-		}
-	}
-	return slices.MinFunc(nodes, func(a, b ids.Node) int { return slices.Compare(worth(a), worth(b)) })
 }

@@ -35,25 +35,6 @@ type copying struct {
 	planned bool
 }
 
-// rank orders the queue of jobs: those that restore redundancy go first.
-func (v View) rank(a, b *metadata.Job) int {
-	class := func(j *metadata.Job) int {
-		if j.Kind == metadata.KindDrain && !v.State.Node(j.Node).Up {
-			return 1
-		}
-		return slices.Index([]metadata.JobKind{metadata.KindRescue, metadata.KindRepair, metadata.KindDrain, metadata.KindReassign, metadata.KindRebalance}, j.Kind)
-	}
-	return cmp.Or(class(a)-class(b), metadata.FalseFirst(a.Phase != metadata.Started)-metadata.FalseFirst(b.Phase != metadata.Started), cmp.Compare(a.ID, b.ID))
-}
-
-func (v View) queue() []*metadata.Job {
-	jobs := slices.DeleteFunc(slices.Clone(v.State.Jobs), func(j *metadata.Job) bool { return !j.Active() })
-	slices.SortFunc(jobs, v.rank)
-	return jobs
-}
-
-func (v View) idle(j *metadata.Job) bool { return j.Paused || v.Now.Before(j.At) }
-
 // survey places what a job has not placed yet. It gets its placer only if it needs one.
 func (v View) survey(j *metadata.Job, placer func() *placer) *survey {
 	s := &survey{job: j, index: v.State.Index, at: v.Now, concerned: v.thinnestFirst(j)}
@@ -169,31 +150,4 @@ func (v View) adopts(j *metadata.Job, t *metadata.Topic, p *metadata.Partition) 
 	}
 	owner := v.State.Job(p.Move.Job)
 	return owner != nil && (v.idle(owner) || v.rank(j, owner) < 0)
-}
-
-// left is the bytes that a copy lacks: as its receiver last heard from the
-// source, or else by the two sizes.
-func (v View) left(c copying) int64 {
-	receiver := v.Board.Node(c.to)
-	left := max(v.Board.Size(c.Partition).Bytes-receiver.Holds(c.ID), 0)
-	progress, ordered := receiver.Copy(c.ID)
-	if ordered && progress.Left >= 0 {
-		left = progress.Left
-	}
-	// A chunk that is on its way counts as far as it has come, but for its last byte.
-	return max(left-progress.Arriving, min(left, 1))
-}
-
-// copied reports whether a receiver says that it has all of the history.
-func (v View) copied(c copying) bool {
-	progress, ok := v.Board.Node(c.to).Copy(c.ID)
-	return ok && progress.Left == 0
-}
-
-func (v View) backlog(s *survey) int64 {
-	total := s.unplaced
-	for _, c := range s.copies {
-		total += v.left(c)
-	}
-	return total
 }

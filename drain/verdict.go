@@ -1,33 +1,11 @@
-// Package drain moves replicas between nodes: for a drain, a repair, a
-// rebalance or a reassignment. It plans, paces, streams the history, and says
-// when a node is safe to stop.
-//
-// Mover and the plans are pure: metadata, heartbeats and the time go in, and
-// commands and orders come out. Only Copier does I/O. It is a part of package
-// broker; applications drain nodes through package client.
 package drain
 
 import (
-	"time"
-
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
-
-// View is what the controller knows at one instant.
-type View struct {
-	Now   time.Time
-	State *metadata.State
-	Board *heartbeat.Board
-
-	// lags is set within a Mover, which has watched the copies that are behind.
-	lags *lags
-}
-
-func (v View) alive(n ids.Node) bool { return v.Board.Alive(v.Now, v.State.Node(n)) }
 
 // SafeToStop reports whether a node's drain is declared, it holds no replica,
 // leadership or vote, and no partition that it held is short. A copy that is

@@ -3,15 +3,10 @@ package transfer
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"sync"
-	"syscall"
 
 	"github.com/klauspost/compress"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/replication/protocol"
 )
@@ -85,109 +80,4 @@ func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 			return
 		}
 	}
-}
-
-// puller is one worker's connections to its sources.
-type puller struct {
-	transport *peer.Transport
-	conns     map[ids.Node]link
-	decoder   func() (*zstd.Decoder, error)
-	unpacked  []byte
-}
-
-type link struct {
-	*peer.Conn
-	hangUp context.CancelFunc
-}
-
-// rest lets go of all that an idle worker does not need.
-func (w *puller) rest() {
-	for _, conn := range w.conns {
-		conn.hangUp()
-	}
-	clear(w.conns)
-	w.decoder, w.unpacked = nil, nil
-}
-
-// exchange returns an answer that holds until the next. A connection lasts as
-// long as ctx, and is closed if pullCtx ends during the exchange.
-func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request protocol.Message) (protocol.Message, error) {
-	conn, open := w.conns[p.source]
-	if !open {
-		ctx, conn.hangUp = context.WithCancel(ctx)
-	}
-	keep := context.AfterFunc(pullCtx, conn.hangUp)
-	var frame []byte
-	var err error
-	if !open {
-		conn.Conn, err = w.transport.Dial(ctx, p.source, peer.Copy)
-	}
-	if err == nil {
-		p.conn.Store(conn.Conn)
-		err = errors.Join(conn.Send(request.Encode(nil)), conn.Flush())
-	}
-	if err == nil {
-		frame, err = conn.Receive()
-	}
-	if keep() && err == nil {
-		w.conns[p.source] = conn
-	} else {
-		conn.hangUp()
-		delete(w.conns, p.source)
-	}
-	if err != nil {
-		return protocol.Message{}, brief(err)
-	}
-	return w.unpack(frame)
-}
-
-// brief leaves out the ports, so that copies with one cause show as one problem.
-func brief(err error) error {
-	var errno syscall.Errno
-	switch {
-	case errors.As(err, &errno):
-		return errno
-	case errors.Is(err, io.EOF):
-		return io.ErrUnexpectedEOF
-	}
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
-}
-
-func (w *puller) unpack(frame []byte) (protocol.Message, error) {
-	if len(frame) == 0 {
-		return protocol.Message{}, errBadAnswer
-	}
-	switch rest := frame[1:]; frame[0] {
-	case plainAnswer:
-		return decode(rest)
-	case failedAnswer:
-		return protocol.Message{}, fmt.Errorf("%.200q", rest)
-	case packedAnswer:
-		if w.decoder == nil {
-			w.decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-				return zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(peer.MaxFrame))
-			})
-		}
-		decoder, err := w.decoder()
-		if err == nil {
-			w.unpacked, err = decoder.DecodeAll(rest, w.unpacked[:0])
-		}
-		if err != nil {
-			return protocol.Message{}, fmt.Errorf("%w: %w", errBadAnswer, err)
-		}
-		return decode(w.unpacked)
-	}
-	return protocol.Message{}, errBadAnswer
-}
-
-// decode keeps its error to one line, since it ends up in a job's status.
-func decode(message []byte) (protocol.Message, error) {
-	m, err := protocol.Decode(message)
-	if err != nil {
-		return m, fmt.Errorf("%w: %.200q", errBadAnswer, err.Error())
-	}
-	return m, nil
 }

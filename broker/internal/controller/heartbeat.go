@@ -88,12 +88,6 @@ func (c *Controller) speak(ctx context.Context, voter ids.Node, s *stream, conne
 	}
 }
 
-func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {
-	ctx, cancel := context.WithTimeout(ctx, probeFor)
-	defer cancel()
-	return c.cfg.Transport.Refuses(ctx, n)
-}
-
 func (c *Controller) converse(voter ids.Node, s *stream, conn *peer.Conn, connected await.Signal) {
 	conn.SetWritePatience(deaf)
 	closed := make(chan struct{})
@@ -135,83 +129,4 @@ func sendJSON[T heartbeat.Report | []heartbeat.Order](conn *peer.Conn, message T
 		err = conn.Flush()
 	}
 	return err
-}
-
-// listener is a voter's end of a stream.
-type listener struct {
-	conn   *peer.Conn
-	orders chan []heartbeat.Order
-}
-
-// offer replaces the orders that have not left yet. It is called under the lock of the ears.
-func (l *listener) offer(orders []heartbeat.Order) {
-	select {
-	case <-l.orders:
-	default:
-	}
-	l.orders <- orders
-}
-
-func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
-	conn.SetReadPatience(deaf)
-	conn.SetWritePatience(deaf)
-	node, l := conn.Remote().Node, &listener{conn: conn, orders: make(chan []heartbeat.Order, 1)}
-	c.ears.mu.Lock()
-	c.ears.listeners[node] = l
-	c.ears.mu.Unlock()
-	var ordering sync.WaitGroup
-	ordering.Go(func() {
-		for orders := range l.orders {
-			if sendJSON(conn, orders) != nil {
-				conn.Close()
-			}
-		}
-	})
-	for {
-		var report heartbeat.Report
-		if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &report) != nil || report.Node != node {
-			break
-		}
-		c.hear(report)
-	}
-	conn.Close()
-	c.ears.mu.Lock()
-	if c.ears.listeners[node] == l {
-		delete(c.ears.listeners, node)
-	}
-	close(l.orders)
-	c.ears.mu.Unlock()
-	ordering.Wait()
-}
-
-// probe finds the nodes that are plainly gone: their heartbeat connection has
-// closed, and their peer port refuses.
-func (c *Controller) probe(ctx context.Context) {
-	for ctx.Err() == nil {
-		changed := c.cfg.Metadata.Changed()
-		if _, leading := c.cfg.Metadata.Leading(); !leading {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		var looks sync.WaitGroup
-		for _, n := range c.cfg.Metadata.State().Nodes {
-			if n.Up && n.ID != c.cfg.Process.Node && c.ears.listener(n.ID) == nil {
-				looks.Go(func() { c.look(ctx, n) })
-			}
-		}
-		looks.Wait()
-		await.Pause(ctx, redial)
-	}
-}
-
-func (c *Controller) look(ctx context.Context, n *metadata.Node) {
-	if c.refuses(ctx, n.ID) {
-		c.lock()
-		defer c.mu.Unlock()
-		c.board.Node(n.ID).Gone = n.Incarnation
-		c.wake.Wake()
-	}
 }

@@ -2,11 +2,9 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
-	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
@@ -163,24 +161,4 @@ func (c *Core) toKeep(p *metadata.Partition, d dispute, chosen ids.Node) (metada
 		return up, nil
 	}
 	return nil, metadata.Errorf(metadata.Conflict, "say with --keep which copy of %s to keep: there is one on %s", name, problem.Nodes(choices))
-}
-
-// noteUnsound names a node's copies that have forked or are damaged.
-func noteUnsound(problems *problem.List, state *metadata.State, heard *heartbeat.Heard) {
-	forked := map[ids.Partition]bool{}
-	for _, id := range heard.Forked {
-		forked[id] = true
-		// A leader that has forked from the shared store says so itself.
-		if _, p := state.Partition(id); p != nil && p.Leader != ids.NoNode && p.Leader != heard.Node {
-			problems.Add(problem.Fork(heard.Node, p.Leader), state, id)
-		}
-	}
-	for _, id := range heard.Unsound {
-		if !forked[id] {
-			problems.Add(problem.Cause{
-				Code: api.DataLost, What: fmt.Sprintf("node %d has copies that are damaged", heard.Node),
-				Remedy: "a damaged copy is rebuilt if there is another; else see the node's log",
-			}, state, id)
-		}
-	}
 }

@@ -1,0 +1,48 @@
+package controller
+
+import (
+	"context"
+	"sync"
+
+	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// probe finds the nodes that are plainly gone: their heartbeat connection has
+// closed, and their peer port refuses.
+func (c *Controller) probe(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := c.cfg.Metadata.Changed()
+		if _, leading := c.cfg.Metadata.Leading(); !leading {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		var looks sync.WaitGroup
+		for _, n := range c.cfg.Metadata.State().Nodes {
+			if n.Up && n.ID != c.cfg.Process.Node && c.ears.listener(n.ID) == nil {
+				looks.Go(func() { c.look(ctx, n) })
+			}
+		}
+		looks.Wait()
+		await.Pause(ctx, redial)
+	}
+}
+
+func (c *Controller) look(ctx context.Context, n *metadata.Node) {
+	if c.refuses(ctx, n.ID) {
+		c.lock()
+		defer c.mu.Unlock()
+		c.board.Node(n.ID).Gone = n.Incarnation
+		c.wake.Wake()
+	}
+}
+
+func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeFor)
+	defer cancel()
+	return c.cfg.Transport.Refuses(ctx, n)
+}

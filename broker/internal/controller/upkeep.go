@@ -1,0 +1,41 @@
+package controller
+
+import (
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// overdue reports whether a node has been away for longer than repair-after.
+// The whole cluster may have been, so a new controller first lets it start.
+func (c *Core) overdue(n *metadata.Node) bool {
+	s := c.State.Settings
+	return !n.Up && c.Now.Sub(n.DownSince) > s.RepairAfter && (n.Repairing || c.Now.Sub(c.elected) > min(s.SessionTimeout, s.RepairAfter))
+}
+
+// upkeep declares the jobs that nobody asks for.
+func (c *Core) upkeep() []metadata.Command {
+	var commands []metadata.Command
+	declare := func(o metadata.JobSpec) {
+		commands = append(commands, metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{o}, At: c.Now}})
+	}
+	for _, n := range c.State.Nodes {
+		// A drain does a repair's work, but not while it is paused or yet to start.
+		j := c.State.JobFor(metadata.KindDrain, n.ID)
+		draining := n.Draining && !j.Paused && !c.Now.Before(j.At)
+		if c.overdue(n) && !n.Repairing && !n.Removed && !draining && c.State.Holds(n.ID) {
+			declare(metadata.JobSpec{Kind: metadata.KindRepair, Node: n.ID})
+		}
+	}
+	// The offsets topic follows the number of nodes. Drains shrink it, and this grows it.
+	factor := c.State.DefaultFactor()
+	thin := func(p *metadata.Partition) bool { return len(p.Target()) < factor }
+	if t := c.State.Topic(metadata.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
+		moves, _ := c.Resize(t, factor) // what finds no receiver now is tried again
+		if moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil }); len(moves) > 0 {
+			declare(metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves})
+		}
+	}
+	return commands
+}
