@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"strings"
 	"sync"
 	"time"
 
@@ -10,8 +9,12 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// surveyHolds is how long a survey is used while the metadata stands still.
-const surveyHolds = time.Second
+const (
+	// surveyHolds is how long a survey is used while the metadata stands still.
+	surveyHolds = time.Second
+	// noteAfter is how long a blocker must have stood before the job's receipt tells of it.
+	noteAfter = time.Second
+)
 
 // jobMemory is what a Mover remembers of one job.
 type jobMemory struct {
@@ -55,19 +58,19 @@ func dated(p api.Problem, since time.Time) api.Problem {
 	return p
 }
 
-// event returns what the receipt lacks of the job's being blocked, or no longer so.
-func (r *jobMemory) event(v View) string {
-	const blocked, unblocked = "blocked: ", "unblocked"
-	was := false
-	for _, e := range r.job.Events {
-		was = strings.HasPrefix(e.What, blocked) || was && e.What != unblocked
+// blockageToNote returns the event that the job's receipt lacks, if the job has become blocked or is no longer so.
+// It goes by the receipt and not by memory, so a new controller does not note a blockage twice.
+func (r *jobMemory) blockageToNote(v View) (metadata.Blockage, bool) {
+	if r.job.ID == 0 || v.idle(r.job) || r.blocked == r.job.Blockage().Blocked {
+		return metadata.Blockage{}, false
 	}
-	switch {
-	case r.job.ID == 0 || v.idle(r.job):
-	case r.blocked && !was && len(r.blockers) > 0 && v.Now.Sub(r.since[r.blockers[0].Code]) > time.Second:
-		return blocked + r.blockers[0].Message
-	case was && !r.blocked:
-		return unblocked
+	if !r.blocked {
+		return metadata.Blockage{}, true
 	}
-	return ""
+	if len(r.blockers) == 0 {
+		return metadata.Blockage{}, false // It only waits for the moves of another job.
+	}
+	first := r.blockers[0]
+	lasting := v.Now.Sub(r.since[first.Code]) > noteAfter
+	return metadata.Blockage{Blocked: true, Reason: first.Message}, lasting
 }

@@ -43,7 +43,10 @@ func (m *Mover) Step(v View) Step {
 		r := m.remember(v, j, newPlacer)
 		memories[j.ID] = r
 		a := r.assess(v)
-		work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish, Note: r.event(v)}
+		work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish}
+		if blockage, due := r.blockageToNote(v); due {
+			work.Note = blockage.Text()
+		}
 		rd := round{View: v, old: r.grants, grants: map[grantKey]grant{}, orders: step.Orders}
 		if !v.idle(j) {
 			rd.probe(a.troubled)
