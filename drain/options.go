@@ -1,40 +1,143 @@
 package drain
 
 import (
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
 )
 
-// ShareDeadline divides the time that orders are all to finish within among
-// them, by the bytes in their plans, since they run one after another.
-func (v View) ShareDeadline(orders []metadata.JobSpec, plans []api.Job) error {
-	within := orders[0].Options.Within
-	var had time.Duration
-	var bytes int64
-	for i, o := range orders {
-		if bytes += plans[i].BytesTotal + emptyWeight; o.Job != 0 {
-			had += v.State.Job(o.Job).Within
+// This file is where the options of a job, as an operator gives them, become the options that the metadata stores.
+// The client, the HTTP API and the controller carry api.JobOptions here whole.
+
+// Specify returns the job specs for a request: one for each node of a drain, and one for any other kind of job.
+// A job that exists keeps the options that are not given.
+func (v View) Specify(kind metadata.JobKind, nodes metadata.Nodes, given api.JobOptions) ([]metadata.JobSpec, *metadata.Error) {
+	subjects := metadata.Nodes{ids.NoNode}
+	if kind == metadata.KindDrain {
+		subjects = metadata.Nodes{}.With(nodes...)
+	}
+	if len(subjects) == 0 {
+		return nil, metadata.Errorf(metadata.Invalid, "name the nodes to drain")
+	}
+	for _, n := range metadata.NodesOf(given.Exclude).With(nodes...) {
+		if _, missing := v.State.Member(n); missing != nil {
+			return nil, missing
 		}
 	}
-	attaches := had == within && !slices.ContainsFunc(orders, func(o metadata.JobSpec) bool { return o.Job == 0 })
-	for i := range orders {
-		o, j := &orders[i].Options, v.State.Job(orders[i].Job)
-		if attaches {
-			o.Rate, o.Within = j.Rate, j.Within
-			continue
+	var specs []metadata.JobSpec
+	for _, n := range subjects {
+		spec := metadata.JobSpec{Kind: kind, Node: n}
+		if j := v.State.JobFor(kind, n); j != nil && j.Standing() {
+			spec.Job = j.ID
+			spec.Options = j.Options
 		}
+		if spec.Job == 0 && onlyPauses(given) {
+			return nil, metadata.Errorf(metadata.NotFound, "there is no %s to pause or resume", kind)
+		}
+		if err := steer(&spec.Options, given); err != nil {
+			return nil, metadata.Errorf(metadata.Invalid, "%v", err)
+		}
+		specs = append(specs, spec)
+	}
+	return specs, nil
+}
+
+// onlyPauses reports whether a request only pauses or resumes. Such a request must not start a job.
+func onlyPauses(given api.JobOptions) bool {
+	setsPace := given.Rate != "" || given.Within != "" || given.MaxLatency != ""
+	return given.Paused != nil && !setsPace && given.At.IsZero() && given.Exclude == nil
+}
+
+// steer parses the options that are given, and puts them in place of those that a job has.
+func steer(o *metadata.Options, given api.JobOptions) error {
+	if err := steerPace(o, given); err != nil {
+		return err
+	}
+	if given.MaxLatency != "" {
+		limit, err := units.ParseDuration(given.MaxLatency)
+		if err != nil {
+			return err
+		}
+		o.MaxLatency = limit
+	}
+	if !given.At.IsZero() {
+		o.At = given.At
+	}
+	if given.Exclude != nil {
+		o.Exclude = metadata.NodesOf(given.Exclude)
+	}
+	if given.Paused != nil {
+		o.Paused = *given.Paused
+	}
+	if given.AcceptFewerRacks {
+		o.AcceptFewerRacks = true
+	}
+	return nil
+}
+
+// steerPace sets a rate or a deadline. Each takes the other's place.
+func steerPace(o *metadata.Options, given api.JobOptions) (err error) {
+	switch {
+	case given.Rate != "" && given.Within != "":
+		return errors.New("give a rate or a time to finish within, not both")
+	case given.Rate != "":
+		o.Within = 0
+		o.Rate, err = units.ParseRate(given.Rate)
+	case given.Within != "":
+		o.Rate = 0
+		o.Within, err = units.ParseDuration(given.Within)
+		if err == nil && o.Within <= 0 {
+			return errors.New("the time to finish within must be more than 0")
+		}
+	}
+	return err
+}
+
+// shareDeadline divides the time that several jobs are all to finish within among
+// them, by the bytes in their plans, since they copy one after another.
+func (v View) shareDeadline(specs []metadata.JobSpec, plans []api.Job) error {
+	within := specs[0].Options.Within
+	if v.haveShared(specs, within) {
+		for i := range specs {
+			j := v.State.Job(specs[i].Job)
+			specs[i].Options.Rate = j.Rate
+			specs[i].Options.Within = j.Within
+		}
+		return nil
+	}
+	var bytes int64
+	for _, plan := range plans {
+		bytes += plan.BytesTotal + emptyWeight
+	}
+	for i := range specs {
 		own := plans[i].BytesTotal + emptyWeight
-		o.Within = max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
-		within, bytes = within-o.Within, bytes-own
-		// Taking that as a deadline that has passed would lift the throttle.
-		if j != nil && j.Phase == metadata.Started && v.Now.Sub(j.Started) >= o.Within {
-			return metadata.Errorf(metadata.Invalid, "the time to finish within counts from the start, and the %s started %s ago; give a longer time, or a rate",
+		share := max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
+		specs[i].Options.Within = share
+		within -= share
+		bytes -= own
+		// A deadline that has passed would lift the throttle, so it is refused.
+		j := v.State.Job(specs[i].Job)
+		if j != nil && j.Phase == metadata.Started && v.Now.Sub(j.Started) >= share {
+			return metadata.Errorf(metadata.Invalid,
+				"the time to finish within counts from the start, and the %s started %s ago; give a longer time, or a rate",
 				j.Kind, units.Duration(v.Now.Sub(j.Started)))
 		}
 	}
 	return nil
+}
+
+// haveShared reports whether the jobs all exist and have this much time between them. The request then only attaches to them.
+func (v View) haveShared(specs []metadata.JobSpec, within time.Duration) bool {
+	var had time.Duration
+	for _, spec := range specs {
+		if spec.Job == 0 {
+			return false
+		}
+		had += v.State.Job(spec.Job).Within
+	}
+	return had == within
 }

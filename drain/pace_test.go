@@ -147,7 +147,7 @@ func TestSeveralNodesShareOneDeadline(t *testing.T) {
 	declare := func(within time.Duration) error {
 		options := metadata.Options{Within: within}
 		d := w.declaration(options, 2, 3)
-		err := w.ShareDeadline(d.Jobs, w.plan(options, 2, 3))
+		err := w.shareDeadline(d.Jobs, w.plan(options, 2, 3))
 		if err == nil {
 			w.apply(metadata.Command{Declare: &d})
 		}

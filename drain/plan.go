@@ -2,7 +2,6 @@ package drain
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -10,15 +9,32 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
-// Plan tries a declaration on a copy of the state, behind the jobs that there
-// are, and describes each of its orders. If one cannot finish, all are refused.
-// Only jobs that are new are judged: one that exists can always be steered.
-func (v View) Plan(d metadata.Declare) ([]api.Job, error) {
-	before := v.State
-	var err error
-	if v.State, _, err = before.Apply(before.Index+1, metadata.Command{Declare: &d}); err != nil {
+// Plan describes each job of a declaration, whose specs come from Specify with the same options.
+// If those give a time to finish within, Plan also divides it among the declaration's jobs.
+func (v View) Plan(d *metadata.Declare, given api.JobOptions) ([]api.Job, error) {
+	plans, err := v.try(*d)
+	if err != nil || given.Within == "" {
+		return plans, err
+	}
+	if err := v.shareDeadline(d.Jobs, plans); err != nil {
 		return nil, err
 	}
+	if len(plans) == 1 {
+		return plans, nil
+	}
+	return v.try(*d)
+}
+
+// try applies a declaration to a copy of the state, behind the jobs that there are, and describes each of its jobs.
+// If one cannot finish, all are refused. Only jobs that are new are judged: one that exists can always be steered.
+func (v View) try(d metadata.Declare) ([]api.Job, error) {
+	before := v.State
+	after, _, err := before.Apply(before.Index+1, metadata.Command{Declare: &d})
+	if err != nil {
+		return nil, err
+	}
+	v.State = after
+	// The jobs share one placer, so that each counts on the moves of those ahead of it.
 	pl := v.newPlacer()
 	surveys := map[metadata.JobID]*survey{}
 	for _, j := range v.queue() {
@@ -26,30 +42,31 @@ func (v View) Plan(d metadata.Declare) ([]api.Job, error) {
 	}
 	var plans []api.Job
 	refused := false
-	for _, o := range d.Jobs {
-		j := v.State.JobFor(o.Kind, o.Node)
+	for _, spec := range d.Jobs {
+		j := v.State.JobFor(spec.Kind, spec.Node)
 		s := surveys[j.ID]
 		if s == nil {
-			plans = append(plans, v.describeOver(o.Kind, o.Node, j))
+			plans = append(plans, v.describeOver(spec.Kind, spec.Node, j))
 			continue
 		}
 		plan := v.describe(s)
-		for i, r := range plan.Receivers { // with what the jobs ahead bring them
+		for i, r := range plan.Receivers {
 			l := pl.byNode[ids.Node(r.Node)]
-			plan.Receivers[i].DiskUseAfter = l.useAfter(l.incoming)
+			plan.Receivers[i].DiskUseAfter = l.useAfter(l.incoming) // This includes what other jobs bring it.
 		}
-		if o.Job == 0 {
-			plan.Blockers = append(plan.Blockers, slices.Concat(s.refused, v.quorumAfter(j), v.starved(before, surveys))...)
+		plan.Blockers = append(plan.Blockers, s.refused...)
+		if isNew := spec.Job == 0; isNew {
+			plan.Blockers = append(plan.Blockers, v.quorumAfter(j)...)
+			plan.Blockers = append(plan.Blockers, v.starved(before, surveys)...)
 			refused = refused || len(plan.Blockers) > 0
-		} else {
-			plan.Blockers = append(plan.Blockers, s.refused...)
 		}
 		plan.Blockers = append(plan.Blockers, v.waits(s)...)
 		plans = append(plans, plan)
 	}
-	for i := range plans {
-		if refused {
-			plans[i].State, plans[i].ETASeconds = api.JobRefused, nil
+	if refused {
+		for i := range plans {
+			plans[i].State = api.JobRefused
+			plans[i].ETASeconds = nil
 		}
 	}
 	return plans, nil

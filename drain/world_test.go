@@ -111,7 +111,7 @@ func (w *world) drain(n ids.Node, o metadata.Options) {
 
 func (w *world) plan(o metadata.Options, nodes ...ids.Node) []api.Job {
 	w.tb.Helper()
-	plans, err := w.Plan(w.declaration(o, nodes...))
+	plans, err := w.try(w.declaration(o, nodes...))
 	if err != nil {
 		w.tb.Fatal(err)
 	}

@@ -248,17 +248,10 @@ components:
     DrainRequest:
       description: Drains several nodes, which are checked together and emptied one after another.
       type: object
+      allOf: [{$ref: "#/components/schemas/JobOptions"}]
       required: [nodes]
       properties:
         nodes: {type: array, items: {type: integer, format: int32}}
-        rate: {type: string, description: "How fast the backlog shrinks, such as \"50MiB/s\" or \"unlimited\"."}
-        within: {type: string, description: Picks the rate that ends the job this long after its start.}
-        at: {type: string, format: date-time, description: Schedules the start.}
-        max_latency: {type: string, description: Slows the copy while the p99 of produce requests is above it. "0" takes the limit away.}
-        exclude: {type: array, items: {type: integer, format: int32}, description: Lists nodes that receive nothing. An empty list clears it.}
-        accept_fewer_racks: {type: boolean, description: Lets a partition end up in fewer racks than it is in now.}
-        paused: {type: boolean, description: Pauses or resumes the job.}
-        dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
     Error:
       description: The body of every reply that is not a success, except a refused drain or rebalance, whose 409 carries the Job with its blockers.
       type: object

@@ -27,6 +27,7 @@ type schema struct {
 	Format     string
 	Items      *schema
 	OneOf      []schema `yaml:"oneOf"`
+	AllOf      []schema `yaml:"allOf"`
 	Properties map[string]schema
 	Required   []string
 	Enum       []string
@@ -53,7 +54,8 @@ func (s schema) goType() string {
 	case s.Format == "date-time":
 		return "time.Time"
 	}
-	return strings.Repeat("*", len(s.Type)-1) + cmp.Or(s.Format, map[string]string{"integer": "int", "number": "float64", "boolean": "bool"}[s.Type[0]], s.Type[0])
+	plain := map[string]string{"integer": "int", "number": "float64", "boolean": "bool"}
+	return strings.Repeat("*", len(s.Type)-1) + cmp.Or(s.Format, plain[s.Type[0]], s.Type[0])
 }
 
 type operation struct {
@@ -78,7 +80,16 @@ func readSpec(t *testing.T) (map[string]operation, map[string]schema) {
 			operations[strings.ToUpper(method)+" "+path] = op
 		}
 	}
-	return operations, spec.Components.Schemas
+	schemas := spec.Components.Schemas
+	for name, s := range schemas {
+		for _, part := range s.AllOf { // Go embeds such a part.
+			embedded := schemas[filepath.Base(part.Ref)]
+			maps.Copy(s.Properties, embedded.Properties)
+			s.Required = append(s.Required, embedded.Required...)
+		}
+		schemas[name] = s
+	}
+	return operations, schemas
 }
 
 func inspect(t *testing.T, visit func(ast.Node), patterns ...string) {
@@ -152,7 +163,7 @@ func TestOpenAPIHasEveryFieldAndValue(t *testing.T) {
 			t.Errorf("%s is one of %v in openapi.yaml, and of %v in Go", name, got, want)
 		}
 	}
-	if own := len(structs) + len(enums); len(schemas) != own+1 { // Card belongs to package join
+	if own := len(structs) + len(enums); len(schemas) != own+1 { // Card belongs to package membership
 		t.Errorf("openapi.yaml has %d schemas for %d types", len(schemas), own)
 	}
 }
