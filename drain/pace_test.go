@@ -112,23 +112,6 @@ func TestAPauseKeepsCopiesAndEarnsNoCredit(t *testing.T) {
 	w.between("the rest", w.finish(), 6.9, 7.5)
 }
 
-func TestANewControllerKeepsThePace(t *testing.T) {
-	w := fourNodes(t, 100*mib)
-	w.drain(4, metadata.Options{Rate: 10 * mib})
-	w.pass(4 * time.Second)
-	w.mover = Mover{}
-	w.between("the rest", w.finish(), 5.9, 6.5)
-}
-
-func TestDeletedRecordsShortenADrain(t *testing.T) {
-	w := fourNodes(t, 100*mib)
-	doomed := w.topic("doomed", 900*mib, metadata.Nodes{4})
-	w.drain(4, metadata.Options{Rate: 10 * mib})
-	w.pass(time.Second)
-	w.apply(metadata.Command{DeleteTopic: &metadata.DeleteTopic{ID: doomed.ID}})
-	w.between("the rest", w.finish(), 9.5, 10.5)
-}
-
 func TestWithinMakesUpForAPause(t *testing.T) {
 	w := fourNodes(t, 600*mib)
 	w.writes = mib

@@ -19,13 +19,16 @@ func TestRefusals(t *testing.T) {
 		code    api.ProblemCode
 		words   string
 	}{
-		"too few nodes":   {nodes: metadata.Nodes{3, 4}, code: api.NoReceiver, words: "has a copy already"},
-		"every node":      {nodes: metadata.Nodes{1, 2, 3, 4}, code: api.NoReceiver, words: "no node would stay"},
-		"excluded":        {options: metadata.Options{Exclude: metadata.Nodes{3}}, code: api.NoReceiver, words: "only node 3"},
-		"down":            {arrange: func(w *world) { w.kill(3) }, code: api.NoReceiver, words: "only node 3"},
-		"no headroom":     {arrange: func(w *world) { w.nodes[3].capacity = 80 * mib }, code: api.NoSpace, words: "node 3 is 12 MiB short"},
-		"no quorum":       {arrange: func(w *world) { w.kill(2); w.kill(3) }, code: api.NoQuorum, words: "without node 4"},
-		"another starves": {arrange: func(w *world) { w.drain(4, metadata.Options{}) }, nodes: metadata.Nodes{3}, code: api.NoReceiver, words: "the drain of node 4 could not finish"},
+		"too few nodes": {nodes: metadata.Nodes{3, 4}, code: api.NoReceiver, words: "has a copy already"},
+		"every node":    {nodes: metadata.Nodes{1, 2, 3, 4}, code: api.NoReceiver, words: "no node would stay"},
+		"excluded":      {options: metadata.Options{Exclude: metadata.Nodes{3}}, code: api.NoReceiver, words: "only node 3"},
+		"down":          {arrange: func(w *world) { w.kill(3) }, code: api.NoReceiver, words: "only node 3"},
+		"no headroom":   {arrange: func(w *world) { w.nodes[3].capacity = 80 * mib }, code: api.NoSpace, words: "node 3 is 12 MiB short"},
+		"no quorum":     {arrange: func(w *world) { w.kill(2); w.kill(3) }, code: api.NoQuorum, words: "without node 4"},
+		"another starves": {
+			arrange: func(w *world) { w.drain(4, metadata.Options{}) },
+			nodes:   metadata.Nodes{3}, code: api.NoReceiver, words: "the drain of node 4 could not finish",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := fourNodes(t, 80*mib)
@@ -113,8 +116,8 @@ func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 }
 
 func (w *world) rebalance() {
-	order := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
-	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}}})
+	spec := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
+	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{spec}}})
 	w.finish()
 }
 

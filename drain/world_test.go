@@ -11,12 +11,15 @@ import (
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/units"
 )
 
 const (
 	mib  = 1 << 20
 	tick = 40 * time.Millisecond
 )
+
+var flatOut = metadata.Options{Rate: units.Unlimited}
 
 // world is the real metadata and mover, with made-up nodes that obey orders a tick late.
 type world struct {
@@ -40,8 +43,8 @@ type fakeNode struct {
 	// deaf means that neither orders nor metadata reach it.
 	deaf  bool
 	index uint64
-	// amend changes its reports.
-	amend func(*heartbeat.Report)
+	// amends change its reports.
+	amends []func(*heartbeat.Report)
 	// broken are the sources that it cannot reach.
 	broken metadata.Nodes
 	orders []heartbeat.Order
@@ -54,7 +57,8 @@ func newWorld(tb testing.TB, racks ...string) *world {
 	w.Now, w.Board = time.Unix(1_800_000_000, 0), &heartbeat.Board{}
 	for i, rack := range racks {
 		register := metadata.Register{Node: ids.Node(i + 1), Member: ids.Member(i + 1), Disk: ids.Disk(i + 1), Rack: rack}
-		if w.nodes[register.Node] = (&fakeNode{capacity: 1 << 50, holds: map[ids.Partition]int64{}}); i == 0 {
+		w.nodes[register.Node] = &fakeNode{capacity: 1 << 50, holds: map[ids.Partition]int64{}}
+		if i == 0 {
 			w.State = metadata.Found("test", register)
 		} else {
 			w.apply(metadata.Command{Register: &register})
@@ -95,11 +99,11 @@ func (w *world) topic(name string, each int64, assignment ...metadata.Nodes) *me
 func (w *world) declaration(o metadata.Options, nodes ...ids.Node) metadata.Declare {
 	d := metadata.Declare{At: w.Now}
 	for _, n := range nodes {
-		order := metadata.JobSpec{Kind: metadata.KindDrain, Node: n, Options: o}
+		spec := metadata.JobSpec{Kind: metadata.KindDrain, Node: n, Options: o}
 		if j := w.State.JobFor(metadata.KindDrain, n); j != nil && j.Standing() {
-			order.Job = j.ID
+			spec.Job = j.ID
 		}
-		d.Jobs = append(d.Jobs, order)
+		d.Jobs = append(d.Jobs, spec)
 	}
 	return d
 }
@@ -154,8 +158,8 @@ func (w *world) report() {
 			}
 			reports[id].Copies = append(reports[id].Copies, progress)
 		}
-		if n.amend != nil {
-			n.amend(reports[id])
+		for _, amend := range n.amends {
+			amend(reports[id])
 		}
 		if !n.silent {
 			w.Board.Hear(w.Now, *reports[id])
@@ -175,13 +179,15 @@ func (w *world) obey(id ids.Node, n *fakeNode) {
 			bytes = min(max(bytes, w.batch), w.sizes[p.ID]-n.holds[p.ID])
 		}
 		budget, w.copied = budget-bytes, w.copied+bytes
-		if n.holds[p.ID] += bytes; o.Leave == 0 && n.holds[p.ID] >= w.sizes[p.ID] {
+		n.holds[p.ID] += bytes
+		if o.Leave == 0 && n.holds[p.ID] >= w.sizes[p.ID] {
 			w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Add: []metadata.Process{w.State.Node(id).Process()}}}})
 		}
 	}
 }
 
-func (w *world) tick() {
+// tick lets one period go by, and returns the step that the mover took in it.
+func (w *world) tick() Step {
 	w.Now = w.Now.Add(tick)
 	for _, p := range w.State.Partitions() {
 		w.sizes[p.ID] += int64(float64(w.writes) * tick.Seconds())
@@ -202,6 +208,7 @@ func (w *world) tick() {
 			n.orders = step.Orders[id]
 		}
 	}
+	return step
 }
 
 // pass lets time go by, and returns the bytes a second that were copied in it.
@@ -218,7 +225,8 @@ func (w *world) finish() float64 {
 	w.tb.Helper()
 	began := w.Now
 	for len(w.queue()) > 0 {
-		if w.tick(); w.Now.Sub(began) > 5*time.Minute {
+		w.tick()
+		if w.Now.Sub(began) > 5*time.Minute {
 			j := w.queue()[0]
 			w.tb.Fatalf("the job does not end: %+v", w.mover.Describe(w.View, j.Kind, j.Node))
 		}
