@@ -15,24 +15,35 @@ const emptyWeight = 256 << 10
 type load struct {
 	*metadata.Node
 	disk
-	weight  int64
+	// weight is the bytes of its replicas, and emptyWeight for each.
+	weight int64
+	// leaders counts the partitions that prefer it as their leader.
 	leaders int
 	alive   bool
 }
 
-// placer chooses receivers, and remembers its choices for the next.
+// placer chooses receivers by the rules in rules.go, and remembers its choices for the next.
 type placer struct {
 	View
-	loads   []*load
-	byNode  map[ids.Node]*load
+	loads  []*load
+	byNode map[ids.Node]*load
+	// targets are the replicas that it has chosen, which are not in the metadata yet.
 	targets map[ids.Partition]metadata.Nodes
 }
 
+func (v View) emptyPlacer() *placer {
+	return &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]metadata.Nodes{}}
+}
+
+func (pl *placer) addLoad(l load) {
+	pl.loads = append(pl.loads, &l)
+	pl.byNode[l.ID] = &l
+}
+
 func (v View) newPlacer() *placer {
-	pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]metadata.Nodes{}}
+	pl := v.emptyPlacer()
 	for _, n := range v.State.Nodes {
-		l := &load{Node: n, disk: v.disk(n), alive: v.alive(n.ID)}
-		pl.loads, pl.byNode[n.ID] = append(pl.loads, l), l
+		pl.addLoad(load{Node: n, disk: v.disk(n), alive: v.alive(n.ID)})
 	}
 	for _, p := range v.State.Partitions() {
 		pl.count(p, nil, p.Target())
@@ -44,10 +55,9 @@ func (v View) newPlacer() *placer {
 func (v View) placers() func() *placer {
 	first := sync.OnceValue(v.newPlacer)
 	return func() *placer {
-		pl := &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]metadata.Nodes{}}
+		pl := v.emptyPlacer()
 		for _, l := range first().loads {
-			l = new(*l)
-			pl.loads, pl.byNode[l.ID] = append(pl.loads, l), l
+			pl.addLoad(*l)
 		}
 		return pl
 	}
@@ -67,7 +77,8 @@ func (pl *placer) count(p *metadata.Partition, was, to metadata.Nodes) {
 	book := func(nodes metadata.Nodes, sign int64) {
 		for i, n := range nodes {
 			l := pl.byNode[n]
-			if l.weight += sign * (size + emptyWeight); i == 0 {
+			l.weight += sign * (size + emptyWeight)
+			if i == 0 {
 				l.leaders += int(sign)
 			}
 			if !p.Settled().Has(n) {
@@ -84,11 +95,15 @@ func (pl *placer) retarget(p *metadata.Partition, to metadata.Nodes) {
 	pl.targets[p.ID] = to
 }
 
+// racks counts the racks that some nodes are in.
 func (pl *placer) racks(nodes metadata.Nodes) int {
 	count := 0
 	for i, n := range nodes {
 		rack := pl.byNode[n].Rack
-		count += metadata.FalseFirst(!slices.ContainsFunc(nodes[:i], func(o ids.Node) bool { return pl.byNode[o].Rack == rack }))
+		counted := slices.ContainsFunc(nodes[:i], func(o ids.Node) bool { return pl.byNode[o].Rack == rack })
+		if !counted {
+			count++
+		}
 	}
 	return count
 }
@@ -97,15 +112,20 @@ func (pl *placer) racks(nodes metadata.Nodes) int {
 func (pl *placer) replace(t *metadata.Topic, p *metadata.Partition, old ids.Node, j *metadata.Job) (metadata.Nodes, *refusal) {
 	was := pl.target(p)
 	to := was.Without(old)
-	if !t.Internal() || len(to) < max(pl.State.DefaultFactor(), 1) {
+	// The factor of an internal topic follows the number of nodes.
+	shrinks := t.Internal() && len(to) >= max(pl.State.DefaultFactor(), 1)
+	if !shrinks {
 		w := wish{Options: j.Options, minRacks: pl.racks(was), backlog: j.BytesTotal}
-		if j.AcceptFewerRacks || j.Kind == metadata.KindRepair || j.Kind == metadata.KindRescue {
-			w.minRacks = 0 // a copy in the same rack beats none
+		restoresRedundancy := j.Kind == metadata.KindRepair || j.Kind == metadata.KindRescue
+		if j.AcceptFewerRacks || restoresRedundancy {
+			w.minRacks = 0 // A copy in the same rack is better than none.
 		}
 		w.Exclude = w.Exclude.With(old)
 		n, no := pl.receiver(p, to, w)
 		if no != nil {
-			no.barred = no.barred.That(func(n ids.Node) bool { return n != old || j.Exclude.Has(n) })
+			if !j.Exclude.Has(old) {
+				no.unavailable = no.unavailable.Without(old) // It was not the operator who excluded it.
+			}
 			return nil, no
 		}
 		to = slices.Insert(to, slices.Index(was, old), n)

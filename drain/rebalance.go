@@ -23,19 +23,12 @@ func (v View) Rebalance(o metadata.Options) []metadata.Retarget {
 			movable = append(movable, p)
 		}
 	}
-	held := map[ids.Node][]*weighed{}
-	for _, p := range movable {
-		w := &weighed{Partition: p, weight: pl.Board.Size(p).Bytes + emptyWeight}
-		for _, n := range p.Replicas {
-			held[n] = append(held[n], w)
-		}
+	held := pl.heaviestFirst(movable)
+	for shifted := len(loads) > 1; shifted; {
+		shifted = pl.shift(loads, held, o)
 	}
-	for _, replicas := range held {
-		slices.SortFunc(replicas, func(a, b *weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), a.ID.Compare(b.ID)) })
-	}
-	for len(loads) > 1 && pl.shift(loads, held, o) {
-	}
-	for pl.evenLeaders(movable) {
+	for changed := true; changed; {
+		changed = pl.evenLeaders(movable)
 	}
 	var moves []metadata.Retarget
 	for _, p := range movable {
@@ -46,10 +39,27 @@ func (v View) Rebalance(o metadata.Options) []metadata.Retarget {
 	return moves
 }
 
+// weighed is a partition that a rebalance may move.
 type weighed struct {
 	*metadata.Partition
 	weight int64
-	moved  int // of its replicas
+	// moved counts the replicas of it that have been moved.
+	moved int
+}
+
+// heaviestFirst lists the replicas that each node has of some partitions.
+func (pl *placer) heaviestFirst(movable []*metadata.Partition) map[ids.Node][]*weighed {
+	held := map[ids.Node][]*weighed{}
+	for _, p := range movable {
+		w := &weighed{Partition: p, weight: pl.Board.Size(p).Bytes + emptyWeight}
+		for _, n := range p.Replicas {
+			held[n] = append(held[n], w)
+		}
+	}
+	for _, replicas := range held {
+		slices.SortFunc(replicas, func(a, b *weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), a.ID.Compare(b.ID)) })
+	}
+	return held
 }
 
 // shift moves one replica from a heavy node to a light one, if that narrows
@@ -64,10 +74,11 @@ func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o metadata.
 	for _, light := range loads {
 		for _, heavy := range slices.Backward(loads) {
 			gap := heavy.weight - light.weight
-			if gap <= even || !light.receives(o) {
+			if gap <= even || !light.available(o) {
 				break
 			}
-			if i, to := pl.choose(held[heavy.ID], heavy, light); i >= 0 {
+			i, to := pl.choose(held[heavy.ID], heavy, light, o)
+			if i >= 0 {
 				p := held[heavy.ID][i]
 				pl.retarget(p.Partition, to)
 				p.moved++
@@ -82,18 +93,28 @@ func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o metadata.
 // choose returns the index of the replica to move, or -1, and its partition's
 // new replicas. Partitions that have moved least come first: if some went to
 // new nodes whole and others stayed whole, leaderships could not be evened out.
-func (pl *placer) choose(replicas []*weighed, heavy, light *load) (best int, bestTo metadata.Nodes) {
+func (pl *placer) choose(replicas []*weighed, heavy, light *load, o metadata.Options) (best int, bestTo metadata.Nodes) {
 	best = -1
+	gap := heavy.weight - light.weight
 	for i, p := range replicas {
-		if best >= 0 && p.moved >= replicas[best].moved || 3*p.weight > 2*(heavy.weight-light.weight) || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
+		beatsBest := best < 0 || p.moved < replicas[best].moved
+		narrowsClearly := 3*p.weight <= 2*gap
+		// Nothing forces a rebalance, so it never goes into a node's headroom.
+		if !beatsBest || !narrowsClearly || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
 			continue
 		}
 		was := pl.target(p.Partition)
-		to := slices.Clone(was)
-		if to[slices.Index(to, heavy.ID)] = light.ID; was.Has(light.ID) || pl.racks(to) < pl.racks(was) {
+		if was.Has(light.ID) {
 			continue
 		}
-		if best, bestTo = i, to; p.moved == 0 {
+		vac := pl.newVacancy(p.Partition, was.Without(heavy.ID), wish{Options: o, minRacks: pl.racks(was)})
+		if vac.objection(light) != noObjection {
+			continue
+		}
+		best = i
+		bestTo = slices.Clone(was)
+		bestTo[slices.Index(was, heavy.ID)] = light.ID
+		if p.moved == 0 {
 			break
 		}
 	}
@@ -104,7 +125,8 @@ func (pl *placer) choose(replicas []*weighed, heavy, light *load) (best int, bes
 func (pl *placer) evenLeaders(partitions []*metadata.Partition) (changed bool) {
 	for _, p := range partitions {
 		was := pl.target(p)
-		if to := pl.leastLeading(was); pl.byNode[was[0]].leaders > pl.byNode[to[0]].leaders+1 {
+		to := pl.leastLeading(was)
+		if pl.byNode[was[0]].leaders > pl.byNode[to[0]].leaders+1 {
 			pl.retarget(p, to)
 			changed = true
 		}

@@ -12,49 +12,72 @@ import (
 
 // refusal is why a partition finds no receiver.
 type refusal struct {
-	code api.ProblemCode
-	// barred are the nodes that lack a copy but may not, or cannot, take one.
-	barred metadata.Nodes
+	// why is the furthest rule that any node reached. It is noObjection if every node that stays has a copy already.
+	why objection
+	// unavailable are the nodes that lack a copy but may not, or cannot, take one.
+	unavailable metadata.Nodes
+	// roomiest is the node with the most room, of those that lack only space.
+	roomiest *load
+}
+
+// note takes in the objection to one node.
+func (no *refusal) note(why objection, l *load) {
+	no.why = max(no.why, why)
+	switch why {
+	case unavailable:
+		no.unavailable = append(no.unavailable, l.ID)
+	case lacksSpace:
+		if no.roomiest == nil || l.room() > no.roomiest.room() {
+			no.roomiest = l
+		}
+	}
 }
 
 // refusals gathers the partitions that found no receiver.
 type refusals struct {
 	problem.List
+	// some means that at least one partition was refused.
 	some bool
 	// lacking are the partitions that wait for disk space, by the node that has the most.
 	lacking map[ids.Node][]*metadata.Partition
 }
 
+// add puts a refusal into words. One for want of space waits until it is known how much is lacking in all.
 func (rs *refusals) add(pl *placer, p *metadata.Partition, no *refusal) {
-	cause := problem.Cause{Code: no.code}
 	rs.some = true
+	var cause problem.Cause
 	switch {
-	case no.code == api.NoSpace:
+	case no.why == lacksSpace:
 		if rs.lacking == nil {
 			rs.lacking = map[ids.Node][]*metadata.Partition{}
 		}
-		rs.lacking[no.barred[0]] = append(rs.lacking[no.barred[0]], p)
+		rs.lacking[no.roomiest.ID] = append(rs.lacking[no.roomiest.ID], p)
 		return
-	case no.code == api.Rack:
+	case no.why == fewerRacks:
+		cause.Code = api.Rack
 		cause.What = "every node that could take a copy would leave the partition in fewer racks"
 		cause.Remedy = "add a node in the same rack, or accept the risk with --accept-fewer-racks"
-	case len(no.barred) > 0:
-		cause.What = fmt.Sprintf("only %s could take a copy, but is down, stopping or excluded", problem.Nodes(no.barred))
-		cause.Remedy = fmt.Sprintf("start %s or leave it out of --exclude, or add a node with `ebb serve --join`", problem.Nodes(no.barred))
+	case len(no.unavailable) > 0:
+		nodes := problem.Nodes(no.unavailable)
+		cause.Code = api.NoReceiver
+		cause.What = fmt.Sprintf("only %s could take a copy, but is down, stopping or excluded", nodes)
+		cause.Remedy = fmt.Sprintf("start %s or leave it out of --exclude, or add a node with `ebb serve --join`", nodes)
 	default:
+		cause.Code = api.NoReceiver
 		cause.What = "every node that stays has a copy already"
 		cause.Remedy = "add a node with `ebb serve --join`, or lower the replication factor with `ebb topic alter TOPIC -r N`"
 	}
 	rs.Add(cause, pl.State, p.ID)
 }
 
-// problems is to be called once, when all have been placed.
+// problems returns the refusals. It is to be called once, when all partitions have been placed.
 func (rs *refusals) problems(pl *placer) []api.Problem {
 	for _, l := range pl.loads {
 		var partitions []ids.Partition
 		shortfall := -l.room()
 		for _, p := range rs.lacking[l.ID] {
-			partitions, shortfall = append(partitions, p.ID), shortfall+pl.Board.Size(p).Bytes
+			partitions = append(partitions, p.ID)
+			shortfall += pl.Board.Size(p).Bytes
 		}
 		if len(partitions) > 0 {
 			rs.Add(problem.Cause{
