@@ -12,42 +12,58 @@ import (
 // assessment is one step's look at a job: what can go on, and what cannot and why.
 type assessment struct {
 	View
-	// ready copies can go on. Troubled ones are ordered, and fail.
-	ready, troubled []copying
-	releases        []metadata.Release
-	finish          bool
+	// ready are the copies that can go on.
+	ready []copying
+	// troubled are the copies that are ordered, and fail.
+	troubled []copying
+	releases []metadata.Release
+	// finish means that the job can end.
+	finish bool
 
 	blockers problem.List
 	// moving means that something of the job can go on.
-	moving     bool
-	old, waits map[ids.Partition]wait
-	grants     map[grantKey]grant // of the step before
+	moving bool
+	waits  map[ids.Partition]wait
+
+	// oldWaits and oldGrants are those of the step before.
+	oldWaits  map[ids.Partition]wait
+	oldGrants map[copyKey]grant
 }
 
 // wait is a stay at a step that should take no time.
 type wait struct {
 	since time.Time
-	// index is of the state in which the step became possible, or 0.
+	// index is that of the state in which the step became possible. It is 0 while the step is not.
 	index uint64
 }
 
-func (r *jobMemory) assess(v View) *assessment {
-	j := r.job
-	a := &assessment{View: v, moving: len(r.moves) > 0, old: r.waits, waits: map[ids.Partition]wait{}, grants: r.grants}
-	for _, c := range r.copies {
+func (w wait) possible() bool { return w.index != 0 }
+
+// assess looks at every copy and release of the job, and brings the memory's waits and blockers up to date.
+func (mem *jobMemory) assess(v View) *assessment {
+	j := mem.job
+	a := &assessment{
+		View:      v,
+		moving:    len(mem.moves) > 0,
+		waits:     map[ids.Partition]wait{},
+		oldWaits:  mem.waits,
+		oldGrants: mem.grants,
+	}
+	for _, c := range mem.copies {
 		a.checkCopy(c)
 	}
-	for _, p := range r.concerned {
+	for _, p := range mem.concerned {
 		if j.Moves(p) && p.Filled() {
 			a.checkRelease(p)
 		}
 	}
-	if len(r.concerned) == 0 && j.ID != 0 && !v.idle(j) {
+	if len(mem.concerned) == 0 && j.ID != 0 && !v.idle(j) {
 		a.checkEnd(j)
 	}
-	r.waits = a.waits
-	r.setBlockers(v.Now, slices.Concat(r.refused, a.blockers.Problems()))
-	r.blocked = !a.moving && len(r.concerned)+len(r.blockers) > 0
+	mem.waits = a.waits
+	mem.setBlockers(v.Now, slices.Concat(mem.refused, a.blockers.Problems()))
+	unfinished := len(mem.concerned) > 0 || len(mem.blockers) > 0
+	mem.blocked = unfinished && !a.moving
 	return a
 }
 
@@ -56,30 +72,35 @@ func (a *assessment) checkCopy(c copying) {
 		a.blockers.Add(cause, a.State, c.ID)
 		return
 	}
-	_, ordered := a.Board.Node(c.to).Copy(c.ID)
+	_, answered := a.Board.Node(c.to).Copy(c.ID)
 	if cause, stuck := a.trouble(c); stuck {
 		a.blockers.Add(cause, a.State, c.ID)
-		if ordered && !c.planned {
+		if answered && !c.planned {
 			a.troubled = append(a.troubled, c)
 		}
 		return
 	}
-	unanswered := a.grants[c.key()].unanswered
-	if !ordered && !c.planned && !unanswered.IsZero() && a.Now.Sub(unanswered) > patience {
+	unanswered := a.oldGrants[c.key()].unanswered
+	longUnanswered := !unanswered.IsZero() && a.Now.Sub(unanswered) > patience
+	if !answered && !c.planned && longUnanswered {
 		a.blockers.Add(deaf(c.to), a.State, c.ID)
 		a.troubled = append(a.troubled, c)
 		return
 	}
 	a.ready = append(a.ready, c)
-	if a.copied(c) && a.overdue(a.wait(c.ID, false)) && a.trend(c.Partition, c.to) != gaining {
-		a.blockers.Add(a.cannotJoin(c), a.State, c.ID)
-	} else {
-		a.moving = true
+	if a.copied(c) {
+		w := a.noteWait(c.ID, false)
+		if a.overdue(w) && a.trend(c.Partition, c.to) != gaining {
+			a.blockers.Add(a.cannotJoin(c), a.State, c.ID)
+			return
+		}
 	}
+	a.moving = true
 }
 
+// checkRelease looks at a move whose new copies are current.
 func (a *assessment) checkRelease(p *metadata.Partition) {
-	w := a.wait(p.ID, a.State.Releasable(a.State.TopicByID(p.ID.Topic), p))
+	w := a.noteWait(p.ID, a.State.Releasable(a.State.TopicByID(p.ID.Topic), p))
 	if a.heardSince(w, a.State.Stayers(p)) && len(a.holdouts(p)) == 0 {
 		copied := a.Board.Size(p).Bytes * int64(len(p.Adding()))
 		a.releases = append(a.releases, metadata.Release{Partition: p.ID, Version: p.Version, Bytes: copied})
@@ -90,27 +111,29 @@ func (a *assessment) checkRelease(p *metadata.Partition) {
 	a.moving = true
 }
 
+// checkEnd looks at a job that has no partition left.
 func (a *assessment) checkEnd(j *metadata.Job) {
-	w := a.wait(ids.Partition{}, a.State.Finished(j))
+	w := a.noteWait(ids.Partition{}, a.State.Finished(j))
 	// A last word from the leaving node brings the figures for the receipt. Nothing else rests on it, so the wait is short.
 	lastWord := a.heardSince(w, metadata.Nodes{j.Node}.Without(ids.NoNode).That(a.alive))
-	a.finish = j.Phase == metadata.Started && w.index != 0 && (lastWord || a.overdue(w))
-	if w.index == 0 && a.overdue(w) {
+	waitedEnough := lastWord || a.overdue(w)
+	a.finish = j.Phase == metadata.Started && w.possible() && waitedEnough
+	if !w.possible() && a.overdue(w) {
 		a.blockers.Add(a.seatKept(j.Node), a.State)
 	} else {
 		a.moving = true
 	}
 }
 
-// wait notes that a partition, or with a zero key the job, is at one of its last steps.
-func (a *assessment) wait(id ids.Partition, possible bool) wait {
-	w, ok := a.old[id]
+// noteWait notes that a partition, or with a zero key the job, is at one of its last steps.
+func (a *assessment) noteWait(id ids.Partition, possible bool) wait {
+	w, ok := a.oldWaits[id]
 	if !ok {
 		w.since = a.Now
 	}
 	if !possible {
 		w.index = 0
-	} else if w.index == 0 {
+	} else if !w.possible() {
 		w.index = a.State.Index
 	}
 	a.waits[id] = w
@@ -121,5 +144,6 @@ func (a *assessment) overdue(w wait) bool { return a.Now.Sub(w.since) > patience
 
 // heardSince reports whether a step is possible, and nodes have spoken since they learnt that.
 func (v View) heardSince(w wait, nodes metadata.Nodes) bool {
-	return w.index != 0 && !slices.ContainsFunc(nodes, func(n ids.Node) bool { return !v.alive(n) || v.Board.Node(n).Index < w.index })
+	unheard := func(n ids.Node) bool { return !v.alive(n) || v.Board.Node(n).Index < w.index }
+	return w.possible() && !slices.ContainsFunc(nodes, unheard)
 }

@@ -1,5 +1,6 @@
 package drain
 
+// backlog is the bytes that a job has yet to copy.
 func (v View) backlog(s *survey) int64 {
 	total := s.unplaced
 	for _, c := range s.copies {

@@ -33,18 +33,22 @@ func (v View) notCurrent(p *metadata.Partition, n ids.Node) problem.Cause {
 		return cause
 	}
 	cause := problem.Cause{Code: api.ReplicaDown, Remedy: "wait; `ebb status` shows what is behind"}
-	mend := fmt.Sprintf("check the disk and the log of node %d, and the network between it and node %d; or run `ebb drain %[1]d`", n, p.Leader)
+	mend := fmt.Sprintf("check the disk and the log of node %d, and the network between it and node %d; or run `ebb drain %[1]d`",
+		n, p.Leader)
 	switch v.trend(p, n) {
 	case gaining:
 		cause.What = fmt.Sprintf("node %d is still catching up", n)
 	case unwatched:
-		cause.What, cause.Remedy = fmt.Sprintf("the copy on node %d is not current", n), "ask again in a few seconds, to learn whether it gains"
+		cause.What = fmt.Sprintf("the copy on node %d is not current", n)
+		cause.Remedy = "ask again in a few seconds, to learn whether it gains"
 	case inLine:
 		cause.What = fmt.Sprintf("node %d is fetching other partitions from node %d first", n, p.Leader)
 	case outrun:
-		cause.What, cause.Remedy = fmt.Sprintf("node %d fetches from node %d no faster than producers write", n, p.Leader), mend
+		cause.What = fmt.Sprintf("node %d fetches from node %d no faster than producers write", n, p.Leader)
+		cause.Remedy = mend
 	case stuck:
-		cause.What, cause.Remedy = fmt.Sprintf("node %d is up, but its copy makes no progress towards the leader, node %d", n, p.Leader), mend
+		cause.What = fmt.Sprintf("node %d is up, but its copy makes no progress towards the leader, node %d", n, p.Leader)
+		cause.Remedy = mend
 	}
 	return cause
 }
@@ -67,17 +71,20 @@ func (v View) hindrance(p *metadata.Partition, n ids.Node) (problem.Cause, bool)
 		return damaged(p, n), true
 	case heard.Unreached.Has(p.Leader):
 		return problem.Cause{
-			Code: api.Unreachable, What: fmt.Sprintf("node %d cannot dial the leader, node %d, so its copy cannot become current", n, p.Leader),
+			Code:   api.Unreachable,
+			What:   fmt.Sprintf("node %d cannot dial the leader, node %d, so its copy cannot become current", n, p.Leader),
 			Remedy: fmt.Sprintf("check the network between them, and the --peer-advertise of node %d", p.Leader),
 		}, true
 	case heard.Full:
 		return problem.Cause{
-			Code: api.NoSpace, What: fmt.Sprintf("the disk of node %d is full, so its copy cannot become current", n),
+			Code:   api.NoSpace,
+			What:   fmt.Sprintf("the disk of node %d is full, so its copy cannot become current", n),
 			Remedy: fmt.Sprintf("free space there, or run `ebb drain %d`", n),
 		}, true
 	case v.State.Node(n).Stopping:
 		return problem.Cause{
-			Code: api.ReplicaDown, What: fmt.Sprintf("node %d, which keeps a copy, is stopping", n),
+			Code:   api.ReplicaDown,
+			What:   fmt.Sprintf("node %d, which keeps a copy, is stopping", n),
 			Remedy: fmt.Sprintf("start node %d again, or run `ebb drain %[1]d` if it will not return", n),
 		}, true
 	}
@@ -89,12 +96,14 @@ func (v View) hindrance(p *metadata.Partition, n ids.Node) (problem.Cause, bool)
 func damaged(p *metadata.Partition, n ids.Node) problem.Cause {
 	if len(p.ISR.Without(n)) == 0 {
 		return problem.Cause{
-			Code: api.DataLost, What: fmt.Sprintf("the only current copy, on node %d, is damaged", n),
+			Code:   api.DataLost,
+			What:   fmt.Sprintf("the only current copy, on node %d, is damaged", n),
 			Remedy: "read what can be read and delete the topic, or restore the node's data directory",
 		}
 	}
 	return problem.Cause{
-		Code: api.ReplicaDown, What: fmt.Sprintf("the copy on node %d is damaged, and does not count until it has been rebuilt", n),
+		Code:   api.ReplicaDown,
+		What:   fmt.Sprintf("the copy on node %d is damaged, and does not count until it has been rebuilt", n),
 		Remedy: fmt.Sprintf("it is rebuilt from another copy; if this lasts, see the log of node %d, or run `ebb drain %[1]d`", n),
 	}
 }
@@ -102,7 +111,8 @@ func damaged(p *metadata.Partition, n ids.Node) problem.Cause {
 // absent is the cause of a wait for a node that is not heard from.
 func (v View) absent(n ids.Node) problem.Cause {
 	return problem.Cause{
-		Code: api.ReplicaDown, What: fmt.Sprintf("node %d, which keeps a copy, %s", n, v.absence(n)),
+		Code:   api.ReplicaDown,
+		What:   fmt.Sprintf("node %d, which keeps a copy, %s", n, v.absence(n)),
 		Remedy: fmt.Sprintf("start node %d, or run `ebb drain %[1]d` if it will not return", n),
 	}
 }

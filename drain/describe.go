@@ -20,34 +20,40 @@ func (m *Mover) Describe(v View, kind metadata.JobKind, node ids.Node) api.Job {
 	if j == nil || !j.Active() {
 		return v.describeOver(kind, node, j)
 	}
-	r := m.remember(v, j, v.newPlacer)
-	out := v.describe(r.survey)
-	out.Blockers = append(out.Blockers, r.blockers...)
+	mem := m.recall(v, j, v.newPlacer)
+	out := v.describe(mem.survey)
+	out.Blockers = append(out.Blockers, mem.blockers...)
+	// A job that is blocked and has no blocker of its own waits for the moves of another.
+	queued := m.running != 0 || mem.blocked
 	switch {
 	case j.Paused:
-		out.State, out.ETASeconds = api.JobPaused, nil
+		out.State = api.JobPaused
+		out.ETASeconds = nil
 	case v.idle(j):
 		out.State = api.JobScheduled
-	case r.blocked && len(r.blockers) > 0:
-		out.State, out.ETASeconds = api.JobBlocked, nil
-	case m.running != j.ID && (m.running != 0 || r.blocked):
-		out.State, out.ETASeconds = api.JobQueued, nil
-		out.Blockers = append(out.Blockers, dated(v.behind(v.State.Job(m.running)).Problem(), r.turnAt))
-		if r.blocked {
-			out.Blockers = append(out.Blockers, m.inherited(r)...)
+	case mem.blocked && len(mem.blockers) > 0:
+		out.State = api.JobBlocked
+		out.ETASeconds = nil
+	case m.running != j.ID && queued:
+		out.State = api.JobQueued
+		out.ETASeconds = nil
+		ahead := v.State.Job(m.running)
+		out.Blockers = append(out.Blockers, dated(v.behind(ahead).Problem(), mem.turnAt))
+		if mem.blocked {
+			out.Blockers = append(out.Blockers, m.inherited(mem)...)
 		}
 	default:
 		out.State = api.JobRunning
-		r.describePace(v, &out)
+		mem.describePace(v, &out)
 	}
 	return out
 }
 
 // inherited returns the blockers of the other jobs whose moves a job is waiting for.
-func (m *Mover) inherited(r *jobMemory) []api.Problem {
+func (m *Mover) inherited(mem *jobMemory) []api.Problem {
 	var blockers []api.Problem
-	seen := map[metadata.JobID]bool{r.job.ID: true}
-	for _, p := range r.concerned {
+	seen := map[metadata.JobID]bool{mem.job.ID: true}
+	for _, p := range mem.concerned {
 		if p.Move == nil || seen[p.Move.Job] || m.memories[p.Move.Job] == nil {
 			continue
 		}
@@ -57,23 +63,27 @@ func (m *Mover) inherited(r *jobMemory) []api.Problem {
 	return blockers
 }
 
-func (r *jobMemory) describePace(v View, out *api.Job) {
-	pc := &r.pacer
+// describePace adds the rate that a running job has, and what holds it back. The ETA goes by that rate,
+// unless the job keeps to a limit.
+func (mem *jobMemory) describePace(v View, out *api.Job) {
+	pc := &mem.pacer
 	out.Rate = pc.measured()
 	var cause problem.Cause
 	switch {
 	case pc.at.IsZero():
 		return
-	case pc.tooSlow(v.Now) && len(r.blockers) == 0:
+	case pc.tooSlow(v.Now) && len(mem.blockers) == 0:
 		cause = problem.Cause{
-			Code:   api.TooSlow,
-			What:   fmt.Sprintf("the disks or the network manage %s of the %s asked for; produce p99 is %s", units.Rate(out.Rate), units.Rate(pc.rate), units.Duration(v.p99())),
+			Code: api.TooSlow,
+			What: fmt.Sprintf("the disks or the network manage %s of the %s asked for; produce p99 is %s",
+				units.Rate(out.Rate), units.Rate(pc.rate), units.Duration(v.p99())),
 			Remedy: "wait longer, or lower --rate to leave clients more room",
 		}
 	case pc.share < 1:
 		cause = problem.Cause{
-			Code:   api.LatencyLimit,
-			What:   fmt.Sprintf("slowed to %s: produce p99 is %s, and the limit %s", units.Rate(pc.rate), units.Duration(v.p99()), units.Duration(r.job.MaxLatency)),
+			Code: api.LatencyLimit,
+			What: fmt.Sprintf("slowed to %s: produce p99 is %s, and the limit %s",
+				units.Rate(pc.rate), units.Duration(v.p99()), units.Duration(mem.job.MaxLatency)),
 			Remedy: "wait, or raise --max-latency",
 		}
 	case pc.rate != units.Unlimited:
@@ -82,15 +92,22 @@ func (r *jobMemory) describePace(v View, out *api.Job) {
 	if cause.Code != "" {
 		out.Blockers = append(out.Blockers, dated(cause.Problem(), pc.onPaceAt))
 	}
-	if out.ETASeconds = nil; out.Rate > 0 {
+	out.ETASeconds = nil
+	if out.Rate > 0 {
 		out.ETASeconds = new(duration(out.BytesLeft, out.Rate).Seconds())
 	}
 }
 
 func blank(kind metadata.JobKind, node ids.Node, state api.JobState) api.Job {
 	return api.Job{
-		Kind: api.JobKind(kind), Node: int32(node), State: state,
-		Moves: []api.Move{}, Blockers: []api.Problem{}, Receivers: []api.Receiver{}, Thin: []string{}, Clients: []api.Client{},
+		Kind:      api.JobKind(kind),
+		Node:      int32(node),
+		State:     state,
+		Moves:     []api.Move{},
+		Blockers:  []api.Problem{},
+		Receivers: []api.Receiver{},
+		Thin:      []string{},
+		Clients:   []api.Client{},
 	}
 }
 
@@ -99,15 +116,18 @@ func (v View) describe(s *survey) api.Job {
 	j := s.job
 	out := blank(j.Kind, j.Node, api.JobPlanned)
 	out.BytesLeft = v.backlog(s)
-	out.BytesTotal, out.ReplicasLeft = max(j.BytesTotal, out.BytesLeft), len(s.concerned)
+	out.BytesTotal = max(j.BytesTotal, out.BytesLeft)
+	out.ReplicasLeft = len(s.concerned)
 	if j.Phase != metadata.Started || v.Now.Before(j.At) {
 		out.StartsAt = j.At
 	}
 	if limit := v.limit(j, out.BytesLeft); limit != units.Unlimited {
-		out.RateLimit, out.ETASeconds = &limit, new(duration(out.BytesLeft, limit).Seconds())
+		out.RateLimit = &limit
+		out.ETASeconds = new(duration(out.BytesLeft, limit).Seconds())
 	}
 	for _, p := range s.concerned {
-		if p.Leader != ids.NoNode && (p.Leader == j.Node || !p.Target().Has(p.Leader)) {
+		leaderLeaves := p.Leader == j.Node || !p.Target().Has(p.Leader)
+		if p.Leader != ids.NoNode && leaderLeaves {
 			out.LeadersLeft++
 		}
 		if p.Short() || len(p.ISR) == 1 {
@@ -116,9 +136,11 @@ func (v View) describe(s *survey) api.Job {
 	}
 	receivers := map[ids.Node]api.Receiver{}
 	for _, c := range s.copies {
-		left, r := v.left(c), receivers[c.to]
+		left := v.left(c)
+		r := receivers[c.to]
 		receivers[c.to] = api.Receiver{Node: int32(c.to), Replicas: r.Replicas + 1, BytesLeft: r.BytesLeft + left}
-		out.Moves = append(out.Moves, api.Move{Topic: v.State.TopicByID(c.ID.Topic).Name, Partition: c.ID.Index, To: int32(c.to), BytesLeft: left})
+		topic := v.State.TopicByID(c.ID.Topic).Name
+		out.Moves = append(out.Moves, api.Move{Topic: topic, Partition: c.ID.Index, To: int32(c.to), BytesLeft: left})
 		out.LiveRate += v.Board.Size(c.Partition).Rate
 	}
 	for _, n := range slices.Sorted(maps.Keys(receivers)) {
@@ -129,7 +151,7 @@ func (v View) describe(s *survey) api.Job {
 	return out
 }
 
-// describeOver describes a job that has ended, or with nil one that there never was.
+// describeOver describes a job that has ended. If j is nil, there never was one.
 func (v View) describeOver(kind metadata.JobKind, node ids.Node, j *metadata.Job) api.Job {
 	out := blank(kind, node, api.JobNone)
 	if node != ids.NoNode {
@@ -139,15 +161,21 @@ func (v View) describeOver(kind metadata.JobKind, node ids.Node, j *metadata.Job
 			out.LeadersLeft += metadata.FalseFirst(p.Leader == node)
 		}
 	}
-	if out.BytesTotal = out.BytesLeft; j == nil {
+	out.BytesTotal = out.BytesLeft
+	if j == nil {
 		return out
 	}
-	out.State, out.BytesTotal, out.Receipt = api.JobCancelled, max(j.BytesTotal, out.BytesLeft), receipt(j)
+	out.State = api.JobCancelled
+	out.BytesTotal = max(j.BytesTotal, out.BytesLeft)
+	out.Receipt = receipt(j)
 	if limit := v.limit(j, j.BytesTotal); limit != units.Unlimited && j.Within == 0 {
 		out.RateLimit = &limit
 	}
 	if j.Phase == metadata.Done {
-		out.State, out.BytesTotal, out.BytesLeft, out.ETASeconds = api.JobDone, j.BytesTotal, 0, new(0.0)
+		out.State = api.JobDone
+		out.BytesTotal = j.BytesTotal
+		out.BytesLeft = 0
+		out.ETASeconds = new(0.0)
 	}
 	if kind == metadata.KindDrain {
 		var short []api.Problem
@@ -160,14 +188,21 @@ func (v View) describeOver(kind metadata.JobKind, node ids.Node, j *metadata.Job
 func receipt(j *metadata.Job) *api.Receipt {
 	ended, finished := j.End()
 	r := &api.Receipt{
-		Started: j.Started, Ended: ended, Finished: finished,
-		Bytes: j.BytesMoved, CopiesVerified: j.Copies, Handovers: j.Handovers,
-		LongestPauseSeconds: j.LongestPause.Seconds(), FewestCurrentCopies: max(j.Fewest, 0), Events: shownEvents(j.Events),
+		Started:             j.Started,
+		Ended:               ended,
+		Finished:            finished,
+		Bytes:               j.BytesMoved,
+		CopiesVerified:      j.Copies,
+		Handovers:           j.Handovers,
+		LongestPauseSeconds: j.LongestPause.Seconds(),
+		FewestCurrentCopies: max(j.Fewest, 0),
+		Events:              shownEvents(j.Events),
 	}
 	if j.Started.IsZero() {
 		r.Started = ended
 	}
-	if r.ActualSeconds = max(r.Ended.Sub(r.Started), 0).Seconds(); j.Predicted > 0 {
+	r.ActualSeconds = max(r.Ended.Sub(r.Started), 0).Seconds()
+	if j.Predicted > 0 {
 		r.PredictedSeconds = new(j.Predicted.Seconds())
 	}
 	return r

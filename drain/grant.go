@@ -13,25 +13,28 @@ import (
 const (
 	// maxOrders bounds one receiver's orders, and with that the size of heartbeats.
 	maxOrders = 512
-	// One copy is granted no more than this share of a second ahead of where it
-	// is. So when one cannot keep the pace alone, the next ones run beside it.
+	// sideBySide divides a second's worth of bytes into the most that one copy is granted ahead of where it is.
+	// So when one copy cannot keep the pace alone, the next ones go on beside it.
 	sideBySide = 4
 	// trySourceFor is how long a copy in trouble stays with one source.
 	trySourceFor = 2 * time.Second
 )
 
-type grantKey struct {
+// copyKey names one node's copy of a partition.
+type copyKey struct {
 	ids.Partition
 	to ids.Node
 }
 
-func (c copying) key() grantKey { return grantKey{c.ID, c.to} }
+func (c copying) key() copyKey { return copyKey{c.ID, c.to} }
 
 // grant is how far a copy may go.
 type grant struct {
+	// leave is how many bytes the copy must leave at its source.
 	leave  int64
 	source ids.Node
-	since  time.Time // that source
+	// chosenAt is when that source was chosen.
+	chosenAt time.Time
 	// unanswered is since when the receiver has not mentioned the order, or zero if it has.
 	unanswered time.Time
 }
@@ -39,17 +42,25 @@ type grant struct {
 // round gives out one job's orders for one step. A grant that it does not renew is over.
 type round struct {
 	View
-	old, grants map[grantKey]grant
-	orders      map[ids.Node][]heartbeat.Order
+	// old are the grants of the step before.
+	old    map[copyKey]grant
+	grants map[copyKey]grant
+	orders map[ids.Node][]heartbeat.Order
 }
 
+// order renews a copy's grant and orders the copy. It turns to the next source if the last one is gone or keeps failing.
 func (rd round) order(c copying, leave int64) {
-	g, sources := rd.old[c.key()], rd.sources(c.Partition)
+	g := rd.old[c.key()]
+	sources := rd.sources(c.Partition)
+	i := slices.Index(sources, g.source)
 	_, troubled := rd.trouble(c)
-	if i := slices.Index(sources, g.source); i < 0 || troubled && rd.Now.Sub(g.since) > trySourceFor {
-		g.source, g.since = sources[(i+1)%len(sources)], rd.Now
+	keepsFailing := troubled && rd.Now.Sub(g.chosenAt) > trySourceFor
+	if i < 0 || keepsFailing {
+		g.source = sources[(i+1)%len(sources)]
+		g.chosenAt = rd.Now
 	}
-	g.leave, g.unanswered = leave, cmp.Or(g.unanswered, rd.Now)
+	g.leave = leave
+	g.unanswered = cmp.Or(g.unanswered, rd.Now)
 	if _, answered := rd.Board.Node(c.to).Copy(c.ID); answered {
 		g.unanswered = time.Time{}
 	}
@@ -61,8 +72,10 @@ func (rd round) order(c copying, leave int64) {
 // bytes are granted and not yet copied.
 func (rd round) share(ready []copying, due, rate int64) {
 	type standing struct {
-		left, ahead int64
-		granted     bool
+		left int64
+		// ahead is how much of that the copy has been granted already.
+		ahead   int64
+		granted bool
 	}
 	copies := make([]standing, len(ready))
 	for i, c := range ready {
@@ -70,9 +83,11 @@ func (rd round) share(ready []copying, due, rate int64) {
 		// A grant stands, so that the copy follows live writes by itself. One that
 		// is larger than the pace can owe was made at a higher rate, and is cut.
 		if g, ok := rd.old[c.key()]; ok {
-			s.ahead, s.granted = min(max(s.left-g.leave, 0), max(due, 0)), true
+			s.ahead = min(max(s.left-g.leave, 0), max(due, 0))
+			s.granted = true
 		}
-		copies[i], due = s, due-s.ahead
+		copies[i] = s
+		due -= s.ahead
 	}
 	// A job that whole batches have taken past its pace must leave that much more.
 	// Else each live write, however small, would let another batch through.
@@ -81,15 +96,19 @@ func (rd round) share(ready []copying, due, rate int64) {
 	window := max(rate/sideBySide, due/int64(max(len(ready), 1)), 1)
 	for i, c := range ready {
 		s := copies[i]
-		if c.planned || len(rd.orders[c.to]) >= maxOrders && !s.granted {
+		receiverIsBusy := !s.granted && len(rd.orders[c.to]) >= maxOrders
+		if c.planned || receiverIsBusy {
 			continue
 		}
 		more := max(min(due, min(s.left, window)-s.ahead), 0)
-		if due -= more; rate == units.Unlimited {
+		due -= more
+		leave := s.left - s.ahead - more
+		switch {
+		case rate == units.Unlimited:
 			rd.order(c, 0)
-		} else if leave := s.left - s.ahead - more; more > 0 || leave == 0 {
+		case more > 0 || leave == 0:
 			rd.order(c, leave)
-		} else if s.granted {
+		case s.granted:
 			rd.order(c, leave+debt)
 		}
 	}

@@ -18,29 +18,31 @@ const (
 type trend int
 
 const (
-	unwatched trend = iota // too briefly to tell
-	gaining                // on its leader
-	outrun                 // it grows, but its leader grows as fast
-	inLine                 // it stands still while other copies from the same leader grow
-	stuck
+	unwatched trend = iota // It has been watched too briefly to tell.
+	gaining                // It gains on its leader.
+	outrun                 // It grows, but its leader grows as fast.
+	inLine                 // It stands still while other copies from the same leader grow.
+	stuck                  // It stands still, and so do those.
 )
 
 // lags watches the copies that are not current, so that none is said to catch
 // up unless it does. The zero value is ready.
 type lags struct {
 	lookedAt time.Time
-	copies   map[grantKey]lag
+	copies   map[copyKey]lag
 	// fedAt is when any such copy last grew, for each follower and leader.
 	fedAt map[feed]time.Time
 }
 
 type feed struct{ follower, leader ids.Node }
 
+// lag is what one copy held and lacked at the latest look, and when it last made progress.
 type lag struct {
 	holds, lacks            int64
 	since, grewAt, gainedAt time.Time
 }
 
+// look measures the copies that are not current, unless it has just done so.
 func (l *lags) look(v View) {
 	if v.Now.Sub(l.lookedAt) < lookEvery {
 		return
@@ -48,31 +50,34 @@ func (l *lags) look(v View) {
 	if l.fedAt == nil {
 		l.fedAt = map[feed]time.Time{}
 	}
-	copies := map[grantKey]lag{}
+	copies := map[copyKey]lag{}
 	for _, p := range v.State.Partitions() {
 		for _, n := range p.Replicas {
 			if !inSync(p, n) && v.alive(n) {
-				copies[grantKey{p.ID, n}] = l.measure(v, p, n)
+				copies[copyKey{p.ID, n}] = l.measure(v, p, n)
 			}
 		}
 	}
-	l.lookedAt, l.copies = v.Now, copies
+	l.lookedAt = v.Now
+	l.copies = copies
 }
 
 func (l *lags) measure(v View, p *metadata.Partition, n ids.Node) lag {
 	holds := v.Board.Node(n).Holds(p.ID)
 	lacks := v.Board.Size(p).Bytes - holds
-	c, watched := l.copies[grantKey{p.ID, n}]
+	c, watched := l.copies[copyKey{p.ID, n}]
 	switch {
 	case !watched:
 		c.since = v.Now
 	case holds > c.holds:
-		c.grewAt, l.fedAt[feed{n, p.Leader}] = v.Now, v.Now
+		c.grewAt = v.Now
+		l.fedAt[feed{n, p.Leader}] = v.Now
 		if lacks < c.lacks {
 			c.gainedAt = v.Now
 		}
 	}
-	c.holds, c.lacks = holds, lacks
+	c.holds = holds
+	c.lacks = lacks
 	return c
 }
 
@@ -80,7 +85,7 @@ func (v View) trend(p *metadata.Partition, n ids.Node) trend {
 	if v.lags == nil {
 		return unwatched
 	}
-	c, watched := v.lags.copies[grantKey{p.ID, n}]
+	c, watched := v.lags.copies[copyKey{p.ID, n}]
 	recent := func(at time.Time) bool { return v.Now.Sub(at) < lately }
 	switch {
 	case recent(c.gainedAt):

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -19,38 +20,41 @@ const (
 // jobMemory is what a Mover remembers of one job.
 type jobMemory struct {
 	*survey
-	pacer  pacer
-	grants map[grantKey]grant
+	pacer pacer
+	// grants and waits are those of the latest step.
+	grants map[copyKey]grant
 	waits  map[ids.Partition]wait
 
 	blockers []api.Problem
-	since    map[api.ProblemCode]time.Time
+	// since is when each kind of blocker came up.
+	since map[api.ProblemCode]time.Time
 	// blocked means that nothing of the job can go on.
 	blocked bool
 	// turnAt is when the job last had its turn, or else was first seen.
 	turnAt time.Time
 }
 
-func (m *Mover) remember(v View, j *metadata.Job, newPlacer func() *placer) *jobMemory {
-	r := m.memories[j.ID]
-	if r == nil {
-		r = &jobMemory{turnAt: v.Now}
+// recall returns the memory of a job, with a survey of the view's state. Only Step keeps a memory that is new.
+func (m *Mover) recall(v View, j *metadata.Job, newPlacer func() *placer) *jobMemory {
+	mem := m.memories[j.ID]
+	if mem == nil {
+		mem = &jobMemory{turnAt: v.Now}
 	}
-	if r.survey == nil || r.index != v.State.Index || j.ID != 0 && v.Now.Sub(r.at) > surveyHolds {
-		r.survey = v.survey(j, sync.OnceValue(newPlacer))
+	if mem.survey == nil || mem.outdated(v) {
+		mem.survey = v.survey(j, sync.OnceValue(newPlacer))
 	}
-	return r
+	return mem
 }
 
-func (r *jobMemory) setBlockers(now time.Time, blockers []api.Problem) {
+// setBlockers replaces the blockers, and dates each from when its kind came up.
+func (mem *jobMemory) setBlockers(now time.Time, blockers []api.Problem) {
 	since := map[api.ProblemCode]time.Time{}
 	for i, b := range blockers {
-		if since[b.Code] = r.since[b.Code]; since[b.Code].IsZero() {
-			since[b.Code] = now
-		}
+		since[b.Code] = cmp.Or(mem.since[b.Code], now)
 		blockers[i] = dated(b, since[b.Code])
 	}
-	r.blockers, r.since = blockers, since
+	mem.blockers = blockers
+	mem.since = since
 }
 
 func dated(p api.Problem, since time.Time) api.Problem {
@@ -60,17 +64,17 @@ func dated(p api.Problem, since time.Time) api.Problem {
 
 // blockageToNote returns the event that the job's receipt lacks, if the job has become blocked or is no longer so.
 // It goes by the receipt and not by memory, so a new controller does not note a blockage twice.
-func (r *jobMemory) blockageToNote(v View) (metadata.Blockage, bool) {
-	if r.job.ID == 0 || v.idle(r.job) || r.blocked == r.job.Blockage().Blocked {
+func (mem *jobMemory) blockageToNote(v View) (metadata.Blockage, bool) {
+	if mem.job.ID == 0 || v.idle(mem.job) || mem.blocked == mem.job.Blockage().Blocked {
 		return metadata.Blockage{}, false
 	}
-	if !r.blocked {
+	if !mem.blocked {
 		return metadata.Blockage{}, true
 	}
-	if len(r.blockers) == 0 {
+	if len(mem.blockers) == 0 {
 		return metadata.Blockage{}, false // It only waits for the moves of another job.
 	}
-	first := r.blockers[0]
-	lasting := v.Now.Sub(r.since[first.Code]) > noteAfter
+	first := mem.blockers[0]
+	lasting := v.Now.Sub(mem.since[first.Code]) > noteAfter
 	return metadata.Blockage{Blocked: true, Reason: first.Message}, lasting
 }

@@ -30,8 +30,8 @@ type Step struct {
 
 // Step decides what to propose and what to copy.
 func (m *Mover) Step(v View) Step {
-	step := Step{Orders: map[ids.Node][]heartbeat.Order{}}
-	m.running, v.lags = 0, &m.lags
+	m.running = 0
+	v.lags = &m.lags
 	if slices.ContainsFunc(v.State.Jobs, (*metadata.Job).Standing) {
 		m.lags.look(v)
 	}
@@ -39,42 +39,58 @@ func (m *Mover) Step(v View) Step {
 	jobs := append(v.queue(), &metadata.Job{Node: ids.NoNode})
 	memories := make(map[metadata.JobID]*jobMemory, len(jobs))
 	newPlacer := v.placers()
+	step := Step{Orders: map[ids.Node][]heartbeat.Order{}}
 	for _, j := range jobs {
-		r := m.remember(v, j, newPlacer)
-		memories[j.ID] = r
-		a := r.assess(v)
-		work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish}
-		if blockage, due := r.blockageToNote(v); due {
-			work.Note = blockage.Text()
-		}
-		rd := round{View: v, old: r.grants, grants: map[grantKey]grant{}, orders: step.Orders}
-		if !v.idle(j) {
-			rd.probe(a.troubled)
-		}
-		switch {
-		case j.ID == 0:
-			rd.share(a.ready, 0, units.Unlimited)
-		case v.idle(j):
-			r.turnAt = v.Now
-			r.pacer.rest()
-		case m.running != 0 || r.blocked:
-			r.pacer.rest()
-			rd.keepJoining(a.ready)
-		default:
-			m.running, r.turnAt = j.ID, v.Now
-			backlog := v.backlog(r.survey)
-			work.Moves, work.Start = r.moves, v.start(j, backlog)
-			due := backlog - r.pacer.step(v, j, backlog)
-			rd.share(a.ready, due, r.pacer.rate)
-		}
-		r.grants = rd.grants
-		if work.Start != nil || len(work.Moves) > 0 || len(work.Releases) > 0 || work.Note != "" || work.Finish {
+		mem := m.recall(v, j, newPlacer)
+		memories[j.ID] = mem
+		work := m.advance(v, mem, step.Orders)
+		if worthProposing(work) {
 			work.LongestPause = v.longestPause(j)
 			step.Commands = append(step.Commands, metadata.Command{Work: &work})
 		}
 	}
-	m.memories, step.Pacing = memories, m.running != 0
+	m.memories = memories
+	step.Pacing = m.running != 0
 	return step
+}
+
+// advance takes one job's step. It adds to the orders, and returns what to propose.
+// The jobs come to it as they stand in the queue, and the first that can copy gets the turn.
+func (m *Mover) advance(v View, mem *jobMemory, orders map[ids.Node][]heartbeat.Order) metadata.Work {
+	j := mem.job
+	a := mem.assess(v)
+	work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish}
+	if blockage, due := mem.blockageToNote(v); due {
+		work.Note = blockage.Text()
+	}
+	rd := round{View: v, old: mem.grants, grants: map[copyKey]grant{}, orders: orders}
+	if !v.idle(j) {
+		rd.probe(a.troubled)
+	}
+	switch {
+	case j.ID == 0:
+		rd.share(a.ready, 0, units.Unlimited)
+	case v.idle(j):
+		mem.turnAt = v.Now
+		mem.pacer.rest()
+	case m.running != 0 || mem.blocked:
+		mem.pacer.rest()
+		rd.keepJoining(a.ready)
+	default:
+		m.running = j.ID
+		mem.turnAt = v.Now
+		backlog := v.backlog(mem.survey)
+		work.Moves = mem.moves
+		work.Start = v.start(j, backlog)
+		target := mem.pacer.step(v, j, backlog)
+		rd.share(a.ready, backlog-target, mem.pacer.rate)
+	}
+	mem.grants = rd.grants
+	return work
+}
+
+func worthProposing(work metadata.Work) bool {
+	return work.Start != nil || len(work.Moves) > 0 || len(work.Releases) > 0 || work.Note != "" || work.Finish
 }
 
 // start returns what begins a job's clock, unless it runs already.
@@ -89,6 +105,7 @@ func (v View) start(j *metadata.Job, backlog int64) *metadata.Start {
 	return start
 }
 
+// longestPause is the longest that any node has held writes for the job's handovers.
 func (v View) longestPause(j *metadata.Job) (longest time.Duration) {
 	for _, n := range v.State.Nodes {
 		if pause := v.Board.Node(n.ID).Pause; pause.Job == j.ID {

@@ -19,30 +19,40 @@ const (
 
 	// The copy slows by a factor for each period in which producers are over
 	// their latency limit, and speeds up by another when they are not.
-	latencyPeriod    = 500 * time.Millisecond
-	slowDown         = 0.6
-	speedUp          = 1.25
-	slowest          = 0.1
-	maxDeadlineHaste = 2 // times the planned rate, that making up for a slowdown may take
+	latencyPeriod = 500 * time.Millisecond
+	slowDown      = 0.6
+	speedUp       = 1.25
+	// slowest is the least share of its rate that a job is slowed to.
+	slowest = 0.1
+	// maxDeadlineHaste is how many times its planned rate a job with a deadline may need to make up for a slowdown.
+	maxDeadlineHaste = 2
 )
 
 // pacer says how large a job's backlog should be now. Holding the backlog to a
 // line, rather than the bytes sent to a budget, puts live writes on top.
 type pacer struct {
-	options metadata.Options
-	rate    int64 // what it last paced at, or units.Unlimited
-	target  float64
-	at      time.Time
+	// askedRate and askedWithin are the options that the line was drawn for. A change to either draws it afresh.
+	askedRate   int64
+	askedWithin time.Duration
+
+	// rate is what the latest step paced at, or units.Unlimited.
+	rate int64
+	// target is where the line stood at the latest step, and at is when that was. A pacer that rests has a zero at.
+	target float64
+	at     time.Time
 	// debt is how far whole batches have taken the copy past its pace. It outlasts
 	// a fresh start, each of which would else let another batch through.
 	debt float64
 	// Credit has been forfeited again and again from behindSince to behindAt.
 	behindSince, behindAt time.Time
-	onPaceAt              time.Time // when nothing last held the copy back
+	// onPaceAt is when nothing last held the copy back.
+	onPaceAt time.Time
 
-	share    float64 // of the rate, that the latency limit leaves
+	// share is the part of the rate that the latency limit leaves, and sharedAt is when it was last adjusted.
+	share    float64
 	sharedAt time.Time
-	peak     int64 // the best rate seen, to take a share of when there is no limit
+	// peak is the best rate seen. The share is taken of it when there is no limit.
+	peak int64
 
 	samples []sample
 }
@@ -68,6 +78,7 @@ func (v View) limit(j *metadata.Job, backlog int64) int64 {
 	return max(int64(float64(backlog)/remaining.Seconds()), 1)
 }
 
+// duration is how long so many bytes take at a rate. It is capped, so that it cannot overflow.
 func duration(bytes, rate int64) time.Duration {
 	return time.Duration(min(float64(bytes)/float64(rate)*float64(time.Second), float64(metadata.Forever/2)))
 }
@@ -85,8 +96,17 @@ func (v View) p99() time.Duration {
 
 // step returns the backlog that the job should have, given the one that it has.
 func (pc *pacer) step(v View, j *metadata.Job, backlog int64) int64 {
-	if pc.at.IsZero() || pc.options.Rate != j.Rate || pc.options.Within != j.Within {
-		*pc = pacer{options: j.Options, target: float64(backlog) + pc.debt, at: v.Now, onPaceAt: v.Now, share: 1, sharedAt: v.Now}
+	steered := pc.askedRate != j.Rate || pc.askedWithin != j.Within
+	if pc.at.IsZero() || steered {
+		*pc = pacer{
+			askedRate:   j.Rate,
+			askedWithin: j.Within,
+			target:      float64(backlog) + pc.debt,
+			at:          v.Now,
+			onPaceAt:    v.Now,
+			share:       1,
+			sharedAt:    v.Now,
+		}
 	}
 	pc.measure(v.Now, backlog)
 	pc.rate = pc.heed(v, j, v.limit(j, backlog))
@@ -94,18 +114,23 @@ func (pc *pacer) step(v View, j *metadata.Job, backlog int64) int64 {
 		pc.onPaceAt = v.Now
 	}
 	elapsed := v.Now.Sub(pc.at)
-	if pc.at = v.Now; pc.rate == units.Unlimited {
-		pc.target, pc.debt = float64(backlog), 0
+	pc.at = v.Now
+	if pc.rate == units.Unlimited {
+		pc.target = float64(backlog)
+		pc.debt = 0
 		return 0
 	}
 	rate := float64(pc.rate)
 	pc.target -= rate * elapsed.Seconds()
-	if least := float64(backlog) - rate*credit.Seconds(); pc.target < least {
+	least := float64(backlog) - rate*credit.Seconds()
+	switch {
+	case pc.target < least: // The job has fallen further behind than it may make up.
 		if !pc.behind(v.Now) {
 			pc.behindSince = v.Now
 		}
-		pc.target, pc.behindAt = least, v.Now
-	} else if pc.target > float64(backlog)+overshoot {
+		pc.target = least
+		pc.behindAt = v.Now
+	case pc.target > float64(backlog)+overshoot: // Records were deleted.
 		pc.target = float64(backlog)
 	}
 	pc.debt = max(pc.target-float64(backlog), 0)
@@ -122,19 +147,29 @@ func (pc *pacer) heed(v View, j *metadata.Job, limit int64) int64 {
 		if j.MaxLatency > 0 && v.p99() > j.MaxLatency {
 			factor = slowDown
 		}
-		pc.share, pc.sharedAt = min(max(pc.share*factor, slowest), 1), v.Now
+		pc.share = min(max(pc.share*factor, slowest), 1)
+		pc.sharedAt = v.Now
 		pc.peak = max(pc.peak, pc.measured())
 	}
-	if j.Within > 0 && (limit == units.Unlimited || duration(j.BytesTotal, limit) < j.Within/maxDeadlineHaste) {
-		pc.share = 1 // any slower and the deadline would be missed
+	if deadlinePresses(j, limit) {
+		pc.share = 1
 	}
+	nothingToShare := limit == units.Unlimited && pc.peak == 0
 	switch {
-	case pc.share == 1 || limit == units.Unlimited && pc.peak == 0:
+	case pc.share == 1 || nothingToShare:
 		return limit
 	case limit == units.Unlimited:
 		limit = pc.peak
 	}
 	return max(int64(float64(limit)*pc.share), 1)
+}
+
+// deadlinePresses reports whether a job would miss its deadline if it went any slower than the limit.
+func deadlinePresses(j *metadata.Job, limit int64) bool {
+	if j.Within <= 0 {
+		return false
+	}
+	return limit == units.Unlimited || duration(j.BytesTotal, limit) < j.Within/maxDeadlineHaste
 }
 
 func (pc *pacer) measure(now time.Time, backlog int64) {
@@ -150,7 +185,8 @@ func (pc *pacer) measured() int64 {
 		return 0
 	}
 	first, last := pc.samples[0], pc.samples[len(pc.samples)-1]
-	return max(int64(float64(first.backlog-last.backlog)/max(last.at.Sub(first.at), meterWindow/2).Seconds()), 0)
+	over := max(last.at.Sub(first.at), meterWindow/2)
+	return max(int64(float64(first.backlog-last.backlog)/over.Seconds()), 0)
 }
 
 func (pc *pacer) behind(now time.Time) bool { return now.Sub(pc.behindAt) < credit }
@@ -158,5 +194,6 @@ func (pc *pacer) behind(now time.Time) bool { return now.Sub(pc.behindAt) < cred
 // tooSlow reports whether the copies are granted more than they manage.
 // It takes a whole window to tell that from one write that has yet to be copied.
 func (pc *pacer) tooSlow(now time.Time) bool {
-	return pc.rate != units.Unlimited && pc.behind(now) && pc.behindAt.Sub(pc.behindSince) >= meterWindow && pc.measured() < pc.rate*9/10
+	longBehind := pc.behind(now) && pc.behindAt.Sub(pc.behindSince) >= meterWindow
+	return pc.rate != units.Unlimited && longBehind && pc.measured() < pc.rate*9/10
 }

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -94,14 +95,18 @@ func (v View) starved(before *metadata.State, surveys map[metadata.JobID]*survey
 	var problems []api.Problem
 	now := View{Now: v.Now, State: before, Board: v.Board}
 	for _, j := range now.queue() {
-		if s := surveys[j.ID]; j.Kind == metadata.KindDrain && s != nil && len(s.refused) > 0 {
-			if pl := now.newPlacer(); len(now.survey(j, func() *placer { return pl }).refused) > 0 {
-				continue
-			}
-			for _, p := range s.refused {
-				p.Message = fmt.Sprintf("the drain of node %d could not finish: %s", j.Node, p.Message)
-				problems = append(problems, p)
-			}
+		s := surveys[j.ID]
+		wouldLack := s != nil && len(s.refused) > 0
+		if j.Kind != metadata.KindDrain || !wouldLack {
+			continue
+		}
+		lacksAlready := len(now.survey(j, sync.OnceValue(now.newPlacer)).refused) > 0
+		if lacksAlready {
+			continue
+		}
+		for _, p := range s.refused {
+			p.Message = fmt.Sprintf("the drain of node %d could not finish: %s", j.Node, p.Message)
+			problems = append(problems, p)
 		}
 	}
 	return problems
@@ -122,7 +127,9 @@ func (v View) quorumAfter(j *metadata.Job) []api.Problem {
 	cause := problem.Cause{Code: api.NoQuorum}
 	switch {
 	case len(staying) == 0:
-		cause.Code, cause.What, cause.Remedy = api.NoReceiver, "no node would stay", "add a node with `ebb serve --join`"
+		cause.Code = api.NoReceiver
+		cause.What = "no node would stay"
+		cause.Remedy = "add a node with `ebb serve --join`"
 	case len(staying)-len(down) <= v.State.Seats()/2:
 		cause.What = fmt.Sprintf("without node %d too few nodes would be up for a metadata quorum", j.Node)
 		cause.Remedy = fmt.Sprintf("start %s, or add a node", problem.Nodes(down))

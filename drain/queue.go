@@ -7,21 +7,33 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
+// queue lists the jobs that have not ended, as they get their turn.
 func (v View) queue() []*metadata.Job {
 	jobs := slices.DeleteFunc(slices.Clone(v.State.Jobs), func(j *metadata.Job) bool { return !j.Active() })
 	slices.SortFunc(jobs, v.rank)
 	return jobs
 }
 
-// rank orders the queue of jobs: those that restore redundancy go first.
+// rank compares two jobs for the queue. It is negative if a goes first.
 func (v View) rank(a, b *metadata.Job) int {
-	class := func(j *metadata.Job) int {
-		if j.Kind == metadata.KindDrain && !v.State.Node(j.Node).Up {
-			return 1
-		}
-		return slices.Index([]metadata.JobKind{metadata.KindRescue, metadata.KindRepair, metadata.KindDrain, metadata.KindReassign, metadata.KindRebalance}, j.Kind)
-	}
-	return cmp.Or(class(a)-class(b), metadata.FalseFirst(a.Phase != metadata.Started)-metadata.FalseFirst(b.Phase != metadata.Started), cmp.Compare(a.ID, b.ID))
+	moreUrgent := v.urgency(a) - v.urgency(b)
+	started := trueFirst(a.Phase == metadata.Started, b.Phase == metadata.Started)
+	older := cmp.Compare(a.ID, b.ID)
+	return cmp.Or(moreUrgent, started, older)
 }
 
+// byUrgency has the kinds of job that restore redundancy first.
+var byUrgency = []metadata.JobKind{
+	metadata.KindRescue, metadata.KindRepair, metadata.KindDrain, metadata.KindReassign, metadata.KindRebalance,
+}
+
+// urgency is a job's place in byUrgency. The drain of a node that is down does the work of a repair, and ranks as one.
+func (v View) urgency(j *metadata.Job) int {
+	if j.Kind == metadata.KindDrain && !v.State.Node(j.Node).Up {
+		return slices.Index(byUrgency, metadata.KindRepair)
+	}
+	return slices.Index(byUrgency, j.Kind)
+}
+
+// idle reports whether a job is paused, or is scheduled for later.
 func (v View) idle(j *metadata.Job) bool { return j.Paused || v.Now.Before(j.At) }

@@ -13,7 +13,8 @@ import (
 func (v View) Resize(t *metadata.Topic, factor int) ([]metadata.Retarget, []api.Problem) {
 	if staying := len(v.State.Staying()); factor > staying {
 		return nil, []api.Problem{problem.Cause{
-			Code: api.NoReceiver, What: fmt.Sprintf("%d replicas need as many nodes, and %d are staying", factor, staying),
+			Code:   api.NoReceiver,
+			What:   fmt.Sprintf("%d replicas need as many nodes, and %d are staying", factor, staying),
 			Remedy: "add nodes with `ebb serve --join`, or ask for fewer replicas",
 		}.Problem()}
 	}

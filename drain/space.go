@@ -10,7 +10,7 @@ const (
 	// headroom is the share of a receiver's space that moves leave free. Its space is what
 	// it holds and what is free: other files on the same disk are not its to give up.
 	headroom = 0.15
-	// A job may go into the headroom if all of it takes no more than one part in so many of what is left.
+	// slight lets a small job into the headroom: all of it may take one part in so many of what is left.
 	slight = 10
 	// usualReserve is where a node that does not tell begins to refuse writes, unless its disk is small.
 	usualReserve = 512 << 20

@@ -20,7 +20,7 @@ type survey struct {
 	concerned []*metadata.Partition
 	// moves are yet to be proposed.
 	moves []metadata.Retarget
-	// copies are not current yet, in the order in which they go.
+	// copies are not current yet. The first of them goes first.
 	copies []copying
 	// unplaced is the size of what has no receiver, and refused says why.
 	unplaced int64
@@ -33,6 +33,12 @@ type copying struct {
 	to ids.Node
 	// planned means that its move is not in the metadata as this job's yet.
 	planned bool
+}
+
+// outdated reports whether the job must be surveyed again. Job 0 places nothing, so only the metadata matters to it.
+func (s *survey) outdated(v View) bool {
+	aged := s.job.ID != 0 && v.Now.Sub(s.at) > surveyHolds
+	return s.index != v.State.Index || aged
 }
 
 // survey places what a job has not placed yet. It gets its placer only if it needs one.
@@ -50,12 +56,13 @@ func (v View) survey(j *metadata.Job, placer func() *placer) *survey {
 		}
 		pl := placer()
 		others := pl.target(p).Without(p.Target()...)
-		switch to, no := pl.replace(t, p, old, j); {
+		to, no := pl.replace(t, p, old, j)
+		switch {
 		case no == nil:
 			pl.retarget(p, to)
 			s.add(p, to, others)
 		case j.Moves(p) && !barred(j, v.State.Node(old)):
-			s.add(p, p.Target(), nil) // for want of another, it waits for the receiver that it has
+			s.add(p, p.Target(), nil) // For want of another, it waits for the receiver that it has.
 		default:
 			refused.add(pl, p, no)
 			s.unplaced += v.Board.Size(p).Bytes
@@ -96,8 +103,8 @@ func (v View) thinnestFirst(j *metadata.Job) []*metadata.Partition {
 		}
 	}
 	slices.SortFunc(all, func(a, b ranked) int {
-		if order := cmp.Or(a.current-b.current, cmp.Compare(b.bytes, a.bytes)); order != 0 {
-			return order
+		if c := cmp.Or(a.current-b.current, cmp.Compare(b.bytes, a.bytes)); c != 0 {
+			return c
 		}
 		return a.ID.Compare(b.ID)
 	})
@@ -111,22 +118,33 @@ func (v View) thinnestFirst(j *metadata.Job) []*metadata.Partition {
 // toReplace returns the node, if any, that a job has to take out of a partition's target.
 func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partition, placer func() *placer) ids.Node {
 	if j.Moves(p) {
-		for _, id := range p.Adding() {
-			// In a plan, a job ahead may have replaced the receiver already.
-			if j.Kind != metadata.KindReassign && j.ID != 0 && p.Receiving(id) && v.unfit(j, v.State.Node(id)) && placer().target(p).Has(id) {
-				return id
-			}
-		}
+		return v.receiverToReplace(j, p, placer)
+	}
+	if !placer().target(p).Has(j.Node) {
 		return ids.NoNode
 	}
+	neededAsReceiver := p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node)
+	if neededAsReceiver || v.State.Releasable(t, p) {
+		return ids.NoNode // The move that is under way ends first.
+	}
 	canCatchUp := func(n ids.Node) bool { return v.State.Node(n).Serving() && !v.Board.Node(n).Full && !v.forked(p, n) }
-	switch {
-	case !placer().target(p).Has(j.Node):
-	case p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node), v.State.Releasable(t, p): // that move ends first
-	case j.Kind == metadata.KindRescue && slices.ContainsFunc(p.Replicas, canCatchUp):
-		// Another replica is on its way back, with less to fetch than a new one.
-	default:
-		return j.Node
+	if j.Kind == metadata.KindRescue && slices.ContainsFunc(p.Replicas, canCatchUp) {
+		return ids.NoNode // Another replica is on its way back, with less to fetch than a new one.
+	}
+	return j.Node
+}
+
+// receiverToReplace returns the receiver, if any, that a job gives up in a move of its own.
+func (v View) receiverToReplace(j *metadata.Job, p *metadata.Partition, placer func() *placer) ids.Node {
+	choosesReceivers := j.Kind != metadata.KindReassign && j.ID != 0
+	if !choosesReceivers {
+		return ids.NoNode
+	}
+	for _, id := range p.Adding() {
+		// In a plan, a job ahead may have replaced the receiver already.
+		if p.Receiving(id) && v.unfit(j, v.State.Node(id)) && placer().target(p).Has(id) {
+			return id
+		}
 	}
 	return ids.NoNode
 }
@@ -134,7 +152,8 @@ func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partitio
 // unfit reports whether a receiver should be given up for another. One that is
 // down gets the time that a restart takes.
 func (v View) unfit(j *metadata.Job, n *metadata.Node) bool {
-	return barred(j, n) || v.Board.Node(n.ID).Full || !n.Up && v.Now.Sub(n.DownSince) > v.State.Settings.SessionTimeout
+	longDown := !n.Up && v.Now.Sub(n.DownSince) > v.State.Settings.SessionTimeout
+	return barred(j, n) || v.Board.Node(n.ID).Full || longDown
 }
 
 // barred reports whether a node must receive nothing, even if no other can.
@@ -149,5 +168,8 @@ func (v View) adopts(j *metadata.Job, t *metadata.Topic, p *metadata.Partition) 
 		return false
 	}
 	owner := v.State.Job(p.Move.Job)
-	return owner != nil && (v.idle(owner) || v.rank(j, owner) < 0)
+	if owner == nil {
+		return false
+	}
+	return v.idle(owner) || v.rank(j, owner) < 0
 }

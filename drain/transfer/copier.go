@@ -1,3 +1,8 @@
+// Package transfer carries out the controller's orders to copy: it is the I/O beside the pure package drain.
+//
+// A receiver pulls a partition's history from a source, one chunk at a time, and stops where its order says.
+// The package owns the connections, the compression and the patience of those pulls. It decides neither what moves
+// nor how fast, and it leaves what a chunk holds to package protocol.
 package transfer
 
 import (
@@ -34,26 +39,31 @@ type Replicas interface {
 
 // Copier carries out a node's orders to copy, and serves other nodes' pulls.
 // It uses connections of its own, so that it never delays live replication.
+// A method that says nothing of the lock has nothing to do with it.
 type Copier struct {
 	replicas  Replicas
 	transport *peer.Transport
 	wake      chan struct{}
 
 	mu sync.Mutex
-	// ordered are the tasks whose orders stand, in the controller's order.
+	// ordered are the tasks whose orders stand, as the controller listed them.
 	ordered   []*task
 	orderedAt time.Time
 	// tasks also has those whose pull has outlasted their order. Orders lapse when heartbeats
 	// are late, and come again; the chunk that is on its way must not be asked for twice.
-	tasks    map[ids.Partition]*task
-	patience time.Duration // for the next pull
+	tasks map[ids.Partition]*task
+	// patience is what the next pull gets.
+	patience time.Duration
 }
 
+// task is one partition that the node is ordered to copy. Its fields need the Copier's lock.
 type task struct {
 	heartbeat.Order
 	// stands means that the order is among the latest.
-	stands  bool
-	known   time.Time // since when
+	stands bool
+	// known is when the order first came.
+	known time.Time
+	// left is how many bytes remain at the source, or -1 before it has said.
 	left    int64
 	trouble string
 	// due means that a pull may bring something.
@@ -66,14 +76,17 @@ type task struct {
 // NewCopier returns a copier that serves pulls at once, and copies while Run runs.
 func NewCopier(replicas Replicas, transport *peer.Transport) *Copier {
 	c := &Copier{
-		replicas: replicas, transport: transport, wake: make(chan struct{}, workers),
-		tasks: map[ids.Partition]*task{}, patience: firstPatience,
+		replicas:  replicas,
+		transport: transport,
+		wake:      make(chan struct{}, workers),
+		tasks:     map[ids.Partition]*task{},
+		patience:  firstPatience,
 	}
 	transport.Handle(peer.Copy, c.servePulls)
 	return c
 }
 
-// Order replaces the node's orders.
+// Order replaces the node's orders. It takes the lock.
 func (c *Copier) Order(orders []heartbeat.Order) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,7 +98,9 @@ func (c *Copier) Order(orders []heartbeat.Order) {
 			t = &task{known: c.orderedAt, left: -1}
 			c.tasks[o.Partition] = t
 		}
-		t.Order, t.stands, t.due = o, true, true
+		t.Order = o
+		t.stands = true
+		t.due = true
 		c.ordered = append(c.ordered, t)
 	}
 	c.review(c.orderedAt)
@@ -115,7 +130,8 @@ func (c *Copier) review(now time.Time) {
 		}
 		p.observe()
 		superseded := !t.stands || t.Source != p.source
-		if p.dead(now) || (superseded && p.silent(now)) {
+		worthReplacing := superseded && p.silent(now)
+		if p.dead(now) || worthReplacing {
 			c.patience = min(max(c.patience, 2*p.patience), lastPatience)
 			p.giveUp(p.silence())
 		}
@@ -126,6 +142,7 @@ func (c *Copier) review(now time.Time) {
 }
 
 // Progress reports on each order. It must be called regularly, since it also ends the pulls that bring nothing.
+// It takes the lock.
 func (c *Copier) Progress() []heartbeat.Copy {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -142,7 +159,8 @@ func (c *Copier) Progress() []heartbeat.Copy {
 		case t.pull.silent(now):
 			progress.Trouble = t.pull.silence().Error()
 		case t.pull.trickling(now):
-			progress.Trouble, progress.Arriving = "", t.pull.arrived
+			progress.Trouble = ""
+			progress.Arriving = t.pull.arrived
 		}
 		copies = append(copies, progress)
 	}

@@ -38,13 +38,15 @@ type pull struct {
 	heardAt time.Time
 }
 
+// observe notes how much of the answer has come. It needs the Copier's lock, as do silent, dead and trickling.
 func (p *pull) observe() {
 	conn := p.conn.Load()
 	if conn == nil {
 		return
 	}
 	if arrival, ok := conn.Arriving(); ok {
-		p.arrived, p.heardAt = arrival.Bytes, arrival.Latest
+		p.arrived = arrival.Bytes
+		p.heardAt = arrival.Latest
 	}
 }
 

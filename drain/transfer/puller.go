@@ -34,7 +34,8 @@ func (w *puller) rest() {
 		conn.hangUp()
 	}
 	clear(w.conns)
-	w.decoder, w.unpacked = nil, nil
+	w.decoder = nil
+	w.unpacked = nil
 }
 
 // exchange returns an answer that holds until the next. A connection lasts as
@@ -44,7 +45,7 @@ func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request protoco
 	if !open {
 		ctx, conn.hangUp = context.WithCancel(ctx)
 	}
-	keep := context.AfterFunc(pullCtx, conn.hangUp)
+	disarm := context.AfterFunc(pullCtx, conn.hangUp)
 	var frame []byte
 	var err error
 	if !open {
@@ -52,12 +53,14 @@ func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request protoco
 	}
 	if err == nil {
 		p.conn.Store(conn.Conn)
-		err = errors.Join(conn.Send(request.Encode(nil)), conn.Flush())
+		err = conn.Send(request.Encode(nil))
+		err = errors.Join(err, conn.Flush())
 	}
 	if err == nil {
 		frame, err = conn.Receive()
 	}
-	if keep() && err == nil {
+	stillOpen := disarm()
+	if stillOpen && err == nil {
 		w.conns[p.source] = conn
 	} else {
 		conn.hangUp()
@@ -71,11 +74,10 @@ func (w *puller) exchange(ctx, pullCtx context.Context, p *pull, request protoco
 
 // brief leaves out the ports, so that copies with one cause show as one problem.
 func brief(err error) error {
-	var errno syscall.Errno
-	switch {
-	case errors.As(err, &errno):
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno
-	case errors.Is(err, io.EOF):
+	}
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	for errors.Unwrap(err) != nil {

@@ -14,9 +14,9 @@ import (
 // On a copy connection the receiver sends a Pull, and the source answers with
 // one of these bytes followed by the rest. Every batch carries its checksum.
 const (
-	plainAnswer  = iota // a message
-	packedAnswer        // a message in a zstd frame
-	failedAnswer        // the text of an error
+	plainAnswer  = iota // The rest is a message.
+	packedAnswer        // The rest is a message in a zstd frame.
+	failedAnswer        // The rest is the text of an error.
 )
 
 const (
@@ -33,6 +33,7 @@ type packer struct {
 	whole, packed []byte
 }
 
+// pack returns the parts of an answer, which hold until the next call.
 func (p *packer) pack(head, body []byte) ([][]byte, error) {
 	middle := body[len(body)/2:]
 	if len(middle) < sampleBytes || compress.Estimate(middle[:sampleBytes]) < worthPacking {
@@ -40,7 +41,8 @@ func (p *packer) pack(head, body []byte) ([][]byte, error) {
 	}
 	if p.encoder == nil {
 		var err error
-		p.encoder, err = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		p.encoder, err = zstd.NewWriter(nil,
+			zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 		if err != nil {
 			return nil, err
 		}
@@ -50,6 +52,7 @@ func (p *packer) pack(head, body []byte) ([][]byte, error) {
 	return [][]byte{{packedAnswer}, p.packed}, nil
 }
 
+// servePulls is the source's end of a copy connection.
 func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 	var p packer
 	var buf []byte
@@ -76,7 +79,10 @@ func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 		if cap(answer.Chunk.Batches) > cap(buf) {
 			buf = answer.Chunk.Batches
 		}
-		if conn.Send(parts...) != nil || conn.Flush() != nil {
+		if err := conn.Send(parts...); err != nil {
+			return
+		}
+		if err := conn.Flush(); err != nil {
 			return
 		}
 	}

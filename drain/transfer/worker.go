@@ -17,30 +17,35 @@ func (c *Copier) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for range workers {
-		wg.Go(func() {
-			w := &puller{transport: c.transport, conns: map[ids.Node]link{}}
-			defer w.rest()
-			for ctx.Err() == nil {
-				if c.work(ctx, w) {
-					continue
-				}
-				var idle <-chan time.Time
-				if len(w.conns) > 0 {
-					idle = time.After(ordersHold)
-				}
-				select {
-				case <-c.wake:
-				case <-idle:
-					w.rest()
-				case <-ctx.Done():
-				}
-			}
-		})
+		wg.Go(func() { c.work(ctx) })
 	}
 }
 
-// work makes one pull for the first task that has use for it.
-func (c *Copier) work(ctx context.Context, w *puller) bool {
+// work is one worker. It makes one pull after another, and lets its connections go when it has been idle for a while.
+func (c *Copier) work(ctx context.Context) {
+	w := &puller{transport: c.transport, conns: map[ids.Node]link{}}
+	defer w.rest()
+	for ctx.Err() == nil {
+		pulled := c.pullOnce(ctx, w)
+		if pulled {
+			continue
+		}
+		var idle <-chan time.Time
+		if len(w.conns) > 0 {
+			idle = time.After(ordersHold)
+		}
+		select {
+		case <-c.wake:
+		case <-idle:
+			w.rest()
+		case <-ctx.Done():
+		}
+	}
+}
+
+// pullOnce makes one pull for the first task that has use for it, and reports whether there was such a task.
+// It takes the lock, and releases it during the pull.
+func (c *Copier) pullOnce(ctx context.Context, w *puller) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
@@ -49,19 +54,23 @@ func (c *Copier) work(ctx context.Context, w *puller) bool {
 		return false
 	}
 	t := c.ordered[i]
+	order := t.Order
 	pullCtx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	order, p := t.Order, &pull{source: t.Source, patience: c.patience, began: now, heardAt: now, giveUp: giveUp}
-	t.due, t.pull = false, p
+	p := &pull{source: t.Source, patience: c.patience, began: now, heardAt: now, giveUp: giveUp}
+	t.due = false
+	t.pull = p
 
 	c.mu.Unlock()
 	left, more, err := c.fetch(ctx, pullCtx, w, p, order)
 	c.mu.Lock()
 
-	t.pull, t.due = nil, t.due || more
+	t.pull = nil
+	t.due = t.due || more
 	switch {
 	case err == nil:
-		t.left, t.trouble = left, ""
+		t.left = left
+		t.trouble = ""
 		return true
 	case errors.Is(err, errNoReplica):
 		// An order often overtakes the metadata by a moment, and comes again.
