@@ -11,6 +11,7 @@ import (
 const Quiet = 3 * time.Second
 
 // Board is the latest that was heard from each node. The zero value is empty.
+// It has no lock, and even Node may write to it.
 type Board struct {
 	nodes map[ids.Node]*Heard
 }
@@ -20,7 +21,9 @@ type Heard struct {
 	Report
 	At time.Time
 	// Gone is an incarnation whose process is known to have ended.
-	Gone   ids.Incarnation
+	Gone ids.Incarnation
+
+	// These take the place of the lists in the Report.
 	sizes  map[ids.Partition]Size
 	logs   map[ids.Partition]Log
 	copies map[ids.Partition]Copy
@@ -47,7 +50,8 @@ func (b *Board) Hear(now time.Time, r Report) {
 		clear(h.sizes)
 	}
 	for _, size := range r.Sizes {
-		if h.sizes[size.Partition] = size; size.Bytes == 0 && size.Rate == 0 {
+		h.sizes[size.Partition] = size
+		if size.Bytes == 0 && size.Rate == 0 {
 			delete(h.sizes, size.Partition)
 		}
 	}
@@ -59,8 +63,12 @@ func (b *Board) Hear(now time.Time, r Report) {
 	for _, c := range r.Copies {
 		h.copies[c.Partition] = c
 	}
-	r.Sizes, r.Logs, r.Copies = nil, nil, nil
-	h.Report, h.At, h.Gone = r, now, 0
+	r.Sizes = nil
+	r.Logs = nil
+	r.Copies = nil
+	h.Report = r
+	h.At = now
+	h.Gone = 0
 }
 
 // Alive reports whether a node is up and has just been heard from.
@@ -72,7 +80,7 @@ func (b *Board) Speaks(now time.Time, n *metadata.Node) bool {
 	return h.Incarnation == n.Incarnation && h.Gone != n.Incarnation && now.Sub(h.At) < Quiet
 }
 
-// Figures returns a node's latest, or the last that the metadata kept.
+// Figures returns a node's latest figures, or else the last that the metadata kept.
 func (b *Board) Figures(n *metadata.Node) metadata.Figures {
 	if h := b.Node(n.ID); h.Incarnation == n.Incarnation || n.Last == (metadata.Figures{}) {
 		return h.Figures

@@ -32,9 +32,12 @@ type Report struct {
 	Forked []ids.Partition `json:"forked,omitempty"`
 	// Strays are the logs that the node keeps, though they are no replica's.
 	Strays []ids.Partition `json:"strays,omitempty"`
-	Mark   metadata.Mark   `json:"mark,omitempty"`
-	Copies []Copy          `json:"copies,omitempty"`
-	P99    time.Duration   `json:"p99,omitempty"` // of produce requests
+	// Mark is how far the node's disk has counted, by which an older copy of it is known.
+	Mark metadata.Mark `json:"mark,omitempty"`
+	// Copies has an entry for each order that the node has.
+	Copies []Copy `json:"copies,omitempty"`
+	// P99 is the latency of the node's produce requests.
+	P99 time.Duration `json:"p99,omitempty"`
 	// Reached are the nodes that answer when this one dials them, and Unreached those that have not for Quiet.
 	Reached   metadata.Nodes `json:"reached,omitempty"`
 	Unreached metadata.Nodes `json:"unreached,omitempty"`
@@ -71,7 +74,7 @@ type Order struct {
 // Copy is how far a receiver has come with an Order.
 type Copy struct {
 	Partition ids.Partition `json:"partition"`
-	Left      int64         `json:"left"` // -1 before the source has said
+	Left      int64         `json:"left"` // It is -1 before the source has said.
 	Trouble   string        `json:"trouble,omitempty"`
 	// Arriving is how much of a chunk that is slow to come is here already.
 	Arriving int64 `json:"arriving,omitempty"`

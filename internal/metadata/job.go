@@ -25,7 +25,7 @@ const (
 type Job struct {
 	ID    JobID    `json:"id"`
 	Kind  JobKind  `json:"kind"`
-	Node  ids.Node `json:"node"` // NoNode unless it moves replicas off one
+	Node  ids.Node `json:"node"` // It is NoNode unless the job moves replicas off one.
 	Phase Phase    `json:"phase"`
 	Options
 	// OnStop marks a drain that ends when its node starts again.
@@ -51,9 +51,9 @@ type Job struct {
 	Events []Event `json:"events,omitempty"`
 }
 
-// Options steer a job.
+// Options steer a job. Package drain makes them from what an operator gives.
 type Options struct {
-	Rate             int64         `json:"rate,omitempty"` // 0 for move-rate, or units.Unlimited
+	Rate             int64         `json:"rate,omitempty"` // It may be units.Unlimited, or 0 for the setting move-rate.
 	Within           time.Duration `json:"within,omitempty"`
 	At               time.Time     `json:"at,omitzero"`
 	MaxLatency       time.Duration `json:"max_latency,omitempty"`
@@ -66,7 +66,10 @@ type Options struct {
 func (j *Job) Active() bool { return j.Phase == Waiting || j.Phase == Started }
 
 // Standing reports whether the job is in force. A drain that is done still keeps its node empty.
-func (j *Job) Standing() bool { return j.Active() || j.Kind == KindDrain && j.Phase == Done }
+func (j *Job) Standing() bool {
+	drained := j.Kind == KindDrain && j.Phase == Done
+	return j.Active() || drained
+}
 
 // End returns when the work of a job that is over ended, and whether it was finished.
 func (j *Job) End() (at time.Time, finished bool) {
@@ -99,6 +102,7 @@ func (s *State) JobFor(kind JobKind, node ids.Node) *Job {
 // Moves reports whether a partition is being moved by this job.
 func (j *Job) Moves(p *Partition) bool { return p.Move != nil && p.Move.Job == j.ID }
 
+// jobOf returns the job that moves a partition, ready to be edited, or nil.
 func (x *tx) jobOf(p *Partition) *Job {
 	if p.Move == nil {
 		return nil
@@ -106,14 +110,20 @@ func (x *tx) jobOf(p *Partition) *Job {
 	return x.editJob(p.Move.Job)
 }
 
+// noteCopies keeps the smallest in-sync set of a moving partition for the receipt.
 func (x *tx) noteCopies(p *Partition) {
-	if j := x.jobOf(p); j != nil && (j.Fewest < 0 || len(p.ISR) < j.Fewest) {
+	j := x.jobOf(p)
+	if j == nil {
+		return
+	}
+	if j.Fewest < 0 || len(p.ISR) < j.Fewest {
 		j.Fewest = len(p.ISR)
 	}
 }
 
 func (x *tx) noteHandover(p *Partition) {
-	if j := x.jobOf(p); j != nil {
+	j := x.jobOf(p)
+	if j != nil {
 		j.Handovers++
 	}
 }

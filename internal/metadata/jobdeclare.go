@@ -11,9 +11,9 @@ import (
 
 // Declare starts jobs, or steers those that exist, all or none.
 type Declare struct {
-	Jobs []JobSpec `json:"orders"`
+	Jobs []JobSpec `json:"orders"` // The key is the one that the first release stored.
 	At   time.Time `json:"at"`
-	// Staying, if given, is how many nodes were staying when the orders were
+	// Staying, if given, is how many nodes were staying when the specs were
 	// checked. Two drains that are each feasible may not be so together.
 	Staying int `json:"staying,omitempty"`
 }
@@ -34,26 +34,20 @@ func (x *tx) declare(c Declare) *Error {
 	if c.Staying != 0 && c.Staying != len(x.Staying()) {
 		return Errorf(Stale, "the cluster's nodes have changed")
 	}
-	for _, o := range c.Jobs {
-		j := x.JobFor(o.Kind, o.Node)
-		standing := j != nil && j.Standing()
-		switch n := x.Node(o.Node); {
-		case !fitsKind(o.Kind, o.Node):
-			return Errorf(Invalid, "there is no job of kind %.100q for node %d", o.Kind, o.Node)
-		case o.Job != 0 && (!standing || j.ID != o.Job), o.Job == 0 && standing && o.Kind != KindReassign:
-			return Errorf(Stale, "the %s has changed", o.Kind)
-		case o.Node != ids.NoNode && (n == nil || n.Removed && o.Kind != KindRepair):
-			return Errorf(NotFound, "there is no node %d", o.Node)
-		case o.Kind == KindRepair && n.Up, o.Kind == KindRescue && (!n.Stopping || !n.Up):
-			return Errorf(Stale, "node %d needs no %s", o.Node, o.Kind)
-		case o.Job != 0:
-			j = x.editJob(j.ID)
-			j.OnStop = j.OnStop && o.OnStop // what an operator asks for outlasts a start
-			j.steer(o.Options, c.At)
-		case !standing:
-			j = x.addJob(o, c.At)
+	for _, spec := range c.Jobs {
+		if err := x.checkSpec(spec); err != nil {
+			return err
 		}
-		for _, m := range o.Moves {
+		j := x.JobFor(spec.Kind, spec.Node)
+		switch {
+		case spec.Job != 0:
+			j = x.editJob(j.ID)
+			j.OnStop = j.OnStop && spec.OnStop // What an operator asks for outlasts a start.
+			j.steer(spec.Options, c.At)
+		case j == nil || !j.Standing():
+			j = x.addJob(spec, c.At)
+		}
+		for _, m := range spec.Moves {
 			if err := x.retarget(m, j.ID); err != nil {
 				return err
 			}
@@ -62,24 +56,65 @@ func (x *tx) declare(c Declare) *Error {
 	return nil
 }
 
-func (x *tx) addJob(o JobSpec, at time.Time) *Job {
-	j := &Job{ID: 1, Kind: o.Kind, Node: o.Node, Phase: Waiting, Options: o.Options, OnStop: o.OnStop, Declared: at, Fewest: -1}
+// checkSpec refuses a spec that makes no sense, or that the state has overtaken.
+func (x *tx) checkSpec(spec JobSpec) *Error {
+	if !fitsKind(spec.Kind, spec.Node) {
+		return Errorf(Invalid, "there is no job of kind %.100q for node %d", spec.Kind, spec.Node)
+	}
+	var standing JobID
+	if j := x.JobFor(spec.Kind, spec.Node); j != nil && j.Standing() {
+		standing = j.ID
+	}
+	// All reassignments are one job, to which a spec may add its moves without naming it.
+	addsMoves := spec.Kind == KindReassign && spec.Job == 0
+	if spec.Job != standing && !addsMoves {
+		return Errorf(Stale, "the %s has changed", spec.Kind)
+	}
+	if spec.Node == ids.NoNode {
+		return nil
+	}
+	n := x.Node(spec.Node)
+	tooLate := n != nil && n.Removed && spec.Kind != KindRepair
+	if n == nil || tooLate {
+		return Errorf(NotFound, "there is no node %d", spec.Node)
+	}
+	aboutToStop := n.Up && n.Stopping
+	needlessRepair := spec.Kind == KindRepair && n.Up
+	needlessRescue := spec.Kind == KindRescue && !aboutToStop
+	if needlessRepair || needlessRescue {
+		return Errorf(Stale, "node %d needs no %s", spec.Node, spec.Kind)
+	}
+	return nil
+}
+
+// addJob starts a job, in place of the last one of its kind for its node.
+func (x *tx) addJob(spec JobSpec, at time.Time) *Job {
+	j := &Job{
+		ID:       1,
+		Kind:     spec.Kind,
+		Node:     spec.Node,
+		Phase:    Waiting,
+		Options:  spec.Options,
+		OnStop:   spec.OnStop,
+		Declared: at,
+		Fewest:   -1,
+	}
 	if len(x.Jobs) > 0 {
 		j.ID = x.Jobs[len(x.Jobs)-1].ID + 1
 	}
-	if o.Kind == KindDrain {
+	if spec.Kind == KindDrain {
 		for _, p := range x.Partitions() {
-			if p.Replicas.Has(o.Node) {
+			if p.Replicas.Has(spec.Node) {
 				j.Held = append(j.Held, p.ID)
 			}
 		}
 	}
-	earlier := x.JobFor(o.Kind, o.Node)
+	earlier := x.JobFor(spec.Kind, spec.Node)
 	x.Jobs = append(slices.DeleteFunc(slices.Clone(x.Jobs), func(j *Job) bool { return j == earlier }), j)
 	x.markNode(j)
-	if o.Kind == KindDrain {
+	if spec.Kind == KindDrain {
 		// The drain does the repair's work, at the operator's pace.
-		x.cancelJobs(at, func(j *Job) bool { return j.Kind == KindRepair && j.Node == o.Node })
+		x.cancelJobs(at, func(j *Job) bool { return j.Kind == KindRepair && j.Node == spec.Node })
 	}
 	return j
 }
@@ -94,6 +129,7 @@ func (x *tx) markNode(j *Job) {
 	}
 }
 
+// steer replaces the options of a job that has not ended, and notes the changes that its receipt shows.
 func (j *Job) steer(o Options, at time.Time) {
 	if !j.Active() {
 		return
@@ -133,7 +169,9 @@ func (x *tx) cancelJobs(at time.Time, which func(*Job) bool) {
 		if j.Phase == Done {
 			j.DoneAt = j.Ended
 		}
-		j.Phase, j.Ended, j.Held = Cancelled, at, nil
+		j.Phase = Cancelled
+		j.Ended = at
+		j.Held = nil
 		x.markNode(j)
 		// A drain of the same node goes on with what a rescue or a repair has copied.
 		heir := x.JobFor(KindDrain, j.Node)

@@ -7,8 +7,8 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// Work is one step of the controller's on a job, or with Job 0 on the moves
-// that have none.
+// Work is one step that the controller takes on a job. With Job 0 it is a step on the moves
+// that have no job.
 type Work struct {
 	Job JobID     `json:"job,omitempty"`
 	At  time.Time `json:"at"`
@@ -16,7 +16,7 @@ type Work struct {
 	Start    *Start     `json:"start,omitempty"`
 	Moves    []Retarget `json:"moves,omitempty"`
 	Releases []Release  `json:"releases,omitempty"`
-	// Note is an event for the receipt.
+	// Note is an event for the receipt: the Text of a Blockage.
 	Note         string        `json:"note,omitempty"`
 	LongestPause time.Duration `json:"longest_pause,omitempty"`
 	// Finish ends the job, if nothing is left of it.
@@ -47,30 +47,39 @@ type Release struct {
 func (x *tx) work(c Work) {
 	j := &Job{}
 	if c.Job != 0 {
-		if j = x.editJob(c.Job); j == nil || !j.Active() {
+		j = x.editJob(c.Job)
+		if j == nil || !j.Active() {
 			return
 		}
 	}
 	if c.Start != nil && j.Phase == Waiting {
-		j.Phase, j.Started, j.BytesTotal, j.Predicted = Started, c.At, c.Start.Bytes, c.Start.Predicted
+		j.Phase = Started
+		j.Started = c.At
+		j.BytesTotal = c.Start.Bytes
+		j.Predicted = c.Start.Predicted
 	}
 	if c.Note != "" {
 		j.note(c.At, c.Note)
 	}
 	j.LongestPause = max(j.LongestPause, c.LongestPause)
 	for _, m := range c.Moves {
-		_ = x.retarget(m, c.Job) // the controller sees what is left, and decides again
+		_ = x.retarget(m, c.Job) // The controller sees what is left, and decides again.
 	}
 	for _, r := range c.Releases {
 		t, p := x.Partition(r.Partition)
 		if p == nil || p.Version != r.Version || !j.Moves(p) || !x.Releasable(t, p) {
 			continue
 		}
-		j.Copies, j.BytesMoved = j.Copies+len(p.Adding()), j.BytesMoved+r.Bytes
-		x.change(p.ID, func(p *Partition) { p.Replicas, p.Move = p.Move.To, nil })
+		j.Copies += len(p.Adding())
+		j.BytesMoved += r.Bytes
+		x.change(p.ID, func(p *Partition) {
+			p.Replicas = p.Move.To
+			p.Move = nil
+		})
 	}
 	if c.Finish && x.Finished(j) {
-		j.Phase, j.Ended = Done, c.At
+		j.Phase = Done
+		j.Ended = c.At
 		x.markNode(j)
 	}
 }
@@ -91,8 +100,10 @@ func (x *tx) retarget(c Retarget, job JobID) *Error {
 	if err := x.CheckReplicas(c.To, p.Replicas); err != nil {
 		return err
 	}
-	if n := c.To.Without(c.Was...).That(func(n ids.Node) bool { return !x.Node(n).Staying() }); len(n) > 0 {
-		return Errorf(InvalidAssignment, "node %d is leaving and receives nothing", n[0])
+	for _, n := range c.To.Without(c.Was...) {
+		if !x.Node(n).Staying() {
+			return Errorf(InvalidAssignment, "node %d is leaving and receives nothing", n)
+		}
 	}
 	// An earlier receiver that is needed by now stays until the move is over.
 	from := p.Settled()
@@ -101,7 +112,8 @@ func (x *tx) retarget(c Retarget, job JobID) *Error {
 		return Errorf(Conflict, "%s needs the copy that was being added; let that move finish first", x.Name(p.ID))
 	}
 	x.change(p.ID, func(p *Partition) {
-		p.Replicas, p.Move = replicas, &Move{From: from, To: c.To, Job: job}
+		p.Replicas = replicas
+		p.Move = &Move{From: from, To: c.To, Job: job}
 		if slices.Equal(from, c.To) {
 			p.Move = nil
 		}
@@ -132,7 +144,8 @@ func (x *tx) undo(id ids.Partition) {
 		if needed {
 			p.Move = &Move{From: p.Move.From, To: p.Move.To}
 		} else {
-			p.Replicas, p.Move = p.Move.From, nil
+			p.Replicas = p.Move.From
+			p.Move = nil
 		}
 	})
 }

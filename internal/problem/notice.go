@@ -19,7 +19,7 @@ type Notice struct {
 }
 
 // Notices are the standing notices of one node. Heartbeats carry them to
-// `ebb status`. They are safe for concurrent use.
+// `ebb status`. Each exported method takes the lock.
 type Notices struct {
 	logger *slog.Logger
 
@@ -86,7 +86,7 @@ func (n *Notices) withdraw(key string) {
 	}
 }
 
-// List returns the notices in the order of their keys.
+// List returns the notices sorted by their keys.
 func (n *Notices) List() []Notice {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -36,7 +36,7 @@ func (c Cause) of(count int, named []string) api.Problem {
 	return p
 }
 
-// List holds causes in the order in which they first came up.
+// List holds causes in the sequence in which they first came up.
 type List struct {
 	entries []*entry
 	byCause map[Cause]*entry
@@ -52,13 +52,16 @@ type entry struct {
 func (l *List) Add(c Cause, state *metadata.State, partitions ...ids.Partition) {
 	e := l.byCause[c]
 	if e == nil {
-		if e = (&entry{Cause: c}); l.byCause == nil {
+		if l.byCause == nil {
 			l.byCause = map[Cause]*entry{}
 		}
-		l.byCause[c], l.entries = e, append(l.entries, e)
+		e = &entry{Cause: c}
+		l.byCause[c] = e
+		l.entries = append(l.entries, e)
 	}
 	for _, id := range partitions {
-		if e.count++; e.count <= maxNamed {
+		e.count++
+		if e.count <= maxNamed {
 			e.named = append(e.named, state.Name(id))
 		}
 	}
@@ -87,9 +90,11 @@ func Leaderless(state *metadata.State, p *metadata.Partition) Cause {
 	switch complete := p.Complete(); {
 	case p.Lost():
 		return Cause{
-			Code:   api.DataLost,
-			What:   fmt.Sprintf("the last complete copy was on a disk of %s that is gone, is damaged or has gone back in time", Nodes(p.Settled())),
-			Remedy: "start the node with its old data directory, if it is whole and up to date; or go on with what is left, with `ebb topic accept-loss TOPIC` or `--all`",
+			Code: api.DataLost,
+			What: fmt.Sprintf("the last complete copy was on a disk of %s that is gone, is damaged or has gone back in time",
+				Nodes(p.Settled())),
+			Remedy: "start the node with its old data directory, if it is whole and up to date; " +
+				"or go on with what is left, with `ebb topic accept-loss TOPIC` or `--all`",
 		}
 	case p.Unproven && len(state.Candidates(p)) < len(complete):
 		return Cause{
@@ -100,9 +105,11 @@ func Leaderless(state *metadata.State, p *metadata.Partition) Cause {
 		}
 	case len(state.Candidates(p)) == 0:
 		return Cause{
-			Code: api.OnlyCopyOffline, What: fmt.Sprintf("offline and waiting, not lost: the only complete copies are on %s", Nodes(complete)),
+			Code: api.OnlyCopyOffline,
+			What: fmt.Sprintf("offline and waiting, not lost: the only complete copies are on %s", Nodes(complete)),
 			Remedy: fmt.Sprintf("start node %d, or its data directory on another machine; "+
-				"`ebb topic accept-loss TOPIC` or `ebb node remove %[1]d --accept-loss` gives up the records that no other node has", complete[0]),
+				"`ebb topic accept-loss TOPIC` or `ebb node remove %[1]d --accept-loss` gives up the records that no other node has",
+				complete[0]),
 		}
 	}
 	return Cause{Code: api.ReplicaDown, What: "a leader is being elected", Remedy: "wait a few seconds"}
@@ -113,7 +120,8 @@ func Fork(node, leader ids.Node) Cause {
 	return Cause{
 		Code: api.Forked,
 		What: fmt.Sprintf("node %d has committed records that the leader, node %d, lacks; it keeps them and does not follow", node, leader),
-		Remedy: fmt.Sprintf("choose a copy with `ebb topic accept-loss TOPIC -p N --keep %d` or `--keep %d`; node %[1]d's log has the offsets",
+		Remedy: fmt.Sprintf("choose a copy with `ebb topic accept-loss TOPIC -p N --keep %d` or `--keep %d`; "+
+			"node %[1]d's log has the offsets",
 			node, leader),
 	}
 }

@@ -39,8 +39,10 @@ func NoQuorum(state *metadata.State, roll RollCall) Cause {
 		cause.What += fmt.Sprintf("; turning this node away: %s", Nodes(rejecting))
 		cause.Remedy += fmt.Sprintf("; the log of %s may say why", Nodes(rejecting))
 	}
-	if majoritySilent := 2*len(silent) >= len(voters); majoritySilent && len(roll.Rejecting) == 0 {
-		cause.Remedy = fmt.Sprintf("start %s; only if that can never be, restart one survivor with `ebb serve --recover-quorum`", Nodes(silent))
+	majoritySilent := 2*len(silent) >= len(voters)
+	if majoritySilent && len(roll.Rejecting) == 0 {
+		cause.Remedy = fmt.Sprintf("start %s; only if that can never be, restart one survivor with `ebb serve --recover-quorum`",
+			Nodes(silent))
 	}
 	return cause
 }

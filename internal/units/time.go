@@ -39,5 +39,6 @@ func ParseTime(s string, now time.Time) (t time.Time, clock bool, err error) {
 			return time.Date(now.Year(), now.Month(), now.Day(), t.Hour(), t.Minute(), t.Second(), 0, now.Location()), true, nil
 		}
 	}
-	return time.Time{}, false, fmt.Errorf("%q is not a time: write 22:30, 2030-01-31 22:30, 2030-01-31T22:30:00Z, or +2h or -15m from now", s)
+	return time.Time{}, false, fmt.Errorf(
+		"%q is not a time: write 22:30, 2030-01-31 22:30, 2030-01-31T22:30:00Z, or +2h or -15m from now", s)
 }

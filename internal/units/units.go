@@ -38,8 +38,10 @@ func ParseRate(s string) (int64, error) {
 		return 0, err
 	}
 	number, _, _ := strings.Cut(s, "/")
-	if bare := !strings.ContainsFunc(number, unicode.IsLetter); bare && n < 1024 {
-		return 0, fmt.Errorf("a rate under 1 KiB/s needs its unit: write %[1]sMiB/s, or %[1]sB/s if bytes are meant", strings.TrimSpace(number))
+	bare := !strings.ContainsFunc(number, unicode.IsLetter)
+	if bare && n < 1024 {
+		return 0, fmt.Errorf("a rate under 1 KiB/s needs its unit: write %[1]sMiB/s, or %[1]sB/s if bytes are meant",
+			strings.TrimSpace(number))
 	}
 	return n, nil
 }
@@ -51,7 +53,8 @@ func ParseStoredRate(s string) (int64, error) {
 		return Unlimited, nil
 	}
 	size, per, divided := strings.Cut(text, "/")
-	if per = strings.TrimSpace(per); divided && per != "s" && per != "sec" {
+	per = strings.TrimSpace(per)
+	if divided && per != "s" && per != "sec" {
 		return 0, fmt.Errorf("%q is not a rate: give bytes a second, such as 50MiB/s", s)
 	}
 	n, err := parseBytes(strings.TrimSpace(size))

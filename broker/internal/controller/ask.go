@@ -22,12 +22,14 @@ type answer[T any] struct {
 	Refusal *metadata.Error `json:"refusal,omitempty"`
 }
 
+// handle serves a question. A refusal travels in the answer, so that the asker can tell it from a call that failed.
 func handle[Q, A any](c *Controller, method peer.Method[Q, answer[A]], do func(context.Context, Q) (A, error)) {
-	method.Handle(c.cfg.Transport, func(ctx context.Context, question Q) (a answer[A], err error) {
-		if a.Value, err = do(ctx, question); errors.As(err, &a.Refusal) {
-			err = nil
+	method.Handle(c.cfg.Transport, func(ctx context.Context, question Q) (answer[A], error) {
+		value, err := do(ctx, question)
+		if refusal, refused := errors.AsType[*metadata.Error](err); refused {
+			return answer[A]{Value: value, Refusal: refusal}, nil
 		}
-		return a, err
+		return answer[A]{Value: value}, err
 	})
 }
 
@@ -39,7 +41,8 @@ func ask[Q, A any](ctx context.Context, c *Controller, method peer.Method[Q, ans
 	failure := errors.New("no controller answers")
 	for {
 		leader := c.cfg.Metadata.Leader()
-		a, err := answer[A]{}, quorum.ErrNoQuorum
+		var a answer[A]
+		err := quorum.ErrNoQuorum
 		if leader != ids.NoNode {
 			call, hangUp := c.while(ctx, leader)
 			a, err = method.Call(call, c.cfg.Transport, leader, question)
@@ -66,17 +69,24 @@ func (c *Controller) while(ctx context.Context, leader ids.Node) (context.Contex
 	go func() {
 		defer close(done)
 		defer cancel()
-		for changed := c.cfg.Metadata.Changed(); ctx.Err() == nil && c.cfg.Metadata.Leader() == leader; changed = c.cfg.Metadata.Changed() {
+		for ctx.Err() == nil {
+			changed := c.cfg.Metadata.Changed()
+			if c.cfg.Metadata.Leader() != leader {
+				return
+			}
 			select {
 			case <-changed:
 			case <-ctx.Done():
 			}
 		}
 	}()
-	return ctx, func() { cancel(); <-done }
+	return ctx, func() {
+		cancel()
+		<-done
+	}
 }
 
-// withFreshState calls do, under the lock, once the core has taken a step on a state
+// withFreshState takes the lock and calls do, once the core has taken a step on a state
 // that a linearizable read has vouched for.
 func (c *Controller) withFreshState(ctx context.Context, do func() error) error {
 	if err := c.cfg.Metadata.Sync(ctx); err != nil {

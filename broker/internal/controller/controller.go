@@ -54,7 +54,7 @@ type Config struct {
 	Logger       *slog.Logger
 }
 
-// Controller is one node's part in the control plane.
+// Controller is one node's part in the control plane. A method that says nothing of the lock has nothing to do with it.
 type Controller struct {
 	cfg  Config
 	wake await.Signal
@@ -62,7 +62,7 @@ type Controller struct {
 	ears  ears
 	reach reach
 
-	// mu is taken with lock.
+	// mu guards the board and the core. It is taken through the method lock, and before that of the ears.
 	mu    sync.Mutex
 	board heartbeat.Board
 	core  *Core
@@ -71,7 +71,8 @@ type Controller struct {
 // New returns a controller that answers other nodes at once, and works while Run runs.
 func New(cfg Config) *Controller {
 	c := &Controller{cfg: cfg, wake: await.NewSignal()}
-	c.ears.listeners, c.ears.index = map[ids.Node]*listener{}, map[ids.Node]uint64{}
+	c.ears.listeners = map[ids.Node]*listener{}
+	c.ears.index = map[ids.Node]uint64{}
 	c.reach.nodes = map[ids.Node]*dialled{}
 	c.core = NewCore(&c.board)
 	cfg.Transport.Handle(peer.Heartbeat, c.listen)
@@ -90,23 +91,27 @@ func (c *Controller) Run(ctx context.Context) {
 	wg.Go(func() { c.sound(ctx) })
 	wg.Go(func() { c.ears.attend(ctx) })
 	ordered := map[ids.Node]bool{}
-	c.pace(ctx, c.wake, func() bool {
-		term, leading := c.cfg.Metadata.Leading()
-		if !leading {
-			return false
-		}
-		c.lock()
-		began := time.Now()
-		d := c.step(term)
-		if d.Orders != nil {
-			c.dispatch(d.Orders, ordered)
-		}
-		c.mu.Unlock()
-		held := time.Since(began)
-		c.carryOut(ctx, term, d)
-		await.Pause(ctx, respite(held))
-		return len(ordered) > 0 || d.Pacing
-	})
+	c.pace(ctx, c.wake, func() bool { return c.reconcile(ctx, ordered) })
+}
+
+// reconcile takes one step and carries it out, if this node leads the quorum. It takes the lock for the step.
+// ordered holds the nodes that have orders from this controller.
+func (c *Controller) reconcile(ctx context.Context, ordered map[ids.Node]bool) (busy bool) {
+	term, leading := c.cfg.Metadata.Leading()
+	if !leading {
+		return false
+	}
+	c.lock()
+	began := time.Now()
+	d := c.step(term)
+	if d.Orders != nil {
+		c.dispatch(d.Orders, ordered)
+	}
+	c.mu.Unlock()
+	held := time.Since(began)
+	c.carryOut(ctx, term, d)
+	await.Pause(ctx, respite(held))
+	return len(ordered) > 0 || d.Pacing
 }
 
 // respite is the rest that a step needs besides the one that pace gives it, so
@@ -117,8 +122,11 @@ func respite(held time.Duration) time.Duration { return max(held-busyPeriod, 0) 
 // It rests for twice as long as do has worked, but no longer than a period, so that heartbeats stay frequent.
 func (c *Controller) pace(ctx context.Context, wake <-chan struct{}, do func() (busy bool)) {
 	for ctx.Err() == nil {
-		changed, began, period := c.cfg.Metadata.Changed(), time.Now(), calmPeriod
-		if do() {
+		changed := c.cfg.Metadata.Changed()
+		began := time.Now()
+		busy := do()
+		period := calmPeriod
+		if busy {
 			period = busyPeriod
 		}
 		rest := min(max(2*time.Since(began), breather), period)
@@ -132,8 +140,10 @@ func (c *Controller) pace(ctx context.Context, wake <-chan struct{}, do func() (
 	}
 }
 
+// step needs the lock.
 func (c *Controller) step(term uint64) Decision {
-	seat := Seat{Node: c.cfg.Process.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp, Listened: c.ears.listened()}
+	listened := c.ears.listened()
+	seat := Seat{Node: c.cfg.Process.Node, Term: term, CaughtUp: c.cfg.Metadata.CaughtUp, Listened: listened}
 	return c.core.Step(time.Now(), c.cfg.Metadata.State(), seat)
 }
 
@@ -150,7 +160,7 @@ func (c *Controller) carryOut(ctx context.Context, term uint64, d Decision) {
 	}
 }
 
-// dispatch sends orders, and an empty list once to each node whose orders have ended.
+// dispatch sends orders, and an empty list once to each node whose orders have ended. It needs the lock.
 func (c *Controller) dispatch(orders map[ids.Node][]heartbeat.Order, ordered map[ids.Node]bool) {
 	for n := range orders {
 		ordered[n] = true

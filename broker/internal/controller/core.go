@@ -1,5 +1,5 @@
-// Package controller is the controller: the work that only the leader of the
-// metadata quorum does. It fences silent nodes, elects where the metadata alone
+// Package controller does the work that only the leader of the metadata
+// quorum may do. It fences silent nodes, elects where the metadata alone
 // cannot, keeps the quorum's seats filled, declares repairs, drives the drain
 // package's mover, and answers operators.
 //
@@ -30,20 +30,25 @@ type Core struct {
 	drain.View
 	mover drain.Mover
 
-	term                   uint64
-	elected, awake, latest time.Time
-	// met is when each node's current run was first seen in the state.
+	term uint64
+	// elected is when the term's first step was taken, and latest when the last one was.
+	elected, latest time.Time
+	// awake is since when the controller has listened without a break.
+	awake time.Time
+	// met is when each node's latest incarnation was first seen in the state.
 	met map[ids.Node]meeting
-	// cuts is since when each has been reported.
+	// cuts is since when each cut has been reported.
 	cuts map[cut]time.Time
 	// behind is where each node stands that lacks some of the metadata.
 	behind map[ids.Node]lag
 	// leaderless is since when each partition without a leader has had a candidate.
 	leaderless map[ids.Partition]time.Time
-	scanned    uint64
+	// scanned is the index of the latest state that was searched for such partitions.
+	scanned uint64
 	// settled is the index of the latest state that the mover has taken a step on.
 	settled uint64
-	marked  time.Time
+	// marked is when marks were last proposed.
+	marked time.Time
 }
 
 // NewCore returns a core that listens to a board.
@@ -70,27 +75,34 @@ func (c *Core) Step(now time.Time, state *metadata.State, seat Seat) Decision {
 	if seat.Term != c.term {
 		*c = Core{View: c.View, term: seat.Term, elected: now, met: map[ids.Node]meeting{}}
 	}
-	if c.latest.IsZero() || now.Sub(c.latest) > warmUp && !seat.Listened {
+	stoodStill := now.Sub(c.latest) > warmUp && !seat.Listened
+	if c.latest.IsZero() || stoodStill {
 		c.awake = now
 	}
-	c.Now, c.State, c.latest = now, state, now
+	c.Now = now
+	c.State = state
+	c.latest = now
 	c.noteCuts()
 	c.noteLags()
-	if commands := c.liveness(); len(commands) > 0 {
+	commands := c.liveness()
+	if len(commands) > 0 {
 		return Decision{Step: drain.Step{Commands: commands}}
 	}
 	var d Decision
 	if c.warm() {
-		d.Step, c.settled = c.mover.Step(c.View), state.Index
+		d.Step = c.mover.Step(c.View)
+		c.settled = state.Index
 		d.Commands = append(d.Commands, c.upkeep()...)
 	}
-	if elections := c.elections(); len(elections) > 0 {
+	elections := c.elections()
+	if len(elections) > 0 {
 		d.Commands = append(d.Commands, metadata.Command{Elect: elections})
 	}
 	d.Commands = append(d.Commands, c.disproofs()...)
 	d.Commands = append(d.Commands, c.marks()...)
-	var change *metadata.Seat
-	if change, d.Transfer = c.seating(seat); change != nil {
+	change, heir := c.seating(seat)
+	d.Transfer = heir
+	if change != nil {
 		d.Commands = append(d.Commands, metadata.Command{Seat: change})
 	}
 	return d

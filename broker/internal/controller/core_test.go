@@ -103,7 +103,8 @@ func (r *rig) pass(d time.Duration) {
 }
 
 func (r *rig) hear(n *metadata.Node) {
-	report := heartbeat.Report{Process: n.Process(), Index: r.state.Index, Mark: r.marks[n.ID], Figures: metadata.Figures{Bytes: 1 << 20, Free: 1 << 40, Capacity: 1 << 41}}
+	report := heartbeat.Report{Process: n.Process(), Index: r.state.Index, Mark: r.marks[n.ID]}
+	report.Figures = metadata.Figures{Bytes: 1 << 20, Free: 1 << 40, Capacity: 1 << 41}
 	if log, ok := r.ends[n.ID]; ok {
 		log.Partition, log.Epoch = r.partition().ID, r.partition().Epoch
 		report.Logs = []heartbeat.Log{log}
@@ -274,7 +275,8 @@ func TestAClusterThatWasOffForLongGivesItsLastNodeTimeToStart(t *testing.T) {
 func TestAPausedDrainDoesNotPutOffARepair(t *testing.T) {
 	r := newRig(t, five()...)
 	r.topic(1, 2, 4)
-	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindDrain, Node: 4, Options: metadata.Options{Paused: true}}}}})
+	paused := metadata.JobSpec{Kind: metadata.KindDrain, Node: 4, Options: metadata.Options{Paused: true}}
+	r.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{paused}}})
 	r.kill(4)
 	r.pass(r.state.Settings.RepairAfter + 3*time.Second)
 	r.expectRepair(true)

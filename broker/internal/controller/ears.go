@@ -12,14 +12,16 @@ import (
 
 // ears take heartbeats in without the controller's lock, which a step on a large
 // state holds for long. Whoever takes that lock next puts them on the board.
+// The ears have a lock of their own, which each of their methods takes.
 type ears struct {
 	mu        sync.Mutex
 	listeners map[ids.Node]*listener
 	unfiled   []arrival
 	// index is how far each node last said that it has the metadata.
 	index map[ids.Node]uint64
-	// ran is when the process was last seen to run, and lapsed that it has stood still since the last step.
-	ran    time.Time
+	// ran is when the process was last seen to run.
+	ran time.Time
+	// lapsed means that the process has stood still since the last step.
 	lapsed bool
 }
 
@@ -28,7 +30,7 @@ type arrival struct {
 	report heartbeat.Report
 }
 
-// hear never waits for a step.
+// hear takes a report in. It never waits for a step: it takes the controller's lock only if that is free.
 func (c *Controller) hear(report heartbeat.Report) {
 	c.ears.mu.Lock()
 	// An election or a release may be waiting for just this.
@@ -39,7 +41,8 @@ func (c *Controller) hear(report heartbeat.Report) {
 	if awaited {
 		c.wake.Wake()
 	}
-	if c.mu.TryLock() {
+	locked := c.mu.TryLock()
+	if locked {
 		defer c.mu.Unlock()
 		c.file()
 	}
@@ -59,7 +62,7 @@ func (c *Controller) lock() {
 	}
 }
 
-// file needs the controller's lock.
+// file puts the reports that have come on the board. It needs the controller's lock.
 func (c *Controller) file() {
 	c.ears.mu.Lock()
 	arrivals := c.ears.unfiled
@@ -76,6 +79,23 @@ func (e *ears) listener(n ids.Node) *listener {
 	return e.listeners[n]
 }
 
+// attach makes a listener the one that a node's orders go to.
+func (e *ears) attach(n ids.Node, l *listener) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.listeners[n] = l
+}
+
+// detach ends a listener's orders. A later connection of the same node may have taken its place already.
+func (e *ears) detach(n ids.Node, l *listener) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.listeners[n] == l {
+		delete(e.listeners, n)
+	}
+	close(l.orders)
+}
+
 // offer passes orders on to a node, if it is connected.
 func (e *ears) offer(n ids.Node, orders []heartbeat.Order) {
 	e.mu.Lock()
@@ -87,11 +107,12 @@ func (e *ears) offer(n ids.Node, orders []heartbeat.Order) {
 
 // attend tells a process that stood still from one whose steps are slow.
 func (e *ears) attend(ctx context.Context) {
-	for ; ctx.Err() == nil; await.Pause(ctx, calmPeriod) {
+	for ctx.Err() == nil {
 		e.mu.Lock()
 		e.lapsed = e.lapsed || time.Since(e.ran) > warmUp
 		e.ran = time.Now()
 		e.mu.Unlock()
+		await.Pause(ctx, calmPeriod)
 	}
 }
 

@@ -34,13 +34,16 @@ func (c *Core) elections() []metadata.Election {
 // since some time, or none while there are others to wait for.
 func (c *Core) compare(p *metadata.Partition, since time.Time) metadata.Nodes {
 	longest, heard := c.longest(p)
+	heardAll := heard == len(p.Complete())
 	waitedForTheRest := heard == len(c.State.Candidates(p)) && c.Now.Sub(since) > electionWait
-	if heard == len(p.Complete()) || waitedForTheRest && !p.Unproven {
+	mayDoWithoutTheRest := waitedForTheRest && !p.Unproven
+	if heardAll || mayDoWithoutTheRest {
 		return longest
 	}
 	return nil
 }
 
+// longest returns the candidates that have the longest log, and counts those that have told of theirs.
 func (c *Core) longest(p *metadata.Partition) (longest metadata.Nodes, heard int) {
 	var best heartbeat.Log
 	for _, n := range c.State.Candidates(p) {
@@ -49,10 +52,12 @@ func (c *Core) longest(p *metadata.Partition) (longest metadata.Nodes, heard int
 			continue
 		}
 		heard++
-		switch order := cmp.Or(cmp.Compare(log.LastEpoch, best.LastEpoch), cmp.Compare(log.End, best.End)); {
-		case longest == nil || order > 0:
-			best, longest = log, metadata.Nodes{n}
-		case order == 0:
+		longer := cmp.Or(cmp.Compare(log.LastEpoch, best.LastEpoch), cmp.Compare(log.End, best.End))
+		switch {
+		case longest == nil || longer > 0:
+			best = log
+			longest = metadata.Nodes{n}
+		case longer == 0:
 			longest = append(longest, n)
 		}
 	}

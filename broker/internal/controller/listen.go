@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 
 	"github.com/ebb/ebb/internal/heartbeat"
@@ -15,7 +14,7 @@ type listener struct {
 	orders chan []heartbeat.Order
 }
 
-// offer replaces the orders that have not left yet. It is called under the lock of the ears.
+// offer replaces the orders that have not left yet. It needs the lock of the ears.
 func (l *listener) offer(orders []heartbeat.Order) {
 	select {
 	case <-l.orders:
@@ -24,34 +23,29 @@ func (l *listener) offer(orders []heartbeat.Order) {
 	l.orders <- orders
 }
 
+// listen hears one node's reports and sends it its orders, until the connection ends.
 func (c *Controller) listen(_ context.Context, conn *peer.Conn) {
 	conn.SetReadPatience(deaf)
 	conn.SetWritePatience(deaf)
-	node, l := conn.Remote().Node, &listener{conn: conn, orders: make(chan []heartbeat.Order, 1)}
-	c.ears.mu.Lock()
-	c.ears.listeners[node] = l
-	c.ears.mu.Unlock()
+	node := conn.Remote().Node
+	l := &listener{conn: conn, orders: make(chan []heartbeat.Order, 1)}
+	c.ears.attach(node, l)
 	var ordering sync.WaitGroup
 	ordering.Go(func() {
 		for orders := range l.orders {
-			if sendJSON(conn, orders) != nil {
+			if err := sendJSON(conn, orders); err != nil {
 				conn.Close()
 			}
 		}
 	})
 	for {
-		var report heartbeat.Report
-		if frame, err := conn.Receive(); err != nil || json.Unmarshal(frame, &report) != nil || report.Node != node {
+		report, err := receiveJSON[heartbeat.Report](conn)
+		if err != nil || report.Node != node {
 			break
 		}
 		c.hear(report)
 	}
 	conn.Close()
-	c.ears.mu.Lock()
-	if c.ears.listeners[node] == l {
-		delete(c.ears.listeners, node)
-	}
-	close(l.orders)
-	c.ears.mu.Unlock()
+	c.ears.detach(node, l)
 	ordering.Wait()
 }

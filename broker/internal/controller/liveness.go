@@ -8,6 +8,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
+// meeting is when the controller first saw an incarnation of a node. Its silence counts from then.
 type meeting struct {
 	incarnation ids.Incarnation
 	at          time.Time
@@ -30,7 +31,8 @@ func (c *Core) liveness() []metadata.Command {
 		if c.met[n.ID].incarnation != n.Incarnation {
 			c.met[n.ID] = meeting{n.Incarnation, c.Now}
 		}
-		heard, last := c.Board.Node(n.ID), c.met[n.ID].at
+		heard := c.Board.Node(n.ID)
+		last := c.met[n.ID].at
 		if heard.Incarnation == n.Incarnation {
 			last = heard.At
 		}
@@ -38,8 +40,9 @@ func (c *Core) liveness() []metadata.Command {
 		gone := heard.Gone == n.Incarnation
 		outOfReach := n.Up && c.unreachable(n, c.State.Settings.SessionTimeout) && !c.indispensable(n)
 		speaksAgain := !gone && heard.Incarnation == n.Incarnation && c.Now.Sub(last) < warmUp/2
+		lost := gone || silent || outOfReach
 		switch {
-		case n.Up && (gone || silent || outOfReach):
+		case n.Up && lost:
 			fence.Nodes = append(fence.Nodes, metadata.Fenced{Process: n.Process(), Last: c.Board.Figures(n)})
 		case n.Up:
 			if deposition := c.depose(n); deposition != nil {

@@ -17,11 +17,13 @@ const askLoss peer.Method[api.LossRequest, answer[[]api.Loss]] = "accept-loss"
 func (c *Controller) AcceptLoss(ctx context.Context, r api.LossRequest) ([]api.Loss, error) {
 	losses, err := ask(ctx, c, askLoss, r)
 	if peer.NotServed(err) {
-		return nil, metadata.Errorf(metadata.Conflict, "the controller runs an ebb that does not know this command; upgrade every node first")
+		return nil, metadata.Errorf(metadata.Conflict,
+			"the controller runs an ebb that does not know this command; upgrade every node first")
 	}
 	return losses, err
 }
 
+// acceptLoss answers AcceptLoss on the controller. It takes the lock.
 func (c *Controller) acceptLoss(ctx context.Context, r api.LossRequest) (losses []api.Loss, err error) {
 	var command metadata.AcceptLoss
 	err = c.withFreshState(ctx, func() error {
@@ -77,7 +79,8 @@ func (c *Core) JudgeLoss(r api.LossRequest) (command metadata.AcceptLoss, refusa
 	for _, n := range c.State.Members() {
 		// Only a node of format 1 reports no mark.
 		if n.Up && c.Board.Alive(c.Now, n) && c.Board.Node(n.ID).Mark == 0 {
-			return command, metadata.Errorf(metadata.Conflict, "node %d runs an ebb that does not know this command; upgrade it first", n.ID)
+			return command, metadata.Errorf(metadata.Conflict,
+				"node %d runs an ebb that does not know this command; upgrade it first", n.ID)
 		}
 	}
 	return command, nil
@@ -139,7 +142,8 @@ func (c *Core) disputes() map[ids.Partition]dispute {
 func (c *Core) toKeep(p *metadata.Partition, d dispute, chosen ids.Node) (metadata.Nodes, *metadata.Error) {
 	name := c.State.Name(p.ID)
 	up := p.Replicas.That(func(id ids.Node) bool { return c.State.Node(id).Up })
-	stuck := p.Leader == ids.NoNode && (p.Unproven || len(c.State.Candidates(p)) == 0)
+	noElection := p.Unproven || len(c.State.Candidates(p)) == 0
+	stuck := p.Leader == ids.NoNode && noElection
 	choices := d.forked.With(d.strays...)
 	switch {
 	case !stuck && len(d.forked) == 0 && !d.strays.Has(chosen):
@@ -152,13 +156,16 @@ func (c *Core) toKeep(p *metadata.Partition, d dispute, chosen ids.Node) (metada
 	switch {
 	case len(choices) == 0:
 		return nil, metadata.Errorf(metadata.Conflict,
-			"no node that is up has a copy of %s; start one, or give all its records up with `ebb node remove %d --accept-loss`", name, p.Replicas[0])
+			"no node that is up has a copy of %s; start one, or give all its records up with `ebb node remove %d --accept-loss`",
+			name, p.Replicas[0])
 	case choices.Has(chosen):
 		return metadata.Nodes{chosen}, nil
 	case chosen != 0:
-		return nil, metadata.Errorf(metadata.Conflict, "node %d has no copy of %s to keep: there is one on %s", chosen, name, problem.Nodes(choices))
+		return nil, metadata.Errorf(metadata.Conflict,
+			"node %d has no copy of %s to keep: there is one on %s", chosen, name, problem.Nodes(choices))
 	case stuck && len(d.strays) == 0:
 		return up, nil
 	}
-	return nil, metadata.Errorf(metadata.Conflict, "say with --keep which copy of %s to keep: there is one on %s", name, problem.Nodes(choices))
+	return nil, metadata.Errorf(metadata.Conflict,
+		"say with --keep which copy of %s to keep: there is one on %s", name, problem.Nodes(choices))
 }

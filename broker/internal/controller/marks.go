@@ -6,7 +6,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// markEvery is how often the stores' marks are committed while they rise. A
+// markEvery is how often the marks of the nodes' disks are committed while they rise. A
 // copy of a data directory that is older than that is known for what it is.
 const markEvery = 2 * time.Second
 

@@ -18,9 +18,11 @@ const reportEvery = 3 * time.Second
 
 // narrate logs each change to nodes and jobs once: on the controller of the moment.
 func (c *Controller) narrate(ctx context.Context) {
-	old, led := c.cfg.Metadata.State(), false
+	old := c.cfg.Metadata.State()
+	led := false
 	for ctx.Err() == nil {
-		changed, state := c.cfg.Metadata.Changed(), c.cfg.Metadata.State()
+		changed := c.cfg.Metadata.Changed()
+		state := c.cfg.Metadata.State()
 		_, leading := c.cfg.Metadata.Leading()
 		if leading && !led {
 			c.cfg.Logger.Info("this node is the controller")
@@ -29,7 +31,8 @@ func (c *Controller) narrate(ctx context.Context) {
 			tellNodes(c.cfg.Logger, old, state)
 			tellJobs(c.cfg.Logger, old, state)
 		}
-		old, led = state, leading
+		old = state
+		led = leading
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -42,10 +45,11 @@ func (c *Controller) narrate(ctx context.Context) {
 func (c *Controller) report(ctx context.Context) {
 	type key struct {
 		code   api.ProblemCode
-		remedy string // which, unlike the message, has no figures that change
+		remedy string // Unlike the message, it has no figures that change.
 	}
+	// told has the problems of the last look, and says of each whether it has been logged.
 	var told map[key]bool
-	for ; ctx.Err() == nil; await.Pause(ctx, reportEvery) {
+	for ctx.Err() == nil {
 		standing := map[key]bool{}
 		for _, p := range c.problems(ctx) {
 			k := key{p.Code, p.Remedy}
@@ -61,13 +65,15 @@ func (c *Controller) report(ctx context.Context) {
 			}
 		}
 		told = standing
+		await.Pause(ctx, reportEvery)
 	}
 }
 
+// problems returns what this node is to log of the status. It takes the lock.
 func (c *Controller) problems(ctx context.Context) []api.Problem {
 	asking, cancel := context.WithTimeout(ctx, askFor)
 	defer cancel()
-	if c.cfg.Metadata.Sync(asking) != nil {
+	if err := c.cfg.Metadata.Sync(asking); err != nil {
 		// Without a roll call the cause advises nothing that cannot be undone.
 		return []api.Problem{problem.NoQuorum(c.cfg.Metadata.State(), problem.RollCall{}).Problem()}
 	}

@@ -52,19 +52,25 @@ func nodeState(state *metadata.State, n *metadata.Node) api.NodeState {
 	return api.NodeActive
 }
 
+// absent is the problem of a node that is down, or does not answer.
 func absent(v drain.View, n *metadata.Node) api.Problem {
-	cause := problem.Cause{Code: api.NodeDown, Remedy: fmt.Sprintf("start node %d; only if it will not return, run `ebb drain %[1]d`", n.ID)}
-	held := "records" // of a node that went down together with all who had heard it
+	cause := problem.Cause{
+		Code:   api.NodeDown,
+		Remedy: fmt.Sprintf("start node %d; only if it will not return, run `ebb drain %[1]d`", n.ID),
+	}
+	held := "records" // The size is unknown if the node went down together with all who had heard it.
 	if bytes := v.Board.Figures(n).Bytes; bytes > 0 {
 		held = units.Size(bytes)
 	}
 	switch after := v.State.Settings.RepairAfter; {
 	case n.Up:
-		cause.What = fmt.Sprintf("node %d does not answer, and is fenced after %s of silence", n.ID, units.Duration(v.State.Settings.SessionTimeout))
+		cause.What = fmt.Sprintf("node %d does not answer, and is fenced after %s of silence",
+			n.ID, units.Duration(v.State.Settings.SessionTimeout))
 		cause.Remedy = "wait, or look at the node"
 		return cause.Problem()
 	case n.Leaving():
-		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost, and are being rebuilt where there is another copy and a node to take it", n.ID, held)
+		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost, "+
+			"and are being rebuilt where there is another copy and a node to take it", n.ID, held)
 	case after == metadata.Forever || v.Now.Sub(n.DownSince) > after:
 		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost", n.ID, held)
 	default:
@@ -82,14 +88,17 @@ func addReported(problems *problem.List, v drain.View, n *metadata.Node) (health
 	healthy = true
 	if heard.Full {
 		problems.Add(problem.Cause{
-			Code: api.NoSpace, What: fmt.Sprintf("the disk of node %d is full, so its partitions refuse writes", n.ID),
+			Code:   api.NoSpace,
+			What:   fmt.Sprintf("the disk of node %d is full, so its partitions refuse writes", n.ID),
 			Remedy: fmt.Sprintf("free space, shorten retention, or run `ebb drain %d`", n.ID),
 		}, v.State)
 		healthy = !v.State.Holds(n.ID)
 	}
 	if heard.StoreTrouble != "" {
 		problems.Add(problem.Cause{
-			Code: api.StoreDown, What: fmt.Sprintf("node %d cannot use the shared store, so uploads and reads of old records wait: %s", n.ID, heard.StoreTrouble),
+			Code: api.StoreDown,
+			What: fmt.Sprintf("node %d cannot use the shared store, so uploads and reads of old records wait: %s",
+				n.ID, heard.StoreTrouble),
 			Remedy: "mend the store, or the node's credentials, before its disk fills; writes and recent reads go on",
 		}, v.State)
 	}
@@ -114,7 +123,8 @@ func noteUnsound(problems *problem.List, state *metadata.State, heard *heartbeat
 	for _, id := range heard.Unsound {
 		if !forked[id] {
 			problems.Add(problem.Cause{
-				Code: api.DataLost, What: fmt.Sprintf("node %d has copies that are damaged", heard.Node),
+				Code:   api.DataLost,
+				What:   fmt.Sprintf("node %d has copies that are damaged", heard.Node),
 				Remedy: "a damaged copy is rebuilt if there is another; else see the node's log",
 			}, state, id)
 		}

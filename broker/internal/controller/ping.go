@@ -24,16 +24,19 @@ const (
 	askPing peer.Method[struct{}, struct{}] = "ping"
 )
 
-// reach is what this node has found when it dialled others.
+// reach is what this node has found when it dialled others. Each of its methods takes the lock.
 type reach struct {
 	mu    sync.Mutex
 	nodes map[ids.Node]*dialled
 }
 
+// dialled is what the pings of one incarnation of a node have found. It needs the lock of the reach.
 type dialled struct {
 	incarnation ids.Incarnation
-	busy        bool // a ping is under way
-	answered    bool // it has, at some time
+	// busy means that a ping is under way.
+	busy bool
+	// answered means that the node has answered at some time.
+	answered bool
 	// since is when it last answered, or else was first tried.
 	since time.Time
 }
@@ -72,10 +75,11 @@ func (c *Controller) sound(ctx context.Context) {
 	defer pings.Wait()
 	var index uint64
 	var wanted map[ids.Node]bool
-	for ; ctx.Err() == nil; await.Pause(ctx, pingEvery) {
+	for ctx.Err() == nil {
 		state := c.cfg.Metadata.State()
 		if state.Index != index {
-			index, wanted = state.Index, needed(state, c.cfg.Process.Node)
+			index = state.Index
+			wanted = needed(state, c.cfg.Process.Node)
 		}
 		for _, n := range state.Nodes {
 			d := c.reach.begin(n, wanted[n.ID] && n.ID != c.cfg.Process.Node)
@@ -85,9 +89,11 @@ func (c *Controller) sound(ctx context.Context) {
 			pings.Go(func() {
 				ctx, cancel := context.WithTimeout(ctx, deaf)
 				defer cancel()
-				c.reach.end(d, c.ping(ctx, n.ID) == nil)
+				err := c.ping(ctx, n.ID)
+				c.reach.end(d, err == nil)
 			})
 		}
+		await.Pause(ctx, pingEvery)
 	}
 }
 
@@ -98,8 +104,9 @@ func (r *reach) begin(n *metadata.Node, wanted bool) *dialled {
 	d := r.nodes[n.ID]
 	known := d != nil && d.incarnation == n.Incarnation
 	failing := known && d.unreached()
+	worthPinging := wanted || failing
 	switch {
-	case n.Removed || !wanted && !failing:
+	case n.Removed || !worthPinging:
 		delete(r.nodes, n.ID)
 		return nil
 	case !known:
@@ -117,11 +124,12 @@ func (r *reach) end(d *dialled, answered bool) {
 	defer r.mu.Unlock()
 	d.busy = false
 	if answered {
-		d.answered, d.since = true, time.Now()
+		d.answered = true
+		d.since = time.Now()
 	}
 }
 
-// findings sorts the nodes that were tried, in the order of the metadata.
+// findings parts the nodes that were tried into those that answer and those that do not.
 func (r *reach) findings(state *metadata.State) (reached, unreached metadata.Nodes) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -3,11 +3,15 @@ package controller
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
+
+// probeFor bounds one look at a node that may be gone. A process that is gone refuses at once.
+const probeFor = 500 * time.Millisecond
 
 // probe finds the nodes that are plainly gone: their heartbeat connection has
 // closed, and their peer port refuses.
@@ -32,13 +36,16 @@ func (c *Controller) probe(ctx context.Context) {
 	}
 }
 
+// look notes on the board that a node's process has ended, if its peer port refuses. It takes the lock.
 func (c *Controller) look(ctx context.Context, n *metadata.Node) {
-	if c.refuses(ctx, n.ID) {
-		c.lock()
-		defer c.mu.Unlock()
-		c.board.Node(n.ID).Gone = n.Incarnation
-		c.wake.Wake()
+	gone := c.refuses(ctx, n.ID)
+	if !gone {
+		return
 	}
+	c.lock()
+	defer c.mu.Unlock()
+	c.board.Node(n.ID).Gone = n.Incarnation
+	c.wake.Wake()
 }
 
 func (c *Controller) refuses(ctx context.Context, n ids.Node) bool {

@@ -19,7 +19,7 @@ type jobRef struct {
 	Node ids.Node         `json:"node"`
 }
 
-// What only the controller can answer, since it takes the heartbeats.
+// Only the controller can answer these questions, since it takes the heartbeats.
 const (
 	askStatus peer.Method[struct{}, answer[api.Status]]     = "status"
 	askJob    peer.Method[jobRef, answer[api.Job]]          = "job"
@@ -28,30 +28,37 @@ const (
 )
 
 func (c *Controller) handleQuestions() {
-	handle(c, askStatus, func(ctx context.Context, _ struct{}) (s api.Status, err error) {
-		err = c.withFreshState(ctx, func() error {
-			s = c.core.Status(c.cfg.Process.Node)
-			return nil
-		})
-		return s, err
-	})
-	handle(c, askSilent, func(ctx context.Context, _ struct{}) (silent metadata.Nodes, err error) {
-		err = c.withFreshState(ctx, func() error {
-			for _, n := range c.core.State.Nodes {
-				if n.Up && !c.board.Alive(c.core.Now, n) {
-					silent = append(silent, n.ID)
-				}
-			}
-			return nil
-		})
-		return silent, err
-	})
 	askPing.Handle(c.cfg.Transport, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
+	handle(c, askStatus, c.status)
+	handle(c, askSilent, c.silent)
 	handle(c, askJob, c.describe)
 	handle(c, askSubmit, c.submit)
 	handle(c, askLoss, c.acceptLoss)
 }
 
+// status answers Status on the controller. It takes the lock.
+func (c *Controller) status(ctx context.Context, _ struct{}) (s api.Status, err error) {
+	err = c.withFreshState(ctx, func() error {
+		s = c.core.Status(c.cfg.Process.Node)
+		return nil
+	})
+	return s, err
+}
+
+// silent answers Silent on the controller. It takes the lock.
+func (c *Controller) silent(ctx context.Context, _ struct{}) (silent metadata.Nodes, err error) {
+	err = c.withFreshState(ctx, func() error {
+		for _, n := range c.core.State.Nodes {
+			if n.Up && !c.board.Alive(c.core.Now, n) {
+				silent = append(silent, n.ID)
+			}
+		}
+		return nil
+	})
+	return silent, err
+}
+
+// describe answers Job on the controller. It takes the lock.
 func (c *Controller) describe(ctx context.Context, ref jobRef) (job api.Job, err error) {
 	err = c.withFreshState(ctx, func() error {
 		if ref.Node != ids.NoNode {
@@ -65,9 +72,10 @@ func (c *Controller) describe(ctx context.Context, ref jobRef) (job api.Job, err
 	return job, err
 }
 
-// Status describes the cluster. Without a quorum it says so, and gives what this node knows.
+// Status describes the cluster. Without a quorum it says so, and takes the lock to give what this node knows.
 func (c *Controller) Status(ctx context.Context) api.Status {
-	if s, err := ask(ctx, c, askStatus, struct{}{}); err == nil {
+	s, err := ask(ctx, c, askStatus, struct{}{})
+	if err == nil {
 		return s
 	}
 	roll := c.rollCall(ctx, c.cfg.Metadata.State())
@@ -76,11 +84,13 @@ func (c *Controller) Status(ctx context.Context) api.Status {
 	return statusWithoutQuorum(c.local(), roll)
 }
 
+// local is this node's own view, for when no controller answers. It needs the lock.
 func (c *Controller) local() drain.View {
 	return drain.View{Now: time.Now(), State: c.cfg.Metadata.State(), Board: &c.board}
 }
 
-// Job describes the latest job of a kind for a node. Without a quorum nothing is safe to stop.
+// Job describes the latest job of a kind for a node. Without a quorum it takes
+// the lock to give what this node knows, and then nothing is safe to stop.
 func (c *Controller) Job(ctx context.Context, kind metadata.JobKind, node ids.Node) (api.Job, error) {
 	job, err := ask(ctx, c, askJob, jobRef{kind, node})
 	if !errors.Is(err, quorum.ErrNoQuorum) {
@@ -93,9 +103,11 @@ func (c *Controller) Job(ctx context.Context, kind metadata.JobKind, node ids.No
 		return job, missing
 	}
 	job = new(drain.Mover).Describe(v, kind, node)
-	job.SafeToStop, job.Blockers = false, []api.Problem{problem.NoQuorum(v.State, problem.RollCall{}).Problem()}
+	job.SafeToStop = false
+	job.Blockers = []api.Problem{problem.NoQuorum(v.State, problem.RollCall{}).Problem()}
 	if job.State == api.JobRunning || job.State == api.JobQueued {
-		job.State, job.ETASeconds = api.JobBlocked, nil
+		job.State = api.JobBlocked
+		job.ETASeconds = nil
 	}
 	return job, nil
 }

@@ -97,7 +97,8 @@ func (c *Core) depose(n *metadata.Node) *metadata.Damaged {
 			return c.speaks(c.State.Node(id)) && !c.unreachable(c.State.Node(id), 0)
 		})
 		byItsReplicas := 2*len(p.Settled().Within(cutOff)) > p.Factor()
-		if len(heirs) > 0 && (byMost || byItsReplicas) {
+		outOfReach := byMost || byItsReplicas
+		if len(heirs) > 0 && outOfReach {
 			deposition.Copies = append(deposition.Copies, metadata.DamagedCopy{Partition: p.ID, Version: p.Version})
 		}
 	}

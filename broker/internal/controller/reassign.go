@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -20,8 +19,8 @@ func (c *Controller) Reassign(ctx context.Context, wanted map[ids.Partition][]id
 		if err == nil && len(moves) > 0 {
 			_, err = c.cfg.Metadata.Propose(ctx, reassignment(moves...))
 		}
-		if refusal, ok := errors.AsType[*metadata.Error](err); ok && refusal.Kind == metadata.Stale {
-			continue // another job has just moved one of them
+		if isStale(err) {
+			continue // Another job has just moved one of them.
 		}
 		for _, move := range moves {
 			if err != nil {
@@ -33,8 +32,8 @@ func (c *Controller) Reassign(ctx context.Context, wanted map[ids.Partition][]id
 }
 
 func reassignment(moves ...metadata.Retarget) metadata.Command {
-	order := metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves}
-	return metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{order}, At: time.Now()}}
+	spec := metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves}
+	return metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{spec}, At: time.Now()}}
 }
 
 // sift parts the moves that a state would accept from those that it would not.
@@ -48,12 +47,15 @@ func sift(state *metadata.State, wanted map[ids.Partition][]ids.Node) (moves []m
 	}
 	refusals = map[ids.Partition]error{}
 	if state.Check(reassignment(moves...)) == nil {
-		return moves, refusals // each check copies a topic, so one for each move is a last resort
+		return moves, refusals // Each check copies a topic, so one for each move is a last resort.
 	}
-	return slices.DeleteFunc(moves, func(move metadata.Retarget) bool {
+	var accepted []metadata.Retarget
+	for _, move := range moves {
 		if refusal := state.Check(reassignment(move)); refusal != nil {
 			refusals[move.Partition] = refusal
+		} else {
+			accepted = append(accepted, move)
 		}
-		return refusals[move.Partition] != nil
-	}), refusals
+	}
+	return accepted, refusals
 }

@@ -26,8 +26,16 @@ func census(v drain.View, controller ids.Node) api.Status {
 	for _, n := range v.State.Members() {
 		figures := v.Board.Figures(n)
 		node := api.Node{
-			ID: int32(n.ID), Address: n.Address, Rack: n.Rack, Up: n.Up, State: nodeState(v.State, n), Voter: v.State.Votes(n),
-			Replicas: replicas[n.ID], Leaders: leaders[n.ID], Bytes: figures.Bytes, BytesFree: figures.Free,
+			ID:        int32(n.ID),
+			Address:   n.Address,
+			Rack:      n.Rack,
+			Up:        n.Up,
+			State:     nodeState(v.State, n),
+			Voter:     v.State.Votes(n),
+			Replicas:  replicas[n.ID],
+			Leaders:   leaders[n.ID],
+			Bytes:     figures.Bytes,
+			BytesFree: figures.Free,
 		}
 		if node.State == api.NodeDrained && !n.Up {
 			node.Bytes = 0
@@ -82,7 +90,8 @@ func (c *Core) status(controller ids.Node) api.Status {
 	}
 	for i, n := range c.State.Members() {
 		unreachable := c.unreachable(n, warmUp)
-		missed := out.Nodes[i].State != api.NodeDrained && (unreachable || !c.Board.Alive(c.Now, n))
+		away := unreachable || !c.Board.Alive(c.Now, n)
+		missed := away && out.Nodes[i].State != api.NodeDrained
 		if missed && !unreachable {
 			out.Problems = append(out.Problems, absent(c.View, n))
 		}
@@ -119,19 +128,22 @@ func (c *Core) trouble(t *metadata.Topic, p *metadata.Partition, cutFrom map[ids
 	switch {
 	case len(p.ISR) < t.MinISR(p):
 		return problem.Cause{
-			Code: api.WritesBlocked, What: fmt.Sprintf("too few current copies for min.insync.replicas without %s", problem.Nodes(missing)),
+			Code:   api.WritesBlocked,
+			What:   fmt.Sprintf("too few current copies for min.insync.replicas without %s", problem.Nodes(missing)),
 			Remedy: "start the nodes that are down, or drain those that will not return",
 		}, true
 	case len(missing) == 1 && c.State.Node(missing[0]).Up && c.Board.Node(missing[0]).Full:
 		return problem.Cause{
-			Code: api.NoSpace, What: fmt.Sprintf("node %d is full, so its copies cannot catch up", missing[0]),
+			Code:   api.NoSpace,
+			What:   fmt.Sprintf("node %d is full, so its copies cannot catch up", missing[0]),
 			Remedy: fmt.Sprintf("make room there, or run `ebb drain %d`", missing[0]),
 		}, true
 	case len(missing) == 1 && len(cutFrom[missing[0]]) > 0:
 		return c.cannotDial(c.State.Node(missing[0]), cutFrom[missing[0]]), true
 	}
 	return problem.Cause{
-		Code: api.ReplicaDown, What: fmt.Sprintf("no current copy on %s", problem.Nodes(missing)),
+		Code:   api.ReplicaDown,
+		What:   fmt.Sprintf("no current copy on %s", problem.Nodes(missing)),
 		Remedy: "nothing, if the node is up or coming back: it fetches what it missed",
 	}, true
 }
@@ -142,7 +154,8 @@ func (c *Core) Status(controller ids.Node) api.Status {
 	for _, j := range c.State.Jobs {
 		if j.Active() {
 			job := c.Describe(j.Kind, j.Node)
-			job.Moves, job.Thin = []api.Move{}, []string{}
+			job.Moves = []api.Move{}
+			job.Thin = []string{}
 			out.Jobs = append(out.Jobs, job)
 		}
 	}

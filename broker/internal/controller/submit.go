@@ -20,23 +20,34 @@ type Request struct {
 	Factor  int              `json:"factor,omitempty"`
 }
 
-func (c *Controller) submit(ctx context.Context, r Request) (jobs []api.Job, err error) {
-	var declare *metadata.Declare
-	for stale := true; stale; {
-		if err := c.withFreshState(ctx, func() (err error) {
-			declare, jobs, err = c.core.Judge(r)
+// submit answers Submit on the controller. It takes the lock.
+func (c *Controller) submit(ctx context.Context, r Request) ([]api.Job, error) {
+	for {
+		var declare *metadata.Declare
+		var plans []api.Job
+		err := c.withFreshState(ctx, func() (err error) {
+			declare, plans, err = c.core.Judge(r)
 			return err
-		}); err != nil || declare == nil {
-			return jobs, err
+		})
+		if err != nil || declare == nil {
+			return plans, err
 		}
 		_, err = c.cfg.Metadata.Propose(ctx, metadata.Command{Declare: declare})
-		refusal, ok := errors.AsType[*metadata.Error](err)
-		stale = ok && refusal.Kind == metadata.Stale
+		if isStale(err) {
+			continue
+		}
+		// The plans give way to the jobs as they stand.
+		for i := 0; i < len(plans) && err == nil; i++ {
+			plans[i], err = c.describe(ctx, jobRef{r.Kind, ids.Node(plans[i].Node)})
+		}
+		return plans, err
 	}
-	for i := 0; i < len(jobs) && err == nil; i++ {
-		jobs[i], err = c.describe(ctx, jobRef{r.Kind, ids.Node(jobs[i].Node)})
-	}
-	return jobs, err
+}
+
+// isStale reports whether a command was refused because the state has changed since it was judged.
+func isStale(err error) bool {
+	refusal, refused := errors.AsType[*metadata.Error](err)
+	return refused && refusal.Kind == metadata.Stale
 }
 
 // Judge plans a request, as of the latest Step, and returns the command for it

@@ -11,14 +11,16 @@ import (
 // The whole cluster may have been, so a new controller first lets it start.
 func (c *Core) overdue(n *metadata.Node) bool {
 	s := c.State.Settings
-	return !n.Up && c.Now.Sub(n.DownSince) > s.RepairAfter && (n.Repairing || c.Now.Sub(c.elected) > min(s.SessionTimeout, s.RepairAfter))
+	longAway := !n.Up && c.Now.Sub(n.DownSince) > s.RepairAfter
+	hadTimeToStart := n.Repairing || c.Now.Sub(c.elected) > min(s.SessionTimeout, s.RepairAfter)
+	return longAway && hadTimeToStart
 }
 
 // upkeep declares the jobs that nobody asks for.
 func (c *Core) upkeep() []metadata.Command {
 	var commands []metadata.Command
-	declare := func(o metadata.JobSpec) {
-		commands = append(commands, metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{o}, At: c.Now}})
+	declare := func(spec metadata.JobSpec) {
+		commands = append(commands, metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{spec}, At: c.Now}})
 	}
 	for _, n := range c.State.Nodes {
 		// A drain does a repair's work, but not while it is paused or yet to start.
@@ -32,8 +34,9 @@ func (c *Core) upkeep() []metadata.Command {
 	factor := c.State.DefaultFactor()
 	thin := func(p *metadata.Partition) bool { return len(p.Target()) < factor }
 	if t := c.State.Topic(metadata.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
-		moves, _ := c.Resize(t, factor) // what finds no receiver now is tried again
-		if moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil }); len(moves) > 0 {
+		moves, _ := c.Resize(t, factor) // What finds no receiver is tried again in a later step.
+		moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil })
+		if len(moves) > 0 {
 			declare(metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves})
 		}
 	}

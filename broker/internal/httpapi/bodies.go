@@ -8,7 +8,7 @@ import (
 const (
 	// maxBody is far above any request of this API.
 	maxBody = 1 << 20
-	// smallBody is what every connection may send at any time. It may send as much in headers.
+	// smallBody is what every connection may send at any time. Headers may be as large.
 	smallBody = 64 << 10
 	// maxLargeBodies bounds the memory of the requests that are larger, or do not give their size.
 	maxLargeBodies = 16

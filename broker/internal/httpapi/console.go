@@ -17,7 +17,7 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Security-Policy", policy)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Referrer-Policy", "no-referrer")
-	w.Header().Set("Cache-Control", "no-cache") // an upgrade changes the files and keeps their names
+	w.Header().Set("Cache-Control", "no-cache") // An upgrade changes the files and keeps their names.
 	name := r.URL.Path
 	switch name {
 	case "/":

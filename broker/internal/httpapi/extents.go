@@ -19,7 +19,7 @@ const (
 // extent is how far a log goes.
 type extent struct {
 	Index int32      `json:"i"`
-	Start ids.Offset `json:"s"` // 0 from a node of the first release
+	Start ids.Offset `json:"s"` // A node of the first release sends no start.
 	End   ids.Offset `json:"e"`
 	Bytes int64      `json:"b"`
 }
@@ -33,7 +33,8 @@ func gather[Q, A any](ctx context.Context, t *peer.Transport, method peer.Method
 	answers := map[ids.Node]A{}
 	for node, question := range questions {
 		wg.Go(func() {
-			if answer, err := method.Call(ctx, t, node, question); err == nil {
+			answer, err := method.Call(ctx, t, node, question)
+			if err == nil {
 				mu.Lock()
 				defer mu.Unlock()
 				answers[node] = answer
@@ -57,7 +58,8 @@ func (s *server) extents(ctx context.Context, state *metadata.State, topics []*m
 	}
 	delete(questions, ids.NoNode)
 	found := map[ids.Partition]extent{}
-	for node, answer := range gather(ctx, s.Transport, askExtents, questions) {
+	answers := gather(ctx, s.Transport, askExtents, questions)
+	for node, answer := range answers {
 		for name := range questions[node] {
 			topic := state.Topic(name).ID
 			for _, e := range answer[name] {
@@ -71,14 +73,16 @@ func (s *server) extents(ctx context.Context, state *metadata.State, topics []*m
 // localExtents answers for the partitions that this node knows itself to lead. Any other copy may be behind.
 func (s *server) localExtents(ctx context.Context, asked map[string][]int32) (map[string][]extent, error) {
 	arrived := time.Now()
-	state, answer := s.Metadata.State(), map[string][]extent{}
+	state := s.Metadata.State()
+	answer := map[string][]extent{}
 	for name, indexes := range asked {
 		t := state.Topic(name)
 		if t == nil {
 			continue
 		}
 		for _, index := range indexes {
-			if e, known := s.localExtent(ctx, arrived, ids.Partition{Topic: t.ID, Index: index}); known {
+			e, known := s.localExtent(ctx, arrived, ids.Partition{Topic: t.ID, Index: index})
+			if known {
 				answer[name] = append(answer[name], e)
 			}
 		}

@@ -20,7 +20,8 @@ func (s *server) groups(r *http.Request) (api.Groups, error) {
 	coordinators := map[ids.Node]struct{}{}
 	ctx, cancel := context.WithTimeout(r.Context(), gatherFor)
 	defer cancel()
-	if offsets := s.Kafka.Fresh(ctx).Topic(metadata.OffsetsTopic); offsets != nil {
+	state := s.Kafka.Fresh(ctx)
+	if offsets := state.Topic(metadata.OffsetsTopic); offsets != nil {
 		for _, p := range offsets.Partitions {
 			coordinators[p.Leader] = struct{}{}
 		}

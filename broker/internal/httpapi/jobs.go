@@ -18,11 +18,12 @@ const (
 	clientsFor = 250 * time.Millisecond
 )
 
+// withClients adds the clients that are still connected to a node that is being drained.
 func (s *server) withClients(ctx context.Context, job api.Job) api.Job {
 	if n := s.Metadata.State().Node(ids.Node(job.Node)); n != nil && n.Up && n.Draining {
 		ctx, cancel := context.WithTimeout(ctx, clientsFor)
 		defer cancel()
-		clients, _ := askClients.Call(ctx, s.Transport, n.ID, struct{}{}) // a node that does not answer serves nobody
+		clients, _ := askClients.Call(ctx, s.Transport, n.ID, struct{}{}) // A node that does not answer serves nobody.
 		job.Clients = append(job.Clients, clients...)
 	}
 	return job
@@ -57,16 +58,15 @@ func (s *server) submitOne(ctx context.Context, request controller.Request) (api
 
 func (s *server) start(kind metadata.JobKind) func(*http.Request) (api.Job, error) {
 	return func(r *http.Request) (api.Job, error) {
-		request := controller.Request{Kind: kind}
 		id, err := node(r)
-		if err == nil {
-			request.Options, err = read[api.JobOptions](r)
-		}
 		if err != nil {
 			return api.Job{}, err
 		}
-		request.Nodes = metadata.Nodes{id}.Without(ids.NoNode)
-		return s.submitOne(r.Context(), request)
+		options, err := read[api.JobOptions](r)
+		if err != nil {
+			return api.Job{}, err
+		}
+		return s.submitOne(r.Context(), controller.Request{Kind: kind, Nodes: metadata.Nodes{id}.Without(ids.NoNode), Options: options})
 	}
 }
 
@@ -75,7 +75,8 @@ func (s *server) drainSeveral(r *http.Request) ([]api.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.submit(r.Context(), controller.Request{Kind: metadata.KindDrain, Nodes: metadata.NodesOf(body.Nodes), Options: body.JobOptions})
+	request := controller.Request{Kind: metadata.KindDrain, Nodes: metadata.NodesOf(body.Nodes), Options: body.JobOptions}
+	return s.submit(r.Context(), request)
 }
 
 func (s *server) resize(r *http.Request) (api.Job, error) {

@@ -40,15 +40,19 @@ func (s *server) leftovers(dryRun bool) func(*http.Request) ([]api.Leftover, err
 			return nil, metadata.Errorf(metadata.Conflict, "node %d is down; start it first", id)
 		}
 		if offline := offlineIn(state); len(offline) > 0 && !dryRun {
-			refusal := metadata.Errorf(metadata.Conflict, "what node %d has set aside may be all that is left of a partition that is offline", id)
+			refusal := metadata.Errorf(metadata.Conflict,
+				"what node %d has set aside may be all that is left of a partition that is offline", id)
 			refusal.Partitions = offline
 			return nil, explain(refusal, problem.Cause{
-				Code: api.OnlyCopyOffline, What: "offline", Remedy: "bring them back first; `ebb status` says how",
+				Code:   api.OnlyCopyOffline,
+				What:   "offline",
+				Remedy: "bring them back first; `ebb status` says how",
 			})
 		}
 		leftovers, err := askDiscard.Call(r.Context(), s.Transport, id, dryRun)
 		if peer.NotServed(err) {
-			return nil, metadata.Errorf(metadata.Conflict, "node %d is starting, or runs an ebb that does not know this command; if so, upgrade it first", id)
+			return nil, metadata.Errorf(metadata.Conflict,
+				"node %d is starting, or runs an ebb that does not know this command; if so, upgrade it first", id)
 		}
 		return leftovers, err
 	}

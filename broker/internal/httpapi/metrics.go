@@ -28,7 +28,8 @@ func (s *server) metrics() http.HandlerFunc {
 		s.measureNode(now)
 		s.measureGroups(r.Context(), now)
 		_, leading := s.Metadata.Leading()
-		if now.set("ebb_controller", "Whether this node is the controller, which alone reports on nodes and jobs.", one(leading)); leading {
+		now.set("ebb_controller", "Whether this node is the controller, which alone reports on nodes and jobs.", one(leading))
+		if leading {
 			s.measureCluster(r.Context(), now)
 		}
 		promhttp.HandlerFor(prometheus.Gatherers{lasting, now.registry}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
@@ -45,8 +46,9 @@ type scrape struct {
 func (m scrape) set(name, help string, value float64, labels ...string) {
 	var names, values []string
 	for i := 0; i < len(labels); i += 2 {
+		names = append(names, labels[i])
 		// A client may name its group with any bytes, and a label must be UTF-8.
-		names, values = append(names, labels[i]), append(values, strings.ToValidUTF8(labels[i+1], "\uFFFD"))
+		values = append(values, strings.ToValidUTF8(labels[i+1], "\uFFFD"))
 	}
 	if m.gauges[name] == nil {
 		m.gauges[name] = promauto.With(m.registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, names)
@@ -79,7 +81,8 @@ func (s *server) measureNode(m scrape) {
 	m.set("ebb_metadata_index", "The last change to the metadata that this node has applied.", float64(state.Index))
 	m.set("ebb_partitions", "Partitions in the cluster.", partitions)
 	m.set("ebb_partitions_offline", "Partitions in the cluster without a leader.", offline)
-	m.set("ebb_partitions_under_replicated", "Partitions in the cluster that are short of a current copy. One that is being added is not missed.", short)
+	m.set("ebb_partitions_under_replicated",
+		"Partitions in the cluster that are short of a current copy. One that is being added is not missed.", short)
 	m.set("ebb_partitions_under_min_isr", "Partitions in the cluster with too few current copies for a write.", blocked)
 	m.set("ebb_partitions_moving", "Partitions in the cluster whose replicas are being changed.", moving)
 	m.set("ebb_replicas", "Replicas on this node.", replicas)
@@ -96,12 +99,13 @@ func (s *server) measureNode(m scrape) {
 }
 
 func (s *server) measureGroups(ctx context.Context, m scrape) {
-	groups, _ := s.localGroups(ctx) // a group that is missing has no series
+	groups, _ := s.localGroups(ctx) // A group that is missing has no series.
 	for _, g := range groups {
 		m.set("ebb_group_members", "Members of a group that this node coordinates.", float64(g.Members), "group", g.Name)
 		for _, lag := range g.Topics {
 			if lag.Records != nil {
-				m.set("ebb_group_lag_records", "Records that a group has yet to read.", float64(*lag.Records), "group", g.Name, "topic", lag.Topic)
+				m.set("ebb_group_lag_records", "Records that a group has yet to read.", float64(*lag.Records),
+					"group", g.Name, "topic", lag.Topic)
 			}
 		}
 	}

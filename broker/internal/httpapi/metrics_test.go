@@ -187,7 +187,8 @@ func TestRequestsAreCountedByAPI(t *testing.T) {
 			t.Errorf("%s is %v, not %v", expr, got, want)
 		}
 	}
-	if in, out := now.sum(`ebb_request_bytes_total{api="Produce"}`), now.sum(`ebb_response_bytes_total{api="Produce"}`); in < 100<<10 || out == 0 || out > in/4 {
+	in, out := now.sum(`ebb_request_bytes_total{api="Produce"}`), now.sum(`ebb_response_bytes_total{api="Produce"}`)
+	if in < 100<<10 || out == 0 || out > in/4 {
 		t.Errorf("100 KiB of records made %v bytes of requests and %v of responses", in, out)
 	}
 }

@@ -44,8 +44,10 @@ func notReady(state *metadata.State, id ids.Node) string {
 
 func needed(id ids.Node) problem.Cause {
 	return problem.Cause{
-		Code: api.WritesBlocked, What: fmt.Sprintf("without node %d there would be too few current copies for a write", id),
-		Remedy: fmt.Sprintf("bring the other replicas back or out of maintenance, give the topic more replicas, or run `ebb drain %d`", id),
+		Code: api.WritesBlocked,
+		What: fmt.Sprintf("without node %d there would be too few current copies for a write", id),
+		Remedy: fmt.Sprintf(
+			"bring the other replicas back or out of maintenance, give the topic more replicas, or run `ebb drain %d`", id),
 	}
 }
 
@@ -70,9 +72,11 @@ func (s *server) maintenance(r *http.Request) (api.Maintenance, error) {
 		out.Blockers = append(out.Blockers, needed(id).Problem(needs...))
 	}
 	silent, err := s.Controller.Silent(r.Context())
-	if silent = silent.Without(id); len(silent) > 0 {
+	silent = silent.Without(id)
+	if len(silent) > 0 {
 		out.Blockers = append(out.Blockers, problem.Cause{
-			Code: api.NodeDown, What: problem.Nodes(silent) + " does not answer, so its copies and its vote cannot be counted on",
+			Code:   api.NodeDown,
+			What:   problem.Nodes(silent) + " does not answer, so its copies and its vote cannot be counted on",
 			Remedy: "wait until it answers or is fenced",
 		}.Problem())
 	}
@@ -86,7 +90,8 @@ func (s *server) setMaintenance(on bool) func(*http.Request) (api.Maintenance, e
 		if err != nil {
 			return api.Maintenance{}, err
 		}
-		if _, err := s.propose(r.Context(), metadata.Command{Maintenance: &metadata.Maintenance{Node: id, On: on}}); err != nil {
+		command := metadata.Command{Maintenance: &metadata.Maintenance{Node: id, On: on}}
+		if _, err := s.propose(r.Context(), command); err != nil {
 			return api.Maintenance{}, explain(err, needed(id))
 		}
 		return s.maintenance(r)
@@ -107,10 +112,12 @@ func (s *server) remove(r *http.Request) (api.Removal, error) {
 		result, err = s.propose(r.Context(), metadata.Command{Remove: remove})
 	}
 	cause := problem.Cause{
-		Code: api.OnlyCopyOffline, What: fmt.Sprintf("node %d holds a copy that is needed", id), Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
+		Code:   api.OnlyCopyOffline,
+		What:   fmt.Sprintf("node %d holds a copy that is needed", id),
+		Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
 	}
 	if n := s.Metadata.State().Node(id); n != nil && n.Up {
-		cause.Code = api.ReplicaDown // nothing is offline, but a replica would be
+		cause.Code = api.ReplicaDown // Nothing is offline, but a replica would be.
 	}
 	return api.Removal{Node: int32(id), Lost: append([]string{}, result.Lost...)}, explain(err, cause)
 }

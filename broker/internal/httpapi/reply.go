@@ -13,7 +13,8 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
-// errRefused makes a reply a 409 that still carries its document.
+// errRefused makes a reply a 409 that carries its document in place of an api.Error.
+// Only calls that declare jobs use it, and a client knows such a body by the state api.JobRefused.
 var errRefused = errors.New("refused")
 
 // explained is a refusal with the cause to list its partitions under.
@@ -34,7 +35,8 @@ func explain(err error, cause problem.Cause) error {
 // reply writes what a call returns. It is the one place where errors become statuses.
 func reply[T any](call func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch value, err := call(r); {
+		value, err := call(r)
+		switch {
 		case err == nil:
 			write(w, http.StatusOK, value)
 		case errors.Is(err, errRefused):
@@ -47,7 +49,8 @@ func reply[T any](call func(*http.Request) (T, error)) http.HandlerFunc {
 
 // Fail writes an error. One that is no refusal means that the node cannot serve now.
 func Fail(w http.ResponseWriter, err error) {
-	body, status := api.Error{Message: err.Error(), Problems: []api.Problem{}}, http.StatusServiceUnavailable
+	body := api.Error{Message: err.Error(), Problems: []api.Problem{}}
+	status := http.StatusServiceUnavailable
 	if refused, ok := errors.AsType[*metadata.Error](err); ok {
 		switch refused.Kind {
 		case metadata.NotFound:
@@ -69,7 +72,7 @@ func write[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the client has gone, or it has not
+	_ = json.NewEncoder(w).Encode(value) // An error means that the client has gone.
 }
 
 // read parses a body, of which an empty one is the zero value.

@@ -1,4 +1,4 @@
-// Package httpapi is the HTTP side of a node's client port: the admin API, the
+// Package httpapi is the HTTP side of a node's client port: the HTTP API, the
 // health checks, the metrics and the console. It parses, asks the controller
 // or proposes, and replies.
 package httpapi

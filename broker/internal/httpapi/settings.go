@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/ebb/ebb/client/api"
@@ -14,17 +15,33 @@ func (s *server) settings(r *http.Request) ([]api.Setting, error) {
 
 func (s *server) configure(r *http.Request) ([]api.Setting, error) {
 	changes, err := read[map[string]string](r)
-	command, now := metadata.Command{Configure: &metadata.Configure{Set: changes}}, s.Metadata.State()
-	if err == nil {
-		err = command.Configure.CheckRates()
+	if err != nil {
+		return nil, err
 	}
-	if next, _, refused := now.Apply(now.Index+1, command); err == nil && refused == nil && next.Settings.Store != now.Settings.Store && next.Settings.Store.URL != "" {
-		if failed := s.Replicas.SharedStore().Check(r.Context(), next.Settings.Store); failed != nil {
-			err = metadata.Errorf(metadata.InvalidConfig, "the shared store does not work: %v; check its address, and each node's credentials or mount", failed)
-		}
+	command := metadata.Command{Configure: &metadata.Configure{Set: changes}}
+	if err := command.Configure.CheckRates(); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		_, err = s.propose(r.Context(), command)
+	if err := s.checkNewStore(r.Context(), command); err != nil {
+		return nil, err
 	}
-	return s.Metadata.State().ListSettings(), err
+	if _, err := s.propose(r.Context(), command); err != nil {
+		return nil, err
+	}
+	return s.Metadata.State().ListSettings(), nil
+}
+
+// checkNewStore tries the shared store that a command would change to. It leaves any other fault of the command to the quorum.
+func (s *server) checkNewStore(ctx context.Context, command metadata.Command) error {
+	now := s.Metadata.State()
+	next, _, refusal := now.Apply(now.Index+1, command)
+	changesStore := refusal == nil && next.Settings.Store != now.Settings.Store
+	if !changesStore || next.Settings.Store.URL == "" {
+		return nil
+	}
+	if err := s.Replicas.SharedStore().Check(ctx, next.Settings.Store); err != nil {
+		return metadata.Errorf(metadata.InvalidConfig,
+			"the shared store does not work: %v; check its address, and each node's credentials or mount", err)
+	}
+	return nil
 }
