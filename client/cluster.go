@@ -44,8 +44,7 @@ func (c *Client) SetMaintenance(ctx context.Context, node int32, on bool) (api.M
 	if on {
 		method = http.MethodPut
 	}
-	m, err := call[api.Maintenance](ctx, c, request{method: method, path: maintenancePath(node)})
-	return m, explain(err, "maintenance", m.Blockers)
+	return call[api.Maintenance](ctx, c, request{method: method, path: maintenancePath(node)})
 }
 
 // Maintenance says how far a node is from being ready for a restart.

@@ -80,6 +80,25 @@ func TestRefusalCarriesItsJob(t *testing.T) {
 	}
 }
 
+func TestOnlyARefusedJobPassesForARefusal(t *testing.T) {
+	refused := api.Job{State: api.JobRefused}
+	jobs, err := dial(t, always(t, http.StatusConflict, []api.Job{refused})).DrainNodes(t.Context(), []int32{4}, api.JobOptions{})
+	if !errors.Is(err, ErrRefused) || len(jobs) != 1 {
+		t.Errorf("several jobs: %+v, %v", jobs, err)
+	}
+	job, err := dial(t, always(t, http.StatusConflict, api.Error{Message: "no"})).Drain(t.Context(), 4, api.JobOptions{})
+	if !errors.Is(err, ErrRefused) || err.Error() != "no" || job.State != "" {
+		t.Errorf("an error: %+v, %v", job, err)
+	}
+	stranger := dial(t, always(t, http.StatusConflict, map[string]string{"detail": "not ebb"}))
+	if _, err := stranger.Drain(t.Context(), 4, api.JobOptions{}); !errors.Is(err, ErrUnreachable) {
+		t.Errorf("a stranger's answer to a drain: %v", err)
+	}
+	if _, err := stranger.RemoveNode(t.Context(), 4, false); !errors.Is(err, ErrUnreachable) {
+		t.Errorf("a stranger's answer to a removal: %v", err)
+	}
+}
+
 func TestWaitDrainOutlastsItsOnlyAddressAndTheQuorum(t *testing.T) {
 	var otherAsked, seedAsked atomic.Int32
 	other := fakeNode(t, func(*http.Request) (int, any) {

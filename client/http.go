@@ -87,21 +87,47 @@ type request struct {
 	body         any
 }
 
-// call sends req to each node in turn until one can answer. A refusal that
-// carries the document which was asked for returns that too.
+// call sends req to each node in turn until one can answer. Every answer but a success is an api.Error.
 func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error) {
+	return send(ctx, c, req, decode[Reply])
+}
+
+// submit is call for a request that declares jobs. If they are refused, the 409 carries the jobs and their blockers in
+// place of an api.Error. refused tells such a reply by its state, and it is returned together with ErrRefused.
+func submit[Reply any](ctx context.Context, c *Client, req request, refused func(Reply) bool) (Reply, error) {
+	return send(ctx, c, req, func(r response) (Reply, error) {
+		if r.status == http.StatusConflict {
+			reply, parsed := parse[Reply](r)
+			if parsed && refused(reply) {
+				return reply, ErrRefused
+			}
+		}
+		return decode[Reply](r)
+	})
+}
+
+// response is what one node answered.
+type response struct {
+	address string
+	status  int
+	body    []byte
+}
+
+// send tries each node in turn, until read finds an answer that no other node would better.
+func send[Reply any](ctx context.Context, c *Client, req request, read func(response) (Reply, error)) (Reply, error) {
 	var none Reply
 	var body []byte
 	if req.body != nil {
 		var err error
-		if body, err = json.Marshal(req.body); err != nil {
+		body, err = json.Marshal(req.body)
+		if err != nil {
 			return none, failf(ErrInvalid, "%w", err)
 		}
 	}
 	var unavailable, untrusted error
 	var silent []string
 	for _, address := range c.nodes.inTurn() {
-		status, data, err := c.exchange(ctx, req, address, body)
+		answer, err := c.exchange(ctx, req, address, body)
 		if ctx.Err() != nil {
 			return none, ctx.Err()
 		}
@@ -112,7 +138,7 @@ func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 			silent = append(silent, fmt.Sprintf("%s (%v)", address, innermost(err)))
 			continue
 		}
-		reply, err := decode[Reply](address, status, data)
+		reply, err := read(answer)
 		switch {
 		case errors.Is(err, ErrUnavailable):
 			unavailable = err
@@ -129,12 +155,12 @@ func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 	return none, failf(ErrUnreachable, "cannot reach the cluster at %s", strings.Join(silent, ", "))
 }
 
-func (c *Client) exchange(ctx context.Context, req request, address string, body []byte) (status int, data []byte, err error) {
+func (c *Client) exchange(ctx context.Context, req request, address string, body []byte) (response, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, req.method, c.scheme+"://"+address+req.path, bytes.NewReader(body))
 	if err != nil {
-		return 0, nil, err
+		return response{}, err
 	}
 	if req.method != http.MethodGet {
 		r.Header.Set("Content-Type", "application/json")
@@ -144,41 +170,51 @@ func (c *Client) exchange(ctx context.Context, req request, address string, body
 	}
 	resp, err := c.web.Do(r)
 	if err != nil {
-		return 0, nil, err
+		return response{}, err
 	}
 	defer resp.Body.Close()
-	data, err = io.ReadAll(io.LimitReader(resp.Body, maxReply))
-	return resp.StatusCode, data, err
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReply))
+	return response{address: address, status: resp.StatusCode, body: data}, err
 }
 
-func decode[Reply any](address string, status int, data []byte) (Reply, error) {
-	var reply Reply
-	var problem api.Error
-	success := status/100 == 2
-	if !success && json.Unmarshal(data, &problem) == nil && problem.Message != "" {
-		switch status {
-		case http.StatusBadRequest:
-			return reply, &failure{ErrInvalid, &problem}
-		case http.StatusUnauthorized:
-			return reply, &failure{ErrLogin, &problem}
-		case http.StatusForbidden:
-			return reply, &failure{ErrDenied, &problem}
-		case http.StatusNotFound:
-			return reply, &failure{ErrNotFound, &problem}
-		case http.StatusConflict:
-			return reply, &failure{ErrRefused, &problem}
-		case http.StatusServiceUnavailable:
-			return reply, &failure{ErrUnavailable, &problem}
+// failureKinds has the kind of failure that each status of an api.Error stands for.
+var failureKinds = map[int]error{
+	http.StatusBadRequest:         ErrInvalid,
+	http.StatusUnauthorized:       ErrLogin,
+	http.StatusForbidden:          ErrDenied,
+	http.StatusNotFound:           ErrNotFound,
+	http.StatusConflict:           ErrRefused,
+	http.StatusServiceUnavailable: ErrUnavailable,
+}
+
+// decode reads a success as the reply, and anything else as an api.Error.
+func decode[Reply any](r response) (Reply, error) {
+	var none Reply
+	if r.status/100 == 2 {
+		reply, parsed := parse[Reply](r)
+		if !parsed {
+			return none, r.foreign()
 		}
-		return reply, &problem
+		return reply, nil
 	}
-	if !success && status != http.StatusConflict || json.Unmarshal(data, &reply) != nil {
-		return reply, failf(ErrUnreachable, "%s (HTTP %d, but not from ebb's API, or from an older ebb that lacks this call)", address, status)
+	reasons, parsed := parse[api.Error](r)
+	if !parsed || reasons.Message == "" {
+		return none, r.foreign()
 	}
-	if !success {
-		return reply, ErrRefused
+	if kind, known := failureKinds[r.status]; known {
+		return none, &failure{kind, &reasons}
 	}
-	return reply, nil
+	return none, &reasons
+}
+
+func parse[Doc any](r response) (doc Doc, ok bool) {
+	err := json.Unmarshal(r.body, &doc)
+	return doc, err == nil
+}
+
+// foreign is the error for a response that is no document of the API.
+func (r response) foreign() error {
+	return failf(ErrUnreachable, "%s (HTTP %d, but not from ebb's API, or from an older ebb that lacks this call)", r.address, r.status)
 }
 
 // innermost drops the method, URL and address that net/http repeats.

@@ -19,13 +19,14 @@ func drainPath(node int32) string { return fmt.Sprintf("/v1/drains/%d", node) }
 // DryRun, plans one. It does not wait: see WaitDrain. A refusal returns
 // ErrRefused together with the job, whose blockers say why.
 func (c *Client) Drain(ctx context.Context, node int32, opts api.JobOptions) (api.Job, error) {
-	return c.job(ctx, "drain", request{http.MethodPut, drainPath(node), opts})
+	return c.submitJob(ctx, "drain", request{http.MethodPut, drainPath(node), opts})
 }
 
 // DrainNodes is Drain for several nodes, which are checked together and
 // emptied one after another.
 func (c *Client) DrainNodes(ctx context.Context, nodes []int32, opts api.JobOptions) ([]api.Job, error) {
-	jobs, err := call[[]api.Job](ctx, c, request{http.MethodPost, "/v1/drains", api.DrainRequest{Nodes: nodes, JobOptions: opts}})
+	req := request{http.MethodPost, "/v1/drains", api.DrainRequest{Nodes: nodes, JobOptions: opts}}
+	jobs, err := submit(ctx, c, req, func(jobs []api.Job) bool { return slices.ContainsFunc(jobs, isRefused) })
 	var blockers []api.Problem
 	for _, job := range jobs {
 		blockers = append(blockers, job.Blockers...)
@@ -35,7 +36,7 @@ func (c *Client) DrainNodes(ctx context.Context, nodes []int32, opts api.JobOpti
 
 // DrainStatus reports a node's drain and whether it is safe to stop.
 func (c *Client) DrainStatus(ctx context.Context, node int32) (api.Job, error) {
-	return c.job(ctx, "drain", request{method: http.MethodGet, path: drainPath(node)})
+	return c.job(ctx, request{method: http.MethodGet, path: drainPath(node)})
 }
 
 // PauseDrain stops copying and keeps the partial copies.
@@ -51,19 +52,19 @@ func (c *Client) ResumeDrain(ctx context.Context, node int32) (api.Job, error) {
 // CancelDrain returns a node to service, also one that is drained. It succeeds
 // when there is nothing to cancel.
 func (c *Client) CancelDrain(ctx context.Context, node int32) (api.Job, error) {
-	return c.job(ctx, "cancel", request{method: http.MethodDelete, path: drainPath(node)})
+	return c.job(ctx, request{method: http.MethodDelete, path: drainPath(node)})
 }
 
 // Rebalance starts to even out bytes and leaderships, changes the options of
 // the rebalance under way or, with DryRun, plans one. It does not wait: see
 // WaitRebalance. It is refused as Drain is.
 func (c *Client) Rebalance(ctx context.Context, opts api.JobOptions) (api.Job, error) {
-	return c.job(ctx, "rebalance", request{http.MethodPut, rebalancePath, opts})
+	return c.submitJob(ctx, "rebalance", request{http.MethodPut, rebalancePath, opts})
 }
 
 // RebalanceStatus reports the latest rebalance.
 func (c *Client) RebalanceStatus(ctx context.Context) (api.Job, error) {
-	return c.job(ctx, "rebalance", request{method: http.MethodGet, path: rebalancePath})
+	return c.job(ctx, request{method: http.MethodGet, path: rebalancePath})
 }
 
 // PauseRebalance stops copying and keeps the partial copies.
@@ -78,25 +79,37 @@ func (c *Client) ResumeRebalance(ctx context.Context) (api.Job, error) {
 
 // CancelRebalance undoes the moves that are unfinished.
 func (c *Client) CancelRebalance(ctx context.Context) (api.Job, error) {
-	return c.job(ctx, "cancel", request{method: http.MethodDelete, path: rebalancePath})
+	return c.job(ctx, request{method: http.MethodDelete, path: rebalancePath})
 }
 
 // SetReplicas starts to change how many replicas each partition of a topic
 // has. It does not wait: see WaitReplicas.
 func (c *Client) SetReplicas(ctx context.Context, topic string, replicas int) (api.Job, error) {
 	path := "/v1/topics/" + url.PathEscape(topic) + "/replication-factor"
-	return c.job(ctx, "change of replicas", request{http.MethodPut, path, api.ReplicationFactor{Replicas: replicas}})
+	return c.submitJob(ctx, "change of replicas", request{http.MethodPut, path, api.ReplicationFactor{Replicas: replicas}})
 }
 
-func (c *Client) job(ctx context.Context, what string, req request) (api.Job, error) {
+// job makes a call that reads or cancels a job.
+func (c *Client) job(ctx context.Context, req request) (api.Job, error) {
 	job, err := call[api.Job](ctx, c, req)
+	if err == nil && lacksQuorum(job.Blockers) {
+		c.nodes.moveOn()
+	}
+	return job, err
+}
+
+// submitJob makes a call that starts or steers a job. what names the job in a refusal.
+func (c *Client) submitJob(ctx context.Context, what string, req request) (api.Job, error) {
+	job, err := submit(ctx, c, req, isRefused)
 	if err == nil && lacksQuorum(job.Blockers) {
 		c.nodes.moveOn()
 	}
 	return job, explain(err, what, job.Blockers)
 }
 
-// explain puts the blockers of a refused document into its error.
+func isRefused(job api.Job) bool { return job.State == api.JobRefused }
+
+// explain puts the blockers of refused jobs into their error.
 func explain(err error, what string, blockers []api.Problem) error {
 	if errors.Is(err, ErrRefused) && len(blockers) > 0 {
 		return refusal(what, blockers)

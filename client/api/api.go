@@ -47,8 +47,8 @@ const (
 	Exhausted       ProblemCode = "exhausted"         // a node is out of descriptors or another resource
 )
 
-// Error is the body of every reply that is not a success, except a refused
-// drain or rebalance, whose 409 carries the Job with its blockers.
+// Error is the body of every reply that is not a success, with one exception. When a drain, a rebalance or a change of
+// replicas cannot finish, the 409 carries the Job, in the state JobRefused and with its blockers.
 type Error struct {
 	Message string `json:"error"`
 	// Problems give the reasons for a refusal.

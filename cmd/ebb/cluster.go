@@ -90,10 +90,10 @@ func (a *app) maintenanceCommand() *cobra.Command {
 	limit.flag(on)
 	a.withClient(on, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
 		m, err := c.SetMaintenance(ctx, node, true)
-		if err != nil && len(m.Blockers) == 0 {
+		if err != nil {
 			return err
 		}
-		if err == nil && !m.SafeToRestart {
+		if !m.SafeToRestart {
 			ctx, cancel := limit.bound(ctx)
 			defer cancel()
 			progress := view.NewProgress(a.stderr)
