@@ -9,9 +9,11 @@ package api
 // Problem is something that keeps a cluster from being healthy or a job from
 // moving, with what to do about it.
 type Problem struct {
-	Code    ProblemCode `json:"code"`
-	Message string      `json:"message"`
-	Remedy  string      `json:"remedy"`
+	Code ProblemCode `json:"code"`
+	// Message is for people. It may have figures in it that change while the problem stays the same.
+	Message string `json:"message"`
+	// Remedy has no such figures.
+	Remedy string `json:"remedy"`
 	// Partitions are written topic/index. A long list is cut short, and the
 	// message gives the full count.
 	Partitions []string `json:"partitions"`

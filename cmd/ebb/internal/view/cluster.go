@@ -26,7 +26,7 @@ func Status(s api.Status) Text {
 // StatusFrame is the progress of a wait for health.
 func StatusFrame(s api.Status, wantNodes int) Frame {
 	waiting := "Waiting for " + choose(NodesUp(s) < wantNodes, Count(wantNodes, "node"), "health")
-	return Frame{Topic: waiting + ". " + health(s), Problems: Problems("Problem", s.Problems)}
+	return Frame{Topic: waiting + ". " + health(s), Label: "Problem", Problems: s.Problems}
 }
 
 // NodesUp counts the nodes that are up.
@@ -86,7 +86,7 @@ func Maintenance(m api.Maintenance) Text {
 // MaintenanceFrame is the progress of a node towards a restart.
 func MaintenanceFrame(m api.Maintenance) Frame {
 	left := Count(m.LeadersLeft, "leadership") + " to go"
-	return Frame{Topic: "Maintenance of node " + number(m.Node), Figures: left, Block: Text{left}, Problems: Problems("Blocked", m.Blockers)}
+	return Frame{Topic: "Maintenance of node " + number(m.Node), Figures: left, Block: Text{left}, Label: "Blocked", Problems: m.Blockers}
 }
 
 // Removal reports a removed node, and names everything that was lost with it.

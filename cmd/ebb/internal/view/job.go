@@ -22,7 +22,7 @@ func Job(job api.Job) Text {
 		t.Addf("  %s", figures(job))
 		t.Addf("  %s", remaining(job))
 	}
-	t = append(t, blockers(job).indented()...)
+	t = append(t, Problems(blockerLabel(job), job.Blockers).indented()...)
 	if job.Receipt != nil {
 		t = append(t, receipt(*job.Receipt).indented()...)
 	}
@@ -138,14 +138,15 @@ func remaining(job api.Job) string {
 	return s
 }
 
-func blockers(job api.Job) Text {
+// blockerLabel says what a job's blockers are to it.
+func blockerLabel(job api.Job) string {
 	switch job.State {
 	case api.JobRefused:
-		return Problems("Reason", job.Blockers)
+		return "Reason"
 	case api.JobPlanned, api.JobRunning:
-		return Problems("Note", job.Blockers)
+		return "Note"
 	}
-	return Problems("Blocked", job.Blockers)
+	return "Blocked"
 }
 
 func receipt(r api.Receipt) Text {
@@ -188,7 +189,7 @@ func JobFrame(job api.Job) Frame {
 	if job.State == api.JobDone {
 		filled = barWidth
 	}
-	f := Frame{Topic: title(job) + ": " + state(job), Problems: blockers(job)}
+	f := Frame{Topic: title(job) + ": " + state(job), Label: blockerLabel(job), Problems: job.Blockers}
 	if job.State == api.JobDone || job.State == api.JobNone || job.State == api.JobCancelled {
 		return f
 	}

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/ebb/ebb/client/api"
 )
 
 // Frame is one look at work in progress.
@@ -18,9 +19,28 @@ type Frame struct {
 	// Topic says what is going on. A change of it is news.
 	Topic string
 	// Figures, for a log, and Block, for a terminal, say how far it has got.
-	Figures  string
-	Block    Text
-	Problems Text
+	Figures string
+	Block   Text
+	// Problems are shown under Label.
+	Label    string
+	Problems []api.Problem
+}
+
+func (f Frame) problems() Text { return Problems(f.Label, f.Problems).indented() }
+
+// measured are the kinds of problem whose message may have a size, a rate or a time in it,
+// which changes while the problem stays the same.
+var measured = []api.ProblemCode{api.TooSlow, api.LatencyLimit, api.NoSpace, api.NodeDown, api.SetAside, api.ClockSkew, api.Stopping}
+
+// gist is the part of a frame that is news when it changes. A problem that is measured is known by its other fields.
+func (f Frame) gist() Text {
+	steady := slices.Clone(f.Problems)
+	for i, p := range steady {
+		if slices.Contains(measured, p.Code) {
+			steady[i].Message = ""
+		}
+	}
+	return append(Text{f.Topic}, Problems(f.Label, steady)...)
 }
 
 // Progress shows frames: as a block that is redrawn on a terminal, and
@@ -30,9 +50,11 @@ type Progress struct {
 	// size is nil unless out is a terminal that can move its cursor.
 	size func() (columns, rows int)
 
-	mu            sync.Mutex
-	drawn         int
-	news          string
+	mu sync.Mutex
+	// drawn is how many rows the block on the screen has.
+	drawn int
+	// gist is that of the frame that was logged last.
+	gist          Text
 	began, logged time.Time
 }
 
@@ -50,7 +72,7 @@ func NewProgress(out io.Writer) *Progress {
 	return p
 }
 
-// Show displays a frame.
+// Show displays a frame. It takes the lock.
 func (p *Progress) Show(f Frame) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,7 +84,7 @@ func (p *Progress) Show(f Frame) {
 	// Lines are wrapped here and the block fits the screen, because the way
 	// back to its top is counted in rows.
 	var block Text
-	for _, line := range slices.Concat(Linef("%s", f.Topic), f.Block.indented(), f.Problems.indented()) {
+	for _, line := range slices.Concat(Linef("%s", f.Topic), f.Block.indented(), f.problems()) {
 		for part := range slices.Chunk([]rune(line), columns-1) {
 			block = append(block, string(part))
 		}
@@ -72,24 +94,26 @@ func (p *Progress) Show(f Frame) {
 	p.drawn = len(block)
 }
 
-// figure matches what changes in a problem's text while the problem stays the same.
-var figure = regexp.MustCompile(`[0-9.]+ ?(%|[KMGT]?i?B\b)|([0-9.]+(ms|µs|[smhd]))+\b`)
-
+// log writes a line if there is news, or if it is time for the figures again. It needs the lock.
 func (p *Progress) log(f Frame, now time.Time) {
 	// A drain of seconds gets a few lines, and one of hours does not flood its log.
 	interval := min(max(now.Sub(p.began)/5, 2*time.Second), time.Minute)
-	news := f.Topic + figure.ReplaceAllString(strings.Join(f.Problems, "\n"), "")
-	if news == p.news && (f.Figures == "" || now.Sub(p.logged) < interval) {
+	gist := f.gist()
+	news := !slices.Equal(gist, p.gist)
+	figuresDue := f.Figures != "" && now.Sub(p.logged) >= interval
+	if !news && !figuresDue {
 		return
 	}
 	t := Linef("%s %s%s", now.Format(time.TimeOnly), f.Topic, choose(f.Figures == "", "", ", "+f.Figures))
-	if news != p.news {
-		t = append(t, f.Problems.indented()...)
+	if news {
+		t = append(t, f.problems()...)
 	}
-	_ = t.Print(p.out) // work goes on without its display
-	p.news, p.logged = news, now
+	_ = t.Print(p.out) // The work goes on without its display.
+	p.gist = gist
+	p.logged = now
 }
 
+// erase returns what takes the block off the screen, and forgets the block. It needs the lock.
 func (p *Progress) erase() string {
 	drawn := p.drawn
 	p.drawn = 0
@@ -99,14 +123,14 @@ func (p *Progress) erase() string {
 	return fmt.Sprintf("\r\x1b[%dA\x1b[J", drawn)
 }
 
-// Clear takes the block off the screen.
+// Clear takes the block off the screen. It takes the lock.
 func (p *Progress) Clear() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	fmt.Fprint(p.out, p.erase())
 }
 
-// Above returns a writer to the same screen whose text no redraw will erase.
+// Above returns a writer to the same screen whose text no redraw will erase. It does not need the lock.
 func (p *Progress) Above(w io.Writer) io.Writer { return above{p, w} }
 
 type above struct {
@@ -114,6 +138,7 @@ type above struct {
 	w        io.Writer
 }
 
+// Write takes the lock of the Progress.
 func (a above) Write(text []byte) (int, error) {
 	a.progress.mu.Lock()
 	defer a.progress.mu.Unlock()

@@ -19,7 +19,7 @@ func TestNamesStayText(t *testing.T) {
 		Receipt: &api.Receipt{Events: []api.Event{{What: unruly}}}}
 	group := client.Group{Name: unruly, Members: []client.GroupMember{{ClientID: unruly}}, Partitions: []client.GroupPartition{{Topic: unruly}}}
 	for name, text := range map[string]Text{
-		"job": Job(job), "plan": Job(api.Job{State: api.JobPlanned, Thin: []string{unruly}}), "frame": JobFrame(job).Problems,
+		"job": Job(job), "plan": Job(api.Job{State: api.JobPlanned, Thin: []string{unruly}}), "frame": JobFrame(job).problems(),
 		"status": Status(api.Status{Problems: problems, Nodes: []api.Node{{Rack: unruly}}}),
 		"groups": Groups([]client.Group{group}), "group": Group(group), "topics": Topics([]client.Topic{{Name: unruly}}),
 		"topic":   Topic(TopicReport{Name: unruly, Settings: []client.TopicSetting{{Value: unruly}}}),
@@ -43,7 +43,9 @@ func TestJSONIsSafeAndExact(t *testing.T) {
 }
 
 func TestOnlyTheVerdictSaysSafe(t *testing.T) {
-	for _, state := range []api.JobState{api.JobNone, api.JobScheduled, api.JobQueued, api.JobRunning, api.JobPaused, api.JobBlocked, api.JobDone, api.JobCancelled} {
+	for _, state := range []api.JobState{
+		api.JobNone, api.JobScheduled, api.JobQueued, api.JobRunning, api.JobPaused, api.JobBlocked, api.JobDone, api.JobCancelled,
+	} {
 		if got := Job(api.Job{Kind: api.KindDrain, Node: 4, State: state})[0]; !strings.Contains(got, "NOT safe to stop") {
 			t.Errorf("%s: %q", state, got)
 		}
@@ -57,22 +59,35 @@ func TestLogTellsNewsOnce(t *testing.T) {
 	var out strings.Builder
 	began := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	p := &Progress{out: &out, began: began}
+	blocked := func(code api.ProblemCode, message, remedy string) Frame {
+		return Frame{Topic: "blocked", Figures: "3%", Label: "Blocked", Problems: []api.Problem{{Code: code, Message: message, Remedy: remedy}}}
+	}
 	for i, f := range []Frame{
 		{Topic: "running", Figures: "1%"},
 		{Topic: "running", Figures: "2%"},
 		{Topic: "running", Figures: "3%"},
-		{Topic: "blocked", Figures: "3%", Problems: Text{"node 2 is down for 1s"}},
-		{Topic: "blocked", Figures: "3%", Problems: Text{"node 2 is down for 2s"}},
-		{Topic: "blocked", Figures: "3%", Problems: Text{"node 3 is down for 1s"}},
+		blocked(api.NodeDown, "node 2 is down for 1s", "start node 2"),
+		blocked(api.NodeDown, "node 2 is down for 2s", "start node 2"),
+		blocked(api.NodeDown, "node 3 is down for 1s", "start node 3"),
+		blocked(api.ReplicaDown, "node 3 does not answer", "start node 3"),
+		blocked(api.ReplicaDown, "node 3 is down", "start node 3"),
 	} {
 		p.log(f, began.Add(time.Duration(i)*time.Second))
 	}
 	const want = `00:00:00 running, 1%
 00:00:02 running, 3%
 00:00:03 blocked, 3%
-  node 2 is down for 1s
+  Blocked (node_down): node 2 is down for 1s
+    remedy: start node 2
 00:00:05 blocked, 3%
-  node 3 is down for 1s
+  Blocked (node_down): node 3 is down for 1s
+    remedy: start node 3
+00:00:06 blocked, 3%
+  Blocked (replica_down): node 3 does not answer
+    remedy: start node 3
+00:00:07 blocked, 3%
+  Blocked (replica_down): node 3 is down
+    remedy: start node 3
 `
 	if out.String() != want {
 		t.Errorf("got\n%s", out.String())
