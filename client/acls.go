@@ -59,10 +59,12 @@ func (a ACL) creation() (kmsg.CreateACLsRequestCreation, error) {
 	}
 	// As a filter, "any" would remove more than was named.
 	var err error
-	if c.Operation, err = kmsg.ParseACLOperation(a.Operation); err != nil || c.Operation == kmsg.ACLOperationAny {
+	c.Operation, err = kmsg.ParseACLOperation(a.Operation)
+	if err != nil || c.Operation == kmsg.ACLOperationAny {
 		return c, failf(ErrInvalid, "there is no operation %q", a.Operation)
 	}
-	if c.ResourceType, err = kmsg.ParseACLResourceType(string(a.Resource)); err != nil || c.ResourceType == kmsg.ACLResourceTypeAny {
+	c.ResourceType, err = kmsg.ParseACLResourceType(string(a.Resource))
+	if err != nil || c.ResourceType == kmsg.ACLResourceTypeAny {
 		return c, failf(ErrInvalid, "an ACL is about a topic, a group or the cluster, not %q", a.Resource)
 	}
 	return c, nil
@@ -72,7 +74,11 @@ func (a ACL) creation() (kmsg.CreateACLsRequestCreation, error) {
 func (c *Client) ACLs(ctx context.Context, user string) ([]ACL, error) {
 	f := filterOf(user)
 	resp, err := (&kmsg.DescribeACLsRequest{
-		ResourceType: f.ResourceType, ResourcePatternType: f.ResourcePatternType, Principal: f.Principal, Operation: f.Operation, PermissionType: f.PermissionType,
+		ResourceType:        f.ResourceType,
+		ResourcePatternType: f.ResourcePatternType,
+		Principal:           f.Principal,
+		Operation:           f.Operation,
+		PermissionType:      f.PermissionType,
 	}).RequestWith(ctx, c.kafka)
 	if err != nil {
 		return nil, c.kafkaFailure("listing ACLs", err, "")
@@ -85,8 +91,13 @@ func (c *Client) ACLs(ctx context.Context, user string) ([]ACL, error) {
 		}
 		for _, a := range r.ACLs {
 			acls = append(acls, ACL{
-				User: strings.TrimPrefix(a.Principal, userPrefix), Deny: a.PermissionType == kmsg.ACLPermissionTypeDeny, Operation: word(a.Operation.String()),
-				Resource: ResourceKind(word(r.ResourceType.String())), Name: r.ResourceName, Prefix: r.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed, Host: a.Host,
+				User:      strings.TrimPrefix(a.Principal, userPrefix),
+				Deny:      a.PermissionType == kmsg.ACLPermissionTypeDeny,
+				Operation: word(a.Operation.String()),
+				Resource:  ResourceKind(word(r.ResourceType.String())),
+				Name:      r.ResourceName,
+				Prefix:    r.ResourcePatternType == kmsg.ACLResourcePatternTypePrefixed,
+				Host:      a.Host,
 			})
 		}
 	}
@@ -151,7 +162,8 @@ func (c *Client) deleteACLs(ctx context.Context, filters ...kmsg.DeleteACLsReque
 		return 0, c.kafkaFailure("removing ACLs", err, "")
 	}
 	for _, r := range resp.Results {
-		removed, err = removed+len(r.MatchingACLs), cmp.Or(err, c.aclFailure("removing ACLs", r.ErrorCode, r.ErrorMessage))
+		removed += len(r.MatchingACLs)
+		err = cmp.Or(err, c.aclFailure("removing ACLs", r.ErrorCode, r.ErrorMessage))
 	}
 	return removed, err
 }

@@ -33,7 +33,8 @@ func (c *Client) newBounds(ctx context.Context, opts ConsumeOptions, partitions 
 	}
 	var committed map[topicPartition]int64
 	if opts.Group != "" {
-		if committed, err = c.committed(ctx, opts.Group); err != nil {
+		committed, err = c.committed(ctx, opts.Group)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -82,7 +83,8 @@ func (b *bounds) skipGaps(ctx context.Context) error {
 		topic, ok := topics[tp.topic]
 		if !ok {
 			var err error
-			if topic, err = b.client.topicDetail(ctx, tp.topic); errors.Is(err, ErrNotFound) {
+			topic, err = b.client.topicDetail(ctx, tp.topic)
+			if errors.Is(err, ErrNotFound) {
 				return err
 			}
 			topics[tp.topic] = topic
@@ -105,7 +107,9 @@ func (c *Client) nextRecord(ctx context.Context, topic kadm.TopicDetail, partiti
 		return from
 	}
 	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, from, 1 // one batch
+	p.Partition = partition
+	p.FetchOffset = from
+	p.PartitionMaxBytes = 1 // That is one batch.
 	req := kmsg.NewPtrFetchRequest()
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 	resp, err := req.RequestWith(ctx, c.kafka.Broker(int(placed.Leader)))

@@ -26,7 +26,7 @@ type writeCause struct {
 	asked time.Time
 }
 
-// get returns the end of a sentence, or nothing if no cause is known.
+// get returns the end of a sentence, or nothing if no cause is known. It takes the lock, and holds it while it asks.
 func (w *writeCause) get(ctx context.Context, c *Client, topic string) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -36,7 +36,8 @@ func (w *writeCause) get(ctx context.Context, c *Client, topic string) string {
 	ctx, cancel := context.WithTimeout(ctx, causeWait)
 	defer cancel()
 	status, _ := c.Status(ctx) // the timeout is reported anyway, also to a user who may not see the status
-	w.text, w.asked = "", time.Now()
+	w.text = ""
+	w.asked = time.Now()
 	for _, p := range status.Problems {
 		if stopsWrites(p, topic) {
 			w.text += fmt.Sprintf("; %s (%s)", p.Message, p.Remedy)

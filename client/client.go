@@ -65,7 +65,8 @@ func New(cfg Config) (*Client, error) {
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	scheme, dial := "http", dialer.DialContext
 	if cfg.TLS != nil {
-		scheme, dial = "https", (&tls.Dialer{NetDialer: dialer, Config: cfg.TLS}).DialContext
+		scheme = "https"
+		dial = (&tls.Dialer{NetDialer: dialer, Config: cfg.TLS}).DialContext
 	}
 	c := &Client{
 		scheme: scheme, user: cfg.User, password: cfg.Password,
@@ -81,7 +82,8 @@ func New(cfg Config) (*Client, error) {
 		},
 	}
 	c.options = append(c.options, cfg.kafkaLogin()...)
-	if c.kafka, err = c.connect(); err != nil {
+	c.kafka, err = c.connect()
+	if err != nil {
 		return nil, err
 	}
 	c.admin = kadm.NewClient(c.kafka)
@@ -118,8 +120,10 @@ func seedAddresses(brokers []string) ([]string, error) {
 		}
 		host, port, err := net.SplitHostPort(address)
 		number, _ := strconv.ParseUint(port, 10, 32)
-		if err != nil || address == ":"+defaultPort && !strings.Contains(typed, ":") ||
-			number == 0 || number > 65535 || strings.ContainsAny(host, "/@?#,; \t") {
+		blank := strings.TrimSpace(typed) == ""
+		badPort := number == 0 || number > 65535
+		badHost := strings.ContainsAny(host, "/@?#,; \t")
+		if err != nil || blank || badPort || badHost {
 			return nil, failf(ErrInvalid, "%q is not an address: write HOST:PORT, such as 127.0.0.1:9092", typed)
 		}
 		seeds[i] = net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port)

@@ -15,7 +15,8 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	if err != nil {
 		return status, err
 	}
-	if changed := c.nodes.learn(status.Nodes); changed {
+	changed := c.nodes.learn(status.Nodes)
+	if changed {
 		if err := c.kafka.UpdateSeedBrokers(c.nodes.inTurn()...); err != nil {
 			return status, fmt.Errorf("the status lists a node without a valid address: %w", err)
 		}

@@ -57,11 +57,13 @@ func (c *Client) Consume(ctx context.Context, opts ConsumeOptions, handle func([
 	}
 	r := reader{client: c, opts: opts, handle: handle}
 	if opts.Until != nil {
-		if r.bounds, err = c.newBounds(ctx, opts, partitions); err != nil || r.bounds.reached() {
+		r.bounds, err = c.newBounds(ctx, opts, partitions)
+		if err != nil || r.bounds.reached() {
 			return err
 		}
 	}
-	if r.kafka, err = c.connect(r.kafkaOptions(partitions)...); err != nil {
+	r.kafka, err = c.connect(r.kafkaOptions(partitions)...)
+	if err != nil {
 		return err
 	}
 	defer r.kafka.CloseAllowingRebalance()
@@ -114,8 +116,14 @@ func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
 	return []kgo.Opt{kgo.ConsumePartitions(offsets)}
 }
 
+func (r *reader) done() bool {
+	hasEnough := r.opts.Limit != 0 && r.handled >= r.opts.Limit
+	atEnd := r.bounds != nil && r.bounds.reached()
+	return hasEnough || atEnd
+}
+
 func (r *reader) run(ctx context.Context) error {
-	for (r.opts.Limit == 0 || r.handled < r.opts.Limit) && (r.bounds == nil || !r.bounds.reached()) {
+	for !r.done() {
 		polled, err := r.poll(ctx)
 		if r.bounds != nil {
 			if len(polled) == 0 && err == nil {

@@ -71,7 +71,8 @@ func (c *Client) checkCoordinators(ctx context.Context) error {
 	}
 	for _, p := range offsets.Partitions {
 		if p.Leader < 0 {
-			return failf(ErrUnavailable, "some groups cannot be listed: %s/%d is offline, and `ebb status` says why", offsetsTopic, p.Partition)
+			return failf(ErrUnavailable, "some groups cannot be listed: %s/%d is offline, and `ebb status` says why",
+				offsetsTopic, p.Partition)
 		}
 	}
 	return nil

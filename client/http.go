@@ -28,7 +28,7 @@ const (
 )
 
 // addressBook knows where the nodes are: those that the user named, and those
-// that the latest status listed.
+// that the latest status listed. Each of its methods takes the lock.
 type addressBook struct {
 	seeds []string
 
@@ -39,7 +39,7 @@ type addressBook struct {
 	first string
 }
 
-// inTurn lists every address once, in the order in which to try them.
+// inTurn lists every address once, starting with the one to try first.
 func (b *addressBook) inTurn() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -118,8 +118,15 @@ func (c *Client) NewProducer(ctx context.Context, topic string, opts ProducerOpt
 	if err != nil {
 		return nil, err
 	}
-	p := &Producer{client: c, topic: topic, manual: opts.ManualPartitions, timeout: cmp.Or(opts.Timeout, 2*time.Minute), maxMessage: defaultMaxMessage}
-	if p.partitions, err = c.ensureTopic(ctx, topic); err != nil {
+	p := &Producer{
+		client:     c,
+		topic:      topic,
+		manual:     opts.ManualPartitions,
+		timeout:    cmp.Or(opts.Timeout, 2*time.Minute),
+		maxMessage: defaultMaxMessage,
+	}
+	p.partitions, err = c.ensureTopic(ctx, topic)
+	if err != nil {
 		return nil, err
 	}
 	// Someone who may write need not be allowed to read settings, and the
@@ -194,7 +201,8 @@ func (p *Producer) Send(ctx context.Context, r Record, done func(Record, error))
 }
 
 func (p *Producer) check(r Record) error {
-	if p.manual && (r.Partition < 0 || int(r.Partition) >= p.partitions) {
+	exists := r.Partition >= 0 && int(r.Partition) < p.partitions
+	if p.manual && !exists {
 		return noPartition(p.topic, r.Partition, p.partitions)
 	}
 	size := batchOverhead + len(r.Key) + len(r.Value)

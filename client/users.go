@@ -63,8 +63,13 @@ func (c *Client) CreateUser(ctx context.Context, name, password string, admin bo
 	if _, err := c.credentials(ctx, name); !errors.Is(err, ErrNotFound) {
 		return cmp.Or(err, failf(ErrExists, "%s exists already", userSubject(name)))
 	}
-	if left, err := c.ACLs(ctx, name); err != nil || !admin && slices.Contains(left, adminACL(name)) {
-		return cmp.Or(err, failf(ErrRefused, "an ACL that is left over would make %s an admin: remove it with `ebb acl remove`, or give --admin", userSubject(name)))
+	left, err := c.ACLs(ctx, name)
+	if err != nil {
+		return err
+	}
+	if !admin && slices.Contains(left, adminACL(name)) {
+		return failf(ErrRefused, "an ACL that is left over would make %s an admin: remove it with `ebb acl remove`, or give --admin",
+			userSubject(name))
 	}
 	if err := c.storePassword(ctx, name, password); err != nil || !admin {
 		return err
@@ -110,7 +115,8 @@ func (c *Client) DeleteUser(ctx context.Context, name string) error {
 		deletions = append(deletions, kadm.DeleteSCRAM{User: name, Mechanism: credential.Mechanism})
 	}
 	altered, err := c.admin.AlterUserSCRAMs(ctx, deletions, nil)
-	if err = c.kafkaFailure(userSubject(name), cmp.Or(err, altered[name].Err), altered[name].ErrMessage); err == nil {
+	err = c.kafkaFailure(userSubject(name), cmp.Or(err, altered[name].Err), altered[name].ErrMessage)
+	if err == nil {
 		_, err = c.deleteACLs(ctx, filterOf(name))
 	}
 	return err

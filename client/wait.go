@@ -27,7 +27,8 @@ func (c *Client) WaitDrain(ctx context.Context, node int32, progress func(api.Jo
 		unknown:  jobUnknown,
 		progress: progress,
 		over: func(job api.Job) (bool, error) {
-			if !lacksQuorum(job.Blockers) && (job.State == api.JobCancelled || job.State == api.JobNone) {
+			noDrain := job.State == api.JobCancelled || job.State == api.JobNone
+			if noDrain && !lacksQuorum(job.Blockers) {
 				return true, failf(ErrCancelled, "node %d is not being drained", node)
 			}
 			return job.SafeToStop, nil
@@ -46,7 +47,8 @@ func (c *Client) WaitRebalance(ctx context.Context, progress func(api.Job)) (api
 			if job.State == api.JobCancelled && !lacksQuorum(job.Blockers) {
 				return true, failf(ErrCancelled, "the rebalance was cancelled")
 			}
-			return !lacksQuorum(job.Blockers) && (job.State == api.JobDone || job.State == api.JobNone), nil
+			nothingLeft := job.State == api.JobDone || job.State == api.JobNone
+			return nothingLeft && !lacksQuorum(job.Blockers), nil
 		},
 	}.run(ctx, c, emptyJob(api.KindRebalance, -1))
 }
@@ -57,7 +59,8 @@ func (c *Client) WaitMaintenance(ctx context.Context, node int32, progress func(
 	return watch[api.Maintenance]{
 		read: func() (api.Maintenance, error) { return c.Maintenance(ctx, node) },
 		unknown: func(m api.Maintenance, why []api.Problem) api.Maintenance {
-			m.SafeToRestart, m.Blockers = false, why
+			m.SafeToRestart = false
+			m.Blockers = why
 			return m
 		},
 		progress: progress,
@@ -76,7 +79,9 @@ func (c *Client) WaitHealthy(ctx context.Context, nodes int, progress func(api.S
 	return watch[api.Status]{
 		read: func() (api.Status, error) { return c.Status(ctx) },
 		unknown: func(s api.Status, why []api.Problem) api.Status {
-			s.Healthy, s.Controller, s.Problems = false, -1, why
+			s.Healthy = false
+			s.Controller = -1
+			s.Problems = why
 			return s
 		},
 		progress: progress,
@@ -139,7 +144,10 @@ func (w watch[Doc]) run(ctx context.Context, c *Client, last Doc) (Doc, error) {
 }
 
 func jobUnknown(job api.Job, why []api.Problem) api.Job {
-	job.SafeToStop, job.Rate, job.ETASeconds, job.Blockers = false, 0, nil, why
+	job.SafeToStop = false
+	job.Rate = 0
+	job.ETASeconds = nil
+	job.Blockers = why
 	return job
 }
 
@@ -168,7 +176,8 @@ func (c *Client) WaitReplicas(ctx context.Context, topic string, replicas int, p
 		progress: progress,
 		over: func(job api.Job) (bool, error) {
 			if time.Since(lastSeen) > settle {
-				return true, failf(ErrCancelled, "%s does not have %d current replicas, and no job is making them", topicSubject(topic), replicas)
+				return true, failf(ErrCancelled, "%s does not have %d current replicas, and no job is making them",
+					topicSubject(topic), replicas)
 			}
 			return job.State == api.JobDone, nil
 		},

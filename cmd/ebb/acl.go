@@ -21,7 +21,13 @@ A producer needs write on its topics, and a consumer read on its topics and its 
 Allowing all on the cluster makes an admin. A denial binds everyone but an admin.`
 
 func (a *app) aclCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list [USER]", Aliases: []string{"ls"}, Short: "List the ACLs, or those that name a user", Example: "  ebb acl list billing", Args: cobra.MaximumNArgs(1)}
+	list := &cobra.Command{
+		Use:     "list [USER]",
+		Aliases: []string{"ls"},
+		Short:   "List the ACLs, or those that name a user",
+		Example: "  ebb acl list billing",
+		Args:    cobra.MaximumNArgs(1),
+	}
 	a.withClient(list, func(ctx context.Context, c *client.Client, args []string) error {
 		acls, err := c.ACLs(ctx, strings.Join(args, ""))
 		if err != nil {
@@ -34,7 +40,9 @@ func (a *app) aclCommand() *cobra.Command {
 			return err
 		}
 		users, err := c.Users(ctx)
-		if name := acls[0].User; err == nil && name != "*" && !slices.ContainsFunc(users, func(u client.User) bool { return u.Name == name }) {
+		name := acls[0].User
+		binds := name == "*" || slices.ContainsFunc(users, func(u client.User) bool { return u.Name == name })
+		if err == nil && !binds {
 			a.notef("There is no user %s, so this binds nobody yet.", name)
 		}
 		return answer(a, acls, view.ACLs(acls))
@@ -45,7 +53,12 @@ func (a *app) aclCommand() *cobra.Command {
 	remove := a.aclChange("remove", "Take back an allow, or with --deny a denial", "billing read --group billing", denial, a.removeACLs)
 	remove.Flags().BoolVar(denial, "deny", false, "remove denials, not permissions")
 	flags.TypedOnly(remove.Flags(), "deny")
-	cmd := &cobra.Command{Use: "acl", Short: "Say what the users of a secured cluster may do", Long: aclHelp, Example: "  ebb acl allow billing write --topic orders"}
+	cmd := &cobra.Command{
+		Use:     "acl",
+		Short:   "Say what the users of a secured cluster may do",
+		Long:    aclHelp,
+		Example: "  ebb acl allow billing write --topic orders",
+	}
 	return parent(cmd, allow, deny, list, remove)
 }
 
@@ -56,12 +69,16 @@ func (a *app) removeACLs(ctx context.Context, c *client.Client, acls []client.AC
 		return err
 	}
 	if removed < len(acls) {
-		return advised{fmt.Errorf("removed %d of %s; the rest did not exist", removed, view.Count(len(acls), "ACL")), "`ebb acl list` shows what there is."}
+		err := fmt.Errorf("removed %d of %s; the rest did not exist", removed, view.Count(len(acls), "ACL"))
+		return advised{err, "`ebb acl list` shows what there is."}
 	}
 	return answer(a, acls, view.Linef("Removed %s.", view.Count(removed, "ACL")))
 }
 
-func (a *app) aclChange(verb, short, example string, deny *bool, do func(context.Context, *client.Client, []client.ACL) error) *cobra.Command {
+// aclAction adds or removes the ACLs that a command line names.
+type aclAction func(context.Context, *client.Client, []client.ACL) error
+
+func (a *app) aclChange(verb, short, example string, deny *bool, do aclAction) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: verb + " USER OPERATIONS", Short: short, Long: short + ".\n\n" + aclHelp,
 		Example: "  ebb acl " + verb + " " + example, Args: arguments("USER", "OPERATIONS"),
@@ -104,7 +121,10 @@ func (a *app) aclChange(verb, short, example string, deny *bool, do func(context
 		var acls []client.ACL
 		for _, acl := range subjects {
 			for _, operation := range operations {
-				acl.User, acl.Deny, acl.Operation, acl.Host = strings.TrimPrefix(args[0], "User:"), *deny, operation, *host
+				acl.User = strings.TrimPrefix(args[0], "User:")
+				acl.Deny = *deny
+				acl.Operation = operation
+				acl.Host = *host
 				acls = append(acls, acl)
 			}
 		}

@@ -85,7 +85,10 @@ func (a *app) maintenanceCommand() *cobra.Command {
 	const example = "  ebb node maintenance on 2 && systemctl restart ebb && ebb node maintenance off 2"
 	var limit timeout
 	on := &cobra.Command{
-		Use: "on NODE", Short: "Move a node's leaderships away, and exit 0 when it is safe to restart", Example: example, Args: arguments("NODE"),
+		Use:     "on NODE",
+		Short:   "Move a node's leaderships away, and exit 0 when it is safe to restart",
+		Example: example,
+		Args:    arguments("NODE"),
 	}
 	limit.flag(on)
 	a.withClient(on, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
@@ -135,7 +138,13 @@ func (a *app) removeCommand() *cobra.Command {
 }
 
 func (a *app) configCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the cluster's settings", Example: "  ebb config list", Args: arguments()}
+	list := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the cluster's settings",
+		Example: "  ebb config list",
+		Args:    arguments(),
+	}
 	a.withClient(list, func(ctx context.Context, c *client.Client, _ []string) error {
 		return a.answerSettings(c.Settings(ctx))
 	})
@@ -153,9 +162,11 @@ func (a *app) configCommand() *cobra.Command {
 				return usageError{err}
 			}
 		}
-		return advise(a.answerSettings(c.SetSettings(ctx, changes)), client.ErrInvalid, "Nothing has changed. `ebb config list` shows the settings.")
+		err := a.answerSettings(c.SetSettings(ctx, changes))
+		return advise(err, client.ErrInvalid, "Nothing has changed. `ebb config list` shows the settings.")
 	})
-	return parent(&cobra.Command{Use: "config", Short: "List or change the cluster's settings", Example: "  ebb config set move-rate=200MiB/s"}, list, set)
+	cmd := &cobra.Command{Use: "config", Short: "List or change the cluster's settings", Example: "  ebb config set move-rate=200MiB/s"}
+	return parent(cmd, list, set)
 }
 
 func (a *app) answerSettings(settings []api.Setting, err error) error {

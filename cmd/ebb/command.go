@@ -64,7 +64,8 @@ func configFlag(cmd *cobra.Command) {
 type timeout time.Duration
 
 func (t *timeout) flag(cmd *cobra.Command) {
-	cmd.Flags().Var(flags.Value((*time.Duration)(t), "DURATION", "", units.ParseDuration), "timeout", "stop waiting after this long, and exit 3 (default: never)")
+	cmd.Flags().Var(flags.Value((*time.Duration)(t), "DURATION", "", units.ParseDuration),
+		"timeout", "stop waiting after this long, and exit 3 (default: never)")
 }
 
 func (t timeout) bound(ctx context.Context) (context.Context, context.CancelFunc) {

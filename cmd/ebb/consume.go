@@ -49,7 +49,8 @@ In --format: %s value, %k key, %h headers, %t topic, %p partition, %o offset,
 	set.VarP(flags.Value(&keyDelimiter, "TEXT", "", lines.Unescape), "key-delimiter", "K", "print the key and this before each value")
 	set.VarP(flags.Value(&delimiter, "TEXT", `\n`, lines.Unescape), "delimiter", "D", "print this after each record")
 	a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		o.Topics, o.Limit = args, int64(count)
+		o.Topics = args
+		o.Limit = int64(count)
 		if exit && o.Until == nil {
 			o.Until = new(client.End())
 		}

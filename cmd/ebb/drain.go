@@ -32,7 +32,8 @@ together and emptied one after another.`,
 		Args: arguments("NODE..."),
 	}
 	j.add(cmd)
-	cmd.Flags().BoolVar(&j.options.AcceptFewerRacks, "accept-fewer-racks", false, "let partitions end up in fewer racks than they are in now")
+	cmd.Flags().BoolVar(&j.options.AcceptFewerRacks, "accept-fewer-racks", false,
+		"let partitions end up in fewer racks than they are in now")
 	flags.TypedOnly(cmd.Flags(), "accept-fewer-racks")
 	cmd.AddCommand(
 		a.drainStatusCommand(),
@@ -103,7 +104,8 @@ func (a *app) awaitDrains(ctx context.Context, c *client.Client, jobs []api.Job)
 				}
 			})
 		})
-		if err == nil || job.State != api.JobNone || ctx.Err() == nil { // a wait may end before its first look
+		endedBeforeFirstLook := err != nil && ctx.Err() != nil && job.State == api.JobNone
+		if !endedBeforeFirstLook {
 			jobs[i] = job
 		}
 		if err != nil {

@@ -11,7 +11,13 @@ import (
 )
 
 func (a *app) groupCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the groups with their lag", Example: "  ebb group list", Args: arguments()}
+	list := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the groups with their lag",
+		Example: "  ebb group list",
+		Args:    arguments(),
+	}
 	a.withClient(list, func(ctx context.Context, c *client.Client, _ []string) error {
 		groups, err := c.Groups(ctx)
 		if err != nil {
@@ -20,7 +26,10 @@ func (a *app) groupCommand() *cobra.Command {
 		return answer(a, groups, view.Groups(groups))
 	})
 	describe := &cobra.Command{
-		Use: "describe GROUP", Short: "Show a group's offset, lag and reader in each partition", Example: "  ebb group describe billing", Args: arguments("GROUP"),
+		Use:     "describe GROUP",
+		Short:   "Show a group's offset, lag and reader in each partition",
+		Example: "  ebb group describe billing",
+		Args:    arguments("GROUP"),
 	}
 	a.withClient(describe, func(ctx context.Context, c *client.Client, args []string) error {
 		group, err := c.Group(ctx, args[0])
@@ -30,7 +39,10 @@ func (a *app) groupCommand() *cobra.Command {
 		return answer(a, group, view.Group(group))
 	})
 	remove := &cobra.Command{
-		Use: "delete GROUP", Short: "Forget a group that has no members, and its offsets", Example: "  ebb group delete billing", Args: arguments("GROUP"),
+		Use:     "delete GROUP",
+		Short:   "Forget a group that has no members, and its offsets",
+		Example: "  ebb group delete billing",
+		Args:    arguments("GROUP"),
 	}
 	a.withClient(remove, func(ctx context.Context, c *client.Client, args []string) error {
 		if err := c.DeleteGroup(ctx, args[0]); err != nil {

@@ -25,10 +25,13 @@ type jobFlags struct {
 
 func (j *jobFlags) add(cmd *cobra.Command) {
 	set, o := cmd.Flags(), &j.options
-	set.Var(flags.Value(&o.Rate, "SIZE/s", "", flags.Checked(units.ParseRate)), "rate", "how fast the backlog shrinks, or unlimited (default: the setting move-rate)")
+	set.Var(flags.Value(&o.Rate, "SIZE/s", "", flags.Checked(units.ParseRate)),
+		"rate", "how fast the backlog shrinks, or unlimited (default: the setting move-rate)")
 	set.Var(flags.Value(&o.Within, "DURATION", "", flags.Checked(parseWithin)), "within", "pick the rate that finishes in this time")
-	set.Var(flags.Value(&o.At, "TIME", "", func(s string) (time.Time, error) { return parseStart(s, time.Now()) }), "at", "start later: 22:30, 2030-01-31T22:30:00Z or +2h")
-	set.Var(flags.Value(&o.MaxLatency, "DURATION", "", flags.Checked(units.ParseDuration)), "max-latency", "slow down while the p99 of writes is above this; 0 lifts the limit")
+	set.Var(flags.Value(&o.At, "TIME", "", func(s string) (time.Time, error) { return parseStart(s, time.Now()) }),
+		"at", "start later: 22:30, 2030-01-31T22:30:00Z or +2h")
+	set.Var(flags.Value(&o.MaxLatency, "DURATION", "", flags.Checked(units.ParseDuration)),
+		"max-latency", "slow down while the p99 of writes is above this; 0 lifts the limit")
 	set.Var(flags.List(&o.Exclude, "NODE,...", flags.Node), "exclude", "nodes that receive nothing; '' clears the list")
 	set.BoolVar(&o.DryRun, "dry-run", false, "show the plan and change nothing; exit 0 if it is feasible")
 	set.BoolVar(&j.detach, "detach", false, "exit 0 as soon as the job is accepted")
@@ -77,7 +80,8 @@ func (a *app) watch(ctx context.Context, wait waiter) error {
 	defer stop()
 	var printErr error
 	_, err := wait(ctx, func(job api.Job) {
-		if printErr = answer(a, job, nil); printErr != nil {
+		printErr = answer(a, job, nil)
+		if printErr != nil {
 			stop()
 		}
 	})

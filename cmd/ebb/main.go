@@ -35,7 +35,7 @@ func main() {
 	os.Exit(a.run(first, os.Args[1:]))
 }
 
-// app is one run of the program.
+// app is one invocation of the program.
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer

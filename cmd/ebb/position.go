@@ -26,8 +26,9 @@ func positionAt(s string, now time.Time) (client.Position, error) {
 	text, stamp := strings.CutPrefix(text, "@")
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		const secondsHaveDigits = 10
+		notMillis := n < 0 || len(text) == secondsHaveDigits
 		switch {
-		case stamp && (n < 0 || len(text) == secondsHaveDigits):
+		case stamp && notMillis:
 			return client.Position{}, fmt.Errorf("%q is not in milliseconds since 1970: for seconds, add 000", s)
 		case stamp:
 			return client.AtTime(time.UnixMilli(n)), nil
@@ -38,7 +39,8 @@ func positionAt(s string, now time.Time) (client.Position, error) {
 	}
 	t, clock, err := units.ParseTime(text, now)
 	if err != nil {
-		return client.Position{}, fmt.Errorf("%q is not an offset: write beginning, end, 42, -10, or a time such as -15m or 2030-01-31T09:30:00Z", s)
+		return client.Position{}, fmt.Errorf(
+			"%q is not an offset: write beginning, end, 42, -10, or a time such as -15m or 2030-01-31T09:30:00Z", s)
 	}
 	if clock && t.After(now) { // records lie in the past
 		t = t.AddDate(0, 0, -1)

@@ -49,17 +49,24 @@ Lines may end in LF or CRLF, and empty ones are skipped. With -D, bytes are take
 		Args: arguments("TOPIC"),
 	}
 	set := cmd.Flags()
-	set.VarP(flags.Value(&p.syntax.KeyDelimiter, "TEXT", "", lines.Unescape), "key-delimiter", "K", "what ends the key in a line, such as : or \\t")
-	set.VarP(flags.Value(&p.key, "KEY", "", func(s string) ([]byte, error) { return []byte(s), nil }), "key", "k", "the key of records that have none")
+	set.VarP(flags.Value(&p.syntax.KeyDelimiter, "TEXT", "", lines.Unescape),
+		"key-delimiter", "K", "what ends the key in a line, such as : or \\t")
+	set.VarP(flags.Value(&p.key, "KEY", "", func(s string) ([]byte, error) { return []byte(s), nil }),
+		"key", "k", "the key of records that have none")
 	set.VarP(flags.Each("KEY=VALUE", p.addHeader), "header", "H", "a header for every record; repeatable")
-	set.VarP(flags.Value(&p.partition, "N", "", flags.Partition), "partition", "p", "the partition of every record (default: by key, or spread)")
+	set.VarP(flags.Value(&p.partition, "N", "", flags.Partition),
+		"partition", "p", "the partition of every record (default: by key, or spread)")
 	set.BoolVar(&p.keepPartitions, "keep-partitions", false, "with --json, send each record to the partition that it names")
-	set.VarP(flags.Value(&p.options.Compression, "CODEC", "none", flags.OneOf("none", "gzip", "snappy", "lz4", "zstd")), "compression", "z", "none, gzip, snappy, lz4 or zstd")
-	set.VarP(flags.Value(&p.syntax.Delimiter, "TEXT", "", lines.Unescape), "delimiter", "D", "what ends a record, such as \\0 (default: the end of a line)")
+	set.VarP(flags.Value(&p.options.Compression, "CODEC", "none", flags.OneOf("none", "gzip", "snappy", "lz4", "zstd")),
+		"compression", "z", "none, gzip, snappy, lz4 or zstd")
+	set.VarP(flags.Value(&p.syntax.Delimiter, "TEXT", "", lines.Unescape),
+		"delimiter", "D", "what ends a record, such as \\0 (default: the end of a line)")
 	set.BoolVar(&p.syntax.KeepEmpty, "keep-empty", false, "write empty lines as empty records")
 	set.BoolVarP(&p.syntax.EmptyAsNull, "empty-as-null", "Z", false, "write empty keys and values as null, which deletes a compacted key")
-	set.Var(flags.Value(&p.options.Acks, "all|1|0", "all", flags.OneOf("all", "-1", "1", "0")), "acks", "how many replicas must have a record; only all survives a crash")
-	set.Var(flags.Value(&p.options.Timeout, "DURATION", "2m", units.ParseDuration), "delivery-timeout", "give up on a record after this long")
+	set.Var(flags.Value(&p.options.Acks, "all|1|0", "all", flags.OneOf("all", "-1", "1", "0")),
+		"acks", "how many replicas must have a record; only all survives a crash")
+	set.Var(flags.Value(&p.options.Timeout, "DURATION", "2m", units.ParseDuration),
+		"delivery-timeout", "give up on a record after this long")
 	a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if p.keepPartitions && !a.json {
 			return usagef("--keep-partitions needs --json, whose records name their partitions")
@@ -128,19 +135,22 @@ func (a *app) produce(ctx context.Context, c *client.Client, topic string, p pro
 	err = p.syntax.Read(interruptible(reading, a.stdin), func(r client.Record) error {
 		r, err := p.complete(r)
 		if err == nil && reading.Err() == nil {
-			if err = producer.Send(a.patience, r, done); err == nil {
+			err = producer.Send(a.patience, r, done)
+			if err == nil {
 				sent++
 			}
 		}
 		return err
 	})
-	err = cmp.Or(producer.Flush(a.patience), context.Cause(reading), err)
+	flushErr := producer.Flush(a.patience)
+	err = cmp.Or(flushErr, context.Cause(reading), err)
 	result := produced{topic, acknowledged.Load()}
 	if err == nil {
 		return answer(a, result, view.Linef("Wrote %s to %s.", view.Count(result.Records, "record"), topic))
 	}
 	if result.Records < sent {
-		return advised{err, fmt.Sprintf("Only %d of the first %d records were acknowledged. `ebb status` shows the cluster's health.", result.Records, sent)}
+		count := fmt.Sprintf("Only %d of the first %d records were acknowledged.", result.Records, sent)
+		return advised{err, count + " `ebb status` shows the cluster's health."}
 	}
 	advice := fmt.Sprintf("Written before that: %s.", view.Count(sent, "record"))
 	if errors.Is(err, client.ErrInvalid) {

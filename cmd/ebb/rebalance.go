@@ -35,7 +35,8 @@ Ctrl-C only detaches. Running the command again attaches, and changes the option
 		ctx, cancel := j.timeout.bound(ctx)
 		defer cancel()
 		job, err = a.follow(ctx, c.WaitRebalance)
-		return a.answerJob(job, waited(ctx, err, "The rebalance goes on. `ebb rebalance` attaches again, and `ebb rebalance cancel` ends it."))
+		err = waited(ctx, err, "The rebalance goes on. `ebb rebalance` attaches again, and `ebb rebalance cancel` ends it.")
+		return a.answerJob(job, err)
 	})
 }
 

@@ -86,14 +86,17 @@ func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
 	return func(cfg *client.Config) (err error) {
 		if *encrypt || ca != "" {
 			cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
-			if cfg.TLS.RootCAs, err = authorities("tls-ca", ca); err != nil {
+			cfg.TLS.RootCAs, err = authorities("tls-ca", ca)
+			if err != nil {
 				return err
 			}
 		}
-		if cfg.User = user; user == "" {
+		cfg.User = user
+		if user == "" {
 			return nil
 		}
-		if cfg.Password, err = password.read(); err == nil && cfg.Password == "" {
+		cfg.Password, err = password.read()
+		if err == nil && cfg.Password == "" {
 			return usagef("--user needs a password, in --password-file or EBB_PASSWORD")
 		}
 		return err
@@ -105,7 +108,8 @@ func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
 	var cert, key, ca, peerCA string
 	set.Var(flags.Value(&cert, "FILE", "", flags.Path), "tls-cert", "the node's certificate; both ports then speak TLS only")
 	set.Var(flags.Value(&key, "FILE", "", flags.Path), "tls-key", "its private key")
-	set.Var(flags.Value(&ca, "FILE", "", flags.Path), "tls-ca", "vouches for the other nodes' certificates (default: --peer-ca, else the system's)")
+	set.Var(flags.Value(&ca, "FILE", "", flags.Path),
+		"tls-ca", "vouches for the other nodes' certificates (default: --peer-ca, else the system's)")
 	set.Var(flags.Value(&peerCA, "FILE", "", flags.Path), "peer-ca", "lets in nodes by mutual TLS, and turns on logins")
 	shared := newSecret(set, "cluster-secret", "the secret that lets in nodes, and turns on logins")
 	admin := newSecret(set, "admin-password", `the password of "admin", who is created if there is no user yet`)

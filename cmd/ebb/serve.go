@@ -55,7 +55,8 @@ it; a second signal stops it at once.`,
 	}
 	set := cmd.Flags()
 	set.SortFlags = false
-	set.Var(flags.Value(&cfg.ID, "N", "", flags.Node), "id", "the node's id (default: the directory's own, else the lowest that was never used)")
+	set.Var(flags.Value(&cfg.ID, "N", "", flags.Node),
+		"id", "the node's id (default: the directory's own, else the lowest that was never used)")
 	set.Var(flags.Value(&cfg.DataDir, "DIR", "./ebb-data", flags.Path), "data-dir", "where the node keeps everything")
 	set.StringVar(&cfg.Rack, "rack", "", "`NAME` of the rack or zone, over which replicas are spread")
 	set.Var(flags.Value(&cfg.Listen, "HOST:PORT", "127.0.0.1:9092", flags.Text), "listen", "where to serve Kafka clients and HTTP")
@@ -64,12 +65,14 @@ it; a second signal stops it at once.`,
 	set.StringVar(&cfg.PeerAdvertise, "peer-advertise", "", "the `HOST:PORT` that other nodes are told")
 	set.Var(flags.List(&cfg.Join, "ADDR,...", flags.Text), "join", "client addresses of the cluster's nodes")
 	set.Var(flags.Value(&cfg.MaxDisk, "SIZE", "", units.ParseSize), "max-disk", "what the node may use (default: its file system)")
-	set.Var(flags.Value(&onStop, "handover|drain", "handover", flags.OneOf("handover", "drain")), "on-stop", "on a signal, give up leaderships only, or all data too")
+	set.Var(flags.Value(&onStop, "handover|drain", "handover", flags.OneOf("handover", "drain")),
+		"on-stop", "on a signal, give up leaderships only, or all data too")
 	set.Var(flags.Value(&stopTimeout, "DURATION", "10m", units.ParseDuration), "stop-timeout", "how long a clean stop may take")
 	set.BoolVar(&cfg.RecoverQuorum, "recover-quorum", false, "rebuild the quorum from this node alone, when most voters are gone for good")
 	secure = securityFlags(set, &cfg.Security)
 	set.Var(flags.Value(&logLevel, "LEVEL", "info", parseLevel), "log-level", "debug, info, warn or error")
-	set.Var(flags.Value(&logFormat, "text|json", "text", flags.OneOf("text", "json")), "log-format", "how the log on standard error is written")
+	set.Var(flags.Value(&logFormat, "text|json", "text", flags.OneOf("text", "json")),
+		"log-format", "how the log on standard error is written")
 	set.BoolVar(&cfg.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")
 	configFlag(cmd)
 	flags.TypedOnly(set, "recover-quorum")
@@ -77,7 +80,8 @@ it; a second signal stops it at once.`,
 }
 
 func parseLevel(s string) (level slog.Level, err error) {
-	if s, err = flags.OneOf("debug", "info", "warn", "error")(s); err == nil {
+	s, err = flags.OneOf("debug", "info", "warn", "error")(s)
+	if err == nil {
 		err = level.UnmarshalText([]byte(s))
 	}
 	return level, err

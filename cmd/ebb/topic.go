@@ -24,12 +24,20 @@ func (a *app) topicCommand() *cobra.Command {
 		return answer(a, topics, view.Topics(topics))
 	})
 	describe := &cobra.Command{
-		Use: "describe NAME", Short: "Show a topic's partitions, offsets and settings", Example: "  ebb topic describe orders", Args: arguments("NAME"),
+		Use:     "describe NAME",
+		Short:   "Show a topic's partitions, offsets and settings",
+		Example: "  ebb topic describe orders",
+		Args:    arguments("NAME"),
 	}
 	a.withClient(describe, func(ctx context.Context, c *client.Client, args []string) error {
 		return a.describeTopic(ctx, c, args[0])
 	})
-	remove := &cobra.Command{Use: "delete NAME", Short: "Delete a topic and its records", Example: "  ebb topic delete orders", Args: arguments("NAME")}
+	remove := &cobra.Command{
+		Use:     "delete NAME",
+		Short:   "Delete a topic and its records",
+		Example: "  ebb topic delete orders",
+		Args:    arguments("NAME"),
+	}
 	a.withClient(remove, func(ctx context.Context, c *client.Client, args []string) error {
 		if err := c.DeleteTopic(ctx, args[0]); err != nil {
 			return err
@@ -61,7 +69,8 @@ func (a *app) createTopicCommand() *cobra.Command {
   ebb topic create prices -c cleanup.policy=compact`,
 		Args: arguments("NAME"),
 	}
-	topicFlags(cmd, &o, "number of partitions (default 1)", "copies of each partition (default: one a node, up to 3)", "a topic setting, by Kafka's name; repeatable")
+	topicFlags(cmd, &o, "number of partitions (default 1)",
+		"copies of each partition (default: one a node, up to 3)", "a topic setting, by Kafka's name; repeatable")
 	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		name := args[0]
 		if err := c.CreateTopic(ctx, name, o); err != nil {
@@ -75,11 +84,14 @@ func (a *app) createTopicCommand() *cobra.Command {
 // many partitions. The node that is asked may hear of that a moment later.
 func (a *app) answerTopic(ctx context.Context, c *client.Client, verb, name string, partitions int) error {
 	const patience, pause = 5 * time.Second, 20 * time.Millisecond
-	for began := time.Now(); ; time.Sleep(pause) {
+	began := time.Now()
+	for {
 		t, err := c.Topic(ctx, name)
-		stale := errors.Is(err, client.ErrNotFound) || err == nil && len(t.Partitions) < partitions
+		tooFew := err == nil && len(t.Partitions) < partitions
+		stale := tooFew || errors.Is(err, client.ErrNotFound)
 		switch {
 		case stale && time.Since(began) < patience:
+			time.Sleep(pause)
 		case err != nil:
 			return err
 		default:
@@ -89,7 +101,7 @@ func (a *app) answerTopic(ctx context.Context, c *client.Client, verb, name stri
 	}
 }
 
-// warnOfNoQuorum says so, and returns true, if the node that was asked cannot tell whether its metadata is current.
+// warnOfNoQuorum says so, and returns true, if the node that was asked cannot tell whether its metadata is up to date.
 func (a *app) warnOfNoQuorum(ctx context.Context, c *client.Client) bool {
 	// A user who may see a topic need not be allowed to see the status.
 	status, err := c.Status(ctx)
@@ -115,11 +127,13 @@ func (a *app) describeTopic(ctx context.Context, c *client.Client, name string) 
 		return err
 	}
 	report := view.TopicReport{Name: name, Unknown: a.warnOfNoQuorum(ctx, c)}
-	if report.Settings, err = c.TopicSettings(ctx, name); err != nil {
+	report.Settings, err = c.TopicSettings(ctx, name)
+	if err != nil {
 		return err
 	}
 	for i := range min(len(t.Partitions), len(offsets)) {
-		report.Partitions = append(report.Partitions, view.PartitionReport{Partition: t.Partitions[i], Start: offsets[i].Start, End: offsets[i].End})
+		partition := view.PartitionReport{Partition: t.Partitions[i], Start: offsets[i].Start, End: offsets[i].End}
+		report.Partitions = append(report.Partitions, partition)
 	}
 	return answer(a, report, view.Topic(report))
 }
@@ -137,7 +151,8 @@ More partitions change where keys go. New replicas are copied at the setting mov
   ebb topic alter orders -p 24 -r 3`,
 		Args: arguments("NAME"),
 	}
-	topicFlags(cmd, &o, "raise the number of partitions to this", "copies of each partition", "a topic setting; KEY= returns it to its default; repeatable")
+	topicFlags(cmd, &o, "raise the number of partitions to this",
+		"copies of each partition", "a topic setting; KEY= returns it to its default; repeatable")
 	cmd.Flags().BoolVar(&detach, "detach", false, "do not wait for new replicas")
 	limit.flag(cmd)
 	// Defaults that are meant for new topics must not change old ones.

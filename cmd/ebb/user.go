@@ -43,21 +43,33 @@ func (a *app) userCommand() *cobra.Command {
 		}
 		return answer(a, changedUser{args[0]}, view.Linef("Changed the password of user %s.", args[0]))
 	})
-	remove := &cobra.Command{Use: "delete NAME", Short: "Delete a user and its ACLs, and end its connections", Example: "  ebb user delete billing", Args: arguments("NAME")}
+	remove := &cobra.Command{
+		Use:     "delete NAME",
+		Short:   "Delete a user and its ACLs, and end its connections",
+		Example: "  ebb user delete billing",
+		Args:    arguments("NAME"),
+	}
 	a.withClient(remove, func(ctx context.Context, c *client.Client, args []string) error {
 		if err := c.DeleteUser(ctx, args[0]); err != nil {
 			return err
 		}
 		return answer(a, deleted{args[0]}, view.Linef("Deleted user %s.", args[0]))
 	})
-	cmd := &cobra.Command{Use: "user", Short: "Create, list or delete the users of a secured cluster", Example: "  ebb user create billing < billing.password"}
+	cmd := &cobra.Command{
+		Use:     "user",
+		Short:   "Create, list or delete the users of a secured cluster",
+		Example: "  ebb user create billing < billing.password",
+	}
 	return parent(cmd, a.createUserCommand(), list, password, remove)
 }
 
 func (a *app) createUserCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "create NAME", Short: "Create a user", Long: "Create a user, who may do nothing until `ebb acl allow` says so.\n" + passwordHelp,
-		Example: "  ebb user create billing < billing.password\n  ebb user create alice --admin", Args: arguments("NAME"),
+		Use:     "create NAME",
+		Short:   "Create a user",
+		Long:    "Create a user, who may do nothing until `ebb acl allow` says so.\n" + passwordHelp,
+		Example: "  ebb user create billing < billing.password\n  ebb user create alice --admin",
+		Args:    arguments("NAME"),
 	}
 	admin := cmd.Flags().Bool("admin", false, "let the user do everything")
 	flags.TypedOnly(cmd.Flags(), "admin")
@@ -106,7 +118,8 @@ func (a *app) askTwice(fd int) (string, error) {
 	for _, prompt := range []string{"New password: ", "Again: "} {
 		fmt.Fprint(a.stderr, prompt)
 		line, err := term.ReadPassword(fd)
-		if fmt.Fprintln(a.stderr); err != nil {
+		fmt.Fprintln(a.stderr)
+		if err != nil {
 			return "", err
 		}
 		typed = append(typed, string(line))

@@ -31,7 +31,8 @@ func readFile(path string, keys map[string]bool) (map[string]setting, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return settings, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %s; write one `key: value` a line, and indent with spaces", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s: %s; write one `key: value` a line, and indent with spaces",
+				path, strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		top := document.Content[0]
 		if top.Kind != yaml.MappingNode && top.Tag != "!!null" {
@@ -46,7 +47,8 @@ func readFile(path string, keys map[string]bool) (map[string]setting, error) {
 			if _, twice := settings[name]; twice {
 				return nil, fmt.Errorf("%s: %s is set twice: keep one", origin, name)
 			}
-			if settings[name], err = newSetting(origin+": "+name, pair[1]); err != nil {
+			settings[name], err = newSetting(origin+": "+name, pair[1])
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -75,7 +77,8 @@ func newSetting(origin string, node *yaml.Node) (setting, error) {
 		items = items[0].Content
 	}
 	for _, item := range items {
-		switch item = unalias(item); {
+		item = unalias(item)
+		switch {
 		case item.Kind != yaml.ScalarNode:
 			return s, fmt.Errorf("%s: expected a value or a list of values; quote one that has a colon before a space", origin)
 		case item.Tag != "!!null":

@@ -1,5 +1,5 @@
 // Package flags gives a command's flags their values from the command line, the
-// environment and a YAML file, in that order of rank, and reads those values as
+// environment and a YAML file, ranked in that sequence, and reads those values as
 // people type them.
 package flags
 
@@ -135,7 +135,8 @@ func fileKeys(root *cobra.Command) map[string]bool {
 	var walk func(*cobra.Command)
 	walk = func(cmd *cobra.Command) {
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			keys[f.Name] = keys[f.Name] || !typedOnly(f) && f.Name != Config
+			settable := !typedOnly(f) && f.Name != Config
+			keys[f.Name] = keys[f.Name] || settable
 		})
 		for _, sub := range cmd.Commands() {
 			walk(sub)

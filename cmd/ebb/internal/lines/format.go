@@ -57,9 +57,11 @@ func ParseFormat(template string) (Format, error) {
 			return append(f, piece{text: text}), nil
 		}
 		if after == "" || !strings.Contains("skSKtpoTh%", after[:1]) {
-			return nil, fmt.Errorf("'%s' has an unknown placeholder: use %%s %%k %%h %%t %%p %%o %%T %%S %%K, or %%%% for a percent sign", template)
+			return nil, fmt.Errorf(
+				"'%s' has an unknown placeholder: use %%s %%k %%h %%t %%p %%o %%T %%S %%K, or %%%% for a percent sign", template)
 		}
-		f, rest = append(f, piece{text, after[0]}), after[1:]
+		f = append(f, piece{text, after[0]})
+		rest = after[1:]
 	}
 	return f, nil
 }

@@ -44,7 +44,7 @@ type field struct {
 
 func (f *field) UnmarshalJSON(data []byte) error {
 	f.present = true
-	if json.Unmarshal(data, &f.text) != nil {
+	if err := json.Unmarshal(data, &f.text); err != nil {
 		return errors.New("a key or value must be a string or null")
 	}
 	return nil
@@ -125,7 +125,8 @@ func decodeDocument(line []byte) (r client.Record, err error) {
 	if doc.Timestamp != nil {
 		r.Time = time.UnixMilli(*doc.Timestamp)
 	}
-	if r.Key, r.Value, err = decodePair(doc.pair); err != nil {
+	r.Key, r.Value, err = decodePair(doc.pair)
+	if err != nil {
 		return r, err
 	}
 	for i, h := range doc.Headers {

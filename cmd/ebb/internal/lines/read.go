@@ -57,7 +57,9 @@ func (s Syntax) Read(in io.Reader, send func(client.Record) error) error {
 	number := 1
 	for ; scanner.Scan(); number++ {
 		line := scanner.Bytes()
-		if len(line) == 0 && !s.KeepEmpty || s.JSON && len(bytes.TrimSpace(line)) == 0 {
+		unwantedEmpty := len(line) == 0 && !s.KeepEmpty
+		blankJSON := s.JSON && len(bytes.TrimSpace(line)) == 0
+		if unwantedEmpty || blankJSON {
 			continue
 		}
 		record, err := s.parse(line)

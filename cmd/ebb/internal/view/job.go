@@ -80,7 +80,8 @@ func state(job api.Job) string {
 
 func plan(job api.Job) Text {
 	var t Text
-	t.Addf("To move:      %s in %s, and %s", units.Size(job.BytesLeft), Count(job.ReplicasLeft, "replica"), Count(job.LeadersLeft, "leadership"))
+	t.Addf("To move:      %s in %s, and %s",
+		units.Size(job.BytesLeft), Count(job.ReplicasLeft, "replica"), Count(job.LeadersLeft, "leadership"))
 	if job.ETASeconds != nil {
 		t.Addf("Duration:     %s at %s", seconds(*job.ETASeconds), limit(job))
 	} else {
@@ -159,7 +160,8 @@ func receipt(r api.Receipt) Text {
 	}
 	t.Addf("Took:            %s", took)
 	t.Addf("Moved:           %s, %s verified", units.Size(r.Bytes), Count(r.CopiesVerified, "copy"))
-	t.Addf("Handovers:       %d%s", r.Handovers, choose(r.Handovers > 0, ", which held writes for at most "+seconds(r.LongestPauseSeconds), ""))
+	held := choose(r.Handovers > 0, ", which held writes for at most "+seconds(r.LongestPauseSeconds), "")
+	t.Addf("Handovers:       %d%s", r.Handovers, held)
 	if r.FewestCurrentCopies > 0 {
 		t.Addf("Current copies:  never fewer than %d", r.FewestCurrentCopies)
 	}

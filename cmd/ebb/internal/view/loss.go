@@ -18,10 +18,12 @@ func Losses(losses []api.Loss, dryRun bool) Text {
 			if held.Bytes != nil {
 				size = units.Size(*held.Bytes)
 			}
-			t.Addf("    node %d: %s%s", held.Node, size, choose(slices.Contains(loss.Keep, held.Node), "", "; what only it has is given up"))
+			fate := choose(slices.Contains(loss.Keep, held.Node), "", "; what only it has is given up")
+			t.Addf("    node %d: %s%s", held.Node, size, fate)
 		}
 	}
-	t.Addf("Offsets may be used again. Stop the topics' groups, and move each that is past the new end back with `ebb group seek` before producers resume.")
+	t.Addf("Offsets may be used again. Stop the topics' groups, " +
+		"and move each that is past the new end back with `ebb group seek` before producers resume.")
 	t.Addf("After this no node can go back to a release without this command.")
 	return t
 }

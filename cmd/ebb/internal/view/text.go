@@ -32,7 +32,9 @@ func SafeExcept(s, keep string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if invalid := r == utf8.RuneError && size == 1; invalid || !unicode.IsGraphic(r) && !strings.ContainsRune(keep, r) {
+		invalid := r == utf8.RuneError && size == 1
+		hidden := !unicode.IsGraphic(r) && !strings.ContainsRune(keep, r)
+		if invalid || hidden {
 			quoted := strconv.Quote(s[:size])
 			b.WriteString(quoted[1 : len(quoted)-1])
 		} else {
@@ -118,7 +120,8 @@ func table[Item any](heads string, items []Item, cells func(Item) []string) Text
 	for _, item := range items {
 		row := cells(item)
 		for i, cell := range row {
-			if row[i] = Safe(cell); cell == "" {
+			row[i] = Safe(cell)
+			if cell == "" {
 				row[i] = "-"
 			}
 		}
