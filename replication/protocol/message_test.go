@@ -51,6 +51,15 @@ func TestAFlippedBitInARecordIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnAnswerOutOfRangeWipesNothing(t *testing.T) {
+	s := newStage(t)
+	s.write(1, 2)
+	s.nodes[2].Receive(Link{Peer: 1}, Message{Kind: Diverged, Partition: s.id, Session: s.replica(2).session, Position: Position{End: -5}})
+	if s.log(2).bounds.Durable == ids.NoOffset {
+		t.Error("the log was wiped")
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	for _, m := range samples() {
 		f.Add(wire(m))
@@ -78,7 +87,7 @@ func FuzzReceive(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		s := newStage(t)
 		s.write(1, 3)
-		s.addReceiver()
+		s.move(1, 2, 4)
 		for _, frame := range [][]byte{first, second} {
 			m, err := Decode(frame)
 			if err != nil {

@@ -1,10 +1,12 @@
 package protocol
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,129 +16,44 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-var errRange = errors.New("out of range")
-
-// memoryLog syncs when it is told to.
-type memoryLog struct {
-	bounds    logstate.Bounds
-	epochs    logstate.Epochs
-	batches   []record.Batch
-	producers logstate.Producers
-	damaged   bool
-}
-
-func (l *memoryLog) Bounds() logstate.Bounds { return l.bounds }
-func (l *memoryLog) Epochs() logstate.Epochs { return l.epochs }
-func (l *memoryLog) Damaged() bool           { return l.damaged }
-
-func (l *memoryLog) CheckProducer(b record.Batch) (logstate.Duplicate, error) {
-	return l.producers.Check(b)
-}
-
-func (l *memoryLog) Checkpoint() logstate.Checkpoint {
-	c := logstate.Checkpoint{Start: l.bounds.Start, Purged: l.bounds.Purged, Epochs: l.epochs.Below(l.bounds.Start)}
-	c.ProducersAt, c.Producers = l.producers.Snapshot()
-	return c
-}
-
-func (l *memoryLog) Append(c logstate.Chunk) error {
-	for b := range slices.Clone(c.Batches).All() {
-		l.batches = append(l.batches, b)
-		l.producers.Append(b)
-	}
-	l.bounds.End, l.epochs = c.Next, l.epochs.Extend(c.Epochs)
-	return nil
-}
-
-func (l *memoryLog) Commit(hw ids.Offset) {
-	l.bounds.Committed = max(l.bounds.Committed, min(hw, l.bounds.End))
-	l.producers.Commit(l.bounds.Committed)
-}
-
-func (l *memoryLog) Truncate(end ids.Offset) error {
-	l.batches = slices.DeleteFunc(l.batches, func(b record.Batch) bool { return b.NextOffset() > end })
-	l.bounds.End, l.bounds.Durable, l.epochs = min(l.bounds.End, end), min(l.bounds.Durable, end), l.epochs.Below(end)
-	l.producers.Truncate(end)
-	return nil
-}
-
-func (l *memoryLog) Reset(c logstate.Checkpoint) error {
-	producers, err := logstate.RestoreProducers(c.ProducersAt, c.Producers)
-	if err != nil || c.Start < 0 {
-		return errors.Join(errRange, err)
-	}
-	*l = memoryLog{bounds: logstate.Bounds{Start: c.Start, Committed: c.Start, Durable: ids.NoOffset, End: c.Start}, epochs: c.Epochs, producers: *producers}
-	l.bounds.Purged = c.Purged
-	return nil
-}
-
-func (l *memoryLog) LowerPurged(purged ids.Offset) {
-	l.bounds.Purged = min(l.bounds.Purged, max(purged, l.bounds.End))
-}
-
-func (l *memoryLog) ForgetProducersAhead() {
-	if l.producers.At() > l.bounds.End {
-		l.producers = *logstate.NoProducers(l.bounds.End)
-	}
-}
-
-func (l *memoryLog) SetStart(start ids.Offset) {
-	l.bounds.Start = max(l.bounds.Start, min(start, l.bounds.Committed))
-}
-
-// Read returns one batch at a time.
-func (l *memoryLog) Read(_ []byte, from, limit ids.Offset, _ int) (logstate.Chunk, error) {
-	i := slices.IndexFunc(l.batches, func(b record.Batch) bool { return b.NextOffset() > from && b.NextOffset() <= limit })
-	if from < l.bounds.Start || i < 0 {
-		return logstate.Chunk{}, errRange
-	}
-	next := l.batches[i].NextOffset()
-	return logstate.Chunk{From: from, Next: next, Epochs: l.epochs.Covering(from, next), Batches: record.Batches(l.batches[i])}, nil
-}
-
-func (l *memoryLog) BytesFrom(offset ids.Offset) (bytes int64) {
-	for _, b := range l.batches {
-		if b.NextOffset() > offset {
-			bytes += int64(len(b))
-		}
-	}
-	return bytes
-}
-
-type memoryStorage map[ids.Partition]*memoryLog
-
-func (s memoryStorage) Open(id ids.Partition, _ *metadata.TopicConfig) Log {
-	if s[id] == nil {
-		s[id] = &memoryLog{}
-	}
-	return s[id]
-}
-
-func (s memoryStorage) Partitions() []ids.Partition { return slices.Collect(maps.Keys(s)) }
-func (s memoryStorage) Delete(id ids.Partition)     { delete(s, id) }
+const lastNode ids.Node = 4
 
 type testNode struct {
 	*Set
 	storage memoryStorage
 	// A node that is cut off gets neither messages nor metadata.
-	cutOff, diskHangs bool
+	cutOff    bool
+	diskHangs bool
+	// clogged are the followers whose links are waiting for them.
+	clogged map[ids.Node]bool
 }
 
-// stage is four nodes and one partition, on nodes 1, 2 and 3, which the test moves by hand.
+// stage is four nodes and one partition, on nodes 1, 2 and 3, which a test moves by hand.
 type stage struct {
 	t     testing.TB
 	now   time.Time
 	state *metadata.State
 	id    ids.Partition
-	nodes [5]*testNode
-	// While the quorum is slow, proposals wait.
+	nodes [lastNode + 1]*testNode
+
+	// proposals are all that have reached the quorum. They are numbered from 1.
+	proposals []metadata.Command
+	// waiting are the numbers of those that are not committed yet. They go on waiting while the quorum is slow.
+	waiting    []int
 	slowQuorum bool
-	proposed   []metadata.Command
+
+	// transcript is what has happened, in words.
+	transcript strings.Builder
 }
 
 func newStage(t testing.TB) *stage {
-	s := &stage{t: t, now: time.Unix(0, 0), state: metadata.Found("test", metadata.Register{Node: 1, Member: 1, Disk: 1}), id: ids.Partition{Topic: ids.Topic{1}}}
-	for n := ids.Node(1); n <= 4; n++ {
+	s := &stage{
+		t:     t,
+		now:   time.Unix(0, 0),
+		state: metadata.Found("test", metadata.Register{Node: 1, Member: 1, Disk: 1}),
+		id:    ids.Partition{Topic: ids.Topic{1}},
+	}
+	for n := ids.Node(1); n <= lastNode; n++ {
 		s.start(n, memoryStorage{}, ids.Disk(n))
 	}
 	s.commit(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: s.id.Topic, Assignment: []metadata.Nodes{{1, 2, 3}}}})
@@ -144,23 +61,63 @@ func newStage(t testing.TB) *stage {
 	return s
 }
 
-func (s *stage) start(n ids.Node, storage memoryStorage, disk ids.Disk, doubted ...ids.Partition) {
-	s.nodes[n] = nil
-	s.commit(metadata.Command{Register: &metadata.Register{Node: n, Member: ids.Member(n), Disk: disk}})
-	s.nodes[n] = &testNode{storage: storage, Set: NewSet(Config{
-		Process: s.state.Node(n).Process(), Storage: storage, Doubted: doubted, Now: func() time.Time { return s.now }, Logger: slog.New(slog.DiscardHandler),
-		OnSend: func(Link) {}, OnPropose: func() {},
-	})}
-	s.nodes[n].SetQuorum(true)
-	s.nodes[n].Apply(s.state)
+// newSharedStage is a stage whose partition uses the shared store.
+func newSharedStage(t testing.TB) *stage {
+	s := newStage(t)
+	s.id.Topic = ids.Topic{2}
+	s.commit(metadata.Command{Configure: &metadata.Configure{Set: map[string]string{"remote-store": "file:///store"}}})
+	s.commit(metadata.Command{CreateTopic: &metadata.CreateTopic{
+		Name: "shared", ID: s.id.Topic, Assignment: []metadata.Nodes{{1, 2, 3}}, Settings: map[string]string{"remote.storage.enable": "true"},
+	}})
+	s.settle()
+	return s
 }
 
+func (s *stage) say(format string, args ...any) { fmt.Fprintf(&s.transcript, format+"\n", args...) }
+
+// logSayer puts the messages that a node logs for its operator into the transcript.
+type logSayer struct {
+	stage *stage
+	node  ids.Node
+}
+
+func (h logSayer) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (h logSayer) WithAttrs([]slog.Attr) slog.Handler               { return h }
+func (h logSayer) WithGroup(string) slog.Handler                    { return h }
+
+func (h logSayer) Handle(_ context.Context, r slog.Record) error {
+	h.stage.say("node %d logs: %s", h.node, r.Message)
+	return nil
+}
+
+// start registers a new process of a node.
+func (s *stage) start(id ids.Node, storage memoryStorage, disk ids.Disk, doubted ...ids.Partition) {
+	s.nodes[id] = nil
+	s.commit(metadata.Command{Register: &metadata.Register{Node: id, Member: ids.Member(id), Disk: disk}})
+	n := &testNode{storage: storage, clogged: map[ids.Node]bool{}}
+	n.Set = NewSet(Config{
+		Process:   s.process(id),
+		Storage:   storage,
+		Doubted:   doubted,
+		Now:       func() time.Time { return s.now },
+		Logger:    slog.New(logSayer{s, id}),
+		OnSend:    func(Link) {},
+		OnPropose: func() {},
+		Clogged:   func(l Link) bool { return n.clogged[l.Peer] },
+	})
+	s.nodes[id] = n
+	n.SetQuorum(true)
+	n.Apply(s.state)
+}
+
+// commit applies a command to the metadata, and shows the result to the nodes that are not cut off.
 func (s *stage) commit(c metadata.Command) {
 	s.t.Helper()
-	var err error
-	if s.state, _, err = s.state.Apply(s.state.Index+1, c); err != nil {
+	next, _, err := s.state.Apply(s.state.Index+1, c)
+	if err != nil {
 		s.t.Fatal(err)
 	}
+	s.state = next
 	for _, n := range s.nodes {
 		if n != nil && !n.cutOff {
 			n.Apply(s.state)
@@ -172,18 +129,48 @@ func (s *stage) commit(c metadata.Command) {
 func (s *stage) fence(nodes ...ids.Node) {
 	var fence metadata.Fence
 	for _, n := range nodes {
-		s.nodes[n].cutOff, fence.Nodes = true, append(fence.Nodes, metadata.Fenced{Process: s.state.Node(n).Process()})
+		s.nodes[n].cutOff = true
+		fence.Nodes = append(fence.Nodes, metadata.Fenced{Process: s.process(n)})
 	}
 	s.commit(metadata.Command{Fence: &fence})
-	s.settle()
 }
 
-func (s *stage) bringBack(n ids.Node) {
+// unfence undoes fence. The node dials its leaders again.
+func (s *stage) unfence(n ids.Node) {
 	s.nodes[n].cutOff = false
-	s.commit(metadata.Command{Unfence: new(s.state.Node(n).Process())})
-	for peer := ids.Node(1); peer <= 4; peer++ {
+	s.commit(metadata.Command{Unfence: new(s.process(n))})
+	for peer := ids.Node(1); peer <= lastNode; peer++ {
 		s.nodes[n].Reconnect(Link{Peer: peer})
 	}
+}
+
+// move starts to move the partition to other replicas.
+func (s *stage) move(to ...ids.Node) {
+	move := metadata.Retarget{Partition: s.id, Was: s.partition().Target(), To: to}
+	job := metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: []metadata.Retarget{move}}
+	s.commit(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{job}}})
+}
+
+// remove forgets a node for good, and gives up what only it has.
+func (s *stage) remove(n ids.Node) {
+	s.commit(metadata.Command{Remove: &metadata.Remove{Node: n, AcceptLoss: true}})
+}
+
+func (s *stage) elect(leader ids.Node) {
+	s.commit(metadata.Command{Elect: []metadata.Election{{Partition: s.id, Version: s.partition().Version, Leader: leader}}})
+}
+
+// listUpload has the metadata list an object that holds the offsets below next.
+func (s *stage) listUpload(next ids.Offset) {
+	object := metadata.Object{Extent: metadata.Extent{Next: next}}
+	s.commit(metadata.Command{Archive: &metadata.Archive{Partition: s.id, Epoch: s.partition().Epoch, Add: &object}})
+}
+
+// compact has a node drop some records, of which the last is a tombstone.
+func (s *stage) compact(n ids.Node, dropped ...ids.Offset) {
+	l := s.log(n)
+	l.batches = slices.DeleteFunc(l.batches, func(b record.Batch) bool { return slices.Contains(dropped, b.BaseOffset()) })
+	l.bounds.Purged = slices.Max(dropped) + 1
 }
 
 // settle does all that takes no time.
@@ -192,51 +179,106 @@ func (s *stage) settle() {
 	}
 }
 
-// round lets every node sync, send and propose once.
+// round lets every node sync, send and propose once, and reports whether anything happened.
 func (s *stage) round() (busy bool) {
-	for id := ids.Node(1); id <= 4; id++ {
-		n := s.nodes[id]
-		if l := n.storage[s.id]; l != nil && !n.diskHangs && (l.bounds.Durable != l.bounds.End || l.bounds.StoredStart != l.bounds.Start) {
-			l.bounds.Durable, l.bounds.StoredStart, busy = l.bounds.End, l.bounds.Start, true
-			s.replica(id).Synced()
+	for id := ids.Node(1); id <= lastNode; id++ {
+		if !s.nodes[id].diskHangs {
+			busy = s.sync(id) || busy
 		}
-		for peer := ids.Node(1); peer <= 4; peer++ {
+		for peer := ids.Node(1); peer <= lastNode; peer++ {
 			busy = s.carry(id, Link{Peer: peer}) || busy
 			busy = s.carry(id, Link{Peer: peer, Leading: true}) || busy
 		}
-		if commands := n.Proposals(); !n.cutOff {
-			s.proposed = append(s.proposed, commands...)
-		}
+		s.propose(id)
 	}
-	for ; len(s.proposed) > 0 && !s.slowQuorum; s.proposed, busy = s.proposed[1:], true {
-		s.commit(s.proposed[0])
+	for len(s.waiting) > 0 && !s.slowQuorum {
+		s.commitProposal(s.waiting[0])
+		busy = true
 	}
 	return busy
 }
 
+// sync makes a node's log durable, and reports whether that changed anything.
+func (s *stage) sync(n ids.Node) bool {
+	r := s.replica(n)
+	if r == nil {
+		return false
+	}
+	b := &s.log(n).bounds
+	if b.Durable == b.End && b.StoredStart == b.Start {
+		return false
+	}
+	b.Durable = b.End
+	b.StoredStart = b.Start
+	r.Synced()
+	return true
+}
+
+// packet is a message between its sender and its receiver.
+type packet struct {
+	from ids.Node
+	link Link // as the sender sees it
+	Message
+}
+
+// carry passes on the next message of a link, and reports whether there was one.
 func (s *stage) carry(from ids.Node, link Link) bool {
 	m, ok := s.nodes[from].Next(link, nil)
 	if ok && !s.nodes[from].cutOff && !s.nodes[link.Peer].cutOff {
-		s.nodes[link.Peer].Receive(Link{Peer: from, Leading: !link.Leading}, m)
+		s.deliver(packet{from, link, m})
 	}
 	return ok
 }
 
+func (s *stage) deliver(p packet) {
+	s.nodes[p.link.Peer].Receive(Link{Peer: p.from, Leading: !p.link.Leading}, p.Message)
+}
+
+// propose takes a node's proposals to the quorum, unless the node is cut off.
+func (s *stage) propose(n ids.Node) {
+	commands := s.nodes[n].Proposals()
+	if s.nodes[n].cutOff {
+		return
+	}
+	for _, c := range commands {
+		s.proposals = append(s.proposals, c)
+		s.waiting = append(s.waiting, len(s.proposals))
+		s.say("node %d proposes #%d: %s", n, len(s.proposals), describeProposal(c))
+	}
+}
+
+func (s *stage) commitProposal(number int) {
+	s.waiting = slices.DeleteFunc(s.waiting, func(w int) bool { return w == number })
+	s.say("#%d is committed", number)
+	s.commit(s.proposals[number-1])
+}
+
+// pass lets time pass, and settles after each tick.
 func (s *stage) pass(d time.Duration) {
-	for end := s.now.Add(d); s.now.Before(end); s.settle() {
+	for end := s.now.Add(d); s.now.Before(end); {
 		s.now = s.now.Add(TickEvery)
 		for _, n := range s.nodes[1:] {
 			n.Tick()
 		}
+		s.settle()
 	}
 }
 
-func (s *stage) replica(n ids.Node) *Replica { return s.nodes[n].Replica(s.id) }
-func (s *stage) log(n ids.Node) *memoryLog   { return s.nodes[n].storage[s.id] }
+func (s *stage) process(n ids.Node) metadata.Process { return s.state.Node(n).Process() }
+func (s *stage) replica(n ids.Node) *Replica         { return s.nodes[n].Replica(s.id) }
+func (s *stage) log(n ids.Node) *memoryLog           { return s.nodes[n].storage[s.id] }
 
 func (s *stage) partition() *metadata.Partition {
 	_, p := s.state.Partition(s.id)
 	return p
+}
+
+// offsetsHeld lists the offsets at which a node has a batch.
+func (s *stage) offsetsHeld(n ids.Node) (offsets []ids.Offset) {
+	for _, b := range s.log(n).batches {
+		offsets = append(offsets, b.BaseOffset())
+	}
+	return offsets
 }
 
 func (s *stage) tenure(n ids.Node) *Tenure {
@@ -250,37 +292,31 @@ func (s *stage) tenure(n ids.Node) *Tenure {
 
 func oneRecord() record.Batch { return record.Build([]record.Record{{Value: []byte("v")}}) }
 
+// foreignLog holds one record that no leader of the stage has written.
+func (s *stage) foreignLog(committed ids.Offset) *memoryLog {
+	s.t.Helper()
+	log, batch := &memoryLog{}, oneRecord()
+	batch.Stamp(0, 0)
+	s.wantErr(log.Append(logstate.Chunk{Next: 1, Epochs: logstate.Epochs{{}}, Batches: []byte(batch)}), nil)
+	log.Commit(committed)
+	return log
+}
+
 // write appends records with acks=1, and lets them spread.
 func (s *stage) write(leader ids.Node, count int) (last Span) {
 	s.t.Helper()
 	for range count {
-		last = s.append(leader, oneRecord())
+		last = s.append(leader)
 	}
 	s.settle()
 	return last
 }
 
-func (s *stage) append(leader ids.Node, b record.Batch) Span {
+func (s *stage) append(leader ids.Node) Span {
 	s.t.Helper()
-	span, err := s.tenure(leader).Append(b, false)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	span, err := s.tenure(leader).Append(oneRecord(), false)
+	s.wantErr(err, nil)
 	return span
-}
-
-func (s *stage) wantCommitted(n ids.Node, want ids.Offset) {
-	s.t.Helper()
-	if got := s.log(n).bounds.Committed; got != want {
-		s.t.Fatalf("node %d has committed %d, want %d", n, got, want)
-	}
-}
-
-func (s *stage) wantISR(want ...ids.Node) {
-	s.t.Helper()
-	if got := s.partition().ISR; !slices.Equal(got, want) {
-		s.t.Fatalf("the in-sync set is %v, want %v", got, want)
-	}
 }
 
 func (s *stage) wantErr(got, want error) {
