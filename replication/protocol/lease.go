@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
@@ -50,42 +49,6 @@ type lease struct {
 	prods     map[ids.Node]prod
 }
 
-// witness is the latest Testimony of a node.
-type witness struct {
-	asked time.Time
-	index uint64
-	led   map[ids.Partition]ids.Epoch
-}
-
-// prod is a question to a follower that answers with a Follow.
-type prod struct {
-	asked     time.Time
-	partition ids.Partition
-	session   Session
-}
-
-// Question asks another node whether it knows of a leadership that the asker has lost.
-type Question struct {
-	Leader ids.Node `json:"leader"`
-	// Applied is how far the asker has the metadata, and Known is the Index of the last answer.
-	Applied uint64 `json:"applied"`
-	Known   uint64 `json:"known"`
-}
-
-// Testimony answers a Question.
-type Testimony struct {
-	// Index is how far the witness has the metadata. Unless it is ahead, it knows nothing that the asker does not.
-	Index uint64 `json:"index"`
-	// Led is what the asker leads at that index. It is given once, by a witness that is ahead.
-	Led []Leadership `json:"led,omitempty"`
-}
-
-// Leadership is a partition in one epoch.
-type Leadership struct {
-	Partition ids.Partition `json:"partition"`
-	Epoch     ids.Epoch     `json:"epoch"`
-}
-
 // Vouch says that a linearizable read began after a moment, and that its outcome has been applied.
 func (s *Set) Vouch(asked time.Time) { s.lease.read.Store(&asked) }
 
@@ -100,91 +63,6 @@ func covers(asked, since time.Time, term time.Duration) bool {
 	// The monotonic clock stands still while a machine is suspended, and the wall clock does not.
 	byWallClock := time.Duration(since.UnixNano() - asked.UnixNano())
 	return since.Sub(asked) < term && byWallClock < term
-}
-
-// Question returns what to ask a witness. Only one may be open with it at a time.
-func (s *Set) Question(node ids.Node) Question {
-	s.lease.mu.Lock()
-	defer s.lease.mu.Unlock()
-	return Question{Leader: s.cfg.Process.Node, Applied: s.Applied(), Known: s.lease.witnesses[node].index}
-}
-
-// Testify answers another node's Question.
-func (s *Set) Testify(q Question) Testimony {
-	state := s.State()
-	answer := Testimony{Index: state.Index}
-	if state.Index <= q.Applied || state.Index == q.Known {
-		return answer
-	}
-	for _, p := range state.Partitions() {
-		if p.Leader == q.Leader && p.Replicas.Has(s.cfg.Process.Node) {
-			answer.Led = append(answer.Led, Leadership{Partition: p.ID, Epoch: p.Epoch})
-		}
-	}
-	return answer
-}
-
-// Witnessed takes the answer to a Question that was put after a moment.
-func (s *Set) Witnessed(node ids.Node, asked time.Time, answer Testimony) {
-	s.lease.mu.Lock()
-	defer s.lease.mu.Unlock()
-	w := s.lease.witnesses[node]
-	if w.index != answer.Index {
-		w = witness{index: answer.Index, led: map[ids.Partition]ids.Epoch{}}
-		for _, l := range answer.Led {
-			w.led[l.Partition] = l.Epoch
-		}
-	}
-	w.asked = asked
-	s.lease.witnesses[node] = w
-}
-
-// Prod questions a follower of a release that has no Testify. Sent Data that
-// does not fit its log, it subscribes again and so tells how far it has the metadata.
-// The result is whether the follower has answered the prod before this one.
-func (s *Set) Prod(node ids.Node) (answered bool) {
-	s.lease.mu.Lock()
-	_, open := s.lease.prods[node]
-	s.lease.mu.Unlock()
-	for _, r := range s.All() {
-		if r.prod(node) {
-			return !open
-		}
-	}
-	return false
-}
-
-func (r *Replica) prod(node ids.Node) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	f := r.tenure.follower(node)
-	if f == nil || !f.streaming {
-		return false
-	}
-	l := &r.set.lease
-	l.mu.Lock()
-	// An answer to an earlier prod of this session must not pass for an answer to this one.
-	if open := l.prods[node]; open.session != f.session {
-		l.prods[node] = prod{asked: r.set.cfg.Now(), partition: r.id, session: f.session}
-	}
-	l.mu.Unlock()
-	f.answer = &Message{Kind: Data, Chunk: logstate.Chunk{From: ids.NoOffset, Next: ids.NoOffset}}
-	r.tenure.queue(f)
-	return true
-}
-
-// noteFollow takes a Follow for the answer to a prod, if it is one.
-func (s *Set) noteFollow(from ids.Node, m Message) {
-	s.lease.mu.Lock()
-	open, prodded := s.lease.prods[from]
-	answered := prodded && open.partition == m.Partition && m.after(open.session)
-	if answered {
-		delete(s.lease.prods, from)
-	}
-	s.lease.mu.Unlock()
-	if answered {
-		s.Witnessed(from, open.asked, Testimony{Index: m.Index})
-	}
 }
 
 // Confirm returns nil if the tenure may answer a request that came at a moment:
@@ -211,33 +89,6 @@ func (t *Tenure) Confirm(since time.Time) (missing metadata.Nodes, err error) {
 		return nil, nil
 	}
 	return t.confirmByWitnesses(since, term)
-}
-
-func (t *Tenure) confirmByWitnesses(since time.Time, term time.Duration) (missing metadata.Nodes, err error) {
-	r, l := t.r, &t.r.set.lease
-	electable := r.part.Complete()
-	for _, f := range t.followers {
-		if t.waitsFor(f) {
-			electable = electable.With(f.node)
-		}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, n := range electable {
-		w, heard := l.witnesses[n]
-		epoch, listed := w.led[r.id]
-		ahead := n != r.self() && w.index > r.set.Applied()
-		switch {
-		case ahead && (!listed || epoch != r.part.Epoch):
-			return nil, ErrUnconfirmed
-		case !heard || !covers(w.asked, since, term):
-			missing = append(missing, n)
-		}
-	}
-	if len(missing) > 0 {
-		return missing, ErrUnconfirmed
-	}
-	return nil, nil
 }
 
 // takingOver reports whether the leader before may still be answering.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/metadata"
 )
 
 // patience is how long something that takes milliseconds may take before it is an obstacle.
@@ -77,31 +76,4 @@ func (t *Tenure) obstacle() Obstacle {
 		}
 	}
 	return Obstacle{}
-}
-
-// Heirs is how the followers stand that could take a leadership over.
-type Heirs struct {
-	// Full are those that have no room to catch up.
-	Full metadata.Nodes
-	// Synced sums the log ends of those that are out of sync, so that it rises while any comes closer.
-	Synced int64
-}
-
-// Heirs describes the followers, if this replica leads.
-func (r *Replica) Heirs() (h Heirs) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.tenure == nil {
-		return h
-	}
-	for _, f := range r.tenure.followers {
-		if r.part.ISR.Has(f.node) {
-			continue
-		}
-		h.Synced += int64(max(f.durable, 0))
-		if f.full {
-			h.Full = append(h.Full, f.node)
-		}
-	}
-	return h
 }

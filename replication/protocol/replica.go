@@ -89,40 +89,6 @@ func (r *Replica) Status() Status {
 	return st
 }
 
-func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if t.Config != r.config {
-		r.set.cfg.Storage.Open(r.id, t.Config)
-	}
-	old := r.part
-	r.part, r.config, r.minISR = p, t.Config, t.MinISR(p)
-	r.filling = r.filling && p.Receiving(r.self())
-	if r.mayHaveLostItsSequel(old) {
-		r.disown()
-	}
-	if p.Leader != old.Leader {
-		r.queuedFor = ids.NoNode
-	}
-	if p.Epoch != old.Epoch {
-		r.floor, r.forked, r.expectedUntil = 0, false, 0
-	}
-	switch {
-	case p.Leader != r.self() && r.tenure != nil:
-		r.tenure.end(old)
-	case p.Leader == r.self() && r.tenure == nil:
-		r.tenure = newTenure(r, old)
-		r.set.doubts.remove(r.id)
-	}
-	r.noticeDamage()
-	if r.tenure != nil {
-		r.tenure.apply(old)
-	}
-	if p.Epoch != old.Epoch {
-		r.resubscribe()
-	}
-}
-
 func (r *Replica) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -145,88 +111,6 @@ func (r *Replica) Synced() {
 	} else if r.accepted {
 		r.queue()
 	}
-}
-
-func (r *Replica) reconnect(link Link) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !link.Leading && r.part.Leader == link.Peer {
-		r.resubscribe()
-	} else if f := r.tenure.follower(link.Peer); link.Leading && f != nil {
-		f.streaming, f.answer = false, nil
-	}
-}
-
-// wantTick asks for one call of tick.
-func (r *Replica) wantTick() {
-	if !r.ticking {
-		r.ticking = true
-		r.set.work.add(&r.set.work.ticking, r)
-	}
-}
-
-func (r *Replica) propose() {
-	if r.wantTick(); !r.proposing {
-		r.proposing = true
-		r.set.work.add(&r.set.work.proposing, r)
-		r.set.cfg.OnPropose()
-	}
-}
-
-func (r *Replica) tick() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.ticking = false; r.closed {
-		return
-	}
-	now := r.set.now()
-	if r.mustReportDamage() || r.tenure != nil && r.tenure.pending != nil {
-		if r.wantTick(); now-r.proposedAt > retryAfter {
-			r.propose()
-		}
-	}
-	switch {
-	case r.tenure != nil:
-		r.tenure.tick(now)
-	case r.retryAt > now:
-		r.wantTick()
-	case r.retryAt != 0:
-		r.resubscribe()
-	}
-}
-
-// noticeDamage takes a damaged log through its cure: it stops following, has
-// the metadata say that it is not complete, and only then starts again empty.
-// The epoch must have risen meanwhile, or a leader might yet vouch for it.
-func (r *Replica) noticeDamage() {
-	if r.damagedIn == ids.NoEpoch {
-		if r.part.Epoch == ids.NoEpoch || !r.log.Damaged() {
-			return
-		}
-		r.damagedIn, r.session, r.accepted = r.part.Epoch, Session{}, false
-	}
-	replaceable := r.part.Leader != ids.NoNode && !r.part.Complete().Has(r.self())
-	switch {
-	case r.mustReportDamage():
-		r.propose()
-	case replaceable && r.set.doubts.has(r.id) && !r.givenUp():
-		// Its intact part may be the only copy of something, so an operator must choose.
-		r.forked = true
-	case replaceable && r.reset(logstate.Checkpoint{}):
-		r.set.cfg.Logger.Warn("rebuilding a damaged replica from the leader", "partition", r.name())
-		r.damagedIn = ids.NoEpoch
-		r.resubscribe()
-	}
-}
-
-func (r *Replica) mustReportDamage() bool {
-	if r.damagedIn == ids.NoEpoch {
-		return false
-	}
-	if complete := r.part.Complete(); complete.Has(r.self()) {
-		return len(complete) > 1
-	}
-	return r.part.Epoch == r.damagedIn
 }
 
 func (r *Replica) reset(to logstate.Checkpoint) bool { return r.succeeded(r.log.Reset(to)) }

@@ -9,7 +9,6 @@
 package protocol
 
 import (
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -17,62 +16,8 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/record"
 )
-
-const (
-	// TickEvery is how often Set.Tick should be called.
-	TickEvery = 50 * time.Millisecond
-	// stall is the longest gap between ticks that counts as time passed. In a
-	// longer one this node stood still, which is not its followers' fault.
-	stall = 10 * TickEvery
-)
-
-// Log is a partition's records. Only Read waits for a disk.
-type Log interface {
-	Bounds() logstate.Bounds
-	Epochs() logstate.Epochs
-	CheckProducer(record.Batch) (logstate.Duplicate, error)
-	Checkpoint() logstate.Checkpoint
-	Damaged() bool
-	Append(logstate.Chunk) error
-	Commit(ids.Offset)
-	Truncate(ids.Offset) error
-	Reset(logstate.Checkpoint) error
-	SetStart(ids.Offset)
-	LowerPurged(ids.Offset)
-	ForgetProducersAhead()
-	Read(dst []byte, from, limit ids.Offset, maxBytes int) (logstate.Chunk, error)
-	BytesFrom(ids.Offset) int64
-}
-
-// Storage holds a node's logs.
-type Storage interface {
-	// Open returns a partition's log, which is empty if there was none. It is
-	// called again when the topic's settings change.
-	Open(ids.Partition, *metadata.TopicConfig) Log
-	Partitions() []ids.Partition
-	Delete(ids.Partition)
-}
-
-// Config connects a Set to its surroundings. The callbacks must not block or
-// call the Set.
-type Config struct {
-	Process metadata.Process
-	Storage Storage
-	// Doubted is what Set.Doubted said in the last run, or every log if the quorum was rebuilt since.
-	Doubted []ids.Partition
-	Now     func() time.Time
-	Logger  *slog.Logger
-	// OnSend says that Next has something for a link.
-	OnSend func(Link)
-	// OnPropose says that Proposals has something.
-	OnPropose func()
-	// Clogged, if set, reports whether a link is waiting for its peer to take what is sent.
-	Clogged func(Link) bool
-}
 
 // Set is the replicas of one node.
 type Set struct {
@@ -102,12 +47,6 @@ type Set struct {
 	doubts doubts
 }
 
-// parked is a Follow from a node that is ahead in the metadata.
-type parked struct {
-	from ids.Node
-	Message
-}
-
 // NewSet returns a set without replicas. The first state that it is given must
 // hold the registration of this run.
 func NewSet(cfg Config) *Set {
@@ -119,9 +58,6 @@ func NewSet(cfg Config) *Set {
 	}
 	return s
 }
-
-// now is the time for which this node has been running.
-func (s *Set) now() time.Duration { return s.cfg.Now().Sub(s.born) - time.Duration(s.stalled.Load()) }
 
 // State is the metadata that was applied last.
 func (s *Set) State() *metadata.State { return s.state.Load() }
@@ -149,105 +85,6 @@ func (s *Set) All() []*Replica {
 	return s.sorted
 }
 
-// Apply brings the replicas in line with newer metadata. States may be skipped.
-func (s *Set) Apply(state *metadata.State) {
-	s.applying.Lock()
-	defer s.applying.Unlock()
-	old := s.state.Load()
-	if old != nil && state.Index <= old.Index {
-		return
-	}
-	s.state.Store(state)
-	for id := range state.Changes(old) {
-		s.applyTo(state, id)
-	}
-	if old != nil && !slices.Equal(old.Nodes, state.Nodes) {
-		for _, r := range s.All() {
-			s.applyTo(state, r.id)
-		}
-	}
-	s.sweep(state)
-	s.applied.Store(state.Index)
-	waiting := s.parked
-	s.parked = nil
-	for _, p := range waiting {
-		s.follow(p.from, p.Message)
-	}
-}
-
-func (s *Set) applyTo(state *metadata.State, id ids.Partition) {
-	t, p := state.Partition(id)
-	r := s.Replica(id)
-	switch mine := p != nil && p.Replicas.Has(s.cfg.Process.Node) && state.IsLatest(s.cfg.Process); {
-	case mine && r == nil:
-		r = newReplica(s, t, p)
-		s.put(id, r)
-		r.apply(t, p)
-	case mine:
-		r.apply(t, p)
-	case r != nil:
-		s.put(id, nil)
-		r.close()
-		s.strays = append(s.strays, id)
-	}
-}
-
-func (s *Set) put(id ids.Partition, r *Replica) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.replicas[id], s.sorted = r, nil; r == nil {
-		delete(s.replicas, id)
-	}
-}
-
-// Receive takes a message that came over a link.
-func (s *Set) Receive(link Link, m Message) {
-	if m.Kind == Follow && link.Leading {
-		s.noteFollow(link.Peer, m)
-		s.applying.Lock()
-		defer s.applying.Unlock()
-		s.follow(link.Peer, m)
-		return
-	}
-	switch r := s.Replica(m.Partition); {
-	case r == nil:
-	case !link.Leading:
-		r.fromLeader(link.Peer, m)
-	case m.Kind == Ack:
-		r.ack(link.Peer, m)
-	}
-}
-
-// maxParked bounds the Follows that wait. A peer sends one for each partition.
-const maxParked = 2 * metadata.MaxPartitions
-
-func (s *Set) follow(from ids.Node, m Message) {
-	if m.Index > s.State().Index {
-		if len(s.parked) < maxParked {
-			s.parked = append(s.parked, parked{from, m})
-		}
-	} else if r := s.Replica(m.Partition); r != nil {
-		r.subscribe(from, m)
-	}
-}
-
-// Reconnect says that a link's connection is gone, with whatever was in flight.
-func (s *Set) Reconnect(link Link) {
-	if link.Leading {
-		s.applying.Lock()
-		s.parked = slices.DeleteFunc(s.parked, func(p parked) bool { return p.from == link.Peer })
-		s.applying.Unlock()
-	}
-	for _, r := range s.All() {
-		r.reconnect(link)
-	}
-}
-
-// Follows reports whether a node leads any partition that this one has.
-func (s *Set) Follows(leader ids.Node) bool {
-	return slices.ContainsFunc(s.All(), func(r *Replica) bool { return r.Status().Partition.Leader == leader })
-}
-
 // SetQuorum says whether the quorum has just answered. Unless it has, no
 // handover begins, and one that was proposed does not hold writes for long.
 func (s *Set) SetQuorum(there bool) { s.quorum.Store(there) }
@@ -266,18 +103,6 @@ func (s *Set) SetFull(full bool) {
 		for _, r := range s.All() {
 			r.Synced()
 		}
-	}
-}
-
-// Tick lets time pass. Its cost does not depend on idle partitions. It must
-// not be called from two goroutines.
-func (s *Set) Tick() {
-	if gap := s.now() - s.ticked; gap > stall {
-		s.stalled.Add(int64(gap - stall))
-	}
-	s.ticked = s.now()
-	for _, r := range s.work.take(&s.work.ticking) {
-		r.tick()
 	}
 }
 

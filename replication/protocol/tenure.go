@@ -1,27 +1,11 @@
 package protocol
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/record"
-)
-
-// Why a client's request is not served. Nothing was written, except with ErrUnknownOutcome.
-var (
-	ErrNotLeader          = errors.New("this node does not lead the partition")
-	ErrFencedEpoch        = errors.New("the request names an old leader epoch")
-	ErrUnknownEpoch       = errors.New("the request names a leader epoch that this node has not seen")
-	ErrNotEnoughReplicas  = errors.New("too few replicas are in sync")
-	ErrFull               = errors.New("a disk is full")
-	ErrOffsetNotAvailable = errors.New("the new leader does not know the high watermark yet")
-	ErrUnknownOutcome     = errors.New("the write was not confirmed, but may have happened")
-	// ErrHeld means that a handover is under way. Ask again when it is over.
-	ErrHeld = errors.New("the leadership is being handed over")
 )
 
 // Tenure is one unbroken run of leadership. It outlasts a rise of the epoch
@@ -91,86 +75,6 @@ func (t *Tenure) Ended() <-chan struct{} { return t.ended }
 // tenure had not ended afterwards.
 func (t *Tenure) Log() Log { return t.r.log }
 
-// Span is the offsets of a written batch.
-type Span struct{ Base, Next ids.Offset }
-
-// Append stamps a batch with its offset and epoch, and adds it to the log. A
-// batch that an idempotent producer sent before gets the offsets that it had.
-func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
-	r := t.r
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch {
-	case t.final != nil:
-		return Span{}, ErrNotLeader
-	case t.holding || t.behindStore():
-		return Span{}, ErrHeld
-	case acksAll && len(r.part.ISR) < r.minISR:
-		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
-	}
-	if first, err := r.checkProducer(b); err != nil || first.Found {
-		return Span{first.Base, first.Next}, err
-	}
-	if full := t.fullNode(); full != ids.NoNode {
-		return Span{}, fmt.Errorf("%w on node %d; free some space or drain it", ErrFull, full)
-	}
-	base := r.log.Bounds().End
-	b.Stamp(base, r.part.Epoch)
-	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Batches: record.Batches(b)}
-	if chunk.Epochs = r.log.Epochs().Covering(base-1, base); chunk.Epochs.Last() != r.part.Epoch {
-		chunk.Epochs = logstate.Epochs{{Epoch: r.part.Epoch, Start: base}}
-	}
-	if err := r.log.Append(chunk); err != nil {
-		return Span{}, err
-	}
-	r.written += int64(len(b))
-	now := r.set.now()
-	for _, f := range t.followers {
-		if f.durable == base {
-			f.caughtUp, f.mark, f.markedAt = now, chunk.Next, now
-		}
-		t.queue(f)
-	}
-	r.wantTick()
-	return Span{base, chunk.Next}, nil
-}
-
-// fullNode returns a current replica that has no room. Groups may still commit
-// then, so that consumers can go on.
-func (t *Tenure) fullNode() ids.Node {
-	if t.r.internal {
-		return ids.NoNode
-	}
-	if t.r.set.full.Load() {
-		return t.r.self()
-	}
-	for _, f := range t.followers {
-		if f.full && t.r.part.ISR.Has(f.node) {
-			return f.node
-		}
-	}
-	return ids.NoNode
-}
-
-// Outcome reports whether a write is settled. It succeeded if it is committed,
-// or without acksAll, synced here. A successor that has been proposed may take
-// over at any moment, so then nothing less than a commit will do.
-func (t *Tenure) Outcome(w Span, acksAll bool) (done bool, err error) {
-	t.r.mu.Lock()
-	defer t.r.mu.Unlock()
-	b := t.final
-	if b == nil {
-		b = new(t.r.log.Bounds())
-	}
-	switch {
-	case b.Committed >= w.Next, !acksAll && b.Durable >= w.Next && w.Next <= t.safeEnd():
-		return true, nil
-	case t.final != nil:
-		return true, ErrUnknownOutcome
-	}
-	return false, nil
-}
-
 // Offsets is where a leader's log stands.
 type Offsets struct {
 	Start, Committed, End ids.Offset
@@ -217,14 +121,16 @@ func (t *Tenure) Trim(start ids.Offset) (ids.Offset, error) {
 	return stored, nil
 }
 
-func (t *Tenure) tick(now time.Duration) {
-	t.dropLaggards(now)
-	t.step()
-	b := t.r.log.Bounds()
-	for _, f := range t.followers {
-		// The high watermark rides on the next records if there are any, so it is sent alone only now.
-		if f.sent != t.news(b) {
-			t.queue(f)
-		}
+// step draws the consequences of any event.
+func (t *Tenure) step() {
+	b := t.advance()
+	if t.pending == nil {
+		t.admit(b)
+	}
+	if t.r.internal {
+		t.chooseSuccessor(t.r.set.now()) // disks fill and empty with no change to the metadata
+	}
+	if t.successor != ids.NoNode {
+		t.stepHandover(b)
 	}
 }

@@ -1,0 +1,46 @@
+package protocol
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// doubts are the logs that may hold committed records of which the metadata
+// knows nothing: those from before the quorum was rebuilt, and those that have
+// forked. A doubt ends when the log leads, or is found to be a prefix of its
+// leader's. The lock is taken under a replica's.
+type doubts struct {
+	mu   sync.Mutex
+	logs map[ids.Partition]bool
+}
+
+func (d *doubts) has(id ids.Partition) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.logs[id]
+}
+
+func (d *doubts) add(id ids.Partition) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.logs == nil {
+		d.logs = map[ids.Partition]bool{}
+	}
+	d.logs[id] = true
+}
+
+func (d *doubts) remove(id ids.Partition) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.logs, id)
+}
+
+// Doubted lists, in order, the logs that the next run must get in Config.Doubted.
+func (s *Set) Doubted() []ids.Partition {
+	s.doubts.mu.Lock()
+	defer s.doubts.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(s.doubts.logs), ids.Partition.Compare)
+}

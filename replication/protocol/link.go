@@ -1,0 +1,95 @@
+package protocol
+
+import (
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// Link is one direction of replication between this node and another.
+type Link struct {
+	Peer ids.Node
+	// Leading is true for the partitions that this node leads and the peer follows.
+	Leading bool
+}
+
+// Next returns the next message for a link, taking the partitions in turn.
+// Records are read into buf. One caller at a time may ask for a link.
+func (s *Set) Next(link Link, buf []byte) (m Message, ok bool) {
+	for !ok {
+		switch r := s.work.pop(link); {
+		case r == nil:
+			return Message{}, false
+		case link.Leading:
+			m, ok = r.toFollower(link.Peer, buf)
+		default:
+			m, ok = r.toLeader(link.Peer)
+		}
+	}
+	return m, true
+}
+
+// Receive takes a message that came over a link.
+func (s *Set) Receive(link Link, m Message) {
+	if m.Kind == Follow && link.Leading {
+		s.noteFollow(link.Peer, m)
+		s.applying.Lock()
+		defer s.applying.Unlock()
+		s.follow(link.Peer, m)
+		return
+	}
+	switch r := s.Replica(m.Partition); {
+	case r == nil:
+	case !link.Leading:
+		r.fromLeader(link.Peer, m)
+	case m.Kind == Ack:
+		r.ack(link.Peer, m)
+	}
+}
+
+// parked is a Follow from a node that is ahead in the metadata.
+type parked struct {
+	from ids.Node
+	Message
+}
+
+// maxParked bounds the Follows that wait. A peer sends one for each partition.
+const maxParked = 2 * metadata.MaxPartitions
+
+func (s *Set) follow(from ids.Node, m Message) {
+	if m.Index > s.State().Index {
+		if len(s.parked) < maxParked {
+			s.parked = append(s.parked, parked{from, m})
+		}
+	} else if r := s.Replica(m.Partition); r != nil {
+		r.subscribe(from, m)
+	}
+}
+
+// Reconnect says that a link's connection is gone, with whatever was in flight.
+func (s *Set) Reconnect(link Link) {
+	if link.Leading {
+		s.applying.Lock()
+		s.parked = slices.DeleteFunc(s.parked, func(p parked) bool { return p.from == link.Peer })
+		s.applying.Unlock()
+	}
+	for _, r := range s.All() {
+		r.reconnect(link)
+	}
+}
+
+func (r *Replica) reconnect(link Link) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !link.Leading && r.part.Leader == link.Peer {
+		r.resubscribe()
+	} else if f := r.tenure.follower(link.Peer); link.Leading && f != nil {
+		f.streaming, f.answer = false, nil
+	}
+}
+
+// Follows reports whether a node leads any partition that this one has.
+func (s *Set) Follows(leader ids.Node) bool {
+	return slices.ContainsFunc(s.All(), func(r *Replica) bool { return r.Status().Partition.Leader == leader })
+}

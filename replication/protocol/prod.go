@@ -1,0 +1,63 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+)
+
+// prod is a question to a follower that answers with a Follow.
+type prod struct {
+	asked     time.Time
+	partition ids.Partition
+	session   Session
+}
+
+// Prod questions a follower of a release that has no Testify. Sent Data that
+// does not fit its log, it subscribes again and so tells how far it has the metadata.
+// The result is whether the follower has answered the prod before this one.
+func (s *Set) Prod(node ids.Node) (answered bool) {
+	s.lease.mu.Lock()
+	_, open := s.lease.prods[node]
+	s.lease.mu.Unlock()
+	for _, r := range s.All() {
+		if r.prod(node) {
+			return !open
+		}
+	}
+	return false
+}
+
+func (r *Replica) prod(node ids.Node) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := r.tenure.follower(node)
+	if f == nil || !f.streaming {
+		return false
+	}
+	l := &r.set.lease
+	l.mu.Lock()
+	// An answer to an earlier prod of this session must not pass for an answer to this one.
+	if open := l.prods[node]; open.session != f.session {
+		l.prods[node] = prod{asked: r.set.cfg.Now(), partition: r.id, session: f.session}
+	}
+	l.mu.Unlock()
+	f.answer = &Message{Kind: Data, Chunk: logstate.Chunk{From: ids.NoOffset, Next: ids.NoOffset}}
+	r.tenure.queue(f)
+	return true
+}
+
+// noteFollow takes a Follow for the answer to a prod, if it is one.
+func (s *Set) noteFollow(from ids.Node, m Message) {
+	s.lease.mu.Lock()
+	open, prodded := s.lease.prods[from]
+	answered := prodded && open.partition == m.Partition && m.after(open.session)
+	if answered {
+		delete(s.lease.prods, from)
+	}
+	s.lease.mu.Unlock()
+	if answered {
+		s.Witnessed(from, open.asked, Testimony{Index: m.Index})
+	}
+}

@@ -1,0 +1,70 @@
+package protocol
+
+import (
+	"time"
+)
+
+const (
+	// TickEvery is how often Set.Tick should be called.
+	TickEvery = 50 * time.Millisecond
+	// stall is the longest gap between ticks that counts as time passed. In a
+	// longer one this node stood still, which is not its followers' fault.
+	stall = 10 * TickEvery
+)
+
+// now is the time for which this node has been running.
+func (s *Set) now() time.Duration { return s.cfg.Now().Sub(s.born) - time.Duration(s.stalled.Load()) }
+
+// Tick lets time pass. Its cost does not depend on idle partitions. It must
+// not be called from two goroutines.
+func (s *Set) Tick() {
+	if gap := s.now() - s.ticked; gap > stall {
+		s.stalled.Add(int64(gap - stall))
+	}
+	s.ticked = s.now()
+	for _, r := range s.work.take(&s.work.ticking) {
+		r.tick()
+	}
+}
+
+// wantTick asks for one call of tick.
+func (r *Replica) wantTick() {
+	if !r.ticking {
+		r.ticking = true
+		r.set.work.add(&r.set.work.ticking, r)
+	}
+}
+
+func (r *Replica) tick() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ticking = false; r.closed {
+		return
+	}
+	now := r.set.now()
+	if r.mustReportDamage() || r.tenure != nil && r.tenure.pending != nil {
+		if r.wantTick(); now-r.proposedAt > retryAfter {
+			r.propose()
+		}
+	}
+	switch {
+	case r.tenure != nil:
+		r.tenure.tick(now)
+	case r.retryAt > now:
+		r.wantTick()
+	case r.retryAt != 0:
+		r.resubscribe()
+	}
+}
+
+func (t *Tenure) tick(now time.Duration) {
+	t.dropLaggards(now)
+	t.step()
+	b := t.r.log.Bounds()
+	for _, f := range t.followers {
+		// The high watermark rides on the next records if there are any, so it is sent alone only now.
+		if f.sent != t.news(b) {
+			t.queue(f)
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// Span is the offsets of a written batch.
+type Span struct{ Base, Next ids.Offset }
+
+// Append stamps a batch with its offset and epoch, and adds it to the log. A
+// batch that an idempotent producer sent before gets the offsets that it had.
+func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
+	r := t.r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case t.final != nil:
+		return Span{}, ErrNotLeader
+	case t.holding || t.behindStore():
+		return Span{}, ErrHeld
+	case acksAll && len(r.part.ISR) < r.minISR:
+		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
+	}
+	if first, err := r.checkProducer(b); err != nil || first.Found {
+		return Span{first.Base, first.Next}, err
+	}
+	if full := t.fullNode(); full != ids.NoNode {
+		return Span{}, fmt.Errorf("%w on node %d; free some space or drain it", ErrFull, full)
+	}
+	base := r.log.Bounds().End
+	b.Stamp(base, r.part.Epoch)
+	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Batches: record.Batches(b)}
+	if chunk.Epochs = r.log.Epochs().Covering(base-1, base); chunk.Epochs.Last() != r.part.Epoch {
+		chunk.Epochs = logstate.Epochs{{Epoch: r.part.Epoch, Start: base}}
+	}
+	if err := r.log.Append(chunk); err != nil {
+		return Span{}, err
+	}
+	r.written += int64(len(b))
+	now := r.set.now()
+	for _, f := range t.followers {
+		if f.durable == base {
+			f.caughtUp, f.mark, f.markedAt = now, chunk.Next, now
+		}
+		t.queue(f)
+	}
+	r.wantTick()
+	return Span{base, chunk.Next}, nil
+}
+
+// checkProducer is the log's check, except that on a recreated topic a producer
+// may carry on the sequence that it had on the deleted one. It needs the lock.
+func (r *Replica) checkProducer(b record.Batch) (logstate.Duplicate, error) {
+	first, err := r.log.CheckProducer(b)
+	if !errors.Is(err, logstate.ErrOutOfOrder) || r.log.Bounds().End > 0 {
+		return first, err
+	}
+	if t := r.set.State().TopicByID(r.part.ID.Topic); t != nil && t.Heritage.Recreated {
+		return first, nil
+	}
+	return first, err
+}
+
+// fullNode returns a current replica that has no room. Groups may still commit
+// then, so that consumers can go on.
+func (t *Tenure) fullNode() ids.Node {
+	if t.r.internal {
+		return ids.NoNode
+	}
+	if t.r.set.full.Load() {
+		return t.r.self()
+	}
+	for _, f := range t.followers {
+		if f.full && t.r.part.ISR.Has(f.node) {
+			return f.node
+		}
+	}
+	return ids.NoNode
+}
+
+// Outcome reports whether a write is settled. It succeeded if it is committed,
+// or without acksAll, synced here. A successor that has been proposed may take
+// over at any moment, so then nothing less than a commit will do.
+func (t *Tenure) Outcome(w Span, acksAll bool) (done bool, err error) {
+	t.r.mu.Lock()
+	defer t.r.mu.Unlock()
+	b := t.final
+	if b == nil {
+		b = new(t.r.log.Bounds())
+	}
+	switch {
+	case b.Committed >= w.Next, !acksAll && b.Durable >= w.Next && w.Next <= t.safeEnd():
+		return true, nil
+	case t.final != nil:
+		return true, ErrUnknownOutcome
+	}
+	return false, nil
+}
