@@ -3,9 +3,14 @@ package quorum
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // outline is the machine's snapshot without its data.
@@ -48,4 +53,43 @@ func (o outlines) source(snapshot *pb.Snapshot) *machine {
 		return nil
 	}
 	return o[snapshot.GetMetadata().GetIndex()]
+}
+
+func restore(snapshot *pb.Snapshot) (machine, error) {
+	m := machine{index: snapshot.GetMetadata().GetIndex(), term: snapshot.GetMetadata().GetTerm()}
+	data := snapshot.GetData()
+	if len(data) < 4 || uint64(binary.BigEndian.Uint32(data)) > uint64(len(data)-4) {
+		return m, errors.New("the snapshot is cut short")
+	}
+	size, data := binary.BigEndian.Uint32(data), data[4:]
+	if err := json.Unmarshal(data[:size], &m.ring); err != nil {
+		return m, fmt.Errorf("the snapshot's requests: %w", err)
+	}
+	var err error
+	if m.state, err = metadata.Decode(data[size:]); err != nil {
+		return m, fmt.Errorf("the snapshot's state: %w", err)
+	}
+	if err := m.seats().Equivalent(pb.EnsureConfState(snapshot.GetMetadata().GetConfState())); err != nil {
+		return m, fmt.Errorf("the snapshot's seats: %w", err)
+	}
+	return m, nil
+}
+
+// checkpointIfDue keeps the entries since the previous checkpoint in memory,
+// so that a member that is a little behind needs no snapshot.
+func (c *Core) checkpointIfDue() error {
+	due := c.machine.index-c.checkpoint >= c.checkpointEvery || c.appliedBytes >= checkpointBytes
+	if !due || c.machine.index < c.restored {
+		return nil
+	}
+	snapshot, err := c.snapshot()
+	if err != nil {
+		return err
+	}
+	c.queue(Write{Snapshot: snapshot, source: c.outlines.source(snapshot), KeepTail: true, Sync: true})
+	if err := c.storage.Compact(c.checkpoint); err != nil && !errors.Is(err, raft.ErrCompacted) {
+		return err
+	}
+	c.checkpoint, c.appliedBytes = c.machine.index, 0
+	return nil
 }
