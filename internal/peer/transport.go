@@ -5,17 +5,13 @@ package peer
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
-	"golang.org/x/time/rate"
 
-	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -107,63 +103,6 @@ func (t *Transport) Close() {
 	t.callers.close()
 }
 
-// Serve answers on the listener, which it closes, until ctx ends or the
-// transport is closed. It returns when all handlers have, and then with nil.
-func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(t.open, cancel)()
-	running.Go(func() {
-		<-ctx.Done()
-		listener.Close()
-	})
-
-	inbound := make(chan struct{}, maxInbound)
-	var greeting lobby
-	crowded := rate.Sometimes{Interval: remindEvery}
-	failing := rate.Sometimes{Interval: remindEvery}
-	for {
-		conn, err := t.accept(ctx, listener, &failing)
-		switch {
-		case err == nil:
-		case ctx.Err() != nil:
-			return nil
-		default:
-			return fmt.Errorf("peer port: %w", err)
-		}
-		greeting.enter(conn)
-		greeted := func() { greeting.leave(conn) }
-		select {
-		case inbound <- struct{}{}:
-			running.Go(func() {
-				t.answer(ctx, conn, greeted)
-				greeted()
-				<-inbound
-			})
-		default:
-			crowded.Do(func() { t.logger.Warn("too many peer connections", "limit", maxInbound, "from", conn.RemoteAddr()) })
-			conn.Close()
-			greeted()
-		}
-	}
-}
-
-// accept waits out every failure but the end of the listener, or of ctx.
-func (t *Transport) accept(ctx context.Context, listener net.Listener, failing *rate.Sometimes) (net.Conn, error) {
-	for pause := firstAcceptPause; ; pause = min(2*pause, lastAcceptPause) {
-		conn, err := listener.Accept()
-		if err == nil || errors.Is(err, net.ErrClosed) {
-			return conn, err
-		}
-		failing.Do(func() { t.logger.Warn("cannot accept a peer connection", "error", err) })
-		if !await.Pause(ctx, pause) {
-			return nil, ctx.Err()
-		}
-	}
-}
-
 // wrap makes a Conn that closes with ctx or the transport, and has until the
 // handshake's deadline. Every socket passes through here before its hello, so
 // nothing that a stranger says is believed. dialled is empty for one that was accepted.
@@ -190,127 +129,4 @@ func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*C
 	c := newConn(secured, bare, &t.buffers)
 	c.close = closeSocket
 	return c, nil
-}
-
-// answer serves one connection. It calls greeted once the other end has said who it is.
-func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	c, err := t.wrap(ctx, conn, "")
-	if err != nil {
-		return
-	}
-	defer c.Close()
-	if err := c.receiveHello(); err != nil {
-		t.logger.Debug("dropped a peer connection", "from", conn.RemoteAddr(), "error", err)
-		return
-	}
-	greeted()
-	t.mu.Lock()
-	handler := t.handlers[c.remote.Channel]
-	t.mu.Unlock()
-
-	reply := t.self
-	reply.Channel, reply.To, reply.Refusal = c.remote.Channel, c.remote.Node, objection(c.remote, t.self)
-	// A node that expected another one here has still shown where it is itself.
-	if reply.Refusal == "" || t.self.fellow(c.remote) {
-		t.book.hear(c.remote.Node, c.remote.Address)
-	}
-	if reply.Refusal == "" && handler == nil {
-		reply.Refusal = fmt.Sprintf("node %d does not serve the %s channel yet", t.self.Node, c.remote.Channel)
-	}
-	err = c.sendHello(reply)
-	if c.remote.Node != ids.NoNode && (c.remote.Cluster != t.self.Cluster || c.remote.Generation != t.self.Generation) {
-		t.onForeign(c.remote)
-	}
-	if err == nil && reply.Refusal == "" && c.bare.SetDeadline(time.Time{}) == nil {
-		handler(ctx, c)
-	}
-}
-
-// Dial opens a connection to a node. It closes when ctx ends.
-func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*Conn, error) {
-	hello := t.self
-	hello.Channel, hello.To = channel, node
-	var failure error
-	for _, address := range t.book.candidates(node) {
-		c, err := t.dial(ctx, address, hello)
-		if err == nil {
-			t.book.hear(node, address)
-			return c, nil
-		}
-		// Nodes can return at each other's addresses, so whoever is here instead is worth noting.
-		if refused, ok := errors.AsType[*RefusedError](err); ok && t.self.fellow(refused.Remote) {
-			t.book.hear(refused.Remote.Node, address)
-		}
-		if failure == nil {
-			failure = fmt.Errorf("node %d at %s: %w", node, address, err)
-		}
-	}
-	if failure == nil {
-		failure = fmt.Errorf("node %d: %w", node, ErrNoAddress)
-	}
-	return nil, failure
-}
-
-// Identify asks who is at an address, of whatever cluster, without claiming
-// to be any node itself.
-func (t *Transport) Identify(ctx context.Context, address string) (Hello, error) {
-	hello := t.self
-	hello.Channel, hello.Node, hello.To = Calls, ids.NoNode, ids.NoNode
-	c, err := t.dial(ctx, address, hello)
-	if refused, ok := errors.AsType[*RefusedError](err); ok {
-		return refused.Remote, nil
-	}
-	if err != nil {
-		return Hello{}, err
-	}
-	defer c.Close()
-	return c.remote, nil
-}
-
-func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Conn, error) {
-	if t.open.Err() != nil {
-		return nil, net.ErrClosed
-	}
-	conn, err := connect(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	c, err := t.wrap(ctx, conn, address)
-	if err != nil {
-		return nil, err
-	}
-	if err := t.greet(c, hello); err != nil {
-		c.Close()
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		return nil, err
-	}
-	return c, nil
-}
-
-func connect(ctx context.Context, address string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: handshakeTimeout}).DialContext(ctx, "tcp", address)
-}
-
-func (t *Transport) greet(c *Conn, hello Hello) error {
-	if err := c.sendHello(hello); err != nil {
-		return err
-	}
-	if err := c.receiveHello(); err != nil {
-		return err
-	}
-	if c.remote.Cluster == hello.Cluster && c.remote.Generation != hello.Generation {
-		t.onForeign(c.remote)
-	}
-	reason := c.remote.Refusal
-	if reason == "" {
-		reason = objection(hello, c.remote)
-	}
-	if reason != "" {
-		return &RefusedError{Remote: c.remote, Reason: reason}
-	}
-	return c.bare.SetDeadline(time.Time{})
 }

@@ -1,0 +1,98 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Dial opens a connection to a node. It closes when ctx ends.
+func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*Conn, error) {
+	hello := t.self
+	hello.Channel, hello.To = channel, node
+	var failure error
+	for _, address := range t.book.candidates(node) {
+		c, err := t.dial(ctx, address, hello)
+		if err == nil {
+			t.book.hear(node, address)
+			return c, nil
+		}
+		// Nodes can return at each other's addresses, so whoever is here instead is worth noting.
+		if refused, ok := errors.AsType[*RefusedError](err); ok && t.self.fellow(refused.Remote) {
+			t.book.hear(refused.Remote.Node, address)
+		}
+		if failure == nil {
+			failure = fmt.Errorf("node %d at %s: %w", node, address, err)
+		}
+	}
+	if failure == nil {
+		failure = fmt.Errorf("node %d: %w", node, ErrNoAddress)
+	}
+	return nil, failure
+}
+
+// Identify asks who is at an address, of whatever cluster, without claiming
+// to be any node itself.
+func (t *Transport) Identify(ctx context.Context, address string) (Hello, error) {
+	hello := t.self
+	hello.Channel, hello.Node, hello.To = Calls, ids.NoNode, ids.NoNode
+	c, err := t.dial(ctx, address, hello)
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		return refused.Remote, nil
+	}
+	if err != nil {
+		return Hello{}, err
+	}
+	defer c.Close()
+	return c.remote, nil
+}
+
+func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Conn, error) {
+	if t.open.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	conn, err := connect(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	c, err := t.wrap(ctx, conn, address)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.greet(c, hello); err != nil {
+		c.Close()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, err
+	}
+	return c, nil
+}
+
+func connect(ctx context.Context, address string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: handshakeTimeout}).DialContext(ctx, "tcp", address)
+}
+
+func (t *Transport) greet(c *Conn, hello Hello) error {
+	if err := c.sendHello(hello); err != nil {
+		return err
+	}
+	if err := c.receiveHello(); err != nil {
+		return err
+	}
+	if c.remote.Cluster == hello.Cluster && c.remote.Generation != hello.Generation {
+		t.onForeign(c.remote)
+	}
+	reason := c.remote.Refusal
+	if reason == "" {
+		reason = objection(hello, c.remote)
+	}
+	if reason != "" {
+		return &RefusedError{Remote: c.remote, Reason: reason}
+	}
+	return c.bare.SetDeadline(time.Time{})
+}
