@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"iter"
+
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -144,4 +146,34 @@ func (x *tx) changeAll(which func(*Partition) bool, edit func(*Partition)) {
 			x.change(p.ID, edit)
 		}
 	}
+}
+
+// Partition returns a partition and its topic, or two nils.
+func (s *State) Partition(id ids.Partition) (*Topic, *Partition) {
+	t := s.TopicByID(id.Topic)
+	if t == nil || id.Index < 0 || int(id.Index) >= len(t.Partitions) {
+		return nil, nil
+	}
+	return t, t.Partitions[id.Index]
+}
+
+// Partitions yields every partition with its topic, in the order of their ids.
+func (s *State) Partitions() iter.Seq2[*Topic, *Partition] {
+	return func(yield func(*Topic, *Partition) bool) {
+		for _, t := range s.Topics {
+			for _, p := range t.Partitions {
+				if !yield(t, p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Name writes a partition as users do: orders/3.
+func (s *State) Name(id ids.Partition) string {
+	if t := s.TopicByID(id.Topic); t != nil {
+		return t.PartitionName(id.Index)
+	}
+	return id.String()
 }

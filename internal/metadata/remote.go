@@ -1,9 +1,6 @@
 package metadata
 
 import (
-	"errors"
-	"net/url"
-	"path"
 	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -64,13 +61,6 @@ func (p *Partition) Objects() []Object {
 	return p.Remote.Objects
 }
 
-// RecoveredSince reports whether the quorum may have been recovered after an
-// epoch of a partition, so that the metadata may have missed uploads from it.
-// It tells by the jump of the epochs, of which the missed ones may have used some.
-func (s *State) RecoveredSince(p *Partition, epoch ids.Epoch) bool {
-	return s.Generation > 0 && p.Epoch-epoch >= missedEpochs/2
-}
-
 // Archive is a leader's change to a partition's Remote.
 type Archive struct {
 	Partition ids.Partition `json:"partition"`
@@ -110,66 +100,5 @@ func (x *tx) archive(c Archive) *Error {
 	p := *old
 	p.Remote = &r
 	x.editTopic(t.ID).Partitions[p.ID.Index] = &p
-	return nil
-}
-
-// Store says where the shared store is. Credentials are each node's own.
-type Store struct {
-	URL      string `json:"url"` // empty if there is none
-	Endpoint string `json:"endpoint,omitempty"`
-	Region   string `json:"region,omitempty"`
-	// MachineRole lets a node ask its cloud's metadata service for credentials.
-	MachineRole bool `json:"machine_role,omitempty"`
-}
-
-func storeURL(value string) (string, error) {
-	u, err := url.Parse(value)
-	switch {
-	case value == "":
-	case err == nil && u.User != nil:
-		return "", errors.New("leave credentials out: each node takes them from its environment or a file")
-	case err != nil || (u.Scheme != "s3" || u.Host == "") && (u.Scheme != "file" || u.Host != "" || !path.IsAbs(u.Path)):
-		return "", errors.New("use s3://bucket/prefix or file:///shared/dir")
-	}
-	return value, nil
-}
-
-func endpointURL(value string) (string, error) {
-	if u, err := url.Parse(value); value != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || len(u.Path) > 1) {
-		return "", errors.New("use https://host:port or http://host:port; the bucket goes into remote-store")
-	}
-	return value, nil
-}
-
-func (t *Topic) hasUploads() bool {
-	return slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return len(p.Objects()) > 0 })
-}
-
-// checkRemote holds a topic's settings against the shared store.
-func (s *State) checkRemote(t *Topic) *Error {
-	switch {
-	case t.Config.Compact && (t.Config.Remote || t.hasUploads()):
-		return Errorf(InvalidConfig, "remote.storage.enable and cleanup.policy=compact exclude each other: compaction rewrites history, so compacted topics stay on local disks")
-	case t.Config.Remote && s.Settings.Store.URL == "":
-		return Errorf(InvalidConfig, "remote.storage.enable needs a shared store; set one with `ebb config set remote-store=s3://bucket/prefix`")
-	}
-	return nil
-}
-
-// StoreUser returns a topic that needs the shared store, or nil.
-func (s *State) StoreUser() *Topic {
-	for t := range s.TopicsByName() {
-		if t.Config.Remote || t.hasUploads() {
-			return t
-		}
-	}
-	return nil
-}
-
-// checkStore refuses to let go of a store that is in use.
-func (s *State) checkStore(next Store) *Error {
-	if t := s.StoreUser(); t != nil && s.Settings.Store.URL != next.URL {
-		return Errorf(InvalidConfig, "remote-store cannot change while topic %q uses it; delete the topic, or turn remote.storage.enable off and let its uploads expire", t.Name)
-	}
 	return nil
 }

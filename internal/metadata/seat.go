@@ -67,3 +67,6 @@ func (s *State) Seats() int {
 	}
 	return 1
 }
+
+// Votes reports whether the node has a seat in the quorum.
+func (s *State) Votes(n *Node) bool { return slices.Contains(s.Voters, n.Member) }

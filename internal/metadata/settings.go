@@ -1,11 +1,9 @@
 package metadata
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -46,28 +44,6 @@ func (s *Settings) table() []setting {
 		{"remote-store-machine-role", "false", "ask the cloud's metadata service for credentials, if there are none", into(&s.Store.MachineRole, trueOrFalse)},
 		{"remote-upload-rate", "200MiB/s", "pace of each node's uploads", into(&s.UploadRate, units.ParseStoredRate)},
 	}
-}
-
-func into[T time.Duration | int64 | bool | string](field *T, parse func(string) (T, error)) func(string) error {
-	return func(value string) (err error) {
-		*field, err = parse(value)
-		return err
-	}
-}
-
-func durationOrNever(value string) (time.Duration, error) {
-	if strings.EqualFold(value, "never") {
-		return Forever, nil
-	}
-	return units.ParseDuration(value)
-}
-
-func trueOrFalse(value string) (bool, error) {
-	b, err := strconv.ParseBool(value)
-	if err != nil {
-		return false, errors.New("use true or false")
-	}
-	return b, nil
 }
 
 func defaultSettings() Settings {

@@ -72,37 +72,3 @@ func Found(clusterID string, founder Register) *State {
 	s, _, _ = s.Apply(1, Command{Register: &founder}) // an empty cluster refuses nobody
 	return s
 }
-
-// What a survivor's copy of the metadata may have missed. Numbers that must
-// never be used twice jump over that much.
-const (
-	missedEpochs      = 1 << 10
-	missedProducerIDs = 1 << 40
-)
-
-// Recovered returns the state with one member as the only voter, for when the
-// quorum is gone for good. This copy may be behind, so every partition elects
-// afresh, by the longest log.
-//
-// Outlived says that the copy is from a node that served until the quorum fell
-// silent. Any other may be arbitrarily old, and its in-sync sets prove nothing.
-func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
-	x := s.begin(s.Index)
-	x.Generation++
-	x.Voters, x.Learners = []ids.Member{survivor}, nil
-	x.NextProducerID += missedProducerIDs
-	for _, p := range s.Partitions() {
-		x.change(p.ID, func(p *Partition) {
-			p.Epoch += missedEpochs
-			p.Leader, p.Restarted = ids.NoNode, p.Complete()
-			if !outlived && !p.Lost() {
-				// Any replica may have become current since. As eligible ones they stay so when they are fenced.
-				p.ISR = nil
-				p.ELR = p.Replicas.That(func(n ids.Node) bool { return !x.Node(n).Removed })
-				p.Restarted = p.ELR
-				p.Unproven, p.Unequal = true, true
-			}
-		})
-	}
-	return x.State
-}

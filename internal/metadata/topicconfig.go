@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/ebb/ebb/internal/spell"
 )
 
 // MaxBatchBytes is the most that max.message.bytes may allow.
@@ -151,13 +149,6 @@ func findTopicSetting(name string) (int, *Error) {
 	return 0, Errorf(InvalidConfig, "ebb has no topic setting %.100q%s", name, didYouMean(name, names))
 }
 
-func didYouMean(name string, names []string) string {
-	if closest, ok := spell.Closest(name, names); ok {
-		return fmt.Sprintf("; did you mean %s?", closest)
-	}
-	return ""
-}
-
 func parseTopicConfig(chosen map[string]string) (*TopicConfig, error) {
 	c := &TopicConfig{}
 	table := c.settings()
@@ -211,37 +202,4 @@ func (c *TopicConfig) parseDirtyRatio(value string) (err error) {
 		return nil
 	}
 	return errors.New("use a number from 0 to 1")
-}
-
-func oneOf(allowed ...string) func(string) error {
-	return func(value string) error {
-		if slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, value) }) {
-			return nil
-		}
-		return fmt.Errorf("ebb honours only %s", strings.Join(allowed, " or "))
-	}
-}
-
-func whole[T int | int64](into *T, least, most int64) func(string) error {
-	return func(value string) error {
-		n, err := strconv.ParseInt(value, 10, 64)
-		if err != nil || n < least || n > most {
-			return fmt.Errorf("use a whole number from %d to %d", least, most)
-		}
-		*into = T(n)
-		return nil
-	}
-}
-
-func millis(into *time.Duration, least int64) func(string) error {
-	return func(value string) error {
-		var ms int64
-		if whole(&ms, least, math.MaxInt64)(value) != nil {
-			return fmt.Errorf("use a whole number of milliseconds, %d or more", least)
-		}
-		if *into = time.Duration(ms) * time.Millisecond; ms > Forever.Milliseconds() {
-			*into = Forever
-		}
-		return nil
-	}
 }

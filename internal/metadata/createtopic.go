@@ -1,0 +1,126 @@
+package metadata
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// DefaultFactor is the replication factor of a topic that names none, and the
+// one that the offsets topic is kept at.
+func (s *State) DefaultFactor() int { return min(len(s.Staying()), 3) }
+
+// CreateTopic makes a topic. For OffsetsTopic only the id counts.
+type CreateTopic struct {
+	Name string    `json:"name"`
+	ID   ids.Topic `json:"id"`
+	// Partitions and Factor are 0 for the default.
+	Partitions int32 `json:"partitions,omitempty"`
+	Factor     int   `json:"factor,omitempty"`
+	// Assignment, if given, stands in for both.
+	Assignment []Nodes           `json:"assignment,omitempty"`
+	Settings   map[string]string `json:"settings,omitempty"`
+	Hints      map[string]string `json:"hints,omitempty"` // see Sift
+	Heritage   Heritage          `json:"heritage,omitzero"`
+}
+
+func (x *tx) createTopic(c CreateTopic) *Error {
+	if err := CheckTopicName(c.Name); err != nil {
+		return err
+	}
+	byName, nameTaken := x.nameIndex(c.Name)
+	byID, idTaken := x.topicIndex(c.ID)
+	if nameTaken || idTaken {
+		return Errorf(Exists, "topic %q exists already", c.Name)
+	}
+	if c.Name == OffsetsTopic {
+		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: OffsetsPartitions, Settings: offsetsSettings()}
+	}
+	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage}
+	x.forgetFormer(c.Name)
+	if err := t.choose(c.Settings); err != nil {
+		return err
+	}
+	if err := x.checkRemote(t); err != nil {
+		return err
+	}
+	count := cmp.Or(len(c.Assignment), int(c.Partitions), 1)
+	if err := x.addPartitions(t, count, cmp.Or(c.Factor, x.DefaultFactor()), c.Assignment); err != nil {
+		return err
+	}
+	x.Topics = slices.Insert(slices.Clone(x.Topics), byID, t)
+	x.names = slices.Insert(slices.Clone(x.names), byName, topicName{t.Name, t.ID})
+	x.forgetRefusal(t.Name)
+	return nil
+}
+
+// CheckTopicName holds a name to Kafka's rules.
+func CheckTopicName(name string) *Error {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
+	}
+	if name == "" || name == "." || name == ".." || len(name) > maxNameLength || strings.ContainsFunc(name, illegal) {
+		return Errorf(InvalidName, "%.300q is not a topic name: use 1 to %d of a-z, A-Z, 0-9, '.', '_' and '-'", name, maxNameLength)
+	}
+	return nil
+}
+
+func (x *tx) addPartitions(t *Topic, count, factor int, assignment []Nodes) *Error {
+	total := count
+	for _, other := range x.Topics {
+		total += len(other.Partitions)
+	}
+	spread := x.newPlacer()
+	switch {
+	case count < 1:
+		return Errorf(InvalidPartitions, "a topic needs at least one partition")
+	case total > MaxPartitions:
+		return Errorf(InvalidPartitions, "the cluster would have %d partitions, and its limit is %d", total, MaxPartitions)
+	case len(assignment) > 0:
+		factor = len(assignment[0])
+	case factor < 1:
+		return Errorf(InvalidFactor, "the replication factor must be at least 1")
+	case factor > len(spread.loads):
+		return Errorf(InvalidFactor, "%d replicas need as many nodes, and %d are staying; add nodes, or ask for fewer replicas", factor, len(spread.loads))
+	}
+	for i := range count {
+		p := &Partition{ID: ids.Partition{Topic: t.ID, Index: int32(len(t.Partitions))}}
+		if len(assignment) == 0 {
+			p.Replicas = spread.place(factor)
+		} else if p.Replicas = assignment[i]; len(p.Replicas) != factor {
+			return Errorf(InvalidAssignment, "every partition needs the same number of replicas")
+		} else if err := x.CheckReplicas(p.Replicas, nil); err != nil {
+			return err
+		}
+		// An empty log is complete, so those that are away are eligible at least.
+		p.ISR = p.Replicas.That(func(n ids.Node) bool { return x.Node(n).Serving() })
+		if len(p.ISR) < t.MinISR(p) {
+			p.ELR = p.Replicas.Without(p.ISR...)
+		}
+		if p.Leader = x.electable(p); p.Leader != ids.NoNode {
+			p.setISR(p.ISR.With(p.Leader))
+		}
+		if len(p.ISR) >= t.MinISR(p) {
+			p.ELR = nil
+		}
+		t.Partitions = append(t.Partitions, p)
+	}
+	return nil
+}
+
+// CheckReplicas checks replicas that a user chose for a partition that has some already, or none.
+func (s *State) CheckReplicas(chosen, has Nodes) *Error {
+	if len(chosen) == 0 || len(Nodes{}.With(chosen...)) != len(chosen) {
+		return Errorf(InvalidAssignment, "replicas %v: name at least one node, and none twice", chosen)
+	}
+	for _, id := range chosen.Without(has...) {
+		if n := s.Node(id); n == nil || n.Removed {
+			return Errorf(InvalidAssignment, "there is no node %d", id)
+		} else if n.Draining {
+			return Errorf(InvalidAssignment, "node %d is being drained and receives nothing", id)
+		}
+	}
+	return nil
+}

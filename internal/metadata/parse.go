@@ -1,0 +1,76 @@
+package metadata
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ebb/ebb/internal/spell"
+	"github.com/ebb/ebb/internal/units"
+)
+
+func into[T time.Duration | int64 | bool | string](field *T, parse func(string) (T, error)) func(string) error {
+	return func(value string) (err error) {
+		*field, err = parse(value)
+		return err
+	}
+}
+
+func durationOrNever(value string) (time.Duration, error) {
+	if strings.EqualFold(value, "never") {
+		return Forever, nil
+	}
+	return units.ParseDuration(value)
+}
+
+func trueOrFalse(value string) (bool, error) {
+	b, err := strconv.ParseBool(value)
+	if err != nil {
+		return false, errors.New("use true or false")
+	}
+	return b, nil
+}
+
+func oneOf(allowed ...string) func(string) error {
+	return func(value string) error {
+		if slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, value) }) {
+			return nil
+		}
+		return fmt.Errorf("ebb honours only %s", strings.Join(allowed, " or "))
+	}
+}
+
+func whole[T int | int64](into *T, least, most int64) func(string) error {
+	return func(value string) error {
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil || n < least || n > most {
+			return fmt.Errorf("use a whole number from %d to %d", least, most)
+		}
+		*into = T(n)
+		return nil
+	}
+}
+
+func millis(into *time.Duration, least int64) func(string) error {
+	return func(value string) error {
+		var ms int64
+		if whole(&ms, least, math.MaxInt64)(value) != nil {
+			return fmt.Errorf("use a whole number of milliseconds, %d or more", least)
+		}
+		if *into = time.Duration(ms) * time.Millisecond; ms > Forever.Milliseconds() {
+			*into = Forever
+		}
+		return nil
+	}
+}
+
+func didYouMean(name string, names []string) string {
+	if closest, ok := spell.Closest(name, names); ok {
+		return fmt.Sprintf("; did you mean %s?", closest)
+	}
+	return ""
+}
