@@ -7,7 +7,8 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// Apply brings the replicas in line with newer metadata. States may be skipped.
+// Apply brings the replicas in line with newer metadata. States may be skipped. It takes the applying lock, and the lock of
+// each replica that is concerned.
 func (s *Set) Apply(state *metadata.State) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
@@ -19,7 +20,9 @@ func (s *Set) Apply(state *metadata.State) {
 	for id := range state.Changes(old) {
 		s.applyTo(state, id)
 	}
-	if old != nil && !slices.Equal(old.Nodes, state.Nodes) {
+	// Who may lead or join depends on the nodes, so every replica must look again.
+	nodesChanged := old != nil && !slices.Equal(old.Nodes, state.Nodes)
+	if nodesChanged {
 		for _, r := range s.All() {
 			s.applyTo(state, r.id)
 		}
@@ -33,10 +36,12 @@ func (s *Set) Apply(state *metadata.State) {
 	}
 }
 
+// applyTo creates, updates or closes this node's replica of one partition. It needs the applying lock.
 func (s *Set) applyTo(state *metadata.State, id ids.Partition) {
 	t, p := state.Partition(id)
 	r := s.Replica(id)
-	switch mine := p != nil && p.Replicas.Has(s.cfg.Process.Node) && state.IsLatest(s.cfg.Process); {
+	mine := p != nil && p.Replicas.Has(s.cfg.Process.Node) && state.IsLatest(s.cfg.Process)
+	switch {
 	case mine && r == nil:
 		r = newReplica(s, t, p)
 		s.put(id, r)
@@ -50,14 +55,19 @@ func (s *Set) applyTo(state *metadata.State, id ids.Partition) {
 	}
 }
 
+// put enters a replica in the table, or takes it out if r is nil. It takes the table's lock.
 func (s *Set) put(id ids.Partition, r *Replica) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.replicas[id], s.sorted = r, nil; r == nil {
+	s.sorted = nil
+	if r == nil {
 		delete(s.replicas, id)
+	} else {
+		s.replicas[id] = r
 	}
 }
 
+// apply takes in a change to the partition, to its topic's settings or to the nodes. It takes the lock.
 func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -65,7 +75,9 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 		r.set.cfg.Storage.Open(r.id, t.Config)
 	}
 	old := r.part
-	r.part, r.config, r.minISR = p, t.Config, t.MinISR(p)
+	r.part = p
+	r.config = t.Config
+	r.minISR = t.MinISR(p)
 	r.filling = r.filling && p.Receiving(r.self())
 	if r.mayHaveLostItsSequel(old) {
 		r.disown()
@@ -73,13 +85,17 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	if p.Leader != old.Leader {
 		r.queuedFor = ids.NoNode
 	}
-	if p.Epoch != old.Epoch {
-		r.floor, r.forked, r.expectedUntil = 0, false, 0
+	newEpoch := p.Epoch != old.Epoch
+	if newEpoch {
+		r.floor = 0
+		r.forked = false
+		r.expectedUntil = 0
 	}
+	leads := p.Leader == r.self()
 	switch {
-	case p.Leader != r.self() && r.tenure != nil:
+	case !leads && r.tenure != nil:
 		r.tenure.end(old)
-	case p.Leader == r.self() && r.tenure == nil:
+	case leads && r.tenure == nil:
 		r.tenure = newTenure(r, old)
 		r.set.doubts.remove(r.id)
 	}
@@ -87,37 +103,22 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	if r.tenure != nil {
 		r.tenure.apply(old)
 	}
-	if p.Epoch != old.Epoch {
+	if newEpoch {
 		r.resubscribe()
 	}
 }
 
-// apply takes in a change to the partition, or to the nodes.
+// apply takes in a change to the partition, or to the nodes. It needs the lock.
 func (t *Tenure) apply(old *metadata.Partition) {
 	p, now := t.r.part, t.r.set.now()
-	if t.pending != nil && t.pending.Version != p.Version {
+	// The version rises whether a proposal was accepted or refused.
+	decided := t.pending != nil && t.pending.Version != p.Version
+	if decided {
 		t.pending = nil
 		t.giveUp(old, now)
-		t.r.notify(Durable) // for writes that waited on a successor that was refused
+		t.r.notify(Durable) // Writes may have waited on a successor that was refused.
 	}
-	var followers []*tracked
-	for _, n := range p.Replicas.Without(p.Leader) {
-		f := t.follower(n)
-		switch {
-		case f == nil:
-			f = &tracked{node: n, progress: progress{durable: ids.NoOffset}, caughtUp: longAgo}
-		case p.Epoch != old.Epoch:
-			if f.durable == t.r.log.Bounds().End {
-				f.caughtUp = now
-			}
-			*f = tracked{node: n, progress: progress{durable: ids.NoOffset}, caughtUp: f.caughtUp}
-		}
-		if p.ISR.Has(n) && (old.Leader != p.Leader || !old.ISR.Has(n)) {
-			f.caughtUp = now
-		}
-		followers = append(followers, f)
-	}
-	t.followers = followers
+	t.trackFollowers(old, now)
 	t.chooseSuccessor(now)
 	t.step()
 	t.r.wantTick()

@@ -42,7 +42,7 @@ type Storage interface {
 type Config struct {
 	Process metadata.Process
 	Storage Storage
-	// Doubted is what Set.Doubted said in the last run, or every log if the quorum was rebuilt since.
+	// Doubted is what Set.Doubted said in the node's last process, or every log if the quorum was rebuilt since.
 	Doubted []ids.Partition
 	Now     func() time.Time
 	Logger  *slog.Logger

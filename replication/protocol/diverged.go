@@ -4,30 +4,34 @@ import (
 	"github.com/ebb/ebb/internal/logstate"
 )
 
-// cutBack truncates to where the histories part, never to the high watermark, which lags.
-func (r *Replica) cutBack(m Message) bool {
+// cutBack answers Diverged. It truncates to where the two logs' epochs part, and not to the high watermark,
+// which lags. If that would drop records that may be committed, the replica forks instead. It needs the lock.
+func (r *Replica) cutBack(shared Position) error {
 	b, epochs := r.log.Bounds(), r.log.Epochs()
-	_, end := epochs.End(m.LastEpoch, b.End)
-	end = max(min(end, m.End), 0)
-	// The stored high watermark lags. Only the metadata vouches for what is above it, and not for a log in doubt.
-	uncommitted := end >= b.Committed && !r.set.doubts.has(r.id)
+	_, ownEnd := epochs.End(shared.LastEpoch, b.End)
+	end := max(min(ownEnd, shared.End), 0)
+	aboveWatermark := end >= b.Committed
+	// Only the metadata vouches that a tail which the leader lacks was never committed. It cannot do so for a log in doubt.
+	uncommitted := aboveWatermark && !r.set.doubts.has(r.id)
 	givenUp := r.givenUp()
+	logger := r.set.cfg.Logger
 	switch {
-	case uncommitted, givenUp && end >= b.Committed:
-		r.set.cfg.Logger.Info("cutting an uncommitted tail that the leader does not have", "partition", r.name(), "from", end, "to", b.End)
-		return r.succeeded(r.log.Truncate(end))
+	case uncommitted, givenUp && aboveWatermark:
+		logger.Info("cutting an uncommitted tail that the leader does not have", "partition", r.name(), "from", end, "to", b.End)
+		return r.noteFailure(r.log.Truncate(end))
 	case givenUp:
-		r.set.cfg.Logger.Warn("deleting committed records that an accepted loss has given up", "partition", r.name(), "from", end, "to", b.End)
+		logger.Warn("deleting committed records that an accepted loss has given up", "partition", r.name(), "from", end, "to", b.End)
 		return r.reset(logstate.Checkpoint{})
 	}
 	r.forked = true
 	r.set.doubts.add(r.id)
-	r.set.cfg.Logger.Error("the leader lacks records that were committed; keeping them, and not following",
+	logger.Error("the leader lacks records that were committed; keeping them, and not following",
 		"partition", r.name(), "leader", r.part.Leader, "from", end, "to", b.End)
-	return true
+	return nil
 }
 
-// givenUp reports whether an accepted loss covers all of the log. It does not cover what was written after it.
+// givenUp reports whether an accepted loss covers all of the log. It does not cover what was written after it. It needs the
+// lock.
 func (r *Replica) givenUp() bool {
 	return r.part.LossEpoch > 0 && r.log.Epochs().Last() < r.part.LossEpoch
 }

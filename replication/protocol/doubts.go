@@ -8,10 +8,9 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// doubts are the logs that may hold committed records of which the metadata
-// knows nothing: those from before the quorum was rebuilt, and those that have
-// forked. A doubt ends when the log leads, or is found to be a prefix of its
-// leader's. The lock is taken under a replica's.
+// doubts are the logs that may hold committed records of which the metadata knows nothing: those from before the quorum was
+// rebuilt, and those that have forked. A doubt ends when the log leads, or is found to be a prefix of its leader's. Every
+// method takes the doubts' lock, which may be taken under a replica's.
 type doubts struct {
 	mu   sync.Mutex
 	logs map[ids.Partition]bool
@@ -26,9 +25,6 @@ func (d *doubts) has(id ids.Partition) bool {
 func (d *doubts) add(id ids.Partition) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.logs == nil {
-		d.logs = map[ids.Partition]bool{}
-	}
 	d.logs[id] = true
 }
 
@@ -38,7 +34,7 @@ func (d *doubts) remove(id ids.Partition) {
 	delete(d.logs, id)
 }
 
-// Doubted lists, in order, the logs that the next run must get in Config.Doubted.
+// Doubted lists, sorted, the logs that the node's next process must get in Config.Doubted. It takes the doubts' lock.
 func (s *Set) Doubted() []ids.Partition {
 	s.doubts.mu.Lock()
 	defer s.doubts.mu.Unlock()

@@ -4,7 +4,7 @@ import (
 	"errors"
 )
 
-// Why a client's request is not served. Nothing was written, except with ErrUnknownOutcome.
+// These errors say why a client's request is not served. Nothing was written, except with ErrUnknownOutcome.
 var (
 	ErrNotLeader          = errors.New("this node does not lead the partition")
 	ErrFencedEpoch        = errors.New("the request names an old leader epoch")

@@ -12,13 +12,15 @@ import (
 // fullLag is the lag at which such a partition drops a follower that is full.
 const fullLag = time.Second
 
-// sparesFull reports whether a follower that lags is full, and commits could go on without it and some others.
+// sparesFull reports whether a follower that lags is full, and commits could go on without it. others is how many followers
+// are being dropped already. It needs the lock.
 func (t *Tenure) sparesFull(f *tracked, others int, now time.Duration) bool {
 	enoughRemain := len(t.r.part.ISR)-others-1 >= t.r.minISR
 	return t.r.internal && f.full && now-f.caughtUp > fullLag && enoughRemain
 }
 
-// avoidFull amends the successor that the metadata names.
+// avoidFull amends the successor that the metadata names: a full leader hands over, and a full follower does not take over.
+// It needs the lock.
 func (t *Tenure) avoidFull(successor ids.Node, urgent bool) (ids.Node, bool) {
 	r := t.r
 	if !r.internal || urgent || r.part.Move != nil {

@@ -26,19 +26,23 @@ const (
 // From then on only the metadata can let it go on, unless the quorum is lost
 // just then: writes resume, and those in flight when it returns are in doubt.
 type handover struct {
+	// successor is the replica that should lead instead, or NoNode.
 	successor ids.Node
-	urgent    bool
+	// urgent is false if the handover only restores the preferred leader.
+	urgent bool
+	// notBefore is the earliest time for the next attempt.
 	notBefore time.Duration
+	// holding is true while new writes are held, as they have been since heldSince.
 	holding   bool
 	heldSince time.Duration
 	// proposedEnd is where the log ended when the successor was proposed.
 	proposedEnd ids.Offset
 }
 
-// resigning reports whether a successor has been proposed, and so may lead already.
+// resigning reports whether a successor has been proposed, and so may lead already. It needs the lock.
 func (t *Tenure) resigning() bool { return t.pending != nil && t.pending.Successor != nil }
 
-// safeEnd is the offset from which a write counts only when it is committed.
+// safeEnd is the offset from which a write counts only when it is committed. It needs the lock.
 func (t *Tenure) safeEnd() ids.Offset {
 	if t.resigning() {
 		return t.proposedEnd
@@ -46,6 +50,7 @@ func (t *Tenure) safeEnd() ids.Offset {
 	return math.MaxInt64
 }
 
+// chooseSuccessor decides who should lead instead, if anyone. It does not go back on a proposal. It needs the lock.
 func (t *Tenure) chooseSuccessor(now time.Duration) {
 	if t.resigning() {
 		return
@@ -55,56 +60,75 @@ func (t *Tenure) chooseSuccessor(now time.Duration) {
 		return
 	}
 	t.release(t.r.part)
-	t.successor, t.urgent, t.notBefore = successor, urgent, now
+	t.successor = successor
+	t.urgent = urgent
+	t.notBefore = now
 	if !urgent {
 		t.notBefore += settleFor
 	}
 }
 
+// stepHandover takes the handover as far as it can go at this moment. It needs the lock.
 func (t *Tenure) stepHandover(b logstate.Bounds) {
 	r, f, now := t.r, t.follower(t.successor), t.r.set.now()
 	r.wantTick()
 	if t.resigning() {
 		r.set.lease.wanted.Store(true)
-		if !r.set.quorum.Load() && now-t.heldSince > strandedAfter {
+		stranded := !r.set.quorum.Load() && now-t.heldSince > strandedAfter
+		if stranded {
 			t.release(r.part)
 		}
 		return
 	}
 	if !t.holding {
-		due := t.pending == nil && now >= t.notBefore && !t.takingOver()
-		worthwhile := t.urgent || r.set.reaches(t.successor)
-		if !due || !worthwhile || !t.keepingUp(b, now) {
+		if !t.mayBeginHandover(b, now) {
 			return
 		}
 		r.set.lease.wanted.Store(true)
 		if !r.set.quorum.Load() {
 			return
 		}
-		t.holding, t.heldSince = true, now
+		t.holding = true
+		t.heldSince = now
 	}
-	settled := b.Committed == b.End || len(r.part.ISR) < r.minISR
 	switch {
-	case t.pending == nil && settled && b.Durable == b.End && f.durable == b.End && r.set.State().IsLatest(f.process()):
+	case t.mayPropose(f, b):
 		t.proposedEnd = b.End
 		t.alter(metadata.Alter{Successor: new(f.process())})
-		t.queue(f) // with the high watermark, so that it can serve at once
+		t.queue(f) // The successor gets the high watermark, so that it can serve at once.
 	case now-t.heldSince > holdFor:
 		t.giveUp(r.part, now)
 	}
 }
 
-// keepingUp reports whether a handover stands a chance.
+// mayBeginHandover reports whether it is time to hold writes, provided that the quorum answers. It needs the lock.
+func (t *Tenure) mayBeginHandover(b logstate.Bounds, now time.Duration) bool {
+	due := t.pending == nil && now >= t.notBefore && !t.takingOver()
+	worthwhile := t.urgent || t.r.set.reaches(t.successor)
+	return due && worthwhile && t.keepingUp(b, now)
+}
+
+// mayPropose reports whether the successor could take over and leave no write in doubt. It needs the lock.
+func (t *Tenure) mayPropose(successor *tracked, b logstate.Bounds) bool {
+	// Below the minimum nothing more can be committed, so there is no use in waiting for that.
+	settled := b.Committed == b.End || t.r.belowMinISR()
+	bothHaveAll := b.Durable == b.End && successor.durable == b.End
+	return t.pending == nil && settled && bothHaveAll && t.r.set.State().IsLatest(successor.process())
+}
+
+// keepingUp reports whether a handover stands a chance. It needs the lock.
 func (t *Tenure) keepingUp(b logstate.Bounds, now time.Duration) bool {
 	for _, f := range t.followers {
-		if t.waitsFor(f) && f.durable < b.End && (!f.streaming || now-f.caughtUp > holdFor) {
+		holdsUpCommits := t.waitsFor(f) && f.durable < b.End
+		farBehind := !f.streaming || now-f.caughtUp > holdFor
+		if holdsUpCommits && farBehind {
 			return false
 		}
 	}
 	return t.follower(t.successor).streaming
 }
 
-// giveUp lets writes go on after a handover that came to nothing.
+// giveUp lets writes go on after a handover that came to nothing. It needs the lock.
 func (t *Tenure) giveUp(p *metadata.Partition, now time.Duration) {
 	if t.holding {
 		t.notBefore = now + min(2*(now-t.heldSince), restFor)
@@ -112,6 +136,7 @@ func (t *Tenure) giveUp(p *metadata.Partition, now time.Duration) {
 	}
 }
 
+// release stops holding writes, and notes for the partition's job how long they were held. It needs the lock.
 func (t *Tenure) release(p *metadata.Partition) {
 	if !t.holding {
 		return

@@ -4,7 +4,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// Heirs is how the followers stand that could take a leadership over.
+// Heirs describes the followers that could take a leadership over once they are current.
 type Heirs struct {
 	// Full are those that have no room to catch up.
 	Full metadata.Nodes
@@ -12,7 +12,7 @@ type Heirs struct {
 	Synced int64
 }
 
-// Heirs describes the followers, if this replica leads.
+// Heirs describes the followers, if this replica leads. It takes the lock.
 func (r *Replica) Heirs() (h Heirs) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -7,24 +7,12 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-const (
-	// nearly is the lag within which the high watermark waits for a follower
-	// that is not yet in sync. Under steady writes it might else never reach it.
-	nearly = 100 * time.Millisecond
-	// longAgo is when a follower that has shown nothing was last caught up.
-	longAgo = -24 * time.Hour
-)
-
-// admit proposes the followers that hold every record that may be committed.
+// admit proposes the followers that may join the in-sync set. It needs the lock.
 func (t *Tenure) admit(b logstate.Bounds) {
-	p, state := t.r.part, t.r.set.State()
+	state := t.r.set.State()
 	var add []metadata.Process
 	for _, f := range t.followers {
-		member := p.ISR.Has(f.node)
-		if member && !p.Restarted.Has(f.node) || !f.streaming || f.durable < max(b.Committed, t.start) {
-			continue
-		}
-		if state.Admissible(f.process()) && !f.full || member && state.IsLatest(f.process()) {
+		if t.mayJoin(f, b, state) {
 			add = append(add, f.process())
 		}
 	}
@@ -33,22 +21,43 @@ func (t *Tenure) admit(b logstate.Bounds) {
 	}
 }
 
+// mayJoin is the rule for joining the in-sync set. A member that has restarted
+// passes it again, so that the metadata stops doubting its log. It needs the lock.
+func (t *Tenure) mayJoin(f *tracked, b logstate.Bounds, state *metadata.State) bool {
+	member := t.r.part.ISR.Has(f.node)
+	provenAlready := member && !t.r.part.Restarted.Has(f.node)
+	// A new leader's high watermark may lag, but no earlier leader has committed anything above start.
+	holdsAllCommitted := f.streaming && f.durable >= max(b.Committed, t.start)
+	if provenAlready || !holdsAllCommitted {
+		return false
+	}
+	fitToEnter := state.Admissible(f.process()) && !f.full
+	// Writes wait for a member anyway, so it does not matter if that is full or stopping.
+	fitToStay := member && state.IsLatest(f.process())
+	return fitToEnter || fitToStay
+}
+
+// dropLaggards proposes to drop the current followers that have lagged for too long. It needs the lock.
 func (t *Tenure) dropLaggards(now time.Duration) {
-	end := t.r.log.Bounds().End
+	set, end := t.r.set, t.r.log.Bounds().End
 	var drop metadata.Nodes
 	for _, f := range t.followers {
 		if !t.r.part.ISR.Has(f.node) || f.durable >= end {
 			continue
 		}
 		t.r.wantTick()
-		if clogged := t.r.set.cfg.Clogged; f.streaming && f.durable >= f.next && (clogged == nil || !clogged(Link{Peer: f.node, Leading: true})) {
-			f.caughtUp = now // it has all that it was sent, so the leader is the slow one
-		} else if now-f.caughtUp > t.r.set.State().Settings.ReplicaLagTime || t.sparesFull(f, len(drop), now) {
+		hasAllThatWasSent := f.streaming && f.durable >= f.next
+		leaderIsTheSlowOne := hasAllThatWasSent && !set.clogged(f.node)
+		lagsTooLong := now-f.caughtUp > set.State().Settings.ReplicaLagTime
+		switch {
+		case leaderIsTheSlowOne:
+			f.caughtUp = now
+		case lagsTooLong, t.sparesFull(f, len(drop), now):
 			drop = append(drop, f.node)
 		}
 	}
 	if len(drop) > 0 && t.pending == nil {
-		t.r.set.cfg.Logger.Warn("dropping followers that lag", "partition", t.r.name(), "followers", drop)
+		set.cfg.Logger.Warn("dropping followers that lag", "partition", t.r.name(), "followers", drop)
 		t.alter(metadata.Alter{Drop: drop})
 	}
 }

@@ -33,29 +33,31 @@ const (
 var (
 	// ErrUnconfirmed means that the node cannot tell whether it still leads.
 	ErrUnconfirmed = fmt.Errorf("%w, for all that it can tell", ErrNotLeader)
-	// ErrTakingOver means that the lease of the leader before may not have run out yet.
+	// ErrTakingOver means that the lease of the previous leader may not have run out yet.
 	ErrTakingOver = errors.New("the leadership is being taken over")
 )
 
-// lease is the evidence that the node's leaderships stand. Its lock is taken under a replica's.
+// lease is the evidence that the node's leaderships stand. Its lock may be taken under a replica's.
 type lease struct {
 	// read is when the latest linearizable read began whose outcome has been applied.
 	read atomic.Pointer[time.Time]
 	// wanted says that a handover waits for news of the quorum.
 	wanted atomic.Bool
 
+	// mu guards witnesses and prods.
 	mu        sync.Mutex
 	witnesses map[ids.Node]witness
 	prods     map[ids.Node]prod
 }
 
-// Vouch says that a linearizable read began after a moment, and that its outcome has been applied.
+// Vouch says that a linearizable read began after a moment, and that its outcome has been applied. It takes no lock.
 func (s *Set) Vouch(asked time.Time) { s.lease.read.Store(&asked) }
 
-// WantsQuorum reports whether a handover has waited for SetQuorum since the last call.
+// WantsQuorum reports whether a handover has waited for SetQuorum since the last call. It takes no lock.
 func (s *Set) WantsQuorum() bool { return s.lease.wanted.Swap(false) }
 
-// covers reports whether what was asked at one moment holds for a request that came at another.
+// covers reports whether an answer that was asked for at one moment, and holds for a term, covers a request that came at
+// another.
 func covers(asked, since time.Time, term time.Duration) bool {
 	if !asked.Before(since) {
 		return true
@@ -70,7 +72,7 @@ func covers(asked, since time.Time, term time.Duration) bool {
 // witnesses whose word would do in place of the quorum's, unless one has spoken against it.
 //
 // The node is among its own witnesses. It should ask itself only when the quorum
-// is late, since it takes the quorum to learn that a topic with one replica was deleted.
+// is late, since it takes the quorum to learn that a topic with one replica was deleted. It takes the lock.
 func (t *Tenure) Confirm(since time.Time) (missing metadata.Nodes, err error) {
 	r := t.r
 	r.mu.Lock()
@@ -83,23 +85,25 @@ func (t *Tenure) Confirm(since time.Time) (missing metadata.Nodes, err error) {
 	}
 	term := LeaseFor
 	if t.resigning() {
-		term = 0 // a successor does not wait
+		term = 0 // A successor that was proposed does not wait for the lease to run out.
 	}
-	if read := r.set.lease.read.Load(); read != nil && covers(*read, since, term) {
+	read := r.set.lease.read.Load()
+	if read != nil && covers(*read, since, term) {
 		return nil, nil
 	}
 	return t.confirmByWitnesses(since, term)
 }
 
-// takingOver reports whether the leader before may still be answering.
+// takingOver reports whether the previous leader may still be answering. It needs the lock.
 func (t *Tenure) takingOver() bool {
 	if !t.servesFrom.IsZero() && !t.r.set.cfg.Now().Before(t.servesFrom) {
-		t.servesFrom = time.Time{} // so that later requests need not read the clock
+		t.servesFrom = time.Time{} // Later requests then need not read the clock.
 	}
 	return !t.servesFrom.IsZero()
 }
 
-// unopposed reports whether no earlier leader can hold a lease, when a partition has changed so that this node leads it.
+// unopposed reports whether no earlier leader can hold a lease, for a replica that has just become the leader. It needs the
+// lock.
 func (r *Replica) unopposed(old *metadata.Partition) bool {
 	p := r.part
 	first := p.Epoch == 0

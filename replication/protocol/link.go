@@ -14,11 +14,12 @@ type Link struct {
 	Leading bool
 }
 
-// Next returns the next message for a link, taking the partitions in turn.
-// Records are read into buf. One caller at a time may ask for a link.
+// Next returns the next message for a link, taking the partitions in turn. Records are read into buf.
+// One caller at a time may ask for a link. It takes the work's lock, and then a replica's.
 func (s *Set) Next(link Link, buf []byte) (m Message, ok bool) {
 	for !ok {
-		switch r := s.work.pop(link); {
+		r := s.work.pop(link)
+		switch {
 		case r == nil:
 			return Message{}, false
 		case link.Leading:
@@ -30,7 +31,7 @@ func (s *Set) Next(link Link, buf []byte) (m Message, ok bool) {
 	return m, true
 }
 
-// Receive takes a message that came over a link.
+// Receive takes a message that came over a link. It takes the replica's lock, and for a Follow the applying lock too.
 func (s *Set) Receive(link Link, m Message) {
 	if m.Kind == Follow && link.Leading {
 		s.noteFollow(link.Peer, m)
@@ -39,7 +40,8 @@ func (s *Set) Receive(link Link, m Message) {
 		s.follow(link.Peer, m)
 		return
 	}
-	switch r := s.Replica(m.Partition); {
+	r := s.Replica(m.Partition)
+	switch {
 	case r == nil:
 	case !link.Leading:
 		r.fromLeader(link.Peer, m)
@@ -57,17 +59,23 @@ type parked struct {
 // maxParked bounds the Follows that wait. A peer sends one for each partition.
 const maxParked = 2 * metadata.MaxPartitions
 
+// follow passes a Follow to its replica, or parks it until this node has the metadata that its sender has.
+// It needs the applying lock.
 func (s *Set) follow(from ids.Node, m Message) {
-	if m.Index > s.State().Index {
+	senderIsAhead := m.Index > s.State().Index
+	if senderIsAhead {
 		if len(s.parked) < maxParked {
 			s.parked = append(s.parked, parked{from, m})
 		}
-	} else if r := s.Replica(m.Partition); r != nil {
+		return
+	}
+	if r := s.Replica(m.Partition); r != nil {
 		r.subscribe(from, m)
 	}
 }
 
-// Reconnect says that a link's connection is gone, with whatever was in flight.
+// Reconnect says that a link's connection is gone, with whatever was in flight. It takes the applying lock, and then each
+// replica's.
 func (s *Set) Reconnect(link Link) {
 	if link.Leading {
 		s.applying.Lock()
@@ -79,17 +87,23 @@ func (s *Set) Reconnect(link Link) {
 	}
 }
 
+// reconnect ends the stream or the subscription that a link has carried. It takes the lock.
 func (r *Replica) reconnect(link Link) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !link.Leading && r.part.Leader == link.Peer {
-		r.resubscribe()
-	} else if f := r.tenure.follower(link.Peer); link.Leading && f != nil {
-		f.streaming, f.answer = false, nil
+	if !link.Leading {
+		if r.part.Leader == link.Peer {
+			r.resubscribe()
+		}
+		return
+	}
+	if f := r.tenure.follower(link.Peer); f != nil {
+		f.streaming = false
+		f.answer = nil
 	}
 }
 
-// Follows reports whether a node leads any partition that this one has.
+// Follows reports whether a node leads any partition that this one has. It takes each replica's lock.
 func (s *Set) Follows(leader ids.Node) bool {
 	return slices.ContainsFunc(s.All(), func(r *Replica) bool { return r.Status().Partition.Leader == leader })
 }

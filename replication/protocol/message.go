@@ -11,73 +11,88 @@ import (
 // Kind tells messages apart.
 type Kind uint8
 
-// A follower subscribes with Follow and reports with Ack; a receiver asks for
-// one chunk with Pull. The other three are the answers.
+// The kinds of message. Their numbers travel between nodes.
 const (
-	Follow Kind = iota + 1
-	Ack
-	Pull
-	Data
-	Diverged // cut the log back, and ask again
-	Restart  // wipe the log, install the checkpoint, and ask again
+	Follow   Kind = iota + 1 // A follower subscribes, and describes its log.
+	Ack                      // A follower reports what it has synced.
+	Pull                     // A receiver asks a source for one chunk.
+	Data                     // A leader or a source sends records, or only news.
+	Diverged                 // The follower is to cut its log back, and ask again.
+	Restart                  // The follower or receiver is to wipe its log, install the checkpoint, and ask again.
 )
 
 // Message is what replicas of one partition say to each other. Losing,
 // repeating or reordering messages is safe; after a loss, progress needs the
 // link to be connected anew.
+//
+// Each field's comment names the kinds that use it. In other kinds it is zero.
 type Message struct {
+	// Kind and Partition are in every message.
 	Kind      Kind
 	Partition ids.Partition
+	// Session is in every message but a Pull and its answer, which belong to no subscription.
 	Session
 
-	// Follow and Pull: the sender's log. Diverged: the latest epoch that the
-	// logs may share, in LastEpoch and End. Data: the sender's Purged.
+	// Position describes the sender's log in Follow and Pull. Diverged uses only LastEpoch and End,
+	// for the latest epoch that the logs may share and its end in the leader's log. Data uses only Purged.
 	Position
-	// Index is how far the sender of a Follow has applied the metadata.
+	// Index, in Follow, is how far the sender has applied the metadata.
 	Index uint64
 
-	// Follow and Ack.
+	// Durable, in Follow and Ack, is the offset below which the follower has synced its log.
 	Durable ids.Offset
-	Full    bool // the follower's disk is
-	// Start is the log start: as synced in an Ack, as it should be in Data.
+	// Full, in Follow and Ack, says that the follower's disk is too full for producers' writes.
+	Full bool
+	// Start, in Follow and Ack, is the log start that the follower has synced. In Data it is the one that it should have.
 	Start ids.Offset
 
-	// Data.
-	Chunk     logstate.Chunk
+	// Chunk, in Data, holds the records. It is empty if the message only brings news.
+	Chunk logstate.Chunk
+	// Committed, in Data, is the high watermark. In the answer to a Pull it is where pulling ends.
 	Committed ids.Offset
-	Floor     ids.Offset // every assigned replica has the log up to here
-	Handover  bool       // the follower is about to be made leader
+	// Floor, in Data from a leader, is the offset up to which every assigned replica has the log.
+	Floor ids.Offset
+	// Handover, in Data from a leader, says that the follower is about to be made leader.
+	Handover bool
 
-	// Left is the backlog in bytes: in a Pull what is to be left for later, in
-	// the answer what is.
+	// Left, in Pull, is how many bytes are to be left for later. In the answer to a Pull it is how many are left.
 	Left int64
 
-	Checkpoint logstate.Checkpoint // Restart
+	// Checkpoint, in Restart, is where the log is to start.
+	Checkpoint logstate.Checkpoint
 }
 
 // Session names one subscription of one follower.
 type Session struct {
 	Epoch       ids.Epoch
 	Incarnation ids.Incarnation
-	Token       uint64 // rises within an incarnation, and is never 0
+	// Token rises within an incarnation, and is never 0.
+	Token uint64
 }
 
+// after reports whether the follower opened this session later than another.
 func (s Session) after(other Session) bool {
-	return s.Incarnation > other.Incarnation || s.Incarnation == other.Incarnation && s.Token > other.Token
+	if s.Incarnation != other.Incarnation {
+		return s.Incarnation > other.Incarnation
+	}
+	return s.Token > other.Token
 }
 
 // Position is enough of a log to tell whether it is a prefix of another.
 type Position struct {
 	End       ids.Offset
 	LastEpoch ids.Epoch
-	Digest    uint64 // of the epoch history
-	Purged    ids.Offset
+	// Digest sums up the log's epochs.
+	Digest uint64
+	// Purged is the offset below which the log may lack tombstones. See purged.go.
+	Purged ids.Offset
 }
 
 // ErrMalformed means that bytes from a peer are not a message.
 var ErrMalformed = errors.New("malformed replication message")
 
-// fields goes through a message, in one order for both directions. A field that a kind does not use costs a byte.
+// fields goes through a message's fields, in the same sequence for writing and for reading. A field that a kind does not use
+// costs a byte.
 func (m *Message) fields(row *varint.Row) {
 	varint.Number(row, &m.Kind)
 	varint.Number(row, &m.Partition.Index)

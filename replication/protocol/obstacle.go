@@ -22,14 +22,14 @@ type ObstacleKind int
 // The kinds of obstacle.
 const (
 	NoObstacle      ObstacleKind = iota
-	HandoverHeld                 // a handover is neither committed nor refused
-	BehindStore                  // the log must first be squared with the shared store
-	DiskStalled                  // the leader's disk does not finish a write
-	FollowerAbsent               // an in-sync follower is not subscribed
-	FollowerStalled              // an in-sync follower does not confirm what it was sent
+	HandoverHeld                 // A handover is neither committed nor refused.
+	BehindStore                  // The log must first be squared with the shared store.
+	DiskStalled                  // The leader's disk does not finish a write.
+	FollowerAbsent               // An in-sync follower is not subscribed.
+	FollowerStalled              // An in-sync follower does not confirm what it was sent.
 )
 
-// standstill is an obstacle that has not lasted long enough yet, or has.
+// standstill says since when a leader has had the same obstacle and the same high watermark.
 type standstill struct {
 	Obstacle
 	committed ids.Offset
@@ -37,7 +37,7 @@ type standstill struct {
 }
 
 // Obstacle returns what has kept the partition from taking writes for some seconds,
-// if this replica leads. It compares with its earlier calls, so that writes pay nothing for it.
+// if this replica leads. It compares with its earlier calls, so that writes pay nothing for it. It takes the lock.
 func (r *Replica) Obstacle() Obstacle {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -46,7 +46,8 @@ func (r *Replica) Obstacle() Obstacle {
 		return Obstacle{}
 	}
 	now, obstacle, committed := r.set.now(), t.obstacle(), r.log.Bounds().Committed
-	if t.standstill.Obstacle != obstacle || t.standstill.committed != committed {
+	moved := t.standstill.Obstacle != obstacle || t.standstill.committed != committed
+	if moved {
 		t.standstill = standstill{Obstacle: obstacle, committed: committed, since: now}
 	}
 	if now-t.standstill.since < patience {
@@ -55,6 +56,7 @@ func (r *Replica) Obstacle() Obstacle {
 	return obstacle
 }
 
+// obstacle returns what writes are waiting for at this moment, however briefly. It needs the lock.
 func (t *Tenure) obstacle() Obstacle {
 	b := t.r.log.Bounds()
 	waiting := b.End > b.Committed

@@ -14,21 +14,23 @@ type prod struct {
 	session   Session
 }
 
-// Prod questions a follower of a release that has no Testify. Sent Data that
-// does not fit its log, it subscribes again and so tells how far it has the metadata.
-// The result is whether the follower has answered the prod before this one.
+// Prod questions a follower of a release that has no Testify. Sent Data that does not fit its log, it subscribes again and
+// so tells how far it has the metadata. The result is whether the follower has answered the prod before this one. It takes
+// the lease's lock, and then the replicas'.
 func (s *Set) Prod(node ids.Node) (answered bool) {
 	s.lease.mu.Lock()
 	_, open := s.lease.prods[node]
 	s.lease.mu.Unlock()
 	for _, r := range s.All() {
-		if r.prod(node) {
+		prodded := r.prod(node)
+		if prodded {
 			return !open
 		}
 	}
 	return false
 }
 
+// prod sends a follower Data that fits no log, and reports whether it could: that takes a stream. It takes the lock.
 func (r *Replica) prod(node ids.Node) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -39,7 +41,7 @@ func (r *Replica) prod(node ids.Node) bool {
 	l := &r.set.lease
 	l.mu.Lock()
 	// An answer to an earlier prod of this session must not pass for an answer to this one.
-	if open := l.prods[node]; open.session != f.session {
+	if l.prods[node].session != f.session {
 		l.prods[node] = prod{asked: r.set.cfg.Now(), partition: r.id, session: f.session}
 	}
 	l.mu.Unlock()
@@ -48,7 +50,7 @@ func (r *Replica) prod(node ids.Node) bool {
 	return true
 }
 
-// noteFollow takes a Follow for the answer to a prod, if it is one.
+// noteFollow takes a Follow for the answer to a prod, if it is one. It takes the lease's lock.
 func (s *Set) noteFollow(from ids.Node, m Message) {
 	s.lease.mu.Lock()
 	open, prodded := s.lease.prods[from]

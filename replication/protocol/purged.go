@@ -29,13 +29,14 @@ func mustRestart(b logstate.Bounds, next, purged ids.Offset) bool {
 	return gone || missesTombstones || breaksPromise
 }
 
-// origin is a source during a time in which its Purged cannot have fallen. That
-// would take a wiped or a damaged log, and so a new run or a new epoch.
+// origin is a source during a time in which its Purged cannot have fallen. A fall takes a wiped or a damaged log, and so a
+// new process or a new epoch.
 type origin struct {
 	process metadata.Process
 	epoch   ids.Epoch
 }
 
+// originOf names a source as the metadata has it at this moment. It needs the lock.
 func (r *Replica) originOf(source ids.Node) origin {
 	o := origin{process: metadata.Process{Node: source}, epoch: r.part.Epoch}
 	if n := r.set.State().Node(source); n != nil {
@@ -44,7 +45,8 @@ func (r *Replica) originOf(source ids.Node) origin {
 	return o
 }
 
-// retract takes back what the log has promised beyond a source's Purged, and reports whether there was anything.
+// retract takes back what the log has promised beyond a source's Purged, and reports whether there was anything. It needs
+// the lock.
 func (r *Replica) retract(purged ids.Offset) bool {
 	b := r.log.Bounds()
 	if b.Purged <= max(b.End, purged) {
@@ -54,16 +56,15 @@ func (r *Replica) retract(purged ids.Offset) bool {
 	return true
 }
 
-// disown takes back all that a checkpoint has said about records that the log
-// lacks, for when other records may come to have their offsets. The producers'
-// state would else pass over those, and so take a batch twice.
+// disown takes back all that a checkpoint has said about records that the log lacks. It is for when other records may come
+// to have their offsets. The producers' state would otherwise pass over those, and so take a batch twice. It needs the lock.
 func (r *Replica) disown() {
 	r.retract(0)
 	r.log.ForgetProducersAhead()
 }
 
 // mayHaveLostItsSequel reports whether the replica has just learnt of a decision
-// that may have given up the records which follow its own.
+// that may have given up the records which follow its own. It needs the lock.
 func (r *Replica) mayHaveLostItsSequel(old *metadata.Partition) bool {
 	p, last := r.part, r.log.Epochs().Last()
 	lossAccepted := p.LossEpoch != old.LossEpoch && last < p.LossEpoch
@@ -71,24 +72,27 @@ func (r *Replica) mayHaveLostItsSequel(old *metadata.Partition) bool {
 	return lossAccepted || recovered
 }
 
-// restart takes a Restart, and reports whether the replica can ask again. If
-// only its promise was in the way, it keeps its records. If not, it will be told once more.
-func (r *Replica) restart(source ids.Node, c logstate.Checkpoint) bool {
-	if r.retract(c.Purged) {
-		r.promisedBy = r.originOf(source)
-		return true
-	}
-	if !r.reset(c) {
-		return false
+// restart takes a Restart, after which the replica must ask again. If only its promise was
+// in the way, it keeps its records. If more was, it will be told once more. It needs the lock.
+func (r *Replica) restart(source ids.Node, c logstate.Checkpoint) error {
+	retracted := r.retract(c.Purged)
+	if !retracted {
+		if err := r.reset(c); err != nil {
+			return err
+		}
 	}
 	r.promisedBy = r.originOf(source)
-	return true
+	return nil
 }
 
-// admits reports whether Data keeps the log's promise. If not, the promise is
-// taken back, and the replica must ask again. Older releases neither check the
-// promise nor say how far they have purged, except in the checkpoint that made it.
-func (r *Replica) admits(source ids.Node, m Message) bool {
-	vouchedFor := m.Purged == 0 && r.promisedBy == r.originOf(source)
-	return vouchedFor || !r.retract(m.Purged)
+// holdToPromise reports whether Data from a source that has purged so far keeps the log's promise. If not,
+// it takes the promise back, and the replica must ask again. Older releases neither check the promise nor
+// say how far they have purged, except in the checkpoint that made it. It needs the lock.
+func (r *Replica) holdToPromise(source ids.Node, purged ids.Offset) (kept bool) {
+	vouchedFor := purged == 0 && r.promisedBy == r.originOf(source)
+	if vouchedFor {
+		return true
+	}
+	retracted := r.retract(purged)
+	return !retracted
 }

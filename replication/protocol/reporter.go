@@ -13,14 +13,17 @@ const rateWindow = 2 * time.Second
 // Reporter writes the part of a node's heartbeats that is about its replicas. It is for one goroutine.
 type Reporter struct {
 	set *Set
-	// tallies are in the order of the replicas, which spares an idle node a lookup for each.
-	tallies, spare []tally
-	windowAt       time.Time
+	// tallies are sorted like the replicas, which spares an idle node a lookup for each.
+	tallies []tally
+	// spare is the slice of the report before, which the next report uses again.
+	spare    []tally
+	windowAt time.Time
 }
 
 type tally struct {
 	heartbeat.Size
-	written int64 // at the start of the window
+	// written is Status.Written at the start of the window.
+	written int64
 }
 
 // NewReporter returns a reporter whose first report has all sizes.
@@ -38,7 +41,8 @@ func (rp *Reporter) Report(now time.Time) heartbeat.Report {
 	set := rp.set
 	report := heartbeat.Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
 	old := rp.tallies
-	rp.tallies, rp.spare = rp.spare[:0], old
+	rp.tallies = rp.spare[:0]
+	rp.spare = old
 	for _, r := range set.All() {
 		for len(old) > 0 && old[0].Partition.Compare(r.id) < 0 {
 			report.Sizes = append(report.Sizes, heartbeat.Size{Partition: old[0].Partition})

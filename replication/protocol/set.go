@@ -1,11 +1,3 @@
-// Package protocol is the replication protocol: leader and follower, the
-// in-sync set, the high watermark, handover, and the copy that fills a new
-// replica.
-//
-// It starts no goroutine and touches no clock, socket or disk but those that
-// it is given. Events come in as calls on a Set, and what there is to send or
-// propose is fetched from it, so one loop can run a whole cluster. It is safe
-// for concurrent use, with a lock for each partition.
 package protocol
 
 import (
@@ -24,58 +16,74 @@ type Set struct {
 	cfg     Config
 	state   atomic.Pointer[metadata.State]
 	applied atomic.Uint64
-	tokens  atomic.Uint64
-	quorum  atomic.Bool
-	full    atomic.Bool
+	// tokens counts the sessions that this process has opened.
+	tokens atomic.Uint64
+	// quorum is true if the quorum has just answered.
+	quorum atomic.Bool
+	// full is true while the disk is too full for producers' writes.
+	full atomic.Bool
 	// unreached are the nodes that this one cannot dial.
 	unreached atomic.Pointer[metadata.Nodes]
-	born      time.Time
-	stalled   atomic.Int64 // nanoseconds that do not count
-	ticked    time.Duration
 
-	// applying orders Apply with the Follows that have to wait for it.
+	born time.Time
+	// stalled is the time, in nanoseconds, in which this node has stood still.
+	stalled atomic.Int64
+	// ticked is when Tick was last called. It belongs to the goroutine that calls it.
+	ticked time.Duration
+
+	// applying keeps Apply apart from the Follows that may have to wait for it. It guards parked and strays.
 	applying sync.Mutex
 	parked   []parked
-	strays   []ids.Partition // logs that are not, or not yet, a replica's
+	// strays are the logs that are not, or not yet, a replica's.
+	strays []ids.Partition
 
+	// mu guards replicas and sorted.
 	mu       sync.RWMutex
 	replicas map[ids.Partition]*Replica
-	sorted   []*Replica // nil when it must be made again
+	// sorted is nil when it must be made again.
+	sorted []*Replica
 
+	// Each of these has a lock of its own.
 	work   work
 	lease  lease
 	doubts doubts
 }
 
 // NewSet returns a set without replicas. The first state that it is given must
-// hold the registration of this run.
+// hold the registration of this process.
 func NewSet(cfg Config) *Set {
-	s := &Set{cfg: cfg, born: cfg.Now(), replicas: map[ids.Partition]*Replica{}, strays: cfg.Storage.Partitions()}
-	s.work.outboxes = map[Link]*queue{}
-	s.lease.witnesses, s.lease.prods = map[ids.Node]witness{}, map[ids.Node]prod{}
+	s := &Set{
+		cfg:      cfg,
+		born:     cfg.Now(),
+		strays:   cfg.Storage.Partitions(),
+		replicas: map[ids.Partition]*Replica{},
+		work:     work{outboxes: map[Link]*queue{}},
+		lease:    lease{witnesses: map[ids.Node]witness{}, prods: map[ids.Node]prod{}},
+		doubts:   doubts{logs: map[ids.Partition]bool{}},
+	}
 	for _, id := range cfg.Doubted {
 		s.doubts.add(id)
 	}
 	return s
 }
 
-// State is the metadata that was applied last.
+// State is the metadata that was applied last. It takes no lock.
 func (s *Set) State() *metadata.State { return s.state.Load() }
 
-// Applied is the index of the latest metadata that every replica has taken in.
+// Applied is the index of the latest metadata that every replica has taken in. It takes no lock.
 func (s *Set) Applied() uint64 { return s.applied.Load() }
 
-// Process is the run of the node that the set belongs to.
+// Process is the incarnation of the node that the set belongs to. It takes no lock.
 func (s *Set) Process() metadata.Process { return s.cfg.Process }
 
-// Replica returns this node's replica of a partition, or nil.
+// Replica returns this node's replica of a partition, or nil. It takes the table's lock.
 func (s *Set) Replica(id ids.Partition) *Replica {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.replicas[id]
 }
 
-// All returns the replicas in the order of their ids. The slice is shared.
+// All returns the replicas, sorted by their ids. The slice is shared. It takes the table's lock.
 func (s *Set) All() []*Replica {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,27 +94,36 @@ func (s *Set) All() []*Replica {
 }
 
 // SetQuorum says whether the quorum has just answered. Unless it has, no
-// handover begins, and one that was proposed does not hold writes for long.
+// handover begins, and one that was proposed does not hold writes for long. It takes no lock.
 func (s *Set) SetQuorum(there bool) { s.quorum.Store(there) }
 
-// SetUnreached names the nodes that this one cannot dial. They are not given back the leaderships that they prefer.
+// SetUnreached names the nodes that this one cannot dial. They are not given back the leaderships that they prefer. It takes
+// no lock.
 func (s *Set) SetUnreached(nodes metadata.Nodes) { s.unreached.Store(&nodes) }
 
+// reaches reports whether this node can dial another. It takes no lock.
 func (s *Set) reaches(n ids.Node) bool {
 	unreached := s.unreached.Load()
 	return unreached == nil || !unreached.Has(n)
 }
 
-// SetFull says whether the disk is too full for producers' writes.
+// SetFull says whether the disk is too full for producers' writes. It takes each replica's lock.
 func (s *Set) SetFull(full bool) {
-	if s.full.Swap(full) != full {
-		for _, r := range s.All() {
-			r.Synced()
-		}
+	wasFull := s.full.Swap(full)
+	if wasFull == full {
+		return
+	}
+	for _, r := range s.All() {
+		r.Synced()
 	}
 }
 
-// Close ends every leadership and subscription.
+// clogged reports whether the link to a follower is waiting for it to take what was sent. It needs no lock.
+func (s *Set) clogged(follower ids.Node) bool {
+	return s.cfg.Clogged != nil && s.cfg.Clogged(Link{Peer: follower, Leading: true})
+}
+
+// Close ends every leadership and subscription. It takes each replica's lock.
 func (s *Set) Close() {
 	for _, r := range s.All() {
 		r.close()

@@ -13,7 +13,7 @@ var errOldCheckpoint = errors.New("the uploads no longer end at the checkpoint")
 
 // mayDifferFromStore reports whether the log may lack or contradict records in
 // the shared store. That takes an accepted loss or a recovered quorum since its
-// last write. Nothing is written before the check, so a later write shows that it was made.
+// last write. Nothing is written before the check, so a later write shows that it was made. It needs the lock.
 func (r *Replica) mayDifferFromStore() bool {
 	if !r.config.Remote && len(r.part.Objects()) == 0 {
 		return false
@@ -23,12 +23,15 @@ func (r *Replica) mayDifferFromStore() bool {
 	return lossSince || r.set.State().RecoveredSince(r.part, last)
 }
 
-// behindStore reports whether the shared store has, or may have, more than this log.
+// behindStore reports whether the shared store has, or may have, more than this log. It needs the lock.
 func (t *Tenure) behindStore() bool {
-	return t.unchecked || t.r.part.Remote != nil && t.r.log.Bounds().End < t.r.part.Uploaded()
+	if t.unchecked {
+		return true
+	}
+	return t.r.part.Remote != nil && t.r.log.Bounds().End < t.r.part.Uploaded()
 }
 
-// AwaitsStore reports whether the tenure takes no write until Restore and Checked have been called.
+// AwaitsStore reports whether the tenure takes no write until Restore and Checked have been called. It takes the lock.
 func (t *Tenure) AwaitsStore() bool {
 	t.r.mu.Lock()
 	defer t.r.mu.Unlock()
@@ -36,7 +39,7 @@ func (t *Tenure) AwaitsStore() bool {
 }
 
 // Restore holds the log against the checkpoint at the end of the listed
-// uploads. A log that ends before that, or has other epochs, restarts there.
+// uploads. A log that ends before that, or has other epochs, restarts there. It takes the lock.
 func (t *Tenure) Restore(c logstate.Checkpoint) error {
 	r := t.r
 	r.mu.Lock()
@@ -50,7 +53,8 @@ func (t *Tenure) Restore(c logstate.Checkpoint) error {
 		return errOldCheckpoint
 	}
 	b, epochs := r.log.Bounds(), r.log.Epochs()
-	if b.End >= c.Start && !epochs.Contradict(c.Epochs, c.Start-1) {
+	fitsStore := b.End >= c.Start && !epochs.Contradict(c.Epochs, c.Start-1)
+	if fitsStore {
 		return nil
 	}
 	lastCommitted := min(b.Committed, c.Start) - 1
@@ -59,20 +63,18 @@ func (t *Tenure) Restore(c logstate.Checkpoint) error {
 		r.forked = true
 		return ErrForkedFromStore
 	}
-	if !r.reset(c) {
+	if err := r.reset(c); err != nil {
 		return ErrNotTaken
 	}
 	r.disown()
 	r.forked = false
 	t.start = c.Start
-	for _, f := range t.followers {
-		t.queue(f) // to be told to restart too
-	}
+	t.queueAll() // The followers must be told to restart too.
 	t.r.notify(Released)
 	return nil
 }
 
-// Checked says that the log agrees with the shared store, which holds nothing more that could be listed.
+// Checked says that the log agrees with the shared store, which holds nothing more that could be listed. It takes the lock.
 func (t *Tenure) Checked() {
 	t.r.mu.Lock()
 	defer t.r.mu.Unlock()

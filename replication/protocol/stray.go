@@ -33,19 +33,20 @@ func (s *Set) sweep(state *metadata.State) {
 	s.strays = kept
 }
 
+// delete deletes a stray log. It needs the applying lock.
 func (s *Set) delete(id ids.Partition) {
 	s.cfg.Storage.Delete(id)
 	s.doubts.remove(id)
 }
 
-// Strays lists the logs that are no replica's, and that there is no evidence to delete.
+// Strays lists the logs that are no replica's, and that there is no evidence to delete. It takes the applying lock.
 func (s *Set) Strays() []ids.Partition {
 	s.applying.Lock()
 	defer s.applying.Unlock()
 	return slices.Clone(s.strays)
 }
 
-// Discard deletes those of some logs that are still strays. It is for an operator's command.
+// Discard deletes those of some logs that are still strays. It is for an operator's command. It takes the applying lock.
 func (s *Set) Discard(logs []ids.Partition) {
 	s.applying.Lock()
 	defer s.applying.Unlock()

@@ -12,13 +12,14 @@ const (
 	stall = 10 * TickEvery
 )
 
-// now is the time for which this node has been running.
+// now is the time for which this node has been running, less the time in which it stood still. It takes no lock.
 func (s *Set) now() time.Duration { return s.cfg.Now().Sub(s.born) - time.Duration(s.stalled.Load()) }
 
-// Tick lets time pass. Its cost does not depend on idle partitions. It must
-// not be called from two goroutines.
+// Tick lets time pass. Its cost does not depend on idle partitions. It must not be
+// called from two goroutines. It takes the lock of each replica that has asked for a tick.
 func (s *Set) Tick() {
-	if gap := s.now() - s.ticked; gap > stall {
+	gap := s.now() - s.ticked
+	if gap > stall {
 		s.stalled.Add(int64(gap - stall))
 	}
 	s.ticked = s.now()
@@ -27,7 +28,7 @@ func (s *Set) Tick() {
 	}
 }
 
-// wantTick asks for one call of tick.
+// wantTick asks for one call of tick. It needs the lock.
 func (r *Replica) wantTick() {
 	if !r.ticking {
 		r.ticking = true
@@ -35,15 +36,18 @@ func (r *Replica) wantTick() {
 	}
 }
 
+// tick does what has become due, and asks for another tick if anything is still to come. It takes the lock.
 func (r *Replica) tick() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ticking = false; r.closed {
+	r.ticking = false
+	if r.closed {
 		return
 	}
 	now := r.set.now()
-	if r.mustReportDamage() || r.tenure != nil && r.tenure.pending != nil {
-		if r.wantTick(); now-r.proposedAt > retryAfter {
+	if r.mustReportDamage() || r.awaitsAlter() {
+		r.wantTick()
+		if now-r.proposedAt > retryAfter {
 			r.propose()
 		}
 	}
@@ -57,6 +61,7 @@ func (r *Replica) tick() {
 	}
 }
 
+// tick does what a leader does as time passes. It needs the lock.
 func (t *Tenure) tick(now time.Duration) {
 	t.dropLaggards(now)
 	t.step()

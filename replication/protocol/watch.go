@@ -34,7 +34,7 @@ func (r *Replica) Unwatch(watcher Watcher) {
 	r.watches = slices.DeleteFunc(r.watches, func(w watch) bool { return w.watcher == watcher })
 }
 
-// notify needs the lock.
+// notify wakes the watchers of any of the events. It needs the lock.
 func (r *Replica) notify(events Event) {
 	for _, w := range r.watches {
 		if w.events&events != 0 {

@@ -9,9 +9,11 @@ import (
 
 // witness is the latest Testimony of a node.
 type witness struct {
+	// asked is a moment before the question was put.
 	asked time.Time
 	index uint64
-	led   map[ids.Partition]ids.Epoch
+	// led is what this node leads, as far as the witness knows. It is empty unless the witness was ahead.
+	led map[ids.Partition]ids.Epoch
 }
 
 // Question asks another node whether it knows of a leadership that the asker has lost.
@@ -36,18 +38,20 @@ type Leadership struct {
 	Epoch     ids.Epoch     `json:"epoch"`
 }
 
-// Question returns what to ask a witness. Only one may be open with it at a time.
+// Question returns what to ask a witness. Only one may be open with it at a time. It takes the lease's lock.
 func (s *Set) Question(node ids.Node) Question {
 	s.lease.mu.Lock()
 	defer s.lease.mu.Unlock()
 	return Question{Leader: s.cfg.Process.Node, Applied: s.Applied(), Known: s.lease.witnesses[node].index}
 }
 
-// Testify answers another node's Question.
+// Testify answers another node's Question. It takes no lock.
 func (s *Set) Testify(q Question) Testimony {
 	state := s.State()
 	answer := Testimony{Index: state.Index}
-	if state.Index <= q.Applied || state.Index == q.Known {
+	ahead := state.Index > q.Applied
+	listedAlready := state.Index == q.Known
+	if !ahead || listedAlready {
 		return answer
 	}
 	for _, p := range state.Partitions() {
@@ -58,7 +62,7 @@ func (s *Set) Testify(q Question) Testimony {
 	return answer
 }
 
-// Witnessed takes the answer to a Question that was put after a moment.
+// Witnessed takes the answer to a Question that was put after a moment. It takes the lease's lock.
 func (s *Set) Witnessed(node ids.Node, asked time.Time, answer Testimony) {
 	s.lease.mu.Lock()
 	defer s.lease.mu.Unlock()
@@ -73,6 +77,8 @@ func (s *Set) Witnessed(node ids.Node, asked time.Time, answer Testimony) {
 	s.lease.witnesses[node] = w
 }
 
+// confirmByWitnesses is Confirm on the word of every replica that could be elected. It needs the lock, and takes the
+// lease's.
 func (t *Tenure) confirmByWitnesses(since time.Time, term time.Duration) (missing metadata.Nodes, err error) {
 	r, l := t.r, &t.r.set.lease
 	electable := r.part.Complete()
@@ -87,8 +93,9 @@ func (t *Tenure) confirmByWitnesses(since time.Time, term time.Duration) (missin
 		w, heard := l.witnesses[n]
 		epoch, listed := w.led[r.id]
 		ahead := n != r.self() && w.index > r.set.Applied()
+		seesThisEpoch := listed && epoch == r.part.Epoch
 		switch {
-		case ahead && (!listed || epoch != r.part.Epoch):
+		case ahead && !seesThisEpoch:
 			return nil, ErrUnconfirmed
 		case !heard || !covers(w.asked, since, term):
 			missing = append(missing, n)

@@ -12,10 +12,11 @@ import (
 // is in one, so no queue outgrows the number of replicas.
 type queue struct {
 	replicas []*Replica
-	head     int
+	// head is how many have been popped from the front.
+	head int
 }
 
-// work is what the replicas want done. Its lock is taken under a replica's.
+// work is what the replicas want done. Every method takes the work's lock, which may be taken under a replica's.
 type work struct {
 	mu        sync.Mutex
 	outboxes  map[Link]*queue
@@ -38,6 +39,7 @@ func (w *work) take(q *queue) []*Replica {
 	return taken
 }
 
+// send puts a replica into a link's outbox. It takes the work's lock.
 func (s *Set) send(link Link, r *Replica) {
 	s.work.mu.Lock()
 	q := s.work.outboxes[link]
@@ -58,15 +60,18 @@ func (w *work) pop(link Link) *Replica {
 		return nil
 	}
 	r := q.replicas[q.head]
-	if q.head++; q.head > len(q.replicas)/2 {
+	q.head++
+	// Moving the rest to the front once half is taken lets the slice be used for ever.
+	if q.head > len(q.replicas)/2 {
 		kept := copy(q.replicas, q.replicas[q.head:])
 		clear(q.replicas[kept:])
-		q.replicas, q.head = q.replicas[:kept], 0
+		q.replicas = q.replicas[:kept]
+		q.head = 0
 	}
 	return r
 }
 
-// Pause returns the figure for the latest job that moved a leadership from here.
+// Pause returns the longest hold of writes in the latest job that moved a leadership from here. It takes the work's lock.
 func (s *Set) Pause() heartbeat.Pause {
 	s.work.mu.Lock()
 	defer s.work.mu.Unlock()

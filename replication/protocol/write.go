@@ -12,8 +12,8 @@ import (
 // Span is the offsets of a written batch.
 type Span struct{ Base, Next ids.Offset }
 
-// Append stamps a batch with its offset and epoch, and adds it to the log. A
-// batch that an idempotent producer sent before gets the offsets that it had.
+// Append stamps a batch with its offset and epoch, and adds it to the log. A batch
+// that an idempotent producer sent before gets the offsets that it had. It takes the lock.
 func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 	r := t.r
 	r.mu.Lock()
@@ -23,10 +23,11 @@ func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 		return Span{}, ErrNotLeader
 	case t.holding || t.behindStore():
 		return Span{}, ErrHeld
-	case acksAll && len(r.part.ISR) < r.minISR:
+	case acksAll && r.belowMinISR():
 		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
 	}
-	if first, err := r.checkProducer(b); err != nil || first.Found {
+	first, err := r.checkProducer(b)
+	if err != nil || first.Found {
 		return Span{first.Base, first.Next}, err
 	}
 	if full := t.fullNode(); full != ids.NoNode {
@@ -34,10 +35,7 @@ func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 	}
 	base := r.log.Bounds().End
 	b.Stamp(base, r.part.Epoch)
-	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Batches: record.Batches(b)}
-	if chunk.Epochs = r.log.Epochs().Covering(base-1, base); chunk.Epochs.Last() != r.part.Epoch {
-		chunk.Epochs = logstate.Epochs{{Epoch: r.part.Epoch, Start: base}}
-	}
+	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Epochs: t.epochsFrom(base), Batches: record.Batches(b)}
 	if err := r.log.Append(chunk); err != nil {
 		return Span{}, err
 	}
@@ -45,12 +43,23 @@ func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 	now := r.set.now()
 	for _, f := range t.followers {
 		if f.durable == base {
-			f.caughtUp, f.mark, f.markedAt = now, chunk.Next, now
+			// It had everything until this moment, however long ago it last spoke.
+			f.caughtUp = now
+			f.setMark(chunk.Next, now)
 		}
 		t.queue(f)
 	}
 	r.wantTick()
 	return Span{base, chunk.Next}, nil
+}
+
+// epochsFrom returns the epochs of a chunk that is written at the end of the log. It needs the lock.
+func (t *Tenure) epochsFrom(end ids.Offset) logstate.Epochs {
+	last := t.r.log.Epochs().Covering(end-1, end)
+	if last.Last() == t.r.part.Epoch {
+		return last
+	}
+	return logstate.Epochs{{Epoch: t.r.part.Epoch, Start: end}}
 }
 
 // checkProducer is the log's check, except that on a recreated topic a producer
@@ -66,8 +75,8 @@ func (r *Replica) checkProducer(b record.Batch) (logstate.Duplicate, error) {
 	return first, err
 }
 
-// fullNode returns a current replica that has no room. Groups may still commit
-// then, so that consumers can go on.
+// fullNode returns a current replica that has no room, or NoNode. The partitions of groups never name one, so that consumers
+// can go on. It needs the lock.
 func (t *Tenure) fullNode() ids.Node {
 	if t.r.internal {
 		return ids.NoNode
@@ -85,7 +94,7 @@ func (t *Tenure) fullNode() ids.Node {
 
 // Outcome reports whether a write is settled. It succeeded if it is committed,
 // or without acksAll, synced here. A successor that has been proposed may take
-// over at any moment, so then nothing less than a commit will do.
+// over at any moment, so then nothing less than a commit will do. It takes the lock.
 func (t *Tenure) Outcome(w Span, acksAll bool) (done bool, err error) {
 	t.r.mu.Lock()
 	defer t.r.mu.Unlock()
@@ -93,8 +102,11 @@ func (t *Tenure) Outcome(w Span, acksAll bool) (done bool, err error) {
 	if b == nil {
 		b = new(t.r.log.Bounds())
 	}
+	committed := b.Committed >= w.Next
+	syncWillDo := !acksAll && w.Next <= t.safeEnd()
+	synced := b.Durable >= w.Next
 	switch {
-	case b.Committed >= w.Next, !acksAll && b.Durable >= w.Next && w.Next <= t.safeEnd():
+	case committed, syncWillDo && synced:
 		return true, nil
 	case t.final != nil:
 		return true, ErrUnknownOutcome
