@@ -34,18 +34,25 @@ type ACL struct {
 
 func (a ACL) compare(b ACL) int {
 	return cmp.Or(
-		strings.Compare(a.User, b.User), cmp.Compare(a.Resource.Type, b.Resource.Type), strings.Compare(a.Resource.Name, b.Resource.Name),
-		FalseFirst(a.Prefixed)-FalseFirst(b.Prefixed), cmp.Compare(a.Operation, b.Operation), FalseFirst(a.Deny)-FalseFirst(b.Deny),
+		strings.Compare(a.User, b.User),
+		cmp.Compare(a.Resource.Type, b.Resource.Type),
+		strings.Compare(a.Resource.Name, b.Resource.Name),
+		FalseFirst(a.Prefixed)-FalseFirst(b.Prefixed),
+		cmp.Compare(a.Operation, b.Operation),
+		FalseFirst(a.Deny)-FalseFirst(b.Deny),
 		strings.Compare(a.Host, b.Host),
 	)
 }
 
 // Covers reports whether the ACL is about a resource.
 func (a ACL) Covers(r Resource) bool {
-	if a.Prefixed {
-		return a.Resource.Type == r.Type && strings.HasPrefix(r.Name, a.Resource.Name)
+	switch {
+	case a.Resource.Type != r.Type:
+		return false
+	case a.Prefixed:
+		return strings.HasPrefix(r.Name, a.Resource.Name)
 	}
-	return a.Resource.Type == r.Type && (a.Resource.Name == r.Name || a.Resource.Name == Any)
+	return a.Resource.Name == r.Name || a.Resource.Name == Any
 }
 
 // Check refuses an ACL that could never apply, since a denial that does not is a hole.
@@ -56,14 +63,16 @@ func (a ACL) Check() *Error {
 		}
 	}
 	_, notAnAddress := netip.ParseAddr(a.Host)
-	switch r := a.Resource; {
+	r := a.Resource
+	wholeCluster := r == Whole() && !a.Prefixed
+	switch {
 	case a.Host != Any && notAnAddress != nil:
 		return Errorf(Invalid, "an ACL's host is an IP address or *, not %.100q", a.Host)
 	case r.Type < kmsg.ACLResourceTypeTopic || r.Type > kmsg.ACLResourceTypeTransactionalId:
 		return Errorf(Invalid, "an ACL is about a topic, a group, a transactional id or the cluster")
 	case !plainText(r.Name):
 		return Errorf(Invalid, "an ACL names its resource in 1 to %d bytes of printable text, not as %.100q", maxAccessText, r.Name)
-	case r.Type == kmsg.ACLResourceTypeCluster && (r != Whole() || a.Prefixed):
+	case r.Type == kmsg.ACLResourceTypeCluster && !wholeCluster:
 		return Errorf(Invalid, "in an ACL the cluster is called %s", Whole().Name)
 	case a.Operation < kmsg.ACLOperationAll || a.Operation > kmsg.ACLOperationIdempotentWrite:
 		return Errorf(Invalid, "an ACL cannot be about the operation %s", a.Operation)
@@ -94,10 +103,11 @@ func (x *tx) changeACLs(revoke, grant []ACL) *Error {
 type Rights struct {
 	Admin bool
 	host  netip.Addr
-	lists [2][]ACL // the user's own, and everybody's
+	// lists are the user's own ACLs, and everybody's.
+	lists [2][]ACL
 }
 
-// Rights allocates nothing, and its cost does not depend on other users' ACLs.
+// Rights returns what a user may do from a host. It allocates nothing, and its cost does not depend on other users' ACLs.
 func (s *State) Rights(user string, host netip.Addr) Rights {
 	if s.User(user) == nil {
 		return Rights{}
@@ -112,7 +122,7 @@ func (s *State) aclsOf(user string) []ACL {
 	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].User > user })]
 }
 
-// Allow needs an ACL that allows the operation, and none that denies it.
+// Allow reports whether an ACL allows the operation, and none denies it.
 func (r Rights) Allow(op kmsg.ACLOperation, resource Resource) bool {
 	if r.Admin {
 		return true
@@ -139,7 +149,7 @@ func (r Rights) AllowSome(op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool 
 	return r.Admin || slices.ContainsFunc(r.lists[0], grants) || slices.ContainsFunc(r.lists[1], grants)
 }
 
-// from compares addresses and not their spellings, of which IPv6 has many.
+// from reports whether an ACL's host is the user's. It compares addresses and not their spellings, of which IPv6 has many.
 func (r Rights) from(host string) bool {
 	if host == Any {
 		return true
@@ -148,7 +158,8 @@ func (r Rights) from(host string) bool {
 	return err == nil && address.Unmap().WithZone("") == r.host
 }
 
-// concerns has Kafka's implications, which hold for what is allowed and not for what is denied.
+// concerns reports whether the ACL is about an operation. As in Kafka, to allow some operations is to allow others, but to
+// deny them is not.
 func (a ACL) concerns(op kmsg.ACLOperation) bool {
 	switch {
 	case a.Operation == op || a.Operation == kmsg.ACLOperationAll:

@@ -12,6 +12,7 @@ type DeleteTopic struct {
 	ID ids.Topic `json:"id"`
 }
 
+// usersTopic returns a topic that users may change, which ebb's own is not.
 func (x *tx) usersTopic(id ids.Topic) (*Topic, *Error) {
 	switch t := x.TopicByID(id); {
 	case t == nil:
@@ -33,7 +34,7 @@ func (x *tx) deleteTopic(c DeleteTopic) *Error {
 	byName, _ := x.nameIndex(t.Name)
 	x.Topics = slices.Delete(slices.Clone(x.Topics), byID, byID+1)
 	x.names = slices.Delete(slices.Clone(x.names), byName, byName+1)
-	x.Deleted = append(slices.Clip(x.Deleted[max(len(x.Deleted)+1-maxDeleted, 0):]), t.ID)
+	x.Deleted = appendLatest(x.Deleted, t.ID, maxDeleted)
 	return nil
 }
 
@@ -51,10 +52,11 @@ func (x *tx) growTopic(c GrowTopic) *Error {
 		return err
 	}
 	more, factor := int(c.Total)-len(t.Partitions), len(t.Partitions[0].Target())
+	assignmentFits := len(c.Assignment) == more && more > 0 && len(c.Assignment[0]) == factor
 	switch {
 	case more < 1:
 		return Errorf(InvalidPartitions, "topic %q has %d partitions already, and their number can only rise", t.Name, len(t.Partitions))
-	case len(c.Assignment) > 0 && (len(c.Assignment) != more || len(c.Assignment[0]) != factor):
+	case len(c.Assignment) > 0 && !assignmentFits:
 		return Errorf(InvalidAssignment, "give %d replicas for each of the %d new partitions", factor, more)
 	}
 	return x.addPartitions(x.editTopic(t.ID), more, factor, c.Assignment)
@@ -93,7 +95,7 @@ func (x *tx) configureTopic(c ConfigureTopic) *Error {
 	if err := t.choose(chosen); err != nil {
 		return err
 	}
-	if err := x.checkRemote(t); err != nil {
+	if err := t.checkRemote(x.Settings.Store); err != nil {
 		return err
 	}
 	// A lower minimum lets commits go on without the eligible replicas.

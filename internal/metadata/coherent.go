@@ -9,41 +9,52 @@ import (
 )
 
 // checkCoherent holds a snapshot to what the rest of the package takes for
-// granted: lists are in order, and whatever is referred to exists.
+// granted: lists are sorted, and whatever is referred to exists.
 func (s *State) checkCoherent() error {
 	for i, n := range s.Nodes {
-		if n.ID < 1 || i > 0 && n.ID <= s.Nodes[i-1].ID {
+		rising := i == 0 || n.ID > s.Nodes[i-1].ID
+		if n.ID < 1 || !rising {
 			return fmt.Errorf("node %d is out of order", n.ID)
 		}
 	}
+	unknown := func(n ids.Node) bool { return s.Node(n) == nil }
 	for i, t := range s.Topics {
-		if len(t.Partitions) == 0 || i > 0 && bytes.Compare(t.ID[:], s.Topics[i-1].ID[:]) <= 0 {
+		rising := i == 0 || bytes.Compare(t.ID[:], s.Topics[i-1].ID[:]) > 0
+		if len(t.Partitions) == 0 || !rising {
 			return fmt.Errorf("topic %.300q is empty or out of order", t.Name)
 		}
-		if named := s.Topic(t.Name); named != t {
+		if s.Topic(t.Name) != t {
 			return fmt.Errorf("topic %.300q is there twice", t.Name)
 		}
 		for _, p := range t.Partitions {
-			if !s.coherent(p) {
+			if !p.coherent() || slices.ContainsFunc(p.Replicas, unknown) {
 				return fmt.Errorf("the replicas of %.300q do not fit together", t.PartitionName(p.ID.Index))
 			}
 		}
 	}
 	for i, j := range s.Jobs {
-		if !fitsKind(j.Kind, j.Node) || j.Node != ids.NoNode && s.Node(j.Node) == nil || j.ID == 0 || i > 0 && j.ID <= s.Jobs[i-1].ID {
+		rising := i == 0 || j.ID > s.Jobs[i-1].ID
+		namesUnknownNode := j.Node != ids.NoNode && unknown(j.Node)
+		if !fitsKind(j.Kind, j.Node) || namesUnknownNode || j.ID == 0 || !rising {
 			return fmt.Errorf("job %d is malformed or out of order", j.ID)
 		}
 	}
 	return nil
 }
 
-func (s *State) coherent(p *Partition) bool {
-	if m := p.Move; m != nil && (len(m.From) == 0 || len(m.To) == 0 || !slices.Equal(p.Replicas, m.From.With(m.To...))) {
+// coherent reports whether the partition's lists of nodes fit each other.
+func (p *Partition) coherent() bool {
+	if m := p.Move; m != nil {
+		fitsReplicas := len(m.From) > 0 && len(m.To) > 0 && slices.Equal(p.Replicas, m.From.With(m.To...))
+		if !fitsReplicas {
+			return false
+		}
+	}
+	if len(p.Replicas) == 0 || !p.Replicas.HasAll(p.Complete()) {
 		return false
 	}
-	unknown := func(n ids.Node) bool { return s.Node(n) == nil }
-	return len(p.Replicas) > 0 && !slices.ContainsFunc(p.Replicas, unknown) && p.Replicas.HasAll(p.Complete()) &&
-		(p.Leader == ids.NoNode || p.ISR.Has(p.Leader) && !p.Restarted.Has(p.Leader))
+	leaderIsProven := p.ISR.Has(p.Leader) && !p.Restarted.Has(p.Leader)
+	return p.Leader == ids.NoNode || leaderIsProven
 }
 
 // fitsKind reports whether a job names a node just if it moves replicas off one.

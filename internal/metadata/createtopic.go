@@ -43,7 +43,7 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	if err := t.choose(c.Settings); err != nil {
 		return err
 	}
-	if err := x.checkRemote(t); err != nil {
+	if err := t.checkRemote(x.Settings.Store); err != nil {
 		return err
 	}
 	count := cmp.Or(len(c.Assignment), int(c.Partitions), 1)
@@ -59,66 +59,87 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 // CheckTopicName holds a name to Kafka's rules.
 func CheckTopicName(name string) *Error {
 	illegal := func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
+		lower := 'a' <= r && r <= 'z'
+		upper := 'A' <= r && r <= 'Z'
+		digit := '0' <= r && r <= '9'
+		return !lower && !upper && !digit && !strings.ContainsRune("._-", r)
 	}
-	if name == "" || name == "." || name == ".." || len(name) > maxNameLength || strings.ContainsFunc(name, illegal) {
+	reserved := name == "" || name == "." || name == ".."
+	if reserved || len(name) > maxNameLength || strings.ContainsFunc(name, illegal) {
 		return Errorf(InvalidName, "%.300q is not a topic name: use 1 to %d of a-z, A-Z, 0-9, '.', '_' and '-'", name, maxNameLength)
 	}
 	return nil
 }
 
+// addPartitions gives a topic more partitions, on the assigned replicas if there are any, and else where the placer puts them.
 func (x *tx) addPartitions(t *Topic, count, factor int, assignment []Nodes) *Error {
 	total := count
 	for _, other := range x.Topics {
 		total += len(other.Partitions)
 	}
-	spread := x.newPlacer()
+	spread := newPlacer(x.State)
 	switch {
 	case count < 1:
 		return Errorf(InvalidPartitions, "a topic needs at least one partition")
 	case total > MaxPartitions:
 		return Errorf(InvalidPartitions, "the cluster would have %d partitions, and its limit is %d", total, MaxPartitions)
 	case len(assignment) > 0:
-		factor = len(assignment[0])
+		if err := x.checkAssignment(assignment); err != nil {
+			return err
+		}
 	case factor < 1:
 		return Errorf(InvalidFactor, "the replication factor must be at least 1")
 	case factor > len(spread.loads):
-		return Errorf(InvalidFactor, "%d replicas need as many nodes, and %d are staying; add nodes, or ask for fewer replicas", factor, len(spread.loads))
+		return Errorf(InvalidFactor, "%d replicas need as many nodes, and %d are staying; add nodes, or ask for fewer replicas",
+			factor, len(spread.loads))
 	}
 	for i := range count {
-		p := &Partition{ID: ids.Partition{Topic: t.ID, Index: int32(len(t.Partitions))}}
-		if len(assignment) == 0 {
-			p.Replicas = spread.place(factor)
-		} else if p.Replicas = assignment[i]; len(p.Replicas) != factor {
-			return Errorf(InvalidAssignment, "every partition needs the same number of replicas")
-		} else if err := x.CheckReplicas(p.Replicas, nil); err != nil {
-			return err
+		if len(assignment) > 0 {
+			x.addPartition(t, assignment[i])
+		} else {
+			x.addPartition(t, spread.place(factor))
 		}
-		// An empty log is complete, so those that are away are eligible at least.
-		p.ISR = p.Replicas.That(func(n ids.Node) bool { return x.Node(n).Serving() })
-		if len(p.ISR) < t.MinISR(p) {
-			p.ELR = p.Replicas.Without(p.ISR...)
-		}
-		if p.Leader = x.electable(p); p.Leader != ids.NoNode {
-			p.setISR(p.ISR.With(p.Leader))
-		}
-		if len(p.ISR) >= t.MinISR(p) {
-			p.ELR = nil
-		}
-		t.Partitions = append(t.Partitions, p)
 	}
 	return nil
 }
 
+func (x *tx) checkAssignment(assignment []Nodes) *Error {
+	for _, replicas := range assignment {
+		if len(replicas) != len(assignment[0]) {
+			return Errorf(InvalidAssignment, "every partition needs the same number of replicas")
+		}
+		if err := x.CheckReplicas(replicas, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addPartition gives a topic one more partition, with a leader if one can be elected.
+func (x *tx) addPartition(t *Topic, replicas Nodes) {
+	p := &Partition{ID: ids.Partition{Topic: t.ID, Index: int32(len(t.Partitions))}, Replicas: replicas}
+	p.ISR = replicas.That(func(n ids.Node) bool { return x.Node(n).Serving() })
+	if len(p.ISR) < t.MinISR(p) {
+		// An empty log is complete, so the replicas that are away are eligible at least.
+		p.ELR = replicas.Without(p.ISR...)
+	}
+	p.Leader = x.electable(p)
+	p.settleSets(t)
+	t.Partitions = append(t.Partitions, p)
+}
+
 // CheckReplicas checks replicas that a user chose for a partition that has some already, or none.
 func (s *State) CheckReplicas(chosen, has Nodes) *Error {
-	if len(chosen) == 0 || len(Nodes{}.With(chosen...)) != len(chosen) {
+	distinct := Nodes{}.With(chosen...)
+	if len(chosen) == 0 || len(distinct) != len(chosen) {
 		return Errorf(InvalidAssignment, "replicas %v: name at least one node, and none twice", chosen)
 	}
 	for _, id := range chosen.Without(has...) {
-		if n := s.Node(id); n == nil || n.Removed {
+		n := s.Node(id)
+		switch {
+		case n == nil || n.Removed:
 			return Errorf(InvalidAssignment, "there is no node %d", id)
-		} else if n.Draining {
+		case n.Draining:
 			return Errorf(InvalidAssignment, "node %d is being drained and receives nothing", id)
 		}
 	}

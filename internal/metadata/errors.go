@@ -36,3 +36,9 @@ const (
 func Errorf(kind ErrorKind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
+
+// naming adds the partitions that stand in the way.
+func (e *Error) naming(partitions []string) *Error {
+	e.Partitions = partitions
+	return e
+}

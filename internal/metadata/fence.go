@@ -13,7 +13,7 @@ type Fence struct {
 	At    time.Time `json:"at"`
 }
 
-// Fenced is a run that has gone silent, or that takes its leave.
+// Fenced is a process that has gone silent, or that takes its leave.
 type Fenced struct {
 	Process
 	Last Figures `json:"last"`
@@ -26,7 +26,8 @@ func (x *tx) fence(c Fence) {
 			continue
 		}
 		n := x.editNode(f.Node)
-		n.Up, n.DownSince = false, c.At
+		n.Up = false
+		n.DownSince = c.At
 		if f.Last != (Figures{}) {
 			n.Last = f.Last
 		}
@@ -38,22 +39,25 @@ func (x *tx) fence(c Fence) {
 	x.cancelJobs(c.At, func(j *Job) bool { return j.Kind == KindRescue && gone.Has(j.Node) })
 }
 
-func (x *tx) unfence(r Process) *Error {
-	if !x.IsLatest(r) {
-		return superseded(r)
+func (x *tx) unfence(process Process) *Error {
+	if !x.IsLatest(process) {
+		return superseded(process)
 	}
-	n := x.editNode(r.Node)
+	n := x.editNode(process.Node)
 	since := n.DownSince
-	n.Up, n.DownSince = true, time.Time{}
-	x.changeAll(func(p *Partition) bool { return p.Leader == ids.NoNode && p.ELR.Has(r.Node) }, func(*Partition) {})
-	x.cancelJobs(since, func(j *Job) bool { return j.Kind == KindRepair && j.Node == r.Node })
+	n.Up = true
+	n.DownSince = time.Time{}
+	// An edit that changes nothing still has a partition without a leader elect one.
+	couldLead := func(p *Partition) bool { return p.Leader == ids.NoNode && p.ELR.Has(n.ID) }
+	x.changeAll(couldLead, func(*Partition) {})
+	x.cancelJobs(since, func(j *Job) bool { return j.Kind == KindRepair && j.Node == n.ID })
 	return nil
 }
 
-func (x *tx) stop(r Process) *Error {
-	if !x.IsLatest(r) {
-		return superseded(r)
+func (x *tx) stop(process Process) *Error {
+	if !x.IsLatest(process) {
+		return superseded(process)
 	}
-	x.editNode(r.Node).Stopping = true
+	x.editNode(process.Node).Stopping = true
 	return nil
 }

@@ -12,15 +12,15 @@ import (
 type Alter struct {
 	Partition ids.Partition `json:"partition"`
 	Version   uint64        `json:"version"`
-	// Add are the runs that have shown that they hold every committed record.
+	// Add are the processes that have shown that they hold every committed record.
 	Add  []Process `json:"add,omitempty"`
 	Drop Nodes     `json:"drop,omitempty"`
 	// Successor holds all that the leader does, and takes over.
 	Successor *Process `json:"successor,omitempty"`
 }
 
-// Admissible reports whether a run may enter an in-sync set.
-func (s *State) Admissible(r Process) bool { return s.IsLatest(r) && s.Node(r.Node).Serving() }
+// Admissible reports whether a process may enter an in-sync set.
+func (s *State) Admissible(p Process) bool { return s.IsLatest(p) && s.Node(p.Node).Serving() }
 
 func (x *tx) alter(c Alter) {
 	_, old := x.Partition(c.Partition)
@@ -29,14 +29,18 @@ func (x *tx) alter(c Alter) {
 	}
 	x.change(c.Partition, func(p *Partition) {
 		isr := p.ISR.Without(c.Drop.Without(p.Leader)...)
-		for _, r := range c.Add {
-			// A run that is stopping may still be vouched for where it is a member already.
-			if x.Admissible(r) || x.IsLatest(r) && isr.Has(r.Node) {
-				isr, p.Restarted = isr.With(r.Node), p.Restarted.Without(r.Node)
+		for _, added := range c.Add {
+			// A process that is stopping may still be vouched for where it is a member already.
+			member := x.IsLatest(added) && isr.Has(added.Node)
+			if member || x.Admissible(added) {
+				isr = isr.With(added.Node)
+				p.Restarted = p.Restarted.Without(added.Node)
 			}
 		}
 		p.setISR(isr)
-		if next := c.Successor; next != nil && x.IsLatest(*next) && isr.Has(next.Node) {
+		next := c.Successor
+		handsOver := next != nil && x.IsLatest(*next) && isr.Has(next.Node)
+		if handsOver {
 			p.Leader = next.Node
 			x.noteHandover(p)
 		}
@@ -61,12 +65,17 @@ func (x *tx) damaged(c Damaged) *Error {
 		return superseded(c.Process)
 	}
 	for _, d := range c.Copies {
-		if _, p := x.Partition(d.Partition); p == nil || p.Version != d.Version || slices.Equal(p.Complete(), Nodes{c.Node}) {
+		_, p := x.Partition(d.Partition)
+		if p == nil || p.Version != d.Version {
+			continue
+		}
+		lastCopy := slices.Equal(p.Complete(), Nodes{c.Node})
+		if lastCopy {
 			continue
 		}
 		x.change(d.Partition, func(p *Partition) {
 			p.forget(c.Node)
-			p.Epoch++ // so that the leader forgets how far the copy had come
+			p.Epoch++ // The leader must forget how far the copy had come.
 		})
 	}
 	return nil

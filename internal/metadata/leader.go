@@ -4,22 +4,15 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// reluctance orders the replicas that could lead. The least reluctant does.
+// reluctance ranks the replicas that could lead. The least reluctant one does.
 type reluctance int
 
-const (
-	fit reluctance = iota
-	leaving
-	inMaintenance
-	replaced // its move only waits for it to stop leading
-	stopping
-)
-
-func (s *State) reluctance(p *Partition, id ids.Node) reluctance {
-	switch n := s.Node(id); {
+// reluctance says how much the node would rather not lead a partition.
+func (n *Node) reluctance(p *Partition) reluctance {
+	switch {
 	case n.Stopping:
 		return stopping
-	case p.Filled() && !p.Move.To.Has(id):
+	case p.Filled() && !p.Move.To.Has(n.ID):
 		return replaced
 	case n.Maintenance:
 		return inMaintenance
@@ -29,23 +22,34 @@ func (s *State) reluctance(p *Partition, id ids.Node) reluctance {
 	return fit
 }
 
+const (
+	fit reluctance = iota
+	leaving
+	inMaintenance
+	replaced // Its move only waits for it to stop leading.
+	stopping
+)
+
 // Best returns the one of some replicas that should lead, or NoNode if there are none.
 func (s *State) Best(p *Partition, among Nodes) ids.Node {
-	order := p.Replicas
+	preferred := p.Replicas
 	if p.Filled() {
-		order = p.Move.To.With(p.Replicas...)
+		preferred = p.Move.To.With(p.Replicas...)
 	}
 	best := ids.NoNode
-	for _, n := range order {
-		if among.Has(n) && (best == ids.NoNode || s.reluctance(p, n) < s.reluctance(p, best)) {
+	for _, n := range preferred {
+		if !among.Has(n) {
+			continue
+		}
+		if best == ids.NoNode || s.Node(n).reluctance(p) < s.Node(best).reluctance(p) {
 			best = n
 		}
 	}
 	return best
 }
 
-// electable picks a leader where the state alone can. When every candidate has
-// restarted it takes the controller, which can ask for the longest log.
+// electable picks a leader where the state alone can. If every candidate has restarted it picks none. That is left to the
+// controller, which can ask for the longest log.
 func (s *State) electable(p *Partition) ids.Node {
 	up := s.Candidates(p)
 	if len(p.Complete()) == 1 {
@@ -64,18 +68,23 @@ func (s *State) Candidates(p *Partition) Nodes {
 }
 
 // Successor returns the replica that the leader should hand over to, or
-// NoNode. It is urgent unless it only restores the preferred order.
+// NoNode. It is urgent unless it only restores the preferred leader.
 func (s *State) Successor(p *Partition) (n ids.Node, urgent bool) {
 	if p.Leader == ids.NoNode {
 		return ids.NoNode, false
 	}
-	own := s.reluctance(p, p.Leader)
-	if own == fit && p.Move == nil && p.Replicas[0] == p.Leader {
+	own := s.Node(p.Leader).reluctance(p)
+	asItShouldBe := own == fit && p.Move == nil && p.Replicas[0] == p.Leader
+	if asItShouldBe {
 		return ids.NoNode, false
 	}
 	best := s.Best(p, p.ISR.Without(p.Restarted...))
-	switch theirs := s.reluctance(p, best); {
-	case best == p.Leader, own == leaving: // a drain moves each leader once, when its copy is current
+	theirs := s.Node(best).reluctance(p)
+	switch {
+	case best == p.Leader:
+		return ids.NoNode, false
+	case own == leaving:
+		// A drain moves each leader only once, when the new copy is current.
 		return ids.NoNode, false
 	case theirs < own:
 		return best, true
@@ -94,7 +103,8 @@ type Election struct {
 
 func (x *tx) elect(c Election) {
 	_, old := x.Partition(c.Partition)
-	if old == nil || old.Version != c.Version || old.Leader != ids.NoNode || !x.Candidates(old).Has(c.Leader) {
+	stillLeaderless := old != nil && old.Version == c.Version && old.Leader == ids.NoNode
+	if !stillLeaderless || !x.Candidates(old).Has(c.Leader) {
 		return
 	}
 	x.change(c.Partition, func(p *Partition) {

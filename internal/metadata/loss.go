@@ -70,7 +70,10 @@ func (x *tx) giveUpFor(p *Partition, keep Nodes) {
 		p.Replicas = wanted[:max(p.Factor(), len(keep))]
 		p.Move = nil
 	}
-	p.Leader, p.ISR = ids.NoNode, nil
-	p.ELR, p.Restarted = keep, keep
-	p.Unproven, p.Unequal = false, true
+	p.Leader = ids.NoNode
+	p.ISR = nil
+	p.ELR = keep
+	p.Restarted = keep
+	p.Unproven = false
+	p.Unequal = true
 }

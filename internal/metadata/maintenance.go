@@ -15,9 +15,7 @@ func (x *tx) maintenance(c Maintenance) *Error {
 		return err
 	}
 	if needs := x.Needing(c.Node); c.On && len(needs) > 0 {
-		err := Errorf(Conflict, "stopping node %d would block writes to %d partitions", c.Node, len(needs))
-		err.Partitions = needs
-		return err
+		return Errorf(Conflict, "stopping node %d would block writes to %d partitions", c.Node, len(needs)).naming(needs)
 	}
 	x.editNode(c.Node).Maintenance = c.On
 	return nil

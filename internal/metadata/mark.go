@@ -6,8 +6,8 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// Mark says how far a store of records has come. It rises at each start, and
-// while the store takes writes. See package custody.
+// Mark says how far a node's disk has come. It rises at each start, and while
+// the disk takes writes. See package custody.
 type Mark uint64
 
 // Marks holds the latest mark of each disk. A disk that has been replaced keeps

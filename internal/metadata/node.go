@@ -47,22 +47,22 @@ func (n *Node) Leaving() bool { return !n.Staying() || n.Repairing }
 // Serving reports whether the node may join an in-sync set.
 func (n *Node) Serving() bool { return n.Up && !n.Stopping }
 
-// Process names one run of a node.
+// Process names one incarnation of a node: its life from one start to the next.
 type Process struct {
 	Node        ids.Node        `json:"node"`
 	Incarnation ids.Incarnation `json:"incarnation"`
 }
 
-// Process is the node's latest run.
+// Process is the node's latest incarnation.
 func (n *Node) Process() Process { return Process{n.ID, n.Incarnation} }
 
-// IsLatest reports whether no later run of the node has registered.
-func (s *State) IsLatest(r Process) bool {
-	n := s.Node(r.Node)
-	return n != nil && !n.Removed && n.Incarnation == r.Incarnation
+// IsLatest reports whether the node is in the cluster, and no later process of it has registered.
+func (s *State) IsLatest(p Process) bool {
+	n := s.Node(p.Node)
+	return n != nil && !n.Removed && n.Incarnation == p.Incarnation
 }
 
-func superseded(r Process) *Error { return Errorf(Stale, "this run of node %d is over", r.Node) }
+func superseded(p Process) *Error { return Errorf(Stale, "this run of node %d is over", p.Node) }
 
 // Member returns the node with this id, unless there is none or it was removed.
 func (s *State) Member(id ids.Node) (*Node, *Error) {

@@ -3,7 +3,6 @@ package metadata
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,12 +56,14 @@ func whole[T int | int64](into *T, least, most int64) func(string) error {
 
 func millis(into *time.Duration, least int64) func(string) error {
 	return func(value string) error {
-		var ms int64
-		if whole(&ms, least, math.MaxInt64)(value) != nil {
+		ms, err := strconv.ParseInt(value, 10, 64)
+		switch {
+		case err != nil || ms < least:
 			return fmt.Errorf("use a whole number of milliseconds, %d or more", least)
-		}
-		if *into = time.Duration(ms) * time.Millisecond; ms > Forever.Milliseconds() {
+		case ms > Forever.Milliseconds():
 			*into = Forever
+		default:
+			*into = time.Duration(ms) * time.Millisecond
 		}
 		return nil
 	}

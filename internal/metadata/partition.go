@@ -96,13 +96,29 @@ func (p *Partition) Complete() Nodes { return p.ISR.With(p.ELR...) }
 func (p *Partition) Lost() bool { return len(p.ISR)+len(p.ELR) == 0 }
 
 // setISR keeps those that leave as eligible. If enough remain for commits to
-// go on without them, change clears that again.
+// go on without them, settleSets clears that again.
 func (p *Partition) setISR(isr Nodes) {
-	p.ISR, p.ELR = isr, p.Complete().Without(isr...)
+	complete := p.Complete()
+	p.ISR = isr
+	p.ELR = complete.Without(isr...)
+}
+
+// settleSets puts the leader into the in-sync set. If that is then large enough for
+// commits, the replicas outside it will fall behind, and so are no longer eligible.
+func (p *Partition) settleSets(t *Topic) {
+	if p.Leader != ids.NoNode {
+		p.setISR(p.ISR.With(p.Leader))
+	}
+	if len(p.ISR) >= t.MinISR(p) {
+		p.ELR = nil
+	}
 }
 
 // forget takes a replica that has lost its records out of both sets.
-func (p *Partition) forget(n ids.Node) { p.ISR, p.ELR = p.ISR.Without(n), p.ELR.Without(n) }
+func (p *Partition) forget(n ids.Node) {
+	p.ISR = p.ISR.Without(n)
+	p.ELR = p.ELR.Without(n)
+}
 
 // change is the one way in which a partition changes. It restores the
 // invariants after an edit, and elects a leader if there is none.
@@ -111,35 +127,36 @@ func (x *tx) change(id ids.Partition, edit func(*Partition)) {
 	old := t.Partitions[id.Index]
 	p := new(*old)
 	edit(p)
-	p.ISR, p.ELR = p.Replicas.Within(p.ISR), p.Replicas.Within(p.ELR)
+	// Both sets hold only replicas, and list them as Replicas does.
+	p.ISR = p.Replicas.Within(p.ISR)
+	p.ELR = p.Replicas.Within(p.ELR)
 	continuing := p.Leader == old.Leader && p.ISR.Has(p.Leader)
 	if !p.ISR.Has(p.Leader) {
 		p.Leader = x.electable(p)
 	}
-	if p.Leader != ids.NoNode {
-		p.setISR(p.ISR.With(p.Leader))
-	}
-	if len(p.ISR) >= t.MinISR(p) {
-		p.ELR = nil
-	}
+	p.settleSets(t)
 	p.Restarted = p.Restarted.Within(p.Complete()).Without(p.Leader)
 	if !p.Lost() {
 		p.LostDisk = 0
 	}
-	// Without a rise, a dropped replica's word would still count with the leader.
-	newLeader := !continuing && (p.Leader != ids.NoNode || old.Leader != ids.NoNode)
-	if newLeader || !p.Replicas.HasAll(old.Replicas) {
+	stillLeaderless := p.Leader == ids.NoNode && old.Leader == ids.NoNode
+	leadershipChanged := !continuing && !stillLeaderless
+	// Without a rise of the epoch, a dropped replica's word would still count with the leader.
+	droppedReplica := !p.Replicas.HasAll(old.Replicas)
+	if leadershipChanged || droppedReplica {
 		p.Epoch++
 	}
 	p.Prefer = p.Prefer && continuing
 	if p.Leader != ids.NoNode {
-		p.Unproven, p.Unequal = false, false
+		p.Unproven = false
+		p.Unequal = false
 	}
 	p.Version++
 	t.Partitions[id.Index] = p
 	x.noteCopies(p)
 }
 
+// changeAll calls change for each partition that passes a test.
 func (x *tx) changeAll(which func(*Partition) bool, edit func(*Partition)) {
 	for _, p := range x.Partitions() {
 		if which(p) {
@@ -157,7 +174,7 @@ func (s *State) Partition(id ids.Partition) (*Topic, *Partition) {
 	return t, t.Partitions[id.Index]
 }
 
-// Partitions yields every partition with its topic, in the order of their ids.
+// Partitions yields every partition with its topic, sorted by id.
 func (s *State) Partitions() iter.Seq2[*Topic, *Partition] {
 	return func(yield func(*Topic, *Partition) bool) {
 		for _, t := range s.Topics {

@@ -19,7 +19,8 @@ type load struct {
 	replicas, leaders int
 }
 
-func (s *State) newPlacer() *placer {
+// newPlacer returns a placer that knows what the staying nodes hold already.
+func newPlacer(s *State) *placer {
 	pl := &placer{}
 	byNode := map[ids.Node]*load{}
 	for _, n := range s.Staying() {
@@ -44,6 +45,7 @@ func (l *load) add(leader bool) {
 	}
 }
 
+// place chooses the replicas of one partition. The first is its preferred leader.
 func (pl *placer) place(factor int) Nodes {
 	// Ties go round, so that a failed node's leaderships do not all fall to one other.
 	turn := pl.placed / len(pl.loads) % len(pl.loads)
@@ -61,6 +63,7 @@ func (pl *placer) place(factor int) Nodes {
 	for len(chosen) < factor {
 		first := len(chosen) == 0
 		best := slices.MinFunc(free, func(a, b *load) int {
+			// Each line counts only if those before it tie.
 			return cmp.Or(
 				FalseFirst(!a.node.Serving())-FalseFirst(!b.node.Serving()),
 				inRack(a)-inRack(b),
@@ -68,7 +71,8 @@ func (pl *placer) place(factor int) Nodes {
 				a.replicas-b.replicas)
 		})
 		best.add(first)
-		chosen, racks = append(chosen, best.node.ID), append(racks, best.node.Rack)
+		chosen = append(chosen, best.node.ID)
+		racks = append(racks, best.node.Rack)
 		free = slices.DeleteFunc(free, func(l *load) bool { return l == best })
 	}
 	return chosen

@@ -20,18 +20,21 @@ const (
 func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
 	x := s.begin(s.Index)
 	x.Generation++
-	x.Voters, x.Learners = []ids.Member{survivor}, nil
+	x.Voters = []ids.Member{survivor}
+	x.Learners = nil
 	x.NextProducerID += missedProducerIDs
 	for _, p := range s.Partitions() {
 		x.change(p.ID, func(p *Partition) {
 			p.Epoch += missedEpochs
-			p.Leader, p.Restarted = ids.NoNode, p.Complete()
+			p.Leader = ids.NoNode
+			p.Restarted = p.Complete()
 			if !outlived && !p.Lost() {
 				// Any replica may have become current since. As eligible ones they stay so when they are fenced.
 				p.ISR = nil
-				p.ELR = p.Replicas.That(func(n ids.Node) bool { return !x.Node(n).Removed })
+				p.ELR = x.notRemoved(p.Replicas)
 				p.Restarted = p.ELR
-				p.Unproven, p.Unequal = true, true
+				p.Unproven = true
+				p.Unequal = true
 			}
 		})
 	}

@@ -50,8 +50,7 @@ func (x *tx) rememberTopic(t *Topic) {
 	for _, p := range t.Partitions {
 		former.Epoch = max(former.Epoch, p.Epoch+t.Heritage.EpochShift)
 	}
-	excess := max(len(x.Former)+1-maxFormer, 0)
-	x.Former = append(slices.Clip(x.Former[excess:]), former)
+	x.Former = appendLatest(x.Former, former, maxFormer)
 }
 
 func (x *tx) forgetFormer(name string) {

@@ -7,7 +7,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// Register begins a run of a node, and ends the one before.
+// Register begins an incarnation of a node, and ends the one before.
 type Register struct {
 	// Node is 0 to ask for the id that Member has, else the lowest never used.
 	Node        ids.Node   `json:"node"`
@@ -25,8 +25,8 @@ type Register struct {
 
 func (x *tx) register(c Register) *Error {
 	id := x.idFor(c)
-	old := x.Node(id)
-	switch holder := x.NodeOf(c.Member); {
+	old, holder := x.Node(id), x.NodeOf(c.Member)
+	switch {
 	case id < 1:
 		return Errorf(Invalid, "a node id must be 1 or more, not %d", id)
 	case holder != nil && holder.ID != id:
@@ -36,36 +36,62 @@ func (x *tx) register(c Register) *Error {
 		old = &Node{ID: id, Disk: c.Disk}
 		x.Nodes = slices.Insert(slices.Clone(x.Nodes), i, old)
 	case old.Removed:
-		return Errorf(Removed, "node %d was removed from the cluster; to join afresh, start with an empty data directory and without this --id", id)
-	case old.Up && old.Member != c.Member && old.Disk != c.Disk && old.Incarnation != c.Dead:
+		return Errorf(Removed, "node %d was removed from the cluster; "+
+			"to join afresh, start with an empty data directory and without this --id", id)
+	case c.usurps(old):
 		return Errorf(InUse, "node %d is running at %s; stop it, or choose another --id", id, old.Address)
 	}
 	n := x.editNode(id)
-	n.Member, n.Disk, n.Incarnation = c.Member, c.Disk, ids.Incarnation(x.Index)
-	n.Address, n.PeerAddress, n.Rack = c.Address, c.PeerAddress, c.Rack
-	n.Up, n.Stopping, n.DownSince = true, false, time.Time{}
-	x.result.Node, x.result.Incarnation = id, n.Incarnation
+	n.Member = c.Member
+	n.Disk = c.Disk
+	n.Incarnation = ids.Incarnation(x.Index)
+	n.Address = c.Address
+	n.PeerAddress = c.PeerAddress
+	n.Rack = c.Rack
+	n.Up = true
+	n.Stopping = false
+	n.DownSince = time.Time{}
+	x.result.Node = id
+	x.result.Incarnation = n.Incarnation
 
-	found := func(p *Partition) bool { return p.Lost() && p.LostDisk == c.Disk && p.Replicas.Has(id) }
-	x.changeAll(func(p *Partition) bool { return p.Complete().Has(id) || found(p) }, func(p *Partition) {
-		if p.Leader == id {
-			p.Leader = ids.NoNode // a restarted leader never resumes its epoch
-		}
-		switch {
-		case found(p):
-			p.ELR, p.Restarted = Nodes{id}, Nodes{id}
-		case old.Disk == c.Disk:
-			p.Restarted = p.Restarted.With(id)
-		default:
-			if p.forget(id); p.Lost() {
-				p.LostDisk = old.Disk
-			}
-		}
+	x.reviewCopies(n, old.Disk)
+	x.cancelJobs(c.At, func(j *Job) bool {
+		outlastsStart := j.Kind == KindDrain && !j.OnStop
+		return j.Node == id && !outlastsStart
 	})
-	x.cancelJobs(c.At, func(j *Job) bool { return j.Node == id && (j.Kind != KindDrain || j.OnStop) })
 	return nil
 }
 
+// usurps reports whether the command would take the id of a node that may be alive.
+func (c Register) usurps(old *Node) bool {
+	anotherDirectory := old.Member != c.Member && old.Disk != c.Disk
+	return old.Up && anotherDirectory && old.Incarnation != c.Dead
+}
+
+// reviewCopies decides what the copies of a node that has just started still count for.
+func (x *tx) reviewCopies(n *Node, oldDisk ids.Disk) {
+	found := func(p *Partition) bool { return p.Lost() && p.LostDisk == n.Disk && p.Replicas.Has(n.ID) }
+	concerned := func(p *Partition) bool { return p.Complete().Has(n.ID) || found(p) }
+	x.changeAll(concerned, func(p *Partition) {
+		if p.Leader == n.ID {
+			p.Leader = ids.NoNode // A restarted leader never resumes its epoch.
+		}
+		switch {
+		case found(p):
+			p.ELR = Nodes{n.ID}
+			p.Restarted = Nodes{n.ID}
+		case oldDisk == n.Disk:
+			p.Restarted = p.Restarted.With(n.ID)
+		default:
+			p.forget(n.ID)
+			if p.Lost() {
+				p.LostDisk = oldDisk
+			}
+		}
+	})
+}
+
+// idFor returns the node id that a registration is for.
 func (x *tx) idFor(c Register) ids.Node {
 	if c.Node != 0 {
 		return c.Node

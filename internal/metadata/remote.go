@@ -26,7 +26,7 @@ type Object struct {
 	Index Range `json:"index"`
 }
 
-// Extent sums up a run of batches.
+// Extent sums up a stretch of batches.
 type Extent struct {
 	From    ids.Offset `json:"from"`
 	Next    ids.Offset `json:"next"`
@@ -77,13 +77,25 @@ type Archive struct {
 	Expiry bool `json:"expiry,omitempty"`
 }
 
+// fits reports whether the partition is still as the command takes it to be.
+func (c Archive) fits(p *Partition) bool {
+	restsOnUploaded := c.Add != nil || c.Expiry
+	if restsOnUploaded && p.Uploaded() != c.Was {
+		return false
+	}
+	return p.Epoch == c.Epoch
+}
+
 func (x *tx) archive(c Archive) *Error {
 	t, old := x.Partition(c.Partition)
-	switch {
-	case old == nil || old.Epoch != c.Epoch || (c.Add != nil || c.Expiry) && old.Uploaded() != c.Was:
+	if old == nil || !c.fits(old) {
 		return Errorf(Stale, "the partition has changed")
-	case c.Add != nil && (c.Add.Next <= c.Was || !t.Config.Remote):
-		return Errorf(Stale, "the upload is not wanted")
+	}
+	if c.Add != nil {
+		wanted := t.Config.Remote && c.Add.Next > c.Was
+		if !wanted {
+			return Errorf(Stale, "the upload is not wanted")
+		}
 	}
 	r := Remote{Start: c.Start}
 	if old.Remote != nil {
@@ -93,7 +105,8 @@ func (x *tx) archive(c Archive) *Error {
 		if add.From > max(c.Was, r.Start) {
 			return Errorf(Invalid, "the upload would leave a gap")
 		}
-		r.Objects = append(slices.DeleteFunc(r.Objects, func(o Object) bool { return o.From >= add.From }), *add)
+		r.Objects = slices.DeleteFunc(r.Objects, func(o Object) bool { return o.From >= add.From })
+		r.Objects = append(r.Objects, *add)
 	}
 	r.Objects = slices.DeleteFunc(r.Objects, func(o Object) bool { return o.Next <= r.Start })
 	// The version stays, so that an upload does not void a change to the in-sync set.

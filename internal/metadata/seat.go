@@ -36,6 +36,8 @@ func (s *State) Role(m ids.Member) Role {
 
 func (x *tx) seat(c Seat) *Error {
 	n, was := x.NodeOf(c.Member), x.Role(c.Member)
+	known := n != nil && !n.Removed
+	promotable := known && was == Learner && !n.Draining
 	switch {
 	case !slices.Contains([]Role{Voter, Learner, NoRole}, c.Role):
 		return Errorf(Invalid, "%q is not a role", c.Role)
@@ -43,9 +45,9 @@ func (x *tx) seat(c Seat) *Error {
 		return Errorf(Stale, "member %d has that role already", c.Member)
 	case was == Voter && len(x.Voters) == 1:
 		return Errorf(Conflict, "the last voter cannot go")
-	case was != Voter && c.Role != NoRole && (n == nil || n.Removed):
+	case was != Voter && c.Role != NoRole && !known:
 		return Errorf(Stale, "member %d is no node's", c.Member)
-	case c.Role == Voter && (was != Learner || n.Draining):
+	case c.Role == Voter && !promotable:
 		return Errorf(Stale, "only a learner that is staying can become a voter")
 	}
 	edit := func(members []ids.Member, in bool) []ids.Member {
@@ -56,7 +58,8 @@ func (x *tx) seat(c Seat) *Error {
 		slices.Sort(members)
 		return members
 	}
-	x.Voters, x.Learners = edit(x.Voters, c.Role == Voter), edit(x.Learners, c.Role == Learner)
+	x.Voters = edit(x.Voters, c.Role == Voter)
+	x.Learners = edit(x.Learners, c.Role == Learner)
 	return nil
 }
 

@@ -33,21 +33,71 @@ type setting struct {
 // table returns the settings, with parsers that write to s.
 func (s *Settings) table() []setting {
 	return []setting{
-		{"session-timeout", "18s", "silence after which the controller fences a node", into(&s.SessionTimeout, units.ParseDuration)},
-		{"replica-lag-time", "30s", "lag after which a leader drops a follower", into(&s.ReplicaLagTime, units.ParseDuration)},
-		{"repair-after", "15m", "absence after which a node's replicas are rebuilt elsewhere, or never", into(&s.RepairAfter, durationOrNever)},
-		{"move-rate", "100MiB/s", "pace of a drain, repair or rebalance that names none", into(&s.MoveRate, units.ParseStoredRate)},
-		{"auto-create-topics", "true", "create a topic when a client first asks for it", into(&s.AutoCreateTopics, trueOrFalse)},
-		{"remote-store", "", "shared store for topics with remote.storage.enable: s3://bucket/prefix or file:///shared/dir", into(&s.Store.URL, storeURL)},
-		{"remote-store-endpoint", "", "URL of an S3-compatible service other than Amazon's", into(&s.Store.Endpoint, endpointURL)},
-		{"remote-store-region", "us-east-1", "region of the bucket", into(&s.Store.Region, func(v string) (string, error) { return v, nil })},
-		{"remote-store-machine-role", "false", "ask the cloud's metadata service for credentials, if there are none", into(&s.Store.MachineRole, trueOrFalse)},
-		{"remote-upload-rate", "200MiB/s", "pace of each node's uploads", into(&s.UploadRate, units.ParseStoredRate)},
+		{
+			key:       "session-timeout",
+			byDefault: "18s",
+			help:      "silence after which the controller fences a node",
+			parse:     into(&s.SessionTimeout, units.ParseDuration),
+		},
+		{
+			key:       "replica-lag-time",
+			byDefault: "30s",
+			help:      "lag after which a leader drops a follower",
+			parse:     into(&s.ReplicaLagTime, units.ParseDuration),
+		},
+		{
+			key:       "repair-after",
+			byDefault: "15m",
+			help:      "absence after which a node's replicas are rebuilt elsewhere, or never",
+			parse:     into(&s.RepairAfter, durationOrNever),
+		},
+		{
+			key:       "move-rate",
+			byDefault: "100MiB/s",
+			help:      "pace of a drain, repair or rebalance that names none",
+			parse:     into(&s.MoveRate, units.ParseStoredRate),
+		},
+		{
+			key:       "auto-create-topics",
+			byDefault: "true",
+			help:      "create a topic when a client first asks for it",
+			parse:     into(&s.AutoCreateTopics, trueOrFalse),
+		},
+		{
+			key:       "remote-store",
+			byDefault: "",
+			help:      "shared store for topics with remote.storage.enable: s3://bucket/prefix or file:///shared/dir",
+			parse:     into(&s.Store.URL, storeURL),
+		},
+		{
+			key:       "remote-store-endpoint",
+			byDefault: "",
+			help:      "URL of an S3-compatible service other than Amazon's",
+			parse:     into(&s.Store.Endpoint, endpointURL),
+		},
+		{
+			key:       "remote-store-region",
+			byDefault: "us-east-1",
+			help:      "region of the bucket",
+			parse:     into(&s.Store.Region, func(v string) (string, error) { return v, nil }),
+		},
+		{
+			key:       "remote-store-machine-role",
+			byDefault: "false",
+			help:      "ask the cloud's metadata service for credentials, if there are none",
+			parse:     into(&s.Store.MachineRole, trueOrFalse),
+		},
+		{
+			key:       "remote-upload-rate",
+			byDefault: "200MiB/s",
+			help:      "pace of each node's uploads",
+			parse:     into(&s.UploadRate, units.ParseStoredRate),
+		},
 	}
 }
 
 func defaultSettings() Settings {
-	s, _ := parseSettings(nil) // a test holds every default to its parser
+	s, _ := parseSettings(nil) // A test holds every default to its parser.
 	return s
 }
 
@@ -66,7 +116,9 @@ func parseSettings(chosen map[string]string) (Settings, error) {
 		return s, fmt.Errorf("session-timeout must be at least %s, or healthy nodes would be fenced between heartbeats", minSessionTimeout)
 	}
 	if s.ReplicaLagTime <= s.SessionTimeout {
-		return s, fmt.Errorf("replica-lag-time (%s) must exceed session-timeout (%s): a leader that is itself the slow one would drop its healthy followers before the controller could fence it; set both in one command",
+		return s, fmt.Errorf("replica-lag-time (%s) must exceed session-timeout (%s): "+
+			"a leader that is itself the slow one would drop its healthy followers before the controller could fence it; "+
+			"set both in one command",
 			s.ReplicaLagTime, s.SessionTimeout)
 	}
 	return s, nil
@@ -113,8 +165,11 @@ func (x *tx) configure(c Configure) *Error {
 		if !slices.Contains(keys, key) {
 			return Errorf(InvalidConfig, "there is no setting %.100q%s (`ebb config list` shows them)", key, didYouMean(key, keys))
 		}
-		if chosen[key] = strings.TrimSpace(c.Set[key]); chosen[key] == "" {
+		value := strings.TrimSpace(c.Set[key])
+		if value == "" {
 			delete(chosen, key)
+		} else {
+			chosen[key] = value
 		}
 	}
 	settings, err := parseSettings(chosen)
@@ -124,6 +179,7 @@ func (x *tx) configure(c Configure) *Error {
 	if err := x.checkStore(settings.Store); err != nil {
 		return err
 	}
-	x.Chosen, x.Settings = chosen, settings
+	x.Chosen = chosen
+	x.Settings = settings
 	return nil
 }

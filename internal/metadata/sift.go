@@ -87,7 +87,8 @@ func sift(settings map[string]string) (map[string]string, error) {
 		}
 		if byDefault, isAbsent := absent[name]; isAbsent {
 			if !strings.EqualFold(value, byDefault) {
-				return nil, Errorf(InvalidConfig, "%s=%.100q: ebb lacks this setting, and takes only its default, %q", name, value, byDefault)
+				return nil, Errorf(InvalidConfig, "%s=%.100q: ebb lacks this setting, and takes only its default, %q",
+					name, value, byDefault)
 			}
 			delete(settings, name)
 		}

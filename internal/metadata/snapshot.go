@@ -40,14 +40,18 @@ func Decode(raw []byte) (*State, error) {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
 	s := snap.State
-	if s == nil || slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) || slices.Contains(s.Users, nil) {
+	partMissing := s == nil ||
+		slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) || slices.Contains(s.Users, nil)
+	if partMissing {
 		return nil, errors.New("metadata snapshot: a part is missing")
 	}
-	if s.Settings, err = parseSettings(s.Chosen); err != nil {
+	s.Settings, err = parseSettings(s.Chosen)
+	if err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
 	for _, t := range s.Topics {
-		if t.Config, err = parseTopicConfig(t.Chosen); err != nil {
+		t.Config, err = parseTopicConfig(t.Chosen)
+		if err != nil {
 			return nil, fmt.Errorf("metadata snapshot: topic %s: %w", t.Name, err)
 		}
 		for i, p := range t.Partitions {
@@ -69,6 +73,6 @@ func Decode(raw []byte) (*State, error) {
 // its only node and voter.
 func Found(clusterID string, founder Register) *State {
 	s := &State{ID: clusterID, Voters: []ids.Member{founder.Member}, Settings: defaultSettings()}
-	s, _, _ = s.Apply(1, Command{Register: &founder}) // an empty cluster refuses nobody
+	s, _, _ = s.Apply(1, Command{Register: &founder}) // An empty cluster refuses nobody.
 	return s
 }

@@ -5,6 +5,9 @@
 // It has no clock, goroutine or I/O, and decides nothing that needs more than
 // the state and the command. Whatever rests on heartbeats, sizes or time is
 // the controller's to decide, and arrives here as a compare-and-set.
+//
+// A change is a field of Command and a method of tx, which apply.go connects.
+// Each file holds the commands of one subject, and what State can say about it.
 package metadata
 
 import (
@@ -34,7 +37,7 @@ type State struct {
 	Chosen         map[string]string `json:"settings"`
 	NextProducerID int64             `json:"next_producer_id"`
 	Users          []*User           `json:"users,omitempty"` // by name
-	ACLs           []ACL             `json:"acls,omitempty"`  // in the order of ACL.compare
+	ACLs           []ACL             `json:"acls,omitempty"`  // sorted by ACL.compare
 	// DecoyKey is the secret behind the salts that are shown for users who do
 	// not exist. It is advisory: a snapshot of the first release lacks it.
 	DecoyKey []byte `json:"decoy_key,omitempty"`

@@ -17,35 +17,52 @@ type Store struct {
 }
 
 func storeURL(value string) (string, error) {
+	if value == "" {
+		return "", nil
+	}
 	u, err := url.Parse(value)
-	switch {
-	case value == "":
-	case err == nil && u.User != nil:
+	if err == nil && u.User != nil {
 		return "", errors.New("leave credentials out: each node takes them from its environment or a file")
-	case err != nil || (u.Scheme != "s3" || u.Host == "") && (u.Scheme != "file" || u.Host != "" || !path.IsAbs(u.Path)):
+	}
+	bucket := err == nil && u.Scheme == "s3" && u.Host != ""
+	directory := err == nil && u.Scheme == "file" && u.Host == "" && path.IsAbs(u.Path)
+	if !bucket && !directory {
 		return "", errors.New("use s3://bucket/prefix or file:///shared/dir")
 	}
 	return value, nil
 }
 
 func endpointURL(value string) (string, error) {
-	if u, err := url.Parse(value); value != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || len(u.Path) > 1) {
+	if value == "" {
+		return "", nil
+	}
+	u, err := url.Parse(value)
+	if err != nil || !isEndpoint(u) {
 		return "", errors.New("use https://host:port or http://host:port; the bucket goes into remote-store")
 	}
 	return value, nil
 }
 
-func (t *Topic) hasUploads() bool {
-	return slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return len(p.Objects()) > 0 })
+func isEndpoint(u *url.URL) bool {
+	web := u.Scheme == "http" || u.Scheme == "https"
+	onlyHost := u.Host != "" && u.User == nil && len(u.Path) <= 1
+	return web && onlyHost
 }
 
-// checkRemote holds a topic's settings against the shared store.
-func (s *State) checkRemote(t *Topic) *Error {
+// usesStore reports whether the topic uploads to the shared store, or still has uploads there.
+func (t *Topic) usesStore() bool {
+	return t.Config.Remote || slices.ContainsFunc(t.Partitions, func(p *Partition) bool { return len(p.Objects()) > 0 })
+}
+
+// checkRemote holds the topic's settings against the shared store.
+func (t *Topic) checkRemote(store Store) *Error {
 	switch {
-	case t.Config.Compact && (t.Config.Remote || t.hasUploads()):
-		return Errorf(InvalidConfig, "remote.storage.enable and cleanup.policy=compact exclude each other: compaction rewrites history, so compacted topics stay on local disks")
-	case t.Config.Remote && s.Settings.Store.URL == "":
-		return Errorf(InvalidConfig, "remote.storage.enable needs a shared store; set one with `ebb config set remote-store=s3://bucket/prefix`")
+	case t.Config.Compact && t.usesStore():
+		return Errorf(InvalidConfig, "remote.storage.enable and cleanup.policy=compact exclude each other: "+
+			"compaction rewrites history, so compacted topics stay on local disks")
+	case t.Config.Remote && store.URL == "":
+		return Errorf(InvalidConfig, "remote.storage.enable needs a shared store; "+
+			"set one with `ebb config set remote-store=s3://bucket/prefix`")
 	}
 	return nil
 }
@@ -53,7 +70,7 @@ func (s *State) checkRemote(t *Topic) *Error {
 // StoreUser returns a topic that needs the shared store, or nil.
 func (s *State) StoreUser() *Topic {
 	for t := range s.TopicsByName() {
-		if t.Config.Remote || t.hasUploads() {
+		if t.usesStore() {
 			return t
 		}
 	}
@@ -63,7 +80,8 @@ func (s *State) StoreUser() *Topic {
 // checkStore refuses to let go of a store that is in use.
 func (s *State) checkStore(next Store) *Error {
 	if t := s.StoreUser(); t != nil && s.Settings.Store.URL != next.URL {
-		return Errorf(InvalidConfig, "remote-store cannot change while topic %q uses it; delete the topic, or turn remote.storage.enable off and let its uploads expire", t.Name)
+		return Errorf(InvalidConfig, "remote-store cannot change while topic %q uses it; "+
+			"delete the topic, or turn remote.storage.enable off and let its uploads expire", t.Name)
 	}
 	return nil
 }

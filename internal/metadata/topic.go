@@ -88,7 +88,7 @@ func (s *State) topicIndex(id ids.Topic) (int, bool) {
 	return slices.BinarySearchFunc(s.Topics, id, func(t *Topic, id ids.Topic) int { return bytes.Compare(t.ID[:], id[:]) })
 }
 
-// TopicsByName yields the topics in the order of their names.
+// TopicsByName yields the topics, sorted by name.
 func (s *State) TopicsByName() iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {
 		for _, n := range s.names {

@@ -109,16 +109,21 @@ func (c *TopicConfig) settings() []TopicSetting {
 const minISRSetting = "min.insync.replicas"
 
 func offsetsSettings() map[string]string {
-	return map[string]string{"cleanup.policy": "compact", "segment.bytes": "8388608", "segment.ms": "3600000", "max.message.bytes": "16777216"}
+	return map[string]string{
+		"cleanup.policy":    "compact",
+		"segment.bytes":     "8388608",
+		"segment.ms":        "3600000",
+		"max.message.bytes": "16777216",
+	}
 }
 
 // Setting returns the value that holds for the topic, and whether it was chosen.
 func (t *Topic) Setting(s TopicSetting) (value string, chosen bool) {
-	if value, chosen = t.Hints[s.Name]; chosen {
-		return value, true
+	if hint, ok := t.Hints[s.Name]; ok {
+		return hint, true
 	}
-	if value, chosen = t.Chosen[s.Name]; chosen {
-		return value, true
+	if set, ok := t.Chosen[s.Name]; ok {
+		return set, true
 	}
 	if s.Name == minISRSetting {
 		return strconv.Itoa(defaultMinISR(t.Partitions[0].Factor())), false
@@ -126,13 +131,15 @@ func (t *Topic) Setting(s TopicSetting) (value string, chosen bool) {
 	return s.Default, false
 }
 
+// choose replaces the topic's settings.
 func (t *Topic) choose(chosen map[string]string) *Error {
 	t.Chosen = map[string]string{}
 	for name, value := range chosen {
 		t.Chosen[name] = strings.TrimSpace(value)
 	}
 	var err error
-	if t.Config, err = parseTopicConfig(t.Chosen); err != nil {
+	t.Config, err = parseTopicConfig(t.Chosen)
+	if err != nil {
 		return Errorf(InvalidConfig, "%v", err)
 	}
 	return nil
@@ -154,7 +161,7 @@ func parseTopicConfig(chosen map[string]string) (*TopicConfig, error) {
 	table := c.settings()
 	for _, s := range table {
 		if s.Default != "" {
-			_ = s.parse(s.Default) // a test holds every default to its parser
+			_ = s.parse(s.Default) // A test holds every default to its parser.
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
@@ -173,7 +180,8 @@ func parseTopicConfig(chosen map[string]string) (*TopicConfig, error) {
 }
 
 func (c *TopicConfig) parsePolicy(value string) error {
-	c.Delete, c.Compact = false, false
+	c.Delete = false
+	c.Compact = false
 	for policy := range strings.SplitSeq(value, ",") {
 		switch strings.TrimSpace(policy) {
 		case "delete":
@@ -197,9 +205,12 @@ func (c *TopicConfig) parseRemote(value string) error {
 	return oneOf("true", "false")(value)
 }
 
-func (c *TopicConfig) parseDirtyRatio(value string) (err error) {
-	if c.MinDirtyRatio, err = strconv.ParseFloat(value, 64); err == nil && c.MinDirtyRatio >= 0 && c.MinDirtyRatio <= 1 {
-		return nil
+func (c *TopicConfig) parseDirtyRatio(value string) error {
+	ratio, err := strconv.ParseFloat(value, 64)
+	valid := err == nil && ratio >= 0 && ratio <= 1
+	if !valid {
+		return errors.New("use a number from 0 to 1")
 	}
-	return errors.New("use a number from 0 to 1")
+	c.MinDirtyRatio = ratio
+	return nil
 }

@@ -11,7 +11,7 @@ import (
 type tx struct {
 	*State
 	result Result
-	// ownTopics holds the topics that are copies already; when there is one, so is the list.
+	// ownTopics and ownJobs hold those that are copies already. Once a topic is, so is the list of topics.
 	ownTopics map[*Topic]bool
 	ownJobs   map[*Job]bool
 }
@@ -22,6 +22,7 @@ func (s *State) begin(index uint64) *tx {
 	return &tx{State: &next, ownTopics: map[*Topic]bool{}, ownJobs: map[*Job]bool{}}
 }
 
+// editNode returns a copy of a node that takes its place, and may be written.
 func (x *tx) editNode(id ids.Node) *Node {
 	i, _ := x.nodeIndex(id)
 	n := *x.Nodes[i]
@@ -30,6 +31,7 @@ func (x *tx) editNode(id ids.Node) *Node {
 	return &n
 }
 
+// editTopic is editNode for a topic. Its partitions are still shared; change them with change.
 func (x *tx) editTopic(id ids.Topic) *Topic {
 	i, _ := x.topicIndex(id)
 	if x.ownTopics[x.Topics[i]] {
@@ -40,11 +42,12 @@ func (x *tx) editTopic(id ids.Topic) *Topic {
 	}
 	t := *x.Topics[i]
 	t.Partitions = slices.Clone(t.Partitions)
-	x.Topics[i], x.ownTopics[&t] = &t, true
+	x.Topics[i] = &t
+	x.ownTopics[&t] = true
 	return &t
 }
 
-// editJob returns nil if there is no such job.
+// editJob is editNode for a job. It returns nil if there is no such job.
 func (x *tx) editJob(id JobID) *Job {
 	old := x.Job(id)
 	if old == nil || x.ownJobs[old] {
@@ -52,6 +55,13 @@ func (x *tx) editJob(id JobID) *Job {
 	}
 	j := *old
 	x.Jobs = slices.Clone(x.Jobs)
-	x.Jobs[slices.Index(x.Jobs, old)], x.ownJobs[&j] = &j, true
+	x.Jobs[slices.Index(x.Jobs, old)] = &j
+	x.ownJobs[&j] = true
 	return &j
+}
+
+// appendLatest appends to a copy of a list, and drops the oldest items so that at most limit remain.
+func appendLatest[T any](list []T, item T, limit int) []T {
+	excess := max(len(list)+1-limit, 0)
+	return append(slices.Clip(list[excess:]), item)
 }

@@ -11,12 +11,14 @@ import (
 
 const (
 	// Every node holds all users and ACLs in memory, and copies the list at each change.
-	maxUsers, maxACLs = 10_000, 100_000
+	maxUsers = 10_000
+	maxACLs  = 100_000
 	// maxAccessText bounds a name or a salt, so that a login fits a small frame.
 	maxAccessText = 255
 
 	// MinIterations and MaxIterations are Kafka's bounds on the cost of a credential.
-	MinIterations, MaxIterations = 4096, 16384
+	MinIterations = 4096
+	MaxIterations = 16384
 )
 
 // Mechanism is the hash of a SCRAM credential, by Kafka's number.
@@ -84,7 +86,8 @@ func (x *tx) changeAccess(c ChangeAccess) *Error {
 	if len(x.Users) > maxUsers || len(x.ACLs) > maxACLs {
 		return Errorf(Conflict, "a cluster holds %d users and %d ACLs at most", maxUsers, maxACLs)
 	}
-	if !slices.ContainsFunc(x.ACLs, func(a ACL) bool { return a == AdminACL(a.User) && x.User(a.User) != nil }) {
+	makesAnAdmin := func(a ACL) bool { return a == AdminACL(a.User) && x.User(a.User) != nil }
+	if !slices.ContainsFunc(x.ACLs, makesAnAdmin) {
 		return Errorf(Conflict, "that would leave the cluster without an admin; first make another user one")
 	}
 	return nil
@@ -98,7 +101,8 @@ func (x *tx) changeUser(c ChangeAccess) *Error {
 	x.Users = slices.Clone(x.Users)
 	i, exists := x.userIndex(c.User)
 	if exists {
-		user.Since, user.Credentials = x.Users[i].Since, slices.Clone(x.Users[i].Credentials)
+		user.Since = x.Users[i].Since
+		user.Credentials = slices.Clone(x.Users[i].Credentials)
 		x.Users = slices.Delete(x.Users, i, i+1)
 	}
 	drop := func(m Mechanism) bool {
@@ -107,7 +111,8 @@ func (x *tx) changeUser(c ChangeAccess) *Error {
 		return len(user.Credentials) < had
 	}
 	for _, m := range c.Drop {
-		if !drop(m) {
+		dropped := drop(m)
+		if !dropped {
 			return Errorf(NotFound, "user %q has no such credential", c.User)
 		}
 	}
