@@ -1,8 +1,6 @@
 package quorum
 
 import (
-	"slices"
-
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
@@ -14,12 +12,13 @@ const readTokenSize = 8
 // panics on a surprise. It cannot tell a well-formed lie from the truth.
 func (c *Core) admissible(m *pb.Message) bool {
 	from := m.GetFrom()
-	if m.GetTo() != uint64(c.self) || from == uint64(c.self) || from == raft.None || raft.IsLocalMsgTarget(from) {
+	fromAnotherMember := from != uint64(c.self) && from != raft.None && !raft.IsLocalMsgTarget(from)
+	if m.GetTo() != uint64(c.self) || !fromAnotherMember {
 		return false
 	}
-	entries := m.GetEntries()
+	entries, hasTerm := m.GetEntries(), m.GetTerm() != 0
 	// A request is forwarded once. Its sender tries again when it learns of the right leader.
-	request := m.GetTerm() == 0 && len(entries) == 1 && c.Leader() == c.self
+	request := !hasTerm && len(entries) == 1 && c.Leader() == c.self
 	switch m.GetType() {
 	case pb.MsgProp:
 		if !request {
@@ -35,20 +34,23 @@ func (c *Core) admissible(m *pb.Message) bool {
 		return request && leading
 	case pb.MsgApp:
 		for i, entry := range entries {
-			if entry.GetIndex() != m.GetIndex()+1+uint64(i) || entry.GetTerm() == 0 || entry.GetTerm() > m.GetTerm() {
+			inSequence := entry.GetIndex() == m.GetIndex()+1+uint64(i)
+			possibleTerm := entry.GetTerm() != 0 && entry.GetTerm() <= m.GetTerm()
+			if !inSequence || !possibleTerm {
 				return false
 			}
 		}
 		// Index 0 would match an empty log, but every log starts with a snapshot.
-		return m.GetTerm() != 0 && m.GetIndex() != 0
+		return hasTerm && m.GetIndex() != 0
 	case pb.MsgSnap:
 		_, err := restore(m.GetSnapshot())
-		return m.GetTerm() != 0 && err == nil
+		return hasTerm && err == nil
 	case pb.MsgHeartbeatResp:
-		return m.GetTerm() != 0 && (len(m.GetContext()) == 0 || len(m.GetContext()) == readTokenSize)
+		possibleContext := len(m.GetContext()) == 0 || len(m.GetContext()) == readTokenSize
+		return hasTerm && possibleContext
+	case pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgReadIndexResp, pb.MsgTimeoutNow,
+		pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgVote, pb.MsgVoteResp:
+		return hasTerm
 	}
-	return m.GetTerm() != 0 && slices.Contains([]pb.MessageType{
-		pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgReadIndexResp, pb.MsgTimeoutNow,
-		pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgVote, pb.MsgVoteResp,
-	}, m.GetType())
+	return false
 }

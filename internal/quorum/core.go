@@ -65,45 +65,66 @@ type Core struct {
 	effects Effects
 	failure error
 
-	now uint64 // in ticks
+	// now counts ticks.
+	now uint64
 
-	term, vote uint64 // as last queued for writing
-	unwritten  int    // writes that are under way
-	stalled    int    // ticks that the oldest of them has had the disk to itself
+	// term and vote are as they were last queued for writing.
+	term, vote uint64
+	// unwritten counts the writes that are under way.
+	unwritten int
+	// stalled counts the ticks for which the oldest of them has had the disk to itself.
+	stalled int
 	// restored is the index of the newest snapshot received. Raft takes its seats
 	// at once, so entries up to there that are still queued must not be applied.
 	restored uint64
 
-	checkpoint      uint64 // index of the newest stored snapshot
+	// checkpoint is the index of the newest stored snapshot.
+	checkpoint      uint64
 	checkpointEvery uint64
 	outlines        outlines
-	appliedBytes    int // since the checkpoint
+	// appliedBytes counts the bytes of the entries since the checkpoint.
+	appliedBytes int
 
-	requests []*request // in order of arrival
-	reads    []*read    // likewise
-	heard    map[ids.Member]uint64
-	haste    haste
+	// requests and reads are those that have no outcome yet, oldest first.
+	requests []*request
+	reads    []*read
+	// heard holds the tick at which each member last answered this one as its leader.
+	heard map[ids.Member]uint64
+	haste haste
 }
 
 // NewCore resumes from what was stored.
 func NewCore(self ids.Member, stored Stored, logger *slog.Logger) (*Core, error) {
-	c := &Core{
-		self: self, term: stored.HardState.GetTerm(), vote: stored.HardState.GetVote(),
-		checkpoint: stored.Snapshot.GetMetadata().GetIndex(), checkpointEvery: checkpointEntries,
-		heard: map[ids.Member]uint64{},
-	}
-	var err error
-	if c.machine, err = stored.replay(stored.commit()); err != nil {
+	replayed, err := stored.replay(stored.commit())
+	if err != nil {
 		return nil, err
 	}
-	if c.storage, err = newStorage(stored, c); err != nil {
+	c := &Core{
+		self:            self,
+		machine:         replayed,
+		term:            stored.HardState.GetTerm(),
+		vote:            stored.HardState.GetVote(),
+		checkpoint:      stored.Snapshot.GetMetadata().GetIndex(),
+		checkpointEvery: checkpointEntries,
+		heard:           map[ids.Member]uint64{},
+	}
+	c.storage, err = newStorage(stored, c)
+	if err != nil {
 		return nil, err
 	}
 	c.raft, err = raft.NewRawNode(&raft.Config{
-		ID: uint64(self), Storage: c.storage, Applied: c.machine.index, AsyncStorageWrites: true,
-		ElectionTick: electionTicks, HeartbeatTick: 1,
-		PreVote: true, CheckQuorum: true, StepDownOnRemoval: true,
-		MaxSizePerMsg: maxAppend, MaxInflightMsgs: maxInflight, MaxInflightBytes: maxInflightBytes,
+		ID:                        uint64(self),
+		Storage:                   c.storage,
+		Applied:                   c.machine.index,
+		AsyncStorageWrites:        true,
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             1,
+		PreVote:                   true,
+		CheckQuorum:               true,
+		StepDownOnRemoval:         true,
+		MaxSizePerMsg:             maxAppend,
+		MaxInflightMsgs:           maxInflight,
+		MaxInflightBytes:          maxInflightBytes,
 		MaxUncommittedEntriesSize: maxUncommitted,
 		Logger:                    libraryLogger{logger},
 	})
@@ -132,16 +153,19 @@ func (c *Core) Step(m *pb.Message) {
 	if !c.admissible(m) {
 		return
 	}
-	if last, _ := c.storage.LastIndex(); m.GetType() == pb.MsgHeartbeat && m.GetCommit() > last {
+	last, _ := c.storage.LastIndex()
+	// A leader's heartbeat commits only what this member has acknowledged.
+	lostEntries := m.GetType() == pb.MsgHeartbeat && m.GetCommit() > last
+	if lostEntries {
 		c.fail(fmt.Errorf("%w: it ends at entry %d, but had acknowledged entry %d", ErrDamaged, last, m.GetCommit()))
 		return
 	}
 	if m.GetType() == pb.MsgHeartbeatResp || m.GetType() == pb.MsgAppResp {
 		c.heard[ids.Member(m.GetFrom())] = c.now
 	}
-	_ = c.raft.Step(m) // what raft turns down is as good as lost, and senders allow for loss
+	_ = c.raft.Step(m) // What raft turns down is as good as lost, and senders allow for loss.
 	if m.GetType() == pb.MsgSnap {
-		c.collect() // sets restored
+		c.collect() // This sets restored before another write can finish.
 	}
 }
 
@@ -170,12 +194,14 @@ func (c *Core) Effects() (Effects, error) {
 	return effects, c.failure
 }
 
+// fail keeps the first error, which is final. It ignores nil.
 func (c *Core) fail(err error) {
 	if c.failure == nil {
 		c.failure = err
 	}
 }
 
+// collect turns what raft has ready into writes and messages.
 func (c *Core) collect() {
 	for c.failure == nil && c.raft.HasReady() {
 		ready := c.raft.Ready()
@@ -190,6 +216,7 @@ func (c *Core) collect() {
 				seats := slices.ContainsFunc(m.GetEntries(), func(e *pb.Entry) bool { return e.GetType() != pb.EntryNormal })
 				c.queue(Write{Sync: seats, committed: m.GetEntries(), responses: m.GetResponses()})
 			case c.stalled < stallTicks || m.GetType() == pb.MsgSnap:
+				// A member whose disk hangs falls silent. A snapshot still goes, because raft waits to hear of its fate.
 				c.effects.Messages = append(c.effects.Messages, m)
 			}
 		}

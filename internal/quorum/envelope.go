@@ -66,7 +66,8 @@ func openEnvelope(entry *pb.Entry) (envelope, error) {
 	data, isSeat := entry.GetData(), entry.GetType() != pb.EntryNormal
 	if isSeat {
 		var change pb.ConfChange
-		if entry.GetType() != pb.EntryConfChange || proto.Unmarshal(data, &change) != nil {
+		err := proto.Unmarshal(data, &change)
+		if err != nil || entry.GetType() != pb.EntryConfChange {
 			return e, errors.New("malformed change of seats")
 		}
 		data = change.GetContext()

@@ -41,8 +41,10 @@ func (c *Core) CaughtUp() []ids.Member {
 	c.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
 		member := ids.Member(id)
 		heard, ok := c.heard[member]
-		active := member == c.self || (ok && c.now-heard <= electionTicks)
-		if active && progress.State == tracker.StateReplicate && progress.Match+nearEntries >= status.GetCommit() {
+		heardLately := ok && c.now-heard <= electionTicks
+		active := member == c.self || heardLately
+		near := progress.State == tracker.StateReplicate && progress.Match+nearEntries >= status.GetCommit()
+		if active && near {
 			members = append(members, member)
 		}
 	})
@@ -63,18 +65,19 @@ func (c *Core) Suspect(member ids.Member) {
 	if member == 0 || member == c.self || member != c.Leader() {
 		return
 	}
-	_ = c.raft.ForgetLeader() // cannot fail on a follower
+	_ = c.raft.ForgetLeader() // It cannot fail on a follower.
 	c.hurry(member)
 }
 
 // haste is a schedule of campaigns ahead of the election timeout. They repeat,
 // because a voter ignores them until it has itself given up on the old leader.
 type haste struct {
-	term               uint64
-	next, every, until uint64 // ticks
+	term uint64
+	// These are in ticks.
+	next, every, until uint64
 }
 
-// hurry has the voters, but for one that is gone, campaign in turn from now on.
+// hurry has the voters campaign in turn, beginning at once. It leaves out the one that is gone.
 func (c *Core) hurry(gone ids.Member) {
 	voters := slices.DeleteFunc(c.machine.seats().GetVoters(), func(id uint64) bool { return id == uint64(gone) })
 	rank := slices.Index(voters, uint64(c.self))
@@ -82,22 +85,27 @@ func (c *Core) hurry(gone ids.Member) {
 		return
 	}
 	c.haste = haste{
-		term: c.raft.BasicStatus().GetTerm(), next: c.now + uint64(rank*staggerTicks),
-		every: uint64(len(voters) * staggerTicks), until: c.now + electionTicks,
+		term:  c.raft.BasicStatus().GetTerm(),
+		next:  c.now + uint64(rank*staggerTicks),
+		every: uint64(len(voters) * staggerTicks),
+		until: c.now + electionTicks,
 	}
 	c.campaignIfDue()
 }
 
+// campaignIfDue starts the next campaign of the haste, if there is one and its time has come.
 func (c *Core) campaignIfDue() {
 	if c.now >= c.haste.until || c.now < c.haste.next {
 		return
 	}
-	if status := c.raft.BasicStatus(); status.Lead != raft.None || status.GetTerm() != c.haste.term {
+	status := c.raft.BasicStatus()
+	overtaken := status.Lead != raft.None || status.GetTerm() != c.haste.term
+	if overtaken {
 		c.haste = haste{}
 		return
 	}
 	c.haste.next += c.haste.every
-	_ = c.raft.Campaign() // never fails
+	_ = c.raft.Campaign() // It never fails.
 }
 
 // remindSoleVoter follows a refused vote with what is committed, if the candidate
@@ -106,12 +114,21 @@ func (c *Core) campaignIfDue() {
 // ever, and may not campaign itself. An append without entries changes no log,
 // and commits only if the receiver holds the entry that it names.
 func (c *Core) remindSoleVoter(answer *pb.Message) {
-	if answer.GetType() != pb.MsgPreVoteResp || !answer.GetReject() || c.State() == nil ||
-		!slices.Equal(c.State().Voters, []ids.Member{ids.Member(answer.GetTo())}) {
+	refusedVote := answer.GetType() == pb.MsgPreVoteResp && answer.GetReject()
+	if !refusedVote || c.State() == nil {
+		return
+	}
+	soleVoter := slices.Equal(c.State().Voters, []ids.Member{ids.Member(answer.GetTo())})
+	if !soleVoter {
 		return
 	}
 	c.effects.Messages = append(c.effects.Messages, &pb.Message{
-		Type: pb.MsgApp.Enum(), From: answer.From, To: answer.To, Term: answer.Term,
-		Index: new(c.machine.index), LogTerm: new(c.machine.term), Commit: new(c.machine.index),
+		Type:    pb.MsgApp.Enum(),
+		From:    answer.From,
+		To:      answer.To,
+		Term:    answer.Term,
+		Index:   new(c.machine.index),
+		LogTerm: new(c.machine.term),
+		Commit:  new(c.machine.index),
 	})
 }

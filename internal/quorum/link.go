@@ -38,7 +38,8 @@ type link struct {
 	node   ids.Node
 	queue  chan parcel
 	close  context.CancelFunc
-	idle   int // ticks; belongs to the loop
+	// idle counts the ticks since the last message. It belongs to the loop.
+	idle int
 }
 
 // parcel is a message on its way out.
@@ -48,6 +49,7 @@ type parcel struct {
 	source *machine
 }
 
+// nodeOf returns the node that a member is, or NoNode. It belongs to the loop.
 func (n *Node) nodeOf(member ids.Member) ids.Node {
 	if state := n.core.State(); state != nil && member != 0 {
 		if node := state.NodeOf(member); node != nil {
@@ -60,6 +62,7 @@ func (n *Node) nodeOf(member ids.Member) ids.Node {
 	return ids.NoNode
 }
 
+// send queues a message on its member's link, which it opens if need be. It belongs to the loop.
 func (n *Node) send(ctx context.Context, m parcel) {
 	member := ids.Member(m.GetTo())
 	l := n.links[member]
@@ -82,15 +85,18 @@ func (n *Node) send(ctx context.Context, m parcel) {
 	}
 }
 
+// closeIdleLinks is called at each tick. It belongs to the loop.
 func (n *Node) closeIdleLinks() {
 	for member, l := range n.links {
-		if l.idle++; l.idle > idleTicks {
+		l.idle++
+		if l.idle > idleTicks {
 			l.close()
 			delete(n.links, member)
 		}
 	}
 }
 
+// runLink sends what is queued on a link, and dials again after a failure.
 func (n *Node) runLink(ctx context.Context, l *link) {
 	complaints := rate.Sometimes{Interval: remindEvery}
 	for {
@@ -117,6 +123,7 @@ func (n *Node) runLink(ctx context.Context, l *link) {
 	}
 }
 
+// report tells the core what it must know of a message's fate.
 func (n *Node) report(m parcel, ok bool) {
 	if !ok || m.GetType() == pb.MsgSnap {
 		n.tell(func() { n.core.Sent(m.Message, ok) })
@@ -167,15 +174,20 @@ func write(conn *peer.Conn, m parcel, flush bool) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Send(frame); err != nil || !flush {
+	err = conn.Send(frame)
+	if err != nil || !flush {
 		return err
 	}
 	return conn.Flush()
 }
 
+// receive passes the messages of one connection to the loop. It runs on the transport's goroutine.
 func (n *Node) receive(ctx context.Context, conn *peer.Conn) {
 	from := conn.Remote()
-	if from.Node == ids.NoNode || from.Member == 0 || n.post(ctx, func() { n.greeted[from.Member] = from.Node }) != nil {
+	if from.Node == ids.NoNode || from.Member == 0 {
+		return
+	}
+	if err := n.post(ctx, func() { n.greeted[from.Member] = from.Node }); err != nil {
 		return
 	}
 	for {
@@ -184,11 +196,12 @@ func (n *Node) receive(ctx context.Context, conn *peer.Conn) {
 			return
 		}
 		m := &pb.Message{}
-		if proto.Unmarshal(frame, m) != nil || m.GetFrom() != uint64(from.Member) {
+		err = proto.Unmarshal(frame, m)
+		if err != nil || m.GetFrom() != uint64(from.Member) {
 			n.logger.Warn("dropped a connection that sent a malformed raft message", "peer", from.Node)
 			return
 		}
-		if n.post(ctx, func() { n.core.Step(m) }) != nil {
+		if err := n.post(ctx, func() { n.core.Step(m) }); err != nil {
 			return
 		}
 	}

@@ -45,8 +45,8 @@ type owner struct {
 	Generation uint64     `json:"generation"`
 }
 
-// Log is a member's database. It is read once, when it is opened. Once a Node
-// runs on it, only Member and Generation may be called until the Node has stopped.
+// Log is a member's database. It is read once, when it is opened. Once a Node runs on it, only Member and Generation may be
+// called until the Node has stopped. A method has nothing to do with the lock unless it says so.
 type Log struct {
 	db      *pebble.DB
 	patient *dbguard.Patient
@@ -57,12 +57,16 @@ type Log struct {
 	// stored and state are the content at the start; a Node takes them over.
 	stored Stored
 	state  *metadata.State
-	last   uint64 // no entry on disk has a higher index
+	// last is an index above which there is no entry on disk.
+	last uint64
 }
 
+// adopt makes something the log's content, and works out the state that it leads to.
 func (l *Log) adopt(stored Stored) error {
 	m, err := stored.replay(stored.commit())
-	l.stored, l.state, l.last = stored, m.state, stored.lastIndex()
+	l.stored = stored
+	l.state = m.state
+	l.last = stored.lastIndex()
 	return err
 }
 
@@ -75,7 +79,7 @@ func (l *Log) Generation() uint64 { return l.owner.Generation }
 // State is the metadata that the log holds before a Node runs on it, or nil if it has none.
 func (l *Log) State() *metadata.State { return l.state }
 
-// Found makes an empty log the first copy of a new cluster's.
+// Found makes an empty log the first copy of a new cluster's. It takes the lock.
 func (l *Log) Found(state *metadata.State) error {
 	stored, err := Founding(state)
 	if err != nil {
@@ -84,27 +88,29 @@ func (l *Log) Found(state *metadata.State) error {
 	return l.reset(l.owner, stored)
 }
 
-// Follow makes an empty log a copy of the given generation.
+// Follow makes an empty log a copy of the given generation. It takes the lock.
 func (l *Log) Follow(generation uint64) error {
 	return l.reset(owner{logFormat, l.owner.Member, generation}, l.stored)
 }
 
-// Recover starts a new generation, with this member as its only voter. See Stored.Recovered.
+// Recover starts a new generation, with this member as its only voter. See Stored.Recovered. It takes the lock.
 func (l *Log) Recover(newer *metadata.State, outlived bool) error {
 	stored, err := l.stored.Recovered(l.owner.Member, newer, outlived)
 	if err != nil {
 		return err
 	}
-	// The random half settles which wins if two survivors recover at once.
-	generation := (l.owner.Generation>>32+1)<<32 | ids.Random[uint64]()>>32
+	// The upper half counts the recoveries. The lower half is random, and settles which wins if two survivors recover at once.
+	count := l.owner.Generation>>32 + 1
+	generation := count<<32 | ids.Random[uint64]()>>32
 	return l.reset(owner{logFormat, l.owner.Member, generation}, stored)
 }
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte(keyEntry), index) }
 
-// Close closes the database. If that cannot write, Close returns the cause, and finishes once it can.
+// Close closes the database. If that cannot write, Close returns the cause, and finishes once it can. It takes the lock.
 func (l *Log) Close() error { return l.patient.Await(logPatience, l.release, nil) }
 
+// release closes whatever has been opened. It takes the lock.
 func (l *Log) release() (err error) {
 	l.writing.Lock()
 	defer l.writing.Unlock()

@@ -23,7 +23,7 @@ func OpenLog(fs vfs.FS, dir string, logger *slog.Logger) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{patient: dbguard.NewPatient(fs, dir, logBallast, logger)}
-	abandoned := func(error) { _ = l.release() } // the caller has had its error
+	abandoned := func(error) { _ = l.release() } // The caller has had its error by then.
 	err := l.patient.Await(logPatience, func() error { return l.open(dir, logger) }, abandoned)
 	if err == nil {
 		return l, nil
@@ -32,7 +32,7 @@ func OpenLog(fs vfs.FS, dir string, logger *slog.Logger) (*Log, error) {
 		l.patient.DropBallast()
 	}
 	if !errors.Is(err, dbguard.ErrStuck) {
-		_ = l.release() // the first error is the one that matters
+		_ = l.release() // The first error is the one that matters.
 	}
 	return nil, fmt.Errorf("%s: %w", dir, err)
 }
@@ -47,8 +47,12 @@ func (l *Log) open(dir string, logger *slog.Logger) (err error) {
 		return fmt.Errorf("%w: it has lost writes that were synced", ErrDamaged)
 	}
 	l.db, err = pebble.Open(dir, &pebble.Options{
-		FS: l.witness, Logger: libraryLogger{logger}, FormatMajorVersion: pebble.FormatWALSyncChunks,
-		MemTableSize: 1 << 20, CacheSize: 1 << 20, MaxOpenFiles: 64,
+		FS:                 l.witness,
+		Logger:             libraryLogger{logger},
+		FormatMajorVersion: pebble.FormatWALSyncChunks,
+		MemTableSize:       1 << 20,
+		CacheSize:          1 << 20,
+		MaxOpenFiles:       64,
 		// By default damage ends the process. The read that met it fails too, which is enough.
 		EventListener: l.patient.Listen(&pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}),
 	})
@@ -66,6 +70,7 @@ func damageUnlessSystem(err error) error {
 	return fmt.Errorf("%w: %w", ErrDamaged, err)
 }
 
+// load reads the database, and gives a new one its owner. For that it takes the lock.
 func (l *Log) load() error {
 	value, closer, err := l.db.Get([]byte(keyOwner))
 	if err == nil {
@@ -87,12 +92,14 @@ func (l *Log) load() error {
 		}
 		return l.reset(owner{Format: logFormat, Member: ids.Random[ids.Member]()}, Stored{})
 	}
-	if err = l.adopt(l.stored); errors.Is(err, metadata.ErrNewerFormat) {
+	err = l.adopt(l.stored)
+	if errors.Is(err, metadata.ErrNewerFormat) {
 		return fmt.Errorf("%w: %w", ErrNewerFormat, err)
 	}
 	return err
 }
 
+// read fills l.stored from the database.
 func (l *Log) read() (err error) {
 	iter, err := l.db.NewIter(nil)
 	if err != nil {
@@ -112,7 +119,8 @@ func (l *Log) read() (err error) {
 			into = l.stored.Snapshot
 		default:
 			entry := &pb.Entry{}
-			l.stored.Entries, into = append(l.stored.Entries, entry), entry
+			l.stored.Entries = append(l.stored.Entries, entry)
+			into = entry
 		}
 		value, err := iter.ValueAndErr()
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
+// reset replaces all that the database holds. It takes the lock.
 func (l *Log) reset(o owner, stored Stored) error {
 	value, err := json.Marshal(o)
 	if err != nil {
@@ -28,7 +29,7 @@ func (l *Log) reset(o owner, stored Stored) error {
 	return l.adopt(stored)
 }
 
-// save commits the writes together, with at most one sync.
+// save commits the writes together, with at most one sync. It takes the lock.
 func (l *Log) save(writes []Write) error {
 	batch := l.db.NewBatch()
 	sync := false
@@ -41,7 +42,7 @@ func (l *Log) save(writes []Write) error {
 	return l.commit(batch, sync)
 }
 
-// commit takes the batch over.
+// commit writes a batch, and closes it. It takes the lock.
 func (l *Log) commit(batch *pebble.Batch, sync bool) error {
 	return l.patient.Await(logPatience, func() error {
 		l.writing.Lock()
@@ -51,6 +52,7 @@ func (l *Log) commit(batch *pebble.Batch, sync bool) error {
 	}, nil)
 }
 
+// commit is the part of Log.commit that may wait for the disk.
 func commit(batch *pebble.Batch, sync bool) (err error) {
 	defer catchBrokenInvariant(&err)
 	if sync {
@@ -62,6 +64,7 @@ func commit(batch *pebble.Batch, sync bool) (err error) {
 	return batch.Commit(&pebble.WriteOptions{Sync: sync})
 }
 
+// add puts a write into a batch.
 func (l *Log) add(batch *pebble.Batch, w Write) error {
 	var errs []error
 	set := func(key []byte, m proto.Message) {
@@ -71,7 +74,8 @@ func (l *Log) add(batch *pebble.Batch, w Write) error {
 	if w.Snapshot != nil {
 		end := w.Snapshot.GetMetadata().GetIndex() + 1
 		if !w.KeepTail {
-			l.last, end = end-1, math.MaxUint64
+			l.last = end - 1
+			end = math.MaxUint64
 		}
 		set([]byte(keySnapshot), w.Snapshot)
 		errs = append(errs, batch.DeleteRange(entryKey(0), entryKey(end), nil))

@@ -3,7 +3,6 @@ package quorum
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -32,9 +31,11 @@ func (n *Node) Run(ctx context.Context) (err error) {
 			return err
 		}
 		n.carryOut(ctx, effects)
-		if queued = append(queued, effects.Writes...); saving == nil && queued != nil {
+		queued = append(queued, effects.Writes...)
+		if saving == nil && queued != nil {
 			group := queued
-			saving, queued = group, nil
+			saving = group
+			queued = nil
 			n.running.Go(func() { saved <- n.save(group) })
 		}
 
@@ -53,14 +54,14 @@ func (n *Node) Run(ctx context.Context) (err error) {
 			input()
 			n.drainInbox()
 		case <-ticker.C:
-			n.drainInbox() // a heartbeat that has arrived counts before the time that has passed
+			n.drainInbox() // A heartbeat that has arrived counts before the time that has passed.
 			n.core.Tick()
 			n.closeIdleLinks()
 		}
 	}
 }
 
-// save runs beside the loop.
+// save stores a group of writes. It runs beside the loop.
 func (n *Node) save(group []Write) error {
 	for _, w := range group {
 		if w.source == nil {
@@ -73,12 +74,16 @@ func (n *Node) save(group []Write) error {
 	return n.log.save(group)
 }
 
+// drainInbox takes the inputs that are waiting at this moment. It belongs to the loop.
 func (n *Node) drainInbox() {
 	for range len(n.inbox) {
-		(<-n.inbox)()
+		input := <-n.inbox
+		input()
 	}
 }
 
+// carryOut sends the messages, publishes the view and then answers the requests, so that State shows what they did. It
+// belongs to the loop.
 func (n *Node) carryOut(ctx context.Context, effects Effects) {
 	for _, m := range effects.Messages {
 		n.send(ctx, parcel{Message: m, source: n.core.outlines.source(m.GetSnapshot())})
@@ -90,7 +95,7 @@ func (n *Node) carryOut(ctx context.Context, effects Effects) {
 	if next.leader != last.leader && next.leader != ids.NoNode {
 		n.logger.Info("the metadata quorum has a leader", "leader", next.leader)
 	}
-	if next.state != last.state || next.leader != last.leader || next.term != last.term || !slices.Equal(next.caughtUp, last.caughtUp) {
+	if !next.equal(last) {
 		n.publish(next)
 	}
 	for _, outcome := range effects.Outcomes {
@@ -101,9 +106,11 @@ func (n *Node) carryOut(ctx context.Context, effects Effects) {
 	}
 }
 
+// publish replaces the view, and wakes those who wait for a change.
 func (n *Node) publish(next view) {
 	next.changed = make(chan struct{})
-	close(n.view.Swap(&next).changed)
+	last := n.view.Swap(&next)
+	close(last.changed)
 }
 
 // post hands an input to the loop.

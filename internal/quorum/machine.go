@@ -24,8 +24,10 @@ type effect struct {
 	seat    *metadata.Seat // set if the seats changed
 }
 
+// apply applies one entry. It returns nil for one that is blank or void.
 func (m *machine) apply(entry *pb.Entry) (*effect, error) {
-	m.index, m.term = entry.GetIndex(), entry.GetTerm()
+	m.index = entry.GetIndex()
+	m.term = entry.GetTerm()
 	if isBlank(entry) {
 		return nil, nil
 	}
@@ -33,14 +35,19 @@ func (m *machine) apply(entry *pb.Entry) (*effect, error) {
 	if err != nil {
 		return nil, fmt.Errorf("metadata entry %d: %w", m.index, err)
 	}
-	if m.ring.voids(e) || (e.Term != 0 && e.Term != m.term) {
+	missedItsTerm := e.Term != 0 && e.Term != m.term
+	if m.ring.voids(e) || missedItsTerm {
 		return nil, nil
 	}
 	done := &effect{receipt: receipt{ID: e.ID, Index: m.index}}
 	m.state, done.receipt.Result, err = m.state.Apply(m.index, e.Command)
-	if err == nil {
+	refusal, refused := errors.AsType[*metadata.Error](err)
+	switch {
+	case err == nil:
 		done.seat = e.Command.Seat
-	} else if !errors.As(err, &done.receipt.Refusal) {
+	case refused:
+		done.receipt.Refusal = refusal
+	default:
 		return nil, fmt.Errorf("metadata entry %d: %w", m.index, err)
 	}
 	m.ring.add(done.receipt)
@@ -50,7 +57,8 @@ func (m *machine) apply(entry *pb.Entry) (*effect, error) {
 func (m *machine) seats() *pb.ConfState {
 	seats := &pb.ConfState{}
 	if m.state != nil {
-		seats.Voters, seats.Learners = raftIDs(m.state.Voters), raftIDs(m.state.Learners)
+		seats.Voters = raftIDs(m.state.Voters)
+		seats.Learners = raftIDs(m.state.Learners)
 	}
 	return pb.EnsureConfState(seats)
 }

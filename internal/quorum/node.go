@@ -32,6 +32,10 @@ type view struct {
 	changed  chan struct{}
 }
 
+func (v *view) equal(other *view) bool {
+	return v.state == other.state && v.leader == other.leader && v.term == other.term && slices.Equal(v.caughtUp, other.caughtUp)
+}
+
 // Node runs a Core on a Log and a Transport. Its methods are safe for concurrent use.
 type Node struct {
 	log       *Log
@@ -56,17 +60,27 @@ func New(log *Log, transport *peer.Transport, logger *slog.Logger) (*Node, error
 	if err != nil {
 		return nil, err
 	}
-	log.stored, log.state, core.outlines = Stored{}, nil, outlines{}
+	// The core has the log's content, which would otherwise stay in memory for ever.
+	log.stored = Stored{}
+	log.state = nil
+	core.outlines = outlines{}
 	n := &Node{
-		log: log, transport: transport, logger: logger, core: core,
-		inbox: make(chan func(), inboxSize), stopped: make(chan struct{}),
-		waiting: map[RequestID]chan<- Outcome{}, links: map[ids.Member]*link{}, greeted: map[ids.Member]ids.Node{},
+		log:       log,
+		transport: transport,
+		logger:    logger,
+		inbox:     make(chan func(), inboxSize),
+		stopped:   make(chan struct{}),
+		core:      core,
+		waiting:   map[RequestID]chan<- Outcome{},
+		links:     map[ids.Member]*link{},
+		greeted:   map[ids.Member]ids.Node{},
 	}
 	n.view.Store(&view{state: core.State(), leader: ids.NoNode, changed: make(chan struct{})})
 	transport.Handle(peer.Raft, n.receive)
 	return n, nil
 }
 
+// request has the loop begin a request, and waits for its outcome.
 func (n *Node) request(ctx context.Context, begin func(RequestID)) (metadata.Result, error) {
 	id, done := ids.Random[RequestID](), make(chan Outcome, 1)
 	err := n.post(ctx, func() {

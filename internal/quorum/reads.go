@@ -55,10 +55,12 @@ func (c *Core) pursueReads(now reign) {
 		due = newest.sentTo != now || c.now >= newest.sentAt+resendTicks
 	default:
 		// Waiters gather while another read is under way. That one may be lost, so they gather for a tick at most.
-		due = !slices.ContainsFunc(c.reads, func(r *read) bool { return r.index == 0 && r.sentTo == now && r.sentAt == c.now })
+		sentInThisTick := func(r *read) bool { return r.index == 0 && r.sentTo == now && r.sentAt == c.now }
+		due = !slices.ContainsFunc(c.reads, sentInThisTick)
 	}
 	if due {
-		newest.sentTo, newest.sentAt = now, c.now
+		newest.sentTo = now
+		newest.sentAt = c.now
 		c.raft.ReadIndex(newest.context())
 	}
 }
@@ -73,12 +75,14 @@ func (c *Core) confirmRead(answer raft.ReadState) {
 	}
 }
 
+// settleReads ends the reads whose index has been applied here.
 func (c *Core) settleReads() {
 	c.reads = slices.DeleteFunc(c.reads, func(r *read) bool {
 		if r.index == 0 || c.machine.index < r.index {
 			return false
 		}
-		for _, id := range slices.Sorted(maps.Keys(r.waiters)) { // in an order that a seed replays
+		// The waiters are sorted so that a simulation replays exactly.
+		for _, id := range slices.Sorted(maps.Keys(r.waiters)) {
 			c.effects.Outcomes = append(c.effects.Outcomes, Outcome{ID: id})
 		}
 		return true

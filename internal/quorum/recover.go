@@ -18,7 +18,8 @@ const recoveryGap = 1 << 32
 func (s Stored) Recovered(survivor ids.Member, newer *metadata.State, outlived bool) (Stored, error) {
 	committed, own := s.commit(), newer == nil
 	if newer != nil && s.leadsThrough(newer) {
-		committed, own = max(committed, newer.Index), true
+		committed = max(committed, newer.Index)
+		own = true
 	}
 	m, err := s.replay(committed)
 	if err == nil {

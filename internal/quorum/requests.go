@@ -127,15 +127,18 @@ func (c *Core) pursue() {
 	now := reign{ids.Member(status.Lead), status.GetTerm()}
 	// Until it has applied an entry of its own term, a sole voter would answer
 	// reads from a commit index that a power cut may have set back.
-	ready := now.leader != 0 && c.machine.state != nil && (now.leader != c.self || c.machine.term == now.term)
+	justElected := now.leader == c.self && c.machine.term != now.term
+	ready := now.leader != 0 && c.machine.state != nil && !justElected
 	if ready {
 		c.pursueReads(now)
 	}
 	c.settle(func(r *request) (Outcome, bool) {
+		termIsOver := r.proposal.Term != 0 && now != reign{c.self, r.proposal.Term}
+		underWay := r.sentTo == now && c.now < r.resendAt
 		switch {
-		case r.proposal.Term != 0 && now != reign{c.self, r.proposal.Term}:
+		case termIsOver:
 			return Outcome{Err: ErrNotLeader}, true
-		case !ready || (r.sentTo == now && c.now < r.resendAt):
+		case !ready || underWay:
 			return Outcome{}, false
 		}
 		err := c.send(r, now)
@@ -143,8 +146,10 @@ func (c *Core) pursue() {
 	})
 }
 
+// send hands a proposal to raft, and sets when to repeat it.
 func (c *Core) send(r *request, to reign) error {
-	r.sentTo, r.resendAt = to, c.now+resendTicks
+	r.sentTo = to
+	r.resendAt = c.now + resendTicks
 	r.proposal.After = c.machine.index
 	entry, err := r.proposal.entry()
 	if err != nil {
@@ -152,7 +157,8 @@ func (c *Core) send(r *request, to reign) error {
 	}
 	r.sent = true
 	r.resendAt += uint64(len(entry.GetData()) / bytesPerTick)
-	dropped := c.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(c.self)), Entries: []*pb.Entry{entry}}) != nil
+	refusal := c.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(c.self)), Entries: []*pb.Entry{entry}})
+	dropped := refusal != nil
 	switch {
 	case dropped:
 		r.resendAt = c.now + 1

@@ -46,7 +46,8 @@ func (r *ring) voids(e envelope) bool {
 
 func (r *ring) add(newest receipt) {
 	if len(r.Receipts) >= ringSize {
-		r.Forgotten, r.Receipts = r.Receipts[0].Index, r.Receipts[1:]
+		r.Forgotten = r.Receipts[0].Index
+		r.Receipts = r.Receipts[1:]
 	}
 	r.Receipts = append(r.Receipts, newest)
 }

@@ -55,18 +55,21 @@ func (o outlines) source(snapshot *pb.Snapshot) *machine {
 	return o[snapshot.GetMetadata().GetIndex()]
 }
 
+// restore reads a snapshot that fill has written.
 func restore(snapshot *pb.Snapshot) (machine, error) {
 	m := machine{index: snapshot.GetMetadata().GetIndex(), term: snapshot.GetMetadata().GetTerm()}
 	data := snapshot.GetData()
 	if len(data) < 4 || uint64(binary.BigEndian.Uint32(data)) > uint64(len(data)-4) {
 		return m, errors.New("the snapshot is cut short")
 	}
-	size, data := binary.BigEndian.Uint32(data), data[4:]
+	size := binary.BigEndian.Uint32(data)
+	data = data[4:]
 	if err := json.Unmarshal(data[:size], &m.ring); err != nil {
 		return m, fmt.Errorf("the snapshot's requests: %w", err)
 	}
 	var err error
-	if m.state, err = metadata.Decode(data[size:]); err != nil {
+	m.state, err = metadata.Decode(data[size:])
+	if err != nil {
 		return m, fmt.Errorf("the snapshot's state: %w", err)
 	}
 	if err := m.seats().Equivalent(pb.EnsureConfState(snapshot.GetMetadata().GetConfState())); err != nil {
@@ -75,8 +78,8 @@ func restore(snapshot *pb.Snapshot) (machine, error) {
 	return m, nil
 }
 
-// checkpointIfDue keeps the entries since the previous checkpoint in memory,
-// so that a member that is a little behind needs no snapshot.
+// checkpointIfDue stores a snapshot once enough has been applied. It keeps the entries since the previous checkpoint in
+// memory, so that a member that is a little behind needs no snapshot.
 func (c *Core) checkpointIfDue() error {
 	due := c.machine.index-c.checkpoint >= c.checkpointEvery || c.appliedBytes >= checkpointBytes
 	if !due || c.machine.index < c.restored {
@@ -87,9 +90,11 @@ func (c *Core) checkpointIfDue() error {
 		return err
 	}
 	c.queue(Write{Snapshot: snapshot, source: c.outlines.source(snapshot), KeepTail: true, Sync: true})
-	if err := c.storage.Compact(c.checkpoint); err != nil && !errors.Is(err, raft.ErrCompacted) {
+	err = c.storage.Compact(c.checkpoint)
+	if err != nil && !errors.Is(err, raft.ErrCompacted) {
 		return err
 	}
-	c.checkpoint, c.appliedBytes = c.machine.index, 0
+	c.checkpoint = c.machine.index
+	c.appliedBytes = 0
 	return nil
 }

@@ -29,7 +29,7 @@ type Write struct {
 
 	// source, on a Node, is the machine that has yet to fill the Snapshot.
 	source *machine
-	// What waits for the write.
+	// committed are the entries to apply, and responses the messages to pass on, once the write is done.
 	committed []*pb.Entry
 	responses []*pb.Message
 }
@@ -55,7 +55,8 @@ func (s Stored) lastIndex() uint64 {
 // replay applies the entries up to an index.
 func (s Stored) replay(upTo uint64) (machine, error) {
 	var m machine
-	if upTo > s.lastIndex() || (s.Snapshot == nil && len(s.Entries) > 0) {
+	lacksBeginning := s.Snapshot == nil && len(s.Entries) > 0
+	if upTo > s.lastIndex() || lacksBeginning {
 		return m, fmt.Errorf("%w: entries up to %d are missing", ErrDamaged, upTo)
 	}
 	if s.Snapshot == nil {
@@ -82,9 +83,12 @@ type storage struct {
 }
 
 func newStorage(stored Stored, core *Core) (storage, error) {
-	s := storage{MemoryStorage: raft.NewMemoryStorage(), core: core, hardState: &pb.HardState{
-		Term: new(stored.HardState.GetTerm()), Vote: new(stored.HardState.GetVote()), Commit: new(stored.commit()),
-	}}
+	hardState := &pb.HardState{
+		Term:   new(stored.HardState.GetTerm()),
+		Vote:   new(stored.HardState.GetVote()),
+		Commit: new(stored.commit()),
+	}
+	s := storage{MemoryStorage: raft.NewMemoryStorage(), hardState: hardState, core: core}
 	if stored.Snapshot != nil {
 		if err := s.startAt(stored.Snapshot); err != nil {
 			return s, err
