@@ -16,15 +16,19 @@ var ErrNoAddress = errors.New("no address is known")
 // cannot record a move until the node that moved can be reached, and a node
 // that last said hello from one place may since have registered at another.
 type entry struct {
-	heard    string // where the node last proved to be
-	declared string // where the metadata says it is
+	// heard is where the node last proved to be.
+	heard string
+	// declared is where the metadata says that it is.
+	declared string
 }
 
+// book holds the nodes' addresses. Every method takes its lock.
 type book struct {
 	mu      sync.Mutex
 	entries map[ids.Node]entry
 }
 
+// hear notes where a node has proved to be.
 func (b *book) hear(node ids.Node, address string) {
 	if node == ids.NoNode || address == "" {
 		return
@@ -50,17 +54,17 @@ func (b *book) candidates(node ids.Node) []string {
 }
 
 // SetAddress records a node's address as the metadata has it. An address from
-// which the node has said hello is tried first.
+// which the node has said hello is tried first. It takes the book's lock.
 func (t *Transport) SetAddress(node ids.Node, address string) {
 	t.book.mu.Lock()
 	defer t.book.mu.Unlock()
 	t.book.entries[node] = entry{heard: t.book.entries[node].heard, declared: address}
 }
 
-// SawAddress records that a node has just been seen at an address, as a hello from there would.
+// SawAddress records that a node has just been seen at an address, as a hello from there would. It takes the book's lock.
 func (t *Transport) SawAddress(node ids.Node, address string) { t.book.hear(node, address) }
 
-// Sightings returns where each node last proved to be, for those that have.
+// Sightings returns where each node last proved to be, for those that have. It takes the book's lock.
 func (t *Transport) Sightings() map[ids.Node]string {
 	t.book.mu.Lock()
 	defer t.book.mu.Unlock()

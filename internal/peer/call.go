@@ -2,6 +2,7 @@ package peer
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,7 +41,7 @@ const (
 
 type method func(ctx context.Context, request []byte) ([]byte, error)
 
-// Handle serves the method from now on. The handler's context ends when the caller gives up.
+// Handle serves the method from now on. The handler's context ends when the caller gives up. It takes the transport's lock.
 func (m Method[Req, Resp]) Handle(t *Transport, handler func(context.Context, Req) (Resp, error)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -68,7 +69,10 @@ func (m Method[Req, Resp]) Call(ctx context.Context, t *Transport, node ids.Node
 	var reply []byte
 	if node == t.self.Node && node != ids.NoNode {
 		reply = t.dispatch(ctx, string(m), body)
-	} else if reply, err = t.exchange(ctx, node, string(m), body); err != nil {
+	} else {
+		reply, err = t.exchange(ctx, node, string(m), body)
+	}
+	if err != nil {
 		return response, err
 	}
 	status, body, _ := bytes.Cut(reply, []byte(separator))
@@ -84,6 +88,7 @@ func (m Method[Req, Resp]) Call(ctx context.Context, t *Transport, node ids.Node
 	return response, nil
 }
 
+// dispatch runs a method's handler, and returns the reply's frame. It takes the lock to find the handler.
 func (t *Transport) dispatch(ctx context.Context, name string, request []byte) []byte {
 	t.mu.Lock()
 	handler := t.methods[name]
@@ -116,7 +121,10 @@ func (t *Transport) serveCalls(ctx context.Context, c *Conn) {
 		if errors.Is(err, ErrFrameTooLarge) {
 			err = c.Send([]byte(failed + separator + err.Error()))
 		}
-		if err != nil || c.Flush() != nil {
+		if err != nil {
+			return
+		}
+		if err := c.Flush(); err != nil {
 			return
 		}
 	}
@@ -140,6 +148,7 @@ func pump(ctx context.Context, c *Conn, frames chan<- []byte) {
 
 var errHungUp = errors.New("the connection closed before the reply")
 
+// exchange sends a request to another node, on an idle connection if there is one, and returns the reply's frame.
 func (t *Transport) exchange(ctx context.Context, node ids.Node, name string, body []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -147,24 +156,23 @@ func (t *Transport) exchange(ctx context.Context, node ids.Node, name string, bo
 	c := t.callers.take(node)
 	if c == nil {
 		var err error
-		if c, err = t.newCaller(ctx, node); err != nil {
+		c, err = t.newCaller(ctx, node)
+		if err != nil {
 			return nil, err
 		}
 	}
-	keep := context.AfterFunc(ctx, c.hangUp)
+	release := context.AfterFunc(ctx, c.hangUp)
 	done := watchReply(ctx, c.conn)
 	reply, err := c.exchange(name, body)
 	done()
-	if keep() && err == nil {
+	stillOpen := release()
+	if stillOpen && err == nil {
 		t.callers.put(node, c)
-		return reply, nil
+	} else {
+		c.hangUp()
 	}
-	c.hangUp()
-	switch {
-	case err == nil:
-		return reply, nil
-	case ctx.Err() != nil:
-		err = ctx.Err()
+	if err != nil {
+		return nil, fmt.Errorf("node %d: %w", node, cmp.Or(ctx.Err(), err))
 	}
-	return nil, fmt.Errorf("node %d: %w", node, err)
+	return reply, nil
 }

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"sync"
@@ -20,17 +21,18 @@ type caller struct {
 	hangUp  context.CancelFunc
 }
 
+// newCaller opens a connection for calls. It takes the lock of the idle callers.
 func (t *Transport) newCaller(ctx context.Context, node ids.Node) (*caller, error) {
 	c := &caller{replies: make(chan []byte)}
 	c.alive, c.hangUp = context.WithCancel(t.open)
-	defer context.AfterFunc(ctx, c.hangUp)()
+	// The connection outlives ctx, but the dial does not.
+	release := context.AfterFunc(ctx, c.hangUp)
+	defer release()
 	var err error
-	if c.conn, err = t.Dial(c.alive, node, Calls); err != nil {
+	c.conn, err = t.Dial(c.alive, node, Calls)
+	if err != nil {
 		c.hangUp()
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	t.callers.mu.Lock()
 	defer t.callers.mu.Unlock()
@@ -59,6 +61,7 @@ func (c *caller) exchange(name string, body []byte) ([]byte, error) {
 	return reply, nil
 }
 
+// callers are the connections for calls that are idle. Every method takes the lock.
 type callers struct {
 	reading sync.WaitGroup
 

@@ -47,7 +47,8 @@ type Conn struct {
 
 	in      *bufio.Reader
 	buffers *bytebufferpool.Pool
-	large   *bytebufferpool.ByteBuffer // backs the last message, if that did not fit into in
+	// large backs the last message, if that did not fit into the reader's buffer.
+	large *bytebufferpool.ByteBuffer
 
 	// These describe a message for which Receive is waiting, once its first bytes are here.
 	midMessage atomic.Bool
@@ -76,7 +77,8 @@ func (c *Conn) Send(parts ...[]byte) error {
 	case size > maxMessage:
 		return fmt.Errorf("%w: %d bytes to send, and the limit is %d", ErrFrameTooLarge, size, maxMessage)
 	case !c.remote.Pieces:
-		return fmt.Errorf("%w: %d bytes to send, and node %d takes only %d until it is upgraded", ErrFrameTooLarge, size, c.remote.Node, MaxFrame)
+		return fmt.Errorf("%w: %d bytes to send, and node %d takes only %d until it is upgraded",
+			ErrFrameTooLarge, size, c.remote.Node, MaxFrame)
 	}
 	for _, part := range parts {
 		for piece := range slices.Chunk(part, MaxFrame) {
@@ -187,7 +189,8 @@ func (c *Conn) takePrefix(limit uint32) (size int, more bool, err error) {
 	}
 	prefix := binary.BigEndian.Uint32(encoded)
 	if c.remote.Pieces && prefix&moreFollows != 0 {
-		prefix, more = prefix&^moreFollows, true
+		prefix = prefix &^ moreFollows
+		more = true
 	}
 	if prefix > limit {
 		return 0, false, fmt.Errorf("%w: %d bytes announced, and the limit is %d", ErrFrameTooLarge, prefix, limit)
@@ -200,7 +203,7 @@ func (c *Conn) takeBuffered(size int) ([]byte, error) {
 	if err != nil {
 		return nil, midFrame(err)
 	}
-	_, _ = c.in.Discard(size) // cannot fail after Peek
+	_, _ = c.in.Discard(size) // It cannot fail after Peek.
 	return slices.Clip(data), nil
 }
 
@@ -209,7 +212,8 @@ func (c *Conn) takeLarge(size int) error {
 	message := c.large.B
 	for end := len(message) + size; len(message) < end; {
 		if len(message) == cap(message) {
-			message = slices.Grow(message, min(end-len(message), max(3*len(message), 4*bufferSize)))
+			trusted := max(3*len(message), 4*bufferSize)
+			message = slices.Grow(message, min(end-len(message), trusted))
 		}
 		n, err := c.in.Read(message[len(message):min(end, cap(message))])
 		message = message[:len(message)+n]

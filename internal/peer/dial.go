@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,8 @@ import (
 // Dial opens a connection to a node. It closes when ctx ends.
 func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*Conn, error) {
 	hello := t.self
-	hello.Channel, hello.To = channel, node
+	hello.Channel = channel
+	hello.To = node
 	var failure error
 	for _, address := range t.book.candidates(node) {
 		c, err := t.dial(ctx, address, hello)
@@ -39,7 +41,9 @@ func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*
 // to be any node itself.
 func (t *Transport) Identify(ctx context.Context, address string) (Hello, error) {
 	hello := t.self
-	hello.Channel, hello.Node, hello.To = Calls, ids.NoNode, ids.NoNode
+	hello.Channel = Calls
+	hello.Node = ids.NoNode
+	hello.To = ids.NoNode
 	c, err := t.dial(ctx, address, hello)
 	if refused, ok := errors.AsType[*RefusedError](err); ok {
 		return refused.Remote, nil
@@ -51,6 +55,7 @@ func (t *Transport) Identify(ctx context.Context, address string) (Hello, error)
 	return c.remote, nil
 }
 
+// dial opens a connection to an address, and goes through the proof and the hellos.
 func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Conn, error) {
 	if t.open.Err() != nil {
 		return nil, net.ErrClosed
@@ -65,10 +70,7 @@ func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Con
 	}
 	if err := t.greet(c, hello); err != nil {
 		c.Close()
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return c, nil
 }
@@ -77,6 +79,7 @@ func connect(ctx context.Context, address string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: handshakeTimeout}).DialContext(ctx, "tcp", address)
 }
 
+// greet is the dialler's part of the hellos.
 func (t *Transport) greet(c *Conn, hello Hello) error {
 	if err := c.sendHello(hello); err != nil {
 		return err
@@ -87,10 +90,7 @@ func (t *Transport) greet(c *Conn, hello Hello) error {
 	if c.remote.Cluster == hello.Cluster && c.remote.Generation != hello.Generation {
 		t.onForeign(c.remote)
 	}
-	reason := c.remote.Refusal
-	if reason == "" {
-		reason = objection(hello, c.remote)
-	}
+	reason := cmp.Or(c.remote.Refusal, objection(hello, c.remote))
 	if reason != "" {
 		return &RefusedError{Remote: c.remote, Reason: reason}
 	}

@@ -15,7 +15,7 @@ const (
 )
 
 // lobby holds the connections that have not said hello. The oldest makes room
-// for a new one, so that silent sockets cannot shut the port.
+// for a new one, so that silent sockets cannot shut the port. Every method takes the lock.
 type lobby struct {
 	mu      sync.Mutex
 	waiting []visitor // oldest first
@@ -28,7 +28,11 @@ type visitor struct {
 
 // enter adds a connection. If the lobby is full, it waits out the grace of the oldest, and closes that.
 func (l *lobby) enter(conn net.Conn) {
-	for !l.tryToEnter(conn) {
+	for {
+		entered := l.tryToEnter(conn)
+		if entered {
+			return
+		}
 		time.Sleep(greetingGrace / 50)
 	}
 }

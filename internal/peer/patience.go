@@ -44,7 +44,7 @@ func WithPatience(ctx context.Context, patience time.Duration) (context.Context,
 
 type watchKey struct{}
 
-// watch knows the connections on which the calls of one context await replies.
+// watch knows the connections on which the calls of one context await replies. Every method takes the lock.
 type watch struct {
 	patience time.Duration
 	end      context.CancelCauseFunc
@@ -54,7 +54,8 @@ type watch struct {
 	conns map[*Conn]bool
 }
 
-// watchReply shows a connection to the context's watch, if it has one, until done is called.
+// watchReply shows a connection to the context's watch, if it has one, until done is called. It takes the watch's lock, and
+// so does done.
 func watchReply(ctx context.Context, c *Conn) (done func()) {
 	w, ok := ctx.Value(watchKey{}).(*watch)
 	if !ok {
@@ -70,6 +71,7 @@ func watchReply(ctx context.Context, c *Conn) (done func()) {
 	}
 }
 
+// expire ends the context, unless a reply is still coming in.
 func (w *watch) expire() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

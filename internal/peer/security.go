@@ -48,7 +48,8 @@ func NewSecurity(secret string, certificate *tls.Certificate, roots, members *x5
 	if members != nil {
 		s.client.RootCAs = cmp.Or(roots, members)
 		s.client.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
-		s.server.ClientCAs, s.server.ClientAuth = members, tls.RequireAndVerifyClientCert
+		s.server.ClientCAs = members
+		s.server.ClientAuth = tls.RequireAndVerifyClientCert
 	}
 	return s
 }
@@ -64,7 +65,8 @@ func (s *Security) TLS() *tls.Config {
 // Proof names what nodes must show, in words for an operator.
 func (s *Security) Proof() string {
 	mutual := s.TLS() != nil && s.server.ClientCAs != nil
-	switch secret := s != nil && len(s.secret) > 0; {
+	secret := s != nil && len(s.secret) > 0
+	switch {
 	case secret && mutual:
 		return "a cluster secret and mutual TLS"
 	case secret:
@@ -90,7 +92,8 @@ func (s *Security) secure(socket net.Conn, dialled string) (net.Conn, error) {
 		// A proof that covers the session's keys cannot be relayed into another session.
 		state := encrypted.ConnectionState()
 		var err error
-		if session, err = state.ExportKeyingMaterial("EXPERIMENTAL ebb peer", nil, sha256.Size); err != nil {
+		session, err = state.ExportKeyingMaterial("EXPERIMENTAL ebb peer", nil, sha256.Size)
+		if err != nil {
 			return nil, err
 		}
 		socket = encrypted
@@ -109,8 +112,8 @@ func (s *Security) encrypt(socket net.Conn, dialled string) *tls.Conn {
 		return tls.Server(socket, s.server)
 	}
 	config := s.client.Clone()
-	config.RootCAs = cmp.Or(s.server.ClientCAs, config.RootCAs) // under mutual TLS, only a member may answer
-	config.ServerName, _, _ = net.SplitHostPort(dialled)        // it has just been dialled
+	config.RootCAs = cmp.Or(s.server.ClientCAs, config.RootCAs) // Under mutual TLS, only a member may answer.
+	config.ServerName, _, _ = net.SplitHostPort(dialled)        // An address that has just been dialled is well formed.
 	return tls.Client(socket, config)
 }
 
@@ -129,6 +132,7 @@ func (s *Security) proveFirst(socket net.Conn, session []byte) error {
 	return err
 }
 
+// proveSecond is the answerer's part.
 func (s *Security) proveSecond(socket net.Conn, session []byte) error {
 	opening := make([]byte, len(proofMark)+nonceSize)
 	if _, err := io.ReadFull(socket, opening); err != nil {
@@ -143,7 +147,7 @@ func (s *Security) proveSecond(socket net.Conn, session []byte) error {
 		return err
 	}
 	if !hmac.Equal(proof, s.sign("dialler", session, theirs, ours)) {
-		_, _ = socket.Write(make([]byte, sha256.Size)) // lets the dialler name the cause, if it is still there
+		_, _ = socket.Write(make([]byte, sha256.Size)) // A wrong proof lets the dialler name the cause, if it is still there.
 		return ErrUnproven
 	}
 	_, err = socket.Write(s.sign("answerer", session, theirs, ours))
@@ -177,6 +181,8 @@ func exchange(socket net.Conn, send []byte, expect int) ([]byte, error) {
 // node that stops, and a probe of the port, merely hang up.
 func (s *Security) worthTelling(err error) bool {
 	failed, broken := errors.AsType[*net.OpError](err)
-	hungUp := broken && failed.Op != "remote error" || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	// TLS reports an alert from the other end as an OpError too, and that is worth telling.
+	socketFailed := broken && failed.Op != "remote error"
+	hungUp := socketFailed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 	return !hungUp && s.complaints.Allow()
 }

@@ -14,6 +14,16 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
+const (
+	// maxInbound is some forty connections from each of a hundred nodes.
+	maxInbound = 4096
+	// The pause after a failed accept lets file descriptors come free. It doubles while accepts fail.
+	firstAcceptPause = 10 * time.Millisecond
+	lastAcceptPause  = 500 * time.Millisecond
+	// remindEvery is how often a port that turns connections away says so.
+	remindEvery = time.Minute
+)
+
 // Serve answers on the listener, which it closes, until ctx ends or the
 // transport is closed. It returns when all handlers have, and then with nil.
 func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
@@ -21,7 +31,8 @@ func (t *Transport) Serve(ctx context.Context, listener net.Listener) error {
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(t.open, cancel)()
+	release := context.AfterFunc(t.open, cancel)
+	defer release()
 	running.Go(func() {
 		<-ctx.Done()
 		listener.Close()
@@ -71,7 +82,8 @@ func (t *Transport) accept(ctx context.Context, listener net.Listener, failing *
 	}
 }
 
-// answer serves one connection. It calls greeted once the other end has said who it is.
+// answer serves one connection. It calls greeted once the other end has said who it is. It takes the lock to find the
+// handler.
 func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -90,7 +102,9 @@ func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
 	t.mu.Unlock()
 
 	reply := t.self
-	reply.Channel, reply.To, reply.Refusal = c.remote.Channel, c.remote.Node, objection(c.remote, t.self)
+	reply.Channel = c.remote.Channel
+	reply.To = c.remote.Node
+	reply.Refusal = objection(c.remote, t.self)
 	// A node that expected another one here has still shown where it is itself.
 	if reply.Refusal == "" || t.self.fellow(c.remote) {
 		t.book.hear(c.remote.Node, c.remote.Address)
@@ -99,10 +113,15 @@ func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
 		reply.Refusal = fmt.Sprintf("node %d does not serve the %s channel yet", t.self.Node, c.remote.Channel)
 	}
 	err = c.sendHello(reply)
-	if c.remote.Node != ids.NoNode && (c.remote.Cluster != t.self.Cluster || c.remote.Generation != t.self.Generation) {
+	foreign := c.remote.Cluster != t.self.Cluster || c.remote.Generation != t.self.Generation
+	if foreign && c.remote.Node != ids.NoNode {
 		t.onForeign(c.remote)
 	}
-	if err == nil && reply.Refusal == "" && c.bare.SetDeadline(time.Time{}) == nil {
-		handler(ctx, c)
+	if err != nil || reply.Refusal != "" {
+		return
 	}
+	if err := c.bare.SetDeadline(time.Time{}); err != nil {
+		return
+	}
+	handler(ctx, c)
 }

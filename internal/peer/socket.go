@@ -51,7 +51,7 @@ func (s *socket) Write(p []byte) (written int, err error) {
 // writeAll writes several buffers with one system call, if the kernel has room for them.
 func (s *socket) writeAll(vector net.Buffers) error {
 	return persist(s.writePatience, s.SetWriteDeadline, func() (bool, error) {
-		n, err := vector.WriteTo(s.Conn) // drops what it has written from the vector
+		n, err := vector.WriteTo(s.Conn) // It drops what it has written from the vector.
 		return n > 0, err
 	})
 }
@@ -63,7 +63,7 @@ func persist(patience time.Duration, setDeadline func(time.Time) error, attempt 
 		return err
 	}
 	for fruitless := 0; fruitless < looks; {
-		_ = setDeadline(time.Now().Add(patience / looks)) // fails only on a closed socket, as the attempt then will
+		_ = setDeadline(time.Now().Add(patience / looks)) // It fails only on a closed socket, as the attempt then will.
 		progress, err := attempt()
 		switch {
 		case !errors.Is(err, os.ErrDeadlineExceeded):

@@ -15,17 +15,9 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-const (
-	// handshakeTimeout bounds a connect and the two hellos, so that a silent
-	// stranger holds nothing for long.
-	handshakeTimeout = 5 * time.Second
-	// maxInbound is some forty connections from each of a hundred nodes.
-	maxInbound = 4096
-	// The pause after a failed accept lets file descriptors come free. It doubles while accepts fail.
-	firstAcceptPause, lastAcceptPause = 10 * time.Millisecond, 500 * time.Millisecond
-	// remindEvery is how often a port that turns connections away says so.
-	remindEvery = time.Minute
-)
+// handshakeTimeout bounds a connect and the two hellos, so that a silent
+// stranger holds nothing for long.
+const handshakeTimeout = 5 * time.Second
 
 // Config says who this end is.
 type Config struct {
@@ -42,7 +34,8 @@ type Config struct {
 	OnForeign func(Hello)
 }
 
-// Transport is one node's end of all its connections to other nodes.
+// Transport is one node's end of all its connections to other nodes. It is safe for concurrent use. No method needs a lock,
+// and none takes the transport's unless it says so.
 type Transport struct {
 	self      Hello
 	security  *Security
@@ -52,9 +45,11 @@ type Transport struct {
 	book      book
 	callers   callers
 
-	open  context.Context // ends at Close
+	// open ends at Close.
+	open  context.Context
 	close context.CancelFunc
 
+	// mu guards handlers and methods.
 	mu       sync.Mutex
 	handlers map[Channel]func(context.Context, *Conn)
 	methods  map[string]method
@@ -64,8 +59,14 @@ type Transport struct {
 func New(config Config) *Transport {
 	t := &Transport{
 		self: Hello{
-			Version: Version, Cluster: config.Cluster, Generation: config.Generation,
-			Node: config.Node, Member: config.Member, Process: ids.Random[uint64](), Address: config.Advertise, Pieces: true,
+			Version:    Version,
+			Cluster:    config.Cluster,
+			Generation: config.Generation,
+			Node:       config.Node,
+			Member:     config.Member,
+			Process:    ids.Random[uint64](),
+			Address:    config.Advertise,
+			Pieces:     true,
 		},
 		security:  config.Security,
 		logger:    config.Logger,
@@ -90,7 +91,7 @@ func New(config Config) *Transport {
 func (t *Transport) Self() Hello { return t.self }
 
 // Handle serves a channel from now on; until then its connections are refused.
-// The connection is closed when the handler returns.
+// The connection is closed when the handler returns. It takes the lock.
 func (t *Transport) Handle(channel Channel, handler func(context.Context, *Conn)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -108,22 +109,24 @@ func (t *Transport) Close() {
 // nothing that a stranger says is believed. dialled is empty for one that was accepted.
 func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*Conn, error) {
 	hangUp := func() { conn.Close() }
-	fromContext, fromTransport := context.AfterFunc(ctx, hangUp), context.AfterFunc(t.open, hangUp)
+	releaseContext := context.AfterFunc(ctx, hangUp)
+	releaseTransport := context.AfterFunc(t.open, hangUp)
 	// It closes the bare socket, because TLS would first wait to say goodbye.
 	closeSocket := func() error {
-		fromContext()
-		fromTransport()
+		releaseContext()
+		releaseTransport()
 		return conn.Close()
 	}
-	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // fails only on a closed socket, as the hello then will
+	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // It fails only on a closed socket, as the hello then will.
 	bare := &socket{Conn: conn}
 	secured, err := t.security.secure(bare, dialled)
 	if err != nil {
-		if t.security.worthTelling(err) {
+		tell := t.security.worthTelling(err)
+		if tell {
 			t.logger.Warn("a peer connection failed its proof; give every node the same secret and certificate authority",
 				"peer", conn.RemoteAddr(), "error", err)
 		}
-		_ = closeSocket() // err says more
+		_ = closeSocket() // The proof's error says more than this one could.
 		return nil, cmp.Or(ctx.Err(), err)
 	}
 	c := newConn(secured, bare, &t.buffers)
