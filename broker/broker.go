@@ -25,6 +25,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
+	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/drain/transfer"
 	"github.com/ebb/ebb/internal/clock"
@@ -102,8 +103,8 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
-	port := servePort(clients, descriptorLimit, n.cfg.Security.forClients(), joiner.Handler(), n.notices, n.log)
-	closePort := func() error { port.close(); return nil }
+	port := listener.Serve(clients, listener.DescriptorLimit, n.cfg.Security.forClients(), joiner.Handler(), n.notices, n.log)
+	closePort := func() error { port.Close(); return nil }
 	n.undo = append(n.undo, closePort)
 	n.openClock()
 	if err := n.openStorage(); err != nil {
@@ -148,7 +149,7 @@ func (n *incarnation) listen() (clients, peers net.Listener, err error) {
 	return clients, peers, err
 }
 
-func (n *incarnation) wire(port *port) {
+func (n *incarnation) wire(port *listener.Port) {
 	metadata, transport := n.member.Quorum, n.member.Transport
 	replicas := replication.New(replication.Config{
 		Process: n.process, Storage: n.storage, Ledger: n.ledger, Metadata: metadata, Transport: transport, Clock: n.clock, Notices: n.notices, Logger: n.log,
@@ -186,7 +187,7 @@ func (n *incarnation) wire(port *port) {
 	case <-time.After(2 * time.Second): // other clients must not wait for a quorum that has just gone
 		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
 	}
-	port.start(n.kafka, n.guard(logins, httpapi.New(httpapi.Config{
+	port.Start(n.kafka, n.guard(logins, httpapi.New(httpapi.Config{
 		Node: n.process.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
 		Kafka: n.kafka, Groups: groups, Replicas: replicas, Storage: n.storage, Leftovers: leftovers, Pprof: n.cfg.Pprof,
 	})))

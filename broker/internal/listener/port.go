@@ -1,4 +1,4 @@
-package broker
+package listener
 
 import (
 	"context"
@@ -41,9 +41,9 @@ const (
 	startingFor = 10 * time.Second
 )
 
-// port is the one address that users type. It tells Kafka's protocol from HTTP
+// Port is the one address that users type. It tells Kafka's protocol from HTTP
 // by the first byte: a frame begins with its size, and so with no letter.
-type port struct {
+type Port struct {
 	listener net.Listener
 	tls      *tls.Config // nil for plain TCP
 	web      *http.Server
@@ -62,11 +62,11 @@ type port struct {
 	admin http.Handler
 }
 
-func servePort(
+func Serve(
 	listener net.Listener, descriptors func() int, encryption *tls.Config, joining http.Handler, notices *problem.Notices, logger *slog.Logger,
-) *port {
+) *Port {
 	ctx, hangUp := context.WithCancel(context.Background())
-	p := &port{
+	p := &Port{
 		listener: listener, tls: encryption, hangUp: hangUp, open: make(chan struct{}),
 		descriptors: descriptors, silent: newCrowd(), browsing: newCrowd(), notices: notices,
 	}
@@ -93,7 +93,7 @@ func servePort(
 	return p
 }
 
-func (p *port) track(conn net.Conn, state http.ConnState) {
+func (p *Port) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		p.browsing.add(conn, sharesOf(p.descriptors()).http)
@@ -104,13 +104,13 @@ func (p *port) track(conn net.Conn, state http.ConnState) {
 	}
 }
 
-func (p *port) start(kafka *kafka.Server, admin http.Handler) {
+func (p *Port) Start(kafka *kafka.Server, admin http.Handler) {
 	p.kafka, p.admin = kafka, admin
 	kafka.LimitConnections(func() int { return sharesOf(p.descriptors()).kafka })
 	close(p.open)
 }
 
-func (p *port) accept(ctx context.Context) {
+func (p *Port) accept(ctx context.Context) {
 	// The notice is logged when it is posted, so it must not come and go with every error.
 	over := time.AfterFunc(troubleFor, func() { p.notices.Withdraw(acceptNotice) })
 	defer over.Stop()
@@ -137,7 +137,7 @@ func (p *port) accept(ctx context.Context) {
 }
 
 // roomForSilent lends the places that the others do not use, so that many clients can connect at once.
-func (p *port) roomForSilent() int {
+func (p *Port) roomForSilent() int {
 	room := sharesOf(p.descriptors()).all - p.browsing.size()
 	select {
 	case <-p.open:
@@ -149,7 +149,7 @@ func (p *port) roomForSilent() int {
 
 // greet returns the first byte that a client has to say, and what carries the
 // rest. Without TLS that is the bare socket, which alone can write several buffers in one call.
-func (p *port) greet(socket net.Conn) (net.Conn, []byte, error) {
+func (p *Port) greet(socket net.Conn) (net.Conn, []byte, error) {
 	first, err := firstByte(socket)
 	if err != nil || p.tls == nil {
 		return socket, first, err
@@ -184,7 +184,7 @@ func firstByte(conn net.Conn) ([]byte, error) {
 
 func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
 
-func (p *port) serve(ctx context.Context, socket net.Conn) {
+func (p *Port) serve(ctx context.Context, socket net.Conn) {
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
 	conn, first, err := p.greet(socket)
 	if !stop() || err != nil {
@@ -210,7 +210,7 @@ func (p *port) serve(ctx context.Context, socket net.Conn) {
 	}
 }
 
-func (p *port) awaitOpen(ctx context.Context) bool {
+func (p *Port) awaitOpen(ctx context.Context) bool {
 	select {
 	case <-p.open:
 		return true
@@ -220,7 +220,7 @@ func (p *port) awaitOpen(ctx context.Context) bool {
 	return false
 }
 
-func (p *port) close() {
+func (p *Port) Close() {
 	p.listener.Close()
 	p.hangUp()
 	p.web.Close()

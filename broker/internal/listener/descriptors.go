@@ -1,4 +1,4 @@
-package broker
+package listener
 
 import (
 	"math"
@@ -14,8 +14,8 @@ const (
 	minorPart = 8
 )
 
-// descriptorLimit is read for every connection, since it can be changed while the node runs.
-func descriptorLimit() int {
+// DescriptorLimit is read for every connection, since it can be changed while the node runs.
+func DescriptorLimit() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return math.MaxInt32

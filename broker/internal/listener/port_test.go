@@ -1,4 +1,4 @@
-package broker
+package listener
 
 import (
 	"bufio"
@@ -21,15 +21,15 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
-func testPort(listener net.Listener, descriptors int, joining http.Handler) *port {
+func testPort(listener net.Listener, descriptors int, joining http.Handler) *Port {
 	logger := slog.New(slog.DiscardHandler)
-	return servePort(listener, func() int { return descriptors }, nil, joining, problem.NewNotices(logger), logger)
+	return Serve(listener, func() int { return descriptors }, nil, joining, problem.NewNotices(logger), logger)
 }
 
 func TestIdleConnectionsMakeRoomForNewOnes(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	succeed(t, err)
-	defer testPort(listener, 32, http.NotFoundHandler()).close() // 16 for clients, 2 of them for HTTP
+	defer testPort(listener, 32, http.NotFoundHandler()).Close() // 16 for clients, 2 of them for HTTP
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", listener.Addr().String())
 		succeed(t, err)
@@ -101,7 +101,7 @@ func TestAcceptErrorsBackOffAndAreNamedOnce(t *testing.T) {
 		var log strings.Builder
 		logger := slog.New(slog.NewTextHandler(&log, nil))
 		notices, listener := problem.NewNotices(logger), &exhaustedListener{relieved: make(chan struct{}), ended: make(chan struct{})}
-		defer servePort(listener, descriptorLimit, nil, http.NotFoundHandler(), notices, logger).close()
+		defer Serve(listener, DescriptorLimit, nil, http.NotFoundHandler(), notices, logger).Close()
 		defer close(listener.ended)
 		time.Sleep(time.Minute)
 		synctest.Wait()
@@ -133,8 +133,15 @@ func TestPanicInAnHTTPHandlerEndsTheProcess(t *testing.T) {
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	succeed(t, err)
-	defer testPort(listener, 1024, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("half changed") })).close()
+	defer testPort(listener, 1024, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("half changed") })).Close()
 	if reply, err := http.Get("http://" + listener.Addr().String() + membership.Path); err == nil {
 		succeed(t, reply.Body.Close())
+	}
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

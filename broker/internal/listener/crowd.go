@@ -1,4 +1,4 @@
-package broker
+package listener
 
 import (
 	"container/list"
