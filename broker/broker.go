@@ -27,6 +27,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
+	"github.com/ebb/ebb/broker/internal/timekeeper"
 	"github.com/ebb/ebb/drain/transfer"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
@@ -106,7 +107,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	port := listener.Serve(clients, listener.DescriptorLimit, n.cfg.Security.forClients(), joiner.Handler(), n.notices, n.log)
 	closePort := func() error { port.Close(); return nil }
 	n.undo = append(n.undo, closePort)
-	n.openClock()
+	n.clock = timekeeper.Open(n.fs, n.cfg.DataDir, n.cfg.wall, n.log)
 	if err := n.openStorage(); err != nil {
 		return err
 	}
@@ -169,9 +170,12 @@ func (n *incarnation) wire(port *listener.Port) {
 		Notices: n.notices, Logger: n.log,
 	})
 	leftovers := &leftover.Keeper{Node: n.process.Node, FS: n.fs, DataDir: n.cfg.DataDir, Storage: n.storage, Replicas: replicas, Notices: n.notices}
+	clocks := &timekeeper.Keeper{
+		Node: n.process.Node, FS: n.fs, DataDir: n.cfg.DataDir, Clock: n.clock, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log,
+	}
 	var wg sync.WaitGroup
 	for _, run := range []func(context.Context){
-		n.keepTime, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, n.controller.Run, leftovers.Run,
+		clocks.Run, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, n.controller.Run, leftovers.Run,
 	} {
 		wg.Go(func() { run(n.life) })
 	}

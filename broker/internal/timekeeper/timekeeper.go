@@ -1,4 +1,4 @@
-package broker
+package timekeeper
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -35,19 +37,31 @@ const (
 
 const readClock peer.Method[struct{}, clock.Reading] = "read-clock"
 
-// openClock starts from what the last run remembered. A memory that cannot be
-// read is replaced by one that vouches for no time before this run.
-func (n *incarnation) openClock() {
-	past, err := n.loadClock()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		n.log.Warn("cannot read when this node last ran; until another node confirms its clock, age counts from now", "error", err)
-		past = clock.Memory{Last: time.Unix(0, 0)}
-	}
-	n.clock = clock.New(n.cfg.wall, past)
+// Keeper looks after one node's clock.
+type Keeper struct {
+	Node      ids.Node
+	FS        vfs.FS
+	DataDir   string
+	Clock     *clock.Clock
+	Metadata  *quorum.Node
+	Transport *peer.Transport
+	Notices   *problem.Notices
+	Logger    *slog.Logger
 }
 
-func (n *incarnation) loadClock() (past clock.Memory, err error) {
-	file, err := n.fs.Open(filepath.Join(n.cfg.DataDir, clockFile))
+// Open starts from what the last run remembered. A memory that cannot be
+// read is replaced by one that vouches for no time before this run.
+func Open(fsys vfs.FS, dataDir string, wall func() time.Time, logger *slog.Logger) *clock.Clock {
+	past, err := loadClock(fsys, dataDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		logger.Warn("cannot read when this node last ran; until another node confirms its clock, age counts from now", "error", err)
+		past = clock.Memory{Last: time.Unix(0, 0)}
+	}
+	return clock.New(wall, past)
+}
+
+func loadClock(fsys vfs.FS, dataDir string) (past clock.Memory, err error) {
+	file, err := fsys.Open(filepath.Join(dataDir, clockFile))
 	if err != nil {
 		return past, err
 	}
@@ -61,19 +75,19 @@ func (n *incarnation) loadClock() (past clock.Memory, err error) {
 }
 
 // saveClock may fail, as on a full disk: an older memory only makes the next run more careful.
-func (n *incarnation) saveClock() {
-	if err := n.writeClock(); err != nil {
-		n.log.Debug("cannot note the time in the data directory", "error", err)
+func (k *Keeper) saveClock() {
+	if err := k.writeClock(); err != nil {
+		k.Logger.Debug("cannot note the time in the data directory", "error", err)
 	}
 }
 
-func (n *incarnation) writeClock() error {
-	text, err := json.Marshal(n.clock.Memory())
+func (k *Keeper) writeClock() error {
+	text, err := json.Marshal(k.Clock.Memory())
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(n.cfg.DataDir, clockFile)
-	file, err := n.fs.Create(path+".new", vfs.WriteCategoryUnspecified)
+	path := filepath.Join(k.DataDir, clockFile)
+	file, err := k.FS.Create(path+".new", vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
@@ -81,29 +95,29 @@ func (n *incarnation) writeClock() error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return n.fs.Rename(path+".new", path)
+	return k.FS.Rename(path+".new", path)
 }
 
-// keepTime holds the node's clock against those of its witnesses until ctx ends.
-func (n *incarnation) keepTime(ctx context.Context) {
-	readClock.Handle(n.member.Transport, func(context.Context, struct{}) (clock.Reading, error) { return n.clock.Read(), nil })
-	defer n.saveClock()
+// Run holds the node's clock against those of its witnesses until ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	readClock.Handle(k.Transport, func(context.Context, struct{}) (clock.Reading, error) { return k.Clock.Read(), nil })
+	defer k.saveClock()
 	ticker := time.NewTicker(clockTick)
 	defer ticker.Stop()
 	heard := map[ids.Node]time.Time{}
 	var saved time.Time
 	for ctx.Err() == nil {
-		witnesses := clock.Witnesses(n.member.Quorum.State(), n.process.Node)
-		n.askClocks(ctx, witnesses, heard)
-		skew := n.clock.Tick(witnesses)
+		witnesses := clock.Witnesses(k.Metadata.State(), k.Node)
+		k.askClocks(ctx, witnesses, heard)
+		skew := k.Clock.Tick(witnesses)
 		if skew.Verdict == clock.Sound {
-			n.notices.Withdraw(skewNotice)
+			k.Notices.Withdraw(skewNotice)
 		} else {
-			n.notices.Post(skewNotice, problem.Notice{Cause: skewCause(n.process.Node, skew)})
+			k.Notices.Post(skewNotice, problem.Notice{Cause: skewCause(k.Node, skew)})
 			clear(heard)
 		}
 		if time.Since(saved) >= saveClockEvery {
-			n.saveClock()
+			k.saveClock()
 			saved = time.Now()
 		}
 		select {
@@ -115,10 +129,10 @@ func (n *incarnation) keepTime(ctx context.Context) {
 
 // askClocks asks the witnesses that are up and were not heard lately. One that
 // does not answer, as an older release does not, just has no vote.
-func (n *incarnation) askClocks(ctx context.Context, witnesses []ids.Node, heard map[ids.Node]time.Time) {
+func (k *Keeper) askClocks(ctx context.Context, witnesses []ids.Node, heard map[ids.Node]time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, clock.SlowestAnswer)
 	defer cancel()
-	state := n.member.Quorum.State()
+	state := k.Metadata.State()
 	answered := make([]bool, len(witnesses))
 	var wg sync.WaitGroup
 	for i, node := range witnesses {
@@ -126,7 +140,7 @@ func (n *incarnation) askClocks(ctx context.Context, witnesses []ids.Node, heard
 			continue
 		}
 		wg.Go(func() {
-			err := n.clock.Ask(node, func() (clock.Reading, error) { return readClock.Call(ctx, n.member.Transport, node, struct{}{}) })
+			err := k.Clock.Ask(node, func() (clock.Reading, error) { return readClock.Call(ctx, k.Transport, node, struct{}{}) })
 			answered[i] = err == nil
 		})
 	}
