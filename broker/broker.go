@@ -104,7 +104,7 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
-	port := listener.Serve(clients, listener.DescriptorLimit, n.cfg.Security.forClients(), joiner.Handler(), n.notices, n.log)
+	port := listener.Serve(listener.Config{Listener: clients, TLS: n.cfg.Security.forClients(), Joining: joiner.Handler(), Notices: n.notices, Logger: n.log})
 	closePort := func() error { port.Close(); return nil }
 	n.undo = append(n.undo, closePort)
 	n.clock = timekeeper.Open(n.fs, n.cfg.DataDir, n.cfg.wall, n.log)
@@ -191,7 +191,7 @@ func (n *incarnation) wire(port *listener.Port) {
 	case <-time.After(2 * time.Second): // other clients must not wait for a quorum that has just gone
 		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
 	}
-	port.Start(n.kafka, n.guard(logins, httpapi.New(httpapi.Config{
+	port.Open(n.kafka, n.guard(logins, httpapi.New(httpapi.Config{
 		Node: n.process.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
 		Kafka: n.kafka, Groups: groups, Replicas: replicas, Storage: n.storage, Leftovers: leftovers, Pprof: n.cfg.Pprof,
 	})))

@@ -8,10 +8,10 @@ import (
 )
 
 // crowd bounds a set of connections. The one that has been quiet the longest
-// makes room for a new one, so that idle sockets cannot shut the port.
+// makes room for a new one, so that idle sockets cannot shut the port. Every method takes the lock.
 type crowd struct {
 	mu     sync.Mutex
-	order  list.List // of net.Conn, the quietest in front
+	queue  list.List // It holds each net.Conn, with the quietest in front.
 	places map[net.Conn]*list.Element
 }
 
@@ -20,9 +20,9 @@ func newCrowd() *crowd { return &crowd{places: map[net.Conn]*list.Element{}} }
 func (c *crowd) add(conn net.Conn, limit int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.places[conn] = c.order.PushBack(conn)
-	for c.order.Len() > limit {
-		quietest := c.order.Remove(c.order.Front()).(net.Conn)
+	c.places[conn] = c.queue.PushBack(conn)
+	for c.queue.Len() > limit {
+		quietest := c.queue.Remove(c.queue.Front()).(net.Conn)
 		delete(c.places, quietest)
 		socketOf(quietest).Close()
 	}
@@ -45,14 +45,14 @@ func socketOf(conn net.Conn) net.Conn {
 func (c *crowd) size() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.order.Len()
+	return c.queue.Len()
 }
 
 func (c *crowd) heard(conn net.Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if place := c.places[conn]; place != nil {
-		c.order.MoveToBack(place)
+		c.queue.MoveToBack(place)
 	}
 }
 
@@ -60,7 +60,7 @@ func (c *crowd) remove(conn net.Conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if place := c.places[conn]; place != nil {
-		c.order.Remove(place)
+		c.queue.Remove(place)
 		delete(c.places, conn)
 	}
 }

@@ -5,17 +5,19 @@ import (
 	"syscall"
 )
 
-// The client port's share of the limit on open files. The store, the metadata
-// log and the peers keep the rest, so no number of clients can stop a write.
+// The client port has a share of the limit on open files. The storage engine, the
+// metadata log and the peers keep the rest, so no number of clients can stop a write.
 const (
 	// maxKept is all that those need. Under a low limit they keep half.
 	maxKept = 4096
-	// HTTP has this part of the share to itself, and so have connections that have yet to speak. Kafka has the rest.
+	// minorPart divides the share. HTTP gets one such part, connections that have yet to speak get another, and Kafka gets the rest.
 	minorPart = 8
+	// maxCrowd bounds each of those two parts where descriptors are plenty. The Kafka server has a limit of its own.
+	maxCrowd = 4096
 )
 
-// DescriptorLimit is read for every connection, since it can be changed while the node runs.
-func DescriptorLimit() int {
+// descriptorLimit is read for every connection, since it can be changed while the node runs.
+func descriptorLimit() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return math.MaxInt32

@@ -17,7 +17,7 @@ func fatalPanics(next http.Handler) http.Handler {
 				return
 			}
 			if err, ok := failure.(error); ok && errors.Is(err, http.ErrAbortHandler) {
-				panic(failure) // the usual way to cut a reply short
+				panic(failure) // This is the usual way to cut a reply short.
 			}
 			report := fmt.Sprintf("%v\n\nin the handler of %s %s:\n%s", failure, r.Method, r.URL.Path, debug.Stack())
 			go panic(report)

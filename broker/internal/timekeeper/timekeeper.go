@@ -1,38 +1,31 @@
+// Package timekeeper does the input and output for a node's clock.Clock: it asks other nodes for their time,
+// keeps the clock's memory in the data directory, and reports skew. Which time counts is for package clock to say.
 package timekeeper
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"log/slog"
-	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
-	"github.com/ebb/ebb/internal/units"
 )
 
 const (
-	// clockFile holds a clock.Memory.
-	clockFile = "clock.json"
-	// clockTick is how often a node looks at its wall clock.
-	clockTick = time.Second
-	// askClockEvery is how long a witness's answer is enough while the node's own clock seems sound.
-	askClockEvery = 5 * time.Second
-	// saveClockEvery bounds the uptime that a crash turns into downtime.
-	saveClockEvery = time.Minute
-	skewNotice     = "clock"
+	// tickEvery is how often a node looks at its wall clock.
+	tickEvery = time.Second
+	// askEvery is how long a witness's answer is enough while the node's own clock seems sound.
+	askEvery = 5 * time.Second
+	// saveEvery bounds the uptime that a crash turns into downtime.
+	saveEvery = time.Minute
+	// skewNotice is the key of the notice that the clock is wrong.
+	skewNotice = "clock"
 )
 
 const readClock peer.Method[struct{}, clock.Reading] = "read-clock"
@@ -49,66 +42,17 @@ type Keeper struct {
 	Logger    *slog.Logger
 }
 
-// Open starts from what the last run remembered. A memory that cannot be
-// read is replaced by one that vouches for no time before this run.
-func Open(fsys vfs.FS, dataDir string, wall func() time.Time, logger *slog.Logger) *clock.Clock {
-	past, err := loadClock(fsys, dataDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		logger.Warn("cannot read when this node last ran; until another node confirms its clock, age counts from now", "error", err)
-		past = clock.Memory{Last: time.Unix(0, 0)}
-	}
-	return clock.New(wall, past)
-}
-
-func loadClock(fsys vfs.FS, dataDir string) (past clock.Memory, err error) {
-	file, err := fsys.Open(filepath.Join(dataDir, clockFile))
-	if err != nil {
-		return past, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(file)
-	if err != nil {
-		return past, err
-	}
-	err = json.Unmarshal(text, &past)
-	return past, err
-}
-
-// saveClock may fail, as on a full disk: an older memory only makes the next run more careful.
-func (k *Keeper) saveClock() {
-	if err := k.writeClock(); err != nil {
-		k.Logger.Debug("cannot note the time in the data directory", "error", err)
-	}
-}
-
-func (k *Keeper) writeClock() error {
-	text, err := json.Marshal(k.Clock.Memory())
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(k.DataDir, clockFile)
-	file, err := k.FS.Create(path+".new", vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return k.FS.Rename(path+".new", path)
-}
-
-// Run holds the node's clock against those of its witnesses until ctx ends.
+// Run holds the node's clock against those of its witnesses, and answers their questions, until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
 	readClock.Handle(k.Transport, func(context.Context, struct{}) (clock.Reading, error) { return k.Clock.Read(), nil })
-	defer k.saveClock()
-	ticker := time.NewTicker(clockTick)
+	defer k.save()
+	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 	heard := map[ids.Node]time.Time{}
 	var saved time.Time
 	for ctx.Err() == nil {
 		witnesses := clock.Witnesses(k.Metadata.State(), k.Node)
-		k.askClocks(ctx, witnesses, heard)
+		k.ask(ctx, witnesses, heard)
 		skew := k.Clock.Tick(witnesses)
 		if skew.Verdict == clock.Sound {
 			k.Notices.Withdraw(skewNotice)
@@ -116,8 +60,8 @@ func (k *Keeper) Run(ctx context.Context) {
 			k.Notices.Post(skewNotice, problem.Notice{Cause: skewCause(k.Node, skew)})
 			clear(heard)
 		}
-		if time.Since(saved) >= saveClockEvery {
-			k.saveClock()
+		if time.Since(saved) >= saveEvery {
+			k.save()
 			saved = time.Now()
 		}
 		select {
@@ -127,20 +71,22 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-// askClocks asks the witnesses that are up and were not heard lately. One that
+// ask asks the witnesses that are up and were not heard lately. One that
 // does not answer, as an older release does not, just has no vote.
-func (k *Keeper) askClocks(ctx context.Context, witnesses []ids.Node, heard map[ids.Node]time.Time) {
+func (k *Keeper) ask(ctx context.Context, witnesses []ids.Node, heard map[ids.Node]time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, clock.SlowestAnswer)
 	defer cancel()
 	state := k.Metadata.State()
 	answered := make([]bool, len(witnesses))
 	var wg sync.WaitGroup
 	for i, node := range witnesses {
-		if !state.Node(node).Up || time.Since(heard[node]) < askClockEvery {
+		if !state.Node(node).Up || time.Since(heard[node]) < askEvery {
 			continue
 		}
 		wg.Go(func() {
-			err := k.Clock.Ask(node, func() (clock.Reading, error) { return readClock.Call(ctx, k.Transport, node, struct{}{}) })
+			err := k.Clock.Ask(node, func() (clock.Reading, error) {
+				return readClock.Call(ctx, k.Transport, node, struct{}{})
+			})
 			answered[i] = err == nil
 		})
 	}
@@ -152,22 +98,9 @@ func (k *Keeper) askClocks(ctx context.Context, witnesses []ids.Node, heard map[
 	}
 }
 
-func skewCause(self ids.Node, skew clock.Skew) problem.Cause {
-	by, relation := units.Duration(skew.Ahead.Abs().Round(time.Second)), "ahead of"
-	if skew.Ahead < 0 {
-		relation = "behind"
+// save may fail, as on a full disk. An older memory only makes the next process more careful.
+func (k *Keeper) save() {
+	if err := writeMemory(k.FS, k.DataDir, k.Clock.Memory()); err != nil {
+		k.Logger.Debug("cannot note the time in the data directory", "error", err)
 	}
-	cause := problem.Cause{Code: api.ClockSkew, Remedy: fmt.Sprintf("set the clock of node %d, as with NTP", self)}
-	switch skew.Verdict {
-	case clock.Outvoted:
-		cause.What = fmt.Sprintf("the clock of node %d is %v %s the other nodes'; retention goes by theirs", self, by, relation)
-	case clock.Jumped:
-		cause.What = fmt.Sprintf("the clock of node %d has jumped, and is %v %s where it was; retention does not count the jump", self, by, relation)
-		cause.Remedy += fmt.Sprintf("; if it is right now, this ends within %v", units.Duration(clock.Probation))
-	default:
-		cause.What = fmt.Sprintf("the clock of node %d is %v %s that of node %d, and no majority says which is right; retention goes by the earlier",
-			self, by, relation, skew.Other)
-		cause.Remedy = fmt.Sprintf("check the clocks of nodes %d and %d, and set them, as with NTP", self, skew.Other)
-	}
-	return cause
 }

@@ -1,0 +1,67 @@
+package listener
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"time"
+)
+
+const (
+	// firstByteFor is how long a connection may say nothing. Some clients connect well ahead of need.
+	firstByteFor = 10 * time.Minute
+	// handshakeFor bounds a TLS handshake that has begun.
+	handshakeFor = 10 * time.Second
+)
+
+// greet returns the first byte that a client has to say, and what carries the
+// rest. Without TLS that is the bare socket, which alone can write several buffers in one call.
+func (p *Port) greet(socket net.Conn) (net.Conn, []byte, error) {
+	first, err := firstByte(socket)
+	if err != nil || p.cfg.TLS == nil {
+		return socket, first, err
+	}
+	if err := socket.SetDeadline(time.Now().Add(handshakeFor)); err != nil {
+		return nil, nil, err
+	}
+	conn := tls.Server(&peeked{Conn: socket, first: first}, p.cfg.TLS)
+	if err := conn.Handshake(); err != nil {
+		if beginsHTTP(first) {
+			_, _ = io.WriteString(socket, tlsOnly) // This is a courtesy, and may fail.
+		}
+		return nil, nil, err
+	}
+	first, err = firstByte(conn)
+	return conn, first, err
+}
+
+const tlsOnly = "HTTP/1.0 403 Forbidden\r\nContent-Type: application/json\r\n\r\n" +
+	`{"error":"this port speaks TLS only: use https://, or --tls or --tls-ca with ebb","problems":[]}` + "\n"
+
+func firstByte(conn net.Conn) ([]byte, error) {
+	first := make([]byte, 1)
+	if err := conn.SetReadDeadline(time.Now().Add(firstByteFor)); err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(conn, first); err != nil {
+		return nil, err
+	}
+	return first, conn.SetDeadline(time.Time{})
+}
+
+func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
+
+// peeked gives back the byte that was read from a connection.
+type peeked struct {
+	net.Conn
+	first []byte
+}
+
+func (c *peeked) Read(b []byte) (int, error) {
+	n := copy(b, c.first)
+	if n > 0 {
+		c.first = c.first[n:]
+		return n, nil
+	}
+	return c.Conn.Read(b)
+}
