@@ -55,6 +55,7 @@ type incarnation struct {
 	replicas   atomic.Pointer[replication.Manager]
 	controller *controller.Controller
 	kafka      *kafka.Server
+	stopper    *membership.Stopper
 
 	// life ends when the node should. Its cause is errClosed, or what went wrong.
 	life context.Context
@@ -173,6 +174,10 @@ func (n *incarnation) wire(port *listener.Port) {
 	clocks := &timekeeper.Keeper{
 		Node: n.process.Node, FS: n.fs, DataDir: n.cfg.DataDir, Clock: n.clock, Metadata: metadata, Transport: transport, Notices: n.notices, Logger: n.log,
 	}
+	n.stopper = &membership.Stopper{
+		Process: n.process, Drain: n.cfg.DrainOnStop, Metadata: metadata, Controller: n.controller, Replicas: replicas, Storage: n.storage,
+		HasClients: func() bool { return len(n.kafka.Clients()) > 0 }, Notices: n.notices, Logger: n.log,
+	}
 	var wg sync.WaitGroup
 	for _, run := range []func(context.Context){
 		clocks.Run, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, n.controller.Run, leftovers.Run,
@@ -195,6 +200,20 @@ func (n *incarnation) wire(port *listener.Port) {
 		Node: n.process.Node, Metadata: metadata, Transport: transport, Controller: n.controller,
 		Kafka: n.kafka, Groups: groups, Replicas: replicas, Storage: n.storage, Leftovers: leftovers, Pprof: n.cfg.Pprof,
 	})))
+}
+
+// stop does all that Node.Stop does before it closes the node.
+func (n *incarnation) stop(ctx context.Context) error {
+	select {
+	case <-n.life.Done():
+		return nil
+	default:
+	}
+	err := n.stopper.Stop(ctx, n.life)
+	quiet, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	n.kafka.Quiesce(quiet)
+	return err
 }
 
 func (n *incarnation) watch() {
