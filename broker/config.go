@@ -5,17 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"os"
-	"strconv"
 	"time"
 )
 
 // ErrConfig is wrapped by the errors of Start that an invalid Config causes.
 var ErrConfig = errors.New("invalid configuration")
-
-// peerPortOffset is how far above the client port the peer port is by default.
-const peerPortOffset = 1000
 
 // Config describes a node. The zero value is node 1 of a new cluster, on
 // 127.0.0.1:9092, with its data in ./ebb-data.
@@ -53,63 +47,22 @@ type Config struct {
 	wall func() time.Time
 }
 
+// complete fills in the defaults, and checks all that can be checked before the node listens.
 func (c *Config) complete() error {
-	c.DataDir, c.Listen, c.Logger = cmp.Or(c.DataDir, "ebb-data"), cmp.Or(c.Listen, "127.0.0.1:9092"), cmp.Or(c.Logger, slog.Default())
+	c.DataDir = cmp.Or(c.DataDir, "ebb-data")
+	c.Listen = cmp.Or(c.Listen, "127.0.0.1:9092")
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.wall == nil {
 		c.wall = time.Now
 	}
 	if c.ID < 0 || c.MaxDisk < 0 {
 		return fmt.Errorf("%w: neither the id nor the disk limit can be negative", ErrConfig)
 	}
-	type named struct {
-		name, address string
-		dialled       bool
+	if err := c.checkAddresses(); err != nil {
+		return err
 	}
-	addresses := []named{{"listen", c.Listen, false}, {"advertise", c.Advertise, true}, {"peer-listen", c.PeerListen, false}, {"peer-advertise", c.PeerAdvertise, true}}
-	for _, address := range c.Join {
-		addresses = append(addresses, named{"join", address, true})
-	}
-	for _, a := range addresses {
-		host, port, err := split(a.address)
-		switch {
-		case a.address == "":
-		case err != nil:
-			return fmt.Errorf("%w: %s %q is not HOST:PORT, such as 127.0.0.1:9092", ErrConfig, a.name, a.address)
-		case a.dialled && (port == 0 || wildcard(host)):
-			return fmt.Errorf("%w: %s %q is not an address that can be dialled; give the host's name and port", ErrConfig, a.name, a.address)
-		}
-	}
-	if c.PeerListen == "" {
-		host, port, _ := split(c.Listen)
-		if port != 0 {
-			port += peerPortOffset
-		}
-		if c.PeerListen = net.JoinHostPort(host, strconv.Itoa(port)); port > 65535 {
-			return fmt.Errorf("%w: there is no port %d above the client port; give peer-listen", ErrConfig, peerPortOffset)
-		}
+	if err := c.choosePeerPort(); err != nil {
+		return err
 	}
 	return c.checkSecurity()
-}
-
-func split(address string) (string, int, error) {
-	host, text, err := net.SplitHostPort(address)
-	if err != nil {
-		return "", 0, err
-	}
-	port, err := strconv.ParseUint(text, 10, 16)
-	return host, int(port), err
-}
-
-func wildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
-
-// advertised is the address at which others reach a listener. For one on all
-// interfaces that is the host of an address that is advertised already, or else the machine's name.
-func advertised(listen string, listener net.Listener, other string) (string, error) {
-	host, _, err := split(listen)
-	if wildcard(host) && other != "" {
-		host, _, err = split(other)
-	} else if wildcard(host) {
-		host, err = os.Hostname()
-	}
-	return net.JoinHostPort(host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)), err
 }

@@ -204,7 +204,7 @@ func checkFixture(t *testing.T, dir string) {
 	if committed, _ := offsets.Lookup("orders", 0); err != nil || committed.At != fixtureCommit {
 		t.Errorf("the group is at %+v, %v", committed, err)
 	}
-	state := o.node.current.Load().member.Quorum.State()
+	state := o.node.latest.Load().member.Quorum.State()
 	if state.Settings.RepairAfter != 3*time.Hour || state.Topic("orders").Config.SegmentBytes != 300000 {
 		t.Errorf("the settings are %+v and %+v", state.Settings, state.Topic("orders").Config)
 	}
@@ -244,7 +244,7 @@ func TestADirectoryOfANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 }
 
 func TestAPeerOfANewerVersionIsToldWhichToUpgrade(t *testing.T) {
-	running := openDirectory(t, t.TempDir()).node.current.Load()
+	running := openDirectory(t, t.TempDir()).node.latest.Load()
 	conn, err := net.Dial("tcp", running.cfg.PeerAdvertise)
 	succeed(t, err)
 	defer conn.Close()

@@ -1,3 +1,10 @@
+// Package broker runs one ebb node inside a Go program, as `ebb serve` does.
+//
+//	node, err := broker.Start(ctx, broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0"})
+//	...
+//	defer node.Close()
+//
+// Any Kafka client can then use node.Addr().
 package broker
 
 import (
@@ -8,13 +15,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/broker/internal/membership"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // Node is a running broker.
 type Node struct {
-	// current is replaced when the node must fetch the metadata afresh: after
+	// latest is replaced when the node must fetch the metadata afresh: after
 	// the quorum was rebuilt elsewhere, or when its own copy is damaged.
-	current atomic.Pointer[incarnation]
+	latest atomic.Pointer[incarnation]
 	// retire forbids any further incarnation.
 	retire context.CancelFunc
 	done   chan struct{}
@@ -32,7 +40,7 @@ func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
 	}
 	wanted, retire := context.WithCancel(context.Background())
 	n := &Node{retire: retire, done: make(chan struct{})}
-	n.current.Store(first)
+	n.latest.Store(first)
 	go func() {
 		defer close(n.done)
 		n.err = n.outlive(wanted, first)
@@ -43,12 +51,15 @@ func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
 // outlive follows one incarnation with the next, and returns why the last one ended.
 func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 	for {
-		if <-last.done; !errors.Is(last.err, membership.ErrRejoin) {
+		<-last.done
+		if !errors.Is(last.err, membership.ErrRejoin) {
 			return last.err
 		}
 		last.log.Warn("joining again", "reason", last.err)
+		// What the operator asked to be done once has been done.
 		cfg := last.cfg
-		cfg.RecoverQuorum, cfg.Security.ResetAdmin = false, false
+		cfg.RecoverQuorum = false
+		cfg.Security.ResetAdmin = false
 		next, err := incarnate(wanted, last.fs, cfg)
 		switch {
 		case err != nil && errors.Is(err, wanted.Err()):
@@ -56,7 +67,8 @@ func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 		case err != nil:
 			return err
 		}
-		if n.current.Store(next); wanted.Err() != nil {
+		n.latest.Store(next)
+		if wanted.Err() != nil {
 			next.end(errClosed)
 		}
 		last = next
@@ -64,22 +76,20 @@ func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 }
 
 // ID is the node's id in its cluster.
-func (n *Node) ID() int32 { return int32(n.current.Load().process.Node) }
+func (n *Node) ID() int32 { return int32(n.latest.Load().process.Node) }
 
 // Addr is the address that clients should use.
-func (n *Node) Addr() string { return n.current.Load().cfg.Advertise }
+func (n *Node) Addr() string { return n.latest.Load().cfg.Advertise }
 
 // Done is closed when the node has ended, for whatever reason.
 func (n *Node) Done() <-chan struct{} { return n.done }
 
 // Err says why the node ended by itself. It is nil until Done is closed.
 func (n *Node) Err() error {
-	select {
-	case <-n.done:
-		return n.err
-	default:
+	if !await.IsClosed(n.done) {
 		return nil
 	}
+	return n.err
 }
 
 // Stop ends the node so that nothing is stranded. It hands over its
@@ -89,14 +99,15 @@ func (n *Node) Err() error {
 // node logs what stays behind and ends, and Stop returns an error.
 func (n *Node) Stop(ctx context.Context) error {
 	n.retire()
-	return errors.Join(n.current.Load().stop(ctx), n.Close())
+	err := n.latest.Load().stop(ctx)
+	return errors.Join(err, n.Close())
 }
 
 // Close ends the node at once and returns Err. Nothing that was acknowledged is
 // lost, but to the other nodes it looks like a crash: see Stop.
 func (n *Node) Close() error {
 	n.retire()
-	n.current.Load().end(errClosed)
+	n.latest.Load().end(errClosed)
 	<-n.done
 	return n.err
 }

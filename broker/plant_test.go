@@ -141,7 +141,7 @@ func (m *machine) boot() {
 	m.cfg.Logger = slog.New(slog.NewTextHandler(m, nil)).With("machine", m.cfg.ID)
 	var err error
 	if m.node, err = startOn(m.plant.ctx, m.disk, m.cfg); err == nil {
-		m.running.Store(m.node.current.Load())
+		m.running.Store(m.node.latest.Load())
 	}
 	m.plant.check(err)
 }

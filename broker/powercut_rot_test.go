@@ -157,6 +157,6 @@ func (m *machine) revive() {
 		m.remains = m.disk.MemFS
 		m.plant.boot(m)
 	default:
-		m.running.Store(m.node.current.Load())
+		m.running.Store(m.node.latest.Load())
 	}
 }

@@ -1,30 +1,20 @@
 package broker
 
 import (
-	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
+	"log/slog"
 	"net"
-	"net/http"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/access"
 	"github.com/ebb/ebb/broker/internal/auth"
-	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/quorum"
 )
 
-const (
-	// firstAdmin is the user that Security.AdminPassword is for.
-	firstAdmin = "admin"
-	// minSecret keeps out a secret that someone who has overheard a proof could guess.
-	minSecret = 16
-	// adminRetry is the pause between two attempts to store the first admin.
-	adminRetry = 100 * time.Millisecond
-)
+// minSecret keeps out a secret that someone who has overheard a proof could guess.
+const minSecret = 16
 
 // Security says who may use a node. With a ClusterSecret or PeerCAs the node is
 // secured: nodes must prove themselves and clients must log in, from its first
@@ -51,7 +41,8 @@ func (s Security) secured() bool { return s.ClusterSecret != "" || s.PeerCAs != 
 // exposed returns an address of the node that other machines can reach, if there is one.
 func (c *Config) exposed() string {
 	for _, address := range []string{c.Listen, c.PeerListen} {
-		if at, err := net.ResolveTCPAddr("tcp", address); err != nil || !at.IP.IsLoopback() {
+		at, err := net.ResolveTCPAddr("tcp", address)
+		if err != nil || !at.IP.IsLoopback() {
 			return address
 		}
 	}
@@ -60,8 +51,11 @@ func (c *Config) exposed() string {
 
 func (c *Config) checkSecurity() error {
 	var fault string
-	switch s, exposed := c.Security, c.exposed(); {
-	case s.Certificate == nil && (s.RootCAs != nil || s.PeerCAs != nil):
+	s := c.Security
+	exposed := c.exposed()
+	verifiesPeers := s.RootCAs != nil || s.PeerCAs != nil
+	switch {
+	case verifiesPeers && s.Certificate == nil:
 		fault = "--tls-ca and --peer-ca need this node's own certificate; give --tls-cert and --tls-key"
 	case s.ClusterSecret != "" && len(s.ClusterSecret) < minSecret:
 		fault = fmt.Sprintf("the cluster secret has fewer than %d bytes; make one with `openssl rand -hex 32`", minSecret)
@@ -100,72 +94,13 @@ func (c *Config) checkCertificate() error {
 		return fmt.Errorf("%w: the certificate expired at %s", ErrConfig, leaf.NotAfter.Format(time.RFC3339))
 	}
 	for _, address := range []string{c.Advertise, c.PeerAdvertise} {
-		host, _, _ := split(address) // it was checked
+		host, _, _ := split(address) // The address has been checked.
 		if err := leaf.VerifyHostname(host); err != nil {
-			return fmt.Errorf("%w: the certificate does not name %s, which this node advertises (%w); add it to the subjectAltName, or change --advertise", ErrConfig, host, err)
+			return fmt.Errorf("%w: the certificate does not name %s, which this node advertises (%w); "+
+				"add it to the subjectAltName, or change --advertise", ErrConfig, host, err)
 		}
 	}
 	return nil
-}
-
-// settleAccess runs before any client is served. Whether they must log in does
-// not depend on it: a secured node with no user yet lets nobody in.
-func (n *incarnation) settleAccess(ctx context.Context) error {
-	s, state := n.cfg.Security, n.member.Quorum.State()
-	if exposed := n.cfg.exposed(); exposed != "" && !s.secured() {
-		n.log.Warn("this node has no logins: anyone who can reach it can read and change everything", "listen", exposed)
-	} else if exposed != "" && s.Certificate == nil {
-		n.log.Warn("this node has no TLS: records, and the passwords of HTTP and SASL PLAIN, cross the network readable", "listen", exposed)
-	}
-	if s.secured() && state.DecoyKey == nil {
-		err := n.insist(ctx, metadata.Command{SetDecoyKey: []byte(rand.Text())})
-		// A refusal comes from the snapshot of a node of the first release, which has no such key.
-		if _, refused := errors.AsType[*metadata.Error](err); err != nil && !refused {
-			return err
-		}
-	}
-	switch hasUsers := len(state.Users) > 0; {
-	case !s.secured() && hasUsers && !s.Insecure:
-		return fmt.Errorf("%w: this cluster has users; give --cluster-secret-file or --peer-ca as before, or open it to all with --insecure", ErrConfig)
-	case !s.secured() || hasUsers && !s.ResetAdmin:
-		return nil
-	case s.AdminPassword != "":
-		return n.storeAdmin(ctx)
-	case len(state.Members()) == 1:
-		return fmt.Errorf("%w: nobody could log in to this cluster; give its first admin a password with --admin-password-file", ErrConfig)
-	}
-	n.log.Warn("nobody can log in until a node starts with --admin-password-file")
-	return nil
-}
-
-func (n *incarnation) storeAdmin(ctx context.Context) error {
-	credentials, err := auth.Credentials(n.cfg.Security.AdminPassword)
-	if err != nil {
-		return err
-	}
-	change := &metadata.ChangeAccess{User: firstAdmin, Set: credentials, Grant: []metadata.ACL{metadata.AdminACL(firstAdmin)}, IfFirst: !n.cfg.Security.ResetAdmin}
-	if err := n.insist(ctx, metadata.Command{ChangeAccess: change}); err != nil {
-		return err
-	}
-	n.log.Info("the admin can log in", "user", firstAdmin, "reset", n.cfg.Security.ResetAdmin)
-	return nil
-}
-
-// insist proposes a command until the quorum answers.
-func (n *incarnation) insist(ctx context.Context, command metadata.Command) error {
-	for {
-		_, err := n.member.Quorum.Propose(ctx, command)
-		if !errors.Is(err, quorum.ErrNoQuorum) {
-			return err
-		}
-		select {
-		case <-time.After(adminRetry):
-		case <-n.member.Done():
-			return n.member.Err()
-		case <-ctx.Done():
-			return err
-		}
-	}
 }
 
 // logins is nil on an open node.
@@ -176,9 +111,14 @@ func (s Security) logins() *auth.Logins {
 	return auth.NewLogins()
 }
 
-func (n *incarnation) guard(logins *auth.Logins, api http.Handler) http.Handler {
-	if logins == nil {
-		return auth.Open(n.cfg.exposed() == "", []string{n.cfg.Listen, n.cfg.Advertise}, api)
+func (c *Config) forAccess(logger *slog.Logger) access.Config {
+	return access.Config{
+		Secured:       c.Security.secured(),
+		Encrypted:     c.Security.Certificate != nil,
+		Exposed:       c.exposed(),
+		Insecure:      c.Security.Insecure,
+		AdminPassword: c.Security.AdminPassword,
+		ResetAdmin:    c.Security.ResetAdmin,
+		Logger:        logger,
 	}
-	return logins.Guard(n.member.Quorum, n.log, api)
 }

@@ -1,6 +1,6 @@
-// Package leftover reports the data that a node has set aside because nothing
-// accounts for it, and removes that data when an operator says so. It decides
-// nothing: the store, the metadata log and the replicas do the setting aside.
+// Package leftover looks after the data that a node has set aside because it is damaged or nothing accounts
+// for it. It reports that data, and removes it when an operator says so. What must be set aside is for
+// the storage engine, the metadata log and the replicas to say.
 package leftover
 
 import (
@@ -27,10 +27,11 @@ import (
 // lookEvery is how often the node looks for what has been set aside.
 const lookEvery = 2 * time.Second
 
-// The patterns of the directories that are set aside, in the data directory and in the store.
 var (
+	// inDataDir are the patterns of the directories that are set aside in the data directory.
 	inDataDir = []string{"records.damaged-*", "metadata.set-aside-*"}
-	inStore   = []string{"damaged", "set-aside"}
+	// inRecords are the directories, within its own, in which the storage engine sets files aside.
+	inRecords = []string{"damaged", "set-aside"}
 )
 
 // Keeper looks after one node's leftovers.
@@ -54,28 +55,40 @@ func (k *Keeper) Run(ctx context.Context) {
 }
 
 func (k *Keeper) report() {
-	const filesKey, logsKey = "set-aside files", "set-aside logs"
 	discard := fmt.Sprintf("once nothing is missing, remove it with `ebb node discard %d`", k.Node)
-	// A directory that cannot be read is looked at again in a moment.
-	if directories, _ := k.directories(); len(directories) == 0 {
-		k.Notices.Withdraw(filesKey)
-	} else {
-		var names []string
-		for _, d := range directories {
-			names = append(names, d.What)
-		}
-		what := fmt.Sprintf("node %d has set %s aside, in %s", k.Node, size(directories), strings.Join(names, ", "))
-		k.Notices.Post(filesKey, problem.Notice{Cause: problem.Cause{Code: api.SetAside, What: what, Remedy: discard}})
+	k.reportFiles(discard)
+	k.reportLogs(discard)
+}
+
+func (k *Keeper) reportFiles(remedy string) {
+	const key = "set-aside files"
+	directories, _ := k.directories() // A directory that cannot be read is looked at again in a moment.
+	if len(directories) == 0 {
+		k.Notices.Withdraw(key)
+		return
 	}
-	if strays := k.Replicas.Strays(); len(strays) == 0 {
-		k.Notices.Withdraw(logsKey)
-	} else {
-		what := fmt.Sprintf("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays)))
-		remedy := fmt.Sprintf("`ebb topic accept-loss TOPIC -p N --keep %d` serves such a copy in place of the others; or, %s", k.Node, discard)
-		// Such a log may have acknowledged records that no replica serves.
-		cause := problem.Cause{Code: api.SetAside, What: what, Remedy: remedy}
-		k.Notices.Post(logsKey, problem.Notice{Cause: cause, Partitions: strays, Unhealthy: true})
+	var names []string
+	for _, d := range directories {
+		names = append(names, d.What)
 	}
+	what := fmt.Sprintf("node %d has set %s aside, in %s", k.Node, size(directories), strings.Join(names, ", "))
+	k.Notices.Post(key, problem.Notice{Cause: problem.Cause{Code: api.SetAside, What: what, Remedy: remedy}})
+}
+
+func (k *Keeper) reportLogs(discard string) {
+	const key = "set-aside logs"
+	strays := k.Replicas.Strays()
+	if len(strays) == 0 {
+		k.Notices.Withdraw(key)
+		return
+	}
+	cause := problem.Cause{
+		Code:   api.SetAside,
+		What:   fmt.Sprintf("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays))),
+		Remedy: fmt.Sprintf("`ebb topic accept-loss TOPIC -p N --keep %d` serves such a copy in place of the others; or, %s", k.Node, discard),
+	}
+	// The notice is unhealthy because such a log may have acknowledged records that no replica serves.
+	k.Notices.Post(key, problem.Notice{Cause: cause, Partitions: strays, Unhealthy: true})
 }
 
 func size(leftovers []api.Leftover) string {
@@ -93,10 +106,12 @@ func (k *Keeper) Discard(ctx context.Context, dryRun bool) ([]api.Leftover, erro
 		return nil, err
 	}
 	strays := k.Replicas.Strays()
-	all := append(append([]api.Leftover{}, directories...), k.logs(strays)...)
+	all := append([]api.Leftover{}, directories...) // It is never nil, so that JSON shows an empty list.
+	all = append(all, k.logs(strays)...)
 	objects := k.Replicas.Archiver().SetAside()
 	if !dryRun {
-		if objects, err = k.Replicas.Archiver().Discard(ctx); err != nil {
+		objects, err = k.Replicas.Archiver().Discard(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -116,9 +131,9 @@ func (k *Keeper) Discard(ctx context.Context, dryRun bool) ([]api.Leftover, erro
 	return all, nil
 }
 
-// empty removes a directory's files, and the directory too unless the store may be using it.
+// empty removes a directory's files, and the directory too unless the storage engine may be using it.
 func (k *Keeper) empty(dir string) error {
-	if !slices.Contains(inStore, k.FS.PathBase(dir)) {
+	if !slices.Contains(inRecords, k.FS.PathBase(dir)) {
 		return k.FS.RemoveAll(dir)
 	}
 	names, err := k.FS.List(dir)
@@ -152,7 +167,7 @@ func (k *Keeper) directories() (found []api.Leftover, err error) {
 			dirs = append(dirs, k.FS.PathJoin(k.DataDir, name))
 		}
 	}
-	for _, name := range inStore {
+	for _, name := range inRecords {
 		dirs = append(dirs, k.FS.PathJoin(k.DataDir, "records", name))
 	}
 	for _, dir := range dirs {

@@ -1,0 +1,118 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/broker/internal/membership"
+	"github.com/ebb/ebb/internal/clock"
+	"github.com/ebb/ebb/internal/custody"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/replication"
+	"github.com/ebb/ebb/storage"
+)
+
+// quiesceFor is how long a node that has taken its leave lets the requests finish that it has begun.
+const quiesceFor = time.Second
+
+var errClosed = errors.New("closed")
+
+// incarnation is a node from one registration to its end, with all its parts.
+type incarnation struct {
+	cfg Config
+	fs  vfs.FS
+	log *slog.Logger
+	// notices are what this node has to say in `ebb status`.
+	notices *problem.Notices
+	// clock dates arrivals, and says what has come of age.
+	clock *clock.Clock
+
+	process metadata.Process
+	storage *storage.Engine
+	ledger  *custody.Ledger
+	member  *membership.Membership
+	// replicas is atomic because the storage engine, which is opened first, calls back from its own goroutines.
+	replicas atomic.Pointer[replication.Manager]
+	kafka    *kafka.Server
+	stopper  *membership.Stopper
+
+	// life ends when the node should. Its cause is errClosed, or what went wrong.
+	life context.Context
+	end  context.CancelCauseFunc
+	// undo holds what is then to be done, from the last to the first.
+	undo []func() error
+	// done is closed after that, and err is then set.
+	done chan struct{}
+	err  error
+}
+
+// incarnate starts an incarnation. It tries again for as long as the node is told to rejoin.
+func incarnate(ctx context.Context, fs vfs.FS, cfg Config) (*incarnation, error) {
+	if err := cfg.complete(); err != nil {
+		return nil, err
+	}
+	for {
+		n := &incarnation{cfg: cfg, fs: fs, log: cfg.Logger, notices: problem.NewNotices(cfg.Logger), done: make(chan struct{})}
+		n.life, n.end = context.WithCancelCause(context.Background())
+		err := n.start(ctx)
+		if err == nil {
+			go n.watch()
+			return n, nil
+		}
+		n.end(err)
+		err = errors.Join(err, n.tearDown())
+		if !errors.Is(err, membership.ErrRejoin) || ctx.Err() != nil {
+			return nil, err
+		}
+		n.log.Warn("joining again", "reason", err)
+	}
+}
+
+// stop does all that Node.Stop does before it closes the node.
+func (n *incarnation) stop(ctx context.Context) error {
+	if n.life.Err() != nil {
+		return nil
+	}
+	err := n.stopper.Stop(ctx, n.life)
+	quiet, cancel := context.WithTimeout(ctx, quiesceFor)
+	defer cancel()
+	n.kafka.Quiesce(quiet)
+	return err
+}
+
+// watch takes the incarnation apart once its life or its membership has ended.
+func (n *incarnation) watch() {
+	defer close(n.done)
+	select {
+	case <-n.member.Done():
+		n.end(n.member.Err())
+	case <-n.life.Done():
+	}
+	n.err = n.tearDown()
+	if cause := context.Cause(n.life); !errors.Is(cause, errClosed) {
+		n.err = cause
+	}
+}
+
+// atEnd adds a step that cannot fail to undo.
+func (n *incarnation) atEnd(step func()) {
+	n.undo = append(n.undo, func() error {
+		step()
+		return nil
+	})
+}
+
+func (n *incarnation) tearDown() (err error) {
+	for _, undo := range slices.Backward(n.undo) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}

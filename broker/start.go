@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/ebb/ebb/broker/internal/access"
+	"github.com/ebb/ebb/broker/internal/leftover"
+	"github.com/ebb/ebb/broker/internal/listener"
+	"github.com/ebb/ebb/broker/internal/membership"
+	"github.com/ebb/ebb/broker/internal/timekeeper"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/custody"
+	"github.com/ebb/ebb/internal/dbguard"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/storage"
+)
+
+// start opens the ports and the data directory, joins the cluster, and then serves.
+// It leaves in undo how to close all that it has opened, also after an error.
+func (n *incarnation) start(ctx context.Context) error {
+	clients, err := n.listen("listen", &n.cfg.Listen, &n.cfg.Advertise, n.cfg.PeerAdvertise)
+	if err != nil {
+		return err
+	}
+	peers, err := n.listen("peer-listen", &n.cfg.PeerListen, &n.cfg.PeerAdvertise, n.cfg.Advertise)
+	if err != nil {
+		return err
+	}
+	if err := n.cfg.checkCertificate(); err != nil {
+		return err
+	}
+	joiner, err := n.openDirectory()
+	if err != nil {
+		return err
+	}
+	n.undo = append(n.undo, joiner.Close)
+	port := listener.Serve(listener.Config{
+		Listener: clients,
+		TLS:      n.cfg.Security.forClients(),
+		Joining:  joiner.Handler(),
+		Notices:  n.notices,
+		Logger:   n.log,
+	})
+	n.atEnd(port.Close)
+
+	n.clock = timekeeper.Open(n.fs, n.cfg.DataDir, n.cfg.wall, n.log)
+	n.storage, err = leftover.OpenOrSetAside(n.storageOptions())
+	if err != nil {
+		return err
+	}
+	n.undo = append(n.undo, n.storage.Close)
+	n.ledger, err = custody.Open(n.storage)
+	if err != nil {
+		return err
+	}
+
+	n.member, err = joiner.Connect(ctx, n.ledger, peers)
+	if err != nil {
+		return err
+	}
+	n.atEnd(n.member.Close)
+	n.process = metadata.Process{Node: n.member.Node, Incarnation: n.member.Incarnation}
+	n.log = n.log.With("node", n.process.Node)
+	if err := n.settleAccess(ctx); err != nil {
+		return err
+	}
+
+	n.wire(port)
+	n.atEnd(port.Close) // Once there are clients, they must go before the parts that serve them.
+	n.log.Info("serving",
+		"address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
+	return nil
+}
+
+func (n *incarnation) openDirectory() (*membership.Joiner, error) {
+	return membership.Open(membership.Config{
+		FS:            n.fs,
+		Dir:           n.cfg.DataDir,
+		ID:            ids.Node(n.cfg.ID),
+		Join:          n.cfg.Join,
+		Rack:          n.cfg.Rack,
+		Address:       n.cfg.Advertise,
+		PeerAddress:   n.cfg.PeerAdvertise,
+		RecoverQuorum: n.cfg.RecoverQuorum,
+		Security:      n.cfg.Security.forPeers(),
+		Logger:        n.log,
+	})
+}
+
+func (n *incarnation) settleAccess(ctx context.Context) error {
+	err := access.Settle(ctx, n.member, n.cfg.forAccess(n.log))
+	if _, mismatch := errors.AsType[access.Mismatch](err); mismatch {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
+	}
+	return err
+}
+
+func (n *incarnation) storageOptions() storage.Options {
+	synced := func(id ids.Partition) {
+		if replicas := n.replicas.Load(); replicas != nil {
+			replicas.Synced(id)
+		}
+	}
+	return storage.Options{
+		FS:         n.fs,
+		Dir:        filepath.Join(n.cfg.DataDir, "records"),
+		MaxBytes:   n.cfg.MaxDisk,
+		Logger:     n.log,
+		Now:        n.clock.Stamp,
+		Reached:    n.clock.Reached,
+		OnChange:   synced,
+		OnFatal:    n.end,
+		OnShortage: n.noteShortage,
+		OnDamage:   func(id ids.Partition, _ error) { synced(id) },
+	}
+}
+
+// noteShortage tells `ebb status` why the storage engine cannot write, or that it can again.
+func (n *incarnation) noteShortage(cause error) {
+	const key = "store cannot write"
+	if cause == nil {
+		n.notices.Withdraw(key)
+		return
+	}
+	n.notices.Post(key, problem.Notice{Unhealthy: true, Cause: problem.Cause{
+		Code:   api.Exhausted,
+		What:   fmt.Sprintf("the node at %s cannot write its records: %v", n.cfg.Advertise, cause),
+		Remedy: dbguard.Remedy(cause),
+	}})
+}
