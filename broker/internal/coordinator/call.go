@@ -8,49 +8,38 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator/group"
-)
-
-// pace says what a call's answer waits for.
-type pace int
-
-const (
-	// afterCommit waits for every record up to its own, so that no client
-	// learns of anything that the next coordinator might not know.
-	afterCommit pace = iota
-	// afterCommitOrStall waits likewise, but not for a write that is stalled or
-	// fails. It is for what the next coordinator can do without, so that groups
-	// go on reading while their partition takes no writes.
-	afterCommitOrStall
-	// atOnce waits for no write.
-	atOnce
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
 // call is one request on its way through a shard. It is finished exactly once.
-type call struct {
-	pace  pace
-	apply func(*group.Machine, time.Time, group.Ticket)
-	// mayGoUnstored is set for a request that the state machine answers when it will, and chooses its pace.
-	mayGoUnstored func(*group.Machine) bool
+type call[M statemachine.Machine] struct {
+	pace  Pace
+	apply func(M, time.Time, statemachine.Ticket)
+	// mayGoUnstored is set only for a call that is parked, and chooses its pace.
+	mayGoUnstored func(M) bool
 
-	done chan *kerr.Error // nil if the answer stands
-	// These may be read once done has delivered.
-	answer    kmsg.Response // of a parked call
-	log       journal       // of the tenure that applied the call
-	committed bool          // every record up to its own is committed
-	proven    bool          // by a write that began after the call, which only a leader can commit
+	// done delivers a refusal, or nil if the answer stands. The fields below it may be read after that.
+	done chan *kerr.Error
+	// answer is set only for a call that was parked.
+	answer kmsg.Response
+	// log is that of the tenure that applied the call.
+	log Journal
+	// committed says that every record up to the call's own is committed.
+	committed bool
+	// proven says that a write was committed that began after the call, which shows that this node still led.
+	proven bool
 }
 
-func finish(calls []*call, err *kerr.Error) {
+func finish[M statemachine.Machine](calls []*call[M], err *kerr.Error) {
 	for _, c := range calls {
 		c.done <- err
 	}
 }
 
 // finishThose finishes the calls that have a pace, and returns the others.
-func finishThose(calls []*call, p pace, err *kerr.Error) []*call {
-	return slices.DeleteFunc(calls, func(c *call) bool {
-		if c.pace != p {
+func finishThose[M statemachine.Machine](calls []*call[M], pace Pace, err *kerr.Error) []*call[M] {
+	return slices.DeleteFunc(calls, func(c *call[M]) bool {
+		if c.pace != pace {
 			return false
 		}
 		c.done <- err
@@ -58,50 +47,20 @@ func finishThose(calls []*call, p pace, err *kerr.Error) []*call {
 	})
 }
 
-// ask has the state machine compute an answer, in the order of the calls to
-// ask, and returns a function that waits for it.
-func ask[T any](
-	ctx context.Context, s *shard, p pace, apply func(*group.Machine, time.Time) T, refuse func(*kerr.Error) T,
-) func() T {
-	var answer T
-	wait := s.submit(ctx, &call{pace: p, apply: func(m *group.Machine, now time.Time, _ group.Ticket) { answer = apply(m, now) }})
-	return func() T {
-		if err := wait(); err != nil {
-			return refuse(err)
-		}
-		return answer
-	}
-}
-
-// park is ask for the requests that the state machine answers when it will.
-func park(
-	ctx context.Context, s *shard, mayGoUnstored func(*group.Machine) bool,
-	apply func(*group.Machine, time.Time, group.Ticket), refuse func(*kerr.Error) kmsg.Response,
-) func() kmsg.Response {
-	c := &call{pace: afterCommit, mayGoUnstored: mayGoUnstored, apply: apply}
-	wait := s.submit(ctx, c)
-	return func() kmsg.Response {
-		if err := wait(); err != nil {
-			return refuse(err)
-		}
-		return c.answer
-	}
-}
-
-// submit applies a call, or holds it until it is known whether this node coordinates its group.
-func (s *shard) submit(ctx context.Context, c *call) (wait func() *kerr.Error) {
+// submit applies a call, or holds it until it is known whether this node leads the partition. It takes the lock.
+func (s *Shard[M]) submit(ctx context.Context, c *call[M]) (wait func() *kerr.Error) {
 	c.done = make(chan *kerr.Error, 1)
 	var heldTooLong <-chan time.Time
 	survived := s.locked(func() {
 		switch {
-		case s.machine != nil:
+		case s.log != nil:
 			s.apply(c)
-		case len(s.held) >= maxWaiting:
+		case len(s.held) >= MaxWaiting:
 			c.done <- kerr.CoordinatorNotAvailable
 		default:
 			s.held = append(s.held, c)
-			heldTooLong = time.After(maxHold)
-			s.rouse()
+			heldTooLong = time.After(MaxHold)
+			s.wake.Wake()
 		}
 	})
 	if !survived {
@@ -116,9 +75,9 @@ func (s *shard) submit(ctx context.Context, c *call) (wait func() *kerr.Error) {
 				}
 				return confirm(ctx, c.log)
 			case <-heldTooLong:
-				s.release([]*call{c}, kerr.CoordinatorLoadInProgress)
+				s.release([]*call[M]{c}, kerr.CoordinatorLoadInProgress)
 			case <-ctx.Done():
-				s.release([]*call{c}, kerr.NotCoordinator)
+				s.release([]*call[M]{c}, kerr.NotCoordinator)
 				return kerr.NotCoordinator
 			}
 		}
@@ -126,15 +85,15 @@ func (s *shard) submit(ctx context.Context, c *call) (wait func() *kerr.Error) {
 }
 
 // confirm keeps a node that was deposed, and has not heard of it, from answering.
-func confirm(ctx context.Context, log journal) *kerr.Error {
-	if log.Confirm(ctx) != nil {
+func confirm(ctx context.Context, log Journal) *kerr.Error {
+	if err := log.Confirm(ctx); err != nil {
 		return kerr.NotCoordinator
 	}
 	return nil
 }
 
-// release refuses those of the calls that are still held.
-func (s *shard) release(calls []*call, err *kerr.Error) {
+// release refuses those of the calls that are still held. It takes the lock.
+func (s *Shard[M]) release(calls []*call[M], err *kerr.Error) {
 	s.locked(func() {
 		for _, c := range calls {
 			if i := slices.Index(s.held, c); i >= 0 {
@@ -145,14 +104,14 @@ func (s *shard) release(calls []*call, err *kerr.Error) {
 	})
 }
 
-// apply needs s.mu.
-func (s *shard) apply(c *call) {
+// apply gives a call to the machine, unless it would have to wait for a write that cannot take it. It needs the lock.
+func (s *Shard[M]) apply(c *call[M]) {
 	parks := c.mayGoUnstored != nil
 	if parks && c.mayGoUnstored(s.machine) {
-		c.pace = afterCommitOrStall
+		c.pace = AfterCommitOrStall
 	}
-	crowded := len(s.uncommitted) >= maxWaiting
-	if c.pace == afterCommit && (s.writer == failing || crowded) {
+	cannotCommit := s.writer == failing || len(s.uncommitted) >= MaxWaiting
+	if c.pace == AfterCommit && cannotCommit {
 		c.done <- kerr.CoordinatorNotAvailable
 		return
 	}
@@ -168,15 +127,15 @@ func (s *shard) apply(c *call) {
 	s.collect()
 	mustWrite := s.writer == idle && s.machine.Dirty()
 	if mustWrite || s.machine.Due().Before(due) {
-		s.rouse()
+		s.wake.Wake()
 	}
 }
 
-// queue takes a call that has its answer, and finishes it unless it is to wait for a write. It needs s.mu.
-func (s *shard) queue(c *call) {
-	hopeless := s.writer >= stalled || len(s.uncommitted) >= maxWaiting
+// queue takes a call that has its answer, and finishes it unless it is to wait for a write. It needs the lock.
+func (s *Shard[M]) queue(c *call[M]) {
+	hopeless := s.writer >= stalled || len(s.uncommitted) >= MaxWaiting
 	switch {
-	case c.pace == atOnce, c.pace == afterCommitOrStall && hopeless:
+	case c.pace == AtOnce, c.pace == AfterCommitOrStall && hopeless:
 		c.done <- nil
 	case s.writer == failing:
 		c.done <- kerr.CoordinatorNotAvailable
@@ -185,8 +144,8 @@ func (s *shard) queue(c *call) {
 	}
 }
 
-// collect takes the state machine's answers, and gives out all that wait if the log is up to date. It needs s.mu.
-func (s *shard) collect() {
+// collect takes the state machine's answers, and gives out all that wait if the log is up to date. It needs the lock.
+func (s *Shard[M]) collect() {
 	for _, a := range s.machine.Answers() {
 		c := s.parked[a.Ticket]
 		delete(s.parked, a.Ticket)
@@ -199,12 +158,5 @@ func (s *shard) collect() {
 		}
 		finish(s.uncommitted, nil)
 		s.uncommitted = nil
-	}
-}
-
-func (s *shard) rouse() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
 	}
 }

@@ -2,9 +2,9 @@
 // of the offsets topic, whose leader is its coordinator, so groups replicate,
 // fail over and drain as records do.
 //
-// The protocol's decisions are in internal/core. This package routes requests,
-// reads and writes the log, and holds answers back until their records are
-// committed or the leadership is confirmed. It checks no permissions.
+// The protocol's decisions are in package group. Package shard reads and writes the log, and holds answers
+// back until their records are committed or the leadership is confirmed. This package joins the two: it
+// says which shard a request goes to, what its answer waits for, and how it is refused. It checks no permissions.
 package coordinator
 
 import (
@@ -14,11 +14,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"slices"
-	"sync"
 	"time"
-	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -28,16 +25,6 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
 )
-
-// Metadata is this node's member of the metadata quorum.
-type Metadata interface {
-	State() *metadata.State
-	// Changed is closed when State next changes.
-	Changed() <-chan struct{}
-	Propose(context.Context, metadata.Command) (metadata.Result, error)
-	// Sync returns once State holds all that was committed before the call.
-	Sync(context.Context) error
-}
 
 // Clock is the time that the cluster agrees on, as package clock keeps it.
 type Clock interface {
@@ -66,75 +53,34 @@ type (
 
 // Coordinator serves the groups whose partitions this node leads.
 type Coordinator struct {
-	metadata Metadata
-	shards   [metadata.OffsetsPartitions]*shard
-	creating chan struct{} // held while the offsets topic is being created
+	shards *Set[*group.Machine]
 }
 
 // New returns a Coordinator, which answers once Run is called.
-func New(cfg Config) *Coordinator {
-	return newCoordinator(cfg, func(ctx context.Context, id ids.Partition) (journal, error) {
-		p, err := cfg.Replicas.Writer(ctx, time.Now(), id)
-		return partitionJournal{p}, err
-	})
-}
+func New(cfg Config) *Coordinator { return newCoordinator(cfg, OnReplicas(cfg.Replicas)) }
 
-func newCoordinator(cfg Config, open func(context.Context, ids.Partition) (journal, error)) *Coordinator {
-	c := &Coordinator{metadata: cfg.Metadata, creating: make(chan struct{}, 1)}
-	logger := cmp.Or(cfg.Logger, slog.Default())
-	for i := range c.shards {
-		c.shards[i] = &shard{
-			index: int32(i), node: cfg.Node, metadata: cfg.Metadata, open: open,
-			clock: cfg.Clock, notices: cfg.Notices, fail: cfg.Fail,
-			logger: logger.With("partition", fmt.Sprintf("%s/%d", metadata.OffsetsTopic, i)),
-			wake:   make(chan struct{}, 1), parked: map[group.Ticket]*call{},
-		}
-	}
-	return c
+func newCoordinator(cfg Config, open Opener) *Coordinator {
+	return &Coordinator{shards: NewSet(SetConfig[*group.Machine]{
+		Topic:        metadata.OffsetsTopic,
+		Partitions:   metadata.OffsetsPartitions,
+		NewMachine:   func() *group.Machine { return group.New(world{cfg.Clock, cfg.Metadata}) },
+		Subject:      "consumer groups",
+		ShortSubject: "groups",
+		Node:         cfg.Node,
+		Metadata:     cfg.Metadata,
+		Open:         open,
+		Notices:      cfg.Notices,
+		Fail:         cfg.Fail,
+		Logger:       cfg.Logger,
+	})}
 }
 
 // Run follows the leadership of the offsets topic until ctx ends.
-func (c *Coordinator) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	for _, s := range c.shards {
-		wg.Go(func() { s.run(ctx) })
-	}
-	wg.Wait()
-}
+func (c *Coordinator) Run(ctx context.Context) { c.shards.Run(ctx) }
 
 // Find returns the coordinator of a group. The first call in a cluster's life creates the offsets topic.
 func (c *Coordinator) Find(ctx context.Context, group string) (ids.Node, error) {
-	s := c.shardOf(group)
-	if s.partition() == nil {
-		if err := c.createTopic(ctx); err != nil {
-			return ids.NoNode, fmt.Errorf("create %s: %w", metadata.OffsetsTopic, err)
-		}
-	}
-	if p := s.partition(); p != nil && p.Leader != ids.NoNode {
-		return p.Leader, nil
-	}
-	return ids.NoNode, fmt.Errorf("%s has no leader", s.name())
-}
-
-func (c *Coordinator) createTopic(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, maxHold)
-	defer cancel()
-	select {
-	case c.creating <- struct{}{}:
-		defer func() { <-c.creating }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if c.metadata.State().Topic(metadata.OffsetsTopic) != nil {
-		return nil
-	}
-	_, err := c.metadata.Propose(ctx, metadata.Command{
-		CreateTopic: &metadata.CreateTopic{Name: metadata.OffsetsTopic, ID: ids.NewTopic()},
-	})
-	if refusal, ok := errors.AsType[*metadata.Error](err); ok && refusal.Kind == metadata.Exists {
-		return nil
-	}
-	return err
+	return c.shards.Find(ctx, group)
 }
 
 // Groups summarises the groups that are coordinated here, by name. With an error
@@ -144,10 +90,10 @@ func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
 		groups []Summary
 		err    error
 	}
-	wait := gather(c.led(), func(s *shard) func() part {
-		return ask(ctx, s, atOnce,
+	wait := Gather(c.shards.Led(), func(s *Shard[*group.Machine]) func() part {
+		return Ask(ctx, s, AtOnce,
 			func(m *group.Machine, _ time.Time) part { return part{groups: m.Summaries()} },
-			func(err *kerr.Error) part { return part{err: fmt.Errorf("%s: %w", s.name(), err)} })
+			func(err *kerr.Error) part { return part{err: fmt.Errorf("%s: %w", s.Name(), err)} })
 	})
 	var groups []Summary
 	var missing error
@@ -157,22 +103,6 @@ func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
 	}
 	slices.SortFunc(groups, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
 	return groups, missing
-}
-
-func (c *Coordinator) led() []*shard {
-	return slices.DeleteFunc(slices.Clone(c.shards[:]), func(s *shard) bool { return !s.leads() })
-}
-
-// shardOf hashes as Kafka does, with Java's String.hashCode. It can never change.
-func (c *Coordinator) shardOf(group string) *shard {
-	var hash int32
-	for _, unit := range utf16.Encode([]rune(group)) {
-		hash = 31*hash + int32(unit)
-	}
-	if hash == math.MinInt32 {
-		hash = 0
-	}
-	return c.shards[max(hash, -hash)%metadata.OffsetsPartitions]
 }
 
 // world is the state machine's view of the cluster.

@@ -120,7 +120,7 @@ func TestSuccessorServesBeforeItHasHeardOfItsElection(t *testing.T) {
 		one.catchUp()
 		unblock := s.block()
 		early, later := two.commit(m, 8), two.commit(m, 9)
-		time.Sleep(maxHold / 2)
+		time.Sleep(MaxHold / 2)
 		unblock()
 		s.expect("early commit", outcome(early), nil)
 		s.expect("later commit", outcome(later), nil)
@@ -185,7 +185,7 @@ func TestGroupOutlivesFailingWrites(t *testing.T) {
 			time.Sleep(session / 2)
 		}
 		s.fail(nil)
-		time.Sleep(2 * retryDelay)
+		time.Sleep(2 * RetryDelay)
 		s.expect("commit", outcome(one.commit(m, 2)), nil)
 	})
 }
@@ -211,7 +211,7 @@ func TestWaitingRequestsAreBounded(t *testing.T) {
 		one.commit(outsider(), 1)
 		synctest.Wait()
 		req := commitRequest("g", outsider(), 1)
-		for range maxWaiting {
+		for range MaxWaiting {
 			one.Handle(context.Background(), Client{}, req)
 		}
 		s.expect("commit", outcome(one.commit(outsider(), 1)), kerr.CoordinatorNotAvailable)
@@ -246,8 +246,8 @@ func TestRequestsSpanPartitions(t *testing.T) {
 func TestPartitionOfAGroup(t *testing.T) {
 	c := newCoordinator(Config{}, nil)
 	for name, want := range map[string]int32{"": 0, "a": 1, "orders": 3, "polygenelubricants": 0, "🌊": 6} {
-		if got := c.shardOf(name).index; got != want {
-			t.Errorf("%q is in partition %d, want %d", name, got, want)
+		if got := c.shards.Of(name).Name(); got != fmt.Sprint("__consumer_offsets/", want) {
+			t.Errorf("%q is in partition %s, want %d", name, got, want)
 		}
 	}
 }

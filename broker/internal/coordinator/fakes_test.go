@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -145,7 +146,7 @@ func (n *node) catchUp() {
 	}
 }
 
-func (n *node) open(_ context.Context, id ids.Partition) (journal, error) {
+func (n *node) open(_ context.Context, id ids.Partition) (Journal, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return fakeJournal{n.site, id.Index, n.ended}, nil
@@ -162,7 +163,7 @@ func (j fakeJournal) Ended() <-chan struct{} { return j.ended }
 func (j fakeJournal) Confirm(context.Context) error {
 	j.site.mu.Lock()
 	defer j.site.mu.Unlock()
-	if j.site.deposed || ended(j) {
+	if j.site.deposed || await.IsClosed(j.ended) {
 		return replication.ErrNotLeader
 	}
 	return nil

@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,8 +22,8 @@ func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchReq
 	if req.Version < fetchManyGroups {
 		groups = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
-	wait := gather(groups, func(group kmsg.OffsetFetchRequestGroup) func() fetched {
-		return c.fetchGroup(ctx, group, req.Version)
+	wait := Gather(groups, func(asked kmsg.OffsetFetchRequestGroup) func() fetched {
+		return c.fetchGroup(ctx, asked, req.Version)
 	})
 	return func() kmsg.Response {
 		if req.Version < fetchManyGroups {
@@ -38,28 +37,22 @@ func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchReq
 // be written, it answers from the log: COORDINATOR_NOT_AVAILABLE makes Java 3.8
 // throw, and librdkafka never ask again.
 func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, version int16) func() fetched {
-	var stored, latest fetched
-	fetch := &call{pace: atOnce}
-	fetch.apply = func(m *group.Machine, _ time.Time, _ group.Ticket) {
-		stored = m.FetchStored(asked)
-		latest = stored
-		if !m.OffsetsStored(asked.Group) {
-			latest = m.Fetch(asked)
-			fetch.pace = afterCommitOrStall
+	wait := Read(ctx, c.shards.Of(asked.Group), func(m *group.Machine) Reading[fetched] {
+		reading := Reading[fetched]{Stored: m.FetchStored(asked), Ahead: !m.OffsetsStored(asked.Group)}
+		if reading.Ahead {
+			reading.Latest = m.Fetch(asked)
 		}
-	}
-	wait := c.shardOf(asked.Group).submit(ctx, fetch)
+		return reading
+	})
 	return func() fetched {
-		err := wait()
-		if err != nil && err.Code == kerr.CoordinatorNotAvailable.Code { // too many requests wait for the load
+		answer, err := wait()
+		if err == nil {
+			return answer
+		}
+		if err.Code == kerr.CoordinatorNotAvailable.Code { // Too many requests wait for the load.
 			err = kerr.CoordinatorLoadInProgress
 		}
-		switch {
-		case err == nil && fetch.committed:
-			return latest
-		case err == nil:
-			return stored
-		case version >= fetchGroupError:
+		if version >= fetchGroupError {
 			return fetched{Group: asked.Group, ErrorCode: err.Code}
 		}
 		return group.NoOffsets(asked, err)
@@ -78,6 +71,7 @@ func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
 	return group
 }
 
+// singleAnswer puts the answer for one group into the older shape.
 func singleAnswer(group kmsg.OffsetFetchResponseGroup) *kmsg.OffsetFetchResponse {
 	resp := &kmsg.OffsetFetchResponse{ErrorCode: group.ErrorCode}
 	for _, t := range group.Topics {

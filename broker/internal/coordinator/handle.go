@@ -13,10 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
 // Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 42 and 47),
-// orders it behind those before it, and returns a function that waits for the
+// queues it behind those before it, and returns a function that waits for the
 // response and must be called at most once. It keeps none of the request's byte slices.
 func (c *Coordinator) Handle(ctx context.Context, client Client, req kmsg.Request) func() kmsg.Response {
 	wait := c.route(ctx, client, req)
@@ -34,21 +35,21 @@ func (c *Coordinator) route(ctx context.Context, client Client, req kmsg.Request
 	case *kmsg.SyncGroupRequest:
 		return c.sync(ctx, *req)
 	case *kmsg.HeartbeatRequest:
-		return ask(ctx, c.shardOf(req.Group), atOnce,
+		return Ask(ctx, c.shards.Of(req.Group), AtOnce,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Heartbeat(now, req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: memberCode(err)} })
 	case *kmsg.LeaveGroupRequest:
-		return ask(ctx, c.shardOf(req.Group), afterCommitOrStall,
+		return Ask(ctx, c.shards.Of(req.Group), AfterCommitOrStall,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Leave(now, req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: err.Code} })
 	case *kmsg.OffsetCommitRequest:
-		return ask(ctx, c.shardOf(req.Group), afterCommit,
+		return Ask(ctx, c.shards.Of(req.Group), AfterCommit,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Commit(now, req) },
 			func(err *kerr.Error) kmsg.Response {
 				return group.CommitAnswer(req, func(string, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error { return err })
 			})
 	case *kmsg.OffsetDeleteRequest:
-		return ask(ctx, c.shardOf(req.Group), afterCommit,
+		return Ask(ctx, c.shards.Of(req.Group), AfterCommit,
 			func(m *group.Machine, _ time.Time) kmsg.Response { return m.DeleteOffsets(req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.OffsetDeleteResponse{ErrorCode: err.Code} })
 	case *kmsg.OffsetFetchRequest:
@@ -63,14 +64,15 @@ func (c *Coordinator) route(ctx context.Context, client Client, req kmsg.Request
 	panic(fmt.Sprintf("group: %s was routed here", kmsg.NameForKey(req.Key())))
 }
 
+// join takes a copy of the request, because the machine keeps its byte slices.
 func (c *Coordinator) join(ctx context.Context, client Client, req kmsg.JoinGroupRequest) func() kmsg.Response {
 	req.Protocols = slices.Clone(req.Protocols)
 	for i, p := range req.Protocols {
 		req.Protocols[i] = kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)}
 	}
-	wait := park(ctx, c.shardOf(req.Group),
+	wait := Park(ctx, c.shards.Of(req.Group),
 		func(m *group.Machine) bool { return m.MayJoinUnstored(&req) },
-		func(m *group.Machine, now time.Time, t group.Ticket) { m.Join(now, t, client, &req) },
+		func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Join(now, t, client, &req) },
 		func(err *kerr.Error) kmsg.Response { return group.JoinRefusal(req.MemberID, err) })
 	return func() kmsg.Response {
 		const firstNullableProtocol = 7
@@ -82,14 +84,15 @@ func (c *Coordinator) join(ctx context.Context, client Client, req kmsg.JoinGrou
 	}
 }
 
+// sync takes a copy of the request, as join does.
 func (c *Coordinator) sync(ctx context.Context, req kmsg.SyncGroupRequest) func() kmsg.Response {
 	req.GroupAssignment = slices.Clone(req.GroupAssignment)
 	for i, a := range req.GroupAssignment {
 		req.GroupAssignment[i].MemberAssignment = bytes.Clone(a.MemberAssignment)
 	}
-	return park(ctx, c.shardOf(req.Group),
+	return Park(ctx, c.shards.Of(req.Group),
 		func(*group.Machine) bool { return true },
-		func(m *group.Machine, now time.Time, t group.Ticket) { m.Sync(now, t, &req) },
+		func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Sync(now, t, &req) },
 		func(err *kerr.Error) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: memberCode(err)} })
 }
 
@@ -102,30 +105,16 @@ func memberCode(err *kerr.Error) int16 {
 	return err.Code
 }
 
-// gather starts on every item at once, and returns a function that waits for all their answers.
-func gather[Item, Answer any](items []Item, start func(Item) func() Answer) func() []Answer {
-	waits := make([]func() Answer, len(items))
-	for i, item := range items {
-		waits[i] = start(item)
-	}
-	return func() []Answer {
-		answers := make([]Answer, len(waits))
-		for i, wait := range waits {
-			answers[i] = wait()
-		}
-		return answers
-	}
-}
-
 func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequest) func() kmsg.Response {
 	type described = kmsg.DescribeGroupsResponseGroup
-	wait := gather(req.Groups, func(name string) func() described {
-		return ask(ctx, c.shardOf(name), afterCommitOrStall,
+	wait := Gather(req.Groups, func(name string) func() described {
+		return Ask(ctx, c.shards.Of(name), AfterCommitOrStall,
 			func(m *group.Machine, _ time.Time) described { return m.Describe(name) },
 			func(err *kerr.Error) described {
-				group := kmsg.NewDescribeGroupsResponseGroup()
-				group.Group, group.ErrorCode = name, err.Code
-				return group
+				refused := kmsg.NewDescribeGroupsResponseGroup()
+				refused.Group = name
+				refused.ErrorCode = err.Code
+				return refused
 			})
 	})
 	return func() kmsg.Response { return &kmsg.DescribeGroupsResponse{Groups: wait()} }
@@ -133,8 +122,8 @@ func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequ
 
 func (c *Coordinator) delete(ctx context.Context, req *kmsg.DeleteGroupsRequest) func() kmsg.Response {
 	type deleted = kmsg.DeleteGroupsResponseGroup
-	wait := gather(req.Groups, func(name string) func() deleted {
-		return ask(ctx, c.shardOf(name), afterCommit,
+	wait := Gather(req.Groups, func(name string) func() deleted {
+		return Ask(ctx, c.shards.Of(name), AfterCommit,
 			func(m *group.Machine, _ time.Time) deleted { return m.Delete(name) },
 			func(err *kerr.Error) deleted { return deleted{Group: name, ErrorCode: err.Code} })
 	})
@@ -143,8 +132,8 @@ func (c *Coordinator) delete(ctx context.Context, req *kmsg.DeleteGroupsRequest)
 
 func (c *Coordinator) list(ctx context.Context, req *kmsg.ListGroupsRequest) func() kmsg.Response {
 	type listing = kmsg.ListGroupsResponse
-	wait := gather(c.led(), func(s *shard) func() listing {
-		return ask(ctx, s, afterCommitOrStall,
+	wait := Gather(c.shards.Led(), func(s *Shard[*group.Machine]) func() listing {
+		return Ask(ctx, s, AfterCommitOrStall,
 			func(m *group.Machine, _ time.Time) listing { return listing{Groups: m.List(req)} },
 			func(*kerr.Error) listing { return listing{ErrorCode: kerr.CoordinatorLoadInProgress.Code} })
 	})

@@ -4,29 +4,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
 
-// journal is a partition of the offsets topic, for one tenure of its leader.
-type journal interface {
+// Journal is a partition of a coordinator's topic, for one tenure of its leader.
+type Journal interface {
 	// Replay visits every record that any earlier leader may have acknowledged.
 	Replay(ctx context.Context, visit func(record.Record) error) error
 	// Append returns nil once the records are committed. After an error they may still be.
 	Append(context.Context, []record.Record) error
 	// Confirm returns nil if no later leader had answered any request when it was called.
 	Confirm(context.Context) error
+	// Ended is closed when the tenure is over.
 	Ended() <-chan struct{}
 }
 
-// ended reports whether a journal's tenure is over.
-func ended(log journal) bool {
-	select {
-	case <-log.Ended():
-		return true
-	default:
-		return false
+// Opener returns the journal of a partition that this node leads.
+type Opener func(context.Context, ids.Partition) (Journal, error)
+
+// OnReplicas opens journals that are replicated as all other partitions are.
+func OnReplicas(replicas *replication.Manager) Opener {
+	return func(ctx context.Context, id ids.Partition) (Journal, error) {
+		writer, err := replicas.Writer(ctx, time.Now(), id)
+		return partitionJournal{writer}, err
 	}
 }
 
@@ -40,7 +44,8 @@ func (j partitionJournal) Replay(ctx context.Context, visit func(record.Record) 
 	reader := j.Reader()
 	var batches record.Batches
 	for next := bounds.Start; next < bounds.Committed && ctx.Err() == nil; {
-		if batches, _, err = reader.Read(batches[:0], next, readBytes); err != nil {
+		batches, _, err = reader.Read(batches[:0], next, readBytes)
+		if err != nil {
 			return fmt.Errorf("read at offset %d: %w", next, err)
 		}
 		if len(batches) == 0 {
@@ -64,7 +69,9 @@ func (j partitionJournal) settled(ctx context.Context) (replication.Offsets, err
 	watched.Add(j.Reader())
 	for {
 		bounds, err := j.Offsets()
-		if err == nil && bounds.Committed == bounds.End || err != nil && !errors.Is(err, replication.ErrOffsetNotAvailable) {
+		allCommitted := err == nil && bounds.Committed == bounds.End
+		failed := err != nil && !errors.Is(err, replication.ErrOffsetNotAvailable)
+		if allCommitted || failed {
 			return bounds, err
 		}
 		select {
@@ -78,15 +85,25 @@ func (j partitionJournal) settled(ctx context.Context) (replication.Offsets, err
 func (j partitionJournal) Append(ctx context.Context, records []record.Record) error {
 	var last replication.Write
 	for len(records) > 0 {
-		n, size := 0, 0
-		for ; n < len(records) && size < batchBytes; n++ {
-			size += len(records[n].Key) + len(records[n].Value)
-		}
+		n := batchLength(records)
 		var err error
-		if last, err = j.Produce(ctx, record.Build(records[:n]), true); err != nil {
+		last, err = j.Produce(ctx, record.Build(records[:n]), true)
+		if err != nil {
 			return err
 		}
 		records = records[n:]
 	}
 	return last.Wait(ctx)
+}
+
+// batchLength is how many of the records go into the next batch.
+func batchLength(records []record.Record) int {
+	size := 0
+	for i, r := range records {
+		if size >= batchBytes {
+			return i
+		}
+		size += len(r.Key) + len(r.Value)
+	}
+	return len(records)
 }

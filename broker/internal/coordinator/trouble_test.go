@@ -66,7 +66,7 @@ func TestNewGroupReadsWhileItsPartitionTakesNoWrites(t *testing.T) {
 		m := one.enrol()
 		one.expectOffset(7)
 		s.expect("heartbeat", one.heartbeat(m), nil)
-		if described := one.describe(); described.State != "Stable" || time.Since(began) > 2*stall {
+		if described := one.describe(); described.State != "Stable" || time.Since(began) > 2*Stall {
 			s.t.Errorf("after %v: %+v", time.Since(began), described)
 		}
 
@@ -131,7 +131,7 @@ func TestLogThatCannotBeLoadedIsNamed(t *testing.T) {
 		s.elect(1)
 		one.catchUp()
 		two.catchUp()
-		time.Sleep(maxHold)
+		time.Sleep(MaxHold)
 		if notices := two.notices.List(); len(notices) > 0 {
 			s.t.Errorf("on a node that no longer leads: %v", notices)
 		}
@@ -140,10 +140,11 @@ func TestLogThatCannotBeLoadedIsNamed(t *testing.T) {
 
 func TestPanicUnderTheLockStopsTheNode(t *testing.T) {
 	bubble(t, func(s *site, one, _ *node) {
-		wait := one.shardOf("g").submit(s.t.Context(), &call{apply: func(m *group.Machine, now time.Time, _ group.Ticket) {
+		halfDone := func(m *group.Machine, now time.Time) *kerr.Error {
 			m.Commit(now, commitRequest("g", outsider(), 7))
 			panic("half done")
-		}})
+		}
+		wait := Ask(s.t.Context(), one.shards.Of("g"), AfterCommit, halfDone, func(err *kerr.Error) *kerr.Error { return err })
 		if err := wait(); err == nil || len(one.failed) != 1 || !strings.Contains((<-one.failed).Error(), "half done") {
 			s.t.Fatalf("the request got %v, and the node goes on", err)
 		}

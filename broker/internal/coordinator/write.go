@@ -16,16 +16,16 @@ import (
 type writerState int
 
 const (
-	idle    writerState = iota // all that was flushed is committed
-	writing                    // for less than stall
-	stalled                    // only afterCommit calls wait for it
-	failing                    // no call waits for it
+	idle    writerState = iota // All that was flushed is committed.
+	writing                    // The write has taken less than Stall.
+	stalled                    // Only AfterCommit calls wait for the write.
+	failing                    // No call waits for the write.
 )
 
 var errWriteTimeout = errors.New("its replicas have not confirmed a write for " + writeTimeout.String())
 
-// serve runs the timers and starts the writes of one tenure.
-func (s *shard) serve(ctx context.Context, log journal) {
+// serve runs the timers and starts the writes of one tenure. It takes the lock.
+func (s *Shard[M]) serve(ctx context.Context, log Journal) {
 	var write sync.WaitGroup
 	defer write.Wait()
 	timer := time.NewTimer(0)
@@ -51,37 +51,37 @@ func (s *shard) serve(ctx context.Context, log journal) {
 	}
 }
 
-// watchWrite stops the wait for a write that takes too long. It needs s.mu.
-func (s *shard) watchWrite(now time.Time) {
+// watchWrite stops the wait for a write that takes too long. It needs the lock.
+func (s *Shard[M]) watchWrite(now time.Time) {
 	age := now.Sub(s.writeBegan)
-	if s.writer == writing && age >= stall {
-		s.stopWaiting(stalled, afterCommitOrStall, nil)
+	if s.writer == writing && age >= Stall {
+		s.stopWaiting(stalled, AfterCommitOrStall, nil)
 	}
 	if s.writer == stalled && age >= writeTimeout {
 		s.giveUp(now, errWriteTimeout)
 	}
 }
 
-// stopWaiting needs s.mu.
-func (s *shard) stopWaiting(next writerState, p pace, err *kerr.Error) {
+// stopWaiting enters a worse state, and finishes the calls of the pace that does not wait in it. It needs the lock.
+func (s *Shard[M]) stopWaiting(next writerState, pace Pace, err *kerr.Error) {
 	s.writer = next
-	s.inWrite = finishThose(s.inWrite, p, err)
-	s.uncommitted = finishThose(s.uncommitted, p, err)
+	s.inWrite = finishThose(s.inWrite, pace, err)
+	s.uncommitted = finishThose(s.uncommitted, pace, err)
 }
 
-// giveUp answers every call that waits for the write, which is repeated all the same. It needs s.mu.
-func (s *shard) giveUp(now time.Time, cause error) {
+// giveUp answers every call that waits for the write, which is repeated all the same. It needs the lock.
+func (s *Shard[M]) giveUp(now time.Time, cause error) {
 	if s.writer == failing {
 		return
 	}
-	s.logger.Warn("consumer groups cannot commit until this partition takes writes", "error", cause)
-	s.stopWaiting(stalled, afterCommitOrStall, nil)
-	s.stopWaiting(failing, afterCommit, kerr.CoordinatorNotAvailable)
+	s.logger.Warn(s.cfg.Subject+" cannot commit until this partition takes writes", "error", cause)
+	s.stopWaiting(stalled, AfterCommitOrStall, nil)
+	s.stopWaiting(failing, AfterCommit, kerr.CoordinatorNotAvailable)
 	s.machine.RestartTimers(now)
 }
 
-// tick needs s.mu.
-func (s *shard) tick(now time.Time) {
+// tick runs the machine's timers. It needs the lock.
+func (s *Shard[M]) tick(now time.Time) {
 	// Heartbeats may be stuck behind the commits that wait, so silence proves nothing.
 	if s.writer == stalled && !now.Before(s.machine.Due()) {
 		s.machine.RestartTimers(now)
@@ -90,22 +90,24 @@ func (s *shard) tick(now time.Time) {
 	s.collect()
 }
 
-// flush returns the records of the next write, if it is time for one. It needs s.mu.
-func (s *shard) flush(now time.Time) []record.Record {
+// flush returns the records of the next write, if it is time for one. It needs the lock.
+func (s *Shard[M]) flush(now time.Time) []record.Record {
 	if s.writer != idle || !s.machine.Dirty() {
 		return nil
 	}
-	s.writer, s.writeBegan = writing, now
-	s.inWrite, s.uncommitted = s.uncommitted, nil
+	s.writer = writing
+	s.writeBegan = now
+	s.inWrite = s.uncommitted
+	s.uncommitted = nil
 	return s.machine.Flush()
 }
 
-// due is when serve must look again. It needs s.mu.
-func (s *shard) due() time.Time {
+// due is when serve must look again. It needs the lock.
+func (s *Shard[M]) due() time.Time {
 	due := s.machine.Due()
 	switch s.writer {
 	case writing:
-		return earlier(due, s.writeBegan.Add(stall))
+		return earlier(due, s.writeBegan.Add(Stall))
 	case stalled:
 		return earlier(due, s.writeBegan.Add(writeTimeout))
 	}
@@ -119,37 +121,40 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// write commits records and finishes the calls that wait for them, unless the tenure ends first.
-func (s *shard) write(ctx context.Context, log journal, records []record.Record) {
+// write commits records and finishes the calls that wait for them, unless the tenure ends first. It takes the lock.
+func (s *Shard[M]) write(ctx context.Context, log Journal, records []record.Record) {
 	for {
 		err := log.Append(ctx, records)
 		if err == nil {
 			s.locked(s.written)
 			return
 		}
-		if ctx.Err() != nil || ended(log) {
+		if ctx.Err() != nil || await.IsClosed(log.Ended()) {
 			return
 		}
 		s.locked(func() { s.giveUp(time.Now(), err) })
-		if !await.Pause(ctx, retryDelay) {
+		if !await.Pause(ctx, RetryDelay) {
 			return
 		}
 	}
 }
 
-// written needs s.mu.
-func (s *shard) written() {
+// written follows the commit of a write. It needs the lock.
+func (s *Shard[M]) written() {
 	for _, c := range s.inWrite {
-		c.committed, c.proven = true, true
+		c.committed = true
+		c.proven = true
 	}
 	finish(s.inWrite, nil)
-	if now := time.Now(); now.Sub(s.writeBegan) >= stall {
+	now := time.Now()
+	if now.Sub(s.writeBegan) >= Stall {
 		s.machine.RestartTimers(now)
 	}
-	s.inWrite, s.writer = nil, idle
+	s.inWrite = nil
+	s.writer = idle
 	s.machine.Stored()
 	s.collect()
 	if s.machine.Dirty() {
-		s.rouse()
+		s.wake.Wake()
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
 // phase is where a group stands in a rebalance. Its values are stored.
@@ -57,9 +59,9 @@ type member struct {
 	protocols        []protocol // most preferred first
 	assignment       []byte
 
-	expires  time.Time // counts only while no request is parked
-	joining  Ticket    // its parked JoinGroup
-	syncing  Ticket    // its parked SyncGroup
+	expires  time.Time           // counts only while no request is parked
+	joining  statemachine.Ticket // its parked JoinGroup
+	syncing  statemachine.Ticket // its parked SyncGroup
 	owesSync bool
 	// leftOut marks a static member that has not been told of the present generation.
 	// It may know another of that number, which an earlier coordinator could not store.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -34,13 +35,13 @@ type world struct {
 	deleted []ids.Topic
 	ahead   time.Duration // how far now is ahead of the cluster's time
 	serial  int
-	answers map[Ticket]kmsg.Response
+	answers map[statemachine.Ticket]kmsg.Response
 }
 
 func newWorld(t reporter) *world {
 	w := &world{
 		t: t, now: time.UnixMilli(1_700_000_000_000),
-		topics: map[string]ids.Topic{"a": {1}, "b": {2}}, answers: map[Ticket]kmsg.Response{},
+		topics: map[string]ids.Topic{"a": {1}, "b": {2}}, answers: map[statemachine.Ticket]kmsg.Response{},
 	}
 	w.m = New(w)
 	w.m.Start(w.now)
@@ -62,9 +63,9 @@ func (w *world) Reached(time.Duration) time.Time { return w.Stamp() }
 
 func (w *world) Unique() string { return fmt.Sprint(w.ticket()) }
 
-func (w *world) ticket() Ticket {
+func (w *world) ticket() statemachine.Ticket {
 	w.serial++
-	return Ticket(w.serial)
+	return statemachine.Ticket(w.serial)
 }
 
 func (w *world) settle() {
@@ -143,7 +144,7 @@ type consumer struct {
 	*world
 	req        kmsg.JoinGroupRequest
 	generation int32
-	waiting    Ticket
+	waiting    statemachine.Ticket
 }
 
 func offer(topic string, names ...string) []protocol {

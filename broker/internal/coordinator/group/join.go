@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
 // The versions of JoinGroup that changed how it is answered.
@@ -19,7 +21,7 @@ const (
 )
 
 // Join takes a JoinGroup request. Its answer comes through Answers.
-func (m *Machine) Join(now time.Time, ticket Ticket, client Client, req *kmsg.JoinGroupRequest) {
+func (m *Machine) Join(now time.Time, ticket statemachine.Ticket, client Client, req *kmsg.JoinGroupRequest) {
 	asking := &member{
 		id:               req.MemberID,
 		instance:         text(req.InstanceID),
@@ -202,7 +204,7 @@ func (g *group) joined(mem *member) *kmsg.JoinGroupResponse {
 
 func (m *Machine) answerJoin(now time.Time, mem *member, resp *kmsg.JoinGroupResponse) {
 	if mem.joining != 0 {
-		m.answers = append(m.answers, Answer{mem.joining, resp})
+		m.answers = append(m.answers, statemachine.Answer{Ticket: mem.joining, Response: resp})
 		mem.joining, mem.leftOut = 0, false
 		mem.heard(now)
 	}
@@ -210,7 +212,7 @@ func (m *Machine) answerJoin(now time.Time, mem *member, resp *kmsg.JoinGroupRes
 
 func (m *Machine) refuseJoin(mem *member, err *kerr.Error) {
 	if mem.joining != 0 {
-		m.answers = append(m.answers, Answer{mem.joining, JoinRefusal(mem.id, err)})
+		m.answers = append(m.answers, statemachine.Answer{Ticket: mem.joining, Response: JoinRefusal(mem.id, err)})
 		mem.joining = 0
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -37,15 +37,6 @@ type Env interface {
 // Client is who sent a request.
 type Client struct{ ID, Host string }
 
-// Ticket names a JoinGroup or SyncGroup request, whose answer may come later. It is never zero.
-type Ticket uint64
-
-// Answer is the response to the request that had the ticket.
-type Answer struct {
-	Ticket   Ticket
-	Response kmsg.Response
-}
-
 // Machine holds the groups of one partition of the offsets topic. It keeps
 // the byte slices of the requests that it is given, and never changes them.
 type Machine struct {
@@ -56,7 +47,7 @@ type Machine struct {
 	due       time.Time // no timer runs out before this
 	nextSweep time.Time
 
-	answers []Answer
+	answers []statemachine.Answer
 	records []record.Record
 	changed map[string]bool // groups to be stored at the next flush, once however often they changed
 
@@ -131,7 +122,7 @@ func (m *Machine) schedule(g *group) {
 }
 
 // Answers takes the answers to JoinGroup and SyncGroup requests that have come about.
-func (m *Machine) Answers() []Answer {
+func (m *Machine) Answers() []statemachine.Answer {
 	answers := m.answers
 	m.answers = nil
 	return answers

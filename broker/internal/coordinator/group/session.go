@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
 // leaveBatches is the first version of LeaveGroup with a list of members.
@@ -36,13 +38,13 @@ func (m *Machine) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kmsg.Hea
 }
 
 // Sync takes a SyncGroup request. Its answer comes through Answers.
-func (m *Machine) Sync(now time.Time, ticket Ticket, req *kmsg.SyncGroupRequest) {
+func (m *Machine) Sync(now time.Time, ticket statemachine.Ticket, req *kmsg.SyncGroupRequest) {
 	if err := m.sync(now, ticket, req); err != nil {
-		m.answers = append(m.answers, Answer{ticket, &kmsg.SyncGroupResponse{ErrorCode: err.Code}})
+		m.answers = append(m.answers, statemachine.Answer{Ticket: ticket, Response: &kmsg.SyncGroupResponse{ErrorCode: err.Code}})
 	}
 }
 
-func (m *Machine) sync(now time.Time, ticket Ticket, req *kmsg.SyncGroupRequest) *kerr.Error {
+func (m *Machine) sync(now time.Time, ticket statemachine.Ticket, req *kmsg.SyncGroupRequest) *kerr.Error {
 	g, mem, err := m.sender(req.Group, req.MemberID, req.InstanceID, req.Generation)
 	size := 0
 	for _, a := range req.GroupAssignment {
@@ -86,7 +88,7 @@ func (m *Machine) assign(now time.Time, g *group, assignments []kmsg.SyncGroupRe
 
 func (m *Machine) answerSync(now time.Time, g *group, mem *member) {
 	if mem.syncing != 0 {
-		m.answers = append(m.answers, Answer{mem.syncing, &kmsg.SyncGroupResponse{
+		m.answers = append(m.answers, statemachine.Answer{Ticket: mem.syncing, Response: &kmsg.SyncGroupResponse{
 			ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: mem.assignment,
 		}})
 		mem.syncing = 0
@@ -96,7 +98,7 @@ func (m *Machine) answerSync(now time.Time, g *group, mem *member) {
 
 func (m *Machine) refuseSync(mem *member, err *kerr.Error) {
 	if mem.syncing != 0 {
-		m.answers = append(m.answers, Answer{mem.syncing, &kmsg.SyncGroupResponse{ErrorCode: err.Code}})
+		m.answers = append(m.answers, statemachine.Answer{Ticket: mem.syncing, Response: &kmsg.SyncGroupResponse{ErrorCode: err.Code}})
 		mem.syncing = 0
 	}
 }

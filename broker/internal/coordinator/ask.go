@@ -1,0 +1,108 @@
+package coordinator
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
+)
+
+// Pace says what a call's answer waits for.
+type Pace int
+
+const (
+	// AfterCommit waits for every record up to its own, so that no client
+	// learns of anything that the next coordinator might not know.
+	AfterCommit Pace = iota
+	// AfterCommitOrStall waits likewise, but not for a write that is stalled or
+	// fails. It is for what the next coordinator can do without, so that clients
+	// go on reading while their partition takes no writes.
+	AfterCommitOrStall
+	// AtOnce waits for no write.
+	AtOnce
+)
+
+// Ask has the machine compute an answer, in the sequence of the calls to this shard, and returns a function
+// that waits for it and must be called at most once. If the shard cannot answer, that returns what refuse makes of the reason.
+func Ask[M statemachine.Machine, T any](
+	ctx context.Context, s *Shard[M], pace Pace, apply func(M, time.Time) T, refuse func(*kerr.Error) T,
+) func() T {
+	var answer T
+	wait := s.submit(ctx, &call[M]{
+		pace:  pace,
+		apply: func(m M, now time.Time, _ statemachine.Ticket) { answer = apply(m, now) },
+	})
+	return func() T {
+		if err := wait(); err != nil {
+			return refuse(err)
+		}
+		return answer
+	}
+}
+
+// Park is Ask for a request that the machine answers when it will, by its ticket.
+// The pace is AfterCommitOrStall if mayGoUnstored says so, and otherwise AfterCommit.
+func Park[M statemachine.Machine](
+	ctx context.Context, s *Shard[M], mayGoUnstored func(M) bool,
+	apply func(M, time.Time, statemachine.Ticket), refuse func(*kerr.Error) kmsg.Response,
+) func() kmsg.Response {
+	c := &call[M]{pace: AfterCommit, mayGoUnstored: mayGoUnstored, apply: apply}
+	wait := s.submit(ctx, c)
+	return func() kmsg.Response {
+		if err := wait(); err != nil {
+			return refuse(err)
+		}
+		return c.answer
+	}
+}
+
+// Reading is the answer to a question that changes nothing, in two versions.
+type Reading[T any] struct {
+	// Stored is the answer by what is committed.
+	Stored T
+	// Ahead says that changes which bear on the answer are not committed yet. Latest is then the answer with them.
+	Ahead  bool
+	Latest T
+}
+
+// Read is Ask for a question that must be answered, but never with what is not committed.
+// It waits for the changes that bear on the answer, and if their write stalls or fails it answers without them.
+func Read[M statemachine.Machine, T any](ctx context.Context, s *Shard[M], read func(M) Reading[T]) func() (T, *kerr.Error) {
+	var reading Reading[T]
+	c := &call[M]{pace: AtOnce}
+	c.apply = func(m M, _ time.Time, _ statemachine.Ticket) {
+		reading = read(m)
+		if reading.Ahead {
+			c.pace = AfterCommitOrStall
+		}
+	}
+	wait := s.submit(ctx, c)
+	return func() (T, *kerr.Error) {
+		if err := wait(); err != nil {
+			var none T
+			return none, err
+		}
+		if reading.Ahead && c.committed {
+			return reading.Latest, nil
+		}
+		return reading.Stored, nil
+	}
+}
+
+// Gather starts on every item at once, and returns a function that waits for all their answers.
+func Gather[Item, Answer any](items []Item, start func(Item) func() Answer) func() []Answer {
+	waits := make([]func() Answer, len(items))
+	for i, item := range items {
+		waits[i] = start(item)
+	}
+	return func() []Answer {
+		answers := make([]Answer, len(waits))
+		for i, wait := range waits {
+			answers[i] = wait()
+		}
+		return answers
+	}
+}
