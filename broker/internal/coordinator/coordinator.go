@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -35,7 +36,7 @@ type Clock interface {
 // Config is what a Coordinator needs of its node.
 type Config struct {
 	Node     ids.Node
-	Metadata Metadata
+	Metadata shard.Metadata
 	Replicas *replication.Manager
 	Clock    Clock
 	Notices  *problem.Notices
@@ -53,14 +54,14 @@ type (
 
 // Coordinator serves the groups whose partitions this node leads.
 type Coordinator struct {
-	shards *Set[*group.Machine]
+	shards *shard.Set[*group.Machine]
 }
 
 // New returns a Coordinator, which answers once Run is called.
-func New(cfg Config) *Coordinator { return newCoordinator(cfg, OnReplicas(cfg.Replicas)) }
+func New(cfg Config) *Coordinator { return newCoordinator(cfg, shard.OnReplicas(cfg.Replicas)) }
 
-func newCoordinator(cfg Config, open Opener) *Coordinator {
-	return &Coordinator{shards: NewSet(SetConfig[*group.Machine]{
+func newCoordinator(cfg Config, open shard.Opener) *Coordinator {
+	return &Coordinator{shards: shard.NewSet(shard.Config[*group.Machine]{
 		Topic:        metadata.OffsetsTopic,
 		Partitions:   metadata.OffsetsPartitions,
 		NewMachine:   func() *group.Machine { return group.New(world{cfg.Clock, cfg.Metadata}) },
@@ -90,8 +91,8 @@ func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
 		groups []Summary
 		err    error
 	}
-	wait := Gather(c.shards.Led(), func(s *Shard[*group.Machine]) func() part {
-		return Ask(ctx, s, AtOnce,
+	wait := shard.Gather(c.shards.Led(), func(s *shard.Shard[*group.Machine]) func() part {
+		return shard.Ask(ctx, s, shard.AtOnce,
 			func(m *group.Machine, _ time.Time) part { return part{groups: m.Summaries()} },
 			func(err *kerr.Error) part { return part{err: fmt.Errorf("%s: %w", s.Name(), err)} })
 	})
@@ -108,7 +109,7 @@ func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
 // world is the state machine's view of the cluster.
 type world struct {
 	Clock
-	metadata Metadata
+	metadata shard.Metadata
 }
 
 func (w world) Deleted(id ids.Topic) bool { return slices.Contains(w.metadata.State().Deleted, id) }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 )
 
 const session = 6 * time.Second
@@ -120,7 +122,7 @@ func TestSuccessorServesBeforeItHasHeardOfItsElection(t *testing.T) {
 		one.catchUp()
 		unblock := s.block()
 		early, later := two.commit(m, 8), two.commit(m, 9)
-		time.Sleep(MaxHold / 2)
+		time.Sleep(shard.MaxHold / 2)
 		unblock()
 		s.expect("early commit", outcome(early), nil)
 		s.expect("later commit", outcome(later), nil)
@@ -185,7 +187,7 @@ func TestGroupOutlivesFailingWrites(t *testing.T) {
 			time.Sleep(session / 2)
 		}
 		s.fail(nil)
-		time.Sleep(2 * RetryDelay)
+		time.Sleep(2 * shard.RetryDelay)
 		s.expect("commit", outcome(one.commit(m, 2)), nil)
 	})
 }
@@ -211,7 +213,7 @@ func TestWaitingRequestsAreBounded(t *testing.T) {
 		one.commit(outsider(), 1)
 		synctest.Wait()
 		req := commitRequest("g", outsider(), 1)
-		for range MaxWaiting {
+		for range shard.MaxWaiting {
 			one.Handle(context.Background(), Client{}, req)
 		}
 		s.expect("commit", outcome(one.commit(outsider(), 1)), kerr.CoordinatorNotAvailable)

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -146,7 +147,7 @@ func (n *node) catchUp() {
 	}
 }
 
-func (n *node) open(_ context.Context, id ids.Partition) (Journal, error) {
+func (n *node) open(_ context.Context, id ids.Partition) (shard.Journal, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return fakeJournal{n.site, id.Index, n.ended}, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 )
 
 // The versions of OffsetFetch that changed its shape.
@@ -22,7 +23,7 @@ func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchReq
 	if req.Version < fetchManyGroups {
 		groups = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
-	wait := Gather(groups, func(asked kmsg.OffsetFetchRequestGroup) func() fetched {
+	wait := shard.Gather(groups, func(asked kmsg.OffsetFetchRequestGroup) func() fetched {
 		return c.fetchGroup(ctx, asked, req.Version)
 	})
 	return func() kmsg.Response {
@@ -37,8 +38,8 @@ func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchReq
 // be written, it answers from the log: COORDINATOR_NOT_AVAILABLE makes Java 3.8
 // throw, and librdkafka never ask again.
 func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, version int16) func() fetched {
-	wait := Read(ctx, c.shards.Of(asked.Group), func(m *group.Machine) Reading[fetched] {
-		reading := Reading[fetched]{Stored: m.FetchStored(asked), Ahead: !m.OffsetsStored(asked.Group)}
+	wait := shard.Read(ctx, c.shards.Of(asked.Group), func(m *group.Machine) shard.Reading[fetched] {
+		reading := shard.Reading[fetched]{Stored: m.FetchStored(asked), Ahead: !m.OffsetsStored(asked.Group)}
 		if reading.Ahead {
 			reading.Latest = m.Fetch(asked)
 		}

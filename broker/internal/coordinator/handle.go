@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
@@ -35,21 +36,21 @@ func (c *Coordinator) route(ctx context.Context, client Client, req kmsg.Request
 	case *kmsg.SyncGroupRequest:
 		return c.sync(ctx, *req)
 	case *kmsg.HeartbeatRequest:
-		return Ask(ctx, c.shards.Of(req.Group), AtOnce,
+		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AtOnce,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Heartbeat(now, req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: memberCode(err)} })
 	case *kmsg.LeaveGroupRequest:
-		return Ask(ctx, c.shards.Of(req.Group), AfterCommitOrStall,
+		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommitOrStall,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Leave(now, req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: err.Code} })
 	case *kmsg.OffsetCommitRequest:
-		return Ask(ctx, c.shards.Of(req.Group), AfterCommit,
+		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommit,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Commit(now, req) },
 			func(err *kerr.Error) kmsg.Response {
 				return group.CommitAnswer(req, func(string, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error { return err })
 			})
 	case *kmsg.OffsetDeleteRequest:
-		return Ask(ctx, c.shards.Of(req.Group), AfterCommit,
+		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommit,
 			func(m *group.Machine, _ time.Time) kmsg.Response { return m.DeleteOffsets(req) },
 			func(err *kerr.Error) kmsg.Response { return &kmsg.OffsetDeleteResponse{ErrorCode: err.Code} })
 	case *kmsg.OffsetFetchRequest:
@@ -70,7 +71,7 @@ func (c *Coordinator) join(ctx context.Context, client Client, req kmsg.JoinGrou
 	for i, p := range req.Protocols {
 		req.Protocols[i] = kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)}
 	}
-	wait := Park(ctx, c.shards.Of(req.Group),
+	wait := shard.Park(ctx, c.shards.Of(req.Group),
 		func(m *group.Machine) bool { return m.MayJoinUnstored(&req) },
 		func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Join(now, t, client, &req) },
 		func(err *kerr.Error) kmsg.Response { return group.JoinRefusal(req.MemberID, err) })
@@ -90,7 +91,7 @@ func (c *Coordinator) sync(ctx context.Context, req kmsg.SyncGroupRequest) func(
 	for i, a := range req.GroupAssignment {
 		req.GroupAssignment[i].MemberAssignment = bytes.Clone(a.MemberAssignment)
 	}
-	return Park(ctx, c.shards.Of(req.Group),
+	return shard.Park(ctx, c.shards.Of(req.Group),
 		func(*group.Machine) bool { return true },
 		func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Sync(now, t, &req) },
 		func(err *kerr.Error) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: memberCode(err)} })
@@ -107,8 +108,8 @@ func memberCode(err *kerr.Error) int16 {
 
 func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequest) func() kmsg.Response {
 	type described = kmsg.DescribeGroupsResponseGroup
-	wait := Gather(req.Groups, func(name string) func() described {
-		return Ask(ctx, c.shards.Of(name), AfterCommitOrStall,
+	wait := shard.Gather(req.Groups, func(name string) func() described {
+		return shard.Ask(ctx, c.shards.Of(name), shard.AfterCommitOrStall,
 			func(m *group.Machine, _ time.Time) described { return m.Describe(name) },
 			func(err *kerr.Error) described {
 				refused := kmsg.NewDescribeGroupsResponseGroup()
@@ -122,8 +123,8 @@ func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequ
 
 func (c *Coordinator) delete(ctx context.Context, req *kmsg.DeleteGroupsRequest) func() kmsg.Response {
 	type deleted = kmsg.DeleteGroupsResponseGroup
-	wait := Gather(req.Groups, func(name string) func() deleted {
-		return Ask(ctx, c.shards.Of(name), AfterCommit,
+	wait := shard.Gather(req.Groups, func(name string) func() deleted {
+		return shard.Ask(ctx, c.shards.Of(name), shard.AfterCommit,
 			func(m *group.Machine, _ time.Time) deleted { return m.Delete(name) },
 			func(err *kerr.Error) deleted { return deleted{Group: name, ErrorCode: err.Code} })
 	})
@@ -132,8 +133,8 @@ func (c *Coordinator) delete(ctx context.Context, req *kmsg.DeleteGroupsRequest)
 
 func (c *Coordinator) list(ctx context.Context, req *kmsg.ListGroupsRequest) func() kmsg.Response {
 	type listing = kmsg.ListGroupsResponse
-	wait := Gather(c.shards.Led(), func(s *Shard[*group.Machine]) func() listing {
-		return Ask(ctx, s, AfterCommitOrStall,
+	wait := shard.Gather(c.shards.Led(), func(s *shard.Shard[*group.Machine]) func() listing {
+		return shard.Ask(ctx, s, shard.AfterCommitOrStall,
 			func(m *group.Machine, _ time.Time) listing { return listing{Groups: m.List(req)} },
 			func(*kerr.Error) listing { return listing{ErrorCode: kerr.CoordinatorLoadInProgress.Code} })
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -66,7 +67,7 @@ func TestNewGroupReadsWhileItsPartitionTakesNoWrites(t *testing.T) {
 		m := one.enrol()
 		one.expectOffset(7)
 		s.expect("heartbeat", one.heartbeat(m), nil)
-		if described := one.describe(); described.State != "Stable" || time.Since(began) > 2*Stall {
+		if described := one.describe(); described.State != "Stable" || time.Since(began) > 2*shard.Stall {
 			s.t.Errorf("after %v: %+v", time.Since(began), described)
 		}
 
@@ -131,7 +132,7 @@ func TestLogThatCannotBeLoadedIsNamed(t *testing.T) {
 		s.elect(1)
 		one.catchUp()
 		two.catchUp()
-		time.Sleep(MaxHold)
+		time.Sleep(shard.MaxHold)
 		if notices := two.notices.List(); len(notices) > 0 {
 			s.t.Errorf("on a node that no longer leads: %v", notices)
 		}
@@ -144,7 +145,7 @@ func TestPanicUnderTheLockStopsTheNode(t *testing.T) {
 			m.Commit(now, commitRequest("g", outsider(), 7))
 			panic("half done")
 		}
-		wait := Ask(s.t.Context(), one.shards.Of("g"), AfterCommit, halfDone, func(err *kerr.Error) *kerr.Error { return err })
+		wait := shard.Ask(s.t.Context(), one.shards.Of("g"), shard.AfterCommit, halfDone, func(err *kerr.Error) *kerr.Error { return err })
 		if err := wait(); err == nil || len(one.failed) != 1 || !strings.Contains((<-one.failed).Error(), "half done") {
 			s.t.Fatalf("the request got %v, and the node goes on", err)
 		}

@@ -1,4 +1,4 @@
-package coordinator
+package shard
 
 import (
 	"context"
@@ -26,7 +26,7 @@ import (
 //
 // A method that says nothing of the lock neither takes nor needs it.
 type Shard[M statemachine.Machine] struct {
-	cfg    *SetConfig[M]
+	cfg    *Config[M]
 	index  int32
 	logger *slog.Logger
 	wake   await.Signal
@@ -48,7 +48,7 @@ type Shard[M statemachine.Machine] struct {
 	stopped    bool
 }
 
-func newShard[M statemachine.Machine](cfg *SetConfig[M], index int32) *Shard[M] {
+func newShard[M statemachine.Machine](cfg *Config[M], index int32) *Shard[M] {
 	s := &Shard[M]{cfg: cfg, index: index, wake: await.NewSignal(), parked: map[statemachine.Ticket]*call[M]{}}
 	s.logger = cfg.Logger.With("partition", s.Name())
 	return s

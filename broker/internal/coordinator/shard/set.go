@@ -1,4 +1,4 @@
-package coordinator
+package shard
 
 import (
 	"cmp"
@@ -27,8 +27,8 @@ type Metadata interface {
 	Sync(context.Context) error
 }
 
-// SetConfig describes one kind of coordinator on one node.
-type SetConfig[M statemachine.Machine] struct {
+// Config describes one kind of coordinator on one node.
+type Config[M statemachine.Machine] struct {
 	// Topic is where the machines keep their records. It is created by name alone, so the metadata must know its settings.
 	Topic string
 	// Partitions is how many the topic has. It can never change, since a key's partition follows from it.
@@ -49,13 +49,13 @@ type SetConfig[M statemachine.Machine] struct {
 
 // Set has a shard for each partition of the topic. Those that this node leads answer, and the others refuse.
 type Set[M statemachine.Machine] struct {
-	cfg      SetConfig[M]
+	cfg      Config[M]
 	shards   []*Shard[M]
 	creating chan struct{} // It is full while the topic is being created.
 }
 
 // NewSet returns a Set, which answers once Run is called.
-func NewSet[M statemachine.Machine](cfg SetConfig[M]) *Set[M] {
+func NewSet[M statemachine.Machine](cfg Config[M]) *Set[M] {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	set := &Set[M]{cfg: cfg, creating: make(chan struct{}, 1)}
 	for index := range cfg.Partitions {
