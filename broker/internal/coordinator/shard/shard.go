@@ -1,3 +1,9 @@
+// Package shard runs a coordinator's state machines on the partitions of a topic. The leader of a partition
+// loads a machine from the log, gives it requests, writes its records, and holds each answer back until
+// those are committed or the leadership is confirmed. So a coordinator fails over and drains as records do.
+//
+// It knows no machine but through statemachine.Machine. A kind of coordinator is a pure package that implements
+// that, a Set, and glue that turns each request into a call to Ask, Park or Read. tally_test.go has a small one.
 package shard
 
 import (
