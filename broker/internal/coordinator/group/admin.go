@@ -15,22 +15,33 @@ const groupType = "classic"
 
 // Describe answers for one group of a DescribeGroups request.
 func (m *Machine) Describe(name string) kmsg.DescribeGroupsResponseGroup {
-	resp := kmsg.NewDescribeGroupsResponseGroup()
-	resp.Group, resp.State = name, "Dead"
-	g := m.groups[name]
-	if g == nil {
-		return resp
+	if g := m.groups[name]; g != nil {
+		return g.describe()
 	}
-	resp.State, resp.ProtocolType = g.phase.String(), g.protocolType
+	resp := kmsg.NewDescribeGroupsResponseGroup()
+	resp.Group = name
+	resp.State = "Dead"
+	return resp
+}
+
+func (g *group) describe() kmsg.DescribeGroupsResponseGroup {
+	resp := kmsg.NewDescribeGroupsResponseGroup()
+	resp.Group = g.name
+	resp.State = g.phase.String()
+	resp.ProtocolType = g.protocolType
 	if g.phase == stable {
 		resp.Protocol = g.protocol
 	}
 	for _, mem := range g.members {
 		described := kmsg.DescribeGroupsResponseGroupMember{
-			MemberID: mem.id, InstanceID: nullable(mem.instance), ClientID: mem.client.ID, ClientHost: mem.client.Host,
+			MemberID:   mem.id,
+			InstanceID: nullable(mem.instance),
+			ClientID:   mem.client.ID,
+			ClientHost: mem.client.Host,
 		}
 		if g.phase == stable {
-			described.ProtocolMetadata, described.MemberAssignment = mem.metadata(g.protocol), mem.assignment
+			described.ProtocolMetadata = mem.metadata(g.protocol)
+			described.MemberAssignment = mem.assignment
 		}
 		resp.Members = append(resp.Members, described)
 	}
@@ -50,7 +61,10 @@ func (m *Machine) List(req *kmsg.ListGroupsRequest) []kmsg.ListGroupsResponseGro
 	for _, g := range m.groups {
 		if wanted[g.phase] {
 			listed = append(listed, kmsg.ListGroupsResponseGroup{
-				Group: g.name, ProtocolType: g.protocolType, GroupState: g.phase.String(), GroupType: groupType,
+				Group:        g.name,
+				ProtocolType: g.protocolType,
+				GroupState:   g.phase.String(),
+				GroupType:    groupType,
 			})
 		}
 	}
@@ -71,7 +85,7 @@ func (m *Machine) Delete(name string) kmsg.DeleteGroupsResponseGroup {
 	case g.phase != empty:
 		err = kerr.NonEmptyGroup
 	default:
-		m.dropGroup(g)
+		m.drop(g)
 	}
 	return kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: code(err)}
 }
@@ -79,7 +93,7 @@ func (m *Machine) Delete(name string) kmsg.DeleteGroupsResponseGroup {
 // Summary is a group at a glance.
 type Summary struct {
 	Name       string
-	State      string // Empty, PreparingRebalance, CompletingRebalance or Stable
+	State      string // It is Empty, PreparingRebalance, CompletingRebalance or Stable.
 	Generation int32
 	Members    int
 	Reading    lag.Group
@@ -89,17 +103,22 @@ type Summary struct {
 func (m *Machine) Summaries() []Summary {
 	summaries := make([]Summary, 0, len(m.groups))
 	for _, g := range m.groups {
-		s := Summary{Name: g.name, State: g.phase.String(), Generation: g.generation, Members: len(g.members)}
-		// Describe shows subscriptions only in this phase, and clients must arrive at the same lag.
-		if g.phase == stable {
-			s.Reading.Subscribed = g.subscribed()
-		}
-		for name, t := range m.visible(m.storedOffsets(g.name)) {
-			for index, c := range t.partitions {
-				s.Reading.Commit(name, index, int64(c.offset))
-			}
-		}
-		summaries = append(summaries, s)
+		summaries = append(summaries, g.summary())
 	}
 	return summaries
+}
+
+func (g *group) summary() Summary {
+	s := Summary{Name: g.name, State: g.phase.String(), Generation: g.generation, Members: len(g.members)}
+	// Describe shows subscriptions only in this phase, and clients must arrive at the same lag.
+	if g.phase == stable {
+		s.Reading.Subscribed = g.subscribed()
+	}
+	stored := g.out.undo.revert(g.name, g.offsets.topics)
+	for name, t := range stored.visible(g.env) {
+		for index, c := range t.partitions {
+			s.Reading.Commit(name, index, int64(c.offset))
+		}
+	}
+	return s
 }

@@ -10,60 +10,55 @@ import (
 func (m *Machine) sweep() {
 	for _, name := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[name]
-		m.dropDeletedTopics(g)
-		m.dropExpiredOffsets(g)
-		nothingLeft := g.phase == empty && len(g.invited)+len(g.topics) == 0
-		if nothingLeft && m.hasPassed(sweepInterval, g.since) {
-			m.dropGroup(g)
+		g.offsets.dropDeletedTopics(m.env)
+		g.dropExpiredOffsets()
+		nothingLeft := g.vacant() && len(g.offsets.topics) == 0
+		if nothingLeft && hasPassed(m.env, sweepInterval, g.since) {
+			m.drop(g)
 		}
 	}
 }
 
 // hasPassed reports whether so much time has really gone by since a stamp.
-func (m *Machine) hasPassed(age time.Duration, stamp time.Time) bool {
-	return m.env.Reached(age).Sub(stamp) >= age
+func hasPassed(env Env, age time.Duration, stamp time.Time) bool {
+	return env.Reached(age).Sub(stamp) >= age
 }
 
 // dropDeletedTopics forgets the offsets of topics that are known to be deleted.
 // Those of a topic that is only missing stay until they expire, for the metadata
 // may have been recovered from an older copy.
-func (m *Machine) dropDeletedTopics(g *group) {
-	for _, name := range slices.Sorted(maps.Keys(g.topics)) {
-		stored := g.topics[name].id
-		if id, _ := m.env.Topic(name); id != stored && m.env.Deleted(stored) {
-			m.dropTopic(g, name)
+func (o *offsets) dropDeletedTopics(env Env) {
+	for _, name := range slices.Sorted(maps.Keys(o.topics)) {
+		committedTo := o.topics[name].id
+		if id, _ := env.Topic(name); id != committedTo && env.Deleted(committedTo) {
+			o.dropTopic(name)
 		}
 	}
 }
 
-func (m *Machine) dropExpiredOffsets(g *group) {
+// dropExpiredOffsets spares the topics that a member reads.
+func (g *group) dropExpiredOffsets() {
 	// Members may have been reading an idle topic until they left, without a commit.
 	hadMembers := g.phase == empty && g.protocolType != ""
-	usedLately := hadMembers && !m.hasPassed(offsetRetention, g.since)
+	usedLately := hadMembers && !hasPassed(g.env, offsetRetention, g.since)
 	subscribed := g.subscriptions()
-	for _, name := range slices.Sorted(maps.Keys(g.topics)) {
+	for _, name := range slices.Sorted(maps.Keys(g.offsets.topics)) {
 		if subscribed(name) {
 			continue
 		}
-		partitions := g.topics[name].partitions
+		partitions := g.offsets.topics[name].partitions
 		for _, index := range slices.Sorted(maps.Keys(partitions)) {
-			c := partitions[index]
-			expired := !usedLately && m.hasPassed(offsetRetention, c.at)
-			if !c.expires.IsZero() {
-				expired = m.hasPassed(c.expires.Sub(c.at), c.at)
-			}
-			if expired {
-				m.dropOffset(g, name, index)
+			if partitions[index].expired(g.env, usedLately) {
+				g.offsets.drop(place{name, index})
 			}
 		}
 	}
 }
 
-func (m *Machine) dropGroup(g *group) {
-	for _, topic := range slices.Sorted(maps.Keys(g.topics)) {
-		m.dropTopic(g, topic)
+// expired goes by the retention that the client asked for, if any. Otherwise no commit expires in a group that was used lately.
+func (c commit) expired(env Env, usedLately bool) bool {
+	if !c.expires.IsZero() {
+		return hasPassed(env, c.expires.Sub(c.at), c.at)
 	}
-	delete(m.groups, g.name)
-	delete(m.timed, g.name)
-	m.changed[g.name] = true
+	return !usedLately && hasPassed(env, offsetRetention, c.at)
 }

@@ -2,7 +2,6 @@ package group
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,11 +36,11 @@ func (m *Machine) Join(now time.Time, ticket statemachine.Ticket, client Client,
 	}
 	g, err := m.admit(asking, req)
 	if err == nil {
-		err = m.join(now, g, asking, req)
+		err = g.join(now, asking, req)
 		m.schedule(g)
 	}
 	if err != nil {
-		m.refuseJoin(asking, err)
+		m.out.refuseJoin(asking, err)
 	}
 }
 
@@ -62,15 +61,14 @@ func (m *Machine) admit(asking *member, req *kmsg.JoinGroupRequest) (*group, *ke
 		return nil, kerr.InvalidGroupID
 	case asking.sessionTimeout < minSessionTimeout || asking.sessionTimeout > maxSessionTimeout:
 		return nil, kerr.InvalidSessionTimeout
-	case len(req.Protocols) > maxProtocols,
-		max(len(req.ProtocolType), len(asking.instance)) > maxNameBytes,
-		slices.ContainsFunc(req.Protocols, func(p protocol) bool { return len(p.Name) > maxNameBytes }):
+	case oversized(req):
 		return nil, kerr.InvalidRequest
 	case g == nil && asking.id != "":
 		return nil, kerr.UnknownMemberID
 	case g == nil:
 		var err *kerr.Error
-		if g, err = m.create(req.Group); err != nil {
+		g, err = m.create(req.Group)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -83,88 +81,98 @@ func (m *Machine) admit(asking *member, req *kmsg.JoinGroupRequest) (*group, *ke
 	return g, nil
 }
 
-func (g *group) hasRoomFor(asking *member) bool {
-	count, size := len(g.invited)+1, asking.size()
-	if _, ok := g.invited[asking.id]; ok {
-		count--
-	}
-	for _, mem := range g.members {
-		if mem.id != asking.id && (mem.instance == "" || mem.instance != asking.instance) {
-			count, size = count+1, size+mem.size()
-		}
-	}
-	return count <= maxMembers && size <= maxMemberBytes
+// oversized reports whether a request offers too many protocols, or has a name that is too long.
+func oversized(req *kmsg.JoinGroupRequest) bool {
+	longName := func(p protocol) bool { return len(p.Name) > maxNameBytes }
+	return len(req.Protocols) > maxProtocols ||
+		max(len(req.ProtocolType), len(text(req.InstanceID))) > maxNameBytes ||
+		slices.ContainsFunc(req.Protocols, longName)
 }
 
-func (m *Machine) join(now time.Time, g *group, asking *member, req *kmsg.JoinGroupRequest) *kerr.Error {
+// join takes a request that has been admitted. Unless it returns a refusal, the request is answered or parked.
+func (g *group) join(now time.Time, asking *member, req *kmsg.JoinGroupRequest) *kerr.Error {
 	_, invited := g.invited[asking.id]
 	switch {
 	case asking.id == "":
-		prefix := cmp.Or(asking.instance, asking.client.ID)
-		asking.id = strings.ToValidUTF8(prefix[:min(len(prefix), maxMemberPrefix)], "") + "-" + m.env.Unique()
+		asking.id = newMemberID(asking, g.env.Unique())
 		if old := g.static(asking.instance); old != nil {
-			m.replace(now, g, old, asking, req.Version)
+			g.replace(now, old, asking, req.Version)
 			return nil
 		}
-		if asking.instance == "" && req.Version >= joinMemberIDRequired {
+		if !asking.isStatic() && req.Version >= joinMemberIDRequired {
 			g.invited[asking.id] = now.Add(asking.sessionTimeout)
 			return kerr.MemberIDRequired
 		}
-	case invited && asking.instance == "":
+	case invited && !asking.isStatic():
 		delete(g.invited, asking.id)
 	default:
-		return m.rejoin(now, g, asking)
+		return g.rejoin(now, asking)
 	}
 	g.protocolType = req.ProtocolType
-	g.add(asking)
-	if g.phase == empty {
-		g.enter(preparing, m.env.Stamp())
-		g.gatherUntil = now.Add(min(maxGather, asking.rebalanceTimeout))
-	}
-	if !g.gatherUntil.IsZero() {
-		g.deadline = now.Add(min(gatherDelay, g.gatherUntil.Sub(now)))
-	}
-	m.rebalance(now, g)
+	g.welcome(now, asking)
 	return nil
 }
 
+func newMemberID(mem *member, unique string) string {
+	prefix := cmp.Or(mem.instance, mem.client.ID)
+	prefix = prefix[:min(len(prefix), maxMemberPrefix)]
+	return strings.ToValidUTF8(prefix, "") + "-" + unique
+}
+
+// welcome adds a newcomer. A group that was empty then waits a moment for more.
+func (g *group) welcome(now time.Time, mem *member) {
+	g.add(mem)
+	if g.phase == empty {
+		g.enter(preparing)
+		g.gatherUntil = now.Add(min(maxGather, mem.rebalanceTimeout))
+	}
+	if g.gathering() {
+		g.deadline = now.Add(min(gatherDelay, g.gatherUntil.Sub(now)))
+	}
+	g.rebalance(now)
+}
+
 // rejoin handles a member that is known by its id.
-func (m *Machine) rejoin(now time.Time, g *group, asking *member) *kerr.Error {
+func (g *group) rejoin(now time.Time, asking *member) *kerr.Error {
 	mem, err := g.identify(asking.id, asking.instance)
 	if err != nil {
 		return err
 	}
 	unchanged := mem.offers(asking.protocols)
-	m.refuseJoin(mem, kerr.RebalanceInProgress) // one that the client has given up on
-	mem.joining, mem.protocols = asking.joining, asking.protocols
-	mem.sessionTimeout, mem.rebalanceTimeout = asking.sessionTimeout, asking.rebalanceTimeout
+	g.out.refuseJoin(mem, kerr.RebalanceInProgress) // The client has given up on any earlier request.
+	mem.joining = asking.joining
+	mem.protocols = asking.protocols
+	mem.sessionTimeout = asking.sessionTimeout
+	mem.rebalanceTimeout = asking.rebalanceTimeout
 
 	// A member that lost its answer gets it again. But the leader of a stable
 	// group rejoins to assign anew, as when a topic has gained partitions.
-	if unchanged && (g.phase == completing || g.phase == stable && mem.id != g.leader) {
-		m.answerJoin(now, mem, g.joined(mem))
+	stableFollower := g.phase == stable && mem.id != g.leader
+	mayHaveLostAnswer := g.phase == completing || stableFollower
+	if unchanged && mayHaveLostAnswer {
+		g.out.answerJoin(now, mem, g.joined(mem))
 	} else {
-		m.rebalance(now, g)
+		g.rebalance(now)
 	}
 	return nil
 }
 
 // replace puts a restarted static member in the place of its former self, and fences that.
-func (m *Machine) replace(now time.Time, g *group, old, mem *member, version int16) {
-	m.refuseJoin(old, kerr.FencedInstanceID)
-	m.refuseSync(old, kerr.FencedInstanceID)
-	mem.assignment, mem.newcomer = old.assignment, old.newcomer
-	g.members[slices.Index(g.members, old)] = mem
-	delete(g.byID, old.id)
-	g.byID[mem.id] = mem
+func (g *group) replace(now time.Time, old, mem *member, version int16) {
+	g.out.refuseJoin(old, kerr.FencedInstanceID)
+	g.out.refuseSync(old, kerr.FencedInstanceID)
+	mem.assignment = old.assignment
+	mem.newcomer = old.newcomer
+	g.swap(old, mem)
 	if g.leader == old.id {
 		g.leader = mem.id
 	}
-	m.changed[g.name] = true
+	g.markChanged()
 
-	// While completing, the leader is assigning to the old id.
-	if g.phase != stable || g.vote() != g.protocol || g.resubscribes(old, mem) {
-		m.rebalance(now, g)
+	// Only a stable group can do without a rebalance. While completing, the leader is assigning to the old id.
+	assignmentHolds := g.phase == stable && g.vote() == g.protocol && !g.resubscribes(old, mem)
+	if !assignmentHolds {
+		g.rebalance(now)
 		return
 	}
 	resp := g.joined(mem)
@@ -173,53 +181,38 @@ func (m *Machine) replace(now time.Time, g *group, old, mem *member, version int
 		if version >= joinSkipAssignment {
 			resp.SkipAssignment = true
 		} else {
-			resp.LeaderID, resp.Members = old.id, nil
+			resp.LeaderID = old.id
+			resp.Members = nil
 		}
 	}
-	m.answerJoin(now, mem, resp)
-}
-
-// resubscribes reports whether a restarted consumer wants other topics than before. The
-// rest of its metadata, such as the partitions that it owns, changes with every restart.
-func (g *group) resubscribes(old, mem *member) bool {
-	before, knownBefore := old.topics()
-	after, knownAfter := mem.topics()
-	return g.protocolType == consumerProtocol && knownBefore && knownAfter && !maps.Equal(before, after)
+	g.out.answerJoin(now, mem, resp)
 }
 
 // joined is the answer that makes mem part of the present generation.
 func (g *group) joined(mem *member) *kmsg.JoinGroupResponse {
 	resp := kmsg.NewPtrJoinGroupResponse()
-	resp.Generation, resp.MemberID, resp.LeaderID = g.generation, mem.id, g.leader
-	resp.ProtocolType, resp.Protocol = new(g.protocolType), new(g.protocol)
+	resp.Generation = g.generation
+	resp.MemberID = mem.id
+	resp.LeaderID = g.leader
+	resp.ProtocolType = new(g.protocolType)
+	resp.Protocol = new(g.protocol)
 	if mem.id == g.leader {
 		for _, other := range g.members {
 			resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{
-				MemberID: other.id, InstanceID: nullable(other.instance), ProtocolMetadata: other.metadata(g.protocol),
+				MemberID:         other.id,
+				InstanceID:       nullable(other.instance),
+				ProtocolMetadata: other.metadata(g.protocol),
 			})
 		}
 	}
 	return resp
 }
 
-func (m *Machine) answerJoin(now time.Time, mem *member, resp *kmsg.JoinGroupResponse) {
-	if mem.joining != 0 {
-		m.answers = append(m.answers, statemachine.Answer{Ticket: mem.joining, Response: resp})
-		mem.joining, mem.leftOut = 0, false
-		mem.heard(now)
-	}
-}
-
-func (m *Machine) refuseJoin(mem *member, err *kerr.Error) {
-	if mem.joining != 0 {
-		m.answers = append(m.answers, statemachine.Answer{Ticket: mem.joining, Response: JoinRefusal(mem.id, err)})
-		mem.joining = 0
-	}
-}
-
 // JoinRefusal is the answer to a JoinGroup request that failed.
 func JoinRefusal(memberID string, err *kerr.Error) *kmsg.JoinGroupResponse {
 	resp := kmsg.NewPtrJoinGroupResponse()
-	resp.ErrorCode, resp.Generation, resp.MemberID = err.Code, -1, memberID
+	resp.ErrorCode = err.Code
+	resp.Generation = -1
+	resp.MemberID = memberID
 	return resp
 }

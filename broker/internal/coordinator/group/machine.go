@@ -6,6 +6,9 @@
 // the same groups again. Its caller must not acknowledge a change to offsets
 // before every record flushed up to then is committed. A rebalance should wait
 // for that too, but may go on while the log takes no writes: see MayJoinUnstored.
+//
+// The Machine finds the group that a request is for, and keeps the timers. A group takes its roster
+// of members through rebalances, and has offsets. All of them leave their answers and records in one outbox.
 package group
 
 import (
@@ -37,35 +40,27 @@ type Env interface {
 // Client is who sent a request.
 type Client struct{ ID, Host string }
 
-// Machine holds the groups of one partition of the offsets topic. It keeps
-// the byte slices of the requests that it is given, and never changes them.
+// Machine holds the groups of one partition of the offsets topic, as a statemachine.Machine.
+// It keeps the byte slices of the requests that it is given, and never changes them.
 type Machine struct {
 	env    Env
+	out    *outbox
 	groups map[string]*group
-	timed  map[string]*group // the groups that may have a timer running
+	timed  map[string]*group // These are the groups that may have a timer running.
 
-	due       time.Time // no timer runs out before this
+	due       time.Time // No timer runs out before this.
 	nextSweep time.Time
-
-	answers []statemachine.Answer
-	records []record.Record
-	changed map[string]bool // groups to be stored at the next flush, once however often they changed
-
-	// The offsets as they were before the records that Flush has yet to take, and before those that it took last.
-	unflushed, flushed formers
 }
 
 // New returns a Machine without groups. Replay its partition, then call Start.
 func New(env Env) *Machine {
-	return &Machine{
-		env: env, groups: map[string]*group{}, timed: map[string]*group{}, changed: map[string]bool{},
-		unflushed: formers{}, flushed: formers{},
-	}
+	return &Machine{env: env, out: newOutbox(), groups: map[string]*group{}, timed: map[string]*group{}}
 }
 
 // Start ends the replay. Members get a whole session in which to find their new coordinator.
 func (m *Machine) Start(now time.Time) {
-	m.due, m.nextSweep = now, now
+	m.due = now
+	m.nextSweep = now
 	for name, g := range m.groups {
 		if g.phase != empty {
 			m.timed[name] = g
@@ -78,12 +73,7 @@ func (m *Machine) Start(now time.Time) {
 // for when silence was the coordinator's fault.
 func (m *Machine) RestartTimers(now time.Time) {
 	for _, g := range m.timed {
-		for _, mem := range g.members {
-			mem.heard(now)
-		}
-		if g.gatherUntil.IsZero() {
-			g.deadline = now.Add(g.rebalanceTimeout())
-		}
+		g.restartTimers(now)
 	}
 }
 
@@ -102,14 +92,14 @@ func (m *Machine) Tick(now time.Time) {
 	m.due = m.nextSweep
 	for _, name := range slices.Sorted(maps.Keys(m.timed)) {
 		g := m.timed[name]
-		m.expire(now, g)
+		g.expire(now)
 		m.schedule(g)
 	}
 }
 
 // schedule makes sure that Tick is due when the group's first timer runs out.
 func (m *Machine) schedule(g *group) {
-	if g.phase == empty && len(g.invited) == 0 {
+	if g.vacant() {
 		delete(m.timed, g.name)
 		return
 	}
@@ -123,29 +113,32 @@ func (m *Machine) schedule(g *group) {
 
 // Answers takes the answers to JoinGroup and SyncGroup requests that have come about.
 func (m *Machine) Answers() []statemachine.Answer {
-	answers := m.answers
-	m.answers = nil
+	answers := m.out.answers
+	m.out.answers = nil
 	return answers
 }
 
 // Dirty reports whether Flush would return records.
-func (m *Machine) Dirty() bool { return len(m.records)+len(m.changed) > 0 }
+func (m *Machine) Dirty() bool { return len(m.out.records)+len(m.out.changed) > 0 }
 
 // Flush takes the records that bring the log up to the Machine's state.
 func (m *Machine) Flush() []record.Record {
-	records := m.records
-	for _, name := range slices.Sorted(maps.Keys(m.changed)) {
+	records := m.out.records
+	for _, name := range slices.Sorted(maps.Keys(m.out.changed)) {
 		records = append(records, groupRecord(name, m.groups[name]))
 	}
 	stamp := m.env.Stamp().UnixMilli()
 	for i := range records {
 		records[i].Timestamp = stamp
 	}
-	m.records = nil
-	m.flushed, m.unflushed = m.unflushed, m.flushed
-	clear(m.changed)
+	m.out.records = nil
+	m.out.undo.flush()
+	clear(m.out.changed)
 	return records
 }
+
+// Stored says that the records of the last Flush are committed. It must come before the next Flush.
+func (m *Machine) Stored() { m.out.undo.stored() }
 
 // create adds a group that does not exist yet.
 func (m *Machine) create(name string) (*group, *kerr.Error) {
@@ -155,32 +148,15 @@ func (m *Machine) create(name string) (*group, *kerr.Error) {
 	case len(m.groups) >= maxGroups:
 		return nil, kerr.PolicyViolation
 	}
-	g := newGroup(name, m.env.Stamp())
+	g := newGroup(m.env, m.out, name, m.env.Stamp())
 	m.groups[name] = g
 	return g, nil
 }
 
-// code is the wire form of an error, or of none.
-func code(err *kerr.Error) int16 {
-	if err == nil {
-		return 0
-	}
-	return err.Code
-}
-
-func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
-
-// text reads a nullable string, of which null and empty mean the same here.
-func text(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
-}
-
-func nullable(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
+// drop removes a group and its offsets.
+func (m *Machine) drop(g *group) {
+	g.offsets.dropAll()
+	delete(m.groups, g.name)
+	delete(m.timed, g.name)
+	g.markChanged()
 }

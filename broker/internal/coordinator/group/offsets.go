@@ -5,227 +5,116 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// The versions of OffsetCommit that changed its meaning.
-const (
-	commitWithoutRetention = 5
-	commitGroupNotFound    = 9
-)
-
-// topicOffsets is what a group has committed for one topic: never nothing.
-type topicOffsets struct {
-	id         ids.Topic // a later topic of the same name does not inherit them
-	partitions map[int32]commit
+// place is one partition of a topic.
+type place struct {
+	topic     string
+	partition int32
 }
 
+// commit is what a group has committed for one place.
 type commit struct {
 	offset   ids.Offset
 	epoch    ids.Epoch
 	metadata string
 	at       time.Time
-	expires  time.Time // zero unless the client asked for a retention of its own
+	expires  time.Time // It is zero unless the client asked for a retention of its own.
 }
 
-// Commit answers an OffsetCommit request.
-func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
-	_, existed := m.groups[req.Group]
-	g, refusal := m.committer(now, req)
-	stamp := m.env.Stamp()
-	var expires time.Time
-	if req.Version < commitWithoutRetention && req.RetentionTimeMillis >= 0 {
-		expires = time.UnixMilli(stamp.UnixMilli() + min(req.RetentionTimeMillis, maxRetentionMillis))
-	}
-	resp := CommitAnswer(req, func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
-		id, partitions := m.env.Topic(topic)
-		switch {
-		case p.Partition < 0 || int(p.Partition) >= partitions:
-			return kerr.UnknownTopicOrPartition
-		case refusal != nil:
-			return refusal
-		case len(text(p.Metadata)) > maxOffsetMetadata:
-			return kerr.OffsetMetadataTooLarge
-		}
-		if old := g.topics[topic]; old != nil && old.id != id {
-			m.dropTopic(g, topic)
-		}
-		c := commit{ids.Offset(p.Offset), ids.Epoch(p.LeaderEpoch), text(p.Metadata), stamp, expires}
-		m.remember(g, place{topic, p.Partition})
-		g.setOffset(topic, id, p.Partition, c)
-		m.records = append(m.records, offsetRecord(g.name, topic, id, p.Partition, c))
-		return nil
-	})
-	if !existed && g != nil && len(g.topics) == 0 {
-		delete(m.groups, g.name)
-	}
-	return resp
+// topicOffsets is what a group has committed for one topic. It is never empty.
+type topicOffsets struct {
+	id         ids.Topic // A later topic of the same name does not inherit them.
+	partitions map[int32]commit
 }
 
-// CommitAnswer answers each partition of an OffsetCommit request with what outcome returns for it.
-func CommitAnswer(
-	req *kmsg.OffsetCommitRequest, outcome func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error,
-) *kmsg.OffsetCommitResponse {
-	resp := kmsg.NewPtrOffsetCommitResponse()
-	for _, t := range req.Topics {
-		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
-		for i, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
-				Partition: p.Partition, ErrorCode: code(outcome(t.Topic, &t.Partitions[i])),
-			})
-		}
-		resp.Topics = append(resp.Topics, topic)
+// offsetTable holds a group's commits by the name of their topic. Its methods leave no records.
+type offsetTable map[string]*topicOffsets
+
+func (table offsetTable) get(at place) (_ commit, topic ids.Topic, ok bool) {
+	t := table[at.topic]
+	if t == nil {
+		return commit{}, ids.Topic{}, false
 	}
-	return resp
+	c, ok := t.partitions[at.partition]
+	return c, t.id, ok
 }
 
-// committer returns the group if the sender may commit to it. Without a
-// generation that is anyone, as long as there are no members to overrule.
-func (m *Machine) committer(now time.Time, req *kmsg.OffsetCommitRequest) (*group, *kerr.Error) {
-	g := m.groups[req.Group]
-	switch {
-	case g == nil && req.Generation < 0:
-		return m.create(req.Group)
-	case g == nil && req.Version >= commitGroupNotFound:
-		return nil, kerr.GroupIDNotFound
-	case g == nil:
-		return nil, kerr.IllegalGeneration
-	case g.phase == empty && req.Generation < 0:
-		return g, nil
+// set also forgets the commits of an earlier topic of the same name.
+func (table offsetTable) set(at place, topic ids.Topic, c commit) {
+	t := table[at.topic]
+	if t == nil || t.id != topic {
+		t = &topicOffsets{id: topic, partitions: map[int32]commit{}}
+		table[at.topic] = t
 	}
-	mem, err := g.memberInGeneration(req.MemberID, req.InstanceID, req.Generation)
-	switch {
-	case err != nil:
-		return nil, err
-	case g.phase == completing:
-		return nil, kerr.RebalanceInProgress
-	}
-	mem.heard(now)
-	return g, nil
+	t.partitions[at.partition] = c
 }
 
-// Fetch answers for one group of an OffsetFetch request. Nil topics ask for all.
-func (m *Machine) Fetch(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	return fetch(req, m.visible(m.latestOffsets(req.Group)))
-}
-
-// FetchStored is Fetch from what is committed to the log.
-func (m *Machine) FetchStored(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	return fetch(req, m.visible(m.storedOffsets(req.Group)))
-}
-
-func fetch(req kmsg.OffsetFetchRequestGroup, topics map[string]*topicOffsets) kmsg.OffsetFetchResponseGroup {
-	if req.Topics == nil {
-		for _, name := range slices.Sorted(maps.Keys(topics)) {
-			req.Topics = append(req.Topics, kmsg.OffsetFetchRequestGroupTopic{
-				Topic: name, Partitions: slices.Sorted(maps.Keys(topics[name].partitions)),
-			})
-		}
-	}
-	resp := NoOffsets(req, nil)
-	for _, t := range resp.Topics {
-		stored := topics[t.Topic]
-		if stored == nil {
-			continue
-		}
-		for i := range t.Partitions {
-			p := &t.Partitions[i]
-			if c, ok := stored.partitions[p.Partition]; ok {
-				p.Offset, p.LeaderEpoch, p.Metadata = int64(c.offset), int32(c.epoch), new(c.metadata)
-			}
-		}
-	}
-	return resp
-}
-
-// NoOffsets answers for one group of an OffsetFetch request that nothing is
-// committed, or with err. Version 1 has no place for that but the partitions.
-func NoOffsets(req kmsg.OffsetFetchRequestGroup, err *kerr.Error) kmsg.OffsetFetchResponseGroup {
-	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: code(err)}
-	for _, t := range req.Topics {
-		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic}
-		for _, index := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-				Partition: index, Offset: int64(ids.NoOffset), LeaderEpoch: int32(ids.NoEpoch),
-				Metadata: new(""), ErrorCode: code(err),
-			})
-		}
-		resp.Topics = append(resp.Topics, topic)
-	}
-	return resp
-}
-
-// DeleteOffsets answers an OffsetDelete request.
-func (m *Machine) DeleteOffsets(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
-	g := m.groups[req.Group]
-	switch {
-	case req.Group == "":
-		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.InvalidGroupID.Code}
-	case g == nil:
-		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupIDNotFound.Code}
-	case g.phase != empty && g.protocolType != consumerProtocol:
-		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.NonEmptyGroup.Code}
-	}
-	resp := kmsg.NewPtrOffsetDeleteResponse()
-	subscribed := g.subscriptions()
-	for _, t := range req.Topics {
-		_, partitions := m.env.Topic(t.Topic)
-		topic := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
-		for _, p := range t.Partitions {
-			var err *kerr.Error
-			switch {
-			case p.Partition < 0 || int(p.Partition) >= partitions:
-				err = kerr.UnknownTopicOrPartition
-			case subscribed(t.Topic):
-				err = kerr.GroupSubscribedToTopic
-			default:
-				m.dropOffset(g, t.Topic, p.Partition)
-			}
-			topic.Partitions = append(topic.Partitions,
-				kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})
-		}
-		resp.Topics = append(resp.Topics, topic)
-	}
-	return resp
-}
-
-func (g *group) setOffset(topic string, id ids.Topic, partition int32, c commit) {
-	t := g.topics[topic]
-	if t == nil || t.id != id {
-		t = &topicOffsets{id: id, partitions: map[int32]commit{}}
-		g.topics[topic] = t
-	}
-	t.partitions[partition] = c
-}
-
-func (g *group) removeOffset(topic string, partition int32) {
-	t := g.topics[topic]
+func (table offsetTable) remove(at place) {
+	t := table[at.topic]
 	if t == nil {
 		return
 	}
-	delete(t.partitions, partition)
+	delete(t.partitions, at.partition)
 	if len(t.partitions) == 0 {
-		delete(g.topics, topic)
+		delete(table, at.topic)
 	}
 }
 
-func (m *Machine) dropOffset(g *group, topic string, partition int32) {
-	t := g.topics[topic]
-	if t == nil {
+// clone returns a table that shares nothing with this one.
+func (table offsetTable) clone() offsetTable {
+	clone := offsetTable{}
+	for name, t := range table {
+		clone[name] = &topicOffsets{id: t.id, partitions: maps.Clone(t.partitions)}
+	}
+	return clone
+}
+
+// visible leaves out the offsets of topics that the metadata does not have.
+func (table offsetTable) visible(env Env) offsetTable {
+	shown := maps.Clone(table)
+	maps.DeleteFunc(shown, func(name string, t *topicOffsets) bool {
+		id, _ := env.Topic(name)
+		return id != t.id
+	})
+	return shown
+}
+
+// offsets are one group's commits. Each change through its methods leaves a record, and
+// a way to undo it until that record is committed. Only a replay changes topics directly.
+type offsets struct {
+	out    *outbox
+	group  string
+	topics offsetTable
+}
+
+func (o *offsets) commit(at place, topic ids.Topic, c commit) {
+	if old := o.topics[at.topic]; old != nil && old.id != topic {
+		o.dropTopic(at.topic)
+	}
+	o.out.undo.remember(o.group, o.topics, at)
+	o.topics.set(at, topic, c)
+	o.out.records = append(o.out.records, offsetRecord(o.group, at, topic, c))
+}
+
+func (o *offsets) drop(at place) {
+	if _, _, exists := o.topics.get(at); !exists {
 		return
 	}
-	if _, exists := t.partitions[partition]; exists {
-		m.remember(g, place{topic, partition})
-		g.removeOffset(topic, partition)
-		m.records = append(m.records, offsetTombstone(g.name, topic, partition))
+	o.out.undo.remember(o.group, o.topics, at)
+	o.topics.remove(at)
+	o.out.records = append(o.out.records, offsetTombstone(o.group, at))
+}
+
+func (o *offsets) dropTopic(name string) {
+	for _, partition := range slices.Sorted(maps.Keys(o.topics[name].partitions)) {
+		o.drop(place{name, partition})
 	}
 }
 
-func (m *Machine) dropTopic(g *group, topic string) {
-	for _, partition := range slices.Sorted(maps.Keys(g.topics[topic].partitions)) {
-		m.dropOffset(g, topic, partition)
+func (o *offsets) dropAll() {
+	for _, name := range slices.Sorted(maps.Keys(o.topics)) {
+		o.dropTopic(name)
 	}
 }

@@ -1,7 +1,6 @@
 package group
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -10,96 +9,92 @@ import (
 
 // rebalance follows any change of members: it starts a rebalance unless one
 // is being prepared, and ends the preparation if no one is missing.
-func (m *Machine) rebalance(now time.Time, g *group) {
+func (g *group) rebalance(now time.Time) {
 	if g.phase == completing || g.phase == stable {
-		for _, mem := range g.members {
-			if mem.syncing != 0 {
-				mem.heard(now)
-			}
-			m.refuseSync(mem, kerr.RebalanceInProgress)
-			mem.owesSync = false
-		}
-		g.enter(preparing, m.env.Stamp())
-		g.deadline = now.Add(g.rebalanceTimeout())
-		m.changed[g.name] = true
+		g.prepare(now)
 	}
-	m.checkJoins(now, g)
-}
-
-func absent(mem *member) bool { return mem.joining == 0 }
-
-// checkJoins starts the next generation if there is no one left to wait for.
-func (m *Machine) checkJoins(now time.Time, g *group) {
 	if g.phase != preparing {
 		return
 	}
-	if len(g.members) == 0 ||
-		g.gatherUntil.IsZero() && len(g.invited) == 0 && !slices.ContainsFunc(g.members, absent) {
-		m.nextGeneration(now, g)
+	complete := !g.gathering() && g.allJoined()
+	if complete || len(g.members) == 0 {
+		g.nextGeneration(now)
 	}
+}
+
+// prepare ends a generation, and begins the wait for the members to join again.
+func (g *group) prepare(now time.Time) {
+	for _, mem := range g.members {
+		if mem.syncing != 0 {
+			mem.heard(now)
+		}
+		g.out.refuseSync(mem, kerr.RebalanceInProgress)
+		mem.owesSync = false
+	}
+	g.enter(preparing)
+	g.deadline = now.Add(g.rebalanceTimeout())
+	g.markChanged()
 }
 
 // nextGeneration ends the preparation with the members that have joined.
-// Static members that have not keep their place until their session ends.
-func (m *Machine) nextGeneration(now time.Time, g *group) {
-	m.evict(g, func(mem *member) bool { return absent(mem) && mem.instance == "" })
+// A static member that has not joined keeps its place until its session ends.
+func (g *group) nextGeneration(now time.Time) {
+	g.evict(func(mem *member) bool { return mem.absent() && !mem.isStatic() })
 	g.gatherUntil = time.Time{}
 	if len(g.members) == 0 {
 		g.generation++
-		g.protocol, g.leader = "", ""
-		g.enter(empty, m.env.Stamp())
-		m.changed[g.name] = true
+		g.protocol = ""
+		g.leader = ""
+		g.enter(empty)
+		g.markChanged()
 		return
 	}
-	if leader := g.byID[g.leader]; leader == nil || absent(leader) {
-		first := slices.IndexFunc(g.members, func(mem *member) bool { return !absent(mem) })
-		if first < 0 {
-			// No one could assign, so wait on: for a join, or for the sessions to end.
-			g.deadline = now.Add(max(g.rebalanceTimeout(), minSessionTimeout))
-			return
-		}
-		g.leader = g.members[first].id
+	leader := g.nextLeader()
+	if leader == nil {
+		// No one could assign, so the wait goes on until a member joins or the sessions end.
+		g.deadline = now.Add(max(g.rebalanceTimeout(), minSessionTimeout))
+		return
 	}
+	g.leader = leader.id
 	g.generation++
 	g.protocol = g.vote()
-	g.enter(completing, m.env.Stamp())
+	g.enter(completing)
 	g.deadline = now.Add(g.rebalanceTimeout())
-	m.changed[g.name] = true
+	g.markChanged()
 	for _, mem := range g.members {
-		mem.newcomer, mem.assignment, mem.owesSync = false, nil, !absent(mem)
-		mem.leftOut = absent(mem)
-		m.answerJoin(now, mem, g.joined(mem))
+		mem.newcomer = false
+		mem.assignment = nil
+		mem.owesSync = !mem.absent()
+		mem.leftOut = mem.absent()
+		g.out.answerJoin(now, mem, g.joined(mem))
 	}
 }
 
+// nextLeader is the last leader if it has joined, and otherwise the oldest member that has. It is nil if none has.
+func (g *group) nextLeader() *member {
+	if last := g.byID[g.leader]; last != nil && !last.absent() {
+		return last
+	}
+	for _, mem := range g.members {
+		if !mem.absent() {
+			return mem
+		}
+	}
+	return nil
+}
+
 // evict removes members, and reports whether there were any. The caller must rebalance then.
-func (m *Machine) evict(g *group, goes func(*member) bool) bool {
+func (g *group) evict(goes func(*member) bool) bool {
 	before := len(g.members)
 	g.members = slices.DeleteFunc(g.members, func(mem *member) bool {
 		if !goes(mem) {
 			return false
 		}
-		m.refuseJoin(mem, kerr.UnknownMemberID)
-		m.refuseSync(mem, kerr.UnknownMemberID)
+		g.out.refuseJoin(mem, kerr.UnknownMemberID)
+		g.out.refuseSync(mem, kerr.UnknownMemberID)
 		delete(g.byID, mem.id)
-		m.changed[g.name] = true
+		g.markChanged()
 		return true
 	})
 	return len(g.members) < before
-}
-
-// expire acts on those of a group's timers that have run out.
-func (m *Machine) expire(now time.Time, g *group) {
-	maps.DeleteFunc(g.invited, func(_ string, lapses time.Time) bool { return !now.Before(lapses) })
-	late := !now.Before(g.deadline)
-	wasPreparing := g.phase == preparing
-	evicted := m.evict(g, func(mem *member) bool {
-		return !mem.parked() && !now.Before(mem.expires) || late && mem.owesSync
-	})
-	switch {
-	case wasPreparing && late:
-		m.nextGeneration(now, g)
-	case wasPreparing || evicted:
-		m.rebalance(now, g)
-	}
 }

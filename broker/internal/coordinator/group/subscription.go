@@ -1,12 +1,16 @@
 package group
 
-import "github.com/twmb/franz-go/pkg/kbin"
+import (
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+)
 
 // consumerProtocol is the protocol type whose members' metadata lists topics.
 const consumerProtocol = "consumer"
 
-// addTopics adds the topics that a consumer's metadata names, and reports whether it could be read.
-func addTopics(topics map[string]bool, metadata []byte) bool {
+// readTopics adds the topics that a consumer's metadata names, and reports whether it could be read.
+func readTopics(topics map[string]bool, metadata []byte) bool {
 	// Every version of the metadata, those to come too, starts with these two fields.
 	r := kbin.Reader{Src: metadata}
 	r.Int16()
@@ -16,28 +20,30 @@ func addTopics(topics map[string]bool, metadata []byte) bool {
 	return r.Ok()
 }
 
-// topics returns what a consumer subscribes to, under any of its protocols, and whether that could be told.
-func (mem *member) topics() (topics map[string]bool, known bool) {
-	topics = map[string]bool{}
+// addTopics adds what a consumer subscribes to, under any of its protocols, and reports whether that could be told.
+func (mem *member) addTopics(topics map[string]bool) (known bool) {
 	for _, p := range mem.protocols {
-		if !addTopics(topics, p.Metadata) {
-			return nil, false
+		readable := readTopics(topics, p.Metadata)
+		if !readable {
+			return false
 		}
 	}
-	return topics, true
+	return true
 }
+
+// opaque reports whether the group has members that are not consumers, so that nobody can tell what they read.
+func (g *group) opaque() bool { return g.phase != empty && g.protocolType != consumerProtocol }
 
 // subscribed returns the topics that any member reads, or nil where that cannot be told.
 func (g *group) subscribed() map[string]bool {
-	if g.phase != empty && g.protocolType != consumerProtocol {
+	if g.opaque() {
 		return nil
 	}
 	topics := map[string]bool{}
 	for _, mem := range g.members {
-		for _, p := range mem.protocols {
-			if !addTopics(topics, p.Metadata) {
-				return nil
-			}
+		known := mem.addTopics(topics)
+		if !known {
+			return nil
 		}
 	}
 	return topics
@@ -48,4 +54,13 @@ func (g *group) subscribed() map[string]bool {
 func (g *group) subscriptions() func(topic string) bool {
 	topics := g.subscribed()
 	return func(topic string) bool { return topics == nil || topics[topic] }
+}
+
+// resubscribes reports whether a restarted consumer wants other topics than before. The
+// rest of its metadata, such as the partitions that it owns, changes with every restart.
+func (g *group) resubscribes(old, mem *member) bool {
+	before, after := map[string]bool{}, map[string]bool{}
+	knownBefore := old.addTopics(before)
+	knownAfter := mem.addTopics(after)
+	return g.protocolType == consumerProtocol && knownBefore && knownAfter && !maps.Equal(before, after)
 }

@@ -1,0 +1,133 @@
+package group
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// The versions of OffsetCommit that changed its meaning.
+const (
+	commitWithoutRetention = 5
+	commitGroupNotFound    = 9
+)
+
+// Commit answers an OffsetCommit request.
+func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	_, existed := m.groups[req.Group]
+	g, refusal := m.committer(now, req)
+	stamp := m.env.Stamp()
+	var expires time.Time
+	if req.Version < commitWithoutRetention && req.RetentionTimeMillis >= 0 {
+		expires = time.UnixMilli(stamp.UnixMilli() + min(req.RetentionTimeMillis, maxRetentionMillis))
+	}
+	resp := CommitAnswer(req, func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
+		id, partitions := m.env.Topic(topic)
+		switch {
+		case p.Partition < 0 || int(p.Partition) >= partitions:
+			return kerr.UnknownTopicOrPartition
+		case refusal != nil:
+			return refusal
+		case len(text(p.Metadata)) > maxOffsetMetadata:
+			return kerr.OffsetMetadataTooLarge
+		}
+		g.offsets.commit(place{topic, p.Partition}, id, commit{
+			offset:   ids.Offset(p.Offset),
+			epoch:    ids.Epoch(p.LeaderEpoch),
+			metadata: text(p.Metadata),
+			at:       stamp,
+			expires:  expires,
+		})
+		return nil
+	})
+	createdInVain := !existed && g != nil && len(g.offsets.topics) == 0
+	if createdInVain {
+		delete(m.groups, g.name)
+	}
+	return resp
+}
+
+// CommitAnswer answers each partition of an OffsetCommit request with what outcome returns for it.
+func CommitAnswer(
+	req *kmsg.OffsetCommitRequest, outcome func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error,
+) *kmsg.OffsetCommitResponse {
+	resp := kmsg.NewPtrOffsetCommitResponse()
+	for _, t := range req.Topics {
+		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
+		for i, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: code(outcome(t.Topic, &t.Partitions[i])),
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
+
+// committer returns the group that a commit is for, and any reason to refuse it. A commit without a generation creates its group.
+func (m *Machine) committer(now time.Time, req *kmsg.OffsetCommitRequest) (*group, *kerr.Error) {
+	g := m.groups[req.Group]
+	switch {
+	case g != nil:
+		return g, g.admitCommit(now, req)
+	case req.Generation < 0:
+		return m.create(req.Group)
+	case req.Version >= commitGroupNotFound:
+		return nil, kerr.GroupIDNotFound
+	}
+	return nil, kerr.IllegalGeneration
+}
+
+// admitCommit returns why a commit must be refused, or else counts it as a heartbeat.
+// Anyone may commit without a generation, as long as there are no members to overrule.
+func (g *group) admitCommit(now time.Time, req *kmsg.OffsetCommitRequest) *kerr.Error {
+	if g.phase == empty && req.Generation < 0 {
+		return nil
+	}
+	mem, err := g.memberInGeneration(req.MemberID, req.InstanceID, req.Generation)
+	switch {
+	case err != nil:
+		return err
+	case g.phase == completing:
+		return kerr.RebalanceInProgress
+	}
+	mem.heard(now)
+	return nil
+}
+
+// DeleteOffsets answers an OffsetDelete request.
+func (m *Machine) DeleteOffsets(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+	g := m.groups[req.Group]
+	switch {
+	case req.Group == "":
+		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.InvalidGroupID.Code}
+	case g == nil:
+		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupIDNotFound.Code}
+	case g.opaque():
+		return &kmsg.OffsetDeleteResponse{ErrorCode: kerr.NonEmptyGroup.Code}
+	}
+	resp := kmsg.NewPtrOffsetDeleteResponse()
+	subscribed := g.subscriptions()
+	for _, t := range req.Topics {
+		_, partitions := m.env.Topic(t.Topic)
+		topic := kmsg.OffsetDeleteResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			var err *kerr.Error
+			switch {
+			case p.Partition < 0 || int(p.Partition) >= partitions:
+				err = kerr.UnknownTopicOrPartition
+			case subscribed(t.Topic):
+				err = kerr.GroupSubscribedToTopic
+			default:
+				g.offsets.drop(place{t.Topic, p.Partition})
+			}
+			topic.Partitions = append(topic.Partitions,
+				kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}

@@ -1,0 +1,79 @@
+package group
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/ids"
+)
+
+// Fetch answers for one group of an OffsetFetch request. Nil topics ask for all.
+func (m *Machine) Fetch(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	return m.latestOffsets(req.Group).visible(m.env).fetch(req)
+}
+
+// FetchStored is Fetch from what is committed to the log.
+func (m *Machine) FetchStored(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	stored := m.out.undo.revert(req.Group, m.latestOffsets(req.Group))
+	return stored.visible(m.env).fetch(req)
+}
+
+// OffsetsStored reports whether the log has every change to a group's offsets.
+func (m *Machine) OffsetsStored(name string) bool { return !m.out.undo.has(name) }
+
+// latestOffsets returns a group's offsets, or nil if there is no such group. The caller must not change them.
+func (m *Machine) latestOffsets(name string) offsetTable {
+	if g := m.groups[name]; g != nil {
+		return g.offsets.topics
+	}
+	return nil
+}
+
+func (table offsetTable) fetch(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	if req.Topics == nil {
+		for _, name := range slices.Sorted(maps.Keys(table)) {
+			req.Topics = append(req.Topics, kmsg.OffsetFetchRequestGroupTopic{
+				Topic: name, Partitions: slices.Sorted(maps.Keys(table[name].partitions)),
+			})
+		}
+	}
+	resp := NoOffsets(req, nil)
+	for _, t := range resp.Topics {
+		committed := table[t.Topic]
+		if committed == nil {
+			continue
+		}
+		for i := range t.Partitions {
+			p := &t.Partitions[i]
+			if c, ok := committed.partitions[p.Partition]; ok {
+				p.Offset = int64(c.offset)
+				p.LeaderEpoch = int32(c.epoch)
+				p.Metadata = new(c.metadata)
+			}
+		}
+	}
+	return resp
+}
+
+// NoOffsets is the answer for one group of an OffsetFetch request if nothing is committed, or if err
+// is not nil. It repeats the error in each partition, because version 1 has no other place for one.
+func NoOffsets(req kmsg.OffsetFetchRequestGroup, err *kerr.Error) kmsg.OffsetFetchResponseGroup {
+	resp := kmsg.OffsetFetchResponseGroup{Group: req.Group, ErrorCode: code(err)}
+	for _, t := range req.Topics {
+		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic}
+		for _, index := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+				Partition:   index,
+				Offset:      int64(ids.NoOffset),
+				LeaderEpoch: int32(ids.NoEpoch),
+				Metadata:    new(""),
+				ErrorCode:   code(err),
+			})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	return resp
+}
