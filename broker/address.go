@@ -33,7 +33,8 @@ func (c *Config) checkAddresses() error {
 		case err != nil:
 			return fmt.Errorf("%w: %s %q is not HOST:PORT, such as 127.0.0.1:9092", ErrConfig, a.name, a.address)
 		case a.dialled && vague:
-			return fmt.Errorf("%w: %s %q is not an address that can be dialled; give the host's name and port", ErrConfig, a.name, a.address)
+			return fmt.Errorf("%w: %s %q is not an address that can be dialled; give the host's name and port",
+				ErrConfig, a.name, a.address)
 		}
 	}
 	return nil

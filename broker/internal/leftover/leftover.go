@@ -82,10 +82,11 @@ func (k *Keeper) reportLogs(discard string) {
 		k.Notices.Withdraw(key)
 		return
 	}
+	remedy := fmt.Sprintf("`ebb topic accept-loss TOPIC -p N --keep %d` serves such a copy in place of the others; or, %s", k.Node, discard)
 	cause := problem.Cause{
 		Code:   api.SetAside,
 		What:   fmt.Sprintf("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays))),
-		Remedy: fmt.Sprintf("`ebb topic accept-loss TOPIC -p N --keep %d` serves such a copy in place of the others; or, %s", k.Node, discard),
+		Remedy: remedy,
 	}
 	// The notice is unhealthy because such a log may have acknowledged records that no replica serves.
 	k.Notices.Post(key, problem.Notice{Cause: cause, Partitions: strays, Unhealthy: true})

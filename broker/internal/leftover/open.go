@@ -17,6 +17,7 @@ func OpenOrSetAside(options storage.Options) (*storage.Engine, error) {
 	if asideErr != nil {
 		return nil, errors.Join(err, asideErr)
 	}
-	options.Logger.Error("the records are damaged; starting empty, to rebuild them from other replicas", "error", err, "set_aside_in", aside)
+	options.Logger.Error("the records are damaged; starting empty, to rebuild them from other replicas",
+		"error", err, "set_aside_in", aside)
 	return storage.Open(options)
 }

@@ -29,7 +29,7 @@ type application struct {
 
 type admission struct {
 	Node ids.Node `json:"node"`
-	// Incarnation is 0 if the member was admitted earlier. It then registers its run itself.
+	// Incarnation is 0 if the member was admitted earlier. It then registers by itself.
 	Incarnation ids.Incarnation `json:"incarnation"`
 	Refusal     *metadata.Error `json:"refusal,omitempty"`
 }
@@ -41,7 +41,8 @@ func removed(node ids.Node) error {
 
 func inUse(node ids.Node, peerAddress string) error {
 	return metadata.Errorf(metadata.InUse,
-		"node %d is running already, with its peer port at %s; stop it, or start this one with an empty data directory and another --id", node, peerAddress)
+		"node %d is running already, with its peer port at %s; "+
+			"stop it, or start this one with an empty data directory and another --id", node, peerAddress)
 }
 
 func (m *Membership) serveAdmit(ctx context.Context, a application) (admission, error) {
@@ -53,25 +54,35 @@ func (m *Membership) serveAdmit(ctx context.Context, a application) (admission, 
 	if err := m.Quorum.Sync(ctx); err != nil {
 		return admission{}, err
 	}
-	var result metadata.Result
-	register, err := m.vet(ctx, a)
-	if known := m.Quorum.State().NodeOf(register.Member); err == nil && known != nil && !known.Removed && (register.Node == 0 || register.Node == known.ID) {
-		// A retry must not register again: it could land late, and end the run that it was meant to begin.
-		return admission{Node: known.ID}, nil
-	}
-	if err == nil {
-		result, err = m.propose(ctx, register)
-	}
+	admitted, err := m.admit(ctx, a)
 	if refusal, ok := errors.AsType[*metadata.Error](err); ok {
 		return admission{Refusal: refusal}, nil
 	}
+	return admitted, err
+}
+
+// admit vets an applicant and registers it, unless its member is known already.
+func (m *Membership) admit(ctx context.Context, a application) (admission, error) {
+	register, err := m.vet(ctx, a)
+	if err != nil {
+		return admission{}, err
+	}
+	if known := m.Quorum.State().NodeOf(register.Member); known != nil && !known.Removed {
+		// A retry must not register again: it could land late, and end the incarnation that it was meant to begin.
+		isRetry := register.Node == 0 || register.Node == known.ID
+		if isRetry {
+			return admission{Node: known.ID}, nil
+		}
+	}
+	result, err := m.propose(ctx, register)
 	return admission{Node: result.Node, Incarnation: result.Incarnation}, err
 }
 
-// vet is the live check: it looks whether the last run of the applicant's id is still there.
+// vet is the live check: it looks whether the last process of the applicant's id is still there.
 func (m *Membership) vet(ctx context.Context, a application) (metadata.Register, error) {
 	register := a.Register
-	register.At, register.Dead = time.Now(), 0
+	register.At = time.Now()
+	register.Dead = 0
 	last := m.Quorum.State().Node(register.Node)
 	if last == nil || last.Removed {
 		return register, nil
@@ -79,8 +90,9 @@ func (m *Membership) vet(ctx context.Context, a application) (metadata.Register,
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	there, err := m.Transport.Identify(ctx, last.PeerAddress)
+	sameNode := err == nil && there.Cluster == m.Cluster && there.Node == last.ID
 	switch {
-	case err == nil && there.Cluster == m.Cluster && there.Node == last.ID && there.Process != a.Process:
+	case sameNode && there.Process != a.Process:
 		return register, inUse(last.ID, last.PeerAddress)
 	case err == nil || errors.Is(err, syscall.ECONNREFUSED):
 		register.Dead = last.Incarnation
@@ -88,12 +100,12 @@ func (m *Membership) vet(ctx context.Context, a application) (metadata.Register,
 	return register, nil
 }
 
-// propose registers a run that has been vetted. If the id is still taken, its
+// propose registers an incarnation that has been vetted. If the id is still taken, its
 // holder is silent but may be alive, and time will tell.
 func (m *Membership) propose(ctx context.Context, register metadata.Register) (metadata.Result, error) {
 	command := metadata.Command{Register: &register}
 	var result metadata.Result
-	err := m.Quorum.State().Check(command) // spares the log a refusal at every retry
+	err := m.Quorum.State().Check(command) // This spares the log a refusal at every retry.
 	if err == nil {
 		result, err = m.Quorum.Propose(ctx, command)
 	}

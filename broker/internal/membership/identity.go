@@ -8,14 +8,12 @@ import (
 	"io/fs"
 	"maps"
 	"reflect"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/quorum"
 )
 
 // What this package keeps in the data directory.
@@ -49,16 +47,19 @@ type identity struct {
 
 func (j *Joiner) path(name string) string { return j.config.FS.PathJoin(j.config.Dir, name) }
 
+// who returns the identity. It takes mu.
 func (j *Joiner) who() identity {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.identity
 }
 
+// load reads the identity and opens the metadata log, and checks that the two agree. It is only for Open.
 func (j *Joiner) load() error {
 	unreadable := j.readIdentity()
 	if format := j.identity.Format; format > directoryFormat {
-		return fmt.Errorf("%s was written by a newer version of ebb (format %d; this one reads up to %d)", j.config.Dir, format, directoryFormat)
+		return fmt.Errorf("%s was written by a newer version of ebb (format %d; this one reads up to %d)",
+			j.config.Dir, format, directoryFormat)
 	}
 	if unreadable != nil {
 		j.identity = identity{}
@@ -73,27 +74,32 @@ func (j *Joiner) load() error {
 	if state == nil {
 		return unreadable
 	}
-	// The log says the same. A founder stores it first, so that a crash leaves either nothing or a cluster.
+	// The log holds the identity too. A founder stores the log first, so that a crash leaves either nothing or a cluster.
 	node := state.NodeOf(j.log.Member())
 	if j.identity.Node == 0 && node != nil {
 		if err := j.adopt(state, node); err != nil {
 			return err
 		}
 	}
-	if j.identity.Cluster != state.ID || (node != nil && node.ID != j.identity.Node) {
+	otherNode := node != nil && node.ID != j.identity.Node
+	if otherNode || j.identity.Cluster != state.ID {
 		return fmt.Errorf("%s and %s are not of the same node; were they copied from two places?", j.path(identityFile), j.path(logDir))
 	}
 	return j.checkID()
 }
 
+// adopt takes the identity from the metadata.
 func (j *Joiner) adopt(state *metadata.State, self *metadata.Node) error {
 	return j.update(func(id *identity) {
-		id.Cluster, id.Node, id.Founder = state.ID, self.ID, self.Incarnation == 1
+		id.Cluster = state.ID
+		id.Node = self.ID
+		id.Founder = self.Incarnation == 1
 	})
 }
 
 func (j *Joiner) checkID() error {
-	if own, asked := j.identity.Node, j.config.ID; own != 0 && asked != 0 && own != asked {
+	own, asked := j.identity.Node, j.config.ID
+	if own != 0 && asked != 0 && own != asked {
 		return fmt.Errorf("--id is %d, but %s belongs to node %d; leave out --id, or choose another --data-dir", asked, j.config.Dir, own)
 	}
 	return nil
@@ -112,7 +118,8 @@ func (j *Joiner) readIdentity() error {
 	if err == nil {
 		err = json.Unmarshal(text, &j.identity)
 	}
-	if err == nil && (j.identity.Format < 1 || j.identity.Cluster == "" || j.identity.Node < 0) {
+	incomplete := j.identity.Format < 1 || j.identity.Cluster == "" || j.identity.Node < 0
+	if err == nil && incomplete {
 		err = errors.New("a field is missing")
 	}
 	if err != nil {
@@ -121,13 +128,14 @@ func (j *Joiner) readIdentity() error {
 	return nil
 }
 
-// update changes the identity, durably and in one step.
+// update changes the identity, durably and in one step. It takes saving, and then mu.
 func (j *Joiner) update(change func(*identity)) error {
 	j.saving.Lock()
 	defer j.saving.Unlock()
 	old := j.who()
 	next := old
-	next.Format, next.Peers = directoryFormat, map[ids.Node]string{}
+	next.Format = directoryFormat
+	next.Peers = map[ids.Node]string{}
 	maps.Copy(next.Peers, old.Peers)
 	change(&next)
 	if reflect.DeepEqual(next, old) {
@@ -164,54 +172,4 @@ func (j *Joiner) rename(from, to string) error {
 		return err
 	}
 	return dbguard.SyncDir(j.config.FS, j.config.Dir)
-}
-
-// readyLog opens the copy of the metadata. One that is damaged or retired is
-// set aside, and the node becomes a new member with an empty one.
-func (j *Joiner) readyLog() error {
-	id := j.who()
-	var err error
-	if j.log == nil {
-		j.log, err = quorum.OpenLog(j.config.FS, j.path(logDir), j.logger)
-	}
-	switch {
-	case err == nil && j.log.Member() != id.Retired:
-		return nil
-	case err == nil:
-		err = errors.New("it is incomplete, or from before the quorum was rebuilt")
-	case !errors.Is(err, quorum.ErrDamaged):
-		return err
-	case id.Cluster == "" || (len(id.Peers) == 0 && len(j.config.Join) == 0):
-		return fmt.Errorf("%w; this node knows of no other that has a copy, so restore the data directory from a backup", err)
-	}
-	aside := j.path(fmt.Sprintf("%s.set-aside-%s", logDir, time.Now().UTC().Format("20060102T150405.000000000")))
-	j.logger.Warn("setting this node's copy of the metadata aside, to fetch a new one; its records stay", "reason", err, "kept_in", aside)
-	if err := j.closeLog(); err != nil {
-		return err
-	}
-	if err := j.rename(j.path(logDir), aside); err != nil {
-		return err
-	}
-	j.log, err = quorum.OpenLog(j.config.FS, j.path(logDir), j.logger)
-	return err
-}
-
-func (j *Joiner) closeLog() error {
-	log := j.log
-	if j.log = nil; log == nil {
-		return nil
-	}
-	return log.Close()
-}
-
-// retire gives up a member for good, and returns the ErrRejoin that says why.
-func (j *Joiner) retire(member ids.Member, why error, also func(*identity)) error {
-	err := j.update(func(id *identity) {
-		id.Retired = member
-		also(id)
-	})
-	if err != nil {
-		return fmt.Errorf("%w; %w", why, err)
-	}
-	return fmt.Errorf("%w: %w", why, ErrRejoin)
 }

@@ -1,6 +1,8 @@
-// Package membership gives a node its identity and gets it into a cluster: it locks
-// the data directory, founds or joins, registers each run, and watches for the
-// reasons that end a membership. Of the records it knows only their ledger.
+// Package membership gives a node its identity, gets it into a cluster, and takes it out again.
+//
+// A Joiner locks the data directory, founds or joins, and registers each incarnation. The Membership that results
+// watches for the reasons that end it. Of the records, these two know only their ledger. A Stopper hands
+// the node's work to others before it ends, as the pure core in package stop decides.
 package membership
 
 import (
@@ -17,7 +19,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
@@ -50,59 +51,48 @@ type Config struct {
 	Address, PeerAddress string
 	// RecoverQuorum rebuilds the quorum from the newest metadata of the nodes that answer, unless most voters answer.
 	RecoverQuorum bool
-	// Security is how nodes prove themselves to each other; nil if they do not.
+	// Security is how nodes prove themselves to each other. It is nil if they do not.
 	Security *peer.Security
 	Logger   *slog.Logger
 }
 
-// Joiner holds a data directory.
+// Joiner holds a data directory. Only who and update take its locks themselves, and no method needs them.
 type Joiner struct {
 	config  Config
 	logger  *slog.Logger
-	process uint64 // lets the node recognise itself in the --join list
+	process uint64 // It lets the node recognise itself in the --join list.
 	lock    io.Closer
 	log     *quorum.Log
 	ledger  *custody.Ledger
 
-	opened     time.Time
+	opened time.Time
+	// waitingFor is the last reason to wait that was logged, and waitLogged is when.
 	waitingFor string
 	waitLogged time.Time
 
-	saving   sync.Mutex // held across a write of the identity, so that mu need not be
+	// saving is held across a write of the identity, so that mu need not be.
+	saving sync.Mutex
+	// mu guards identity once Open has returned.
 	mu       sync.Mutex
 	identity identity
 }
 
 // Open creates or locks the data directory, and finds out whose it is.
 func Open(config Config) (*Joiner, error) {
+	if config.ID < 0 {
+		return nil, fmt.Errorf("--id must be 1 or more, not %d", config.ID)
+	}
+	var err error
+	config.Join, err = cleanJoinList(config.Join)
+	if err != nil {
+		return nil, err
+	}
 	j := &Joiner{config: config, logger: config.Logger, process: ids.Random[uint64](), opened: time.Now()}
 	if j.logger == nil {
 		j.logger = slog.New(slog.DiscardHandler)
 	}
-	if config.ID < 0 {
-		return nil, fmt.Errorf("--id must be 1 or more, not %d", config.ID)
-	}
-	j.config.Join = nil
-	for _, address := range config.Join {
-		if address = strings.TrimSpace(address); address == "" {
-			continue
-		}
-		if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
-			return nil, fmt.Errorf("--join: %q is not of the form HOST:PORT", address)
-		}
-		j.config.Join = append(j.config.Join, address)
-	}
-
-	if err := dbguard.MakeDir(config.FS, config.Dir); err != nil {
-		return nil, fmt.Errorf("cannot create the data directory: %w", err)
-	}
-	var err error
-	if j.lock, err = config.FS.Lock(j.path(lockFile)); err != nil {
-		// Anything but an error of the system is a lock held within this process.
-		if errno, ok := errors.AsType[syscall.Errno](err); !ok || errno == syscall.EAGAIN {
-			return nil, fmt.Errorf("%s: %w; stop it, or choose another --data-dir", config.Dir, ErrLocked)
-		}
-		return nil, fmt.Errorf("cannot lock the data directory: %w", err)
+	if err := j.lockDirectory(); err != nil {
+		return nil, err
 	}
 	if err := j.load(); err != nil {
 		return nil, errors.Join(err, j.Close())
@@ -110,10 +100,43 @@ func Open(config Config) (*Joiner, error) {
 	return j, nil
 }
 
+// cleanJoinList checks the addresses, and returns them without blanks.
+func cleanJoinList(addresses []string) ([]string, error) {
+	var clean []string
+	for _, address := range addresses {
+		address = strings.TrimSpace(address)
+		if address == "" {
+			continue
+		}
+		if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+			return nil, fmt.Errorf("--join: %q is not of the form HOST:PORT", address)
+		}
+		clean = append(clean, address)
+	}
+	return clean, nil
+}
+
+func (j *Joiner) lockDirectory() error {
+	if err := dbguard.MakeDir(j.config.FS, j.config.Dir); err != nil {
+		return fmt.Errorf("cannot create the data directory: %w", err)
+	}
+	lock, err := j.config.FS.Lock(j.path(lockFile))
+	if err == nil {
+		j.lock = lock
+		return nil
+	}
+	// Anything but an error of the system is a lock held within this process.
+	errno, ofTheSystem := errors.AsType[syscall.Errno](err)
+	if !ofTheSystem || errno == syscall.EAGAIN {
+		return fmt.Errorf("%s: %w; stop it, or choose another --data-dir", j.config.Dir, ErrLocked)
+	}
+	return fmt.Errorf("cannot lock the data directory: %w", err)
+}
+
 // Close releases the data directory. Close the Membership first.
 func (j *Joiner) Close() error { return errors.Join(j.closeLog(), j.lock.Close()) }
 
-// Connect founds, joins or returns to the cluster, and registers this run.
+// Connect founds, joins or returns to the cluster, and registers this incarnation.
 // While there is no quorum it waits, and logs what for. Handler must be served
 // meanwhile. The listener is closed on an error, and else with the Membership,
 // which outlives ctx.
@@ -137,22 +160,28 @@ func (j *Joiner) Connect(ctx context.Context, ledger *custody.Ledger, listener n
 	}
 }
 
+// connect is one attempt of Connect, with one copy of the metadata.
 func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 	if err := j.readyLog(); err != nil {
 		return nil, err
 	}
 	self := metadata.Register{
-		Node: j.config.ID, Member: j.log.Member(), Disk: j.ledger.Disk(),
-		Address: j.config.Address, PeerAddress: j.config.PeerAddress, Rack: j.config.Rack,
+		Node:        j.config.ID,
+		Member:      j.log.Member(),
+		Disk:        j.ledger.Disk(),
+		Address:     j.config.Address,
+		PeerAddress: j.config.PeerAddress,
+		Rack:        j.config.Rack,
 	}
 	if own := j.who().Node; own != 0 {
 		self.Node = own
 	}
 	if j.log.State() == nil && j.config.RecoverQuorum {
-		return nil, fmt.Errorf("--recover-quorum: %s holds no usable copy of the metadata; use it on another node that survived", j.config.Dir)
+		return nil, fmt.Errorf("--recover-quorum: %s holds no usable copy of the metadata; use it on another node that survived",
+			j.config.Dir)
 	}
 	if j.who().Cluster == "" {
-		if err := j.foundOrFind(ctx, self); err != nil {
+		if err := j.retry(ctx, func() error { return j.foundOrFind(ctx, self) }); err != nil {
 			return nil, err
 		}
 	}
@@ -162,12 +191,14 @@ func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 	if j.log.State() == nil {
 		admitted, err = j.enter(ctx, self, port)
 	} else {
-		err = j.resume(ctx, port)
+		err = j.retry(ctx, func() error { return j.resume(ctx, port) })
 	}
 	if err != nil {
 		return nil, err
 	}
-	self.Node, self.Disk = j.who().Node, j.ledger.Disk()
+	// An admission may have given the node its id, and a check of its records may have drawn a new disk id.
+	self.Node = j.who().Node
+	self.Disk = j.ledger.Disk()
 
 	m, err := j.startMembership(port)
 	if err != nil {
@@ -189,39 +220,13 @@ func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 
 func (j *Joiner) transport(node ids.Node, generation uint64, onForeign func(peer.Hello)) *peer.Transport {
 	return peer.New(peer.Config{
-		Cluster: j.who().Cluster, Generation: generation, Node: node, Member: j.log.Member(),
-		Advertise: j.config.PeerAddress, Logger: j.logger, OnForeign: onForeign, Security: j.config.Security,
+		Cluster:    j.who().Cluster,
+		Generation: generation,
+		Node:       node,
+		Member:     j.log.Member(),
+		Advertise:  j.config.PeerAddress,
+		Logger:     j.logger,
+		OnForeign:  onForeign,
+		Security:   j.config.Security,
 	})
-}
-
-const (
-	// retryPause is short, because the nodes of a new cluster start within moments of each other.
-	retryPause = 100 * time.Millisecond
-	// remindEvery is how often an unchanged reason to wait is logged again.
-	remindEvery = 10 * time.Second
-)
-
-// pause logs what the node is waiting for, and lets a moment pass.
-func (j *Joiner) pause(ctx context.Context, waitingFor string) error {
-	if since := time.Since(j.waitLogged); since > remindEvery || (waitingFor != j.waitingFor && since > time.Second) {
-		j.logger.Info("waiting to join the cluster", "for", waitingFor)
-		j.waitingFor, j.waitLogged = waitingFor, time.Now()
-	}
-	if err := await.Sleep(ctx, retryPause); err != nil {
-		return fmt.Errorf("still waiting for %s: %w", waitingFor, err)
-	}
-	return nil
-}
-
-// inParallel asks many at once, so that those that are silent cost one timeout together.
-func inParallel[In, Out any](ctx context.Context, timeout time.Duration, inputs []In, ask func(context.Context, In) Out) []Out {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	outputs := make([]Out, len(inputs))
-	var asking sync.WaitGroup
-	for i, input := range inputs {
-		asking.Go(func() { outputs[i] = ask(ctx, input) })
-	}
-	asking.Wait()
-	return outputs
 }

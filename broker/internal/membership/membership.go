@@ -16,8 +16,8 @@ import (
 
 var errClosed = errors.New("the membership was closed")
 
-// Membership is one registered run of a node. It keeps the transport serving,
-// with current addresses, and the quorum running, until it is done.
+// Membership is one registered incarnation of a node. It keeps the transport serving,
+// with the latest addresses, and the quorum running, until it is done.
 type Membership struct {
 	Cluster     string
 	Node        ids.Node
@@ -42,7 +42,10 @@ func (j *Joiner) startMembership(port *port) (*Membership, error) {
 	m := &Membership{Cluster: id.Cluster, Node: id.Node, joiner: j, stored: &metadata.State{}, foreign: make(chan peer.Hello, 1)}
 	generation := j.log.Generation()
 	m.Transport = j.transport(id.Node, generation, func(h peer.Hello) {
-		if (h.Cluster == id.Cluster && h.Generation > generation) || (id.Founder && h.Cluster < id.Cluster) {
+		rebuilt := h.Cluster == id.Cluster && h.Generation > generation
+		// A founder that meets an older cluster may be one of its nodes that has lost its directory.
+		foundedInError := id.Founder && h.Cluster < id.Cluster
+		if rebuilt || foundedInError {
 			select {
 			case m.foreign <- h:
 			default:
@@ -50,7 +53,8 @@ func (j *Joiner) startMembership(port *port) (*Membership, error) {
 		}
 	})
 	var err error
-	if m.Quorum, err = quorum.New(j.log, m.Transport, j.logger); err != nil {
+	m.Quorum, err = quorum.New(j.log, m.Transport, j.logger)
+	if err != nil {
 		m.Transport.Close()
 		return nil, err
 	}
@@ -97,7 +101,7 @@ func (m *Membership) stop() {
 	m.end(errClosed)
 	m.Transport.Close()
 	m.running.Wait()
-	// A log serves one run; the next Connect opens it afresh.
+	// A log serves one membership. The next Connect opens it afresh.
 	if err := m.joiner.closeLog(); err != nil {
 		m.joiner.logger.Warn("cannot close the metadata log", "error", err)
 	}
@@ -119,7 +123,8 @@ func (m *Membership) watchForeign() {
 			m.end(m.joiner.yield(m.Transport.Self().Member, h))
 			return
 		}
-		m.end(fmt.Errorf("%w: this node founded cluster %s, but node %d of the older cluster %q, at %q, expects its node %d at this address. "+
+		m.end(fmt.Errorf("%w: this node founded cluster %s, "+
+			"but node %d of the older cluster %q, at %q, expects its node %d at this address. "+
 			"If the data directory was lost, start with an empty one, --id %[6]d and --join; otherwise use other ports",
 			ErrForeign, m.Cluster, h.Node, h.Cluster, h.Address, h.To))
 	}
@@ -142,18 +147,22 @@ func (m *Membership) onChange(react func(*metadata.State)) {
 	}
 }
 
+// keepAddresses tells the transport where the other nodes are, and notes that in the identity.
 func (m *Membership) keepAddresses(state *metadata.State) {
 	for _, node := range state.Members() {
 		m.Transport.SetAddress(node.ID, node.PeerAddress)
 	}
 	err := m.joiner.update(func(id *identity) {
 		for _, node := range state.Nodes {
-			if id.Peers[node.ID] = node.PeerAddress; node.Removed || node.ID == m.Node {
+			if node.Removed || node.ID == m.Node {
 				delete(id.Peers, node.ID)
+			} else {
+				id.Peers[node.ID] = node.PeerAddress
 			}
 		}
 	})
 	if err != nil {
-		m.joiner.logger.Warn("cannot note the other nodes' addresses; if the metadata is lost here, rejoining may need --join", "error", err)
+		m.joiner.logger.Warn("cannot note the other nodes' addresses; if the metadata is lost here, rejoining may need --join",
+			"error", err)
 	}
 }

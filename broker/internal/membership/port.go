@@ -11,7 +11,7 @@ import (
 // in between: one that refuses would get the node fenced.
 type port struct {
 	listener net.Listener
-	accepted chan accepted // closed when the listener is
+	accepted chan accepted // It is closed when the listener is.
 	closing  chan struct{}
 	close    func()
 }

@@ -45,7 +45,7 @@ func (m *Membership) serveMetadata(context.Context, struct{}) ([]byte, error) {
 	return m.Quorum.State().Encode(), nil
 }
 
-// checkQuorum reports whether the quorum answers. A run that has registered notes the outcome, for a recovery.
+// checkQuorum reports whether the quorum answers. A node that has registered notes the outcome, for a recovery.
 func (m *Membership) checkQuorum(ctx context.Context) bool {
 	answers := m.sync(ctx) == nil
 	if !m.registered.Load() || ctx.Err() != nil || m.alive.Err() != nil {
@@ -61,6 +61,7 @@ func (m *Membership) checkQuorum(ctx context.Context) bool {
 	return answers
 }
 
+// outlived reports whether this node was serving when the quorum fell silent, and has heard nothing from it since.
 func (j *Joiner) outlived(state *metadata.State) bool { return j.who().Outlived >= state.Index }
 
 // recover rebuilds the quorum from the newest metadata of this node and those that have said hello.
@@ -73,8 +74,10 @@ func (j *Joiner) recover(ctx context.Context, scout *peer.Transport, others []pe
 		s, err := askStanding.Call(ctx, scout, other.Node, struct{}{})
 		return reply{s, err}
 	})
-	state, self := j.log.State(), j.who().Node
-	newest, source := standing{Index: state.Index, Outlived: j.outlived(state)}, self
+	state := j.log.State()
+	self := j.who().Node
+	newest := standing{Index: state.Index, Outlived: j.outlived(state)}
+	source := self
 	present := map[ids.Member]bool{j.log.Member(): true}
 	for i, r := range replies {
 		switch {
@@ -84,16 +87,18 @@ func (j *Joiner) recover(ctx context.Context, scout *peer.Transport, others []pe
 			j.logger.Warn("--recover-quorum does nothing, because the quorum works", "says", others[i].Node)
 			return nil
 		case r.Index > newest.Index:
-			newest, source = r.standing, others[i].Node
+			newest = r.standing
+			source = others[i].Node
 		case r.Index == newest.Index:
 			newest.Outlived = newest.Outlived || r.Outlived
 		}
 		present[others[i].Member] = true
 	}
-	var fetched *metadata.State
+	var fetched *metadata.State // It stays nil if this node's own copy is the newest.
 	if source != self {
 		var err error
-		if fetched, err = j.fetchMetadata(ctx, scout, source); err != nil {
+		fetched, err = j.fetchMetadata(ctx, scout, source)
+		if err != nil {
 			return cannotUse(source, err)
 		}
 		state = fetched

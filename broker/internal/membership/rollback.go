@@ -35,10 +35,12 @@ func (j *Joiner) checkRecords(committed metadata.Mark) (wentBack bool, err error
 	return wentBack, err
 }
 
-// checkWithOthers asks other nodes for the store's mark, and returns those that
+// checkWithOthers asks other nodes for the mark of this node's disk, and returns those that
 // do not answer. If the directory has gone back, its copy of the metadata has
 // forgotten votes and entries too, and is retired unless it knew of the mark as it was stored.
-func (j *Joiner) checkWithOthers(ctx context.Context, via *peer.Transport, others []ids.Node, stored *metadata.State) ([]ids.Node, error) {
+func (j *Joiner) checkWithOthers(
+	ctx context.Context, via *peer.Transport, others []ids.Node, stored *metadata.State,
+) ([]ids.Node, error) {
 	disk := j.ledger.Disk()
 	type reply struct {
 		marks []metadata.Mark
@@ -84,7 +86,8 @@ func (m *Membership) checkWithLatecomers() {
 	}
 	for len(unasked) > 0 {
 		var err error
-		if unasked, err = m.joiner.checkWithOthers(m.alive, m.Transport, unasked, m.stored); err != nil {
+		unasked, err = m.joiner.checkWithOthers(m.alive, m.Transport, unasked, m.stored)
+		if err != nil {
 			m.end(err)
 		}
 		unasked = slices.DeleteFunc(unasked, func(id ids.Node) bool { return m.Quorum.State().Node(id).Removed })
@@ -94,7 +97,7 @@ func (m *Membership) checkWithLatecomers() {
 	}
 }
 
-// markStart raises the store's mark and commits it before the run takes a write,
+// markStart raises the disk's mark and commits it before the incarnation takes a write,
 // so that every copy of the directory from before this start is behind.
 func (m *Membership) markStart(ctx context.Context) error {
 	ledger := m.joiner.ledger

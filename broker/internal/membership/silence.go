@@ -29,9 +29,13 @@ func (m *Membership) askAround(ctx context.Context, answered map[ids.Node]*metad
 		return
 	}
 	inParallel(ctx, askTimeout, slices.Collect(maps.Keys(answered)), func(ctx context.Context, witness ids.Node) error {
-		sightings, err := askSightings.Call(ctx, m.Transport, witness, struct{}{}) // an older node has none to give
+		sightings, err := askSightings.Call(ctx, m.Transport, witness, struct{}{}) // An older node has none to give.
 		for node, address := range sightings {
-			if missing[node] != nil && m.isAt(ctx, node, address) {
+			if missing[node] == nil {
+				continue
+			}
+			found := m.isAt(ctx, node, address)
+			if found {
 				m.Transport.SawAddress(node, address)
 			}
 		}
@@ -58,11 +62,13 @@ func (m *Membership) explainSilence(state *metadata.State, failures map[ids.Node
 		reason, alive := m.diagnose(node.ID, err)
 		signOfLife = signOfLife || alive
 		if state.Votes(node) {
-			silent, reasons = append(silent, node.ID), append(reasons, reason)
+			silent = append(silent, node.ID)
+			reasons = append(reasons, reason)
 		}
 	}
 	if len(silent) == 0 {
-		return "the metadata quorum to elect a leader; every voter answers, so check that they can dial this node at " + m.Transport.Self().Address
+		return "the metadata quorum to elect a leader; every voter answers, so check that they can dial this node at " +
+			m.Transport.Self().Address
 	}
 	text := fmt.Sprintf("the metadata quorum, which needs most of its %d voters; nodes %v do not answer: %s",
 		len(state.Voters), silent, strings.Join(reasons, "; "))
@@ -81,12 +87,13 @@ func (m *Membership) diagnose(node ids.Node, err error) (reason string, alive bo
 	_, answered := errors.AsType[*peer.RemoteError](err)
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	failed, broken := errors.AsType[*net.OpError](err)
+	cannotDial := broken && failed.Op == "dial"
 	switch {
 	case answered, distrusted, errors.Is(err, peer.ErrUnproven):
 		return err.Error(), true
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("node %d is silent", node), false
-	case errors.Is(err, peer.ErrNoAddress), broken && failed.Op == "dial":
+	case errors.Is(err, peer.ErrNoAddress), cannotDial:
 		return err.Error(), false
 	}
 	// The error's own text has a port that changes, and would be logged anew each time.

@@ -28,7 +28,11 @@ func (m *Machine) Leave(now time.Time, req *kmsg.LeaveGroupRequest) *kmsg.LeaveG
 		if g != nil {
 			err = g.resign(l.MemberID, text(l.InstanceID), gone)
 		}
-		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{MemberID: l.MemberID, InstanceID: l.InstanceID, ErrorCode: code(err)})
+		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
+			MemberID:   l.MemberID,
+			InstanceID: l.InstanceID,
+			ErrorCode:  code(err),
+		})
 	}
 	if req.Version < leaveBatches {
 		resp.ErrorCode = resp.Members[0].ErrorCode

@@ -247,10 +247,12 @@ func TestPatience(t *testing.T) {
 	}
 	moved := Wait{progress: progress{synced: 1}}
 	for name, looks := range map[string][]look{
-		"a notice each second": {{quietWait, Wait{}, "wait"}, {quietWait + 1, Wait{}, "tell"}, {2 * quietWait, Wait{}, "wait"}, {3 * quietWait, Wait{}, "tell"}},
-		"no progress":          {{limit, Wait{}, "tell"}, {limit + 1, Wait{}, "give up"}},
-		"progress, then none":  {{limit + 1, moved, "tell"}, {2 * limit, moved, "tell"}, {2*limit + 2, moved, "give up"}},
-		"a job that copies":    {{time.Hour, Wait{untimed: true}, "tell"}, {time.Hour + limit + 1, Wait{}, "give up"}},
+		"a notice each second": {
+			{quietWait, Wait{}, "wait"}, {quietWait + 1, Wait{}, "tell"}, {2 * quietWait, Wait{}, "wait"}, {3 * quietWait, Wait{}, "tell"},
+		},
+		"no progress":         {{limit, Wait{}, "tell"}, {limit + 1, Wait{}, "give up"}},
+		"progress, then none": {{limit + 1, moved, "tell"}, {2 * limit, moved, "tell"}, {2*limit + 2, moved, "give up"}},
+		"a job that copies":   {{time.Hour, Wait{untimed: true}, "tell"}, {time.Hour + limit + 1, Wait{}, "give up"}},
 	} {
 		s, patience := newScene(t, nil), NewPatience(announced)
 		for _, l := range looks {
