@@ -15,21 +15,15 @@ import (
 func BenchmarkRecord(b *testing.B) {
 	var addresses []string
 	for range 3 {
-		cfg := loneConfig(b.TempDir())
-		cfg.Join = addresses
-		node, err := Start(b.Context(), cfg)
-		succeed(b, err)
-		b.Cleanup(func() { succeed(b, node.Close()) })
+		node := startNode(b.Context(), b, quietConfig(b.TempDir(), addresses...))
 		addresses = append(addresses, node.Addr())
 	}
 	for _, size := range []int{1 << 10, 16 << 10, 512 << 10} {
 		topic, value := fmt.Sprint(size>>10, "KiB"), make([]byte, size)
 		rand.Read(value)
 		connect := func(b *testing.B, options ...kgo.Opt) *kgo.Client {
-			client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addresses...), kgo.ProducerLinger(0),
+			client := newKafkaClient(b, append(options, kgo.SeedBrokers(addresses...), kgo.ProducerLinger(0),
 				kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.FetchMaxWait(time.Second))...)
-			succeed(b, err)
-			b.Cleanup(client.Close)
 			b.SetBytes(int64(size))
 			b.ReportAllocs()
 			return client

@@ -34,31 +34,19 @@ type skewed struct {
 func newSkewed(t *testing.T, size int) *skewed {
 	ctx, cancel := context.WithTimeout(t.Context(), 90*time.Second)
 	t.Cleanup(cancel)
-	s := &skewed{T: t, ctx: ctx, first: loneConfig(t.TempDir())}
+	s := &skewed{T: t, ctx: ctx, first: quietConfig(t.TempDir())}
 	s.first.Listen, s.first.PeerListen = steadyAddress(t), steadyAddress(t)
 	s.first.wall = func() time.Time { return time.Now().Add(time.Duration(s.wrongBy.Load())) }
 	s.start(s.first)
 	for len(s.nodes) < size {
-		cfg := loneConfig(t.TempDir())
-		cfg.Join = []string{s.first.Listen}
-		s.start(cfg)
+		s.start(quietConfig(t.TempDir(), s.first.Listen))
 	}
-	var err error
-	s.ebb, err = client.New(client.Config{Brokers: []string{s.first.Listen}})
-	succeed(t, err)
-	t.Cleanup(s.ebb.Close)
-	s.kafka, err = kgo.NewClient(kgo.SeedBrokers(s.first.Listen), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(20*time.Millisecond))
-	succeed(t, err)
-	t.Cleanup(s.kafka.Close)
+	s.ebb = newAdminClient(t, s.first.Listen)
+	s.kafka = newKafkaClient(t, kgo.SeedBrokers(s.first.Listen), kgo.UnknownTopicRetries(-1), kgo.MetadataMinAge(20*time.Millisecond))
 	return s
 }
 
-func (s *skewed) start(cfg Config) {
-	n, err := Start(s.ctx, cfg)
-	succeed(s, err)
-	s.nodes = append(s.nodes, n)
-	s.Cleanup(func() { succeed(s, n.Close()) })
-}
+func (s *skewed) start(cfg Config) { s.nodes = append(s.nodes, startNode(s.ctx, s, cfg)) }
 
 // fill makes a topic with a partition for each node to lead, and writes to them all.
 func (s *skewed) fill(topic string, settings map[string]string) {

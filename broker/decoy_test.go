@@ -1,15 +1,12 @@
-package broker_test
+package broker
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
-
-	"github.com/ebb/ebb/broker"
 )
 
 // saltProbe begins a SCRAM login as a user who does not exist, and keeps the salt of the challenge.
@@ -32,18 +29,12 @@ func (p saltProbe) Challenge(challenge []byte) (bool, []byte, error) {
 
 func TestDecoySaltIsTheSameOnEveryNodeAndAfterARestart(t *testing.T) {
 	t.Parallel()
-	start := func(dir string, join ...string) *broker.Node {
-		node, err := broker.Start(t.Context(), broker.Config{
-			DataDir: dir, Listen: "127.0.0.1:0", Join: join, Logger: slog.New(slog.DiscardHandler),
-			Security: broker.Security{ClusterSecret: "0123456789abcdef", AdminPassword: "password"},
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { node.Close() })
-		return node
+	start := func(dir string, join ...string) *Node {
+		cfg := quietConfig(dir, join...)
+		cfg.Security = Security{ClusterSecret: "0123456789abcdef", AdminPassword: "password"}
+		return startNode(t.Context(), t, cfg)
 	}
-	saltAt := func(node *broker.Node) string {
+	saltAt := func(node *Node) string {
 		probe := make(saltProbe, 1)
 		kafka, err := kgo.NewClient(kgo.SeedBrokers(node.Addr()), kgo.SASL(probe))
 		if err != nil {

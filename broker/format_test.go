@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math"
 	"net"
 	"os"
@@ -57,33 +56,15 @@ type opened struct {
 	admin *client.Client
 }
 
-func loneConfig(dir string) Config {
-	return Config{DataDir: dir, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler)}
-}
-
-func succeed(t testing.TB, err error) {
-	if t.Helper(); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func openDirectory(t *testing.T, dir string) *opened {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	o := &opened{t: t, ctx: ctx}
-	var err error
-	o.node, err = Start(ctx, loneConfig(dir))
-	succeed(t, err)
-	t.Cleanup(func() { succeed(t, o.node.Close()) })
+	o := &opened{t: t, ctx: ctx, node: startNode(ctx, t, quietConfig(dir))}
 	// In these, topics have names, and a commit can ask never to expire.
 	versions := kversion.V3_9_0()
 	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 4)
-	o.kafka, err = kgo.NewClient(kgo.SeedBrokers(o.node.Addr()), kgo.MaxVersions(versions))
-	succeed(t, err)
-	t.Cleanup(o.kafka.Close)
-	o.admin, err = client.New(client.Config{Brokers: []string{o.node.Addr()}})
-	succeed(t, err)
-	t.Cleanup(o.admin.Close)
+	o.kafka = newKafkaClient(t, kgo.SeedBrokers(o.node.Addr()), kgo.MaxVersions(versions))
+	o.admin = newAdminClient(t, o.node.Addr())
 	return o
 }
 
@@ -232,7 +213,7 @@ func TestADirectoryOfANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 			dir := unpack(t, "testdata/format-1.zip")
 			before, _ := os.ReadDir(dir)
 			renew(t, dir)
-			node, err := Start(t.Context(), loneConfig(dir))
+			node, err := Start(t.Context(), quietConfig(dir))
 			if err == nil {
 				t.Fatal("it starts", node.Close())
 			}

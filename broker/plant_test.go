@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -64,7 +63,8 @@ func newPlant(t *testing.T, seed uint64) *plant {
 	p := &plant{t: t, ctx: ctx, cancel: cancel, random: rand.New(rand.NewPCG(seed, 0)), acked: map[string][]receipt{}}
 	var join []string
 	for id := range int32(3) {
-		m := &machine{plant: p, remains: vfs.NewCrashableMem(), cfg: Config{ID: id + 1, DataDir: "/data", Listen: steadyAddress(t), PeerListen: steadyAddress(t)}}
+		cfg := Config{ID: id + 1, DataDir: "/data", Listen: steadyAddress(t), PeerListen: steadyAddress(t)}
+		m := &machine{plant: p, remains: vfs.NewCrashableMem(), cfg: cfg}
 		p.machines, join = append(p.machines, m), append(join, m.cfg.Listen)
 	}
 	for _, m := range p.machines {
@@ -89,25 +89,6 @@ func newPlant(t *testing.T, seed uint64) *plant {
 	p.boot(p.machines...)
 	p.until("three voters", func() bool { return len(p.state().Voters) == 3 })
 	return p
-}
-
-// steadyAddress is one that no outgoing connection takes while its node is down.
-// A UDP socket of the same number claims it, as in the process clusters.
-func steadyAddress(t *testing.T) string {
-	for range 1000 {
-		address := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
-		claim, err := net.ListenPacket("udp", address)
-		if err != nil {
-			continue
-		}
-		t.Cleanup(func() { claim.Close() })
-		if probe, err := net.Listen("tcp", address); err == nil {
-			probe.Close()
-			return address
-		}
-	}
-	t.Fatal("no free loopback port")
-	return ""
 }
 
 func (p *plant) check(err error) {
@@ -195,16 +176,11 @@ func (p *plant) propose(command metadata.Command) error {
 }
 
 func (p *plant) client(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options,
+	return newKafkaClient(p.t, append(options,
 		kgo.SeedBrokers(p.machines[0].cfg.Join...), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.RequestRetries(1<<20),
 		kgo.AlwaysRetryEOF(), // else it takes a cut before a connection's first answer for a missing login
 		kgo.MetadataMinAge(20*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))...)
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	p.t.Cleanup(client.Close)
-	return client
 }
 
 // stream is a load on one partition. Every so many records, one is large enough to skip the database.
