@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/buffer"
 )
 
 // endpoint is how one API is served.
@@ -102,7 +104,7 @@ func (e *endpoint) serves(version int16) bool { return version >= e.min && versi
 // cost is the memory that a frame of this size is charged with.
 func (e *endpoint) cost(size int) int {
 	if e.inPlace {
-		return bufferSize(size)
+		return buffer.Size(size)
 	}
 	return size * decodedPerFrameByte
 }

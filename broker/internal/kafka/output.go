@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/valyala/bytebufferpool"
+
+	"github.com/ebb/ebb/internal/buffer"
 )
 
 // minSplice is the size from which records are sent from where they were read.
@@ -23,7 +24,7 @@ type output struct {
 	spliced int // bytes in splices
 
 	// The memory that fetched records lie in, until the next flush or dropRecords.
-	chunks []*bytebufferpool.ByteBuffer
+	chunks [][]byte
 	lease  *lease
 	// grown pays for bytes, once that is more than the connection's own buffer.
 	grown *lease
@@ -92,18 +93,18 @@ func (o *output) addRecords(records []byte) {
 // first call waits for memory; a later one returns nil if there is none.
 func (o *output) room(ctx context.Context, n int) ([]byte, error) {
 	if len(o.chunks) > 0 {
-		if last := o.chunks[len(o.chunks)-1].B; cap(last)-len(last) >= n {
+		if last := o.chunks[len(o.chunks)-1]; cap(last)-len(last) >= n {
 			return last[len(last):], nil
 		}
 	}
 	// Twice the need, so that many short reads share a chunk.
-	size := bufferSize(max(2*n, 64<<10))
+	size := buffer.Size(max(2*n, 64<<10))
 	if granted, err := o.reserve(ctx, size); !granted {
 		return nil, err
 	}
-	chunk := o.session.buffers.get(size)
+	chunk := o.session.buffers.Get(size)
 	o.chunks = append(o.chunks, chunk)
-	return chunk.B, nil
+	return chunk, nil
 }
 
 // reserve adds n bytes to the lease for records. Only a response's first call waits for them.
@@ -118,8 +119,8 @@ func (o *output) reserve(ctx context.Context, n int) (granted bool, err error) {
 // keep marks records that were read into the latest room as in use.
 func (o *output) keep(records []byte) {
 	last := o.chunks[len(o.chunks)-1]
-	if free := last.B[len(last.B):cap(last.B)]; len(free) > 0 && &free[0] == &records[0] {
-		last.B = last.B[:len(last.B)+len(records)]
+	if free := last[len(last):cap(last)]; len(free) > 0 && &free[0] == &records[0] {
+		o.chunks[len(o.chunks)-1] = last[:len(last)+len(records)]
 		return
 	}
 	// A batch larger than the room was given memory of its own.
@@ -128,7 +129,7 @@ func (o *output) keep(records []byte) {
 
 func (o *output) dropRecords() {
 	for _, chunk := range o.chunks {
-		o.session.buffers.put(chunk)
+		o.session.buffers.Put(chunk)
 	}
 	o.lease.release()
 	clear(o.chunks)

@@ -28,6 +28,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
@@ -81,7 +82,7 @@ type Server struct {
 	loading *semaphore.Weighted
 	// searching has a place for each search by time in a local log, which may decompress a batch.
 	searching    chan struct{}
-	buffers      buffers
+	buffers      buffer.Pool
 	produceTimes *latencies
 	producerIDs  producerIDs
 	// expired is a context that has ended, for calls that must not wait.

@@ -146,9 +146,8 @@ func (s *session) take(ctx context.Context, h header, e *endpoint) error {
 			return err
 		}
 		defer held.release()
-		buffer := s.buffers.get(h.size)
-		defer s.buffers.put(buffer)
-		frame = buffer.B[:h.size]
+		frame = s.buffers.Get(h.size)[:h.size]
+		defer s.buffers.Put(frame)
 		s.expect(h.size, s.limits.transfer)
 		if _, err := io.ReadFull(s.in, frame); err != nil {
 			return err
