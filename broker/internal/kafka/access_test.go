@@ -18,25 +18,26 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	ebb "github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/client"
 )
 
 const password = "the same for all"
 
 // startSecured returns an admin's client and connection.
-func startSecured(t *testing.T) (*client.Client, *conn) {
+func startSecured(t *testing.T) (*client.Client, *kafkatest.Conn) {
 	t.Parallel()
-	node, err := ebb.Start(t.Context(), ebb.Config{
+	node, err := broker.Start(t.Context(), broker.Config{
 		DataDir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
-		Security: ebb.Security{ClusterSecret: password, AdminPassword: password},
+		Security: broker.Security{ClusterSecret: password, AdminPassword: password},
 	})
 	noError(t, err)
 	t.Cleanup(func() { node.Close() })
 	admin, err := client.New(client.Config{Brokers: []string{node.Addr()}, User: "admin", Password: password})
 	noError(t, err)
 	t.Cleanup(admin.Close)
-	return admin, dial(t, node.Addr()).as("admin")
+	return admin, loggedInAs(kafkatest.Dial(t, node.Addr()), "admin")
 }
 
 func noError(t *testing.T, err error) {
@@ -46,31 +47,31 @@ func noError(t *testing.T, err error) {
 	}
 }
 
-func (c *conn) as(user string) *conn {
-	noError(c.t, c.logIn(1, plain.Auth{User: user, Pass: password}.AsMechanism()))
+func loggedInAs(c *kafkatest.Conn, user string) *kafkatest.Conn {
+	noError(c.T, logIn(c, 1, plain.Auth{User: user, Pass: password}.AsMechanism()))
 	return c
 }
 
-func (c *conn) logIn(version int16, m sasl.Mechanism) error {
-	if code := ask[*kmsg.SASLHandshakeResponse](c, &kmsg.SASLHandshakeRequest{Version: version, Mechanism: m.Name()}).ErrorCode; code != 0 {
+func logIn(c *kafkatest.Conn, version int16, m sasl.Mechanism) error {
+	if code := kafkatest.Ask[*kmsg.SASLHandshakeResponse](c, &kmsg.SASLHandshakeRequest{Version: version, Mechanism: m.Name()}).ErrorCode; code != 0 {
 		return kerr.ErrorForCode(code)
 	}
-	session, message, err := m.Authenticate(c.t.Context(), "")
+	session, message, err := m.Authenticate(c.T.Context(), "")
 	for done := false; !done && err == nil; {
-		if message, err = c.token(version, message); err == nil {
+		if message, err = token(c, version, message); err == nil {
 			done, message, err = session.Challenge(message)
 		}
 	}
 	return err
 }
 
-func (c *conn) token(version int16, message []byte) ([]byte, error) {
+func token(c *kafkatest.Conn, version int16, message []byte) ([]byte, error) {
 	if version > 0 {
-		resp := ask[*kmsg.SASLAuthenticateResponse](c, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: message})
+		resp := kafkatest.Ask[*kmsg.SASLAuthenticateResponse](c, &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: message})
 		return resp.SASLAuthBytes, kerr.ErrorForCode(resp.ErrorCode)
 	}
 	_, err := c.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(message))), message...))
-	noError(c.t, err)
+	noError(c.T, err)
 	var size uint32
 	if err := binary.Read(c, binary.BigEndian, &size); err != nil {
 		return nil, err
@@ -80,10 +81,10 @@ func (c *conn) token(version int16, message []byte) ([]byte, error) {
 	return message, err
 }
 
-func (c *conn) wantHungUp(why string) {
-	c.t.Helper()
+func wantHungUp(c *kafkatest.Conn, why string) {
+	c.T.Helper()
 	if n, err := c.Read(make([]byte, 1)); n > 0 || errors.Is(err, os.ErrDeadlineExceeded) {
-		c.t.Errorf("%s: the connection is still open", why)
+		c.T.Errorf("%s: the connection is still open", why)
 	}
 }
 
@@ -93,11 +94,11 @@ func TestEveryMechanismWithEitherHandshake(t *testing.T) {
 		s := scram.Auth{User: "admin", Pass: typed}
 		for _, m := range []sasl.Mechanism{plain.Auth{User: "admin", Pass: typed}.AsMechanism(), s.AsSha256Mechanism(), s.AsSha512Mechanism()} {
 			for version, refusal := range []error{io.EOF, kerr.SaslAuthenticationFailed} {
-				c := admin.another()
-				if err := c.logIn(int16(version), m); typed == password {
+				c := admin.Another()
+				if err := logIn(c, int16(version), m); typed == password {
 					noError(t, err)
-					c.describe("t")
-				} else if c.wantHungUp("a wrong password"); !errors.Is(err, refusal) {
+					c.Describe("t")
+				} else if wantHungUp(c, "a wrong password"); !errors.Is(err, refusal) {
 					t.Errorf("%s v%d: %v", m.Name(), version, err)
 				}
 			}
@@ -107,24 +108,24 @@ func TestEveryMechanismWithEitherHandshake(t *testing.T) {
 
 func TestAStrangerGetsNothingButALogin(t *testing.T) {
 	users, admin := startSecured(t)
-	for _, api := range ask[*kmsg.ApiVersionsResponse](admin.another(), &kmsg.ApiVersionsRequest{}).ApiKeys {
+	for _, api := range kafkatest.Ask[*kmsg.ApiVersionsResponse](admin.Another(), &kmsg.ApiVersionsRequest{}).ApiKeys {
 		if key := kmsg.Key(api.ApiKey); key != kmsg.ApiVersions && key != kmsg.SASLHandshake {
-			c, req := admin.another(), key.Request()
+			c, req := admin.Another(), key.Request()
 			req.SetVersion(api.MaxVersion)
-			c.send(req)
-			c.wantHungUp(key.Name())
+			c.Send(req)
+			wantHungUp(c, key.Name())
 		}
 	}
-	large := admin.another()
-	large.send(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: strings.Repeat("x", 5000)})
-	large.wantHungUp("a large frame")
+	large := admin.Another()
+	large.Send(&kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: strings.Repeat("x", 5000)})
+	wantHungUp(large, "a large frame")
 
 	noError(t, users.CreateUser(t.Context(), "ann", password, false))
-	ann := admin.another().as("ann")
+	ann := loggedInAs(admin.Another(), "ann")
 	noError(t, users.DeleteUser(t.Context(), "ann"))
 	noError(t, users.CreateUser(t.Context(), "ann", password, true))
-	ann.send(&kmsg.MetadataRequest{})
-	ann.wantHungUp("a deleted user")
+	ann.Send(&kmsg.MetadataRequest{})
+	wantHungUp(ann, "a deleted user")
 }
 
 func annMay(text string) client.ACL {
@@ -175,13 +176,13 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 		kmsg.AlterUserSCRAMCredentials:    {`"Deletions":[{"Name":"x"}]`, "alter cluster"},
 	}
 	users, admin := startSecured(t)
-	id, _ := json.Marshal(admin.create("t", nil, []int32{1}).id)
-	ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+	id, _ := json.Marshal(admin.Create("t", nil, []int32{1}).ID)
+	kafkatest.Ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 	noError(t, users.CreateUser(t.Context(), "ann", password, false))
-	ann, refusals := admin.another().as("ann"), regexp.MustCompile(`"ErrorCode":(29|30|31)\b`)
+	ann, refusals := loggedInAs(admin.Another(), "ann"), regexp.MustCompile(`"ErrorCode":(29|30|31)\b`)
 	codes := map[client.ResourceKind]string{client.OnTopic: "29", client.OnGroup: "30", client.OnCluster: "31"}
 
-	for _, api := range ask[*kmsg.ApiVersionsResponse](ann, &kmsg.ApiVersionsRequest{}).ApiKeys {
+	for _, api := range kafkatest.Ask[*kmsg.ApiVersionsResponse](ann, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		key := kmsg.Key(api.ApiKey)
 		need, listed := needs[key]
 		if !listed {
@@ -196,7 +197,7 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 				if key == kmsg.Produce && version < 3 || key == kmsg.DescribeLogDirs && version < 3 {
 					continue
 				}
-				text, _ := json.Marshal(ask[kmsg.Response](ann, req))
+				text, _ := json.Marshal(kafkatest.Ask[kmsg.Response](ann, req))
 				if got := strings.TrimPrefix(refusals.FindString(string(text)), `"ErrorCode":`); got != want {
 					t.Errorf("%s v%d: want refusal %q, got %s", key.Name(), version, want, text)
 				}
@@ -225,7 +226,7 @@ func TestListsShowOnlyWhatMayBeDescribed(t *testing.T) {
 	users, admin := startSecured(t)
 	ctx := t.Context()
 	for _, name := range []string{"shown", "hidden"} {
-		admin.create(name, nil, []int32{1})
+		admin.Create(name, nil, []int32{1})
 	}
 	for _, group := range []string{"shown", "hidden"} {
 		_, err := users.SeekGroup(ctx, group, client.SeekOptions{To: client.Start(), Topics: []string{"shown", "hidden"}})
@@ -233,18 +234,18 @@ func TestListsShowOnlyWhatMayBeDescribed(t *testing.T) {
 	}
 	noError(t, users.CreateUser(ctx, "ann", password, false))
 	noError(t, users.AddACLs(ctx, annMay("read topic shown"), annMay("read group shown"), annMay("write topic new")))
-	ann := admin.another().as("ann")
+	ann := loggedInAs(admin.Another(), "ann")
 	for _, req := range []kmsg.Request{
 		&kmsg.MetadataRequest{Version: 12}, &kmsg.ListGroupsRequest{}, &kmsg.OffsetFetchRequest{Version: 7, Group: "shown"},
 		&kmsg.OffsetFetchRequest{Version: 8, Groups: []kmsg.OffsetFetchRequestGroup{{Group: "shown"}}},
 	} {
-		text, _ := json.Marshal(ask[kmsg.Response](ann, req))
+		text, _ := json.Marshal(kafkatest.Ask[kmsg.Response](ann, req))
 		if !strings.Contains(string(text), "shown") || strings.Contains(string(text), "hidden") {
 			t.Errorf("%T: %s", req, text)
 		}
 	}
-	wantCode(t, "a topic that does not exist", ann.describe("none").ErrorCode, kerr.TopicAuthorizationFailed)
+	kafkatest.WantCode(t, "a topic that does not exist", ann.Describe("none").ErrorCode, kerr.TopicAuthorizationFailed)
 	firstUse := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("new")}}}
-	wantCode(t, "creation by first use", ask[*kmsg.MetadataResponse](ann, firstUse).Topics[0].ErrorCode, kerr.TopicAuthorizationFailed)
-	wantCode(t, "the topic afterwards", admin.describe("new").ErrorCode, kerr.UnknownTopicOrPartition)
+	kafkatest.WantCode(t, "creation by first use", kafkatest.Ask[*kmsg.MetadataResponse](ann, firstUse).Topics[0].ErrorCode, kerr.TopicAuthorizationFailed)
+	kafkatest.WantCode(t, "the topic afterwards", admin.Describe("new").ErrorCode, kerr.UnknownTopicOrPartition)
 }

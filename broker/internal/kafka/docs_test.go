@@ -1,4 +1,4 @@
-package kafka
+package kafka_test
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
@@ -15,10 +16,8 @@ func TestDocsListEveryAPIAndSetting(t *testing.T) {
 		t.Fatal(err)
 	}
 	var wanted []string
-	for _, e := range newTable() {
-		if e != nil {
-			wanted = append(wanted, fmt.Sprintf("| %s | %d | %d-%d |", e.key.Name(), e.key, e.min, e.max))
-		}
+	for e := range kafkatest.APIs().All() {
+		wanted = append(wanted, fmt.Sprintf("| %s | %d | %d-%d |", e.Key.Name(), e.Key, e.Min, e.Max))
 	}
 	for _, setting := range metadata.TopicSettings() {
 		wanted = append(wanted, "`"+setting.Name+"`")

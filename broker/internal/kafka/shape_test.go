@@ -1,7 +1,6 @@
-package kafka
+package kafka_test
 
 import (
-	"context"
 	"math/rand/v2"
 	"reflect"
 	"strings"
@@ -11,66 +10,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/admin"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
 )
-
-// FilledRequest has up to three items in every list, and values that are likely to matter or to break something.
-func FilledRequest(random *rand.Rand, key kmsg.Key, version int16) kmsg.Request {
-	req := key.Request()
-	fill(random, reflect.ValueOf(req).Elem())
-	req.SetVersion(version)
-	return req
-}
-
-// Versions lists what is served.
-func Versions() map[kmsg.Key][2]int16 {
-	versions := map[kmsg.Key][2]int16{}
-	for _, e := range newTable() {
-		if e != nil {
-			versions[e.key] = [2]int16{e.min, e.max}
-		}
-	}
-	return versions
-}
-
-func fill(random *rand.Rand, v reflect.Value) {
-	switch v.Kind() {
-	case reflect.Struct:
-		if tags, ok := v.Addr().Interface().(*kmsg.Tags); ok {
-			if random.IntN(4) == 0 {
-				tags.Set(9, []byte("later"))
-			}
-			return
-		}
-		for i := range v.NumField() {
-			fill(random, v.Field(i))
-			if name := v.Type().Field(i).Name; name == "MaxWaitMillis" || name == "RebalanceTimeoutMillis" {
-				v.Field(i).SetInt(min(v.Field(i).Int(), 1))
-			}
-		}
-	case reflect.Slice:
-		if n := random.IntN(5) - 1; n >= 0 {
-			v.Set(reflect.MakeSlice(v.Type(), n, n))
-		}
-		for i := range v.Len() {
-			fill(random, v.Index(i))
-		}
-	case reflect.Pointer:
-		if random.IntN(3) > 0 {
-			v.Set(reflect.New(v.Type().Elem()))
-			fill(random, v.Elem())
-		}
-	case reflect.String:
-		texts := []string{"", "t", "t", "t", "1", "g", "\xff", "retention.ms", metadata.OffsetsTopic}
-		v.SetString(texts[random.IntN(len(texts))])
-	case reflect.Bool:
-		v.SetBool(random.IntN(2) == 0)
-	case reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
-		most := int64(1)<<(v.Type().Bits()-1) - 1
-		numbers := []int64{0, 0, 1, 1, 2, 4, -1, -1, -2, -3, most, -most - 1}
-		v.SetInt(numbers[random.IntN(len(numbers))])
-	}
-}
 
 // items counts the elements of all lists.
 func items(v reflect.Value) (n int) {
@@ -88,63 +34,61 @@ func items(v reflect.Value) (n int) {
 }
 
 func TestShapesAreKmsgs(t *testing.T) {
-	random, table := rand.New(rand.NewPCG(1, 1)), newTable()
-	for _, e := range table {
-		for round := 0; e != nil && round < 20*int(e.max-e.min+1); round++ {
-			version := e.min + int16(round/20)
-			r, err := parseFrame(table, frameOf(FilledRequest(random, e.key, version), 1))
+	random, table := rand.New(rand.NewPCG(1, 1)), kafkatest.APIs()
+	for e := range table.All() {
+		for round := range 20 * int(e.Max-e.Min+1) {
+			version := e.Min + int16(round/20)
+			r, err := kafkatest.ParseFrame(table, kafkatest.FrameOf(kafkatest.FilledRequest(random, e.Key, version), 1))
 			if err != nil {
 				t.Fatal(err)
 			}
-			decoded, err := r.decode()
+			decoded, err := conn.Decode[kmsg.Request](r)
 			if err != nil {
-				t.Fatalf("%s v%d: %v", e.key.Name(), version, err)
+				t.Fatalf("%s v%d: %v", e.Key.Name(), version, err)
 			}
 			listed := items(reflect.ValueOf(decoded).Elem())
-			if e.shape == nil {
-				if listed > 0 || e.maxFrame > maxSmallFrame {
-					t.Fatalf("%s has no shape", e.key.Name())
+			if e.Shape == nil {
+				if listed > 0 || e.MaxFrame > conn.MaxSmallFrame {
+					t.Fatalf("%s has no shape", e.Key.Name())
 				}
 				continue
 			}
-			walk := tally{version: version, flexible: r.flexible}
-			walk.Src = r.body
-			e.shape(&walk)
-			if !walk.Ok() || len(walk.Src) > 0 || walk.cost < listed*perReplica {
-				t.Fatalf("%s v%d: read %t with %d bytes left, and %d items cost %d", e.key.Name(), version, walk.Ok(), len(walk.Src), listed, walk.cost)
+			cost, unread, err := new(shape.Tally).Walk(e.Shape, r.Body, version, r.Flexible)
+			if err != nil || unread > 0 || cost < listed*shape.PerReplica {
+				t.Fatalf("%s v%d: error %v with %d bytes left, and %d items cost %d", e.Key.Name(), version, err, unread, listed, cost)
 			}
 		}
 	}
 }
 
 func emptyNames(n int) []byte {
-	return frameOf(&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: make([]string, n)}, 1)
+	return kafkatest.FrameOf(&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: make([]string, n)}, 1)
 }
 
 func TestRequestsAreChargedByWhatTheyList(t *testing.T) {
 	const names, fit = 4000, 3 // a frame of 4 KiB
-	withRig(t, func(l *limits) { l.decodedBytes = fit * names * perName }, func(r *rig) {
+	kafkatest.WithRig(t, func(l *conn.Limits) { l.DecodedBytes = fit * names * shape.PerName }, func(r *kafkatest.Rig) {
 		started, proceed := make(chan struct{}, 10), make(chan struct{})
-		r.endpoints[kmsg.DeleteTopics].handler = plain(func(*session, context.Context, *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+		r.Replace(kmsg.DeleteTopics, kafkatest.Answering(admin.DeleteTopics{}, func(*kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 			started <- struct{}{}
 			<-proceed
 			return &kmsg.DeleteTopicsResponse{}
-		})
-		greedy := r.dial()
-		r.send(greedy, emptyNames(fit*names+1))
-		r.expect(greedy, 0, 0, hungUp)
+		}))
+		greedy := r.Dial()
+		r.Send(greedy, emptyNames(fit*names+1))
+		r.Expect(greedy, 0, 0, kafkatest.HungUp)
 
 		for range cap(started) {
-			conn := r.dial()
-			r.send(conn, emptyNames(names))
-			r.serving.Go(func() { answer(conn) })
+			c := r.Dial()
+			r.Send(c, emptyNames(names))
+			r.Serving.Go(func() { kafkatest.NextAnswer(c) })
 		}
 		if len(started) != fit {
 			t.Errorf("%d requests are served at once, and %d fit", len(started), fit)
 		}
-		modest := r.dial()
-		r.send(modest, quick(1))
-		r.expect(modest, 0, 0, 1)
+		modest := r.Dial()
+		r.Send(modest, kafkatest.Quick(1))
+		r.Expect(modest, 0, 0, 1)
 		close(proceed)
 		synctest.Wait()
 		if len(started) != cap(started) {
@@ -154,27 +98,28 @@ func TestRequestsAreChargedByWhatTheyList(t *testing.T) {
 }
 
 func TestPartitionsAreChargedWithTheNameThatTheirErrorsQuote(t *testing.T) {
-	withRig(t, nil, func(r *rig) {
-		conn := r.dial()
-		r.send(conn, frameOf(&kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{
-			Topic: strings.Repeat("\x01", 300), Partitions: make([]int32, r.limits.decodedBytes/(2*maxErrorMessage)),
+	kafkatest.WithRig(t, nil, func(r *kafkatest.Rig) {
+		c := r.Dial()
+		r.Send(c, kafkatest.FrameOf(&kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{
+			Topic: strings.Repeat("\x01", 300), Partitions: make([]int32, r.Limits.DecodedBytes/(2*codes.MaxMessage)),
 		}}}, 1))
-		r.expect(conn, 0, 0, hungUp)
+		r.Expect(c, 0, 0, kafkatest.HungUp)
 	})
 }
 
 func TestAnswersThatGrowWithTheClusterAreChargedBeforeTheyAreBuilt(t *testing.T) {
 	const partitions, fit = 1000, 2
-	withRig(t, func(l *limits) { l.responseBytes = fit * (partitions + 1) * perDescribed }, func(r *rig) {
-		r.cfg.Metadata.State().Topics = []*metadata.Topic{{Partitions: make([]*metadata.Partition, partitions)}}
+	kafkatest.WithRig(t, func(l *conn.Limits) { l.ResponseBytes = fit * (partitions + 1) * conn.PerDescribed }, func(r *kafkatest.Rig) {
+		r.State.Topics = []*metadata.Topic{{Partitions: make([]*metadata.Partition, partitions)}}
 		started := make(chan struct{}, 5)
-		r.endpoints[kmsg.Metadata].handler = plain(func(*session, context.Context, *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+		charged := admin.Metadata{Cluster: admin.Cluster{Metadata: r.Metadata}}
+		r.Replace(kmsg.Metadata, kafkatest.Answering(charged, func(*kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			started <- struct{}{}
 			time.Sleep(time.Second)
 			return &kmsg.MetadataResponse{}
-		})
+		}))
 		for range cap(started) {
-			r.send(r.dial(), frameOf(&kmsg.MetadataRequest{Version: 1}, 1))
+			r.Send(r.Dial(), kafkatest.FrameOf(&kmsg.MetadataRequest{Version: 1}, 1))
 		}
 		if len(started) != fit {
 			t.Errorf("%d answers are built at once, and %d fit", len(started), fit)

@@ -1,140 +1,70 @@
 package kafka
 
 import (
-	"context"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/internal/buffer"
+	"github.com/ebb/ebb/broker/internal/kafka/admin"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/groups"
+	"github.com/ebb/ebb/broker/internal/kafka/records"
 )
 
-// endpoint is how one API is served.
-type endpoint struct {
-	key      kmsg.Key
-	min, max int16
-	maxFrame int
-	handler
-	// shape is nil for a request without lists.
-	shape shape
+// newTable lists every API that is served: its key, its oldest and newest version, its largest frame and its handler.
+func (srv *Server) newTable(cfg Config, limits conn.Limits) conn.Table {
+	const (
+		small = conn.MaxSmallFrame
+		lists = conn.MaxListFrame
+		users = conn.MaxAccessFrame
+	)
+	var t conn.Table
 
-	flexibleFrom int16
-}
+	t.Add(kmsg.ApiVersions, 0, 4, small, conn.APIVersions())
+	t.Add(kmsg.SASLHandshake, 0, 1, conn.MaxLoginFrame, conn.Plain(conn.SASLHandshake{}))
+	t.Add(kmsg.SASLAuthenticate, 0, 2, conn.MaxLoginFrame, conn.Plain(conn.SASLAuthenticate{}))
 
-// handler starts a request, on its connection's reader. A nil reply means that
-// no answer is due; an error closes the connection.
-type handler struct {
-	serve func(*session, context.Context, request) (reply, error)
-	// pipelined requests start while earlier ones still wait. The others start
-	// once those are answered, and so see their effects.
-	pipelined bool
-	// inPlace requests are not decoded into memory of their own, and are done
-	// with their frame when serve returns.
-	inPlace bool
-}
-
-// table holds the endpoints by key. It is all that ApiVersions advertises.
-type table []*endpoint
-
-func newTable() table {
-	var t table
-	shapes := shapes()
-	add := func(key kmsg.Key, minVersion, maxVersion int16, maxFrame int, h handler) {
-		e := &endpoint{key: key, min: minVersion, max: maxVersion, maxFrame: maxFrame, handler: h, shape: shapes[key]}
-		for req := key.Request(); e.flexibleFrom <= maxVersion; e.flexibleFrom++ {
-			if req.SetVersion(e.flexibleFrom); req.IsFlexible() {
-				break
-			}
-		}
-		t = append(t, make(table, max(int(key)+1-len(t), 0))...)
-		t[key] = e
-	}
-	toGroups := handler{serve: (*session).groupRequest, pipelined: true}
-
+	partitions := srv.partitions
+	fetch := &records.Fetch{Partitions: partitions, MaxWait: limits.Idle, Quiescing: srv.quiescing}
 	// Produce refuses versions below 3, but librdkafka compresses only if it sees version 0.
-	add(kmsg.Produce, 0, 13, maxProduceFrame, handler{serve: (*session).produce, pipelined: true, inPlace: true})
-	add(kmsg.Fetch, 4, 17, maxListFrame, handler{serve: (*session).fetch})
-	add(kmsg.ListOffsets, 1, 7, maxListFrame, plain((*session).listOffsets))
-	add(kmsg.Metadata, 0, 13, maxListFrame, plain((*session).metadata))
-	add(kmsg.OffsetCommit, 2, 9, maxListFrame, toGroups)
-	add(kmsg.OffsetFetch, 1, 9, maxListFrame, toGroups)
-	add(kmsg.FindCoordinator, 0, 4, maxListFrame, plain((*session).findCoordinator))
-	add(kmsg.JoinGroup, 0, 9, maxListFrame, toGroups)
-	add(kmsg.Heartbeat, 0, 4, maxSmallFrame, toGroups)
-	add(kmsg.LeaveGroup, 0, 5, maxListFrame, toGroups)
-	add(kmsg.SyncGroup, 0, 5, maxListFrame, toGroups)
-	add(kmsg.DescribeGroups, 0, 5, maxListFrame, toGroups)
-	add(kmsg.ListGroups, 0, 5, maxSmallFrame, toGroups)
-	add(kmsg.SASLHandshake, 0, 1, maxLoginFrame, plain((*session).saslHandshake))
-	add(kmsg.ApiVersions, 0, 4, maxSmallFrame, handler{serve: (*session).apiVersions})
-	add(kmsg.CreateTopics, 0, 7, maxListFrame, plain((*session).createTopics))
-	add(kmsg.DeleteTopics, 0, 6, maxListFrame, plain((*session).deleteTopics))
-	add(kmsg.DeleteRecords, 0, 2, maxListFrame, plain((*session).deleteRecords))
-	add(kmsg.InitProducerID, 0, 4, maxSmallFrame, plain((*session).initProducerID))
-	add(kmsg.OffsetForLeaderEpoch, 2, 4, maxListFrame, plain((*session).offsetForLeaderEpoch))
-	add(kmsg.DescribeACLs, 1, 3, maxSmallFrame, plain((*session).describeACLs))
-	add(kmsg.CreateACLs, 1, 3, maxAccessFrame, plain((*session).createACLs))
-	add(kmsg.DeleteACLs, 1, 3, maxAccessFrame, plain((*session).deleteACLs))
-	add(kmsg.DescribeConfigs, 0, 4, maxListFrame, plain((*session).describeConfigs))
-	add(kmsg.AlterConfigs, 0, 2, maxListFrame, plain((*session).alterConfigs))
-	add(kmsg.DescribeLogDirs, 1, 4, maxListFrame, plain((*session).describeLogDirs))
-	add(kmsg.SASLAuthenticate, 0, 2, maxLoginFrame, plain((*session).saslAuthenticate))
-	add(kmsg.CreatePartitions, 0, 3, maxListFrame, plain((*session).createPartitions))
-	add(kmsg.DeleteGroups, 0, 2, maxListFrame, toGroups)
-	add(kmsg.ElectLeaders, 0, 2, maxListFrame, plain((*session).electLeaders))
-	add(kmsg.IncrementalAlterConfigs, 0, 1, maxListFrame, plain((*session).incrementalAlterConfigs))
-	add(kmsg.AlterPartitionAssignments, 0, 1, maxListFrame, plain((*session).alterReassignments))
-	add(kmsg.ListPartitionReassignments, 0, 0, maxListFrame, plain((*session).listReassignments))
-	add(kmsg.OffsetDelete, 0, 0, maxListFrame, toGroups)
-	add(kmsg.DescribeClientQuotas, 0, 1, maxSmallFrame, plain((*session).describeQuotas))
-	add(kmsg.DescribeUserSCRAMCredentials, 0, 0, maxAccessFrame, plain((*session).describeUsers))
-	add(kmsg.AlterUserSCRAMCredentials, 0, 0, maxAccessFrame, plain((*session).alterUsers))
-	add(kmsg.DescribeCluster, 0, 2, maxSmallFrame, plain((*session).describeCluster))
+	t.Add(kmsg.Produce, 0, 13, conn.MaxProduceFrame, srv.produce.Handler())
+	t.Add(kmsg.Fetch, 4, 17, lists, fetch.Handler())
+	t.Add(kmsg.ListOffsets, 1, 7, lists, conn.Plain(records.NewListOffsets(partitions)))
+	t.Add(kmsg.OffsetForLeaderEpoch, 2, 4, lists, conn.Plain(records.OffsetForLeaderEpoch{Partitions: partitions}))
+	t.Add(kmsg.DeleteRecords, 0, 2, lists, conn.Plain(records.DeleteRecords{Partitions: partitions}))
+	t.Add(kmsg.InitProducerID, 0, 4, small, conn.Plain(records.InitProducerID{IDs: srv.producerIDs, Codes: srv.codes}))
+
+	find := groups.FindCoordinator{Coordinator: cfg.Groups, Metadata: srv.metadata, Codes: srv.codes}
+	t.Add(kmsg.FindCoordinator, 0, 4, lists, conn.Plain(find))
+	t.Add(kmsg.JoinGroup, 0, 9, lists, conn.Deferred(groups.JoinGroup{Coordinator: cfg.Groups}))
+	t.Add(kmsg.SyncGroup, 0, 5, lists, conn.Deferred(groups.SyncGroup{Coordinator: cfg.Groups}))
+	t.Add(kmsg.Heartbeat, 0, 4, small, conn.Deferred(groups.Heartbeat{Coordinator: cfg.Groups}))
+	t.Add(kmsg.LeaveGroup, 0, 5, lists, conn.Deferred(groups.LeaveGroup{Coordinator: cfg.Groups}))
+	t.Add(kmsg.OffsetCommit, 2, 9, lists, conn.Deferred(groups.OffsetCommit{Coordinator: cfg.Groups, Metadata: srv.metadata}))
+	t.Add(kmsg.OffsetFetch, 1, 9, lists, conn.Deferred(groups.OffsetFetch{Coordinator: cfg.Groups, Metadata: srv.metadata}))
+	t.Add(kmsg.OffsetDelete, 0, 0, lists, conn.Deferred(groups.OffsetDelete{Coordinator: cfg.Groups}))
+	t.Add(kmsg.DescribeGroups, 0, 5, lists, conn.Deferred(groups.DescribeGroups{Coordinator: cfg.Groups}))
+	t.Add(kmsg.ListGroups, 0, 5, small, conn.Deferred(groups.ListGroups{Coordinator: cfg.Groups, Metadata: srv.metadata}))
+	t.Add(kmsg.DeleteGroups, 0, 2, lists, conn.Deferred(groups.DeleteGroups{Coordinator: cfg.Groups}))
+
+	cluster := admin.Cluster{Node: cfg.Node, Metadata: srv.metadata, Codes: srv.codes}
+	logDirs := admin.DescribeLogDirs{Cluster: cluster, DataDir: cfg.DataDir, Storage: cfg.Storage, Replicas: cfg.Replicas}
+	reassign := admin.AlterReassignments{Cluster: cluster, Reassigner: cfg.Reassigner}
+	t.Add(kmsg.Metadata, 0, 13, lists, conn.Plain(admin.Metadata{Cluster: cluster, Notices: cfg.Notices}))
+	t.Add(kmsg.DescribeCluster, 0, 2, small, conn.Plain(admin.DescribeCluster{Cluster: cluster}))
+	t.Add(kmsg.DescribeLogDirs, 1, 4, lists, conn.Plain(logDirs))
+	t.Add(kmsg.CreateTopics, 0, 7, lists, conn.Plain(admin.CreateTopics{Cluster: cluster}))
+	t.Add(kmsg.DeleteTopics, 0, 6, lists, conn.Plain(admin.DeleteTopics{Cluster: cluster}))
+	t.Add(kmsg.CreatePartitions, 0, 3, lists, conn.Plain(admin.CreatePartitions{Cluster: cluster}))
+	t.Add(kmsg.DescribeConfigs, 0, 4, lists, conn.Plain(admin.DescribeConfigs{Cluster: cluster, DataDir: cfg.DataDir}))
+	t.Add(kmsg.AlterConfigs, 0, 2, lists, conn.Plain(admin.AlterConfigs{Cluster: cluster}))
+	t.Add(kmsg.IncrementalAlterConfigs, 0, 1, lists, conn.Plain(admin.IncrementalAlterConfigs{Cluster: cluster}))
+	t.Add(kmsg.ElectLeaders, 0, 2, lists, conn.Plain(admin.ElectLeaders{Cluster: cluster}))
+	t.Add(kmsg.AlterPartitionAssignments, 0, 1, lists, conn.Plain(reassign))
+	t.Add(kmsg.ListPartitionReassignments, 0, 0, lists, conn.Plain(admin.ListReassignments{Cluster: cluster}))
+	t.Add(kmsg.DescribeACLs, 1, 3, small, conn.Plain(admin.DescribeACLs{Cluster: cluster}))
+	t.Add(kmsg.CreateACLs, 1, 3, users, conn.Plain(admin.CreateACLs{Cluster: cluster}))
+	t.Add(kmsg.DeleteACLs, 1, 3, users, conn.Plain(admin.DeleteACLs{Cluster: cluster}))
+	t.Add(kmsg.DescribeUserSCRAMCredentials, 0, 0, users, conn.Plain(admin.DescribeUsers{Cluster: cluster}))
+	t.Add(kmsg.AlterUserSCRAMCredentials, 0, 0, users, conn.Plain(admin.AlterUsers{Cluster: cluster}))
+	t.Add(kmsg.DescribeClientQuotas, 0, 1, small, conn.Plain(admin.DescribeQuotas{Codes: srv.codes}))
 	return t
-}
-
-func (t table) find(key kmsg.Key) *endpoint {
-	if key < 0 || int(key) >= len(t) {
-		return nil
-	}
-	return t[key]
-}
-
-func (e *endpoint) serves(version int16) bool { return version >= e.min && version <= e.max }
-
-// cost is the memory that a frame of this size is charged with.
-func (e *endpoint) cost(size int) int {
-	if e.inPlace {
-		return buffer.Size(size)
-	}
-	return size * decodedPerFrameByte
-}
-
-// plain makes a handler of a function that has its answer when it returns.
-func plain[Req kmsg.Request, Resp kmsg.Response](answer func(*session, context.Context, Req) Resp) handler {
-	return handler{serve: func(s *session, ctx context.Context, r request) (reply, error) {
-		req, err := r.decode()
-		if err != nil {
-			return nil, err
-		}
-		s.serving.answer, err = s.roomForAnswer(ctx, answerCost(s.cfg.Metadata.State(), req))
-		if err != nil {
-			return nil, err
-		}
-		resp := answer(s, ctx, req.(Req))
-		resp.SetVersion(r.version)
-		return answered{resp}, nil
-	}}
-}
-
-// answered is a reply with nothing to wait for.
-type answered struct{ resp kmsg.Response }
-
-func (answered) ready() bool { return true }
-
-func (a answered) finish(ctx context.Context, h header, out *output) error {
-	shiftAnswer(out.session.cfg.Metadata.State(), a.resp)
-	if err := out.prepare(ctx, groupAnswerSize(a.resp)); err != nil {
-		return err
-	}
-	return out.add(h, a.resp)
 }

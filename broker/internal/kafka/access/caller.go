@@ -1,88 +1,150 @@
-package kafka
+// Package access says who has sent a request, and what they may do. Who they are is for package auth to find out.
+package access
 
 import (
+	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
 // The operations that ACLs name.
 const (
-	opRead            = kmsg.ACLOperationRead
-	opWrite           = kmsg.ACLOperationWrite
-	opCreate          = kmsg.ACLOperationCreate
-	opDelete          = kmsg.ACLOperationDelete
-	opAlter           = kmsg.ACLOperationAlter
-	opDescribe        = kmsg.ACLOperationDescribe
-	opDescribeConfigs = kmsg.ACLOperationDescribeConfigs
-	opAlterConfigs    = kmsg.ACLOperationAlterConfigs
+	Read            = kmsg.ACLOperationRead
+	Write           = kmsg.ACLOperationWrite
+	Create          = kmsg.ACLOperationCreate
+	Delete          = kmsg.ACLOperationDelete
+	Alter           = kmsg.ACLOperationAlter
+	Describe        = kmsg.ACLOperationDescribe
+	DescribeConfigs = kmsg.ACLOperationDescribeConfigs
+	AlterConfigs    = kmsg.ACLOperationAlterConfigs
+	ClusterAction   = kmsg.ACLOperationClusterAction
+	IdempotentWrite = kmsg.ACLOperationIdempotentWrite
 )
 
-func onTopic(name string) metadata.Resource {
+// Every operation that there is on each kind of resource, as bit sets.
+const (
+	TopicOperations   = 1<<Read | 1<<Write | 1<<Create | 1<<Delete | 1<<Alter | 1<<Describe | 1<<DescribeConfigs | 1<<AlterConfigs
+	GroupOperations   = 1<<Read | 1<<Delete | 1<<Describe | 1<<DescribeConfigs | 1<<AlterConfigs
+	ClusterOperations = 1<<Create | 1<<Alter | 1<<Describe | 1<<ClusterAction | 1<<DescribeConfigs | 1<<AlterConfigs | 1<<IdempotentWrite
+)
+
+// Topic is a topic as ACLs name it.
+func Topic(name string) metadata.Resource {
 	return metadata.Resource{Type: kmsg.ACLResourceTypeTopic, Name: name}
 }
 
-func onGroup(name string) metadata.Resource {
+// Group is a group as ACLs name it.
+func Group(name string) metadata.Resource {
 	return metadata.Resource{Type: kmsg.ACLResourceTypeGroup, Name: name}
 }
 
-// rights are read anew each time, so that a change holds for open connections too.
-func (s *session) rights() metadata.Rights {
-	if s.cfg.Logins == nil {
-		return metadata.Rights{Admin: true}
-	}
-	return s.cfg.Metadata.State().Rights(s.user.Name, s.address)
+// Caller is all that a handler learns of the connection on which a request came.
+type Caller struct {
+	Host string
+	// ClientID is the client's own text.
+	ClientID string
+
+	// login is nil only on an open node.
+	login *login
+	open  bool
 }
 
-func (s *session) may(op kmsg.ACLOperation, r metadata.Resource) bool {
-	return s.cfg.Logins == nil || s.rights().Allow(op, r)
+type login struct {
+	user     *metadata.User
+	address  netip.Addr
+	metadata *fresh.Metadata
 }
 
-// need returns the refusal, if the user may not.
-func (s *session) need(op kmsg.ACLOperation, r metadata.Resource) error {
-	if s.may(op, r) {
+// Anyone returns a caller of a node that has no logins, who may do anything.
+func Anyone(host string) Caller { return Caller{Host: host, open: true} }
+
+// LoggedIn returns a caller who may do what the ACLs allow the user from that host.
+func LoggedIn(host string, user *metadata.User, m *fresh.Metadata) Caller {
+	address, _ := netip.ParseAddr(host) // no ACL names the zero address
+	return Caller{Host: host, login: &login{user: user, address: address, metadata: m}}
+}
+
+// Open reports whether the node has no logins.
+func (c Caller) Open() bool { return c.open }
+
+// CheckUser fails if the caller's user has been deleted since the login, even if another has its name now.
+func (c Caller) CheckUser() error {
+	if c.open {
 		return nil
 	}
+	user := c.login.user
+	latest := c.login.metadata.State().User(user.Name)
+	if latest == nil || latest.Since != user.Since {
+		return fmt.Errorf("user %q has been deleted", user.Name)
+	}
+	return nil
+}
+
+// rights are read anew each time, so that a change holds for open connections too.
+func (l *login) rights() metadata.Rights { return l.metadata.State().Rights(l.user.Name, l.address) }
+
+// May reports whether the caller may do that to a resource.
+func (c Caller) May(op kmsg.ACLOperation, r metadata.Resource) bool {
+	return c.open || c.login.rights().Allow(op, r)
+}
+
+// MaySome reports whether the caller may do that to at least one resource of a kind.
+func (c Caller) MaySome(op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
+	return c.open || c.login.rights().AllowSome(op, kind)
+}
+
+// Need returns the refusal, if the caller may not.
+func (c Caller) Need(op kmsg.ACLOperation, r metadata.Resource) error {
+	if c.May(op, r) {
+		return nil
+	}
+	user := c.login.user.Name
 	verb := strings.ToLower(strings.ReplaceAll(op.String(), "_", "-"))
 	switch r.Type {
 	case kmsg.ACLResourceTypeTopic:
-		// Without its name, which a client that gave only an id is not to learn.
-		return refuse(kerr.TopicAuthorizationFailed, "user %q is not allowed %s on this topic", s.user.Name, verb)
+		// The message leaves out the topic's name, which a client that gave only an id is not to learn.
+		return codes.Refuse(kerr.TopicAuthorizationFailed, "user %q is not allowed %s on this topic", user, verb)
 	case kmsg.ACLResourceTypeGroup:
-		return refuse(kerr.GroupAuthorizationFailed, "user %q is not allowed %s on this group", s.user.Name, verb)
+		return codes.Refuse(kerr.GroupAuthorizationFailed, "user %q is not allowed %s on this group", user, verb)
 	}
-	return refuse(kerr.ClusterAuthorizationFailed, "user %q is not allowed %s on the cluster", s.user.Name, verb)
+	return codes.Refuse(kerr.ClusterAuthorizationFailed, "user %q is not allowed %s on the cluster", user, verb)
 }
 
-func (s *session) needToCreate(topic string) error {
-	if s.may(opCreate, metadata.Whole()) {
+// NeedToCreate is Need for a new topic, which an ACL on the cluster allows too.
+func (c Caller) NeedToCreate(topic string) error {
+	if c.May(Create, metadata.Whole()) {
 		return nil
 	}
-	return s.need(opCreate, onTopic(topic))
+	return c.Need(Create, Topic(topic))
 }
 
-// topicFor finds a topic that the user may do something with. One who may not
+// TopicFor finds a topic that the caller may do something with. One who may not
 // does not learn whether a topic of that name exists.
-func (s *session) topicFor(op kmsg.ACLOperation, state *metadata.State, ref topicRef) (*metadata.Topic, error) {
-	t, err := ref.in(state)
+func (c Caller) TopicFor(op kmsg.ACLOperation, state *metadata.State, ref lookup.Topic) (*metadata.Topic, error) {
+	t, err := ref.In(state)
 	if err == nil {
-		ref.name = t.Name
-	} else if ref.byID {
+		ref.Name = t.Name
+	} else if ref.ByID {
 		return nil, err
 	}
-	if denied := s.need(op, onTopic(ref.name)); denied != nil {
+	if denied := c.Need(op, Topic(ref.Name)); denied != nil {
 		return nil, denied
 	}
 	return t, err
 }
 
-// permitted narrows a bit set of operations to those that the user may do.
-func (s *session) permitted(operations int32, r metadata.Resource) int32 {
-	for op := opRead; op <= kmsg.ACLOperationIdempotentWrite; op++ {
-		if !s.may(op, r) {
+// Permitted narrows a bit set of operations to those that the caller may do.
+func (c Caller) Permitted(operations int32, r metadata.Resource) int32 {
+	for op := Read; op <= IdempotentWrite; op++ {
+		if !c.May(op, r) {
 			operations &^= 1 << op
 		}
 	}

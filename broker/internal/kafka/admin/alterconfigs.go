@@ -1,4 +1,4 @@
-package kafka
+package admin
 
 import (
 	"cmp"
@@ -9,61 +9,116 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-type configEdit = kmsg.IncrementalAlterConfigsRequestResourceConfig
+type (
+	configEdit    = kmsg.IncrementalAlterConfigsRequestResourceConfig
+	resourceEdits = kmsg.IncrementalAlterConfigsRequestResource
+)
 
-// alterConfigs is incrementalAlterConfigs that resets all that it does not name.
-func (s *session) alterConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
-	var resources []kmsg.IncrementalAlterConfigsRequestResource
+// IncrementalAlterConfigs changes the settings that it names.
+type IncrementalAlterConfigs struct{ Cluster }
+
+func (IncrementalAlterConfigs) Shape() shape.Shape {
+	edits := shape.List(shape.PerSetting, shape.Text, shape.Int8, shape.Text)
+	return shape.Struct(shape.List(shape.PerName, shape.Int8, shape.Text, edits), shape.Int8)
+}
+
+func (IncrementalAlterConfigs) AnswerCost(*kmsg.IncrementalAlterConfigsRequest) int { return 0 }
+
+func (h IncrementalAlterConfigs) Answer(
+	ctx context.Context, caller access.Caller, req *kmsg.IncrementalAlterConfigsRequest,
+) *kmsg.IncrementalAlterConfigsResponse {
+	return h.configure(ctx, caller, req, false)
+}
+
+func (IncrementalAlterConfigs) FirstCode(resp *kmsg.IncrementalAlterConfigsResponse) int16 {
+	var code int16
+	for _, r := range resp.Resources {
+		code = cmp.Or(code, r.ErrorCode)
+	}
+	return code
+}
+
+// AlterConfigs is IncrementalAlterConfigs that resets all that it does not name.
+type AlterConfigs struct{ Cluster }
+
+func (AlterConfigs) Shape() shape.Shape {
+	settings := shape.List(shape.PerSetting, shape.Text, shape.Text)
+	return shape.Struct(shape.List(shape.PerName, shape.Int8, shape.Text, settings), shape.Int8)
+}
+
+func (AlterConfigs) AnswerCost(*kmsg.AlterConfigsRequest) int { return 0 }
+
+func (h AlterConfigs) Answer(ctx context.Context, caller access.Caller, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+	asEdits := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: req.ValidateOnly}
 	for _, r := range req.Resources {
 		edits := make([]configEdit, len(r.Configs))
 		for i, c := range r.Configs {
 			edits[i] = configEdit{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: c.Value}
 		}
-		resources = append(resources, kmsg.IncrementalAlterConfigsRequestResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName, Configs: edits})
+		edited := resourceEdits{ResourceType: r.ResourceType, ResourceName: r.ResourceName, Configs: edits}
+		asEdits.Resources = append(asEdits.Resources, edited)
 	}
+	outcome := h.configure(ctx, caller, asEdits, true)
 	resp := kmsg.NewPtrAlterConfigsResponse()
-	for _, r := range s.configure(ctx, resources, true, req.ValidateOnly) {
+	for _, r := range outcome.Resources {
 		resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource(r))
 	}
 	return resp
 }
 
-func (s *session) incrementalAlterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
-	return &kmsg.IncrementalAlterConfigsResponse{Resources: s.configure(ctx, req.Resources, false, req.ValidateOnly)}
+func (AlterConfigs) FirstCode(resp *kmsg.AlterConfigsResponse) int16 {
+	var code int16
+	for _, r := range resp.Resources {
+		code = cmp.Or(code, r.ErrorCode)
+	}
+	return code
 }
 
-func (s *session) configure(ctx context.Context, resources []kmsg.IncrementalAlterConfigsRequestResource, replace, validateOnly bool) []kmsg.IncrementalAlterConfigsResponseResource {
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+// configure makes the edits. With replace, it also resets the settings that they do not name.
+func (c Cluster) configure(
+	ctx context.Context, caller access.Caller, req *kmsg.IncrementalAlterConfigsRequest, replace bool,
+) *kmsg.IncrementalAlterConfigsResponse {
+	ctx, cancel := context.WithTimeout(ctx, conn.DefaultTimeout)
 	defer cancel()
-	state := s.Fresh(ctx)
-	subject := func(i int) resource { return resource{resources[i].ResourceType, resources[i].ResourceName} }
-	changes := make([]change, len(resources))
-	for i, r := range resources {
-		c := &changes[i]
-		if c.err = cmp.Or(s.need(opAlterConfigs, subject(i).guarded()), checkEdits(r.Configs)); c.err != nil {
+	state := c.Metadata.Fresh(ctx)
+	subject := func(i int) resource {
+		return resource{kind: req.Resources[i].ResourceType, name: req.Resources[i].ResourceName}
+	}
+	changes := make([]change, len(req.Resources))
+	for i, r := range req.Resources {
+		item := &changes[i]
+		item.err = cmp.Or(caller.Need(access.AlterConfigs, subject(i).guarded()), checkEdits(r.Configs))
+		if item.err != nil {
 			continue
 		}
 		switch r.ResourceType {
 		case kmsg.ConfigResourceTypeTopic:
-			c.command.ConfigureTopic, c.err = configureTopic(state, r.ResourceName, r.Configs, replace)
+			item.command.ConfigureTopic, item.err = configureTopic(state, r.ResourceName, r.Configs, replace)
 		case kmsg.ConfigResourceTypeBroker:
-			c.moot, c.err = true, checkBrokerEdits(r.Configs)
+			item.moot = true
+			item.err = checkBrokerEdits(r.Configs)
 		default:
-			c.err = subject(i).unsupported()
+			item.err = subject(i).unsupported()
 		}
 	}
 	refuseRepeats(changes, subject)
-	s.commit(ctx, changes, validateOnly)
+	c.commit(ctx, changes, req.ValidateOnly)
 
-	results := make([]kmsg.IncrementalAlterConfigsResponseResource, len(resources))
-	for i, r := range resources {
-		results[i].ResourceType, results[i].ResourceName = r.ResourceType, r.ResourceName
-		results[i].ErrorCode, results[i].ErrorMessage = s.status(changes[i].err)
+	results := make([]kmsg.IncrementalAlterConfigsResponseResource, len(req.Resources))
+	for i, r := range req.Resources {
+		results[i].ResourceType = r.ResourceType
+		results[i].ResourceName = r.ResourceName
+		results[i].ErrorCode, results[i].ErrorMessage = c.Codes.Status(changes[i].err)
 	}
-	return results
+	return &kmsg.IncrementalAlterConfigsResponse{Resources: results}
 }
 
 func checkEdits(edits []configEdit) error {
@@ -71,11 +126,11 @@ func checkEdits(edits []configEdit) error {
 	for _, e := range edits {
 		switch {
 		case seen[e.Name]:
-			return refuse(kerr.InvalidRequest, "%.100q is named more than once", e.Name)
+			return codes.Refuse(kerr.InvalidRequest, "%.100q is named more than once", e.Name)
 		case e.Op < kmsg.IncrementalAlterConfigOpSet || e.Op > kmsg.IncrementalAlterConfigOpSubtract:
-			return refuse(kerr.InvalidRequest, "there is no operation %d", e.Op)
+			return codes.Refuse(kerr.InvalidRequest, "there is no operation %d", e.Op)
 		case e.Value == nil && e.Op != kmsg.IncrementalAlterConfigOpDelete:
-			return refuse(kerr.InvalidRequest, "%.100q has no value", e.Name)
+			return codes.Refuse(kerr.InvalidRequest, "%.100q has no value", e.Name)
 		}
 		seen[e.Name] = true
 	}
@@ -88,14 +143,15 @@ func checkBrokerEdits(edits []configEdit) error {
 		switch e.Name {
 		case "leader.replication.throttled.rate", "follower.replication.throttled.rate", "replica.alter.log.dirs.io.max.bytes.per.second":
 		default:
-			return refuse(kerr.InvalidConfig, "ebb has no broker setting %.100q to change; `ebb config list` shows the cluster's settings", e.Name)
+			return codes.Refuse(kerr.InvalidConfig,
+				"ebb has no broker setting %.100q to change; `ebb config list` shows the cluster's settings", e.Name)
 		}
 	}
 	return nil
 }
 
 func configureTopic(state *metadata.State, name string, edits []configEdit, replace bool) (*metadata.ConfigureTopic, error) {
-	t, err := named(name).in(state)
+	t, err := lookup.Named(name).In(state)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +163,8 @@ func configureTopic(state *metadata.State, name string, edits []configEdit, repl
 		case kmsg.IncrementalAlterConfigOpDelete:
 			c.Reset = append(c.Reset, e.Name)
 		default:
-			if c.Set[e.Name], err = editList(t, e); err != nil {
+			c.Set[e.Name], err = editList(t, e)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -120,11 +177,12 @@ func editList(t *metadata.Topic, e configEdit) (string, error) {
 	settings := metadata.TopicSettings()
 	i := slices.IndexFunc(settings, func(s metadata.TopicSetting) bool { return s.Name == e.Name && s.Type == metadata.TypeList })
 	if i < 0 {
-		return "", refuse(kerr.InvalidConfig, "%.100q is not a list", e.Name)
+		return "", codes.Refuse(kerr.InvalidConfig, "%.100q is not a list", e.Name)
 	}
 	split := func(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
-	current, _ := t.Setting(settings[i])
-	items, dropped := split(current), map[string]bool{}
+	before, _ := t.Setting(settings[i])
+	items := split(before)
+	dropped := map[string]bool{}
 	if e.Op == kmsg.IncrementalAlterConfigOpAppend {
 		items = append(items, split(*e.Value)...)
 	} else {
@@ -135,7 +193,8 @@ func editList(t *metadata.Topic, e configEdit) (string, error) {
 	var kept []string
 	for _, item := range items {
 		if !dropped[item] {
-			kept, dropped[item] = append(kept, item), true
+			kept = append(kept, item)
+			dropped[item] = true // so that a repeat is left out
 		}
 	}
 	return strings.Join(kept, ","), nil

@@ -1,21 +1,49 @@
-package kafka
+package admin
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
-	ctx, cancel := within(ctx, req.TimeoutMillis)
+// Reassigner starts moves, and cancels those whose list is nil. It returns the refusals.
+type Reassigner interface {
+	Reassign(context.Context, map[ids.Partition][]ids.Node) map[ids.Partition]error
+}
+
+// AlterReassignments starts and cancels moves of partitions.
+type AlterReassignments struct {
+	Cluster
+	Reassigner Reassigner
+}
+
+func (AlterReassignments) Shape() shape.Shape {
+	partitions := shape.List(shape.PerPartition, shape.SentError, shape.Int32, shape.Replicas())
+	return shape.Struct(shape.Int32, shape.Since(1, shape.Int8), shape.List(shape.PerName, shape.Text, partitions))
+}
+
+func (AlterReassignments) AnswerCost(*kmsg.AlterPartitionAssignmentsRequest) int { return 0 }
+
+func (h AlterReassignments) Answer(
+	ctx context.Context, caller access.Caller, req *kmsg.AlterPartitionAssignmentsRequest,
+) *kmsg.AlterPartitionAssignmentsResponse {
+	ctx, cancel := conn.Within(ctx, req.TimeoutMillis)
 	defer cancel()
-	resp, state := kmsg.NewPtrAlterPartitionAssignmentsResponse(), s.Fresh(ctx)
+	state := h.Metadata.Fresh(ctx)
+	resp := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	resp.AllowReplicationFactorChange = req.AllowReplicationFactorChange
-	if resp.ErrorCode, resp.ErrorMessage = s.status(s.need(opAlter, metadata.Whole())); resp.ErrorCode != 0 {
+	if err := caller.Need(access.Alter, metadata.Whole()); err != nil {
+		resp.ErrorCode, resp.ErrorMessage = h.Codes.Status(err)
 		return resp
 	}
 	moves := map[ids.Partition][]ids.Node{}
@@ -28,37 +56,50 @@ func (s *session) alterReassignments(ctx context.Context, req *kmsg.AlterPartiti
 			if asked.Replicas != nil {
 				to = metadata.NodesOf(asked.Replicas)
 			}
-			_, p, err := named(t.Topic).partitionIn(state, asked.Partition)
+			_, p, err := lookup.Named(t.Topic).PartitionIn(state, asked.Partition)
 			if err == nil && waiting[p.ID] != nil {
-				err = refuse(kerr.InvalidRequest, "the partition is named twice")
+				err = codes.Refuse(kerr.InvalidRequest, "the partition is named twice")
 			}
 			if err == nil && to != nil {
 				err = checkTarget(state, p, to, req.AllowReplicationFactorChange)
 			}
 			if err == nil {
-				moves[p.ID], waiting[p.ID] = to, &results[i]
+				moves[p.ID] = to
+				waiting[p.ID] = &results[i]
 			}
 			results[i].Partition = asked.Partition
-			results[i].ErrorCode, results[i].ErrorMessage = s.status(err)
+			results[i].ErrorCode, results[i].ErrorMessage = h.Codes.Status(err)
 		}
 	}
-	if len(moves) > 0 {
-		for id, err := range s.cfg.Reassigner.Reassign(ctx, moves) {
-			waiting[id].ErrorCode, waiting[id].ErrorMessage = s.status(err)
-		}
+	if len(moves) == 0 {
+		return resp
+	}
+	refusals := h.Reassigner.Reassign(ctx, moves)
+	for id, err := range refusals {
+		waiting[id].ErrorCode, waiting[id].ErrorMessage = h.Codes.Status(err)
 	}
 	return resp
 }
 
+func (AlterReassignments) FirstCode(resp *kmsg.AlterPartitionAssignmentsResponse) int16 {
+	code := resp.ErrorCode
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			code = cmp.Or(code, p.ErrorCode)
+		}
+	}
+	return code
+}
+
 func checkTarget(state *metadata.State, p *metadata.Partition, to metadata.Nodes, anyFactor bool) error {
 	if len(to) > len(state.Nodes) {
-		return refuse(kerr.InvalidReplicaAssignment, "%d replicas are more than there are nodes", len(to))
+		return codes.Refuse(kerr.InvalidReplicaAssignment, "%d replicas are more than there are nodes", len(to))
 	}
 	if invalid := state.CheckReplicas(to, p.Replicas); invalid != nil {
 		return invalid
 	}
 	if !anyFactor && len(to) != len(p.Target()) {
-		return refuse(kerr.InvalidReplicationFactor, "the replication factor would go from %d to %d", len(p.Target()), len(to))
+		return codes.Refuse(kerr.InvalidReplicationFactor, "the replication factor would go from %d to %d", len(p.Target()), len(to))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package kafka
+package admin
 
 import (
 	"context"
@@ -6,10 +6,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// change is one item of an admin request: a command, or why there is none.
+// change is one item of a request: a command, or why there is none.
 type change struct {
 	command metadata.Command
 	err     error
@@ -17,35 +19,42 @@ type change struct {
 	moot bool
 }
 
-// commit proposes the changes that have no error yet, or only checks them, and
-// notes each outcome. The quorum takes proposals from any node, so no client
-// is ever sent on to the controller.
-func (srv *Server) commit(ctx context.Context, changes []change, validateOnly bool) {
+// commit proposes the changes that have no error yet, or only checks them, and notes each outcome.
+func (c Cluster) commit(ctx context.Context, changes []change, validateOnly bool) {
 	var all errgroup.Group
-	all.SetLimit(maxConcurrentChanges)
+	all.SetLimit(conn.MaxConcurrentChanges)
 	for i := range changes {
-		c := &changes[i]
-		if c.err == nil {
-			c.err = ctx.Err()
+		item := &changes[i]
+		if item.err == nil {
+			item.err = ctx.Err()
 		}
-		if create := c.command.CreateTopic; create != nil {
-			create.Heritage = srv.cfg.Metadata.State().HeritageOf(create.Name)
+		if create := item.command.CreateTopic; create != nil {
+			create.Heritage = c.Metadata.State().HeritageOf(create.Name)
 		}
-		if c.err == nil && !c.moot {
-			// What would be refused anyway stays out of the log.
-			c.err = srv.cfg.Metadata.State().Check(c.command)
+		if item.err != nil || item.moot {
+			continue
 		}
-		if c.err == nil && !c.moot && !validateOnly {
-			all.Go(func() error {
-				_, c.err = srv.cfg.Metadata.Propose(ctx, c.command)
-				return nil
-			})
+		// What would be refused anyway stays out of the log.
+		item.err = c.Metadata.State().Check(item.command)
+		if item.err != nil || validateOnly {
+			continue
 		}
+		all.Go(func() error {
+			_, item.err = c.Metadata.Propose(ctx, item.command)
+			return nil
+		})
 	}
 	_ = all.Wait() // each has put its error in its change
 }
 
-// refuseRepeats fails all changes whose subject is named more than once, as their order would be chance.
+// commitOne is commit for a request that makes one change of all its items.
+func (c Cluster) commitOne(ctx context.Context, one change) error {
+	changes := []change{one}
+	c.commit(ctx, changes, false)
+	return changes[0].err
+}
+
+// refuseRepeats fails all changes whose subject is named more than once, as their sequence would be chance.
 func refuseRepeats[K comparable](changes []change, subject func(i int) K) {
 	count := map[K]int{}
 	for i := range changes {
@@ -53,7 +62,16 @@ func refuseRepeats[K comparable](changes []change, subject func(i int) K) {
 	}
 	for i := range changes {
 		if count[subject(i)] > 1 {
-			changes[i].err = refuse(kerr.InvalidRequest, "the request names it more than once")
+			changes[i].err = namedTwice()
 		}
 	}
+}
+
+func namedTwice() error {
+	return codes.Refuse(kerr.InvalidRequest, "the request names it more than once")
+}
+
+// costOfTrial is the memory of trying out topics of so many partitions at most. Each is tried on a copy of the state, one after another.
+func costOfTrial(partitions int32) int {
+	return conn.PerDescribed * int(min(partitions, metadata.MaxPartitions))
 }

@@ -1,4 +1,4 @@
-package kafka
+package admin
 
 import (
 	"cmp"
@@ -9,86 +9,119 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-func (s *session) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
-	ctx, cancel := within(ctx, req.TimeoutMillis)
+// maxLogged is how many of one request's refusals the log gives.
+const maxLogged = 100
+
+// CreateTopics creates topics, or tries whether it could.
+type CreateTopics struct{ Cluster }
+
+func (CreateTopics) Shape() shape.Shape {
+	assignment := shape.List(shape.PerPartition, shape.Int32, shape.Replicas())
+	settings := shape.List(shape.PerName, shape.Text, shape.Text)
+	// A new topic is answered with all its settings.
+	topics := shape.List(perDescribedSettings, shape.Text, shape.Int32, shape.Int16, assignment, settings)
+	return shape.Struct(topics, shape.Int32, shape.Since(1, shape.Int8))
+}
+
+func (CreateTopics) AnswerCost(req *kmsg.CreateTopicsRequest) int {
+	var most int32
+	for _, t := range req.Topics {
+		most = max(most, t.NumPartitions)
+	}
+	return costOfTrial(most)
+}
+
+func (h CreateTopics) Answer(ctx context.Context, caller access.Caller, req *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+	ctx, cancel := conn.Within(ctx, req.TimeoutMillis)
 	defer cancel()
-	before := s.Fresh(ctx)
+	before := h.Metadata.Fresh(ctx)
 	changes := make([]change, len(req.Topics))
 	for i, t := range req.Topics {
-		changes[i].command.CreateTopic, changes[i].err = creation(t)
-		changes[i].err = cmp.Or(s.needToCreate(t.Topic), changes[i].err)
+		create, invalid := creation(t)
+		changes[i].command.CreateTopic = create
+		changes[i].err = cmp.Or(caller.NeedToCreate(t.Topic), invalid)
 	}
 	refuseRepeats(changes, func(i int) string { return req.Topics[i].Topic })
-	s.commit(ctx, changes, req.ValidateOnly)
+	h.commit(ctx, changes, req.ValidateOnly)
 	if !req.ValidateOnly {
-		s.noteRefusals(ctx, req, changes)
+		h.noteRefusals(ctx, caller, req, changes)
 	}
 
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	for i, c := range changes {
 		rt := kmsg.NewCreateTopicsResponseTopic()
 		rt.Topic = req.Topics[i].Topic
-		rt.ErrorCode, rt.ErrorMessage = s.status(c.err)
-		if c.err == nil {
-			after := s.cfg.Metadata.State()
-			if req.ValidateOnly {
-				after, _, _ = before.Apply(before.Index+1, c.command) // a refusal leaves no topic to describe
-			} else {
-				rt.TopicID = c.command.CreateTopic.ID
-			}
-			if t := after.TopicByID(c.command.CreateTopic.ID); t != nil && s.may(opDescribeConfigs, onTopic(t.Name)) {
-				describeCreated(&rt, t)
-			} else if t != nil {
-				rt.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
-			}
+		rt.ErrorCode, rt.ErrorMessage = h.Codes.Status(c.err)
+		switch {
+		case c.err != nil:
+		case req.ValidateOnly:
+			after, _, _ := before.Apply(before.Index+1, c.command) // a refusal leaves no topic to describe
+			describeCreated(&rt, caller, after.TopicByID(c.command.CreateTopic.ID))
+		default:
+			rt.TopicID = c.command.CreateTopic.ID
+			describeCreated(&rt, caller, h.Metadata.State().TopicByID(rt.TopicID))
 		}
 		resp.Topics = append(resp.Topics, rt)
 	}
 	return resp
 }
 
+func (CreateTopics) FirstCode(resp *kmsg.CreateTopicsResponse) int16 {
+	var code int16
+	for _, t := range resp.Topics {
+		code = cmp.Or(code, t.ErrorCode)
+	}
+	return code
+}
+
 func creation(t kmsg.CreateTopicsRequestTopic) (*metadata.CreateTopic, error) {
 	const byDefault = -1
-	c := &metadata.CreateTopic{
-		Name: t.Topic, ID: ids.NewTopic(), Settings: map[string]string{},
-		Partitions: max(t.NumPartitions, 0), Factor: max(int(t.ReplicationFactor), 0),
-	}
+	hasNumbers := t.NumPartitions != byDefault || t.ReplicationFactor != byDefault
 	switch {
-	case len(t.ReplicaAssignment) > 0 && (t.NumPartitions != byDefault || t.ReplicationFactor != byDefault):
-		return nil, refuse(kerr.InvalidRequest, "with an assignment, the number of partitions and the replication factor must be -1")
+	case len(t.ReplicaAssignment) > 0 && hasNumbers:
+		return nil, codes.Refuse(kerr.InvalidRequest, "with an assignment, the number of partitions and the replication factor must be -1")
 	case t.ReplicationFactor < 1 && t.ReplicationFactor != byDefault:
-		return nil, refuse(kerr.InvalidReplicationFactor, "the replication factor must be at least 1, or -1 for the default")
+		return nil, codes.Refuse(kerr.InvalidReplicationFactor, "the replication factor must be at least 1, or -1 for the default")
 	case t.NumPartitions < 1 && t.NumPartitions != byDefault:
-		return nil, refuse(kerr.InvalidPartitions, "the number of partitions must be at least 1, or -1 for the default")
+		return nil, codes.Refuse(kerr.InvalidPartitions, "the number of partitions must be at least 1, or -1 for the default")
 	}
-	c.Assignment = make([]metadata.Nodes, len(t.ReplicaAssignment))
+	c := &metadata.CreateTopic{
+		Name:       t.Topic,
+		ID:         ids.NewTopic(),
+		Settings:   map[string]string{},
+		Partitions: max(t.NumPartitions, 0),
+		Factor:     max(int(t.ReplicationFactor), 0),
+		Assignment: make([]metadata.Nodes, len(t.ReplicaAssignment)),
+	}
 	for _, a := range t.ReplicaAssignment {
-		if a.Partition < 0 || int(a.Partition) >= len(c.Assignment) || c.Assignment[a.Partition] != nil {
-			return nil, refuse(kerr.InvalidReplicaAssignment, "assign the partitions from 0 to %d, each once", len(c.Assignment)-1)
+		inRange := a.Partition >= 0 && int(a.Partition) < len(c.Assignment)
+		if !inRange || c.Assignment[a.Partition] != nil {
+			return nil, codes.Refuse(kerr.InvalidReplicaAssignment, "assign the partitions from 0 to %d, each once", len(c.Assignment)-1)
 		}
 		c.Assignment[a.Partition] = metadata.NodesOf(a.Replicas)
 	}
 	for _, config := range t.Configs {
 		if config.Value == nil {
-			return nil, refuse(kerr.InvalidConfig, "%.100q has no value", config.Name)
+			return nil, codes.Refuse(kerr.InvalidConfig, "%.100q has no value", config.Name)
 		}
 		c.Settings[config.Name] = *config.Value
 	}
 	return c, c.Sift()
 }
 
-// maxLogged is how many of one request's refusals the log gives.
-const maxLogged = 100
-
 // noteRefusals logs the creations that were refused, and has every node know of
 // them before the client does. A tool that copies topics goes on to produce after
 // a refusal, and a topic made by that first use would lack its settings.
-func (s *session) noteRefusals(ctx context.Context, req *kmsg.CreateTopicsRequest, changes []change) {
-	state := s.cfg.Metadata.State()
+func (h CreateTopics) noteRefusals(ctx context.Context, caller access.Caller, req *kmsg.CreateTopicsRequest, changes []change) {
+	state := h.Metadata.State()
 	noted := state.RefusedNames()
 	var names, reasons []string
 	var refused []*change
@@ -98,28 +131,38 @@ func (s *session) noteRefusals(ctx context.Context, req *kmsg.CreateTopicsReques
 		}
 		reasons = append(reasons, fmt.Sprintf("%.300s: %.300v", t.Topic, changes[i].err))
 		// Whoever may not create a topic may not keep others from it either.
-		couldBeCreated := metadata.CheckTopicName(t.Topic) == nil && s.needToCreate(t.Topic) == nil
+		couldBeCreated := metadata.CheckTopicName(t.Topic) == nil && caller.NeedToCreate(t.Topic) == nil
 		if couldBeCreated && !noted[t.Topic] {
 			names = append(names, t.Topic)
 			refused = append(refused, &changes[i])
 		}
 	}
 	if len(reasons) > 0 {
-		s.warn("refused to create a topic", "count", len(reasons), "topics", reasons[:min(len(reasons), maxLogged)],
-			"client", s.host, "client_id", s.name())
+		h.Codes.Warn("refused to create a topic", "count", len(reasons), "topics", reasons[:min(len(reasons), maxLogged)],
+			"client", caller.Host, "client_id", caller.ClientID)
 	}
 	if len(names) == 0 {
 		return
 	}
-	if _, err := s.cfg.Metadata.Propose(ctx, metadata.Command{RefuseTopics: &metadata.RefuseTopics{Names: names}}); err != nil {
+	_, err := h.Metadata.Propose(ctx, metadata.Command{RefuseTopics: &metadata.RefuseTopics{Names: names}})
+	if err != nil {
 		for _, c := range refused {
-			c.err = refuse(kerr.RequestTimedOut, "%v", errors.Join(c.err, err)) // to clients: ask again
+			c.err = codes.Refuse(kerr.RequestTimedOut, "%v", errors.Join(c.err, err)) // to clients: ask again
 		}
 	}
 }
 
-func describeCreated(rt *kmsg.CreateTopicsResponseTopic, t *metadata.Topic) {
-	rt.NumPartitions, rt.ReplicationFactor = int32(len(t.Partitions)), int16(t.Partitions[0].Factor())
+// describeCreated adds what the caller may learn of a new topic, which is nil if it has gone again.
+func describeCreated(rt *kmsg.CreateTopicsResponseTopic, caller access.Caller, t *metadata.Topic) {
+	if t == nil {
+		return
+	}
+	if !caller.May(access.DescribeConfigs, access.Topic(t.Name)) {
+		rt.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
+		return
+	}
+	rt.NumPartitions = int32(len(t.Partitions))
+	rt.ReplicationFactor = int16(t.Partitions[0].Factor())
 	for _, c := range topicConfigs(t) {
 		rt.Configs = append(rt.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(c.Source)})
 	}

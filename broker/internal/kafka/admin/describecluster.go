@@ -1,4 +1,4 @@
-package kafka
+package admin
 
 import (
 	"context"
@@ -6,34 +6,56 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// Whose addresses DescribeCluster may ask for.
+// DescribeCluster may ask for the addresses of either of these.
 const (
 	brokerEndpoints     = 1
 	controllerEndpoints = 2
 )
 
-func (s *session) describeCluster(ctx context.Context, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+// DescribeCluster lists the brokers.
+type DescribeCluster struct{ Cluster }
+
+func (DescribeCluster) Shape() shape.Shape { return nil }
+
+func (DescribeCluster) AnswerCost(*kmsg.DescribeClusterRequest) int { return 0 }
+
+func (h DescribeCluster) Answer(ctx context.Context, caller access.Caller, req *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	resp := kmsg.NewPtrDescribeClusterResponse()
 	if req.EndpointType != brokerEndpoints {
 		code := kerr.UnsupportedEndpointType
 		if req.EndpointType == controllerEndpoints {
 			code = kerr.MismatchedEndpointType
 		}
-		resp.ErrorCode, resp.ErrorMessage = s.status(refuse(code, "ebb's nodes have only broker endpoints"))
+		resp.ErrorCode, resp.ErrorMessage = h.Codes.Status(codes.Refuse(code, "ebb's nodes have only broker endpoints"))
 		return resp
 	}
-	state := s.Fresh(ctx)
-	resp.ClusterID, resp.ControllerID = state.ID, int32(s.controller(state))
+	state := h.Metadata.Fresh(ctx)
+	resp.ClusterID = state.ID
+	resp.ControllerID = int32(h.controller(state))
 	for _, n := range state.Members() {
-		if b := brokerOf(n); n.Up || req.IncludeFencedBrokers {
-			resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.id, Host: b.host, Port: b.port, Rack: b.rack, IsFenced: !n.Up})
+		if !n.Up && !req.IncludeFencedBrokers {
+			continue
 		}
+		b := lookup.BrokerOf(n)
+		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
+			NodeID:   b.ID,
+			Host:     b.Host,
+			Port:     b.Port,
+			Rack:     b.Rack,
+			IsFenced: !n.Up,
+		})
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = s.permitted(clusterOperations, metadata.Whole())
+		resp.ClusterAuthorizedOperations = caller.Permitted(access.ClusterOperations, metadata.Whole())
 	}
 	return resp
 }
+
+func (DescribeCluster) FirstCode(resp *kmsg.DescribeClusterResponse) int16 { return resp.ErrorCode }

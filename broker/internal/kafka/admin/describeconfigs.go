@@ -1,6 +1,7 @@
-package kafka
+package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -8,8 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
 )
+
+// perDescribedSettings is the memory of all the settings of one resource in an answer, built and encoded.
+const perDescribedSettings = 12 << 10
 
 type configEntry = kmsg.DescribeConfigsResponseResourceConfig
 
@@ -22,33 +31,55 @@ type resource struct {
 // guarded is what an ACL must be about to give access to the settings.
 func (r resource) guarded() metadata.Resource {
 	if r.kind == kmsg.ConfigResourceTypeTopic {
-		return onTopic(r.name)
+		return access.Topic(r.name)
 	}
 	return metadata.Whole()
 }
 
-func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
-	resp, state := kmsg.NewPtrDescribeConfigsResponse(), s.Fresh(ctx)
+func (r resource) unsupported() error {
+	return codes.Refuse(kerr.InvalidRequest, "ebb has no settings for a resource of type %s", r.kind)
+}
+
+// DescribeConfigs shows the settings of topics, and of this node.
+type DescribeConfigs struct {
+	Cluster
+	DataDir string
+}
+
+func (DescribeConfigs) Shape() shape.Shape {
+	resources := shape.List(shape.PerName, shape.Int8, shape.Text, shape.Names())
+	return shape.Struct(resources, shape.Since(1, shape.Int8), shape.Since(3, shape.Int8))
+}
+
+func (h DescribeConfigs) AnswerCost(req *kmsg.DescribeConfigsRequest) int {
+	return perDescribedSettings * min(len(req.Resources), len(h.Metadata.State().Topics)+1)
+}
+
+func (h DescribeConfigs) Answer(ctx context.Context, caller access.Caller, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+	state := h.Metadata.Fresh(ctx)
+	resp := kmsg.NewPtrDescribeConfigsResponse()
 	seen := map[resource]bool{}
 	for _, r := range req.Resources {
-		subject := resource{r.ResourceType, r.ResourceName}
+		subject := resource{kind: r.ResourceType, name: r.ResourceName}
+		wantsAll := len(r.ConfigNames) == 0
 		var configs []configEntry
 		var err error
-		if seen[subject] && len(r.ConfigNames) == 0 {
-			// Or a small request could demand a huge answer.
-			err = refuse(kerr.InvalidRequest, "the request names it more than once")
-		} else if err = s.need(opDescribeConfigs, subject.guarded()); err == nil {
-			configs, err = s.configsOf(state, subject)
+		if seen[subject] && wantsAll {
+			// Repeats would let a small request demand a huge answer.
+			err = namedTwice()
+		} else {
+			configs, err = h.configsOf(caller, state, subject)
 		}
 		seen[subject] = true
 		rr := kmsg.DescribeConfigsResponseResource{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
-		rr.ErrorCode, rr.ErrorMessage = s.status(err)
+		rr.ErrorCode, rr.ErrorMessage = h.Codes.Status(err)
 		for _, c := range configs {
-			if len(r.ConfigNames) > 0 && !slices.Contains(r.ConfigNames, c.Name) {
+			if !wantsAll && !slices.Contains(r.ConfigNames, c.Name) {
 				continue
 			}
 			if req.IncludeSynonyms {
-				c.ConfigSynonyms = []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{{Name: c.Name, Value: c.Value, Source: c.Source}}
+				synonym := kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: c.Name, Value: c.Value, Source: c.Source}
+				c.ConfigSynonyms = append(c.ConfigSynonyms, synonym)
 			}
 			rr.Configs = append(rr.Configs, c)
 		}
@@ -57,13 +88,24 @@ func (s *session) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigs
 	return resp
 }
 
-func (s *session) configsOf(state *metadata.State, r resource) ([]configEntry, error) {
+func (DescribeConfigs) FirstCode(resp *kmsg.DescribeConfigsResponse) int16 {
+	var code int16
+	for _, r := range resp.Resources {
+		code = cmp.Or(code, r.ErrorCode)
+	}
+	return code
+}
+
+func (h DescribeConfigs) configsOf(caller access.Caller, state *metadata.State, r resource) ([]configEntry, error) {
+	if err := caller.Need(access.DescribeConfigs, r.guarded()); err != nil {
+		return nil, err
+	}
 	switch {
 	case r.kind == kmsg.ConfigResourceTypeTopic:
 		if invalid := metadata.CheckTopicName(r.name); invalid != nil {
 			return nil, invalid
 		}
-		t, err := named(r.name).in(state)
+		t, err := lookup.Named(r.name).In(state)
 		if err != nil {
 			return nil, err
 		}
@@ -72,47 +114,57 @@ func (s *session) configsOf(state *metadata.State, r resource) ([]configEntry, e
 		return nil, r.unsupported()
 	case r.name == "": // what is set for all brokers
 		return nil, nil
-	case r.name != strconv.Itoa(int(s.cfg.Node)):
-		return nil, refuse(kerr.InvalidRequest, "this is node %d, not %.100q", s.cfg.Node, r.name)
+	case r.name != strconv.Itoa(int(h.Node)):
+		return nil, codes.Refuse(kerr.InvalidRequest, "this is node %d, not %.100q", h.Node, r.name)
 	}
-	return s.brokerConfigs(state), nil
-}
-
-func (r resource) unsupported() error {
-	return refuse(kerr.InvalidRequest, "ebb has no settings for a resource of type %s", r.kind)
+	return h.brokerConfigs(state), nil
 }
 
 func topicConfigs(t *metadata.Topic) []configEntry {
 	var configs []configEntry
 	for _, setting := range metadata.TopicSettings() {
 		value, chosen := t.Setting(setting)
-		c := configEntry{Name: setting.Name, Value: &value, IsDefault: !chosen, Source: kmsg.ConfigSourceDefaultConfig, ConfigType: kmsg.ConfigType(setting.Type)}
+		source := kmsg.ConfigSourceDefaultConfig
 		if chosen {
-			c.Source = kmsg.ConfigSourceDynamicTopicConfig
+			source = kmsg.ConfigSourceDynamicTopicConfig
 		}
-		configs = append(configs, c)
+		configs = append(configs, configEntry{
+			Name:       setting.Name,
+			Value:      &value,
+			IsDefault:  !chosen,
+			Source:     source,
+			ConfigType: kmsg.ConfigType(setting.Type),
+		})
 	}
 	return configs
 }
 
 // brokerConfigs shows, under Kafka's names, the facts that tools and Kafka Streams look for.
-func (s *session) brokerConfigs(state *metadata.State) []configEntry {
+func (h DescribeConfigs) brokerConfigs(state *metadata.State) []configEntry {
 	var configs []configEntry
 	add := func(name string, kind kmsg.ConfigType, value string) {
-		configs = append(configs, configEntry{Name: name, Value: &value, ReadOnly: true, IsDefault: true, Source: kmsg.ConfigSourceDefaultConfig, ConfigType: kind})
+		configs = append(configs, configEntry{
+			Name:       name,
+			Value:      &value,
+			ReadOnly:   true,
+			IsDefault:  true,
+			Source:     kmsg.ConfigSourceDefaultConfig,
+			ConfigType: kind,
+		})
 	}
 	add("auto.create.topics.enable", kmsg.ConfigTypeBoolean, strconv.FormatBool(state.Settings.AutoCreateTopics))
-	add("broker.id", kmsg.ConfigTypeInt, strconv.Itoa(int(s.cfg.Node)))
+	add("broker.id", kmsg.ConfigTypeInt, strconv.Itoa(int(h.Node)))
 	add("default.replication.factor", kmsg.ConfigTypeInt, strconv.Itoa(state.DefaultFactor()))
 	add("delete.topic.enable", kmsg.ConfigTypeBoolean, "true")
-	add("log.dirs", kmsg.ConfigTypeString, s.cfg.DataDir)
-	add("node.id", kmsg.ConfigTypeInt, strconv.Itoa(int(s.cfg.Node)))
+	add("log.dirs", kmsg.ConfigTypeString, h.DataDir)
+	add("node.id", kmsg.ConfigTypeInt, strconv.Itoa(int(h.Node)))
 	add("num.partitions", kmsg.ConfigTypeInt, "1")
 	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(metadata.OffsetsPartitions))
 	add("replica.lag.time.max.ms", kmsg.ConfigTypeLong, strconv.FormatInt(state.Settings.ReplicaLagTime.Milliseconds(), 10))
-	add("socket.request.max.bytes", kmsg.ConfigTypeInt, strconv.Itoa(maxProduceFrame))
+	add("socket.request.max.bytes", kmsg.ConfigTypeInt, strconv.Itoa(conn.MaxProduceFrame))
 	for _, setting := range metadata.TopicSettings() {
-		switch kind := kmsg.ConfigType(setting.Type); setting.Name {
+		kind := kmsg.ConfigType(setting.Type)
+		switch setting.Name {
 		case "cleanup.policy", "retention.bytes", "retention.ms", "segment.bytes":
 			add("log."+setting.Name, kind, setting.Default)
 		case "max.message.bytes":

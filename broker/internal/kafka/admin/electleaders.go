@@ -1,4 +1,4 @@
-package kafka
+package admin
 
 import (
 	"cmp"
@@ -8,26 +8,43 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// The kinds of election.
+// These are the kinds of election.
 const (
 	preferredElection = 0
 	uncleanElection   = 1
 )
 
-func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
-	ctx, cancel := within(ctx, req.TimeoutMillis)
+// ElectLeaders hands partitions to their preferred leaders. It refuses every unclean election.
+type ElectLeaders struct{ Cluster }
+
+func (ElectLeaders) Shape() shape.Shape {
+	partitions := shape.Values(shape.PerPartition, shape.Both(shape.SentError, shape.Int32))
+	return shape.Struct(shape.Since(1, shape.Int8), shape.List(shape.PerName, shape.Text, partitions), shape.Int32)
+}
+
+func (h ElectLeaders) AnswerCost(*kmsg.ElectLeadersRequest) int { return h.costOfAllPartitions() }
+
+func (h ElectLeaders) Answer(ctx context.Context, caller access.Caller, req *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+	ctx, cancel := conn.Within(ctx, req.TimeoutMillis)
 	defer cancel()
-	resp, state := kmsg.NewPtrElectLeadersResponse(), s.Fresh(ctx)
+	state := h.Metadata.Fresh(ctx)
+	resp := kmsg.NewPtrElectLeadersResponse()
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return resp
 	}
-	denied := s.need(opAlter, metadata.Whole())
-	if resp.ErrorCode = s.code(denied); req.Topics == nil && denied == nil {
+	denied := caller.Need(access.Alter, metadata.Whole())
+	resp.ErrorCode = h.Codes.Code(denied)
+	if req.Topics == nil && denied == nil {
 		req.Topics = electionsNeeded(state, req.ElectionType)
 	}
 	var wanted []ids.Partition
@@ -36,30 +53,46 @@ func (s *session) electLeaders(ctx context.Context, req *kmsg.ElectLeadersReques
 		results := make([]kmsg.ElectLeadersResponseTopicPartition, len(t.Partitions))
 		resp.Topics = append(resp.Topics, kmsg.ElectLeadersResponseTopic{Topic: t.Topic, Partitions: results})
 		for i, index := range t.Partitions {
-			_, p, err := named(t.Topic).partitionIn(state, index)
-			if err = cmp.Or(denied, err); err == nil {
+			_, p, unknown := lookup.Named(t.Topic).PartitionIn(state, index)
+			err := cmp.Or(denied, unknown)
+			if err == nil {
 				err = checkElection(state, p, req.ElectionType)
 			}
 			if err == nil {
-				wanted, waiting = append(wanted, p.ID), append(waiting, &results[i])
+				wanted = append(wanted, p.ID)
+				waiting = append(waiting, &results[i])
 			}
 			results[i].Partition = index
-			results[i].ErrorCode, results[i].ErrorMessage = s.status(err)
+			results[i].ErrorCode, results[i].ErrorMessage = h.Codes.Status(err)
 		}
 	}
-	if len(wanted) > 0 {
-		state, err := s.prefer(ctx, wanted)
-		for i, id := range wanted {
-			if !ledAsPreferred(state, id) {
-				waiting[i].ErrorCode, waiting[i].ErrorMessage = s.status(err)
-			}
+	if len(wanted) == 0 {
+		return resp
+	}
+	state, err := h.prefer(ctx, wanted)
+	for i, id := range wanted {
+		if !ledAsPreferred(state, id) {
+			waiting[i].ErrorCode, waiting[i].ErrorMessage = h.Codes.Status(err)
 		}
 	}
 	return resp
 }
 
+func (ElectLeaders) FirstCode(resp *kmsg.ElectLeadersResponse) int16 {
+	code := resp.ErrorCode
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			code = cmp.Or(code, p.ErrorCode)
+		}
+	}
+	return code
+}
+
 func needsElection(p *metadata.Partition, kind int8) bool {
-	return p.Leader == ids.NoNode || kind == preferredElection && p.Leader != p.Replicas[0]
+	if p.Leader == ids.NoNode {
+		return true
+	}
+	return kind == preferredElection && p.Leader != p.Replicas[0]
 }
 
 func electionsNeeded(state *metadata.State, kind int8) []kmsg.ElectLeadersRequestTopic {
@@ -80,23 +113,25 @@ func electionsNeeded(state *metadata.State, kind int8) []kmsg.ElectLeadersReques
 
 func checkElection(state *metadata.State, p *metadata.Partition, kind int8) error {
 	if !needsElection(p, kind) {
-		return refuse(kerr.ElectionNotNeeded, "node %d leads already", p.Leader)
+		return codes.Refuse(kerr.ElectionNotNeeded, "node %d leads already", p.Leader)
 	}
 	if kind == uncleanElection {
-		return refuse(kerr.EligibleLeadersNotAvailable, "ebb gives up acknowledged records only on `ebb node remove --accept-loss`")
+		return codes.Refuse(kerr.EligibleLeadersNotAvailable, "ebb gives up acknowledged records only on `ebb node remove --accept-loss`")
 	}
 	if next, _ := state.Successor(p); next != p.Replicas[0] {
-		return refuse(kerr.PreferredLeaderNotAvailable, "node %d is not in sync, or is not taking leaderships", p.Replicas[0])
+		return codes.Refuse(kerr.PreferredLeaderNotAvailable, "node %d is not in sync, or is not taking leaderships", p.Replicas[0])
 	}
 	return nil
 }
 
 // prefer has the leaders hand over, and waits for that. It returns the last state that it saw.
-func (s *session) prefer(ctx context.Context, partitions []ids.Partition) (*metadata.State, error) {
-	_, err := s.cfg.Metadata.Propose(ctx, metadata.Command{Prefer: &metadata.Prefer{Partitions: partitions}})
+func (h ElectLeaders) prefer(ctx context.Context, partitions []ids.Partition) (*metadata.State, error) {
+	_, err := h.Metadata.Propose(ctx, metadata.Command{Prefer: &metadata.Prefer{Partitions: partitions}})
 	for {
-		changed, state := s.cfg.Metadata.Changed(), s.cfg.Metadata.State()
-		if err != nil || !slices.ContainsFunc(partitions, func(id ids.Partition) bool { return !ledAsPreferred(state, id) }) {
+		changed := h.Metadata.Changed()
+		state := h.Metadata.State()
+		pending := slices.ContainsFunc(partitions, func(id ids.Partition) bool { return !ledAsPreferred(state, id) })
+		if err != nil || !pending {
 			return state, err
 		}
 		select {

@@ -1,136 +1,161 @@
-package kafka
+package admin
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
 )
 
-// Every operation that there is on a topic and on the cluster, as bit sets.
-const (
-	topicOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate |
-		1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	clusterOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs |
-		1<<kmsg.ACLOperationIdempotentWrite
-)
+// Metadata describes brokers and topics. It answers from a fresh state, so a client that was
+// just told of a new topic, or turned away by an old leader, learns the news from any node.
+type Metadata struct {
+	Cluster
+	Notices *problem.Notices
+}
 
-// metadata answers from a fresh state, so a client that was just told of a new
-// topic, or turned away by an old leader, learns the news from any node.
-func (s *session) metadata(ctx context.Context, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
-	state := s.Fresh(ctx)
+func (Metadata) Shape() shape.Shape {
+	return shape.Struct(
+		shape.List(shape.PerName, shape.Since(10, shape.UUID), shape.Text),
+		shape.Since(4, shape.Int8),       // allow creation
+		shape.Between(8, 10, shape.Int8), // include the cluster's operations
+		shape.Since(8, shape.Int8),       // include the topics' operations
+	)
+}
+
+func (h Metadata) AnswerCost(req *kmsg.MetadataRequest) int {
+	if asksForAll(req) {
+		return h.costOfAllPartitions()
+	}
+	state := h.Metadata.State()
+	count := 0
+	for _, ref := range distinctTopics(req) {
+		if t, err := ref.In(state); err == nil {
+			count += len(t.Partitions)
+		}
+	}
+	return conn.PerDescribed * count
+}
+
+func (h Metadata) Answer(ctx context.Context, caller access.Caller, req *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	state := h.Metadata.Fresh(ctx)
 	refs := distinctTopics(req)
 	var failures map[string]error
-	if state.Settings.AutoCreateTopics && (req.AllowAutoTopicCreation || req.Version < 4) {
-		failures = s.autoCreate(ctx, state, refs)
-		state = s.cfg.Metadata.State()
+	allowsCreation := req.AllowAutoTopicCreation || req.Version < 4
+	if state.Settings.AutoCreateTopics && allowsCreation {
+		failures = h.createOnFirstUse(ctx, caller, state, refs)
+		state = h.Metadata.State()
 	}
 
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.ClusterID, resp.ControllerID = &state.ID, int32(s.controller(state))
+	resp.ClusterID = &state.ID
+	resp.ControllerID = int32(h.controller(state))
 	for _, n := range state.Members() {
-		if b := brokerOf(n); n.Up {
-			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.id, Host: b.host, Port: b.port, Rack: b.rack})
+		if n.Up {
+			b := lookup.BrokerOf(n)
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack})
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.AuthorizedOperations = s.permitted(clusterOperations, metadata.Whole())
+		resp.AuthorizedOperations = caller.Permitted(access.ClusterOperations, metadata.Whole())
 	}
-	if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+	if asksForAll(req) {
 		for t := range state.TopicsByName() {
-			if s.may(opDescribe, onTopic(t.Name)) {
-				refs = append(refs, named(t.Name))
+			if caller.May(access.Describe, access.Topic(t.Name)) {
+				refs = append(refs, lookup.Named(t.Name))
 			}
 		}
 	}
 	for _, ref := range refs {
 		rt := kmsg.NewMetadataResponseTopic()
-		if t, err := s.topicFor(opDescribe, state, ref); err == nil {
+		t, err := caller.TopicFor(access.Describe, state, ref)
+		switch {
+		case err == nil:
 			describeTopic(&rt, state, t)
-		} else if ref.byID {
+		case ref.ByID:
+			rt.TopicID = ref.ID
+			rt.ErrorCode = h.Codes.Code(err)
 			// Only from version 12 may a name be null.
-			if rt.TopicID, rt.ErrorCode = ref.id, s.code(err); req.Version < 12 {
+			if req.Version < 12 {
 				rt.Topic = new("")
 			}
-		} else {
-			if invalid := metadata.CheckTopicName(ref.name); invalid != nil {
-				err = invalid
-			} else if failure := failures[ref.name]; failure != nil {
-				err = failure
-			}
-			rt.Topic, rt.ErrorCode = &ref.name, s.code(err)
+		default:
+			rt.Topic = new(ref.Name)
+			rt.ErrorCode = h.Codes.Code(whyMissing(ref.Name, failures[ref.Name], err))
 		}
 		if req.IncludeTopicAuthorizedOperations && rt.ErrorCode == 0 {
-			rt.AuthorizedOperations = s.permitted(topicOperations, onTopic(*rt.Topic))
+			rt.AuthorizedOperations = caller.Permitted(access.TopicOperations, access.Topic(*rt.Topic))
 		}
 		resp.Topics = append(resp.Topics, rt)
 	}
 	return resp
 }
 
+func (Metadata) FirstCode(resp *kmsg.MetadataResponse) int16 {
+	var code int16
+	for _, t := range resp.Topics {
+		code = cmp.Or(code, t.ErrorCode)
+		for _, p := range t.Partitions {
+			code = cmp.Or(code, p.ErrorCode)
+		}
+	}
+	code = cmp.Or(code, resp.ErrorCode)
+	return code
+}
+
+func asksForAll(req *kmsg.MetadataRequest) bool {
+	// Version 0 has no null list, and says so with an empty one.
+	emptyMeansAll := req.Version == 0 && len(req.Topics) == 0
+	return req.Topics == nil || emptyMeansAll
+}
+
 // distinctTopics drops repeats, which would let a small request demand a huge answer.
-func distinctTopics(req *kmsg.MetadataRequest) []topicRef {
-	var refs []topicRef
-	seen := map[topicRef]bool{}
+func distinctTopics(req *kmsg.MetadataRequest) []lookup.Topic {
+	var refs []lookup.Topic
+	seen := map[lookup.Topic]bool{}
 	for _, t := range req.Topics {
-		ref := topicRef{id: t.TopicID, byID: true}
-		if t.Topic != nil && ref.id == (ids.Topic{}) {
-			ref = named(*t.Topic)
+		ref := lookup.Topic{ID: t.TopicID, ByID: true}
+		if t.Topic != nil && ref.ID == (ids.Topic{}) {
+			ref = lookup.Named(*t.Topic)
 		}
 		if !seen[ref] {
-			seen[ref], refs = true, append(refs, ref)
+			seen[ref] = true
+			refs = append(refs, ref)
 		}
 	}
 	return refs
 }
 
-// autoCreate creates the topics that are missing, and returns why it could not.
-func (s *session) autoCreate(ctx context.Context, state *metadata.State, refs []topicRef) map[string]error {
-	var changes []change
-	refusedNames := sync.OnceValue(state.RefusedNames)
-	for _, ref := range refs {
-		missing := !ref.byID && state.Topic(ref.name) == nil && metadata.CheckTopicName(ref.name) == nil
-		if !missing || !s.may(opDescribe, onTopic(ref.name)) {
-			continue
-		}
-		if refusedNames()[ref.name] {
-			s.noteTurnedAway(ref.name)
-			continue
-		}
-		create := &metadata.CreateTopic{Name: ref.name, ID: ids.NewTopic()}
-		changes = append(changes, change{command: metadata.Command{CreateTopic: create}, err: s.needToCreate(ref.name)})
+// whyMissing picks the most telling reason why a topic that was named is not described.
+func whyMissing(name string, notCreated, notFound error) error {
+	if invalid := metadata.CheckTopicName(name); invalid != nil {
+		return invalid
 	}
-	if len(changes) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, autoCreateTimeout)
-	defer cancel()
-	s.commit(ctx, changes, false)
-	failures := map[string]error{}
-	for _, c := range changes {
-		_, denied := errors.AsType[*refusal](c.err)
-		if _, refused := errors.AsType[*metadata.Error](c.err); c.err != nil && !refused && !denied {
-			c.err = refuse(kerr.LeaderNotAvailable, "%v", c.err) // to clients: it is being created, ask again
-		}
-		failures[c.command.CreateTopic.Name] = c.err
-	}
-	return failures
+	return cmp.Or(notCreated, notFound)
 }
 
 func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *metadata.Topic) {
-	rt.Topic, rt.TopicID, rt.IsInternal = &t.Name, t.ID, t.Internal()
+	rt.Topic = &t.Name
+	rt.TopicID = t.ID
+	rt.IsInternal = t.Internal()
 	rt.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
+	shift := lookup.ShiftOf(t)
 	for i, p := range t.Partitions {
 		rp := &rt.Partitions[i]
-		rp.Partition, rp.Leader, rp.LeaderEpoch = p.ID.Index, int32(p.Leader), int32(p.Epoch)
-		rp.Replicas, rp.ISR = p.Replicas.Int32s(), p.ISR.Int32s()
+		rp.Partition = p.ID.Index
+		rp.Leader = int32(p.Leader)
+		rp.LeaderEpoch = shift.Shown(p.Epoch)
+		rp.Replicas = p.Replicas.Int32s()
+		rp.ISR = p.ISR.Int32s()
 		for _, n := range p.Replicas {
 			if !state.Node(n).Up {
 				rp.OfflineReplicas = append(rp.OfflineReplicas, int32(n))
@@ -140,19 +165,4 @@ func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *met
 			rp.ErrorCode = kerr.LeaderNotAvailable.Code
 		}
 	}
-}
-
-// controller names a listed node for admin requests. Any node serves them.
-func (srv *Server) controller(state *metadata.State) ids.Node {
-	for _, id := range []ids.Node{srv.cfg.Metadata.Leader(), srv.cfg.Node} {
-		if n := state.Node(id); n != nil && n.Up {
-			return id
-		}
-	}
-	for _, n := range state.Members() {
-		if n.Up {
-			return n.ID
-		}
-	}
-	return ids.NoNode
 }

@@ -1,4 +1,4 @@
-package kafka_test
+package admin_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/await"
@@ -40,12 +41,12 @@ func settingsIn(text string) map[string]string {
 	return settings
 }
 
-func (c *conn) chosenSettings(name string) map[string]string {
-	c.t.Helper()
-	described := ask[*kmsg.DescribeConfigsResponse](c, &kmsg.DescribeConfigsRequest{
+func chosenSettings(c *kafkatest.Conn, name string) map[string]string {
+	c.T.Helper()
+	described := kafkatest.Ask[*kmsg.DescribeConfigsResponse](c, &kmsg.DescribeConfigsRequest{
 		Version: 4, Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}},
 	}).Resources[0]
-	wantCode(c.t, "describe the settings", described.ErrorCode, nil)
+	kafkatest.WantCode(c.T, "describe the settings", described.ErrorCode, nil)
 	chosen := map[string]string{}
 	for _, config := range described.Configs {
 		if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
@@ -56,8 +57,8 @@ func (c *conn) chosenSettings(name string) map[string]string {
 }
 
 // syncSettings does as MirrorMaker 2 does: it sets what the source has chosen, and resets all else.
-func (c *conn) syncSettings(name string, chosen map[string]string) int16 {
-	c.t.Helper()
+func syncSettings(c *kafkatest.Conn, name string, chosen map[string]string) int16 {
+	c.T.Helper()
 	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}
 	for setting := range settingsIn(kafkaDefaults + " internal.segment.bytes=") {
 		edit := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: setting, Op: kmsg.IncrementalAlterConfigOpDelete}
@@ -67,50 +68,50 @@ func (c *conn) syncSettings(name string, chosen map[string]string) int16 {
 		resource.Configs = append(resource.Configs, edit)
 	}
 	req := &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
-	return ask[*kmsg.IncrementalAlterConfigsResponse](c, req).Resources[0].ErrorCode
+	return kafkatest.Ask[*kmsg.IncrementalAlterConfigsResponse](c, req).Resources[0].ErrorCode
 }
 
-func (c *conn) useFirst(name string) int16 {
-	c.t.Helper()
+func useFirst(c *kafkatest.Conn, name string) int16 {
+	c.T.Helper()
 	req := &kmsg.MetadataRequest{Version: 13, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}
-	return ask[*kmsg.MetadataResponse](c, req).Topics[0].ErrorCode
+	return kafkatest.Ask[*kmsg.MetadataResponse](c, req).Topics[0].ErrorCode
 }
 
-func (c *conn) createBadly(name string, validateOnly bool) {
-	c.t.Helper()
+func createBadly(c *kafkatest.Conn, name string, validateOnly bool) {
+	c.T.Helper()
 	req := &kmsg.CreateTopicsRequest{Version: 7, ValidateOnly: validateOnly, Topics: []kmsg.CreateTopicsRequestTopic{{
 		Topic: name, NumPartitions: 1, ReplicationFactor: 1,
 		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "unclean.leader.election.enable", Value: new("true")}},
 	}}}
-	wantCode(c.t, "create", ask[*kmsg.CreateTopicsResponse](c, req).Topics[0].ErrorCode, kerr.InvalidConfig)
+	kafkatest.WantCode(c.T, "create", kafkatest.Ask[*kmsg.CreateTopicsResponse](c, req).Topics[0].ErrorCode, kerr.InvalidConfig)
 }
 
 func TestMirroredTopicHasItsSettings(t *testing.T) {
-	c := startNodes(t, 1)[0]
-	c.create("defaults", settingsIn(kafkaDefaults))
-	wantCode(t, "set every default", c.syncSettings("defaults", settingsIn(kafkaDefaults)), nil)
+	c := kafkatest.StartNodes(t, 1)[0]
+	c.Create("defaults", settingsIn(kafkaDefaults))
+	kafkatest.WantCode(t, "set every default", syncSettings(c, "defaults", settingsIn(kafkaDefaults)), nil)
 
 	source := settingsIn("cleanup.policy=compact retention.ms=-1 compression.type=lz4 compression.lz4.level=12")
-	c.create("copy", source)
+	c.Create("copy", source)
 	for _, next := range []string{"retention.ms=-1 compression.type=zstd", "cleanup.policy=compact", ""} {
-		if got := c.chosenSettings("copy"); !maps.Equal(got, source) {
+		if got := chosenSettings(c, "copy"); !maps.Equal(got, source) {
 			t.Fatalf("the copy has %v, and its source %v", got, source)
 		}
 		source = settingsIn(next)
-		wantCode(t, "sync", c.syncSettings("copy", source), nil)
+		kafkatest.WantCode(t, "sync", syncSettings(c, "copy", source), nil)
 	}
 	for _, refused := range []string{"compression.type=rar", "compression.zstd.level=23", "remote.log.copy.disable=true"} {
-		wantCode(t, refused, c.syncSettings("copy", settingsIn(refused)), kerr.InvalidConfig)
+		kafkatest.WantCode(t, refused, syncSettings(c, "copy", settingsIn(refused)), kerr.InvalidConfig)
 	}
 }
 
 func TestMirroredTopicThatWasRefusedIsNotCreatedByFirstUse(t *testing.T) {
-	nodes := startNodes(t, 2)
-	nodes[0].createBadly("kept", false)
+	nodes := kafkatest.StartNodes(t, 2)
+	createBadly(nodes[0], "kept", false)
 	for _, c := range nodes {
-		wantCode(t, "first use after a refusal", c.useFirst("kept"), kerr.UnknownTopicOrPartition)
+		kafkatest.WantCode(t, "first use after a refusal", useFirst(c, "kept"), kerr.UnknownTopicOrPartition)
 	}
-	admin, err := client.New(client.Config{Brokers: []string{nodes[0].address}})
+	admin, err := client.New(client.Config{Brokers: []string{nodes[0].Address}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,13 +122,13 @@ func TestMirroredTopicThatWasRefusedIsNotCreatedByFirstUse(t *testing.T) {
 			return p.Code == api.WritesBlocked && strings.Contains(p.Message, "wait for topic kept")
 		})
 	})
-	nodes[0].createBadly("tried", true)
-	wantCode(t, "first use after a dry run", nodes[1].useFirst("tried"), nil)
+	createBadly(nodes[0], "tried", true)
+	kafkatest.WantCode(t, "first use after a dry run", useFirst(nodes[1], "tried"), nil)
 
-	nodes[1].create("kept", nil)
-	deleted := ask[*kmsg.DeleteTopicsResponse](nodes[1], &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"kept"}})
-	wantCode(t, "delete", deleted.Topics[0].ErrorCode, nil)
-	wantCode(t, "first use once a creation has succeeded", nodes[0].useFirst("kept"), nil)
+	nodes[1].Create("kept", nil)
+	deleted := kafkatest.Ask[*kmsg.DeleteTopicsResponse](nodes[1], &kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"kept"}})
+	kafkatest.WantCode(t, "delete", deleted.Topics[0].ErrorCode, nil)
+	kafkatest.WantCode(t, "first use once a creation has succeeded", useFirst(nodes[0], "kept"), nil)
 }
 
 func TestMirroredTopicThatWasRefusedIsLogged(t *testing.T) {
@@ -137,14 +138,14 @@ func TestMirroredTopicThatWasRefusedIsLogged(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), kafkatest.Patience)
 	defer cancel()
 	node, err := broker.Start(ctx, broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(log, nil))})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer node.Close()
-	dial(t, node.Addr()).createBadly("kept", false)
+	createBadly(kafkatest.Dial(t, node.Addr()), "kept", false)
 	logged, err := os.ReadFile(log.Name())
 	if err != nil || !strings.Contains(string(logged), "kept: ") || !strings.Contains(string(logged), "unclean.leader.election.enable") {
 		t.Errorf("the log names neither the topic nor the cause (%v):\n%s", err, logged)

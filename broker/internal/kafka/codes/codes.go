@@ -1,10 +1,10 @@
-package kafka
+// Package codes is the one place where errors become Kafka's error codes.
+package codes
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -22,39 +22,32 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.message }
 
-func refuse(code *kerr.Error, format string, args ...any) error {
-	return &refusal{code, fmt.Sprintf(format, args...)}
+// Refuse returns an error that a response will carry with this code.
+func Refuse(code *kerr.Error, format string, args ...any) error {
+	return &refusal{code: code, message: fmt.Sprintf(format, args...)}
 }
 
-// refuseTransactions uses the one code on which every client gives up at once; librdkafka retries the others for ever.
-func (s *session) refuseTransactions() error {
-	s.warn("refused a transactional producer: ebb has no transactions", "client", s.host, "client_id", s.name())
-	return refuse(kerr.TransactionalIDAuthorizationFailed, "ebb does not support transactions: unset transactional.id")
+// IsRefusal reports whether a request was refused, by Refuse or by the metadata, and has not merely failed.
+func IsRefusal(err error) bool {
+	_, here := errors.AsType[*refusal](err)
+	_, byMetadata := errors.AsType[*metadata.Error](err)
+	return here || byMetadata
 }
 
-// status is an error as a response carries it.
-func (srv *Server) status(err error) (code int16, message *string) {
-	if err == nil {
-		return 0, nil
-	}
-	text := err.Error()
-	return srv.code(err), new(strings.ToValidUTF8(text[:min(len(text), maxErrorMessage)], "?"))
-}
-
-// code maps any error to Kafka's code for it.
-func (srv *Server) code(err error) int16 {
+// Of maps any error to Kafka's code for it, and nil to 0.
+func Of(err error) int16 {
 	if err == nil {
 		return 0
 	}
-	if known := classify(err); known != nil {
+	if known := Classify(err); known != nil {
 		return known.Code
 	}
 	// What is left comes from the disk. Clients retry on this code, and find the next leader if there is one.
-	srv.warn("a request failed", "error", err)
 	return kerr.KafkaStorageError.Code
 }
 
-func classify(err error) *kerr.Error {
+// Classify returns nil for an error that has no code of its own.
+func Classify(err error) *kerr.Error {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r.code
 	}
@@ -63,7 +56,7 @@ func classify(err error) *kerr.Error {
 	}
 	is := func(target error) bool { return errors.Is(err, target) }
 	switch {
-	// First, since the codes below it promise that nothing was written.
+	// This case is first, since the codes below it promise that nothing was written.
 	case is(replication.ErrUnknownOutcome), is(context.DeadlineExceeded), is(context.Canceled):
 		return kerr.RequestTimedOut
 	case is(replication.ErrNotLeader):
@@ -118,34 +111,4 @@ func classifyRefusal(kind metadata.ErrorKind) *kerr.Error {
 		return kerr.PolicyViolation
 	}
 	return kerr.InvalidRequest
-}
-
-// produceCode is code, in words that a producer of this version knows.
-func produceCode(code, version int16) int16 {
-	if code == kerr.KafkaStorageError.Code && version < 4 {
-		return kerr.NotLeaderForPartition.Code
-	}
-	return code
-}
-
-// fetchCode is code, narrowed to what consumers retry: Java's throws on any other.
-func fetchCode(code, version int16) int16 {
-	switch code {
-	case kerr.RequestTimedOut.Code:
-		return kerr.NotLeaderForPartition.Code
-	case kerr.CorruptMessage.Code, kerr.KafkaStorageError.Code:
-		if version < 6 {
-			return kerr.NotLeaderForPartition.Code
-		}
-		return kerr.KafkaStorageError.Code
-	}
-	return code
-}
-
-// listOffsetsCode is code, in words that a client of this version knows.
-func listOffsetsCode(code, version int16) int16 {
-	if code == kerr.OffsetNotAvailable.Code && version < 5 {
-		return kerr.LeaderNotAvailable.Code
-	}
-	return code
 }

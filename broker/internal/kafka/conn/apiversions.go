@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"context"
@@ -7,21 +7,40 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (s *session) apiVersions(_ context.Context, r request) (reply, error) {
-	resp := kmsg.NewPtrApiVersionsResponse()
-	endpoints := s.endpoints
-	if own := endpoints.find(kmsg.ApiVersions); !own.serves(r.version) {
-		// In the layout of version 0, which tells the client what to try next.
-		resp.ErrorCode, endpoints = kerr.UnsupportedVersion.Code, table{own}
-	} else if _, err := r.decode(); err != nil {
-		return nil, err
-	} else {
-		resp.Version = r.version
-	}
-	for _, e := range endpoints {
-		if e != nil {
-			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: e.key.Int16(), MinVersion: e.min, MaxVersion: e.max})
+// APIVersions returns the handler that tells a client what the table holds.
+func APIVersions() Handler {
+	serve := func(_ context.Context, call Call) (Reply, error) {
+		resp, err := call.session.srv.cfg.APIs.versions(call.Request)
+		if err != nil {
+			return nil, err
 		}
+		return call.Answer(resp), nil
 	}
-	return answered{resp}, nil
+	return Handler{
+		Serve:     serve,
+		FirstCode: func(resp kmsg.Response) int16 { return resp.(*kmsg.ApiVersionsResponse).ErrorCode },
+	}
+}
+
+// versions answers an ApiVersions request of any version.
+func (t Table) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
+	resp := kmsg.NewPtrApiVersionsResponse()
+	if own := t.Find(kmsg.ApiVersions); !own.Serves(r.Version) {
+		// This answer has the layout of version 0, and tells the client what to try next.
+		resp.ErrorCode = kerr.UnsupportedVersion.Code
+		resp.ApiKeys = append(resp.ApiKeys, own.advertised())
+		return resp, nil
+	}
+	if _, err := Decode[kmsg.Request](r); err != nil {
+		return nil, err
+	}
+	resp.Version = r.Version
+	for api := range t.All() {
+		resp.ApiKeys = append(resp.ApiKeys, api.advertised())
+	}
+	return resp, nil
+}
+
+func (a *API) advertised() kmsg.ApiVersionsResponseApiKey {
+	return kmsg.ApiVersionsResponseApiKey{ApiKey: a.Key.Int16(), MinVersion: a.Min, MaxVersion: a.Max}
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"cmp"
@@ -8,38 +8,38 @@ import (
 	"time"
 )
 
-// budget bounds the memory that all connections hold together.
+// Budget bounds the memory that all connections hold together.
 //
 // A plain semaphore would let a few clients that stop in mid-frame starve all
 // others. So the smallest waiter goes first, and while anyone waits, those who
 // have kept a lease for longer than the grace are evicted.
-type budget struct {
+type Budget struct {
 	limit int
 	grace time.Duration
 
 	mu        sync.Mutex
 	used      int
-	leases    map[*lease]struct{}
-	waiters   []*lease // by size
+	leases    map[*Lease]struct{}
+	waiters   []*Lease // by size
 	lastSweep time.Time
 }
 
-// lease is a share of a budget. The nil lease is empty.
-type lease struct {
-	budget  *budget
+// Lease is a share of a budget, whose lock guards it. The nil lease is empty.
+type Lease struct {
+	budget  *Budget
 	bytes   int
 	since   time.Time
 	evict   func() // nil while the node, not the client, is the reason for holding on
 	granted chan struct{}
 }
 
-func newBudget(limit int, grace time.Duration) *budget {
-	return &budget{limit: limit, grace: grace, leases: map[*lease]struct{}{}}
+func newBudget(limit int, grace time.Duration) *Budget {
+	return &Budget{limit: limit, grace: grace, leases: map[*Lease]struct{}{}}
 }
 
-// take waits until n bytes are free. Calling evict must soon lead to the lease's release.
-func (b *budget) take(ctx context.Context, n int, evict func()) (*lease, error) {
-	l := &lease{budget: b, bytes: min(n, b.limit), evict: evict}
+// take waits until n bytes are free. Calling evict must soon lead to the lease's release. It takes the lock.
+func (b *Budget) take(ctx context.Context, n int, evict func()) (*Lease, error) {
+	l := &Lease{budget: b, bytes: min(n, b.limit), evict: evict}
 	b.mu.Lock()
 	if b.used+l.bytes <= b.limit {
 		b.grant(l)
@@ -47,7 +47,7 @@ func (b *budget) take(ctx context.Context, n int, evict func()) (*lease, error) 
 		return l, nil
 	}
 	l.granted = make(chan struct{})
-	at, _ := slices.BinarySearchFunc(b.waiters, l.bytes+1, func(w *lease, n int) int { return cmp.Compare(w.bytes, n) })
+	at, _ := slices.BinarySearchFunc(b.waiters, l.bytes+1, func(w *Lease, n int) int { return cmp.Compare(w.bytes, n) })
 	b.waiters = slices.Insert(b.waiters, at, l)
 	b.mu.Unlock()
 
@@ -61,42 +61,54 @@ func (b *budget) take(ctx context.Context, n int, evict func()) (*lease, error) 
 			b.sweep()
 		case <-ctx.Done():
 			b.mu.Lock()
-			b.waiters = slices.DeleteFunc(b.waiters, func(w *lease) bool { return w == l })
+			b.waiters = slices.DeleteFunc(b.waiters, func(w *Lease) bool { return w == l })
 			b.mu.Unlock()
-			l.release()
+			l.Release()
 			return nil, ctx.Err()
 		}
 	}
 }
 
-// try returns a lease that cannot be evicted, or nil if it would have to wait.
-func (b *budget) try(n int) *lease {
+// Used is how many bytes are held. It takes the lock.
+func (b *Budget) Used() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used+n > b.limit || len(b.waiters) > 0 {
+	return b.used
+}
+
+// Try returns a lease that cannot be evicted, or nil if it would have to wait. It takes the lock.
+func (b *Budget) Try(n int) *Lease {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.canSpare(n) {
 		return nil
 	}
-	l := &lease{budget: b, bytes: n}
+	l := &Lease{budget: b, bytes: n}
 	b.grant(l)
 	return l
 }
 
-// charge accounts for memory that exists already, even past the limit.
-func (b *budget) charge(n int, evict func()) *lease {
-	l := &lease{budget: b, bytes: n, evict: evict}
+// charge accounts for memory that exists already, even past the limit. It takes the lock.
+func (b *Budget) charge(n int, evict func()) *Lease {
+	l := &Lease{budget: b, bytes: n, evict: evict}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.grant(l)
 	return l
 }
 
-func (b *budget) grant(l *lease) {
+// canSpare reports whether n bytes are free and no one waits. It needs the lock.
+func (b *Budget) canSpare(n int) bool { return b.used+n <= b.limit && len(b.waiters) == 0 }
+
+// grant needs the lock.
+func (b *Budget) grant(l *Lease) {
 	b.used += l.bytes
 	l.since = time.Now()
 	b.leases[l] = struct{}{}
 }
 
-func (b *budget) wake() {
+// wake lets in the waiters that fit. It needs the lock.
+func (b *Budget) wake() {
 	for len(b.waiters) > 0 && b.used+b.waiters[0].bytes <= b.limit {
 		b.grant(b.waiters[0])
 		close(b.waiters[0].granted)
@@ -104,7 +116,8 @@ func (b *budget) wake() {
 	}
 }
 
-func (b *budget) sweep() {
+// sweep evicts those who are overdue, unless another waiter has just done so. It takes the lock.
+func (b *Budget) sweep() {
 	var evictions []func()
 	b.mu.Lock()
 	if now := time.Now(); now.Sub(b.lastSweep) >= b.grace/8 {
@@ -119,18 +132,18 @@ func (b *budget) sweep() {
 
 // overdue returns the evictions that let the waiters in. The largest leases go
 // first, so that those who hold little are left alone. It needs the lock.
-func (b *budget) overdue(now time.Time) (evictions []func()) {
+func (b *Budget) overdue(now time.Time) (evictions []func()) {
 	lacking := b.used - b.limit
 	for _, w := range b.waiters {
 		lacking += w.bytes
 	}
-	var old []*lease
+	var old []*Lease
 	for l := range b.leases {
 		if l.evict != nil && l.bytes > 0 && now.Sub(l.since) > b.grace {
 			old = append(old, l)
 		}
 	}
-	slices.SortFunc(old, func(x, y *lease) int { return cmp.Compare(y.bytes, x.bytes) })
+	slices.SortFunc(old, func(x, y *Lease) int { return cmp.Compare(y.bytes, x.bytes) })
 	for _, l := range old {
 		if lacking <= 0 {
 			break
@@ -141,41 +154,44 @@ func (b *budget) overdue(now time.Time) (evictions []func()) {
 	return evictions
 }
 
-// grow adds n bytes if they are free and no one waits.
-func (l *lease) grow(n int) bool {
+// grow adds n bytes if they are free and no one waits. It takes the lock.
+func (l *Lease) grow(n int) bool {
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.used+n > b.limit || len(b.waiters) > 0 {
+	if !b.canSpare(n) {
 		return false
 	}
-	b.used, l.bytes = b.used+n, l.bytes+n
+	b.used += n
+	l.bytes += n
 	return true
 }
 
-// resize sets the lease to what its holder turned out to need.
-func (l *lease) resize(n int) {
+// resize sets the lease to what its holder turned out to need. It takes the lock.
+func (l *Lease) resize(n int) {
 	if l == nil {
 		return
 	}
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used, l.bytes = b.used+n-l.bytes, n
+	b.used += n - l.bytes
+	l.bytes = n
 	b.wake()
 }
 
-// add changes the lease by n bytes, which exist already if n is positive.
-func (l *lease) add(n int) {
+// add changes the lease by n bytes, which exist already if n is positive. It takes the lock.
+func (l *Lease) add(n int) {
 	b := l.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.used, l.bytes = b.used+n, l.bytes+n
+	b.used += n
+	l.bytes += n
 	b.wake()
 }
 
-// pin exempts the lease from eviction.
-func (l *lease) pin() {
+// pin exempts the lease from eviction. It takes the lock.
+func (l *Lease) pin() {
 	if l == nil {
 		return
 	}
@@ -184,7 +200,8 @@ func (l *lease) pin() {
 	l.evict = nil
 }
 
-func (l *lease) release() {
+// Release gives the bytes back. A second call does nothing. It takes the lock.
+func (l *Lease) Release() {
 	if l == nil {
 		return
 	}

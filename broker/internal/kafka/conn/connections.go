@@ -1,7 +1,10 @@
-package kafka
+package conn
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -19,17 +22,41 @@ const (
 // returns at the time. It must be called before Serve.
 func (srv *Server) LimitConnections(descriptors func() int) { srv.descriptors = descriptors }
 
-// Connections is how many are being served.
+// Connections is how many are being served. It takes the lock.
 func (srv *Server) Connections() int {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	return len(srv.sessions)
 }
 
-// admit makes room at the limit by evicting the connection that has gone the
-// longest without a request, if that is well past the grace.
-func (srv *Server) admit(s *session) bool {
-	limit := min(srv.limits.connections, srv.descriptors())
+// Clients lists who is connected, by client id and host. It takes the lock.
+func (srv *Server) Clients() []api.Client {
+	counts := map[api.Client]int{}
+	for _, s := range srv.connected() {
+		counts[api.Client{ClientID: s.name(), Host: s.host}]++
+	}
+	clients := make([]api.Client, 0, len(counts))
+	for c, n := range counts {
+		c.Connections = n
+		clients = append(clients, c)
+	}
+	slices.SortFunc(clients, func(a, b api.Client) int {
+		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Host, b.Host))
+	})
+	return clients
+}
+
+// connected takes the lock.
+func (srv *Server) connected() []*session {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return slices.Collect(maps.Keys(srv.sessions))
+}
+
+// accept reports whether there is room for a new connection. At the limit it makes room by evicting
+// the one that has gone the longest without a request, if that is long enough. It takes the lock.
+func (srv *Server) accept(s *session) bool {
+	limit := min(srv.cfg.Limits.Connections, srv.descriptors())
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	if len(srv.sessions) >= limit {
@@ -39,7 +66,8 @@ func (srv *Server) admit(s *session) bool {
 				quietest = other
 			}
 		}
-		if time.Since(time.Unix(0, quietest.lastHeard.Load())) < srv.limits.crowdedIdle {
+		silence := time.Since(time.Unix(0, quietest.lastHeard.Load()))
+		if silence < srv.cfg.Limits.CrowdedIdle {
 			srv.noteRefusal(limit)
 			return false
 		}
@@ -56,13 +84,14 @@ func (srv *Server) noteRefusal(limit int) {
 		What:   fmt.Sprintf("node %d refuses Kafka connections: it has %d, which is as many as it takes", srv.cfg.Node, limit),
 		Remedy: "close some clients, or add nodes",
 	}
-	if limit < srv.limits.connections {
+	if limit < srv.cfg.Limits.Connections {
 		cause.What = fmt.Sprintf("node %d refuses Kafka connections: its limit on open files leaves room for %d", srv.cfg.Node, limit)
 		cause.Remedy = "raise the limit (LimitNOFILE under systemd, or `ulimit -Hn`) to 32768 or more, or close some clients"
 	}
 	srv.cfg.Notices.PostFor(crowdedNotice, problem.Notice{Cause: cause}, crowdedFor)
 }
 
+// forget takes the lock.
 func (srv *Server) forget(s *session) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()

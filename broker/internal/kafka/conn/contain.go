@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"errors"
@@ -6,13 +6,15 @@ import (
 	"runtime/debug"
 )
 
-var errPanic = errors.New("bug in a parser")
+// ErrPanic marks a panic that Contain has caught.
+var ErrPanic = errors.New("bug in a parser")
 
-// contain turns a panic into an error. It is only for code that parses a
+// Contain, when deferred, turns a panic into an error. It is only for code that parses a
 // client's bytes and changes nothing that is shared. A panic anywhere else may
 // leave a log or a group half changed, and so must stop the node.
-func contain(err *error) {
-	if v := recover(); v != nil {
-		*err = fmt.Errorf("%w: %v\n%s", errPanic, v, debug.Stack())
+func Contain(err *error) {
+	v := recover()
+	if v != nil {
+		*err = fmt.Errorf("%w: %v\n%s", ErrPanic, v, debug.Stack())
 	}
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"encoding/binary"
@@ -9,95 +9,100 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// errProtocol marks what a client sent that the protocol has no answer for.
+// ErrProtocol marks what a client sent that the protocol has no answer for.
 // As in Kafka, the connection is closed.
-var errProtocol = errors.New("protocol violation")
+var ErrProtocol = errors.New("protocol violation")
 
-// prefixSize covers a frame's size and the fixed part of its header.
-const prefixSize = 12
+// PrefixSize covers a frame's size and the fixed part of its header.
+const PrefixSize = 12
 
-// header is a request's header.
-type header struct {
-	size          int // of the whole frame, with the size field
-	key           kmsg.Key
-	version       int16
-	correlationID int32
-	flexible      bool
+// Header is a request's header.
+type Header struct {
+	Size          int // of the whole frame, with the size field
+	Key           kmsg.Key
+	Version       int16
+	CorrelationID int32
+	Flexible      bool
 }
 
-// request is a header and the bytes after it, which are valid only until the
+// Request is a header and the bytes after it, which are valid only until the
 // handler returns.
-type request struct {
-	header
-	body []byte
+type Request struct {
+	Header
+	Body []byte
 }
 
-// parsePrefix decides from a frame's first bytes whether the rest is worth reading.
-func (t table) parsePrefix(prefix []byte) (header, *endpoint, error) {
+// ParsePrefix decides from a frame's first bytes whether the rest is worth reading.
+func (t Table) ParsePrefix(prefix []byte) (Header, *API, error) {
 	r := kbin.Reader{Src: prefix}
-	h := header{size: 4 + int(r.Int32()), key: kmsg.Key(r.Int16()), version: r.Int16(), correlationID: r.Int32()}
-	e := t.find(h.key)
+	var h Header
+	h.Size = 4 + int(r.Int32())
+	h.Key = kmsg.Key(r.Int16())
+	h.Version = r.Int16()
+	h.CorrelationID = r.Int32()
+	api := t.Find(h.Key)
 	switch {
-	case e == nil:
-		return h, nil, fmt.Errorf("%w: API %d (%s) is not served", errProtocol, h.key, h.key.Name())
-	case !e.serves(h.version) && h.key != kmsg.ApiVersions:
-		return h, nil, fmt.Errorf("%w: %s is served at versions %d to %d, not %d", errProtocol, h.key.Name(), e.min, e.max, h.version)
-	case h.size < prefixSize || h.size > e.maxFrame:
-		return h, nil, fmt.Errorf("%w: a %s request of %d bytes, and the limit is %d", errProtocol, h.key.Name(), h.size, e.maxFrame)
+	case api == nil:
+		return h, nil, fmt.Errorf("%w: API %d (%s) is not served", ErrProtocol, h.Key, h.Key.Name())
+	case !api.Serves(h.Version) && h.Key != kmsg.ApiVersions:
+		return h, nil, fmt.Errorf("%w: %s is served at versions %d to %d, not %d", ErrProtocol, h.Key.Name(), api.Min, api.Max, h.Version)
+	case h.Size < PrefixSize || h.Size > api.MaxFrame:
+		return h, nil, fmt.Errorf("%w: a %s request of %d bytes, and the limit is %d", ErrProtocol, h.Key.Name(), h.Size, api.MaxFrame)
 	}
-	h.flexible = e.serves(h.version) && h.version >= e.flexibleFrom
-	return h, e, nil
+	h.Flexible = api.Flexible(h.Version)
+	return h, api, nil
 }
 
-// splitFrame returns the client id and the body of a whole frame.
-func splitFrame(h header, frame []byte) (clientID, body []byte, err error) {
-	r := kbin.Reader{Src: frame[prefixSize:]}
-	if n := r.Int16(); n > 0 {
-		clientID = r.Span(int(n))
+// SplitFrame returns the client id and the body of a whole frame.
+func SplitFrame(h Header, frame []byte) (clientID, body []byte, err error) {
+	r := kbin.Reader{Src: frame[PrefixSize:]}
+	length := r.Int16()
+	if length > 0 {
+		clientID = r.Span(int(length))
 	}
-	if h.flexible {
-		skipTags(&r)
+	if h.Flexible {
+		SkipTags(&r)
 	}
 	if !r.Ok() {
-		return nil, nil, fmt.Errorf("%w: the header of a %s request is cut short", errProtocol, h.key.Name())
+		return nil, nil, fmt.Errorf("%w: the header of a %s request is cut short", ErrProtocol, h.Key.Name())
 	}
 	return clientID, r.Src, nil
 }
 
-func skipTags(r *kbin.Reader) {
+// SkipTags reads past the tags that end a structure in a flexible version.
+func SkipTags(r *kbin.Reader) {
 	for n := r.Uvarint(); n > 0 && r.Ok(); n-- {
-		r.Uvarint()
+		r.Uvarint() // the tag's number
 		r.Span(int(r.Uvarint()))
 	}
 }
 
-// decode parses the body. Byte fields of the result alias it; strings do not.
-func (r request) decode() (req kmsg.Request, err error) {
-	defer contain(&err)
-	req = r.key.Request()
-	req.SetVersion(r.version)
-	if err := req.ReadFrom(r.body); err != nil {
-		return nil, r.malformed(err)
+// Decode parses a request's body. Byte fields of the result alias it; strings do not.
+func Decode[Req kmsg.Request](r Request) (req Req, err error) {
+	req = r.Key.Request().(Req) // a mismatch is a wrong row in the table, and must not be contained
+	req.SetVersion(r.Version)
+	defer Contain(&err)
+	if err := req.ReadFrom(r.Body); err != nil {
+		return req, r.Malformed(err)
 	}
 	return req, nil
 }
 
-func (h header) malformed(err error) error {
-	return fmt.Errorf("%w: malformed %s v%d: %w", errProtocol, h.key.Name(), h.version, err)
+// Malformed returns the error for a body that cannot be parsed.
+func (h Header) Malformed(err error) error {
+	return fmt.Errorf("%w: malformed %s v%d: %w", ErrProtocol, h.Key.Name(), h.Version, err)
 }
 
-func (h header) tooManyPartitions() error {
-	return fmt.Errorf("%w: a %s request may name %d partitions at most", errProtocol, h.key.Name(), maxPartitionsPerRequest)
-}
-
-// appendResponseHeader starts a frame whose size setFrameSize fills in.
-func appendResponseHeader(dst []byte, h header) []byte {
-	dst = kbin.AppendInt32(append(dst, 0, 0, 0, 0), h.correlationID)
+// AppendResponseHeader starts a frame whose size SetFrameSize fills in.
+func AppendResponseHeader(dst []byte, h Header) []byte {
+	dst = append(dst, 0, 0, 0, 0)
+	dst = kbin.AppendInt32(dst, h.CorrelationID)
 	// A client must be able to read ApiVersions before it knows the version.
-	if h.flexible && h.key != kmsg.ApiVersions {
+	if h.Flexible && h.Key != kmsg.ApiVersions {
 		dst = append(dst, 0)
 	}
 	return dst
 }
 
-func setFrameSize(frame []byte, size int) { binary.BigEndian.PutUint32(frame, uint32(size-4)) }
+// SetFrameSize fills in the size field of a frame that has so many bytes in all.
+func SetFrameSize(frame []byte, size int) { binary.BigEndian.PutUint32(frame, uint32(size-4)) }

@@ -1,18 +1,23 @@
-package kafka
+package conn
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // The largest frame that each kind of request may have. A larger one closes the
 // connection before any of it is read.
 const (
-	// Kafka's socket.request.max.bytes, which clients take for granted.
-	maxProduceFrame = 100 << 20
-	// Requests that list topics, partitions or members: room for 200,000 partitions.
-	maxListFrame = 8 << 20
-	// Requests that list users or ACLs: some thousands of them, which is one entry of the metadata log.
-	maxAccessFrame = 256 << 10
-	// Requests with a few short fields. They never wait for shared memory.
-	maxSmallFrame = readBufferSize
+	// MaxProduceFrame is Kafka's socket.request.max.bytes, which clients take for granted.
+	MaxProduceFrame = 100 << 20
+	// MaxListFrame is for requests that list topics, partitions or members. It has room for 200,000 partitions.
+	MaxListFrame = 8 << 20
+	// MaxAccessFrame is for requests that list users or ACLs: some thousands of them, which is one entry of the metadata log.
+	MaxAccessFrame = 256 << 10
+	// MaxSmallFrame is for requests with a few short fields. They never wait for shared memory.
+	MaxSmallFrame = readBufferSize
+	// MaxLoginFrame is all that a stranger can have the node read at once. It never takes shared memory.
+	MaxLoginFrame = 4 << 10
 )
 
 const (
@@ -24,64 +29,50 @@ const (
 	ownBytes = 64 << 10
 	// A frame that is decoded is charged with this many times its size, for the copies of its fields.
 	decodedPerFrameByte = 4
-	// Requests that a connection may have unanswered. Idempotent producers keep five.
+	// A connection may have this many requests unanswered. Idempotent producers keep five.
 	maxPipelined = 32
-	// Partitions in one Produce or Fetch: ten times what a node is built to hold.
-	maxPartitionsPerRequest = 100_000
-
-	// Records in one Fetch response. Larger responses read no faster, and consumers rotate their partitions.
-	maxFetchBytes = 16 << 20
-	// Records of one partition in one Fetch response: four times what clients ask for by default.
-	maxPartitionFetchBytes = 4 << 20
-
-	// Changes of one request that are under way at once, so that they share syncs.
-	maxConcurrentChanges = 64
-
-	// How long a request waits for the metadata quorum or for replicas, if it names no time itself.
-	defaultTimeout = 15 * time.Second
-	// How long a request waits for a leadership that is changing hands, before the client is sent to look again.
-	maxHold = 2 * time.Second
-	// The same while the answers for other partitions wait behind it. Most handovers take a few milliseconds.
-	maxHoldOfOthers = 100 * time.Millisecond
-	// Bytes of held batches that a connection's reader sets aside. Past them it stops reading.
-	maxHeldBytes = 16 << 20
-	// Partitions of one request that wait for their leadership at once.
-	maxConcurrentHolds = 256
-	// Bad records that one Produce response names.
-	maxRecordErrors = 10_000
-	// How long a Metadata request waits for a topic that it creates. The client asks again.
-	autoCreateTimeout = 2 * time.Second
-	// Error messages quote clients' text, which may be as long as a string can be.
-	maxErrorMessage = 1024
 )
 
-// limits are those that tests lower.
-type limits struct {
-	connections int
-	// Bytes, over all connections, of requests being read or served, and of responses being written.
-	// They are apart so that consumers who do not read cannot hold up producers.
-	requestBytes, responseBytes int
-	// The same for the items that requests list, from their decoding to their answer. No one request may need more.
-	decodedBytes int
-	// How long a connection may be silent.
-	idle time.Duration
-	// The same when a new one needs its place.
-	crowdedIdle time.Duration
-	// How long one frame may take to arrive or to be taken.
-	transfer time.Duration
-	// How long a connection may sit on memory that others wait for.
-	grace time.Duration
+const (
+	// MaxConcurrentChanges is how many changes of one request are under way at once, so that they share syncs.
+	MaxConcurrentChanges = 64
+	// DefaultTimeout is how long a request waits for the metadata quorum or for replicas, if it names no time itself.
+	DefaultTimeout = 15 * time.Second
+)
+
+// Within bounds a request by the time that it names.
+func Within(ctx context.Context, millis int32) (context.Context, context.CancelFunc) {
+	if millis <= 0 {
+		return context.WithTimeout(ctx, DefaultTimeout)
+	}
+	return context.WithTimeout(ctx, time.Duration(millis)*time.Millisecond)
 }
 
-func defaultLimits() limits {
-	return limits{
-		connections:   10_000, // each with 128 KiB of its own at most
-		requestBytes:  256 << 20,
-		responseBytes: 256 << 20,
-		decodedBytes:  128 << 20,
-		idle:          10 * time.Minute, // Kafka's connections.max.idle.ms; Java closes first, at nine
-		crowdedIdle:   30 * time.Second, // clients at work speak more often
-		transfer:      2 * time.Minute,  // longer than any client waits for an answer
-		grace:         2 * time.Second,
+// Limits are those that tests lower.
+type Limits struct {
+	Connections int
+	// These are the sizes of the budgets in Memory. No one request may need more than DecodedBytes.
+	RequestBytes, DecodedBytes, ResponseBytes int
+	// Idle is how long a connection may be silent.
+	Idle time.Duration
+	// CrowdedIdle is the same when a new one needs its place.
+	CrowdedIdle time.Duration
+	// Transfer is how long one frame may take to arrive or to be taken.
+	Transfer time.Duration
+	// Grace is how long a connection may sit on memory that others wait for.
+	Grace time.Duration
+}
+
+// DefaultLimits are those of every node.
+func DefaultLimits() Limits {
+	return Limits{
+		Connections:   10_000, // each with 128 KiB of its own at most
+		RequestBytes:  256 << 20,
+		DecodedBytes:  128 << 20,
+		ResponseBytes: 256 << 20,
+		Idle:          10 * time.Minute, // Kafka's connections.max.idle.ms; Java closes first, at nine
+		CrowdedIdle:   30 * time.Second, // clients at work speak more often
+		Transfer:      2 * time.Minute,  // longer than any client waits for an answer
+		Grace:         2 * time.Second,
 	}
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"context"
@@ -12,158 +12,189 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/auth"
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
 )
 
-const (
-	// maxLoginFrame is all that a stranger can have the node read at once. It never takes shared memory.
-	maxLoginFrame = 4 << 10
-	// loginFor is how long a connection may go without a login.
-	loginFor = 15 * time.Second
-)
+// loginFor is how long a connection may go without a login.
+const loginFor = 15 * time.Second
 
 var errLogin = errors.New("no login")
 
-// logIn serves a secured node's connection until it has a user. It answers one
-// request at a time, and no API but those that a login needs.
-func (s *session) logIn(ctx context.Context) error {
-	if err := s.conn.SetReadDeadline(time.Now().Add(loginFor)); err != nil {
+// loginFailure marks an error as the reason why a connection has no login. It returns nil for nil.
+func loginFailure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errLogin, err)
+}
+
+// login serves a secured node's connection until it has a user. It answers one request
+// at a time, and no API but those that a login needs. The metrics count none of them.
+type login struct {
+	session *session
+	cfg     *Config
+	// exchange is nil until the handshake.
+	exchange *auth.Exchange
+}
+
+// identify returns who the connection's client is. On a secured node it has the client log in.
+func (s *session) identify(ctx context.Context) (access.Caller, error) {
+	cfg := &s.srv.cfg
+	if cfg.Logins == nil {
+		return access.Anyone(s.host), nil
+	}
+	if err := s.socket.SetReadDeadline(time.Now().Add(loginFor)); err != nil {
+		return access.Caller{}, err
+	}
+	l := login{session: s, cfg: cfg}
+	for l.exchange == nil || l.exchange.User == nil {
+		if err := l.serveNext(ctx); err != nil {
+			return access.Caller{}, err
+		}
+	}
+	return access.LoggedIn(s.host, l.exchange.User, cfg.Metadata), nil
+}
+
+func (l *login) serveNext(ctx context.Context) error {
+	r, err := l.readRequest()
+	switch {
+	case err != nil:
+		return err
+	case r.Key == kmsg.ApiVersions:
+		return l.apiVersions(r)
+	case r.Key == kmsg.SASLHandshake && l.exchange == nil:
+		return l.handshake(ctx, r)
+	case r.Key == kmsg.SASLAuthenticate && l.exchange != nil:
+		return l.authenticate(ctx, r)
+	}
+	return fmt.Errorf("%w: it sent %s before it had logged in with SASL", errLogin, r.Key.Name())
+}
+
+func (l *login) apiVersions(r Request) error {
+	resp, err := l.cfg.APIs.versions(r)
+	if err != nil {
 		return err
 	}
-	var exchange *auth.Exchange
-	for exchange == nil || exchange.User == nil {
-		r, err := s.loginRequest()
-		if err != nil {
-			return err
-		}
-		var answer reply
-		var failed error
-		switch {
-		case r.key == kmsg.ApiVersions:
-			answer, err = s.apiVersions(ctx, r)
-		case r.key == kmsg.SASLHandshake && exchange == nil:
-			answer, err = plain(func(s *session, ctx context.Context, req *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
-				// The user may have been made a moment ago, through another node.
-				if exchange = s.cfg.Logins.Begin(s.Fresh(ctx), req.Mechanism); exchange == nil {
-					failed = refuse(kerr.UnsupportedSaslMechanism, "there is no SASL mechanism %.40q", req.Mechanism)
-				}
-				return &kmsg.SASLHandshakeResponse{ErrorCode: s.code(failed), SupportedMechanisms: auth.Mechanisms()}
-			}).serve(s, ctx, r)
-		case r.key == kmsg.SASLAuthenticate && exchange != nil:
-			answer, err = plain(func(s *session, ctx context.Context, req *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
-				resp := kmsg.NewPtrSASLAuthenticateResponse()
-				resp.SASLAuthBytes, failed = s.step(ctx, exchange, req.SASLAuthBytes)
-				resp.ErrorCode, resp.ErrorMessage = s.status(failed)
-				return resp
-			}).serve(s, ctx, r)
-		default:
-			err = fmt.Errorf("%w: it sent %s before it had logged in with SASL", errLogin, r.key.Name())
-		}
-		if err != nil {
-			return err
-		}
-		s.answerNow(r.header, answer)
-		if failed == nil && r.key == kmsg.SASLHandshake && r.version == 0 {
-			failed = s.exchangeBare(ctx, exchange)
-		}
-		if failed != nil {
-			return fmt.Errorf("%w: %w", errLogin, failed)
-		}
-	}
-	s.user = exchange.User
+	l.answer(r.Header, resp)
 	return nil
 }
 
-func (s *session) step(ctx context.Context, exchange *auth.Exchange, message []byte) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, loginFor)
-	defer cancel()
-	answer, err := exchange.Step(ctx, string(message))
-	if err != nil && ctx.Err() == nil { // a busy node must not tell a client that its password is wrong
-		s.warn("refused a login", "client", s.host, "user", auth.Loggable(s.cfg.Metadata.State(), exchange.Claimed), "reason", err)
-		err = refuse(kerr.SaslAuthenticationFailed, "%v", err)
+func (l *login) handshake(ctx context.Context, r Request) error {
+	req, err := Decode[*kmsg.SASLHandshakeRequest](r)
+	if err != nil {
+		return err
 	}
-	return []byte(answer), err
+	// The user may have been made a moment ago, through another node.
+	state := l.cfg.Metadata.Fresh(ctx)
+	l.exchange = l.cfg.Logins.Begin(state, req.Mechanism)
+	var failed error
+	if l.exchange == nil {
+		failed = codes.Refuse(kerr.UnsupportedSaslMechanism, "there is no SASL mechanism %.40q", req.Mechanism)
+	}
+	resp := &kmsg.SASLHandshakeResponse{Version: r.Version, ErrorCode: l.cfg.Codes.Code(failed), SupportedMechanisms: auth.Mechanisms()}
+	l.answer(r.Header, resp)
+	if failed == nil && r.Version == 0 {
+		failed = l.exchangeBare(ctx)
+	}
+	return loginFailure(failed)
 }
 
-// answerNow returns when the answer has been written, or the connection has failed.
-func (s *session) answerNow(h header, r reply) {
-	s.begun.Add(1)
-	s.pending.Add(1)
-	s.queue <- queued{header: h, reply: r}
-	s.pending.Wait()
-}
-
-// loginFrame returns a frame with its size field.
-func (s *session) loginFrame() ([]byte, error) {
-	prefix, err := s.in.Peek(4)
+func (l *login) authenticate(ctx context.Context, r Request) error {
+	req, err := Decode[*kmsg.SASLAuthenticateRequest](r)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	size := binary.BigEndian.Uint32(prefix)
-	if size > maxLoginFrame {
-		return nil, fmt.Errorf("%w: it announced %d bytes before it had logged in, and the limit is %d", errLogin, size, maxLoginFrame)
-	}
-	frame := make([]byte, 4+size)
-	_, err = io.ReadFull(s.in, frame)
-	return frame, err
-}
-
-func (s *session) loginRequest() (request, error) {
-	frame, err := s.loginFrame()
-	if err != nil {
-		return request{}, err
-	}
-	if len(frame) < prefixSize {
-		return request{}, fmt.Errorf("%w: a frame of %d bytes has no header", errProtocol, len(frame))
-	}
-	h, _, err := s.endpoints.parsePrefix(frame[:prefixSize])
-	if err != nil {
-		return request{}, err
-	}
-	clientID, body, err := splitFrame(h, frame)
-	s.clientID.Store(new(string(clientID)))
-	return request{h, body}, err
+	answer, failed := l.step(ctx, req.SASLAuthBytes)
+	resp := &kmsg.SASLAuthenticateResponse{Version: r.Version, SASLAuthBytes: answer}
+	resp.ErrorCode, resp.ErrorMessage = l.cfg.Codes.Status(failed)
+	l.answer(r.Header, resp)
+	return loginFailure(failed)
 }
 
 // exchangeBare is what follows version 0 of the handshake: SASL's messages with
 // a size and no header. A failure can only be told by hanging up.
-func (s *session) exchangeBare(ctx context.Context, exchange *auth.Exchange) error {
-	for exchange.User == nil {
-		frame, err := s.loginFrame()
+func (l *login) exchangeBare(ctx context.Context) error {
+	for l.exchange.User == nil {
+		frame, err := l.readFrame()
 		if err != nil {
 			return err
 		}
-		answer, err := s.step(ctx, exchange, frame[4:])
+		answer, err := l.step(ctx, frame[4:])
 		if err != nil {
 			return err
 		}
-		s.answerNow(header{}, bare(answer))
+		l.send(queued{reply: bare(answer)})
 	}
 	return nil
+}
+
+func (l *login) step(ctx context.Context, message []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, loginFor)
+	defer cancel()
+	answer, err := l.exchange.Step(ctx, string(message))
+	// A busy node must not tell a client that its password is wrong.
+	refused := err != nil && ctx.Err() == nil
+	if refused {
+		user := auth.Loggable(l.cfg.Metadata.State(), l.exchange.Claimed)
+		l.cfg.Codes.Warn("refused a login", "client", l.session.host, "user", user, "reason", err)
+		err = codes.Refuse(kerr.SaslAuthenticationFailed, "%v", err)
+	}
+	return []byte(answer), err
+}
+
+// readFrame returns a frame with its size field.
+func (l *login) readFrame() ([]byte, error) {
+	prefix, err := l.session.in.Peek(4)
+	if err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(prefix)
+	if size > MaxLoginFrame {
+		return nil, fmt.Errorf("%w: it announced %d bytes before it had logged in, and the limit is %d", errLogin, size, MaxLoginFrame)
+	}
+	frame := make([]byte, 4+size)
+	_, err = io.ReadFull(l.session.in, frame)
+	return frame, err
+}
+
+func (l *login) readRequest() (Request, error) {
+	frame, err := l.readFrame()
+	if err != nil {
+		return Request{}, err
+	}
+	if len(frame) < PrefixSize {
+		return Request{}, fmt.Errorf("%w: a frame of %d bytes has no header", ErrProtocol, len(frame))
+	}
+	h, _, err := l.cfg.APIs.ParsePrefix(frame[:PrefixSize])
+	if err != nil {
+		return Request{}, err
+	}
+	clientID, body, err := SplitFrame(h, frame)
+	l.session.clientID.Store(new(string(clientID)))
+	return Request{Header: h, Body: body}, err
+}
+
+func (l *login) answer(h Header, resp kmsg.Response) {
+	l.send(queued{header: h, reply: answered{resp: resp, api: l.cfg.APIs.Find(h.Key)}})
+}
+
+// send returns when the answer has been written, or the connection has failed.
+func (l *login) send(q queued) {
+	l.session.begun.Add(1)
+	l.session.enqueue(q)
+	l.session.pending.Wait()
 }
 
 // bare is a reply without a header.
 type bare []byte
 
-func (bare) ready() bool { return true }
+func (bare) Ready() bool { return true }
 
-func (b bare) finish(_ context.Context, _ header, out *output) error {
-	out.bytes = append(binary.BigEndian.AppendUint32(out.bytes, uint32(len(b))), b...)
+func (b bare) Finish(_ context.Context, _ Header, out *Output) error {
+	out.Bytes = binary.BigEndian.AppendUint32(out.Bytes, uint32(len(b)))
+	out.Bytes = append(out.Bytes, b...)
 	return nil
 }
 
-// checkUser ends the connection of a user who has been deleted.
-func (s *session) checkUser() error {
-	if now := s.cfg.Metadata.State().User(s.user.Name); now == nil || now.Since != s.user.Since {
-		return fmt.Errorf("%w: user %q has been deleted", errLogin, s.user.Name)
-	}
-	return nil
-}
-
-// saslHandshake answers a client that has no login to make: it has made one, or the node is open.
-func (s *session) saslHandshake(context.Context, *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
-	return &kmsg.SASLHandshakeResponse{ErrorCode: kerr.IllegalSaslState.Code}
-}
-
-func (s *session) saslAuthenticate(context.Context, *kmsg.SASLAuthenticateRequest) *kmsg.SASLAuthenticateResponse {
-	return &kmsg.SASLAuthenticateResponse{ErrorCode: kerr.IllegalSaslState.Code, ErrorMessage: new("there is no login to make")}
-}
+func (bare) FirstCode() int16 { return 0 }

@@ -1,45 +1,53 @@
-package kafka
+package conn
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ebb/ebb/internal/metadata"
-
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
-// session is one connection. Its reader takes requests in and starts them, in
-// order; its writer waits for each outcome and answers, in the same order.
-type session struct {
-	*Server
-	conn    net.Conn
-	host    string
-	address netip.Addr
-	// user is set before the first request is served, and stays nil on an open node.
-	user *metadata.User
-	// evict ends the session for holding what others wait for.
-	evict func()
-	// stop ends the session for any cause.
-	stop context.CancelCauseFunc
+var (
+	// ErrUnacknowledged closes the connection: nothing else tells such a producer to look for the leader.
+	ErrUnacknowledged = errors.New("a write with acks=0 failed")
 
-	in      *bufio.Reader
-	out     output
+	errEvicted = errors.New("it held on to memory or a connection that other clients were waiting for")
+)
+
+// session is one connection, with two goroutines. Its reader takes requests in and starts
+// them, in order; its writer waits for each outcome and answers, in the same order.
+type session struct {
+	srv    *Server
+	socket net.Conn
+	host   string
+	// stop ends the session for any cause, and evict ends it for holding what others wait for.
+	stop  context.CancelCauseFunc
+	evict func()
+
+	// Only the reader uses these.
+	in *bufio.Reader
+	// caller is set before the first request is served.
+	caller  access.Caller
+	workers workers
+	tally   shape.Tally
+	// frame and claim are the memory of the request that is being started.
+	frame sharedFrame
+	claim claim
+
+	// Only the writer uses out.
+	out Output
+
 	queue   chan queued
 	pending sync.WaitGroup // requests whose answer is not yet written
-	holds   holds
-
-	// Only the reader uses these two. serving is the claim of the request that it is starting.
-	tally   tally
-	serving claim
 	// owned is how much of ownBytes the unanswered requests hold.
 	owned atomic.Int64
 
@@ -48,21 +56,21 @@ type session struct {
 	begun, answered atomic.Int64
 }
 
-// reply is the part of a request that is left once its place in the order is fixed.
-type reply interface {
-	// ready reports whether finish would return at once.
-	ready() bool
-	// finish waits for the outcome and adds the response to out. An error closes the connection.
-	finish(ctx context.Context, h header, out *output) error
-}
-
+// queued is a request on its way from the reader to the writer.
 type queued struct {
-	header header
-	reply  reply
+	header Header
+	reply  Reply
 	claim  claim
+	bill   bill
 }
 
-var errEvicted = errors.New("it held on to memory or a connection that other clients were waiting for")
+func newSession(srv *Server, socket net.Conn, stop context.CancelCauseFunc) *session {
+	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String()) // empty for a pipe
+	s := &session{srv: srv, socket: socket, host: host, stop: stop, evict: func() { stop(errEvicted) }}
+	s.out.session = s
+	s.lastHeard.Store(time.Now().UnixNano())
+	return s
+}
 
 // name is the client id, which is the client's own text.
 func (s *session) name() string {
@@ -72,26 +80,40 @@ func (s *session) name() string {
 	return ""
 }
 
+// run returns when the session has been stopped, and all that it began has ended.
+func (s *session) run(ctx context.Context, first []byte) {
+	s.in = bufio.NewReaderSize(io.MultiReader(bytes.NewReader(first), s.socket), readBufferSize)
+	s.queue = make(chan queued, maxPipelined)
+
+	var writer sync.WaitGroup
+	writer.Go(func() { s.writeLoop(ctx) })
+	err := s.readLoop(ctx)
+	if errors.Is(err, ErrProtocol) || errors.Is(err, ErrUnacknowledged) {
+		s.pending.Wait() // the earlier requests were sound
+	}
+	s.workers.linger()
+	s.stop(err)
+	close(s.queue)
+	writer.Wait()
+	s.workers.wait()
+}
+
 // readLoop returns why the connection ends.
-func (s *session) readLoop(ctx context.Context) error {
-	if s.cfg.Logins != nil {
-		if err := s.logIn(ctx); err != nil {
-			return err
-		}
+func (s *session) readLoop(ctx context.Context) (err error) {
+	s.caller, err = s.identify(ctx)
+	if err != nil {
+		return err
 	}
 	for {
 		prefix, err := s.awaitPrefix()
 		if err != nil {
 			return err
 		}
-		h, e, err := s.endpoints.parsePrefix(prefix)
-		if err == nil && s.user != nil {
-			err = s.checkUser()
-		}
+		h, api, err := s.srv.cfg.APIs.ParsePrefix(prefix)
 		if err != nil {
 			return err
 		}
-		if err := s.take(ctx, h, e); err != nil {
+		if err := s.start(ctx, h, api); err != nil {
 			return err
 		}
 	}
@@ -99,10 +121,11 @@ func (s *session) readLoop(ctx context.Context) error {
 
 func (s *session) awaitPrefix() ([]byte, error) {
 	for {
-		s.expect(prefixSize, s.limits.idle)
-		prefix, err := s.in.Peek(prefixSize)
+		s.expect(PrefixSize, s.srv.cfg.Limits.Idle)
+		prefix, err := s.in.Peek(PrefixSize)
 		// A client that waits for an answer is not idle.
-		if !errors.Is(err, os.ErrDeadlineExceeded) || s.begun.Load() == s.answered.Load() {
+		onlyWaiting := errors.Is(err, os.ErrDeadlineExceeded) && s.begun.Load() != s.answered.Load()
+		if !onlyWaiting {
 			return prefix, err
 		}
 	}
@@ -111,78 +134,14 @@ func (s *session) awaitPrefix() ([]byte, error) {
 // expect gives the client a time within which n bytes must be there.
 func (s *session) expect(n int, within time.Duration) {
 	if s.in.Buffered() < n {
-		_ = s.conn.SetReadDeadline(time.Now().Add(within)) // on a closed connection the read fails too
+		_ = s.socket.SetReadDeadline(time.Now().Add(within)) // on a closed connection the read fails too
 	}
 }
 
-// take reads one frame and starts its request.
-func (s *session) take(ctx context.Context, h header, e *endpoint) error {
-	// Shared memory goes only to a client that has filled its own buffer: a size field alone claims nothing.
-	s.expect(h.size, s.limits.transfer)
-	frame, err := s.in.Peek(min(h.size, readBufferSize))
-	if err != nil {
-		return err
-	}
-	if h.key != kmsg.Produce {
-		s.holds.hurry()
-	}
-	if !e.pipelined {
-		s.pending.Wait()
-	}
-	// Responses are charged after they are built, so none that can be large is built while the node is overdrawn.
-	if h.key != kmsg.Produce && h.key != kmsg.Heartbeat {
-		room, err := s.responses.take(ctx, 0, nil)
-		if err != nil {
-			return err
-		}
-		room.release()
-	}
-
-	if h.size <= readBufferSize {
-		_, _ = s.in.Discard(h.size) // the bytes are buffered, and stay put until the next read
-	} else {
-		held, err := s.requests.take(ctx, e.cost(h.size), s.evict)
-		if err != nil {
-			return err
-		}
-		defer held.release()
-		frame = s.buffers.Get(h.size)[:h.size]
-		defer s.buffers.Put(frame)
-		s.expect(h.size, s.limits.transfer)
-		if _, err := io.ReadFull(s.in, frame); err != nil {
-			return err
-		}
-		if e.inPlace {
-			held.pin()
-		}
-	}
-
-	clientID, body, err := splitFrame(h, frame)
-	if err != nil {
-		return err
-	}
-	if s.name() != string(clientID) {
-		s.clientID.Store(new(string(clientID)))
-	}
-	s.lastHeard.Store(time.Now().UnixNano())
-	return s.start(ctx, request{h, body}, e)
-}
-
-// start serves a request as far as fixes its place in the order, and queues the rest.
-func (s *session) start(ctx context.Context, req request, e *endpoint) (err error) {
-	if s.serving, err = s.claim(ctx, req, e); err != nil {
-		return err
-	}
-	s.begun.Add(1)
-	r, err := e.serve(s, ctx, req)
-	if r == nil || err != nil {
-		s.release(s.serving)
-		s.answered.Add(1) // none is due
-		return err
-	}
+// enqueue hands a request to the writer. It waits while too many are unanswered.
+func (s *session) enqueue(q queued) {
 	s.pending.Add(1)
-	s.queue <- queued{header: req.header, reply: r, claim: s.serving}
-	return nil
+	s.queue <- q
 }
 
 // writeLoop answers until the queue is closed. After a failure it stops the session
@@ -199,13 +158,13 @@ func (s *session) writeLoop(ctx context.Context) {
 	}
 	for q := range s.queue {
 		// Answers that are ready together share a system call.
-		if unsent > 0 && !q.reply.ready() {
+		if unsent > 0 && !q.reply.Ready() {
 			flush()
 		}
-		if err := q.reply.finish(ctx, q.header, &s.out); err != nil {
+		if err := s.finish(ctx, q); err != nil {
 			s.stop(err)
 		}
-		s.out.account()
+		s.out.chargeGrowth()
 		s.release(q.claim)
 		unsent++
 		if len(s.queue) == 0 || s.out.large() {

@@ -1,16 +1,20 @@
-package kafka
-
-import (
-	"context"
-	"time"
-
-	"github.com/ebb/ebb/internal/metadata"
-)
-
+// Package fresh gives handlers metadata that is up to date, as far as the quorum can be reached.
+//
 // A node that cannot reach the quorum answers from the state at hand, since stale
 // metadata serves clients better than none. But it must have tried for long enough.
 // A node that has just been thawed knows no leader either, and its state is the
 // stalest of all.
+package fresh
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
 const (
 	// probeEvery is the time between two looks at the quorum, and how long each may take.
 	probeEvery = time.Second
@@ -22,36 +26,57 @@ const (
 	freshTimeout = probesToGiveUp * probeEvery
 )
 
+// Quorum is this node's member of the metadata quorum.
+type Quorum interface {
+	State() *metadata.State
+	Changed() <-chan struct{}
+	Propose(context.Context, metadata.Command) (metadata.Result, error)
+	Sync(context.Context) error
+	Leader() ids.Node
+}
+
+// Metadata is a Quorum that knows when waiting for it is of no use. It is safe for concurrent use.
+type Metadata struct {
+	Quorum
+	// noQuorumUntil is the verdict of WatchQuorum, or nil.
+	noQuorumUntil atomic.Pointer[time.Time]
+}
+
+// New returns metadata that takes the quorum to be there.
+func New(q Quorum) *Metadata { return &Metadata{Quorum: q} }
+
 // Fresh returns a state that shows whatever any node has told a client so far,
 // or, if the quorum does not answer, the one at hand.
-func (srv *Server) Fresh(ctx context.Context) *metadata.State {
-	if until := srv.noQuorumUntil.Load(); until == nil || time.Now().After(*until) {
+func (m *Metadata) Fresh(ctx context.Context) *metadata.State {
+	until := m.noQuorumUntil.Load()
+	if until == nil || time.Now().After(*until) {
 		ctx, cancel := context.WithTimeout(ctx, freshTimeout)
 		defer cancel()
-		_ = srv.cfg.Metadata.Sync(ctx) // after a failure the state at hand is the best there is
+		_ = m.Sync(ctx) // after a failure the state at hand is the best there is
 	}
-	return srv.cfg.Metadata.State()
+	return m.State()
 }
 
 // WatchQuorum finds out when the quorum is gone, so that requests need not wait
 // for it, until ctx ends. Its verdict lapses by itself if the process stands still.
-func (srv *Server) WatchQuorum(ctx context.Context) {
+func (m *Metadata) WatchQuorum(ctx context.Context) {
 	failures := 0
 	for ctx.Err() == nil {
 		began := time.Now()
 		probe, cancel := context.WithTimeout(ctx, probeEvery)
-		err := srv.cfg.Metadata.Sync(probe)
+		err := m.Sync(probe)
 		if err == nil {
-			srv.noQuorumUntil.Store(nil)
+			m.noQuorumUntil.Store(nil)
 		}
 		<-probe.Done()
 		cancel()
 		failures++
-		if stoodStill := time.Since(began) > probeOverrun; err == nil || stoodStill {
+		stoodStill := time.Since(began) > probeOverrun
+		if err == nil || stoodStill {
 			failures = 0
 		}
 		if failures >= probesToGiveUp {
-			srv.noQuorumUntil.Store(new(began.Add(probeEvery + probeOverrun)))
+			m.noQuorumUntil.Store(new(began.Add(probeEvery + probeOverrun)))
 		}
 	}
 }

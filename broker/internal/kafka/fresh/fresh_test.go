@@ -1,4 +1,4 @@
-package kafka
+package fresh
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 
 // awayMetadata knows no leader, and learns of index 2 from a Sync once the quorum is back.
 type awayMetadata struct {
-	Metadata
+	Quorum
 	back   chan struct{}
 	frozen time.Duration // how long the next Sync overruns its deadline
 
@@ -49,12 +49,12 @@ func (m *awayMetadata) Sync(ctx context.Context) error {
 func TestMetadataIsQuickWithoutAQuorumAndFreshAfterAFreeze(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &awayMetadata{back: make(chan struct{}), index: 1}
-		srv := &Server{cfg: Config{Metadata: m}}
-		go srv.WatchQuorum(t.Context())
+		node := New(m)
+		go node.WatchQuorum(t.Context())
 		time.Sleep(freshTimeout + time.Millisecond)
 		for range 20 {
 			began := time.Now()
-			if state := srv.Fresh(t.Context()); state.Index != 1 || time.Since(began) > 0 {
+			if state := node.Fresh(t.Context()); state.Index != 1 || time.Since(began) > 0 {
 				t.Fatalf("without a quorum: index %d after %v", state.Index, time.Since(began))
 			}
 			time.Sleep(probeEvery / 4)
@@ -66,7 +66,7 @@ func TestMetadataIsQuickWithoutAQuorumAndFreshAfterAFreeze(t *testing.T) {
 		m.mu.Unlock()
 		time.Sleep(probeEvery + freeze)
 		time.AfterFunc(probeEvery, func() { close(m.back) })
-		if state := srv.Fresh(t.Context()); state.Index != 2 {
+		if state := node.Fresh(t.Context()); state.Index != 2 {
 			t.Error("after a freeze, the node answered before it had found the quorum")
 		}
 	})

@@ -1,52 +1,82 @@
-package kafka
+package groups
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
-// What FindCoordinator may look for.
+// FindCoordinator may look for these.
 const (
 	groupCoordinator       = 0
 	transactionCoordinator = 1
 )
 
-func (s *session) findCoordinator(ctx context.Context, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
-	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
+// FindCoordinator names the node that coordinates a group.
+type FindCoordinator struct {
+	Coordinator *coordinator.Coordinator
+	Metadata    *fresh.Metadata
+	Codes       *codes.Reporter
+}
+
+func (FindCoordinator) Shape() shape.Shape {
+	return shape.Struct(shape.Until(3, shape.Text), shape.Since(1, shape.Int8), shape.Since(4, shape.Names()))
+}
+
+func (FindCoordinator) AnswerCost(*kmsg.FindCoordinatorRequest) int { return 0 }
+
+func (h FindCoordinator) Answer(ctx context.Context, caller access.Caller, req *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+	ctx, cancel := context.WithTimeout(ctx, conn.DefaultTimeout)
 	defer cancel()
 	// A client that the old coordinator has just turned away must not be sent back to it.
-	s.Fresh(ctx)
+	h.Metadata.Fresh(ctx)
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if req.Version < 4 {
-		c := s.coordinator(ctx, req.CoordinatorType, req.CoordinatorKey)
-		resp.ErrorCode, resp.ErrorMessage, resp.NodeID, resp.Host, resp.Port = c.ErrorCode, c.ErrorMessage, c.NodeID, c.Host, c.Port
+		b, err := h.find(ctx, caller, req.CoordinatorType, req.CoordinatorKey)
+		resp.NodeID, resp.Host, resp.Port = b.ID, b.Host, b.Port
+		resp.ErrorCode, resp.ErrorMessage = h.Codes.Status(err)
 	}
 	for _, key := range req.CoordinatorKeys {
-		resp.Coordinators = append(resp.Coordinators, s.coordinator(ctx, req.CoordinatorType, key))
+		b, err := h.find(ctx, caller, req.CoordinatorType, key)
+		c := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: b.ID, Host: b.Host, Port: b.Port}
+		c.ErrorCode, c.ErrorMessage = h.Codes.Status(err)
+		resp.Coordinators = append(resp.Coordinators, c)
 	}
 	return resp
 }
 
-func (s *session) coordinator(ctx context.Context, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
-	c := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
+func (FindCoordinator) FirstCode(resp *kmsg.FindCoordinatorResponse) int16 {
+	code := resp.ErrorCode
+	for _, c := range resp.Coordinators {
+		code = cmp.Or(code, c.ErrorCode)
+	}
+	return code
+}
+
+func (h FindCoordinator) find(ctx context.Context, caller access.Caller, kind int8, key string) (lookup.Broker, error) {
+	none := lookup.Broker{ID: -1, Port: -1}
 	switch kind {
 	case groupCoordinator:
-		if c.ErrorCode, c.ErrorMessage = s.status(s.need(opDescribe, onGroup(key))); c.ErrorCode != 0 {
-			break
+		if err := caller.Need(access.Describe, access.Group(key)); err != nil {
+			return none, err
 		}
-		node, err := s.cfg.Groups.Find(ctx, key)
+		node, err := h.Coordinator.Find(ctx, key)
 		if err != nil {
-			c.ErrorCode, c.ErrorMessage = s.status(refuse(kerr.CoordinatorNotAvailable, "%v", err))
-			break
+			return none, codes.Refuse(kerr.CoordinatorNotAvailable, "%v", err)
 		}
-		b := brokerOf(s.cfg.Metadata.State().Node(node))
-		c.NodeID, c.Host, c.Port = b.id, b.host, b.port
+		return lookup.BrokerOf(h.Metadata.State().Node(node)), nil
 	case transactionCoordinator:
-		c.ErrorCode, c.ErrorMessage = s.status(s.refuseTransactions())
-	default:
-		c.ErrorCode, c.ErrorMessage = s.status(refuse(kerr.InvalidRequest, "ebb has no coordinator of type %d", kind))
+		return none, h.Codes.RefuseTransactions(caller.Host, caller.ClientID)
 	}
-	return c
+	return none, codes.Refuse(kerr.InvalidRequest, "ebb has no coordinator of type %d", kind)
 }

@@ -1,44 +1,49 @@
-package kafka
+// Package groups serves the APIs of consumer groups. The coordinator does the work, and knows
+// nothing of users. So each handler forwards what its caller may ask, and refuses the rest itself.
+package groups
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 )
 
-// groupRequest passes any of the group APIs to the coordinator.
-func (s *session) groupRequest(ctx context.Context, r request) (reply, error) {
-	if r.key == kmsg.JoinGroup || r.key == kmsg.SyncGroup {
-		r.body = bytes.Clone(r.body) // their byte fields outlive the frame
-	}
-	req, err := r.decode()
-	if err != nil {
-		return nil, err
-	}
-	dropRepeats(req)
-	if commit, ok := req.(*kmsg.OffsetCommitRequest); ok {
-		unshiftCommit(s.cfg.Metadata.State(), commit)
-	}
-	if r.key == kmsg.ListGroups {
-		s.Fresh(ctx) // or the groups of a partition that has just come here would be missing
-	}
-	return s.guardGroups(req, func(allowed kmsg.Request) awaited {
-		return s.cfg.Groups.Handle(ctx, coordinator.Client{ID: s.name(), Host: "/" + s.host}, allowed)
-	}), nil
+// perSurvey stands for an answer that the coordinator builds from what it
+// holds, which no request tells. It bounds how many are built at once.
+const perSurvey = 1 << 20
+
+// framing is about what one item of a response takes when it is encoded, besides its text and bytes.
+const framing = 32
+
+// forward gives a request to the coordinator, which copies the bytes that it keeps.
+func forward(ctx context.Context, to *coordinator.Coordinator, caller access.Caller, req kmsg.Request) conn.Wait {
+	return to.Handle(ctx, coordinator.Client{ID: caller.ClientID, Host: "/" + caller.Host}, req)
 }
 
-// groupOperations is every operation that there is on a group, as a bit set.
-const groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDelete | 1<<kmsg.ACLOperationDescribe |
-	1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+// atOnce is for a response that the coordinator has no part in.
+func atOnce(resp kmsg.Response) conn.Wait { return func() kmsg.Response { return resp } }
 
-// awaited is a reply that a call waits for.
-type awaited func() kmsg.Response
+// then amends a response once it is there.
+func then[Resp kmsg.Response](wait conn.Wait, amend func(Resp)) conn.Wait {
+	return func() kmsg.Response {
+		resp := wait()
+		amend(resp.(Resp))
+		return resp
+	}
+}
 
-func (awaited) ready() bool { return false }
-
-func (wait awaited) finish(ctx context.Context, h header, out *output) error {
-	return answered{wait()}.finish(ctx, h, out)
+// sift splits items into those that pass and the rest.
+func sift[T any](items []T, passes func(T) bool) (passed, rest []T) {
+	for _, item := range items {
+		if passes(item) {
+			passed = append(passed, item)
+		} else {
+			rest = append(rest, item)
+		}
+	}
+	return passed, rest
 }

@@ -1,4 +1,4 @@
-package kafka
+package groups
 
 import (
 	"slices"
@@ -9,7 +9,8 @@ import (
 
 func TestRepeatsCannotMultiplyAnAnswer(t *testing.T) {
 	describe := &kmsg.DescribeGroupsRequest{Groups: []string{"a", "b", "a"}}
-	if dropRepeats(describe); !slices.Equal(describe.Groups, []string{"a", "b"}) {
+	dropRepeatedGroups(describe)
+	if !slices.Equal(describe.Groups, []string{"a", "b"}) {
 		t.Errorf("groups %v", describe.Groups)
 	}
 	fetch := &kmsg.OffsetFetchRequest{
@@ -18,7 +19,7 @@ func TestRepeatsCannotMultiplyAnAnswer(t *testing.T) {
 			{Group: "a", Topics: []kmsg.OffsetFetchRequestGroupTopic{{Topic: "t", Partitions: []int32{1, 1}}}}, {Group: "a"}, {Group: "b"},
 		},
 	}
-	dropRepeats(fetch)
+	dropRepeatedOffsets(fetch)
 	if got := slices.Concat(fetch.Topics[0].Partitions, fetch.Topics[1].Partitions); !slices.Equal(got, []int32{1, 2, 3}) {
 		t.Errorf("partitions %v", got)
 	}

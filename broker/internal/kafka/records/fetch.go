@@ -1,25 +1,72 @@
-package kafka
+package records
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
 
-var errEpochRose = fmt.Errorf("%w: the next records are of a later one", replication.ErrFencedEpoch)
+const (
+	// maxFetchBytes bounds the records in one response. Larger responses read no faster, and consumers rotate their partitions.
+	maxFetchBytes = 16 << 20
+	// maxPartitionFetchBytes is the same for one partition: four times what clients ask for by default.
+	maxPartitionFetchBytes = 4 << 20
+	// perFetched is the memory of one topic or partition of a request.
+	perFetched = 384
+)
 
-// fetching is a Fetch request. There are no fetch sessions: every request
-// names all its partitions, and every response lists them.
+// Fetch reads records, and waits for them if there are too few. There are no fetch
+// sessions: every request names all its partitions, and every response lists them.
+type Fetch struct {
+	*Partitions
+	// MaxWait bounds the wait that a client may ask for.
+	MaxWait time.Duration
+	// Quiescing is closed when fetches are to wait no longer.
+	Quiescing <-chan struct{}
+}
+
+// Handler has a reply of its own, which sends records from where they were read.
+func (h *Fetch) Handler() conn.Handler {
+	partitions := shape.List(perFetched,
+		shape.KeptError,
+		shape.Int32,                  // index
+		shape.Since(9, shape.Int32),  // leader epoch
+		shape.Int64,                  // offset
+		shape.Since(12, shape.Int32), // last fetched epoch
+		shape.Since(5, shape.Int64),  // log start
+		shape.Int32,                  // max bytes
+	)
+	forgotten := shape.List(perFetched, topicNameOrID(), shape.Values(shape.PerReplica, shape.Int32))
+	return conn.Handler{
+		Shape: shape.Struct(
+			shape.Until(14, shape.Int32),          // replica id
+			shape.Int32, shape.Int32, shape.Int32, // max wait, min bytes, max bytes
+			shape.Int8,                  // isolation level
+			shape.Since(7, shape.Int64), // session id and epoch
+			shape.List(perFetched, topicNameOrID(), partitions),
+			shape.Since(7, forgotten),
+			shape.Since(11, shape.Text), // rack
+		),
+		Serve: h.serve,
+		// The only response that goes through Call.Answer refuses a session, and lists no partitions.
+		FirstCode: func(resp kmsg.Response) int16 { return resp.(*kmsg.FetchResponse).ErrorCode },
+	}
+}
+
+// fetching is a Fetch request, from the finding of its partitions to its answer.
 type fetching struct {
-	srv      *Server
+	api      *Fetch
 	req      *kmsg.FetchRequest
 	parts    []fetchPart // of all topics, in order
 	deadline time.Time
@@ -46,32 +93,33 @@ type fetchPart struct {
 	loaded    record.Batches
 }
 
-func (s *session) fetch(ctx context.Context, r request) (reply, error) {
-	decoded, err := r.decode()
+// serve finds the partitions, and leaves the reading to the reply.
+func (h *Fetch) serve(ctx context.Context, call conn.Call) (conn.Reply, error) {
+	req, err := conn.Decode[*kmsg.FetchRequest](call.Request)
 	if err != nil {
 		return nil, err
 	}
-	req := decoded.(*kmsg.FetchRequest)
 	if req.SessionEpoch > 0 {
-		return answered{&kmsg.FetchResponse{Version: r.version, ErrorCode: kerr.FetchSessionIDNotFound.Code}}, nil
+		return call.Answer(&kmsg.FetchResponse{Version: req.Version, ErrorCode: kerr.FetchSessionIDNotFound.Code}), nil
 	}
 	count := 0
 	for _, t := range req.Topics {
 		count += len(t.Partitions)
 	}
 	if count > maxPartitionsPerRequest {
-		return nil, r.tooManyPartitions()
+		return nil, tooManyPartitions(call.Key)
 	}
-	f := &fetching{srv: s.Server, req: req, parts: make([]fetchPart, 0, count)}
-	f.deadline = time.Now().Add(min(time.Duration(req.MaxWaitMillis)*time.Millisecond, s.limits.idle))
-	find := s.lookup(opRead)
+	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, h.MaxWait)
+	f := &fetching{api: h, req: req, parts: make([]fetchPart, 0, count), deadline: time.Now().Add(wait)}
+	find := h.finder(call.Caller, access.Read)
 	for _, t := range req.Topics {
-		ref := topicRef{name: t.Topic, id: t.TopicID, byID: r.version >= 13}
+		ref := lookup.Topic{Name: t.Topic, ID: t.TopicID, ByID: req.Version >= firstWithTopicIDs}
 		for _, p := range t.Partitions {
-			from := ids.Offset(p.FetchOffset)
 			f.parts = append(f.parts, fetchPart{
-				located: find.locate(ctx, ref, p.Partition, p.CurrentLeaderEpoch),
-				from:    from, next: from, maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes),
+				located:  find.locate(ctx, ref, p.Partition, p.CurrentLeaderEpoch),
+				from:     ids.Offset(p.FetchOffset),
+				next:     ids.Offset(p.FetchOffset),
+				maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes),
 			})
 		}
 	}
@@ -79,14 +127,14 @@ func (s *session) fetch(ctx context.Context, r request) (reply, error) {
 	return f, nil
 }
 
-// ready is false, so that a fetch has the output to itself.
-func (f *fetching) ready() bool { return false }
+// Ready is false, so that a fetch has the output to itself.
+func (f *fetching) Ready() bool { return false }
 
-func (f *fetching) finish(ctx context.Context, h header, out *output) error {
-	// What was loaded is not kept through a wait, and a consumer that is so far behind has no need of one.
+func (f *fetching) Finish(ctx context.Context, h conn.Header, out *conn.Output) error {
 	behind := f.load(ctx, out)
-	due := f.gather(ctx, out) || behind
-	if !due && time.Now().Before(f.deadline) {
+	due := f.gather(ctx, out)
+	// What was loaded is not kept through a wait, and a consumer that is so far behind has no need of one.
+	if !due && !behind && time.Now().Before(f.deadline) {
 		f.park(ctx, out)
 	}
 	if err := ctx.Err(); err != nil {
@@ -96,8 +144,18 @@ func (f *fetching) finish(ctx context.Context, h header, out *output) error {
 	return nil
 }
 
+// FirstCode gives the true code, and not what fetchCode makes of it for consumers.
+func (f *fetching) FirstCode() int16 {
+	for i := range f.parts {
+		if err := f.parts[i].err; err != nil {
+			return codes.Of(err)
+		}
+	}
+	return 0
+}
+
 // park waits until the request is due, and leaves its records gathered.
-func (f *fetching) park(ctx context.Context, out *output) {
+func (f *fetching) park(ctx context.Context, out *conn.Output) {
 	readers := replication.NewReadSet()
 	defer readers.Close()
 	for i := range f.parts {
@@ -107,156 +165,27 @@ func (f *fetching) park(ctx context.Context, out *output) {
 	defer timer.Stop()
 
 	// The first round sees what arrived before the readers were watched.
-	out.dropRecords()
+	out.DropRecords()
 	partial := f.bytes > 0
 	due := f.gather(ctx, out)
 	for !due {
-		out.dropRecords()
+		out.DropRecords()
 		partial = f.bytes > 0
 		select {
 		case <-readers.Woken():
 			due = f.gatherFrom(ctx, readers.Changed(), out)
 		case <-timer.C:
-			due, partial = true, true
-		case <-f.srv.quiescing:
-			due, partial = true, true
+			f.gatherAnew(ctx, out)
+			return
+		case <-f.api.Quiescing:
+			f.gatherAnew(ctx, out)
+			return
 		case <-ctx.Done():
 			return
 		}
 	}
 	// The output lacks the records that earlier rounds have only counted.
 	if partial {
-		out.dropRecords()
-		f.rewind()
-		f.gather(ctx, out)
+		f.gatherAnew(ctx, out)
 	}
-}
-
-func (f *fetching) rewind() {
-	f.bytes, f.unfit = 0, 0
-	for i := range f.parts {
-		p := &f.parts[i]
-		p.next, p.bytes = p.from, 0
-	}
-}
-
-// gather reads what each partition has beyond what was counted, and reports
-// whether the request is due: it has its bytes, it could not take more, or a
-// partition has an error.
-func (f *fetching) gather(ctx context.Context, out *output) bool {
-	due := len(f.parts) == 0
-	for i := range f.parts {
-		urgent := f.gatherPart(ctx, &f.parts[i], out)
-		due = due || urgent
-	}
-	return due || f.hasMinBytes()
-}
-
-// gatherFrom is gather when only some parts can have changed.
-func (f *fetching) gatherFrom(ctx context.Context, changed []int, out *output) bool {
-	due := false
-	for _, i := range changed {
-		urgent := f.gatherPart(ctx, &f.parts[i], out)
-		due = due || urgent
-	}
-	return due || f.hasMinBytes()
-}
-
-func (f *fetching) hasMinBytes() bool { return f.bytes >= int(f.req.MinBytes) }
-
-// gatherPart reports whether the part has an error, or more records than the response can take.
-func (f *fetching) gatherPart(ctx context.Context, p *fetchPart, out *output) (urgent bool) {
-	p.records = nil
-	if p.err == nil {
-		p.offsets, p.err = p.reader.KnownOffsets()
-	}
-	// Between the high watermark and the end there is nothing yet, but nothing wrong: a new leader may be catching up.
-	if p.err == nil && (p.from < p.offsets.Start || p.from > p.offsets.End) {
-		p.err = p.reader.OutOfRange(p.from)
-	}
-	if p.err == nil && p.next < p.offsets.Committed {
-		p.err = f.read(ctx, p, out)
-	}
-	return p.err != nil || p.next < p.offsets.Committed
-}
-
-func (f *fetching) maxBytes() int { return min(int(f.req.MaxBytes), maxFetchBytes) }
-
-func (f *fetching) read(ctx context.Context, p *fetchPart, out *output) error {
-	limit := max(min(p.maxBytes-p.bytes, f.maxBytes()-f.bytes-f.unfit), 0)
-	// The first batch of a response goes out whatever its size, or its consumer would be stuck.
-	first := f.bytes == 0
-	if limit < record.HeaderSize && !first {
-		return nil
-	}
-	if p.offloaded && p.loaded == nil {
-		return nil // its turn has not come
-	}
-	records := p.loaded
-	if !p.offloaded {
-		room, err := out.room(ctx, limit)
-		if room == nil {
-			return err
-		}
-		records, p.offsets, err = p.reader.Read(room, p.next, max(limit, 1))
-		if errors.Is(err, replication.ErrOffloaded) {
-			return nil // The records have left the disk just now. The client's next fetch loads them.
-		}
-		if err != nil {
-			return err
-		}
-	}
-	size, filled := 0, false
-	for b := range records.All() {
-		// The epoch can rise under one leader. A consumer that got records from beyond
-		// the epoch that it knows would find itself past that epoch's end, and go back.
-		if p.epoch > ids.NoEpoch && b.Epoch() > p.epoch {
-			if p.bytes+size == 0 {
-				return errEpochRose
-			}
-			break
-		}
-		// Compaction leaves empty batches, and some clients stick if they get nothing else.
-		if size+len(b) > limit && (filled || !first) {
-			break
-		}
-		if p.shift != 0 {
-			b.Stamp(b.BaseOffset(), ids.Epoch(p.shift.shown(b.Epoch())))
-		}
-		size, filled, p.next = size+len(b), filled || b.Count() > 0, b.NextOffset()
-	}
-	f.unfit += len(records) - size
-	if size > 0 {
-		p.records = records[:size]
-		p.bytes, f.bytes = p.bytes+size, f.bytes+size
-		if !p.offloaded {
-			out.keep(p.records)
-		}
-	} else if len(records) == 0 {
-		p.next = p.offsets.Committed // compaction has left nothing to wait for
-	}
-	return nil
-}
-
-func (f *fetching) write(h header, out *output) {
-	w, hints, parts := beginFetchResponse(h, out, len(f.req.Topics)), f.srv.hints(), f.parts
-	for _, t := range f.req.Topics {
-		w.beginTopic(t.Topic, t.TopicID, len(t.Partitions))
-		for i, asked := range t.Partitions {
-			p := &parts[i]
-			r := fetchResult{index: asked.Partition, highWatermark: -1, logStart: -1, leader: -1, leaderEpoch: -1}
-			if p.err == nil {
-				r.highWatermark, r.logStart, r.records = int64(p.offsets.Committed), int64(p.offsets.Start), p.records
-			} else if r.code = fetchCode(f.srv.code(p.err), h.version); h.version >= 16 {
-				r.leader, r.leaderEpoch = hints.leader(r.code, p.id)
-				if r.leader >= 0 && errors.Is(p.err, errEpochRose) {
-					r.code = kerr.NotLeaderForPartition.Code // the only code on which franz-go takes a hint
-				}
-			}
-			w.partition(r)
-		}
-		w.endTopic()
-		parts = parts[len(t.Partitions):]
-	}
-	w.end(hints.brokers)
 }

@@ -1,4 +1,4 @@
-package kafka
+package records
 
 import (
 	"context"
@@ -7,28 +7,24 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/internal/record"
 )
 
-const (
-	// maxConcurrentLoads is how many partitions of one request are read from the shared store at once.
-	maxConcurrentLoads = 32
-	// maxLoadedBytes bounds what one fetch has loaded and is loading. It is more than a
-	// response holds, since a partition may turn out to have much less than its limit.
-	maxLoadedBytes = 2 * maxFetchBytes
-	// maxLoadingBytes bounds what all requests are loading, so that a slow store leaves memory for the logs' tails.
-	maxLoadingBytes = 64 << 20
-)
+// maxLoadedBytes bounds what one fetch has loaded and is loading. It is more than a
+// response holds, since a partition may turn out to have much less than its limit.
+const maxLoadedBytes = 2 * maxFetchBytes
 
 // load reads the partitions whose records are only in the shared store, side by side and under one
 // deadline, and reports whether there are any. One that misses its turn gets no
 // records this time. A read that has begun goes on in the store's cache, for the next fetch.
-func (f *fetching) load(ctx context.Context, out *output) bool {
-	offloaded, othersReady := f.findOffloaded()
+func (f *fetching) load(ctx context.Context, out *conn.Output) bool {
+	offloaded := f.findOffloaded()
 	if len(offloaded) == 0 {
 		return false
 	}
-	wait := f.srv.cfg.Replicas.SharedStore().ClientWait()
+	othersReady := f.hasLocalRecords()
+	wait := f.api.replicas.SharedStore().ClientWait()
 	if othersReady {
 		wait = min(wait, maxHoldOfOthers)
 	}
@@ -43,19 +39,17 @@ func (f *fetching) load(ctx context.Context, out *output) bool {
 	share := semaphore.NewWeighted(maxLoadedBytes)
 	for _, p := range offloaded {
 		limit := max(min(p.maxBytes, f.maxBytes()), 1)
-		if share.Acquire(starting, int64(limit)) != nil || f.srv.loading.Acquire(starting, int64(limit)) != nil {
-			break
-		}
-		if granted, _ := out.reserve(starting, limit); !granted { // its only error is that of the context
-			f.srv.loading.Release(int64(limit))
+		granted := f.reserveLoad(starting, share, out, limit)
+		if !granted {
 			break
 		}
 		loads.Go(func() error {
-			defer f.srv.loading.Release(int64(limit))
+			defer f.api.loading.Release(int64(limit))
 			p.load(ctx, limit, othersReady)
-			out.lease.add(cap(p.loaded) - limit)
+			out.Correct(cap(p.loaded) - limit)
 			share.Release(int64(max(limit-len(p.loaded), 0)))
-			if len(p.loaded) > 0 && loaded.Add(int64(len(p.loaded))) >= int64(f.maxBytes()) {
+			total := loaded.Add(int64(len(p.loaded)))
+			if len(p.loaded) > 0 && total >= int64(f.maxBytes()) {
 				enough()
 			}
 			return nil
@@ -65,8 +59,23 @@ func (f *fetching) load(ctx context.Context, out *output) bool {
 	return true
 }
 
-// findOffloaded also reports whether another partition has records on this node.
-func (f *fetching) findOffloaded() (offloaded []*fetchPart, othersReady bool) {
+// reserveLoad takes n bytes from the request's share, from what the node may be loading, and from the memory for responses.
+func (f *fetching) reserveLoad(ctx context.Context, share *semaphore.Weighted, out *conn.Output, n int) (granted bool) {
+	if err := share.Acquire(ctx, int64(n)); err != nil {
+		return false
+	}
+	if err := f.api.loading.Acquire(ctx, int64(n)); err != nil {
+		return false
+	}
+	granted, _ = out.Reserve(ctx, n) // its only error is that of the context
+	if !granted {
+		f.api.loading.Release(int64(n))
+	}
+	return granted
+}
+
+// findOffloaded marks and returns the parts whose records are only in the shared store.
+func (f *fetching) findOffloaded() (offloaded []*fetchPart) {
 	for i := range f.parts {
 		p := &f.parts[i]
 		p.offloaded = p.err == nil && p.reader.Offloaded(p.from)
@@ -74,19 +83,25 @@ func (f *fetching) findOffloaded() (offloaded []*fetchPart, othersReady bool) {
 			offloaded = append(offloaded, p)
 		}
 	}
-	if len(offloaded) == 0 {
-		return nil, false
-	}
-	for i := range f.parts {
-		if p := &f.parts[i]; p.err == nil && !p.offloaded {
-			offsets, err := p.reader.KnownOffsets()
-			othersReady = othersReady || err == nil && p.from < offsets.Committed
-		}
-	}
-	return offloaded, othersReady
+	return offloaded
 }
 
-// load takes it for no error if a brief wait was too short.
+// hasLocalRecords reports whether a part could be answered from this node's disk.
+func (f *fetching) hasLocalRecords() bool {
+	for i := range f.parts {
+		p := &f.parts[i]
+		if p.err != nil || p.offloaded {
+			continue
+		}
+		offsets, err := p.reader.KnownOffsets()
+		if err == nil && p.from < offsets.Committed {
+			return true
+		}
+	}
+	return false
+}
+
+// load reads a part from the shared store. It is no error if a brief wait was too short.
 func (p *fetchPart) load(ctx context.Context, limit int, brief bool) {
 	batches, err := p.reader.ReadOffloaded(ctx, p.from, limit)
 	switch {

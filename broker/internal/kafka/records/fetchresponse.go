@@ -1,13 +1,18 @@
-package kafka
+package records
 
-import "github.com/twmb/franz-go/pkg/kbin"
+import (
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+)
 
 // fetchWriter encodes a Fetch response of version 4 or later. kmsg would copy
 // the records into it; here they are sent from where they were read.
 type fetchWriter struct {
-	header
-	out *output
-	// Where the frame starts in out.bytes, and in all of out.
+	conn.Header
+	out *conn.Output
+	// start is where the frame starts in out.Bytes, and sizeBefore is the same in all of out.
 	start, sizeBefore int
 }
 
@@ -20,86 +25,101 @@ type fetchResult struct {
 	records                 []byte
 }
 
-// Tags, of a partition and of the response.
+// These are the tags of a partition and of the response.
 const (
 	tagCurrentLeader = 1
 	tagNodeEndpoints = 0
 )
 
-func beginFetchResponse(h header, out *output, topics int) fetchWriter {
-	w := fetchWriter{header: h, out: out, start: len(out.bytes), sizeBefore: out.size()}
-	b := kbin.AppendInt32(appendResponseHeader(out.bytes, h), 0) // throttle
-	if h.version >= 7 {
-		b = kbin.AppendInt32(kbin.AppendInt16(b, 0), 0) // error, session
+func beginFetchResponse(h conn.Header, out *conn.Output, topics int) fetchWriter {
+	w := fetchWriter{Header: h, out: out, start: len(out.Bytes), sizeBefore: out.Size()}
+	b := conn.AppendResponseHeader(out.Bytes, h)
+	b = kbin.AppendInt32(b, 0) // throttle
+	if h.Version >= 7 {
+		b = kbin.AppendInt16(b, 0) // error
+		b = kbin.AppendInt32(b, 0) // session
 	}
-	out.bytes = w.appendLength(b, topics)
+	out.Bytes = w.appendLength(b, topics)
 	return w
 }
 
 // appendLength appends the length of an array or of bytes.
 func (w fetchWriter) appendLength(b []byte, n int) []byte {
-	if w.flexible {
+	if w.Flexible {
 		return kbin.AppendCompactArrayLen(b, n)
 	}
 	return kbin.AppendArrayLen(b, n)
 }
 
 func (w fetchWriter) beginTopic(name string, id [16]byte, partitions int) {
-	b := w.out.bytes
+	b := w.out.Bytes
 	switch {
-	case w.version >= 13:
+	case w.Version >= firstWithTopicIDs:
 		b = kbin.AppendUuid(b, id)
-	case w.flexible:
+	case w.Flexible:
 		b = kbin.AppendCompactString(b, name)
 	default:
 		b = kbin.AppendString(b, name)
 	}
-	w.out.bytes = w.appendLength(b, partitions)
+	w.out.Bytes = w.appendLength(b, partitions)
 }
 
 func (w fetchWriter) partition(r fetchResult) {
-	b := kbin.AppendInt16(kbin.AppendInt32(w.out.bytes, r.index), r.code)
-	// Without transactions the last stable offset is the high watermark, and none was aborted.
-	b = kbin.AppendInt64(kbin.AppendInt64(b, r.highWatermark), r.highWatermark)
-	if w.version >= 5 {
+	b := kbin.AppendInt32(w.out.Bytes, r.index)
+	b = kbin.AppendInt16(b, r.code)
+	b = kbin.AppendInt64(b, r.highWatermark)
+	// Without transactions the last stable offset is the high watermark.
+	b = kbin.AppendInt64(b, r.highWatermark)
+	if w.Version >= 5 {
 		b = kbin.AppendInt64(b, r.logStart)
 	}
-	b = w.appendLength(b, 0)
-	if w.version >= 11 {
+	b = w.appendLength(b, 0) // aborted transactions
+	if w.Version >= 11 {
 		b = kbin.AppendInt32(b, -1) // preferred read replica
 	}
-	w.out.bytes = w.appendLength(b, len(r.records)) // never null, which librdkafka cannot parse
-	w.out.addRecords(r.records)
+	w.out.Bytes = w.appendLength(b, len(r.records)) // never null, which librdkafka cannot parse
+	w.out.AddRecords(r.records)
 	if r.leader < 0 {
 		w.noTags()
 		return
 	}
-	leader := append(kbin.AppendInt32(kbin.AppendInt32(nil, r.leader), r.leaderEpoch), 0)
+	leader := kbin.AppendInt32(nil, r.leader)
+	leader = kbin.AppendInt32(leader, r.leaderEpoch)
+	leader = append(leader, 0) // no tags
 	w.oneTag(tagCurrentLeader, leader)
 }
 
 func (w fetchWriter) endTopic() { w.noTags() }
 
-func (w fetchWriter) end(brokers []broker) {
+func (w fetchWriter) end(brokers []lookup.Broker) {
 	if len(brokers) == 0 {
 		w.noTags()
 	} else {
-		b := w.appendLength(nil, len(brokers))
-		for _, n := range brokers {
-			b = kbin.AppendInt32(kbin.AppendCompactString(kbin.AppendInt32(b, n.id), n.host), n.port)
-			b = append(kbin.AppendCompactNullableString(b, n.rack), 0)
-		}
-		w.oneTag(tagNodeEndpoints, b)
+		w.oneTag(tagNodeEndpoints, w.encodeBrokers(brokers))
 	}
-	setFrameSize(w.out.bytes[w.start:], w.out.size()-w.sizeBefore)
+	conn.SetFrameSize(w.out.Bytes[w.start:], w.out.Size()-w.sizeBefore)
+}
+
+func (w fetchWriter) encodeBrokers(brokers []lookup.Broker) []byte {
+	b := w.appendLength(nil, len(brokers))
+	for _, n := range brokers {
+		b = kbin.AppendInt32(b, n.ID)
+		b = kbin.AppendCompactString(b, n.Host)
+		b = kbin.AppendInt32(b, n.Port)
+		b = kbin.AppendCompactNullableString(b, n.Rack)
+		b = append(b, 0) // no tags
+	}
+	return b
 }
 
 func (w fetchWriter) noTags() {
-	if w.flexible {
-		w.out.bytes = append(w.out.bytes, 0)
+	if w.Flexible {
+		w.out.Bytes = append(w.out.Bytes, 0)
 	}
 }
 
 func (w fetchWriter) oneTag(tag byte, value []byte) {
-	w.out.bytes = append(kbin.AppendUvarint(append(w.out.bytes, 1, tag), uint32(len(value))), value...)
+	b := append(w.out.Bytes, 1, tag)
+	b = kbin.AppendUvarint(b, uint32(len(value)))
+	w.out.Bytes = append(b, value...)
 }

@@ -1,4 +1,4 @@
-package kafka
+package records
 
 import (
 	"fmt"
@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -24,7 +26,7 @@ const (
 
 // stream is one producer's batches for one partition, by the name that the producer uses.
 type stream struct {
-	topic    topicRef
+	topic    lookup.Topic
 	index    int32
 	producer int64
 }
@@ -38,7 +40,8 @@ type gap struct {
 // precedes reports whether the gap is recent, and b comes after it. Sequences wrap.
 func (g gap) precedes(b record.Batch) bool {
 	ahead := (b.BaseSequence() - g.sequence) & math.MaxInt32
-	return time.Since(g.refused) < gapFor && g.epoch == b.ProducerEpoch() && ahead > 0 && ahead < math.MaxInt32/2
+	follows := g.epoch == b.ProducerEpoch() && ahead > 0 && ahead < math.MaxInt32/2
+	return follows && time.Since(g.refused) < gapFor
 }
 
 // gaps remembers the batches of idempotent producers that were just refused, and will come again.
@@ -56,8 +59,9 @@ type gaps struct {
 	latest   time.Time
 }
 
+// note remembers a batch that was refused, if its producer will send it again. It takes the lock.
 func (gs *gaps) note(s stream, b record.Batch, why error) {
-	code := classify(why)
+	code := codes.Classify(why)
 	comesAgain := code == nil || code.Retriable || code == kerr.MessageTooLarge // Java splits such a batch
 	if s.producer < 0 || !comesAgain {
 		return
@@ -65,7 +69,8 @@ func (gs *gaps) note(s stream, b record.Batch, why error) {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	if gs.byStream == nil {
-		gs.seed, gs.byStream = maphash.MakeSeed(), map[uint64]gap{}
+		gs.seed = maphash.MakeSeed()
+		gs.byStream = map[uint64]gap{}
 		gs.any.Store(true)
 	}
 	if len(gs.byStream) >= maxGaps {
@@ -80,7 +85,7 @@ func (gs *gaps) note(s stream, b record.Batch, why error) {
 	}
 }
 
-// check refuses a batch that would overtake its producer's first one.
+// check refuses a batch that would overtake its producer's first one. It takes the lock, unless the table is empty.
 func (gs *gaps) check(s stream, b record.Batch, led writer) error {
 	if s.producer < 0 || !gs.any.Load() {
 		return nil
@@ -92,6 +97,7 @@ func (gs *gaps) check(s stream, b record.Batch, led writer) error {
 	return fmt.Errorf("%w: producer %d sent %d where %d is due", logstate.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
 }
 
+// find returns the zero gap for a stream that has none, and drops the table once all of it is old. It takes the lock.
 func (gs *gaps) find(s stream) gap {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()

@@ -1,4 +1,4 @@
-package kafka
+package records
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/replication"
 )
@@ -19,19 +20,24 @@ var (
 	errOutwaited = fmt.Errorf("%w just now", replication.ErrNotLeader)
 )
 
-// perHeld is what a held batch takes besides its bytes: at worst a line and its goroutine.
-const perHeld = 8 << 10
+const (
+	// perHeld is what a held batch takes besides its bytes: at worst a line and its goroutine.
+	perHeld = 8 << 10
+	// maxHeldBytes bounds the held batches that a connection's reader sets aside. Past it the reader waits.
+	maxHeldBytes = 16 << 20
+)
 
 // holds are a connection's batches whose partitions cannot take them just now, as during a handover.
 //
 // The reader must not wait for such a partition, or the batches of all others would wait too. So
 // it puts the batch in the partition's line and goes on. Later batches for that partition join the
-// line, which keeps their order. Answers must keep the order of the requests, though: once one for
+// line, which keeps their sequence. Answers must keep the sequence of the requests, though: once one for
 // another partition waits behind a line, the line has maxHoldOfOthers left before it is refused.
 type holds struct {
+	stalls *stalls
+	// budget pays for the copies of held batches.
+	budget  *conn.Budget
 	running sync.WaitGroup
-	// unacknowledged says that a batch with acks=0 was held. Only the reader uses it.
-	unacknowledged bool
 
 	mu    sync.Mutex
 	lines map[ids.Partition]*line
@@ -40,7 +46,7 @@ type holds struct {
 	bytes     int
 }
 
-// line is the held batches of one partition, oldest first. The mutex of holds guards it.
+// line is the held batches of one partition, oldest first. The lock of holds guards it.
 type line struct {
 	id      ids.Partition
 	waiting []heldBatch
@@ -58,17 +64,18 @@ type heldBatch struct {
 	batch   *producedBatch
 	// memory pays for a copy of the batch. Without it the batch is still in the
 	// frame, and the reader waits for settled.
-	memory  *lease
+	memory  *conn.Lease
 	settled chan struct{}
 }
 
+// has reports whether a partition has a line. It takes the lock.
 func (h *holds) has(id ids.Partition) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.lines[id] != nil
 }
 
-// hurry says that an answer waits behind the lines that there are.
+// hurry says that an answer waits behind the lines that there are. It takes the lock.
 func (h *holds) hurry() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -78,23 +85,33 @@ func (h *holds) hurry() {
 	clear(h.unhurried)
 }
 
-// hold puts a batch in its partition's line.
-func (s *session) hold(ctx context.Context, p *production, b *producedBatch) {
-	h, held := &s.holds, heldBatch{request: p, batch: b}
+// add puts a batch in its partition's line, and returns when the batch no longer needs its frame. It takes the lock.
+func (h *holds) add(ctx context.Context, p *production, b *producedBatch) {
+	settled := h.join(ctx, p, b)
+	if settled != nil {
+		h.hurry()
+		<-settled
+	}
+}
+
+// join returns a channel to wait for if there was no memory to copy the batch. It takes the lock.
+func (h *holds) join(ctx context.Context, p *production, b *producedBatch) (settled <-chan struct{}) {
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	l := h.lines[b.id]
 	if l == nil {
-		l = s.openLine(ctx, b.id, p.acks != 0)
+		l = h.openLine(ctx, b.id, p.acks != 0)
 	}
-	p.anyHeld, b.line = true, l
+	p.anyHeld = true
+	b.line = l
 	l.unanswered++
 	if l.refusal != nil {
 		p.settle(b, l.refusal)
-		h.mu.Unlock()
-		return
+		return nil
 	}
+	held := heldBatch{request: p, batch: b}
 	if h.bytes < maxHeldBytes {
-		held.memory = s.requests.try(len(b.raw) + perHeld)
+		held.memory = h.budget.Try(len(b.raw) + perHeld)
 	}
 	if held.memory != nil {
 		b.raw = bytes.Clone(b.raw)
@@ -104,37 +121,33 @@ func (s *session) hold(ctx context.Context, p *production, b *producedBatch) {
 	h.bytes += len(b.raw) + perHeld
 	p.held.Add(1)
 	l.waiting = append(l.waiting, held)
-	h.mu.Unlock()
-
-	if held.settled != nil {
-		h.hurry()
-		<-held.settled
-	}
+	return held.settled
 }
 
-// openLine needs the mutex of holds, which keeps the line's goroutine back until there is a batch for it.
-func (s *session) openLine(ctx context.Context, id ids.Partition, answered bool) *line {
-	h, l := &s.holds, &line{id: id}
+// openLine needs the lock, which keeps the line's goroutine back until there is a batch for it.
+func (h *holds) openLine(ctx context.Context, id ids.Partition, answered bool) *line {
 	if h.lines == nil {
-		h.lines, h.unhurried = map[ids.Partition]*line{}, map[*line]struct{}{}
+		h.lines = map[ids.Partition]*line{}
+		h.unhurried = map[*line]struct{}{}
 	}
+	l := &line{id: id}
 	h.lines[id] = l
 	ctx, giveUp := context.WithCancelCause(ctx)
 	if answered {
-		patience := s.stalls.patience(id, maxHold)
-		l.timer, l.deadline = time.AfterFunc(patience, func() { giveUp(errOutwaited) }), time.Now().Add(patience)
+		patience := h.stalls.patience(id, maxHold)
+		l.timer = time.AfterFunc(patience, func() { giveUp(errOutwaited) })
+		l.deadline = time.Now().Add(patience)
 		h.unhurried[l] = struct{}{}
 	}
 	h.running.Go(func() {
 		defer giveUp(nil)
-		s.serveLine(ctx, l)
+		h.serveLine(ctx, l)
 	})
 	return l
 }
 
-// serveLine appends a line's batches in order, until there are none or one is sent away.
-func (s *session) serveLine(ctx context.Context, l *line) {
-	h := &s.holds
+// serveLine appends a line's batches in order, until there are none or one is sent away. It takes the lock between them.
+func (h *holds) serveLine(ctx context.Context, l *line) {
 	for {
 		held, ok := h.front(l)
 		if !ok {
@@ -142,9 +155,10 @@ func (s *session) serveLine(ctx context.Context, l *line) {
 			return
 		}
 		err := held.append(ctx)
-		sentAway := errors.Is(err, replication.ErrNotLeader) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+		timeIsUp := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+		sentAway := timeIsUp || errors.Is(err, replication.ErrNotLeader)
 		if sentAway && errors.Is(context.Cause(ctx), errOutwaited) {
-			s.stalls.note(l.id)
+			h.stalls.note(l.id)
 			err = errOutwaited
 		}
 		h.settle(l, err, sentAway)
@@ -157,14 +171,14 @@ func (held heldBatch) append(line context.Context) error {
 	ctx, cancel := context.WithCancel(p.bounded)
 	defer cancel()
 	defer context.AfterFunc(line, cancel)()
-	led, err := p.srv.writer(ctx, p.arrived, held.batch.id)
+	led, err := p.api.writer(ctx, p.arrived, held.batch.id)
 	if err != nil {
 		return err
 	}
 	return p.append(ctx, led, held.batch)
 }
 
-// front returns a line's oldest batch. If there is none, the line's wait is over.
+// front returns a line's oldest batch. If there is none, it ends the line's wait. It takes the lock.
 func (h *holds) front(l *line) (heldBatch, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -181,18 +195,19 @@ func (h *holds) front(l *line) (heldBatch, bool) {
 	return heldBatch{}, false
 }
 
-// settle gives a line's oldest batch its outcome, and if it was sent away, all the others too.
+// settle gives a line's oldest batch its outcome, and if it was sent away, all the others too. It takes the lock.
 func (h *holds) settle(l *line, err error, sentAway bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	count := 1
 	if sentAway {
-		count, l.refusal = len(l.waiting), err
+		count = len(l.waiting)
+		l.refusal = err
 	}
 	for _, held := range l.waiting[:count] {
 		h.bytes -= len(held.batch.raw) + perHeld
 		held.request.settle(held.batch, err)
-		held.memory.release()
+		held.memory.Release()
 		held.request.held.Done()
 		if held.settled != nil {
 			close(held.settled)
@@ -202,7 +217,7 @@ func (h *holds) settle(l *line, err error, sentAway bool) {
 	l.waiting = l.waiting[count:]
 }
 
-// answered notes that the client is being told about one of a line's batches.
+// answered notes that the client is being told about one of a line's batches. It takes the lock.
 func (h *holds) answered(l *line) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -1,4 +1,4 @@
-package kafka
+package records_test
 
 import (
 	"context"
@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
+	"github.com/ebb/ebb/broker/internal/kafka/records"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
@@ -25,7 +27,7 @@ const heldPartition, freePartition = 0, 1
 // handover is a topic whose first partition is held until released is closed.
 // Its log notes each batch's number, and answers with the code of taken.
 type handover struct {
-	*rig
+	*kafkatest.Rig
 	conn     net.Conn
 	released chan struct{}
 
@@ -36,21 +38,23 @@ type handover struct {
 var taken, sentAway = kerr.NotEnoughReplicas.Code, kerr.NotLeaderForPartition.Code
 
 func withHandover(t *testing.T, test func(*handover)) {
-	withRig(t, nil, func(r *rig) {
+	kafkatest.WithRig(t, nil, func(r *kafkatest.Rig) {
 		state := metadata.Found("c", metadata.Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2"})
 		state, _, err := state.Apply(2, metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: ids.NewTopic(), Partitions: 2}})
 		if err != nil {
-			r.t.Fatal(err)
+			r.T.Fatal(err)
 		}
-		h := &handover{rig: r, released: make(chan struct{})}
-		r.cfg.Metadata = fixedState{state: state}
-		r.writer = func(ctx context.Context, _ time.Time, id ids.Partition) (writer, error) {
+		h := &handover{Rig: r, released: make(chan struct{})}
+		r.State = state
+		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, r.Codes), nil, r.Memory)
+		r.Replace(kmsg.Produce, produce.Handler())
+		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
 			if id.Index == heldPartition && !h.awaitRelease(ctx) {
 				return nil, replication.ErrNotLeader
 			}
 			return h, nil
-		}
-		h.conn = r.dial()
+		})
+		h.conn = r.Dial()
 		test(h)
 	})
 }
@@ -81,37 +85,37 @@ func (h *handover) Produce(_ context.Context, b record.Batch, _ bool) (replicati
 
 func (h *handover) write(acks int16, partition int32, number int64) {
 	batch := record.Build([]record.Record{{Timestamp: number}})
-	h.send(h.conn, frameOf(&kmsg.ProduceRequest{Version: 7, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
+	h.Send(h.conn, kafkatest.FrameOf(&kmsg.ProduceRequest{Version: 7, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}}, 1))
 }
 
 func (h *handover) expectAppended(want ...int64) {
-	h.t.Helper()
+	h.T.Helper()
 	synctest.Wait()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !slices.Equal(h.appended, want) {
-		h.t.Fatalf("appended %v, want %v", h.appended, want)
+		h.T.Fatalf("appended %v, want %v", h.appended, want)
 	}
 }
 
 func (h *handover) expectCodes(after time.Duration, want ...int16) {
-	h.t.Helper()
+	h.T.Helper()
 	start := time.Now()
 	for _, code := range want {
 		var head struct{ Size, CorrelationID int32 }
 		if err := binary.Read(h.conn, binary.BigEndian, &head); err != nil {
-			h.t.Fatal(err)
+			h.T.Fatal(err)
 		}
 		body, err := io.ReadAll(io.LimitReader(h.conn, int64(head.Size-4)))
 		resp := kmsg.ProduceResponse{Version: 7}
 		if err != nil || resp.ReadFrom(body) != nil || resp.Topics[0].Partitions[0].ErrorCode != code {
-			h.t.Fatalf("got %+v and %v, want code %d", resp, err, code)
+			h.T.Fatalf("got %+v and %v, want code %d", resp, err, code)
 		}
 	}
 	if took := time.Since(start); took != after {
-		h.t.Fatalf("it took %v, want %v", took, after)
+		h.T.Fatalf("it took %v, want %v", took, after)
 	}
 }
 
@@ -132,13 +136,13 @@ func TestLongHoldIsRefusedOnceOthersWaitBehindIt(t *testing.T) {
 	withHandover(t, func(h *handover) {
 		h.write(-1, heldPartition, 1)
 		h.write(-1, heldPartition, 2)
-		time.Sleep(maxHold / 2) // alone, it may wait
+		time.Sleep(records.MaxHold / 2) // alone, it may wait
 		h.write(-1, freePartition, 3)
-		h.expectCodes(maxHoldOfOthers, sentAway, sentAway, taken)
+		h.expectCodes(records.MaxHoldOfOthers, sentAway, sentAway, taken)
 
 		h.write(-1, heldPartition, 1)
 		h.write(-1, freePartition, 4)
-		h.expectCodes(glance, sentAway, taken)
+		h.expectCodes(records.Glance, sentAway, taken)
 
 		close(h.released)
 		h.write(-1, heldPartition, 1)
@@ -149,12 +153,12 @@ func TestLongHoldIsRefusedOnceOthersWaitBehindIt(t *testing.T) {
 
 func TestNoBatchOvertakesOneWhoseRefusalIsYetToBeSent(t *testing.T) {
 	withHandover(t, func(h *handover) {
-		h.send(h.conn, slow(1, 5))
+		h.Send(h.conn, kafkatest.Slow(1, 5))
 		h.write(-1, heldPartition, 1)
-		time.Sleep(maxHold + time.Second)
+		time.Sleep(records.MaxHold + time.Second)
 		close(h.released)
 		h.write(-1, heldPartition, 2)
-		answer(h.conn)
+		kafkatest.NextAnswer(h.conn)
 		h.expectCodes(0, sentAway, sentAway)
 		h.expectAppended()
 	})
@@ -166,7 +170,7 @@ func TestHeldWriteWithoutAcksOutlivesItsConnection(t *testing.T) {
 		h.write(-1, freePartition, 2)
 		h.expectCodes(0, taken)
 		h.conn.Close()
-		time.Sleep(2 * maxHold)
+		time.Sleep(2 * records.MaxHold)
 		close(h.released)
 		h.expectAppended(2, 1)
 	})

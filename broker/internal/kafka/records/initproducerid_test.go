@@ -1,4 +1,4 @@
-package kafka
+package records
 
 import (
 	"context"
@@ -7,12 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
 // fickleQuorum refuses proposals until it is there.
 type fickleQuorum struct {
-	Metadata
+	fresh.Quorum
 	there time.Time
 }
 
@@ -27,18 +28,22 @@ func (q fickleQuorum) Propose(context.Context, metadata.Command) (metadata.Resul
 
 func TestProducerIDsAreStockedOnceTheQuorumIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		srv := Server{cfg: Config{Metadata: fickleQuorum{there: time.Now().Add(time.Hour)}}, producerIDs: producerIDs{turn: make(chan struct{}, 1)}}
+		back := fickleQuorum{there: time.Now().Add(time.Hour)}
+		stock := NewProducerIDs(1, back)
 		gone := fickleQuorum{there: time.Now().Add(24 * time.Hour)}
 
 		brief, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		srv.StockProducerIDs(brief)
-		if id, err := srv.producerIDs.take(t.Context(), gone); err == nil {
+		stock.Stock(brief)
+		stock.quorum = gone
+		if id, err := stock.take(t.Context()); err == nil {
 			t.Fatalf("id %d was given before any was reserved", id)
 		}
 
-		srv.StockProducerIDs(t.Context())
-		if id, err := srv.producerIDs.take(t.Context(), gone); err != nil || id != 7001 {
+		stock.quorum = back
+		stock.Stock(t.Context())
+		stock.quorum = gone
+		if id, err := stock.take(t.Context()); err != nil || id != 7001 {
 			t.Errorf("without a quorum, the id is %d: %v", id, err)
 		}
 	})

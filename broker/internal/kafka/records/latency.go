@@ -1,4 +1,4 @@
-package kafka
+package records
 
 import (
 	"sync"
@@ -21,6 +21,7 @@ func newLatencies() *latencies {
 	return &latencies{windows: hdrhistogram.NewWindowed(2, 1, time.Minute.Microseconds(), 2)}
 }
 
+// record takes the lock.
 func (l *latencies) record(now time.Time, d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -28,6 +29,7 @@ func (l *latencies) record(now time.Time, d time.Duration) {
 	_ = l.windows.Current.RecordValue(min(d, time.Minute).Microseconds()) // in range
 }
 
+// p99 takes the lock.
 func (l *latencies) p99(now time.Time) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -35,6 +37,7 @@ func (l *latencies) p99(now time.Time) time.Duration {
 	return time.Duration(l.windows.Merge().ValueAtQuantile(99)) * time.Microsecond
 }
 
+// turn forgets the windows that have passed. It needs the lock.
 func (l *latencies) turn(now time.Time) {
 	for range min(now.Sub(l.turned)/latencyWindow, 2) {
 		l.windows.Rotate()

@@ -1,13 +1,19 @@
-package kafka
+package records
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
@@ -15,47 +21,42 @@ import (
 	"github.com/ebb/ebb/storage"
 )
 
-// What ListOffsets may ask for in place of a time.
+// ListOffsets may ask for these in place of a time.
 const (
 	latestOffset   = -1
 	earliestOffset = -2
 	latestTime     = -3 // from version 7
 )
 
-// partitionName is a partition as most requests name it.
-type partitionName struct {
-	topic string
-	index int32
+// ListOffsets finds the ends of partitions, and offsets by time.
+type ListOffsets struct {
+	*Partitions
+	// searching has a place for each search by time in a local log, which may decompress a batch.
+	searching chan struct{}
 }
 
-// offsetQuery is one partition of a ListOffsets request.
+// NewListOffsets returns the one that all connections of a node share.
+func NewListOffsets(partitions *Partitions) ListOffsets {
+	return ListOffsets{Partitions: partitions, searching: make(chan struct{}, runtime.GOMAXPROCS(0))}
+}
+
+// offsetQuery is one partition of a request.
 type offsetQuery struct {
 	located
 	timestamp int64
 	at        storage.Position
 }
 
-func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
-	asked := map[partitionName]int{}
-	for _, t := range req.Topics {
-		for _, p := range t.Partitions {
-			asked[partitionName{t.Topic, p.Partition}]++
-		}
-	}
-	find, queries := s.lookup(opDescribe), make([]offsetQuery, 0, len(asked))
-	for _, t := range req.Topics {
-		for _, p := range t.Partitions {
-			q := offsetQuery{timestamp: p.Timestamp}
-			if asked[partitionName{t.Topic, p.Partition}] > 1 {
-				q.err = refuse(kerr.InvalidRequest, "the partition is named twice")
-			} else {
-				q.located = find.locate(ctx, named(t.Topic), p.Partition, p.CurrentLeaderEpoch)
-			}
-			queries = append(queries, q)
-		}
-	}
-	find.awaitLeaders(ctx, len(queries), func(i int) *located { return &queries[i].located })
-	s.answerQueries(ctx, queries, req.Version)
+func (ListOffsets) Shape() shape.Shape {
+	partitions := shape.List(shape.PerPartition, shape.KeptError, shape.Int32, shape.Since(4, shape.Int32), shape.Int64)
+	return shape.Struct(shape.Int32, shape.Since(2, shape.Int8), shape.List(shape.PerName, shape.Text, partitions))
+}
+
+func (ListOffsets) AnswerCost(*kmsg.ListOffsetsRequest) int { return 0 }
+
+func (h ListOffsets) Answer(ctx context.Context, caller access.Caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	queries := h.queriesOf(ctx, caller, req)
+	h.search(ctx, queries, req.Version)
 
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, t := range req.Topics {
@@ -66,8 +67,11 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 				q.at = storage.Position{Offset: ids.NoOffset, Timestamp: record.NoTimestamp, Epoch: ids.NoEpoch}
 			}
 			rt.Partitions = append(rt.Partitions, kmsg.ListOffsetsResponseTopicPartition{
-				Partition: p.Partition, ErrorCode: listOffsetsCode(s.code(q.err), req.Version),
-				Offset: int64(q.at.Offset), Timestamp: q.at.Timestamp, LeaderEpoch: q.shift.shown(q.at.Epoch),
+				Partition:   p.Partition,
+				ErrorCode:   listOffsetsCode(h.codes.Code(q.err), req.Version),
+				Offset:      int64(q.at.Offset),
+				Timestamp:   q.at.Timestamp,
+				LeaderEpoch: q.shift.Shown(q.at.Epoch),
 			})
 		}
 		resp.Topics = append(resp.Topics, rt)
@@ -76,9 +80,44 @@ func (s *session) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest)
 	return resp
 }
 
-// answerQueries runs the searches that need the shared store side by side, under one deadline.
-func (srv *Server) answerQueries(ctx context.Context, queries []offsetQuery, version int16) {
-	ctx, cancel := context.WithTimeout(ctx, srv.cfg.Replicas.SharedStore().ClientWait())
+func (ListOffsets) FirstCode(resp *kmsg.ListOffsetsResponse) int16 {
+	var code int16
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			code = cmp.Or(code, p.ErrorCode)
+		}
+	}
+	return code
+}
+
+// queriesOf locates the partitions of all topics, in order.
+func (h ListOffsets) queriesOf(ctx context.Context, caller access.Caller, req *kmsg.ListOffsetsRequest) []offsetQuery {
+	mentions := map[lookup.PartitionName]int{}
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			mentions[lookup.PartitionName{Topic: t.Topic, Index: p.Partition}]++
+		}
+	}
+	find := h.finder(caller, access.Describe)
+	queries := make([]offsetQuery, 0, len(mentions))
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			q := offsetQuery{timestamp: p.Timestamp}
+			if mentions[lookup.PartitionName{Topic: t.Topic, Index: p.Partition}] > 1 {
+				q.err = codes.Refuse(kerr.InvalidRequest, "the partition is named twice")
+			} else {
+				q.located = find.locate(ctx, lookup.Named(t.Topic), p.Partition, p.CurrentLeaderEpoch)
+			}
+			queries = append(queries, q)
+		}
+	}
+	find.awaitLeaders(ctx, len(queries), func(i int) *located { return &queries[i].located })
+	return queries
+}
+
+// search answers the queries. Those that need the shared store go side by side, under one deadline.
+func (h ListOffsets) search(ctx context.Context, queries []offsetQuery, version int16) {
+	ctx, cancel := context.WithTimeout(ctx, h.replicas.SharedStore().ClientWait())
 	defer cancel()
 	var searches errgroup.Group
 	searches.SetLimit(maxConcurrentLoads)
@@ -92,18 +131,18 @@ func (srv *Server) answerQueries(ctx context.Context, queries []offsetQuery, ver
 		case q.reader.HasOffloaded():
 			searches.Go(func() error {
 				// A search reads a block at a time.
-				if srv.loading.Acquire(ctx, tier.BlockBytes) != nil {
+				if err := h.loading.Acquire(ctx, tier.BlockBytes); err != nil {
 					q.err = fmt.Errorf("%w: the shared store is busy", replication.ErrOffsetNotAvailable)
-					return nil
+				} else {
+					answer()
+					h.loading.Release(tier.BlockBytes)
 				}
-				defer srv.loading.Release(tier.BlockBytes)
-				answer()
 				return nil
 			})
 		default:
-			srv.searching <- struct{}{}
+			h.searching <- struct{}{}
 			answer()
-			<-srv.searching
+			<-h.searching
 		}
 	}
 	_ = searches.Wait() // each has put its error in its query
@@ -122,5 +161,13 @@ func position(ctx context.Context, reader *replication.Reader, timestamp int64, 
 		o, err := reader.KnownOffsets()
 		return storage.Position{Offset: o.Start, Timestamp: record.NoTimestamp, Epoch: reader.EpochAt(o.Start)}, err
 	}
-	return storage.Position{}, refuse(kerr.UnsupportedVersion, "ListOffsets v%d has no timestamp %d", version, timestamp)
+	return storage.Position{}, codes.Refuse(kerr.UnsupportedVersion, "ListOffsets v%d has no timestamp %d", version, timestamp)
+}
+
+// listOffsetsCode is code, in words that a client of this version knows.
+func listOffsetsCode(code, version int16) int16 {
+	if code == kerr.OffsetNotAvailable.Code && version < 5 {
+		return kerr.LeaderNotAvailable.Code
+	}
+	return code
 }

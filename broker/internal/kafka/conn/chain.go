@@ -1,0 +1,75 @@
+package conn
+
+import (
+	"context"
+)
+
+// Every request after the login goes through one chain: authenticate, admit, serve, account.
+// The reader takes it as far as fixes its place among the connection's requests, and the
+// writer does the rest. An error at any step closes the connection.
+
+// start is the reader's half of the chain.
+func (s *session) start(ctx context.Context, h Header, api *API) error {
+	if err := s.authenticate(); err != nil {
+		return err
+	}
+
+	defer s.releaseFrame()
+	req, err := s.admit(ctx, h, api)
+	if err != nil {
+		return err
+	}
+	s.begun.Add(1)
+	bill := s.srv.meters.open(h)
+
+	reply, err := s.serve(ctx, req, api)
+	if reply == nil || err != nil {
+		s.release(s.claim)
+		s.answered.Add(1) // no answer is due
+		return err
+	}
+	s.enqueue(queued{header: h, reply: reply, claim: s.claim, bill: bill})
+	return nil
+}
+
+// finish is the writer's half of the chain: it waits for the end of serving, and accounts for the answer.
+func (s *session) finish(ctx context.Context, q queued) error {
+	before := s.out.Size()
+	if err := q.reply.Finish(ctx, q.header, &s.out); err != nil {
+		return err
+	}
+
+	q.bill.account(q.reply, s.out.Size()-before)
+	// The chain ends here: nothing delays an answer.
+	return nil
+}
+
+// authenticate makes sure that the connection's login still holds.
+func (s *session) authenticate() error { return loginFailure(s.caller.CheckUser()) }
+
+// admit waits for the request's turn and for its memory, and reads it.
+func (s *session) admit(ctx context.Context, h Header, api *API) (Request, error) {
+	// Shared memory goes only to a client that has filled its own buffer: a size field alone claims nothing.
+	if err := s.fillOwnBuffer(h); err != nil {
+		return Request{}, err
+	}
+	if err := s.awaitTurn(ctx, api); err != nil {
+		return Request{}, err
+	}
+	req, err := s.readRequest(ctx, h, api)
+	if err != nil {
+		return Request{}, err
+	}
+	s.claim, err = s.claimFor(ctx, req, api)
+	return req, err
+}
+
+// serve gives the request to its handler.
+func (s *session) serve(ctx context.Context, req Request, api *API) (Reply, error) {
+	call := Call{Request: req, Caller: s.caller, api: api, session: s}
+	call.Caller.ClientID = s.name()
+	if api.NewWorker != nil {
+		return s.workers.of(api, s.stop).Serve(ctx, call)
+	}
+	return api.Serve(ctx, call)
+}

@@ -1,0 +1,3 @@
+package conn
+
+const CrowdedFor = crowdedFor

@@ -1,0 +1,109 @@
+// Package conn owns the connections of Kafka clients: their frames, their login, the memory that they
+// hold, and the chain in chain.go that every request goes through. What a request means is for the
+// handlers in its Table to say. They import this package, and it knows none of them.
+package conn
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/ebb/ebb/broker/internal/auth"
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/internal/buffer"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/problem"
+)
+
+// Config is what a Server works with.
+type Config struct {
+	Node     ids.Node
+	APIs     Table
+	Limits   Limits
+	Memory   *Memory
+	Metadata *fresh.Metadata
+	// Logins is nil on a node that is open to all.
+	Logins  *auth.Logins
+	Codes   *codes.Reporter
+	Notices *problem.Notices
+	Logger  *slog.Logger
+}
+
+// Server serves all Kafka connections of one node. Its lock guards the set of
+// sessions, and methods that do not mention it leave it alone.
+type Server struct {
+	cfg Config
+	// descriptors returns how many connections the limit on open files leaves room for.
+	descriptors func() int
+	// meters is nil until Instrument is called.
+	meters  meters
+	buffers buffer.Pool
+
+	mu       sync.Mutex
+	sessions map[*session]struct{}
+}
+
+// NewServer returns a server, which starts no goroutine outside Serve.
+func NewServer(cfg Config) *Server {
+	return &Server{
+		cfg:         cfg,
+		descriptors: func() int { return cfg.Limits.Connections },
+		sessions:    map[*session]struct{}{},
+	}
+}
+
+// APIs returns what is served.
+func (srv *Server) APIs() Table { return srv.cfg.APIs }
+
+// Serve serves one connection, of which first was read already, until the
+// client leaves or ctx ends. It closes the connection. It takes the lock at its start and its end.
+func (srv *Server) Serve(ctx context.Context, socket net.Conn, first []byte) {
+	defer socket.Close()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	s := newSession(srv, socket, stop)
+	accepted := srv.accept(s)
+	if !accepted {
+		return
+	}
+	defer srv.forget(s)
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+
+	s.run(ctx, first)
+	srv.logEnd(s, context.Cause(ctx))
+}
+
+// logEnd logs why the node has closed a connection. A client that has merely left gets no line.
+func (srv *Server) logEnd(s *session, cause error) {
+	const message = "closed a Kafka connection"
+	switch {
+	case errors.Is(cause, ErrPanic):
+		srv.cfg.Logger.Error(message, "client", s.host, "error", cause)
+	case errors.Is(cause, ErrProtocol), errors.Is(cause, errEvicted), errors.Is(cause, errLogin), errors.Is(cause, ErrUnacknowledged):
+		srv.cfg.Codes.Warn(message, "client", s.host, "client_id", s.name(), "error", cause)
+	}
+}
+
+// AwaitAnswers returns when the requests that are in flight now have been answered, or ctx ends. It takes the lock.
+func (srv *Server) AwaitAnswers(ctx context.Context) {
+	due := map[*session]int64{}
+	for _, s := range srv.connected() {
+		due[s] = s.begun.Load()
+	}
+	// Polling keeps the cost of stopping out of every request.
+	tick := time.NewTicker(2 * time.Millisecond)
+	defer tick.Stop()
+	for s, n := range due {
+		for s.answered.Load() < n {
+			select {
+			case <-tick.C:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package records
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/internal/record"
+)
+
+// appendAll leaves each batch appended, refused, or in its partition's line.
+func (p *production) appendAll(ctx context.Context, caller access.Caller) {
+	refused := p.checkRequest(caller)
+	find := p.api.finder(caller, access.Write)
+	allHeld := true
+	for i := range p.batches {
+		b := &p.batches[i]
+		err := refused
+		if err == nil {
+			err = p.check(&find, b)
+		}
+		if err == nil {
+			err = p.appendNow(b)
+		}
+		if errors.Is(err, errHeld) {
+			p.holds.add(ctx, p, b)
+			continue
+		}
+		p.settle(b, err)
+		allHeld = false
+	}
+	if !allHeld {
+		p.holds.hurry()
+	}
+}
+
+// appendNow waits for the disk if that is behind, which slows the client down,
+// but for no partition: then it returns errHeld.
+func (p *production) appendNow(b *producedBatch) error {
+	if p.holds.has(b.id) {
+		return errHeld // it must not overtake those in line
+	}
+	noWait := p.api.expired
+	for {
+		led, err := p.api.writer(noWait, p.arrived, b.id)
+		if err != nil {
+			return errHeld
+		}
+		err = p.append(noWait, led, b)
+		wouldWait := errors.Is(err, context.Canceled)
+		if !wouldWait {
+			return err
+		}
+		diskBehind := errors.Is(p.api.storage.Admit(noWait), context.Canceled)
+		if !diskBehind {
+			return errHeld
+		}
+		if err := p.api.storage.Admit(p.bounded); err != nil {
+			return errHeld
+		}
+	}
+}
+
+// append writes a batch that has passed check.
+func (p *production) append(ctx context.Context, led writer, b *producedBatch) (err error) {
+	batch := record.Batch(b.raw)
+	if err := p.api.gaps.check(p.streamOf(b), batch, led); err != nil {
+		return err
+	}
+	b.appendTime = record.NoTimestamp
+	if b.stampTime {
+		b.appendTime = time.Now().UnixMilli()
+		batch.SetLogAppendTime(b.appendTime)
+	}
+	offsets, _ := led.Offsets() // Produce reports a lost leadership
+	b.logStart = offsets.Start
+	b.write, err = led.Produce(ctx, batch, p.acks == -1)
+	return err
+}
+
+func (p *production) streamOf(b *producedBatch) stream {
+	return stream{topic: p.topics[b.topic].ref, index: b.index, producer: record.Batch(b.raw).ProducerID()}
+}
+
+// settle notes whether a batch was appended, and lets go of its bytes.
+func (p *production) settle(b *producedBatch, err error) {
+	if err != nil && len(b.raw) >= record.HeaderSize {
+		p.api.gaps.note(p.streamOf(b), b.raw, err)
+	}
+	b.err = err
+	b.raw = nil
+}

@@ -1,0 +1,121 @@
+package records
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+)
+
+func (p *production) Ready() bool {
+	if p.anyHeld {
+		return false
+	}
+	for i := range p.batches {
+		if b := &p.batches[i]; b.err == nil && !b.write.Done() {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *production) Finish(_ context.Context, h conn.Header, out *conn.Output) error {
+	defer p.close()
+	p.held.Wait()
+	for i := range p.batches {
+		if b := &p.batches[i]; b.err == nil {
+			b.err = b.write.Wait(p.bounded)
+		}
+	}
+	now := time.Now()
+	p.api.times.record(now, now.Sub(p.arrived))
+	return out.Add(h, p.response())
+}
+
+// FirstCode gives the true code, and not what produceCode makes of it for an old client.
+func (p *production) FirstCode() int16 { return codes.Of(p.firstError()) }
+
+func (p *production) firstError() error {
+	for i := range p.batches {
+		if err := p.batches[i].err; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finishUnacknowledged is Finish for acks=0.
+func (p *production) finishUnacknowledged() error {
+	defer p.close()
+	p.held.Wait()
+	if err := p.firstError(); err != nil {
+		return fmt.Errorf("%w: %w", conn.ErrUnacknowledged, err)
+	}
+	return nil
+}
+
+func (p *production) close() {
+	p.cancel()
+	for _, memory := range p.recordMemory {
+		memory.Release()
+	}
+	for i := range p.batches {
+		if l := p.batches[i].line; l != nil {
+			p.holds.answered(l)
+		}
+	}
+}
+
+func (p *production) response() *kmsg.ProduceResponse {
+	hints := p.api.hints()
+	results := make([]kmsg.ProduceResponseTopicPartition, len(p.batches))
+	for i := range p.batches {
+		p.describe(&results[i], &p.batches[i], &hints)
+	}
+	resp := &kmsg.ProduceResponse{Version: p.version, Topics: make([]kmsg.ProduceResponseTopic, len(p.topics))}
+	for i, t := range p.topics {
+		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: t.ref.Name, TopicID: t.ref.ID, Partitions: results[:t.batches]}
+		results = results[t.batches:]
+	}
+	for _, b := range hints.brokers {
+		resp.Brokers = append(resp.Brokers, kmsg.ProduceResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack})
+	}
+	return resp
+}
+
+// describe puts a batch's outcome into r.
+func (p *production) describe(r *kmsg.ProduceResponseTopicPartition, b *producedBatch, hints *hints) {
+	r.Default()
+	r.Partition = b.index
+	if b.err == nil {
+		r.BaseOffset = int64(b.write.Base)
+		r.LogAppendTime = b.appendTime
+		r.LogStartOffset = int64(b.logStart)
+		return
+	}
+	r.BaseOffset = -1
+	r.ErrorCode, r.ErrorMessage = p.api.codes.Status(b.err)
+	r.ErrorCode = produceCode(r.ErrorCode, p.version)
+	for _, bad := range b.bad {
+		r.ErrorRecords = append(r.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{
+			RelativeOffset: bad.Index,
+			ErrorMessage:   new("the record " + bad.Flaw.String()),
+		})
+	}
+	if p.version >= 10 {
+		r.CurrentLeader.LeaderID, r.CurrentLeader.LeaderEpoch = hints.leader(r.ErrorCode, b.id)
+	}
+}
+
+// produceCode is code, in words that a producer of this version knows.
+func produceCode(code, version int16) int16 {
+	if code == kerr.KafkaStorageError.Code && version < 4 {
+		return kerr.NotLeaderForPartition.Code
+	}
+	return code
+}
