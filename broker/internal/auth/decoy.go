@@ -31,7 +31,8 @@ func (l *Logins) decoy(state *metadata.State, name string, m metadata.Mechanism)
 	seed := sign(sha256.New, key, "decoy of "+name)
 	model := modelFor(state.Users, m, binary.BigEndian.Uint64(seed))
 	salt := sha3.SumSHAKE256(fmt.Append(seed, m), len(model.Salt))
-	switch digits := alphabetOf(model.Salt); {
+	digits := alphabetOf(model.Salt)
+	switch {
 	case digits == base36Digits && len(model.Salt) <= 26:
 		salt = kafkaSalt(salt)
 	case digits != "":
@@ -59,7 +60,8 @@ func modelFor(users []*metadata.User, m metadata.Mechanism, seed uint64) metadat
 		lot := rand.NewPCG(seed, user.Since).Uint64()
 		i := slices.IndexFunc(user.Credentials, func(c metadata.Credential) bool { return c.Mechanism == m })
 		if i >= 0 && lot >= highest {
-			model, highest = user.Credentials[i], lot
+			model = user.Credentials[i]
+			highest = lot
 		}
 	}
 	return model

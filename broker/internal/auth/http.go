@@ -51,13 +51,15 @@ func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler
 		if v.status != http.StatusOK {
 			ctx, cancel := context.WithTimeout(r.Context(), syncFor)
 			defer cancel()
-			if metadata.Sync(ctx) == nil && metadata.State() != state {
+			err := metadata.Sync(ctx)
+			if err == nil && metadata.State() != state {
 				v = l.judge(r, metadata.State(), name, password)
 			}
 		}
 		switch {
 		case v.status != http.StatusOK:
-			if warnings.Allow() {
+			mayWarn := warnings.Allow()
+			if mayWarn {
 				logger.Warn("refused an HTTP request", "client", r.RemoteAddr, "user", Loggable(state, name), "reason", v.why)
 			}
 			refuse(w, r, v.status, v.why)
@@ -88,7 +90,8 @@ func (l *Logins) judge(r *http.Request, state *metadata.State, name, password st
 		return verdict{status: http.StatusUnauthorized, why: ErrLogin.Error()}
 	}
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
-	switch rights := state.Rights(name, from.Addr()); {
+	rights := state.Rights(name, from.Addr())
+	switch {
 	case rights.Admin, r.URL.Path == whoAmI:
 		return verdict{status: http.StatusOK, admin: rights.Admin}
 	case !reads(r) || under(r, "/debug"):
@@ -101,6 +104,7 @@ func (l *Logins) judge(r *http.Request, state *metadata.State, name, password st
 
 func reads(r *http.Request) bool { return r.Method == http.MethodGet || r.Method == http.MethodHead }
 
+// under reports whether the path starts with one of the roots, as it was sent or once it is cleaned.
 func under(r *http.Request, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool {
 		return strings.HasPrefix(r.URL.Path, root) || strings.HasPrefix(path.Clean(r.URL.Path), root)
@@ -113,10 +117,12 @@ func under(r *http.Request, roots ...string) bool {
 // more, and so refuses an unknown one only for what a page sends to change something.
 func Open(private bool, names []string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		needsKnownName := private || r.Header.Get("Origin") != ""
 		switch {
-		case (private || r.Header.Get("Origin") != "") && !ours(r.Host, names):
-			refuse(w, r, http.StatusForbidden, fmt.Sprintf(
-				"a node without logins does not answer to the name %.100q; use its IP address, localhost, or the name in its --advertise", r.Host))
+		case needsKnownName && !ours(r.Host, names):
+			const why = "a node without logins does not answer to the name %.100q; " +
+				"use its IP address, localhost, or the name in its --advertise"
+			refuse(w, r, http.StatusForbidden, fmt.Sprintf(why, r.Host))
 		case r.URL.Path == whoAmI:
 			write(w, http.StatusOK, api.Identity{Admin: true})
 		default:
@@ -125,11 +131,13 @@ func Open(private bool, names []string, next http.Handler) http.Handler {
 	})
 }
 
+// ours reports whether a request's Host is one that no other site can have pointed at the node.
 func ours(address string, names []string) bool {
 	host := hostOf(address)
 	_, notAnAddress := netip.ParseAddr(host)
-	return notAnAddress == nil || host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") ||
-		slices.ContainsFunc(names, func(name string) bool { return hostOf(name) == host })
+	local := host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost")
+	advertised := slices.ContainsFunc(names, func(name string) bool { return hostOf(name) == host })
+	return notAnAddress == nil || local || advertised
 }
 
 func hostOf(address string) string {

@@ -38,7 +38,7 @@ type Exchange struct {
 	// mechanism is 0 for PLAIN.
 	mechanism metadata.Mechanism
 
-	// What SCRAM's first round leaves for its second.
+	// SCRAM's first round leaves these for its second.
 	credential         metadata.Credential
 	header, transcript string
 	clientNonce, nonce string
@@ -70,7 +70,8 @@ func (e *Exchange) plain(ctx context.Context, message string) (err error) {
 	if len(fields) != 3 {
 		return errMalformed
 	}
-	if e.Claimed = fields[1]; fields[0] != "" && fields[0] != e.Claimed {
+	e.Claimed = fields[1]
+	if actAs := fields[0]; actAs != "" && actAs != e.Claimed {
 		return errActAs
 	}
 	e.User, err = e.logins.Password(ctx, e.state, e.Claimed, fields[2])
@@ -81,7 +82,8 @@ func (e *Exchange) plain(ctx context.Context, message string) (err error) {
 // binding, and names and passwords are taken as their UTF-8 bytes.
 func (e *Exchange) challenge(message, serverNonce string) (string, error) {
 	fields := strings.Split(message, ",")
-	if len(fields) < 4 || fields[0] != "n" && fields[0] != "y" {
+	unbound := fields[0] == "n" || fields[0] == "y"
+	if len(fields) < 4 || !unbound {
 		return "", errMalformed
 	}
 	name, named := strings.CutPrefix(fields[2], "n=")
@@ -89,7 +91,8 @@ func (e *Exchange) challenge(message, serverNonce string) (string, error) {
 	if !named || !hasNonce || nonce == "" {
 		return "", errMalformed
 	}
-	if e.Claimed = strings.NewReplacer("=2C", ",", "=3D", "=").Replace(name); fields[1] != "" && fields[1] != "a="+name {
+	e.Claimed = strings.NewReplacer("=2C", ",", "=3D", "=").Replace(name)
+	if actAs := fields[1]; actAs != "" && actAs != "a="+name {
 		return "", errActAs
 	}
 	e.credential = e.logins.decoy(e.state, e.Claimed, e.mechanism)
@@ -100,7 +103,9 @@ func (e *Exchange) challenge(message, serverNonce string) (string, error) {
 			}
 		}
 	}
-	e.header, e.clientNonce, e.nonce = fields[0]+","+fields[1]+",", nonce, nonce+serverNonce
+	e.header = fields[0] + "," + fields[1] + ","
+	e.clientNonce = nonce
+	e.nonce = nonce + serverNonce
 	answer := fmt.Sprintf("r=%s,s=%s,i=%d", e.nonce, base64.StdEncoding.EncodeToString(e.credential.Salt), e.credential.Iterations)
 	e.transcript = message[len(e.header):] + "," + answer + ","
 	return answer, nil
@@ -111,10 +116,8 @@ func (e *Exchange) challenge(message, serverNonce string) (string, error) {
 func (e *Exchange) verify(message string) (string, error) {
 	signed, encoded, _ := strings.Cut(message, ",p=")
 	proof, err := base64.StdEncoding.DecodeString(encoded)
-	fields, h := strings.Split(signed, ","), hashOf(e.mechanism)
-	if err != nil || len(proof) != h().Size() || len(fields) < 2 ||
-		fields[0] != "c="+base64.StdEncoding.EncodeToString([]byte(e.header)) ||
-		fields[1] != "r="+e.nonce && fields[1] != "r="+e.clientNonce+e.nonce {
+	h := hashOf(e.mechanism)
+	if err != nil || len(proof) != h().Size() || !e.echoes(signed) {
 		return "", errMalformed
 	}
 	subtle.XORBytes(proof, proof, sign(h, e.credential.StoredKey, e.transcript+signed))
@@ -123,4 +126,15 @@ func (e *Exchange) verify(message string) (string, error) {
 	}
 	e.User = e.state.User(e.Claimed)
 	return "v=" + base64.StdEncoding.EncodeToString(sign(h, e.credential.ServerKey, e.transcript+signed)), nil
+}
+
+// echoes reports whether the second round's message repeats the header and the nonce of the first.
+func (e *Exchange) echoes(message string) bool {
+	fields := strings.Split(message, ",")
+	if len(fields) < 2 {
+		return false
+	}
+	sameHeader := fields[0] == "c="+base64.StdEncoding.EncodeToString([]byte(e.header))
+	sameNonce := fields[1] == "r="+e.nonce || fields[1] == "r="+e.clientNonce+e.nonce
+	return sameHeader && sameNonce
 }
