@@ -4,7 +4,9 @@ import (
 	"iter"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/storage"
 )
@@ -12,17 +14,33 @@ import (
 // logs is a storage.Engine as a protocol.Storage.
 type logs struct{ *storage.Engine }
 
-func (s logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
-	log := s.Log(id)
+func (l logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
+	log := l.Log(id)
 	log.Configure(storage.LogConfig{SegmentBytes: c.SegmentBytes, SegmentAge: c.SegmentAge})
-	return log
+	return replicaLog{log}
 }
+
+// replicaLog is a storage.Log as a protocol.Log. It adds the questions about producers, of which
+// storage knows nothing. Two of them are equal if they hold the same log.
+type replicaLog struct{ *storage.Log }
+
+// CheckProducer says whether a leader may append b, or has already done so.
+func (l replicaLog) CheckProducer(b record.Batch) (first logstate.Duplicate, refusal error) {
+	err := l.Inspect(func(state logstate.View) { first, refusal = state.Check(b) })
+	if err != nil {
+		return logstate.Duplicate{}, err
+	}
+	return first, refusal
+}
+
+// ForgetProducersAhead drops what a checkpoint has said about batches that the log lacks.
+func (l replicaLog) ForgetProducersAhead() { l.ForgetDerivedAhead() }
 
 // logOf returns a replica's log as the engine has it, which can do more than the protocol needs.
 // It returns nil once the log is deleted, even if a later replica of the partition has a new one.
 func (m *Manager) logOf(r *protocol.Replica) *storage.Log {
 	log := m.cfg.Storage.Find(r.ID())
-	if protocol.Log(log) != r.Log() {
+	if r.Log() != (replicaLog{log}) {
 		return nil
 	}
 	return log
@@ -62,4 +80,8 @@ func (m *Manager) Sizes() map[ids.Partition]int64 {
 }
 
 // KnowsProducer reports whether the log can tell that a producer's batch is out of order.
-func (w *Writer) KnowsProducer(id int64) bool { return w.log.KnowsProducer(id) }
+func (w *Writer) KnowsProducer(id int64) bool {
+	var known bool
+	err := w.log.Inspect(func(state logstate.View) { known = state.Knows(id) })
+	return err == nil && known
+}

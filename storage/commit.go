@@ -15,7 +15,6 @@ type unstored struct {
 	edits    []func(*catalog.Batch) // in order
 	removals []removal              // files to unlink once the edits are synced
 	newFile  bool                   // the edits catalogue a file for the first time
-	snapshot snapshot
 
 	stored       bool // the database knows the log, or is about to
 	storedEpochs int  // how many; -1 if they must be written again
@@ -31,23 +30,7 @@ type unstored struct {
 
 type position struct{ start, end ids.Offset }
 
-// snapshot describes the stored producer state.
-type snapshot struct {
-	at         ids.Offset
-	changes    uint64
-	bytesSince int64
-	due        bool // it may not stay behind
-	replaced   bool // changes counts those of another table
-}
-
 const (
-	// replayBytes may be appended before the producer state is stored again,
-	// and replayPerProducer more for each producer, so that snapshots are a
-	// small share of what is written. The first few come free with a lazy commit.
-	replayBytes       = 256 << 10
-	replayPerProducer = 1 << 10
-	freeProducers     = 16
-
 	// A tail is described in up to fineExtents pieces, and from there on in
 	// pieces of coarseExtent bytes, so that tiny appends cost little memory.
 	fineExtents  = 32
@@ -162,7 +145,7 @@ func (c *committer) prepare(l *Log) {
 		c.batch.PutEpochs(l.id, epochs)
 		l.storedEpochs = len(epochs)
 	}
-	c.storeProducers(l)
+	l.derived.store(c.batch, l.id, l.start, l.quiet)
 	c.batch.PutHead(l.id, l.head())
 	l.stored, l.quiet = true, false
 	l.schedule()
@@ -193,24 +176,6 @@ func (c *committer) stage(l *Log) {
 	c.tailBytes.Add(extent.Bytes)
 }
 
-// storeProducers keeps the stored snapshot close behind the high watermark. It
-// may lie above the stored end: it holds only what is committed, and that comes again.
-func (c *committer) storeProducers(l *Log) {
-	ps, s := l.producers, &l.snapshot
-	if ps.Changes() != s.changes || s.replaced {
-		allowed := replayBytes + int64(ps.Len())*replayPerProducer
-		if l.quiet {
-			allowed = int64(ps.Len()-freeProducers) * replayPerProducer
-		}
-		if !s.due && s.at >= l.start && s.bytesSince < allowed {
-			return
-		}
-		_, encoded := ps.Snapshot()
-		c.batch.PutProducers(l.id, encoded)
-	}
-	*s = snapshot{at: ps.At(), changes: ps.Changes()}
-}
-
 func (l *Log) head() catalog.Head {
 	tail := segment.Extent{From: l.cut, Next: l.cut, MaxTime: record.NoTimestamp}
 	for _, e := range l.tail {
@@ -219,7 +184,7 @@ func (l *Log) head() catalog.Head {
 	return catalog.Head{
 		Start: l.syncing.start, Committed: min(l.committed, l.staged), Purged: l.purged,
 		Tail: tail, TailSince: l.tailSince,
-		ProducersAt: l.snapshot.at, ProducersEnd: l.producersEnd,
+		SnapshotAt: l.derived.snapshot.at, ReplayEnd: l.derived.replayEnd,
 		Damaged: l.damage != nil, Cleaning: l.cleaning,
 	}
 }
@@ -261,8 +226,8 @@ func (c *committer) finish(l *Log, now time.Time) {
 func (l *Log) flush() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.snapshot.due = true
-	if l.queued.lazy || l.staged < l.end || l.producers.Changes() != l.snapshot.changes {
+	l.derived.requireSnapshot()
+	if l.queued.lazy || l.staged < l.end || l.derived.hasChanged() {
 		l.commitSoon()
 	}
 }

@@ -183,9 +183,9 @@ func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file
 	dropped := pass.Dropped()
 	out, err := l.copySegments(ctx, group, func(b record.Batch) (record.Batch, error) {
 		l.mu.RLock()
-		lastOfProducer := l.producers.IsLast(b)
+		needsHeader := l.derived.state.NeedsHeader(b)
 		l.mu.RUnlock()
-		return pass.Filter(b, lastOfProducer)
+		return pass.Filter(b, needsHeader)
 	})
 	if err != nil {
 		return err

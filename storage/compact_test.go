@@ -157,13 +157,13 @@ func TestProducersThatAreAheadOfTheLogCanBeForgotten(t *testing.T) {
 	c := newCompacted(t, mem)
 	must(t, c.Reset(logstate.Checkpoint{ProducersAt: 10}))
 	c.write("a=1")
-	c.ForgetProducersAhead()
+	c.ForgetDerivedAhead()
 	batch := record.BuildFrom(record.Producer{ID: 7}, keyed("a=2", c.Now))
 	must(t, c.Append(chunkOf(1, batch)))
 	c.write()
 	after := openTest(t, Options{FS: mem.CrashClone(vfs.CrashCloneCfg{})}, quietLimits()).Log(c.id)
 	for _, l := range []*Log{c.Log, after} {
-		if first, err := l.CheckProducer(batch); err != nil || first.Base != 1 {
+		if first, err := checkProducer(l, batch); err != nil || first.Base != 1 {
 			t.Errorf("a batch that is sent again is found at %+v, %v; want offset 1", first, err)
 		}
 	}

@@ -68,7 +68,7 @@ func TestARetryOfACompactedBatchIsKnownAfterACrash(t *testing.T) {
 	}
 	c.write()
 	c.after(2, "[1:a1]")
-	if got, err := afterCrash(t, mem).CheckProducer(sent(0)); err != nil || got != (logstate.Duplicate{Found: true, Next: 1}) {
+	if got, err := checkProducer(afterCrash(t, mem), sent(0)); err != nil || got != (logstate.Duplicate{Found: true, Next: 1}) {
 		t.Fatalf("%+v, %v", got, err)
 	}
 }

@@ -52,8 +52,8 @@ type Options struct {
 	Dir      string
 	MaxBytes int64 // of disk space; 0 for all there is
 	Logger   *slog.Logger
-	// Now is the clock by which records arrive, segments age and producers
-	// expire. Nil is the real one.
+	// Now is the clock by which records arrive, segments age and derived
+	// state expires. Nil is the real one.
 	Now func() time.Time
 	// Reached returns the time against which an age limit is held, or the zero
 	// time if none can be trusted. Nil takes Now on trust.

@@ -85,6 +85,14 @@ func settle(t tester, l *Log) {
 	l.Commit(noLimit)
 }
 
+// checkProducer asks a log's derived state whether it would take a batch.
+func checkProducer(l *Log, b record.Batch) (first logstate.Duplicate, refusal error) {
+	if err := l.Inspect(func(v logstate.View) { first, refusal = v.Check(b) }); err != nil {
+		return logstate.Duplicate{}, err
+	}
+	return first, refusal
+}
+
 // readAll returns a log's records, reading maxBytes at a time.
 func readAll(l *Log, maxBytes int) ([]record.Record, int64, error) {
 	var records []record.Record

@@ -10,7 +10,6 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
-	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
@@ -45,8 +44,7 @@ type Log struct {
 	unsynced        int64 // this log's share of the store's gate
 	tailSince       int64 // Unix milliseconds
 	epochs          logstate.Epochs
-	producers       *logstate.Producers
-	producersEnd    ids.Offset // no batch above it has a producer id
+	derived         derived
 	cleaning        catalog.Cleaning
 	damage          error
 	closed, deleted bool
@@ -61,7 +59,7 @@ type Log struct {
 }
 
 func newLog(s *Engine, id ids.Partition) *Log {
-	l := &Log{engine: s, id: id, producers: new(logstate.Producers)}
+	l := &Log{engine: s, id: id, derived: derived{state: logstate.NewDerived(0)}}
 	l.config = LogConfig{SegmentBytes: defaultSegmentBytes, SegmentAge: defaultSegmentAge}
 	return l
 }
@@ -103,14 +101,16 @@ func (l *Log) Epochs() logstate.Epochs {
 	return l.epochs
 }
 
-// CheckProducer says whether a leader may append b, or has already done so.
-func (l *Log) CheckProducer(b record.Batch) (logstate.Duplicate, error) {
+// Inspect shows look the state that is derived from the log's batches, or returns ErrClosed.
+// It takes the lock and holds it meanwhile, so look must be quick, must not call the log, and must not keep the view.
+func (l *Log) Inspect(look func(logstate.View)) error {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if l.closed {
-		return logstate.Duplicate{}, ErrClosed
+		return ErrClosed
 	}
-	return l.producers.Check(b)
+	look(l.derived.state)
+	return nil
 }
 
 // Damaged reports whether part of the log is known to be unreadable. Only Reset clears it.
@@ -124,9 +124,7 @@ func (l *Log) Damaged() bool {
 func (l *Log) Checkpoint() logstate.Checkpoint {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	c := logstate.Checkpoint{Start: l.start, Purged: l.purged, Epochs: l.epochs.Below(l.start)}
-	c.ProducersAt, c.Producers = l.producers.Snapshot()
-	return c
+	return logstate.NewCheckpoint(l.start, l.purged, l.epochs, l.derived.state)
 }
 
 // Admit is the store's Admit for a caller that brings a log's history. It also
@@ -160,19 +158,13 @@ func (l *Log) Append(c logstate.Chunk) error {
 	if err := l.checkAppend(c); err != nil {
 		return err
 	}
-	for b := range e.data.All() {
-		l.producers.Append(b)
-		if b.ProducerID() >= 0 {
-			l.producersEnd = b.NextOffset()
-		}
-	}
+	l.derived.append(e.data)
 	if l.cut == l.end {
 		l.tailSince = now
 	}
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.recent.push(e)
 	l.end = c.Next
-	l.snapshot.bytesSince += e.Bytes
 	l.setBytes(l.bytes + e.Bytes)
 	l.countUnsynced()
 	l.schedule()
@@ -212,7 +204,7 @@ func (l *Log) Commit(hw ids.Offset) {
 	defer l.endChange()
 	if hw = min(hw, l.end); hw > l.committed && !l.closed {
 		l.committed = hw
-		l.producers.Commit(hw)
+		l.derived.state.Commit(hw)
 		l.enqueue(l.engine.lazy, &l.queued.lazy)
 	}
 }

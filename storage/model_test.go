@@ -99,7 +99,7 @@ func (m model) sameProducers(l *Log) error {
 	reference := m.producers()
 	for _, b := range m.batches {
 		want, wantErr := reference.Check(b)
-		if got, err := l.CheckProducer(b); got != want || (err == nil) != (wantErr == nil) {
+		if got, err := checkProducer(l, b); got != want || (err == nil) != (wantErr == nil) {
 			return fmt.Errorf("batch %d sent again: got %v, refused: %v; want %v, refused: %v", b.BaseOffset(), got, err != nil, want, wantErr != nil)
 		}
 	}

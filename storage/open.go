@@ -12,7 +12,6 @@ import (
 
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -205,19 +204,18 @@ func (l *Log) recover(c *catalog.Log, files map[segment.ID]bool) (err error) {
 		}
 	}
 	l.recount()
-	return l.recoverProducers(c)
+	return l.replay(c)
 }
 
-func (l *Log) recoverProducers(c *catalog.Log) (err error) {
-	if l.producers, err = logstate.RestoreProducers(c.ProducersAt, c.Producers); err != nil {
+func (l *Log) replay(c *catalog.Log) error {
+	if err := l.derived.restore(c); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	l.snapshot, l.producersEnd = snapshot{at: c.ProducersAt}, c.ProducersEnd
-	err = l.scan(max(c.ProducersAt, l.start), min(c.ProducersEnd, l.end), func(b record.Batch) error {
-		l.producers.Append(b)
+	err := l.scan(max(c.SnapshotAt, l.start), min(c.ReplayEnd, l.end), func(b record.Batch) error {
+		l.derived.state.Append(b)
 		return nil
 	})
-	l.producers.Commit(l.committed)
+	l.derived.state.Commit(l.committed)
 	if errors.Is(err, ErrDamaged) {
 		return nil // the read has marked the log
 	}

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/logstate"
 )
 
 // A checkpoint describes the log that it was taken from, and so says things
@@ -19,14 +18,13 @@ func (l *Log) LowerPurged(purged ids.Offset) {
 	}
 }
 
-// ForgetProducersAhead drops a producers' state that is as of an offset above
-// End. It is stored no later than the next append.
-func (l *Log) ForgetProducersAhead() {
+// ForgetDerivedAhead drops a derived state that is as of an offset above End.
+// That is stored no later than the next append. It takes the lock.
+func (l *Log) ForgetDerivedAhead() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.producers.At() > l.end && !l.closed {
-		l.producers = logstate.NoProducers(l.end)
-		l.snapshot = snapshot{at: l.end, due: true, replaced: true}
+	if l.derived.state.At() > l.end && !l.closed {
+		l.derived.forget(l.end)
 		l.commitSoon()
 	}
 }

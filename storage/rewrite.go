@@ -106,7 +106,7 @@ func (l *Log) replace(old []*file, out *file) error {
 	l.putSegment(out, out.tables)
 	l.newFile = true
 	l.engine.space.segments.Add(out.Size)
-	l.snapshot.due = true // a replay would miss the batches that are gone
+	l.derived.requireSnapshot() // a replay would miss the batches that are gone
 	// Memory must not go on serving what the disk no longer holds.
 	l.forget(out.Next)
 	l.recount()

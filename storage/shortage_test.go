@@ -164,7 +164,7 @@ func TestAPanicUnderALogsLockStopsTheStore(t *testing.T) {
 	put(t, l, sized(1))
 	settle(t, l)
 	l.mu.Lock()
-	l.producers = nil
+	l.derived.state = nil
 	l.mu.Unlock()
 	func() {
 		defer func() { _ = recover() }() // as an HTTP server would

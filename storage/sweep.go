@@ -48,13 +48,13 @@ func (s *Engine) sweep(now time.Time) {
 	if total := s.tailBytes.Load(); total > s.limits.allTails {
 		early = total / int64(max(len(logs), 1))
 	}
-	// A clock that has jumped ahead must not make the logs forget their producers.
-	trusted := now.Sub(s.opts.Reached(logstate.ProducerExpiry)) < time.Minute
+	// A clock that has jumped ahead must not make the logs forget their derived state.
+	trusted := now.Sub(s.opts.Reached(logstate.DerivedExpiry)) < time.Minute
 	budget := sweepSpills
 	for _, l := range logs {
 		l.mu.Lock()
 		if trusted && !l.closed {
-			l.producers.Expire(now)
+			l.derived.state.Expire(now)
 		}
 		if budget > 0 && l.tailIsDue(now, early) {
 			budget--

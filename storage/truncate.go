@@ -30,8 +30,7 @@ func (l *Log) Truncate(end ids.Offset) error {
 	l.cut, l.staged, l.end = min(l.cut, end), min(l.staged, end), end
 	l.durable, l.syncing.end = min(l.durable, end), min(l.syncing.end, end)
 	l.epochs, l.storedEpochs = l.epochs.Below(end), -1
-	l.producers.Truncate(end)
-	l.producersEnd = min(l.producersEnd, end)
+	l.derived.truncate(end)
 	l.recount()
 	l.countUnsynced()
 	l.commitSoon()
@@ -84,7 +83,7 @@ func (l *Log) Reset(c logstate.Checkpoint) error {
 	if c.Start < 0 {
 		return fmt.Errorf("%w: cannot restart a log at %d", ErrOutOfRange, c.Start)
 	}
-	producers, err := logstate.RestoreProducers(max(c.ProducersAt, c.Start), c.Producers)
+	state, err := c.Restore()
 	if err != nil {
 		return err
 	}
@@ -93,21 +92,20 @@ func (l *Log) Reset(c logstate.Checkpoint) error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	l.wipe(c.Start)
+	l.wipe(c.Start, state)
 	l.purged, l.epochs = c.Purged, slices.Clone(c.Epochs.Below(c.Start))
-	l.producers, l.snapshot = producers, snapshot{at: producers.At(), due: true, replaced: len(c.Producers) > 0}
 	return nil
 }
 
 func (l *Log) delete() {
 	l.mu.Lock()
 	defer l.endChange()
-	l.wipe(0)
+	l.wipe(0, logstate.NewDerived(0))
 	l.closed, l.deleted = true, true
 }
 
 // wipe leaves an empty log that starts at start.
-func (l *Log) wipe(start ids.Offset) {
+func (l *Log) wipe(start ids.Offset, state logstate.Derived) {
 	l.generation++
 	l.dropSegments(func(*file) bool { return true })
 	l.deleteTail(l.cut, l.staged)
@@ -122,7 +120,7 @@ func (l *Log) wipe(start ids.Offset) {
 	l.syncing = position{start: l.storedStart, end: ids.NoOffset}
 	l.purged, l.spillTo, l.cleaning = 0, 0, catalog.Cleaning{}
 	l.epochs, l.storedEpochs = nil, 0
-	l.producers, l.producersEnd = new(logstate.Producers), 0
+	l.derived.restart(state)
 	l.damage, l.damageUntold = nil, false
 	l.setBytes(0)
 	l.countUnsynced()

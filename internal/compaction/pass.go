@@ -60,9 +60,9 @@ func (p *Pass) Learn(b record.Batch) (more bool, err error) {
 	return more, err
 }
 
-// Filter returns what stays of a batch, or nil. A bare header stays of the
-// pass's last batch, so that consumers reach the end, and of a producer's last.
-func (p *Pass) Filter(b record.Batch, lastOfProducer bool) (record.Batch, error) {
+// Filter returns what stays of a batch, or nil. A bare header stays of the pass's
+// last batch, so that consumers reach the end, and of one whose header the log's derived state needs.
+func (p *Pass) Filter(b record.Batch, needsHeader bool) (record.Batch, error) {
 	if b.BaseOffset() >= p.limit || b.Control() {
 		return b, nil
 	}
@@ -71,7 +71,7 @@ func (p *Pass) Filter(b record.Batch, lastOfProducer bool) (record.Batch, error)
 		return nil, err
 	}
 	p.dropped += int64(b.Count() - kept.Count())
-	if kept.Count() == 0 && !lastOfProducer && b.NextOffset() < p.limit {
+	if kept.Count() == 0 && !needsHeader && b.NextOffset() < p.limit {
 		p.dropped++
 		return nil, nil
 	}

@@ -1,6 +1,6 @@
 // Package logstate holds what is known about a log besides its records: its
-// bounds, its leader epochs and its idempotent producers, and the forms in
-// which a log's contents pass between replicas. It does no I/O and has no clock.
+// bounds, its leader epochs and the state that is derived from its batches, and the
+// forms in which a log's contents pass between replicas. It does no I/O and has no clock.
 package logstate
 
 import (
@@ -34,8 +34,20 @@ type Bounds struct {
 type Checkpoint struct {
 	Start, Purged ids.Offset
 	Epochs        Epochs // those below Start
-	// Producers is a snapshot taken at ProducersAt, a committed offset at or
-	// above Start. Batches appended below it do not touch the producer state.
+	// Producers is a snapshot of the derived state. It was taken at ProducersAt, a committed
+	// offset at or above Start. Batches that are appended below that offset do not touch the state.
 	ProducersAt ids.Offset
 	Producers   []byte
+}
+
+// NewCheckpoint returns the checkpoint of a log.
+func NewCheckpoint(start, purged ids.Offset, epochs Epochs, state Derived) Checkpoint {
+	c := Checkpoint{Start: start, Purged: purged, Epochs: epochs.Below(start)}
+	c.ProducersAt, c.Producers = state.Snapshot()
+	return c
+}
+
+// Restore returns the derived state with which a log begins at the checkpoint.
+func (c Checkpoint) Restore() (Derived, error) {
+	return RestoreDerived(max(c.ProducersAt, c.Start), c.Producers)
 }

@@ -85,6 +85,9 @@ type Producers struct {
 	changes   uint64
 }
 
+// NoProducers is the state of a log that knows of no producer as of a committed offset.
+func NoProducers(at ids.Offset) *Producers { return &Producers{at: at, end: at} }
+
 func (ps *Producers) lookup(id int64) producer {
 	if p, ok := ps.latest[id]; ok {
 		return p
@@ -123,11 +126,14 @@ func (ps *Producers) Check(b record.Batch) (Duplicate, error) {
 	return Duplicate{}, nil
 }
 
-// Append notes a batch that the log has taken, with or without a producer id.
-func (ps *Producers) Append(b record.Batch) {
+// Append notes a batch that the log has taken. It reports whether the batch has a producer id.
+func (ps *Producers) Append(b record.Batch) (needed bool) {
 	ps.end = max(ps.end, b.NextOffset())
-	if b.ProducerID() < 0 || b.NextOffset() <= ps.at {
-		return
+	if b.ProducerID() < 0 {
+		return false
+	}
+	if b.NextOffset() <= ps.at {
+		return true // The table has it already, from a snapshot.
 	}
 	w := written{base: b.BaseOffset(), count: int32(b.NextOffset() - b.BaseOffset()), sequence: b.BaseSequence()}
 	u := uncommitted{written: w, id: b.ProducerID(), epoch: b.ProducerEpoch()}
@@ -136,6 +142,7 @@ func (ps *Producers) Append(b record.Batch) {
 		ps.latest = map[int64]producer{}
 	}
 	ps.latest[u.id] = ps.lookup(u.id).with(u)
+	return true
 }
 
 // Commit moves the batches that end at or below hw into the table.
@@ -197,9 +204,9 @@ func (ps *Producers) Expire(now time.Time) {
 	}
 }
 
-// IsLast reports whether b is its producer's last committed batch. Compaction
+// NeedsHeader reports whether b is its producer's last committed batch. Compaction
 // keeps the header of such a batch, from which a replica learns the sequence.
-func (ps *Producers) IsLast(b record.Batch) bool {
+func (ps *Producers) NeedsHeader(b record.Batch) bool {
 	p := ps.committed[b.ProducerID()]
 	return p.n > 0 && p.last().base == b.BaseOffset()
 }

@@ -66,9 +66,9 @@ func (b *Batch) PutEpochs(p ids.Partition, es logstate.Epochs) {
 	b.putRow(kindEpochs, p)
 }
 
-// PutProducers stores a log's producer snapshot.
-func (b *Batch) PutProducers(p ids.Partition, snapshot []byte) {
-	_ = b.b.Set(key(kindProducers, p), snapshot, nil)
+// PutDerived stores a snapshot of a log's derived state.
+func (b *Batch) PutDerived(p ids.Partition, snapshot []byte) {
+	_ = b.b.Set(key(kindDerived, p), snapshot, nil)
 }
 
 // PutSegment stores a segment's summary.
@@ -117,7 +117,7 @@ func (b *Batch) DeleteTail(p ids.Partition, from, next ids.Offset) {
 
 // DeleteLog forgets a log whose segments and tail have been deleted.
 func (b *Batch) DeleteLog(p ids.Partition) {
-	for _, kind := range []byte{kindLog, kindEpochs, kindProducers} {
+	for _, kind := range []byte{kindLog, kindEpochs, kindDerived} {
 		_ = b.b.Delete(key(kind, p), nil)
 	}
 }

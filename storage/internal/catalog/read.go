@@ -19,9 +19,9 @@ import (
 // Log is what the catalogue says of a log, short of its tables and its tail.
 type Log struct {
 	Head
-	Epochs    logstate.Epochs
-	Producers []byte
-	Segments  []Segment // ascending
+	Epochs   logstate.Epochs
+	Snapshot []byte    // of the derived state
+	Segments []Segment // ascending
 }
 
 func (db *DB) each(lower, upper []byte, visit func(key, value []byte) error) error {
@@ -53,15 +53,15 @@ func (db *DB) Logs() (map[ids.Partition]*Log, error) {
 			return decode(key, value, headFields, &l.Head)
 		case kindEpochs:
 			return decode(key, value, (*logstate.Epochs).Fields, &l.Epochs)
-		case kindProducers:
-			l.Producers = bytes.Clone(value)
+		case kindDerived:
+			l.Snapshot = bytes.Clone(value)
 			return nil
 		default:
 			l.Segments = append(l.Segments, Segment{})
 			return decode(key, value, segmentFields, &l.Segments[len(l.Segments)-1])
 		}
 	}
-	for _, kind := range []byte{kindLog, kindEpochs, kindProducers, kindSegment} {
+	for _, kind := range []byte{kindLog, kindEpochs, kindDerived, kindSegment} {
 		if err := db.each([]byte{kind}, []byte{kind + 1}, load); err != nil {
 			return nil, err
 		}

@@ -11,14 +11,14 @@ import (
 
 // A key is a kind, a partition, and then big-endian numbers.
 const (
-	kindDisk      = 'd' // alone
-	kindEpochs    = 'e'
-	kindTable     = 'i' // segment id, position
-	kindLog       = 'l'
-	kindNote      = 'n' // alone
-	kindProducers = 'p'
-	kindSegment   = 's' // segment id
-	kindTail      = 't' // first offset
+	kindDisk    = 'd' // alone
+	kindEpochs  = 'e'
+	kindTable   = 'i' // segment id, position
+	kindLog     = 'l'
+	kindNote    = 'n' // alone
+	kindDerived = 'p'
+	kindSegment = 's' // segment id
+	kindTail    = 't' // first offset
 
 	prefixSize = 1 + len(ids.Topic{}) + 4
 )
@@ -47,11 +47,11 @@ type Head struct {
 	Start, Committed, Purged ids.Offset
 	Tail                     segment.Extent // its Next is the log's end
 	TailSince                int64
-	// The producer snapshot holds for ProducersAt, and no batch above
-	// ProducersEnd has a producer id: a restart replays what lies between.
-	ProducersAt, ProducersEnd ids.Offset
-	Damaged                   bool
-	Cleaning                  Cleaning
+	// The snapshot of the derived state holds for SnapshotAt, and that state needs
+	// no batch above ReplayEnd. A restart replays what lies between.
+	SnapshotAt, ReplayEnd ids.Offset
+	Damaged               bool
+	Cleaning              Cleaning
 }
 
 // Cleaning is how far compaction has come.
@@ -92,8 +92,8 @@ func headFields(h *Head, row *varint.Row) {
 	extentFields(&h.Tail, row)
 	varint.Number(row, &h.TailSince)
 	varint.Number(row, &h.Tail.Arrived)
-	varint.Number(row, &h.ProducersAt)
-	varint.Number(row, &h.ProducersEnd)
+	varint.Number(row, &h.SnapshotAt)
+	varint.Number(row, &h.ReplayEnd)
 	varint.Flag(row, &h.Damaged)
 	varint.Number(row, &h.Cleaning.Tombstone)
 	varint.Length(row, &h.Cleaning.Marks, 2)
