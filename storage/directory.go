@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/storage/internal/segment"
+	"github.com/ebb/ebb/internal/dbguard"
 )
 
 // What a store's directory holds.
@@ -40,19 +40,7 @@ func (s *Engine) readFile(name string) (text string, found bool, err error) {
 }
 
 func (s *Engine) writeFile(name, text string) error {
-	temp := s.path(name + ".tmp")
-	f, err := s.opts.FS.Create(temp, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = io.WriteString(f, text)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := s.opts.FS.Rename(temp, s.path(name)); err != nil {
-		return err
-	}
-	return segment.SyncDir(s.opts.FS, s.opts.Dir)
+	return dbguard.ReplaceFile(s.opts.FS, s.path(name), s.path(name+".tmp"), []byte(text))
 }
 
 // checkFormat reports whether the directory holds a store, if it is one that can be opened.
@@ -97,6 +85,6 @@ func SetAside(fsys vfs.FS, dir string) (string, error) {
 		if err := fsys.Rename(dir, aside); err != nil {
 			return "", fmt.Errorf("set the damaged store aside: %w", err)
 		}
-		return aside, segment.SyncDir(fsys, fsys.PathDir(dir))
+		return aside, dbguard.SyncDir(fsys, fsys.PathDir(dir))
 	}
 }

@@ -61,7 +61,7 @@ func (s *Engine) keep(path string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return segment.SyncDir(fsys, dir)
+	return dbguard.SyncDir(fsys, dir)
 }
 
 // clearStrays deals with the segment files that the catalogue does not list.
@@ -88,7 +88,7 @@ func (s *Engine) clearStrays(strays map[segment.ID]bool) error {
 		}
 	}
 	for _, dir := range []string{aside, s.path(segmentsDir)} {
-		if err := segment.SyncDir(fsys, dir); err != nil {
+		if err := dbguard.SyncDir(fsys, dir); err != nil {
 			return err
 		}
 	}

@@ -17,9 +17,8 @@ var errOvertaken = errors.New("the log has changed")
 type reading struct {
 	buf       record.Batches
 	at, limit ids.Offset
-	maxBytes  int
+	budget    record.Budget
 	arrived   int64 // of the batches so far
-	hasRecord bool  // batches that compaction has emptied do not count: clients stall on them
 	full      bool
 }
 
@@ -29,12 +28,12 @@ func (r *reading) done() bool { return r.full || r.at >= r.limit }
 func (r *reading) take(b record.Batch) bool {
 	switch {
 	case b.NextOffset() <= r.at:
-	case b.NextOffset() > r.limit || r.hasRecord && len(b) > r.maxBytes-len(r.buf):
+	case b.NextOffset() > r.limit || !r.budget.Fits(b):
 		r.pass(b.BaseOffset())
 		r.full = true
 	default:
 		r.buf, r.at = append(r.buf, b...), b.NextOffset()
-		r.hasRecord = r.hasRecord || b.Count() > 0
+		r.budget.Spend(b)
 	}
 	return !r.done()
 }
@@ -42,7 +41,7 @@ func (r *reading) take(b record.Batch) bool {
 // takeStored is take, but guesses that the next batch is as large as this one,
 // so that a block is seldom read from disk only to be left out.
 func (r *reading) takeStored(b record.Batch) bool {
-	if r.take(b) && r.hasRecord && len(b) > r.maxBytes-len(r.buf) {
+	if r.take(b) && !r.budget.Fits(b) {
 		r.full = true
 	}
 	return !r.done()
@@ -70,7 +69,7 @@ func (l *Log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (logstate.C
 		if from < start || from > end {
 			return logstate.Chunk{}, fmt.Errorf("%w: %d is not within [%d, %d]", ErrOutOfRange, from, start, end)
 		}
-		r := reading{buf: dst[:0], at: from, limit: min(limit, end), maxBytes: maxBytes}
+		r := reading{buf: dst[:0], at: from, limit: min(limit, end), budget: record.Budget{Left: maxBytes}}
 		switch err := l.fill(&r, generation); {
 		case err == nil:
 			return logstate.Chunk{From: from, Next: r.at, Epochs: epochs.Covering(from, r.at), Batches: r.buf, Arrived: r.arrived}, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
@@ -29,7 +30,7 @@ func (s *Engine) exclusively(ctx context.Context, work func(context.Context) err
 	switch {
 	case errors.Is(err, errOvertaken):
 		return nil // the next round starts from what is there then
-	case errors.Is(err, segment.ErrSync):
+	case errors.Is(err, dbguard.ErrSync):
 		s.fail(err)
 	case err != nil && s.ctx.Err() != nil:
 		return context.Cause(s.ctx)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
@@ -77,7 +78,7 @@ func (l *Log) spill(queued *bool) {
 		return
 	}
 	table, err := l.writeSpill(sp)
-	if errors.Is(err, segment.ErrSync) {
+	if errors.Is(err, dbguard.ErrSync) {
 		l.engine.fail(err)
 	}
 	l.mu.Lock()
@@ -133,7 +134,7 @@ func (l *Log) aged(since int64, now time.Time) bool {
 func (l *Log) writeSpill(sp *spill) (segment.Table, error) {
 	pieces := sp.appends
 	if sp.from < sp.staged {
-		r := reading{buf: l.engine.buffers.Get(int(sp.tailBytes)), at: sp.from, limit: sp.staged, maxBytes: math.MaxInt}
+		r := reading{buf: l.engine.buffers.Get(int(sp.tailBytes)), at: sp.from, limit: sp.staged, budget: record.Budget{Left: math.MaxInt}}
 		if err := l.fill(&r, sp.generation); err != nil {
 			return segment.Table{}, err
 		}

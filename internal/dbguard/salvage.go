@@ -3,11 +3,7 @@ package dbguard
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"io"
-	"math/bits"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // Salvage is for a database in which every commit is synced before the next
@@ -38,7 +34,7 @@ func (w *Witness) Salvage(keep func(path string) error) error {
 	if err := keep(path); err != nil {
 		return err
 	}
-	return w.replace(path, content[:intact])
+	return ReplaceFile(w.FS, path, w.PathJoin(w.dir, "salvage.tmp"), content[:intact])
 }
 
 func (w *Witness) readAll(path string) ([]byte, error) {
@@ -56,22 +52,6 @@ func (w *Witness) readAll(path string) ([]byte, error) {
 	return content, err
 }
 
-func (w *Witness) replace(path string, content []byte) error {
-	temp := w.PathJoin(w.dir, "salvage.tmp")
-	f, err := w.FS.Create(temp, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := w.Rename(temp, path); err != nil {
-		return err
-	}
-	return SyncDir(w.FS, w.dir)
-}
-
 // A log is blocks of chunks, as Pebble's record package describes. A chunk's
 // header is a checksum, the payload's size, a type, the log's number and, in
 // the later of two formats, a synced offset. Each format has four types.
@@ -84,8 +64,6 @@ const (
 	longTypes, longHeader   = 9, 19
 
 	onlyChunk, firstChunk, lastChunk = 0, 1, 3
-
-	checksumMask = 0xa282ead8
 )
 
 type walBytes struct {
@@ -113,8 +91,7 @@ func (w walBytes) chunkAt(at int) (chunk, bool) {
 		return chunk{}, false
 	}
 	c.end = at + size
-	sum := bits.RotateLeft32(checksum(0, rest[typeAt:size]), -15) + checksumMask
-	return c, sum == binary.LittleEndian.Uint32(rest)
+	return c, PebbleChecksum(rest[typeAt:size]) == binary.LittleEndian.Uint32(rest)
 }
 
 // readable returns where the last whole commit ends, and where the first chunk that cannot be read begins.

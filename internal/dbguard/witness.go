@@ -51,10 +51,6 @@ type evidence struct {
 	WALs, Manifests [2]mark
 }
 
-func checksum(sum uint32, p []byte) uint32 {
-	return crc32.Update(sum, crc32.MakeTable(crc32.Castagnoli), p)
-}
-
 // Witness is a file system for one database that keeps, in a file of its own,
 // the length and checksum of what has been synced of the newest write-ahead log
 // and of the manifest.

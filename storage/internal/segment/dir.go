@@ -97,16 +97,3 @@ func (d *Dir) classify(id ID, err error) error {
 	}
 	return fmt.Errorf("read %s: %w", d.Path(id), err)
 }
-
-// SyncDir makes the names in a directory durable.
-func SyncDir(fs vfs.FS, path string) error {
-	dir, err := fs.OpenDir(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := dir.Sync(); err != nil {
-		return fmt.Errorf("%w: %s: %w", ErrSync, path, err)
-	}
-	return nil
-}

@@ -7,22 +7,19 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"math/bits"
 
 	"github.com/cockroachdb/pebble/v2/objstorage"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
 
 // trailerSize takes in a table's index, properties and footer with one read.
 const trailerSize = 2048
-
-// checksumMask is what the sstable format adds to a block's rotated CRC.
-const checksumMask = 0xa282ead8
 
 var (
 	errFooter = errors.New("a table's footer does not match its checksum")
@@ -113,7 +110,7 @@ func (s *section) ReadAt(_ context.Context, p []byte, off int64) error {
 		return err // the footer is no block, and has been checked
 	}
 	body := max(len(p)-4, 0)
-	sum := bits.RotateLeft32(crc32.Checksum(p[:body], crc32.MakeTable(crc32.Castagnoli)), -15) + checksumMask
+	sum := dbguard.PebbleChecksum(p[:body])
 	if body == 0 || sum != binary.LittleEndian.Uint32(p[body:]) {
 		return errBlock
 	}

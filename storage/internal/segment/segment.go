@@ -14,12 +14,8 @@ import (
 	"github.com/ebb/ebb/storage/internal/pages"
 )
 
-var (
-	// ErrDamaged marks stored bytes that are missing or not what was written.
-	ErrDamaged = errors.New("stored data is damaged")
-	// ErrSync marks a failed sync, after which the file's contents are unknown for good.
-	ErrSync = errors.New("sync failed")
-)
+// ErrDamaged marks stored bytes that are missing or not what was written.
+var ErrDamaged = errors.New("stored data is damaged")
 
 // ID names a segment file. It is drawn at random, so no name is used twice.
 type ID uint64

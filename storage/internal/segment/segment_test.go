@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -80,7 +81,7 @@ func TestOnlyAFailingDiskCountsAsAFailedSync(t *testing.T) {
 			return nil
 		})), "/")
 		for range 3 { // more than there are pieces, which must come back
-			if _, err := d.Append(1, 0, Cold, Measure(0, 1, batches), batches); !errors.Is(err, cause) || errors.Is(err, ErrSync) != fatal {
+			if _, err := d.Append(1, 0, Cold, Measure(0, 1, batches), batches); !errors.Is(err, cause) || errors.Is(err, dbguard.ErrSync) != fatal {
 				t.Errorf("%v gives %v", cause, err)
 			}
 		}

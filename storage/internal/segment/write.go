@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/pages"
@@ -49,16 +50,16 @@ func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, pieces ...record.
 	out := &sink{w: pages.NewWriter(f, pos, piece, use == Cold)}
 	err = writeTable(out, pieces)
 	if d.pieces() <- piece; errors.Is(err, syscall.EIO) {
-		err = fmt.Errorf("%w: %w", ErrSync, err) // a direct write meets what else the sync would
+		err = fmt.Errorf("%w: %w", dbguard.ErrSync, err) // a direct write meets what else the sync would
 	}
 	if err != nil {
 		return Table{}, fmt.Errorf("write %s: %w", d.Path(id), err)
 	}
 	if err := f.SyncData(); err != nil {
-		return Table{}, fmt.Errorf("%w: %s: %w", ErrSync, d.Path(id), err)
+		return Table{}, fmt.Errorf("%w: %s: %w", dbguard.ErrSync, d.Path(id), err)
 	}
 	if pos == 0 {
-		err = SyncDir(d.fs, d.path)
+		err = dbguard.SyncDir(d.fs, d.path)
 	}
 	return Table{Extent: extent, Pos: pos, Size: out.size, FooterSum: crc32.ChecksumIEEE(out.last[:])}, err
 }
