@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -87,10 +88,10 @@ func BenchmarkPlainFile(b *testing.B) {
 func BenchmarkDurableAppend(b *testing.B) {
 	for _, copying := range []bool{false, true} {
 		b.Run(fmt.Sprintf("copying=%v", copying), func(b *testing.B) {
-			changed := make(chan struct{}, 1)
+			changed := await.NewSignal()
 			s := openTest(b, Options{Dir: b.TempDir(), OnChange: func(p ids.Partition) {
 				if p == partition(0) {
-					signal(changed)
+					changed.Wake()
 				}
 			}}, defaultLimits())
 			live, small := s.Log(partition(0)), randomBatch(1<<10)

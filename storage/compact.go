@@ -2,13 +2,10 @@ package storage
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/ebb/ebb/internal/compaction"
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/clean"
 )
@@ -40,56 +37,58 @@ func (o CompactOptions) oldEnough(age time.Duration) int64 {
 	return reached.UnixMilli() - age.Milliseconds()
 }
 
-// round is one pass of compaction over a log.
-type round struct {
-	generation  uint64
-	from, limit ids.Offset // the offsets that have not been compacted before
-	purgeBelow  ids.Offset
+// isOverdue reports whether records that came at since, in Unix milliseconds, have waited for MaxLag.
+func (o CompactOptions) isOverdue(since int64) bool {
+	return o.MaxLag > 0 && o.Now.UnixMilli()-since >= o.MaxLag.Milliseconds()
 }
 
 // Compact drops the committed records that a later one with the same key has
 // replaced, and tombstones that have served their time. It returns at once if
 // nothing is due. A tail or open segment is sealed for it once it is older than
-// SegmentAge or MaxLag. Memory is bounded: with very many keys it takes several passes.
+// SegmentAge or MaxLag. Memory is bounded, so very many keys take several passes. It takes the lock.
 func (l *Log) Compact(ctx context.Context, o CompactOptions) error {
-	if err := l.sealOld(ctx, o); err != nil {
+	if err := l.compactor.sealOld(ctx, o); err != nil {
 		return err
 	}
-	for first := true; ; first = false {
-		if _, due := l.planRound(o, !first); !due {
-			return nil
-		}
-		finished := true
-		err := l.engine.exclusively(ctx, func(ctx context.Context) (err error) {
-			if r, due := l.planRound(o, !first); due {
-				finished, err = l.compact(ctx, r, o)
-			}
-			return err
-		})
+	for begun := false; ; begun = true {
+		finished, err := l.compactor.compactIfDue(ctx, o, begun)
 		if err != nil || finished {
 			return err
 		}
 	}
 }
 
-// sealOld moves a tail into the open segment and closes that, if either is old.
-func (l *Log) sealOld(ctx context.Context, o CompactOptions) error {
+// compactor knows how far one log has been compacted, and decides when a round
+// is due. The log's lock guards its fields, and both are stored with the log's head.
+type compactor struct {
+	log      *Log
+	cleaning catalog.Cleaning
+	// purged is above every tombstone that was dropped, here or in the log that this one was copied from.
+	purged ids.Offset
+}
+
+// restart is for a log that was wiped. It needs the log's lock.
+func (c *compactor) restart() {
+	c.cleaning = catalog.Cleaning{}
+	c.purged = 0
+}
+
+// sealOld moves a tail into the open segment and closes that, if either is old. It takes the log's lock.
+func (c *compactor) sealOld(ctx context.Context, o CompactOptions) error {
+	l, lay := c.log, &c.log.layout
 	l.mu.Lock()
-	since, generation, target := l.tailSince, l.generation, l.staged
-	if f := l.openSegment(); f != nil {
-		since = f.Created
-	}
-	overdue := o.MaxLag > 0 && o.Now.UnixMilli()-since >= o.MaxLag.Milliseconds()
 	err := l.writable()
-	if err != nil || l.cut == l.staged && l.openSegment() == nil || !overdue && !l.aged(since, o.Now) {
+	if err != nil || !c.mustSeal(o) {
 		l.mu.Unlock()
 		return err
 	}
-	l.spillTo = target
-	l.schedule()
+	generation, target := l.generation, lay.staged
+	l.spiller.requestTail()
 	l.mu.Unlock()
 	return l.await(ctx, func() bool {
-		if l.generation == generation && l.cut < min(target, l.staged) && !l.spillFailed && !l.tailDamaged {
+		tailRemains := l.generation == generation && lay.cut < min(target, lay.staged)
+		canSpill := !l.spiller.failed && !lay.tail.damaged
+		if tailRemains && canSpill {
 			return false
 		}
 		l.closeSegment()
@@ -97,124 +96,104 @@ func (l *Log) sealOld(ctx context.Context, o CompactOptions) error {
 	})
 }
 
-// planRound reports whether compaction is due. Once begun, any dirty offset makes it so.
-func (l *Log) planRound(o CompactOptions, begun bool) (round, bool) {
-	retained, lagged := o.oldEnough(o.DeleteRetention), o.oldEnough(o.MinLag)
+// mustSeal reports whether the open segment is old, or the tail if there is no such segment. It needs the log's lock.
+func (c *compactor) mustSeal(o CompactOptions) bool {
+	lay := &c.log.layout
+	var since int64
+	switch open := lay.openSegment(); {
+	case open != nil:
+		since = open.Created
+	case lay.hasTail():
+		since = lay.tail.since
+	default:
+		return false
+	}
+	return o.isOverdue(since) || c.log.config.hasAged(since, o.Now)
+}
+
+// compactIfDue does one round, and reports whether there is no need for another. It takes the log's lock.
+func (c *compactor) compactIfDue(ctx context.Context, o CompactOptions, begun bool) (finished bool, err error) {
+	if _, due := c.plan(o, begun); !due {
+		return true, nil
+	}
+	finished = true
+	err = c.log.engine.exclusively(ctx, func(ctx context.Context) (err error) {
+		// The log may have changed while this call waited for its turn.
+		if r, due := c.plan(o, begun); due {
+			finished, err = r.run(ctx, o)
+		}
+		return err
+	})
+	return finished, err
+}
+
+// plan returns the next round, and whether it is due. Once a call of Compact
+// has begun its rounds, any dirty offset makes the next one due. It takes the log's lock.
+func (c *compactor) plan(o CompactOptions, begun bool) (r round, due bool) {
+	retained := o.oldEnough(o.DeleteRetention)
+	lagged := o.oldEnough(o.MinLag)
+	l, lay := c.log, &c.log.layout
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	now := o.Now.UnixMilli()
-	r := round{generation: l.generation, from: max(l.start, clean.Upto(l.cleaning))}
-	r.limit = r.from
-	r.purgeBelow = min(o.TombstoneFloor, clean.UptoAt(l.cleaning, retained))
+	from := max(lay.start, clean.Upto(c.cleaning))
+	r = round{
+		log:        l,
+		generation: l.generation,
+		from:       from,
+		limit:      from,
+		purgeBelow: min(o.TombstoneFloor, clean.UptoAt(c.cleaning, retained)),
+	}
 	var dirty, total int64
 	overdue := false
-	for _, f := range l.segmentsAfter(l.start) {
-		if f.Next > r.from {
-			if !l.sealed(f) || o.MinLag > 0 && f.MaxTime > lagged {
+	for _, f := range lay.segmentsAfter(lay.start) {
+		if f.Next > from {
+			tooYoung := o.MinLag > 0 && f.MaxTime > lagged
+			if !lay.isSealed(f) || tooYoung {
 				break
 			}
 			r.limit = f.Next
-			dirty += f.bytesFrom(r.from)
-			overdue = overdue || o.MaxLag > 0 && now-f.Created >= o.MaxLag.Milliseconds()
+			dirty += f.bytesFrom(from)
+			overdue = overdue || o.isOverdue(f.Created)
 		}
-		total += f.bytesFrom(l.start)
+		total += f.bytesFrom(lay.start)
 	}
-	due := r.limit > r.from && (begun || overdue || float64(dirty) >= o.MinDirtyRatio*float64(total))
-	purgeable := l.cleaning.Tombstone > 0 && l.cleaning.Tombstone <= r.purgeBelow
-	return r, (due || purgeable) && l.damage == nil && !l.closed
-}
-
-// compact runs a round, and reports whether all its keys fitted into memory.
-func (l *Log) compact(ctx context.Context, r round, o CompactOptions) (finished bool, err error) {
-	// All that is rewritten must be durable, and stored as committed.
-	if err := l.sync(ctx); err != nil {
-		return true, err
-	}
-	pass := compaction.NewPass(l.engine.limits.keys, r.from, r.limit, r.purgeBelow)
-	err = l.scan(r.from, r.limit, func(b record.Batch) error {
-		if more, err := pass.Learn(b); err != nil || more {
-			return errors.Join(err, ctx.Err())
-		}
-		return errStop
-	})
-	// Oldest first: a tombstone must outlast, also across a crash, the records that it deletes.
-	for at := ids.Offset(0); err == nil; {
-		group := l.nextGroup(r.generation, at, pass.Limit())
-		if len(group) == 0 {
-			break
-		}
-		at = group[len(group)-1].Next
-		err = l.compactGroup(ctx, r.generation, group, pass)
-	}
-	l.mu.Lock()
-	if err == nil && l.generation != r.generation {
-		err = errOvertaken
-	}
-	if err == nil {
-		marks := clean.Mark(l.cleaning.Marks, pass.Limit(), o.Now.UnixMilli(), o.DeleteRetention.Milliseconds())
-		l.cleaning = catalog.Cleaning{Marks: marks, Tombstone: pass.FirstTombstone() + 1}
-	}
-	l.mu.Unlock()
-	if err != nil {
-		return true, err
-	}
-	return pass.Limit() == r.limit, l.sync(ctx)
-}
-
-// nextGroup returns the segments from at on that together make one, if they begin below limit.
-func (l *Log) nextGroup(generation uint64, at, limit ids.Offset) []*file {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if l.generation != generation {
-		return nil
-	}
-	files := l.segmentsAfter(max(at, l.start))
-	var n int
-	var size int64
-	for ; n < len(files) && files[n].From < limit && l.sealed(files[n]); n++ {
-		if size += files[n].Bytes; n > 0 && size > l.config.SegmentBytes {
-			break
-		}
-	}
-	return slices.Clone(files[:n])
-}
-
-func (l *Log) compactGroup(ctx context.Context, generation uint64, group []*file, pass *compaction.Pass) error {
-	dropped := pass.Dropped()
-	out, err := l.copySegments(ctx, group, func(b record.Batch) (record.Batch, error) {
-		l.mu.RLock()
-		needsHeader := l.derived.state.NeedsHeader(b)
-		l.mu.RUnlock()
-		return pass.Filter(b, needsHeader)
-	})
-	if err != nil {
-		return err
-	}
-	if len(group) == 1 && pass.Dropped() == dropped {
-		l.engine.unlinks.push(removal{id: out.ID})
-		return nil
-	}
-	if err := l.raisePurged(ctx, generation, pass.Purged()); err != nil {
-		l.engine.unlinks.push(removal{id: out.ID})
-		return err
-	}
-	return l.replace(group, out)
+	dirtyEnough := begun || overdue || float64(dirty) >= o.MinDirtyRatio*float64(total)
+	cleanable := r.limit > from && dirtyEnough
+	purgeable := c.cleaning.Tombstone > 0 && c.cleaning.Tombstone <= r.purgeBelow
+	sound := l.damage.cause == nil && !l.closed
+	return r, sound && (cleanable || purgeable)
 }
 
 // raisePurged stores that tombstones are about to go, since other replicas
-// can tell only from this that they may have missed one.
-func (l *Log) raisePurged(ctx context.Context, generation uint64, purged ids.Offset) error {
+// can tell only from this that they may have missed one. It takes the log's lock.
+func (c *compactor) raisePurged(ctx context.Context, generation uint64, purged ids.Offset) error {
+	l := c.log
 	l.mu.Lock()
-	overtaken, raise := l.generation != generation, purged > l.purged
-	if raise && !overtaken {
-		l.purged = purged
+	overtaken := l.generation != generation
+	rises := purged > c.purged
+	if rises && !overtaken {
+		c.purged = purged
 	}
 	l.mu.Unlock()
 	switch {
 	case overtaken:
-		return errOvertaken // A truncation leaves the sealed segments, so replace would not notice it.
-	case raise:
+		return errOvertaken // A truncation leaves the sealed segments, so the rewrite would not notice it.
+	case rises:
 		return l.sync(ctx)
+	}
+	return nil
+}
+
+// noteCompacted records how far a pass has come, unless the log has left its generation. It takes the log's lock.
+func (c *compactor) noteCompacted(generation uint64, pass *compaction.Pass, o CompactOptions) error {
+	c.log.mu.Lock()
+	defer c.log.mu.Unlock()
+	if c.log.generation != generation {
+		return errOvertaken
+	}
+	c.cleaning = catalog.Cleaning{
+		Marks:     clean.Mark(c.cleaning.Marks, pass.Limit(), o.Now.UnixMilli(), o.DeleteRetention.Milliseconds()),
+		Tombstone: pass.FirstTombstone() + 1,
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func TestASpillSparesWhatAnUnsyncedTruncationDropped(t *testing.T) {
 	l := openTest(t, Options{FS: fs}, quietLimits()).Log(partition(0))
 	for range 2 {
 		put(t, l, sized(5000))
-		must(t, l.await(t.Context(), func() bool { return l.durable == l.end }))
+		must(t, l.await(t.Context(), func() bool { return l.durability.synced.end == l.layout.end }))
 	}
 	holdSyncs(t, fs, ".log")
 	must(t, l.Truncate(1))
@@ -33,7 +33,7 @@ func TestASpillSparesWhatAnUnsyncedTruncationDropped(t *testing.T) {
 	await.Eventually(t, "the append has spilled", func() bool {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
-		return l.cut == 2
+		return l.layout.cut == 2
 	})
 	if got, _, err := readAll(afterCrash(t, mem), 1); err != nil || len(got) != 2 || len(got[1].Value) != 5000 {
 		t.Fatalf("%d records, %v", len(got), err)

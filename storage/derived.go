@@ -54,7 +54,7 @@ func (d *derived) append(batches record.Batches) {
 	d.snapshot.bytesSince += int64(len(batches))
 }
 
-// restore takes the state from the catalogue. The caller then replays the batches that the snapshot lacks.
+// restore takes the state from its stored snapshot. The caller then replays the batches that the snapshot lacks.
 func (d *derived) restore(stored *catalog.Log) error {
 	state, err := logstate.RestoreDerived(stored.SnapshotAt, stored.Snapshot)
 	if err != nil {

@@ -1,5 +1,6 @@
 // Package storage keeps the logs of a node's partitions on its disk. It knows
-// no network and no replica: its caller says what is committed.
+// no network and no replica, so its caller says what is committed. Nor does it
+// know producers: what follows from the batches is a logstate.Derived to it.
 //
 // A log is segments followed by a live tail. The tails of all logs share one
 // Pebble database, and so one sync. Large appends, and tails that have grown,
@@ -9,20 +10,19 @@
 // stores the changes of all logs, each log's in order and as one step, so a
 // crash leaves every log as it was at some moment, less appends that were not
 // yet durable. docs/storage.md describes the format.
+//
+// Log is the place to start reading, and then layout, committer and spiller.
 package storage
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/dbguard"
@@ -35,222 +35,217 @@ import (
 var (
 	// ErrDamaged says that stored bytes are missing or not what was written.
 	ErrDamaged = segment.ErrDamaged
-	// ErrNewerFormat says that a later version of ebb wrote the store.
+	// ErrNewerFormat says that a later version of ebb wrote the directory.
 	ErrNewerFormat = errors.New("the store has a newer format")
-	// ErrFull says that an append would leave too little room on the disk, or that the store cannot write.
+	// ErrFull says that an append would leave too little room on the disk, or that the engine cannot write.
 	ErrFull = errors.New("the disk is full")
 	// ErrOutOfRange says that an offset lies outside of what the log allows.
 	ErrOutOfRange = errors.New("offset out of range")
-	// ErrClosed says that the store was closed or the log deleted.
+	// ErrClosed says that the engine was closed or the log deleted.
 	ErrClosed = errors.New("the log is closed")
 )
 
-// Options configures a store. Only Dir is required. The callbacks run on the
-// store's goroutines with no lock held, and should return quickly.
-type Options struct {
-	FS       vfs.FS // nil for the real one
-	Dir      string
-	MaxBytes int64 // of disk space; 0 for all there is
-	Logger   *slog.Logger
-	// Now is the clock by which records arrive, segments age and derived
-	// state expires. Nil is the real one.
-	Now func() time.Time
-	// Reached returns the time against which an age limit is held, or the zero
-	// time if none can be trusted. Nil takes Now on trust.
-	Reached func(age time.Duration) time.Time
-
-	// OnChange is called when a log's Durable or StoredStart has risen.
-	OnChange func(ids.Partition)
-	// OnDamage is called once for a damaged log, and again after each Open.
-	OnDamage func(ids.Partition, error)
-	// OnShortage is called with the cause when the store can no longer write,
-	// for lack of space, inodes or descriptors, and with nil when it can again.
-	OnShortage func(error)
-	// OnFatal is called once if a sync fails, the database is damaged, or a change to a log panics.
-	// Nothing becomes durable afterwards. It must not wait for Close.
-	OnFatal func(error)
-}
-
-// Engine holds logs. It is safe for concurrent use.
+// Engine holds the logs of one directory. It is safe for concurrent use.
+//
+// It owns what the logs share: the database, the segment files, the account of
+// disk space, and the goroutines that commit, spill, unlink, sweep and scrub.
+//
+// Its lock guards only the set of logs, and is taken before a log's. A method
+// that does not mention the lock neither takes nor needs it.
 type Engine struct {
 	opts    Options
 	limits  limits
-	unlock  func() error
-	patient *dbguard.Patient // the database's file system
+	unlock  func() error     // It unlocks the directory.
+	patient *dbguard.Patient // It is the database's file system.
 	db      *catalog.DB
 	files   *segment.Dir
 	buffers buffer.Pool
 	space   space
+	totals  totals
 	upkeep  dbguard.Trouble
 
-	mu   sync.RWMutex // taken before a log's
+	mu   sync.RWMutex
 	logs map[ids.Partition]*Log
-	shut bool
+	shut bool // Close has begun.
 
-	noting sync.Mutex // held until a note is stored, so that notes keep their order
+	commits     logQueue // These logs have changes to store now.
+	lazyCommits logQueue // These have changes to store at the next tick.
+	spills      logQueue // These have appends that wait for a spill.
+	slowSpills  logQueue // These have a tail that should spill.
+	unlinks     *queue[removal]
+	unsynced    gate
+	rewriting   chan struct{} // It holds a token while segments are being rewritten.
+	noting      sync.Mutex    // It is held until a note is stored, so that no note overtakes another.
 
-	commits    *queue[*Log] // with changes to store now
-	lazy       *queue[*Log] // with changes to store at the next tick
-	spills     *queue[*Log] // with appends that wait for a spill
-	slowSpills *queue[*Log] // with a tail that should spill
-	unlinks    *queue[removal]
-	unsynced   gate
-	compacting chan struct{} // holds a token while a segment is being rewritten
-
-	batchBytes atomic.Int64 // the sum of the logs' Bytes
-	tailBytes  atomic.Int64 // in the database
-	deadBytes  atomic.Int64 // deleted from the database, and not yet reclaimed
-	shrunk     atomic.Bool  // some of them were dropped, not spilled
-
-	ctx     context.Context // ends with Close, or with the failure as its cause
+	ctx     context.Context // It ends with Close, or with the failure as its cause.
 	cancel  context.CancelCauseFunc
 	failure atomic.Pointer[error]
 	workers sync.WaitGroup
-	inUse   sync.RWMutex // shared by those who read the database; Close waits for them
-	closed  bool         // guarded by inUse
+	inUse   sync.RWMutex // Those who read the database share it, and Close waits for them.
+	closed  bool         // inUse guards it.
 	close   func() error
 }
 
-// Disk identifies this store. A store that is made afresh has another id.
-func (s *Engine) Disk() ids.Disk { return s.db.Disk() }
+// totals are sums over all logs, which their layouts keep up to date.
+type totals struct {
+	batchBytes   atomic.Int64 // It is the sum of the logs' Bytes.
+	segmentBytes atomic.Int64 // It is the size of all segment files.
+	tailBytes    atomic.Int64 // So much is in the database.
+	deadBytes    atomic.Int64 // So much was deleted from the database, and is not yet reclaimed.
+	shrunk       atomic.Bool  // Some of the dead bytes were dropped, not spilled.
+}
+
+// Disk identifies the records in this directory. One that is made afresh has another id.
+func (e *Engine) Disk() ids.Disk { return e.db.Disk() }
 
 // Log returns a partition's log, which is empty if there was none. An empty
-// log is not stored.
-func (s *Engine) Log(id ids.Partition) *Log {
-	if l := s.Find(id); l != nil {
+// log is not stored. It takes the lock.
+func (e *Engine) Log(id ids.Partition) *Log {
+	if l := e.Find(id); l != nil {
 		return l
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.logs[id] == nil {
-		s.logs[id] = newLog(s, id)
-		s.logs[id].closed = s.shut
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.logs[id] == nil {
+		e.logs[id] = newLog(e, id)
+		e.logs[id].closed = e.shut
 	}
-	return s.logs[id]
+	return e.logs[id]
 }
 
-// Find returns a partition's log, or nil if there is none.
-func (s *Engine) Find(id ids.Partition) *Log {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.logs[id]
+// Find returns a partition's log, or nil if there is none. It takes the lock.
+func (e *Engine) Find(id ids.Partition) *Log {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.logs[id]
 }
 
-// Bytes is the size of a partition's log, or 0 if there is none.
-func (s *Engine) Bytes(id ids.Partition) int64 {
-	l := s.Find(id)
+// Bytes is the size of a partition's log, or 0 if there is none. It takes the lock, and then the log's.
+func (e *Engine) Bytes(id ids.Partition) int64 {
+	l := e.Find(id)
 	if l == nil {
 		return 0
 	}
 	return l.Bounds().Bytes
 }
 
-// Partitions lists the logs, in order.
-func (s *Engine) Partitions() []ids.Partition {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.SortedFunc(maps.Keys(s.logs), ids.Partition.Compare)
+// Partitions lists the logs, in rising order. It takes the lock.
+func (e *Engine) Partitions() []ids.Partition {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.SortedFunc(maps.Keys(e.logs), ids.Partition.Compare)
 }
 
-func (s *Engine) allLogs() []*Log {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.AppendSeq(make([]*Log, 0, len(s.logs)), maps.Values(s.logs))
+// allLogs returns the logs in a random sequence. It takes the lock.
+func (e *Engine) allLogs() []*Log {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.AppendSeq(make([]*Log, 0, len(e.logs)), maps.Values(e.logs))
 }
 
 // Delete removes a log in the background. Its handles return ErrClosed from
-// now on, and Log returns a new, empty one.
-func (s *Engine) Delete(id ids.Partition) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if l := s.logs[id]; l != nil && !s.shut {
+// now on, and Log returns a new, empty one. It takes the lock, and the log's.
+func (e *Engine) Delete(id ids.Partition) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if l := e.logs[id]; l != nil && !e.shut {
 		// The deletion is queued under the lock, so before anything of a successor.
 		l.delete()
-		delete(s.logs, id)
+		delete(e.logs, id)
 	}
 }
 
 // Admit blocks while too many bytes wait to be synced. Appends never block, so
 // whoever brings them calls Admit first. It fails if those bytes cannot be written.
-func (s *Engine) Admit(ctx context.Context) error {
-	for s.ctx.Err() == nil {
-		opened := s.unsynced.closed()
+func (e *Engine) Admit(ctx context.Context) error {
+	for e.ctx.Err() == nil {
+		opened := e.unsynced.closed()
 		if opened == nil {
 			return nil
 		}
-		if err := s.shortage(); err != nil {
+		if err := e.shortage(); err != nil {
 			return fmt.Errorf("%w: %w", ErrFull, err)
 		}
 		select {
 		case <-opened:
-		case <-time.After(s.limits.tick):
-		case <-s.ctx.Done():
+		case <-time.After(e.limits.tick):
+		case <-e.ctx.Done():
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return context.Cause(s.ctx)
+	return context.Cause(e.ctx)
 }
 
 // Close syncs all that is pending and releases the directory. If the database
-// cannot write, it returns the cause instead, and finishes once it can.
-func (s *Engine) Close() error { return s.close() }
+// cannot write, it returns the cause instead, and finishes once it can. It takes the lock, and then each log's.
+func (e *Engine) Close() error { return e.close() }
 
-func (s *Engine) shutDown() error {
-	s.mu.Lock()
-	s.shut = true
-	s.mu.Unlock()
-	logs := s.allLogs()
+// shutDown is the work of Close. It takes the lock, and then each log's.
+func (e *Engine) shutDown() error {
+	e.mu.Lock()
+	e.shut = true
+	e.mu.Unlock()
+	logs := e.allLogs()
 	for _, l := range logs {
 		l.mu.Lock()
 		l.closed = true
 		l.mu.Unlock()
 	}
-	s.cancel(ErrClosed)
-	s.workers.Wait()
-	s.compacting <- struct{}{}
-	if s.failure.Load() == nil {
+	e.cancel(ErrClosed)
+	e.workers.Wait()
+	e.rewriting <- struct{}{} // This waits for a call of Compact, and lets no other begin.
+	if e.failure.Load() == nil {
 		for _, l := range logs {
 			l.flush()
 		}
-		newCommitter(s).drain()
-		s.unlinkAll()
+		newCommitter(e).drain()
+		e.unlinkAll()
 	}
-	s.inUse.Lock()
-	defer s.inUse.Unlock()
-	s.closed = true
-	err := s.release()
-	if failure := s.failure.Load(); failure != nil {
+	e.inUse.Lock()
+	defer e.inUse.Unlock()
+	e.closed = true
+	err := e.release()
+	if failure := e.failure.Load(); failure != nil {
 		return *failure
 	}
 	return err
 }
 
 // use keeps the database open while read runs.
-func (s *Engine) use(read func() error) error {
-	s.inUse.RLock()
-	defer s.inUse.RUnlock()
-	if s.closed {
+func (e *Engine) use(read func() error) error {
+	e.inUse.RLock()
+	defer e.inUse.RUnlock()
+	if e.closed {
 		return ErrClosed
 	}
 	return read()
 }
 
-// fail stops the store for good: after a failed sync, a later one that
-// succeeds proves nothing.
-func (s *Engine) fail(err error) {
-	if s.failure.CompareAndSwap(nil, &err) {
-		if errors.Is(err, ErrDamaged) {
-			s.markDamaged(err)
-		}
-		s.cancel(err)
+// fail stops the engine for good, because after a failed sync a later one that succeeds proves nothing.
+func (e *Engine) fail(err error) {
+	first := e.failure.CompareAndSwap(nil, &err)
+	if !first {
+		return
+	}
+	if errors.Is(err, ErrDamaged) {
+		e.markDamaged(err)
+	}
+	e.cancel(err)
+}
+
+func (e *Engine) reportFailure() {
+	<-e.ctx.Done()
+	if err := e.failure.Load(); err != nil {
+		e.opts.Logger.Error("storage has failed", "dir", e.opts.Dir, "error", *err)
+		e.opts.OnFatal(*err)
 	}
 }
 
-func (s *Engine) reportFailure() {
-	<-s.ctx.Done()
-	if err := s.failure.Load(); err != nil {
-		s.opts.Logger.Error("storage has failed", "dir", s.opts.Dir, "error", *err)
-		s.opts.OnFatal(*err)
+// complain logs an error of background work that will be tried again, unless it is reported in another way.
+func (e *Engine) complain(what string, err error) {
+	if err == nil || e.ctx.Err() != nil || errors.Is(err, ErrClosed) || errors.Is(err, ErrDamaged) {
+		return
 	}
+	e.upkeep.Note(e.opts.Logger, what, err)
 }

@@ -81,7 +81,7 @@ func settle(t tester, l *Log) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	must(t, l.await(ctx, func() bool { return l.durable == l.end && l.storedStart == l.start }))
+	must(t, l.await(ctx, func() bool { return l.durability.synced == span{start: l.layout.start, end: l.layout.end} }))
 	l.Commit(noLimit)
 }
 

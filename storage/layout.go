@@ -2,136 +2,115 @@ package storage
 
 import (
 	"iter"
-	"slices"
 	"sort"
-	"sync/atomic"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/storage/internal/catalog"
+	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// file is a segment of a log.
-type file struct {
-	catalog.Segment
-	// tables is nil while it is only in the database, so that neither memory
-	// nor the time to open a store grows with every table ever written.
-	tables  []segment.Table
-	edited  uint64      // the commit that stores its latest change
-	used    atomic.Bool // read since the last sweep
-	dropped bool
-	wasted  bool // the last sweep found most of it below the log's start
+// layout knows where each of a log's offsets lies. It does no I/O.
+//
+//	|---- segments ----|---- tail ----|-- only in memory --|
+//	                  cut           staged                end
+//	                            |--------- recent ---------|
+//
+// Its invariants are these:
+//
+//   - cut <= staged <= end, and start <= committed <= end.
+//   - The segments are adjacent and end at cut. Only the last can be open.
+//   - The tail covers [cut, staged).
+//   - recent ends at end, and begins no later than what is durable.
+//   - A segment that is not sealed has its tables in memory, so a truncation never waits for the disk.
+//
+// It shows the log as the next commit will leave it, not as it is stored. Each
+// method that changes a segment or deletes from the tail also puts that edit
+// into the backlog, so that memory and catalogue cannot part.
+//
+// Others read its fields, but only its own methods change them. They all need the log's lock.
+// Those that only look are in this file, and the rest in relayout.go.
+type layout struct {
+	backlog *backlog
+	totals  *totals
+
+	start, committed ids.Offset
+	cut, staged, end ids.Offset
+	bytes            int64 // of the batches in [start, end)
+
+	segments []*file
+	tail     tail
+	recent   recent
 }
 
-// tableAt returns the index of the table that covers offset.
-func (f *file) tableAt(offset ids.Offset) int {
-	return sort.Search(len(f.tables), func(i int) bool { return f.tables[i].Next > offset })
+// tail describes the records that a log has in the database.
+type tail struct {
+	extents []segment.Extent // Each begins at a key of the database.
+	bytes   int64
+	since   int64 // It began at this time, in Unix milliseconds.
+	// A damaged tail cannot be read, and so cannot spill. Appends then go on in
+	// the database, since waiting in memory they would close the gate for all logs.
+	damaged bool
 }
 
-// add takes a table that was appended to the file.
-func (f *file) add(t segment.Table) {
-	if len(f.tables) == 0 {
-		f.Extent = t.Extent
-	} else {
-		f.Extent = f.Join(t.Extent)
+func (lay *layout) hasTail() bool { return lay.cut < lay.staged }
+
+// hasSoundTail reports whether there is a tail that could spill.
+func (lay *layout) hasSoundTail() bool { return lay.hasTail() && !lay.tail.damaged }
+
+// tailExtent sums up the tail.
+func (lay *layout) tailExtent() segment.Extent {
+	sum := segment.Extent{From: lay.cut, Next: lay.cut, MaxTime: record.NoTimestamp}
+	for _, e := range lay.tail.extents {
+		sum = sum.Join(e)
 	}
-	f.tables, f.Size = append(f.tables, t), t.End()
+	return sum
 }
 
-// nextPos is where the next table goes.
-func (f *file) nextPos() int64 {
-	if len(f.tables) == 0 {
-		return 0
-	}
-	return f.tables[len(f.tables)-1].End()
+// hasTailBelowStart reports whether a part of the tail lies wholly below the log's start.
+func (lay *layout) hasTailBelowStart() bool {
+	return len(lay.tail.extents) > 0 && lay.tail.extents[0].Next <= lay.start
 }
 
-func (f *file) bytesFrom(offset ids.Offset) int64 {
-	if f.tables == nil || offset <= f.From || offset >= f.Next {
-		return f.BytesFrom(offset)
+func (lay *layout) hasUnstaged() bool { return lay.staged < lay.end }
+
+// unstaged returns the appends that are only in memory.
+func (lay *layout) unstaged() recent { return lay.recent.after(lay.staged) }
+
+// inMemoryFrom is the first offset that can be read from memory.
+func (lay *layout) inMemoryFrom() ids.Offset {
+	if len(lay.recent) == 0 {
+		return lay.end
 	}
-	var n int64
-	for _, t := range f.tables[f.tableAt(offset):] {
-		n += t.BytesFrom(offset)
-	}
-	return n
+	return lay.recent[0].From
 }
 
-// sealed reports whether nothing will be added to a segment or cut from it.
-func (l *Log) sealed(f *file) bool { return f.Closed && f.Next <= l.committed }
+// storable is where a commit would leave the log now. The stored start may not pass the stored end.
+func (lay *layout) storable() span { return span{start: min(lay.start, lay.staged), end: lay.staged} }
+
+// isSealed reports whether nothing will be added to a segment or cut from it.
+func (lay *layout) isSealed(f *file) bool { return f.Closed && f.Next <= lay.committed }
 
 // needsTables reports whether calls that cannot wait for I/O may look into a segment.
-func (l *Log) needsTables(f *file) bool { return !l.sealed(f) || f.From < l.start }
+func (lay *layout) needsTables(f *file) bool { return !lay.isSealed(f) || f.From < lay.start }
 
 // openSegment returns the segment that spills go to, or nil.
-func (l *Log) openSegment() *file {
-	if n := len(l.segments); n > 0 && !l.segments[n-1].Closed {
-		return l.segments[n-1]
+func (lay *layout) openSegment() *file {
+	if n := len(lay.segments); n > 0 && !lay.segments[n-1].Closed {
+		return lay.segments[n-1]
 	}
 	return nil
 }
 
-func (l *Log) closeSegment() {
-	if f := l.openSegment(); f != nil {
-		f.Closed = true
-		l.putSegment(f, nil)
-		l.commitSoon()
-	}
-}
-
 // segmentsAfter returns the segments that end above offset.
-func (l *Log) segmentsAfter(offset ids.Offset) []*file {
-	return l.segments[sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Next > offset }):]
+func (lay *layout) segmentsAfter(offset ids.Offset) []*file {
+	first := sort.Search(len(lay.segments), func(i int) bool { return lay.segments[i].Next > offset })
+	return lay.segments[first:]
 }
 
-// putSegment stores a segment's summary, and some of its tables, with the next commit.
-func (l *Log) putSegment(f *file, tables []segment.Table) {
-	entry := f.Segment
-	tables = slices.Clone(tables)
-	f.edited = l.begun + 1
-	l.edit(func(b *catalog.Batch) {
-		b.PutSegment(l.id, entry)
-		for _, t := range tables {
-			b.PutTable(l.id, entry.ID, t)
-		}
-	})
-}
-
-func (l *Log) dropSegments(drop func(*file) bool) {
-	l.segments = slices.DeleteFunc(l.segments, func(f *file) bool {
-		if !drop(f) {
-			return false
-		}
-		f.dropped = true
-		l.edit(func(b *catalog.Batch) { b.DeleteSegment(l.id, f.ID) })
-		l.removals = append(l.removals, removal{id: f.ID, size: f.Size, setAside: f.Damaged})
-		return true
-	})
-}
-
-func (l *Log) deleteTail(from, next ids.Offset) {
-	if from < next {
-		l.edit(func(b *catalog.Batch) { b.DeleteTail(l.id, from, next) })
-	}
-}
-
-// setTail replaces the tail with what is left of it.
-func (l *Log) setTail(tail []segment.Extent) {
-	var n int64
-	for _, e := range tail {
-		n += e.Bytes
-	}
-	l.engine.tailBytes.Add(n - l.tailBytes)
-	l.engine.deadBytes.Add(max(0, l.tailBytes-n))
-	l.tail, l.tailBytes = tail, n
-	l.tailDamaged = l.tailDamaged && len(tail) > 0
-}
-
-// pieces yields the parts of the log that end above an offset, as finely as
-// memory knows them. The caller holds the lock.
-func (l *Log) pieces(above ids.Offset) iter.Seq[segment.Extent] {
+// pieces yields the parts of the log that end above an offset, as finely as memory knows them.
+func (lay *layout) pieces(above ids.Offset) iter.Seq[segment.Extent] {
 	return func(yield func(segment.Extent) bool) {
-		for _, f := range l.segmentsAfter(above) {
+		for _, f := range lay.segmentsAfter(above) {
 			if f.tables == nil && !yield(f.Extent) {
 				return
 			}
@@ -141,13 +120,14 @@ func (l *Log) pieces(above ids.Offset) iter.Seq[segment.Extent] {
 				}
 			}
 		}
-		first := sort.Search(len(l.tail), func(i int) bool { return l.tail[i].Next > above })
-		for _, e := range l.tail[first:] {
+		extents := lay.tail.extents
+		first := sort.Search(len(extents), func(i int) bool { return extents[i].Next > above })
+		for _, e := range extents[first:] {
 			if !yield(e) {
 				return
 			}
 		}
-		for _, e := range l.recent.after(max(above, l.staged)) {
+		for _, e := range lay.recent.after(max(above, lay.staged)) {
 			if !yield(e.Extent) {
 				return
 			}
@@ -155,34 +135,28 @@ func (l *Log) pieces(above ids.Offset) iter.Seq[segment.Extent] {
 	}
 }
 
-// BytesFrom returns the size of the batches from offset to the end. Within a
-// table or segment that is not in memory it interpolates.
-func (l *Log) BytesFrom(offset ids.Offset) int64 {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if offset <= l.start {
-		return l.bytes
+// bytesFrom is the size of the batches from offset on. It is exact if they are in memory.
+func (lay *layout) bytesFrom(offset ids.Offset) int64 {
+	if offset >= lay.inMemoryFrom() {
+		return lay.recent.bytesFrom(offset)
 	}
-	return min(l.bytes, l.bytesFrom(offset))
-}
-
-func (l *Log) bytesFrom(offset ids.Offset) int64 {
-	if offset >= l.recent.from(l.end) {
-		return l.recent.bytesFrom(offset)
-	}
-	n := l.recent.bytesFrom(l.staged)
-	for _, e := range l.tail {
+	n := lay.recent.bytesFrom(lay.staged)
+	for _, e := range lay.tail.extents {
 		n += e.BytesFrom(offset)
 	}
-	for _, f := range l.segmentsAfter(offset) {
+	for _, f := range lay.segmentsAfter(offset) {
 		n += f.bytesFrom(offset)
 	}
 	return n
 }
 
-func (l *Log) recount() { l.setBytes(l.bytesFrom(l.start)) }
-
-func (l *Log) setBytes(n int64) {
-	l.engine.batchBytes.Add(n - l.bytes)
-	l.bytes = n
+// arrived returns a time by which all in [from, next) had arrived, in Unix milliseconds.
+func (lay *layout) arrived(from, next ids.Offset) (latest int64) {
+	for e := range lay.pieces(from) {
+		if e.From >= next {
+			break
+		}
+		latest = max(latest, e.Arrived)
+	}
+	return latest
 }

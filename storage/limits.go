@@ -2,7 +2,7 @@ package storage
 
 import "time"
 
-// limits are a store's thresholds. Tests shrink them to reach every path with little data.
+// limits are an engine's thresholds. Tests shrink them to reach every path with little data.
 type limits struct {
 	// direct is how many waiting bytes make a log skip the database: from here on
 	// a sync of its own costs less than writing them twice. It is below what one
@@ -27,13 +27,17 @@ type limits struct {
 	// scrubRate, in bytes a second, reads a terabyte in three days.
 	scrubRate int64
 
-	tick     time.Duration // between lazy commits, and between looks at the free space
-	sweep    time.Duration // between looks at every log
-	cacheAge time.Duration // after which an idle store gives the cache's memory back
-	tailAge  time.Duration // after which a tail that is worth a file spills
+	// tick is the time between lazy commits, and between looks at the free space.
+	tick time.Duration
+	// sweep is the time between looks at every log.
+	sweep time.Duration
+	// cacheAge is the time after which an idle engine gives the cache's memory back.
+	cacheAge time.Duration
+	// tailAge is the time after which a tail that is worth a file spills.
+	tailAge time.Duration
 	// patience is how long Open and Close wait for a database that cannot write.
 	patience time.Duration
-	// scrubPause comes before each pass, so that a small store is not read all the time.
+	// scrubPause comes before each pass, so that a small disk is not read all the time.
 	scrubPause time.Duration
 }
 
@@ -64,9 +68,9 @@ const (
 	slowSpillers = 2
 	// sweepSpills paces the spills that age or the size of all tails asks for.
 	sweepSpills = 200
-	// scanBytes is what the store's own reads take at a time.
+	// scanBytes is what the engine's own reads take at a time.
 	scanBytes = 1 << 20
 
 	defaultSegmentBytes = 64 << 20
-	defaultSegmentAge   = 7 * 24 * time.Hour // Kafka's
+	defaultSegmentAge   = 7 * 24 * time.Hour // It is Kafka's default.
 )

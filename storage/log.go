@@ -10,8 +10,6 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
-	"github.com/ebb/ebb/storage/internal/catalog"
-	"github.com/ebb/ebb/storage/internal/segment"
 )
 
 // LogConfig says when a log's open segment closes. Zero values are the
@@ -21,62 +19,85 @@ type LogConfig struct {
 	SegmentAge   time.Duration
 }
 
+// hasAged reports whether what began at since, in Unix milliseconds, is as old as a segment may get.
+func (c LogConfig) hasAged(since int64, now time.Time) bool {
+	return now.UnixMilli()-since >= c.SegmentAge.Milliseconds()
+}
+
 // Log is the records of one partition. It is safe for concurrent use. Only
-// Read, the lookups by time and Compact wait for the disk.
+// Read, the lookups by time, Compact and Admit wait for the disk.
+//
+// A Log holds one lock, and keeps in step the parts that the lock guards:
+//
+//   - layout knows where each offset lies: in a segment, in the tail, or only in memory.
+//   - backlog holds the edits that the catalogue has yet to get, and durability says what is synced.
+//   - derived feeds the state that follows from the batches, and stores its snapshots.
+//   - spiller moves records into segments, and compactor drops those that later ones have replaced.
+//
+// The lock is never held across I/O, or every append would wait for the slowest
+// read. So whatever uses the disk takes three steps. Under the lock it decides
+// what to do and notes the generation. Without the lock it does that. Under the
+// lock again it keeps the result only if the log has not overtaken it meanwhile.
 type Log struct {
 	engine *Engine
 	id     ids.Partition
 
-	mu     sync.RWMutex // never held across I/O
+	mu     sync.RWMutex // It guards all that follows.
 	config LogConfig
-
-	// Offsets below cut are in segments, those in [cut, staged) are the
-	// database's, and those in [staged, end) are only in recent.
-	cut, staged, end ids.Offset
-	segments         []*file
-	tail             []segment.Extent // covers [cut, staged); each begins at a key
-	tailBytes        int64
-	recent           recent // ends at end, and begins no later than durable
-
-	start, storedStart, committed, durable, purged ids.Offset
-
-	bytes           int64 // in [start, end)
-	unsynced        int64 // this log's share of the store's gate
-	tailSince       int64 // Unix milliseconds
-	epochs          logstate.Epochs
-	derived         derived
-	cleaning        catalog.Cleaning
-	damage          error
-	closed, deleted bool
-
-	// generation rises whenever offsets may come to hold other records. Work
-	// that was begun without the lock in an earlier one is thrown away.
+	// generation rises whenever offsets may come to hold other records.
 	generation uint64
+	// A closed log takes no more changes. A deleted one is closed too.
+	closed, deleted bool
+	queued          queueSet
+	epochs          logstate.Epochs
+	damage          damage
 
-	unstored
-	spiller
-	queued struct{ commit, lazy, spill, slowSpill bool }
+	layout     layout
+	backlog    backlog
+	durability durability
+	derived    derived
+	spiller    spiller
+	compactor  compactor
 }
 
-func newLog(s *Engine, id ids.Partition) *Log {
-	l := &Log{engine: s, id: id, derived: derived{state: logstate.NewDerived(0)}}
-	l.config = LogConfig{SegmentBytes: defaultSegmentBytes, SegmentAge: defaultSegmentAge}
+func newLog(e *Engine, id ids.Partition) *Log {
+	l := &Log{
+		engine:  e,
+		id:      id,
+		config:  LogConfig{SegmentBytes: defaultSegmentBytes, SegmentAge: defaultSegmentAge},
+		derived: derived{state: logstate.NewDerived(0)},
+	}
+	l.layout = layout{backlog: &l.backlog, totals: &e.totals}
+	l.spiller.log = l
+	l.compactor.log = l
 	return l
 }
 
 // endChange releases the lock, and must itself be what is deferred. A panic
-// under the lock stops the store first, whoever may recover from it: the log
+// under the lock stops the engine first, whoever may recover from it: the log
 // could be half changed, and must be neither stored nor served.
 func (l *Log) endChange() {
 	defer l.mu.Unlock()
-	if cause := recover(); cause != nil {
+	cause := recover()
+	if cause != nil {
 		l.closed = true
 		l.engine.fail(fmt.Errorf("panic while changing the log of %v: %v\n%s", l.id, cause, debug.Stack()))
 		panic(cause)
 	}
 }
 
-// Configure takes effect with the next spill. It is not stored.
+// writable returns why the log takes no change, or nil. It needs the lock.
+func (l *Log) writable() error {
+	if l.closed {
+		return ErrClosed
+	}
+	if l.engine.failure.Load() != nil {
+		return context.Cause(l.engine.ctx)
+	}
+	return nil
+}
+
+// Configure takes effect with the next spill, and is not stored. It takes the lock.
 func (l *Log) Configure(c LogConfig) {
 	l.mu.Lock()
 	defer l.endChange()
@@ -84,17 +105,33 @@ func (l *Log) Configure(c LogConfig) {
 	l.config.SegmentAge = cmp.Or(max(c.SegmentAge, 0), defaultSegmentAge)
 }
 
-// Bounds returns where the log stands.
+// Bounds returns where the log stands. It takes the lock.
 func (l *Log) Bounds() logstate.Bounds {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return logstate.Bounds{
-		Start: l.start, StoredStart: l.storedStart, Committed: l.committed,
-		Durable: l.durable, End: l.end, Purged: l.purged, Bytes: l.bytes,
+		Start:       l.layout.start,
+		StoredStart: l.durability.synced.start,
+		Committed:   l.layout.committed,
+		Durable:     l.durability.synced.end,
+		End:         l.layout.end,
+		Purged:      l.compactor.purged,
+		Bytes:       l.layout.bytes,
 	}
 }
 
-// Epochs returns the log's history of leaders.
+// BytesFrom returns the size of the batches from offset to the end. Within a
+// table or segment that is not in memory it interpolates. It takes the lock.
+func (l *Log) BytesFrom(offset ids.Offset) int64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if offset <= l.layout.start {
+		return l.layout.bytes
+	}
+	return min(l.layout.bytes, l.layout.bytesFrom(offset))
+}
+
+// Epochs returns the log's leader epochs. It takes the lock.
 func (l *Log) Epochs() logstate.Epochs {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -113,138 +150,62 @@ func (l *Log) Inspect(look func(logstate.View)) error {
 	return nil
 }
 
-// Damaged reports whether part of the log is known to be unreadable. Only Reset clears it.
-func (l *Log) Damaged() bool {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.damage != nil
-}
-
-// Checkpoint returns what an empty replica installs before it copies from Start.
+// Checkpoint returns what an empty replica installs before it copies from Start. It takes the lock.
 func (l *Log) Checkpoint() logstate.Checkpoint {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return logstate.NewCheckpoint(l.start, l.purged, l.epochs, l.derived.state)
+	return logstate.NewCheckpoint(l.layout.start, l.compactor.purged, l.epochs, l.derived.state)
 }
 
-// Admit is the store's Admit for a caller that brings a log's history. It also
-// waits while more than one spill of this log is unsynced, which leaves the
-// rest of the store's allowance to producers.
-func (l *Log) Admit(ctx context.Context) error {
-	if err := l.await(ctx, func() bool { return l.unsynced <= l.engine.limits.table }); err != nil {
-		return err
-	}
-	return l.engine.Admit(ctx)
-}
-
-// Append copies a chunk of stamped and verified batches to the end of the log.
-// Only on an empty log may its first batch begin below From.
-func (l *Log) Append(c logstate.Chunk) error {
-	if c.From == c.Next && len(c.Batches) == 0 {
-		l.mu.RLock()
-		defer l.mu.RUnlock()
-		return l.checkAppend(c)
-	}
-	if err := l.engine.reserve(int64(len(c.Batches))); err != nil {
-		return err
-	}
-	now := l.engine.opts.Now().UnixMilli()
-	e := entry{Extent: segment.Measure(c.From, c.Next, c.Batches)}
-	e.Arrived = cmp.Or(c.Arrived, now)
-	e.data = append(l.engine.buffers.Get(len(c.Batches)), c.Batches...)
-
-	l.mu.Lock()
-	defer l.endChange()
-	if err := l.checkAppend(c); err != nil {
-		return err
-	}
-	l.derived.append(e.data)
-	if l.cut == l.end {
-		l.tailSince = now
-	}
-	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
-	l.recent.push(e)
-	l.end = c.Next
-	l.setBytes(l.bytes + e.Bytes)
-	l.countUnsynced()
-	l.schedule()
-	return nil
-}
-
-func (l *Log) checkAppend(c logstate.Chunk) error {
-	if err := l.writable(); err != nil {
-		return err
-	}
-	if c.From != l.end || c.Next < c.From {
-		return fmt.Errorf("%w: cannot append [%d, %d) to a log that ends at %d", ErrOutOfRange, c.From, c.Next, l.end)
-	}
-	at := c.From
-	for b := range c.Batches.All() {
-		if b.NextOffset() <= at || b.NextOffset() > c.Next || b.BaseOffset() < at && at != l.start {
-			return fmt.Errorf("%w: batch [%d, %d) does not fit into [%d, %d)", ErrOutOfRange, b.BaseOffset(), b.NextOffset(), at, c.Next)
-		}
-		at = b.NextOffset()
-	}
-	return nil
-}
-
-func (l *Log) writable() error {
-	if l.closed {
-		return ErrClosed
-	}
-	if l.engine.failure.Load() != nil {
-		return context.Cause(l.engine.ctx)
-	}
-	return nil
-}
-
-// Commit raises the high watermark, at most to End. It is stored within about a second.
+// Commit raises the high watermark, at most to End. That is stored within about a second. It takes the lock.
 func (l *Log) Commit(hw ids.Offset) {
 	l.mu.Lock()
 	defer l.endChange()
-	if hw = min(hw, l.end); hw > l.committed && !l.closed {
-		l.committed = hw
+	hw = min(hw, l.layout.end)
+	if hw > l.layout.committed && !l.closed {
+		l.layout.raiseCommitted(hw)
 		l.derived.state.Commit(hw)
-		l.enqueue(l.engine.lazy, &l.queued.lazy)
+		l.commitLazily()
 	}
 }
 
-// SetStart raises the log's start, at most to Committed.
+// SetStart raises the log's start, at most to Committed. It takes the lock.
 func (l *Log) SetStart(start ids.Offset) {
 	l.mu.Lock()
 	defer l.endChange()
-	if start = min(start, l.committed); start > l.start && !l.closed {
-		l.start = start
-		l.recount()
+	start = min(start, l.layout.committed)
+	if start > l.layout.start && !l.closed {
+		l.layout.raiseStart(start)
 		l.commitSoon()
 	}
 }
 
-func (l *Log) enqueue(q *queue[*Log], queued *bool) {
-	if !*queued {
-		*queued = true
-		q.push(l)
+// commitSoon has the log's changes stored with the next group. It needs the lock.
+func (l *Log) commitSoon() { l.engine.commits.add(l) }
+
+// commitLazily has the log's changes stored at the next tick. It needs the lock.
+func (l *Log) commitLazily() { l.engine.lazyCommits.add(l) }
+
+// schedule queues the log for the commit or the spill that it needs next. It needs the lock.
+func (l *Log) schedule() {
+	if l.spiller.claimsAppends() {
+		if l.spiller.canBegin() {
+			l.engine.spills.add(l)
+		}
+		return
+	}
+	if l.layout.hasUnstaged() {
+		l.commitSoon()
+	}
+	if l.spiller.canBegin() && l.spiller.claimsTail() {
+		l.engine.slowSpills.add(l)
 	}
 }
 
-func (l *Log) commitSoon() { l.enqueue(l.engine.commits, &l.queued.commit) }
-
-// countUnsynced keeps the store's gate up to date.
-func (l *Log) countUnsynced() {
-	n := l.recent.costFrom(l.durable)
-	l.engine.unsynced.add(n - l.unsynced)
-	l.unsynced = n
-}
-
-// noteDamage marks the log, and the segment if one is to blame. The next commit
-// reports it, so that OnDamage never runs inside a caller's Read, or in Open.
-func (l *Log) noteDamage(seg *file, err error) {
-	if seg != nil && !seg.Damaged {
-		seg.Damaged, seg.Closed = true, true
-		l.putSegment(seg, nil)
+// closeSegment closes the open segment, if there is one. It needs the lock.
+func (l *Log) closeSegment() {
+	if f := l.layout.openSegment(); f != nil {
+		l.layout.close(f)
+		l.commitSoon()
 	}
-	if l.damage == nil {
-		l.damage, l.damageUntold = err, true
-	}
-	l.enqueue(l.engine.lazy, &l.queued.lazy)
 }

@@ -24,7 +24,7 @@ func holdSyncs(t *testing.T, fs *hookFS, suffix string) (held <-chan struct{}, p
 	arrived, passed := make(chan struct{}, 100), make(chan struct{})
 	fs.set(func(op errorfs.Op) error {
 		if isSync(op) && strings.HasSuffix(op.Path, suffix) {
-			signal(arrived)
+			await.Signal(arrived).Wake()
 			<-passed
 		}
 		return nil
@@ -244,7 +244,7 @@ func TestReadsAreConsistentAgainstTruncation(t *testing.T) {
 			c.Epochs = logstate.Epochs{{Epoch: epoch, Start: base}}
 			must(t, l.Append(c))
 		}
-		must(t, l.await(t.Context(), func() bool { return l.durable > base+ids.Offset(epoch%8) }))
+		must(t, l.await(t.Context(), func() bool { return l.durability.synced.end > base+ids.Offset(epoch%8) }))
 		must(t, l.Truncate(base+2))
 		l.Commit(base)
 		l.SetStart(base - 10)

@@ -3,7 +3,6 @@ package storage
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -12,7 +11,7 @@ import (
 
 // Position is a record that a lookup by time has found.
 type Position struct {
-	Offset    ids.Offset // NoOffset if there is none
+	Offset    ids.Offset // It is NoOffset if there is none.
 	Timestamp int64
 	Epoch     ids.Epoch
 }
@@ -21,7 +20,7 @@ func noPosition() Position {
 	return Position{Offset: ids.NoOffset, Timestamp: record.NoTimestamp, Epoch: ids.NoEpoch}
 }
 
-// OffsetForTime returns the first record below limit whose timestamp is at least ms.
+// OffsetForTime returns the first record below limit whose timestamp is at least ms. It takes the lock.
 func (l *Log) OffsetForTime(ms int64, limit ids.Offset) (Position, error) {
 	found := noPosition()
 	candidates, err := l.candidates(ms, limit)
@@ -37,7 +36,7 @@ func (l *Log) OffsetForTime(ms int64, limit ids.Offset) (Position, error) {
 	return found, err
 }
 
-// MaxTimestamp returns the first of the records below limit with the latest timestamp.
+// MaxTimestamp returns the first of the records below limit with the latest timestamp. It takes the lock.
 func (l *Log) MaxTimestamp(limit ids.Offset) (Position, error) {
 	best := noPosition()
 	candidates, err := l.candidates(0, limit)
@@ -46,7 +45,9 @@ func (l *Log) MaxTimestamp(limit ids.Offset) (Position, error) {
 	slices.SortStableFunc(candidates, func(a, b segment.Extent) int { return cmp.Compare(b.MaxTime, a.MaxTime) })
 	for _, e := range candidates {
 		toWin := func() int64 {
-			if e.From < best.Offset && best.Offset >= e.Next {
+			// Of two records with the same timestamp, the earlier one wins.
+			precedesBest := e.From < best.Offset && best.Offset >= e.Next
+			if precedesBest {
 				return best.Timestamp
 			}
 			return best.Timestamp + 1
@@ -62,7 +63,7 @@ func (l *Log) MaxTimestamp(limit ids.Offset) (Position, error) {
 	return best, err
 }
 
-// candidates returns the parts of [Start, limit) that may hold a record as late as ms.
+// candidates returns the parts of [Start, limit) that may hold a record as late as ms. It takes the lock.
 func (l *Log) candidates(ms int64, limit ids.Offset) ([]segment.Extent, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -70,15 +71,17 @@ func (l *Log) candidates(ms int64, limit ids.Offset) ([]segment.Extent, error) {
 		return nil, ErrClosed
 	}
 	var found []segment.Extent
-	for e := range l.pieces(l.start) {
-		if e.From, e.Next = max(e.From, l.start), min(e.Next, limit); e.From < e.Next && e.MaxTime >= ms {
+	for e := range l.layout.pieces(l.layout.start) {
+		e.From = max(e.From, l.layout.start)
+		e.Next = min(e.Next, limit)
+		if e.From < e.Next && e.MaxTime >= ms {
 			found = append(found, e)
 		}
 	}
 	return found, nil
 }
 
-// search shows visit the records of an extent that are as late as least says at the time.
+// search shows visit the records of an extent that are as late as least says at the time. It takes the lock.
 func (l *Log) search(e segment.Extent, least func() int64, visit func(Position) error) error {
 	if e.MaxTime < least() {
 		return nil
@@ -97,46 +100,4 @@ func (l *Log) search(e segment.Extent, least func() int64, visit func(Position) 
 			return visit(Position{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: b.Epoch()})
 		})
 	})
-}
-
-// Expired returns the start that retention asks for: past the committed records
-// that are older than maxAge, and past those that maxBytes of later ones
-// follow. A negative limit is none. It moves by whole segments, tables or appends.
-//
-// A record's age counts from the later of its timestamp and its arrival, because a producer may choose any timestamp.
-func (l *Log) Expired(now time.Time, maxAge time.Duration, maxBytes int64) ids.Offset {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	start, left := l.start, l.bytes
-	for e := range l.pieces(l.start) {
-		latest := max(e.MaxTime, e.Arrived)
-		left = max(0, left-e.BytesFrom(start))
-		old := maxAge >= 0 && now.UnixMilli()-latest > maxAge.Milliseconds()
-		if !old && (maxBytes < 0 || left < maxBytes) {
-			break
-		}
-		if start = e.Next; start >= l.committed {
-			return l.committed
-		}
-	}
-	return start
-}
-
-// Arrived returns a time by which all that the log holds in [from, next) had
-// arrived. It may be as late as the last arrival in the same segment.
-func (l *Log) Arrived(from, next ids.Offset) time.Time {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return time.UnixMilli(l.arrived(from, next))
-}
-
-// arrived is Arrived in Unix milliseconds, for a caller that holds the lock.
-func (l *Log) arrived(from, next ids.Offset) (latest int64) {
-	for e := range l.pieces(from) {
-		if e.From >= next {
-			break
-		}
-		latest = max(latest, e.Arrived)
-	}
-	return latest
 }

@@ -17,19 +17,19 @@ import (
 
 // admitLoss draws a new disk id, so that no log counts as complete. It also
 // keeps the tables that the lost commits had added to open segments.
-func (s *Engine) admitLoss(logs map[ids.Partition]*catalog.Log) error {
-	s.opts.Logger.Error("the write-ahead log is damaged, and records that were acknowledged are missing here; "+
-		"the rest is kept, and counts as an incomplete copy", "dir", s.opts.Dir, "set_aside_in", s.path(setAsideDir))
-	batch := s.db.NewBatch()
+func (e *Engine) admitLoss(logs map[ids.Partition]*catalog.Log) error {
+	e.opts.Logger.Error("the write-ahead log is damaged, and records that were acknowledged are missing here; "+
+		"the rest is kept, and counts as an incomplete copy", "dir", e.opts.Dir, "set_aside_in", e.path(setAsideDir))
+	batch := e.db.NewBatch()
 	for id, l := range logs {
 		for i := range l.Segments {
 			seg := &l.Segments[i]
 			if seg.Closed {
 				continue
 			}
-			seg.Closed = true // or the next spill would overwrite those tables
+			seg.Closed = true // The next spill would otherwise overwrite those tables.
 			batch.PutSegment(id, *seg)
-			if err := s.keepIfLonger(s.files.Path(seg.ID), seg.Size); err != nil {
+			if err := e.keepIfLonger(e.files.Path(seg.ID), seg.Size); err != nil {
 				return err
 			}
 		}
@@ -37,23 +37,24 @@ func (s *Engine) admitLoss(logs map[ids.Partition]*catalog.Log) error {
 	if err := batch.Commit(); err != nil {
 		return err
 	}
-	return s.db.Renew()
+	return e.db.Renew()
 }
 
-func (s *Engine) keepIfLonger(path string, size int64) error {
-	info, err := s.opts.FS.Stat(path)
+// keepIfLonger keeps a segment file that holds more than the catalogue says.
+func (e *Engine) keepIfLonger(path string, size int64) error {
+	info, err := e.opts.FS.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil // its log will be marked as damaged
+		return nil // Its log will be marked as damaged.
 	}
 	if err != nil || info.Size() <= size {
 		return err
 	}
-	return s.keep(path)
+	return e.keep(path)
 }
 
 // keep gives a file a second name among those that are set aside.
-func (s *Engine) keep(path string) error {
-	fsys, dir := s.opts.FS, s.path(setAsideDir)
+func (e *Engine) keep(path string) error {
+	fsys, dir := e.opts.FS, e.path(setAsideDir)
 	if err := dbguard.MakeDir(fsys, dir); err != nil {
 		return err
 	}
@@ -67,30 +68,31 @@ func (s *Engine) keep(path string) error {
 // clearStrays deals with the segment files that the catalogue does not list.
 // Only a catalogue that is known to be whole proves that they were removed from
 // it or never entered it. Otherwise they are set aside.
-func (s *Engine) clearStrays(strays map[segment.ID]bool) error {
-	if s.db.Verdict() == dbguard.Whole {
+func (e *Engine) clearStrays(strays map[segment.ID]bool) error {
+	if e.db.Verdict() == dbguard.Whole {
 		for id := range strays {
-			s.unlinks.push(removal{id: id})
+			e.unlinks.push(removal{id: id})
 		}
 		return nil
 	}
 	if len(strays) == 0 {
-		return s.db.Settle()
+		return e.db.Settle()
 	}
-	fsys, aside := s.opts.FS, s.path(setAsideDir)
-	s.opts.Logger.Warn("setting aside the segments that the catalogue cannot account for", "files", len(strays), "set_aside_in", aside)
+	fsys, aside := e.opts.FS, e.path(setAsideDir)
+	e.opts.Logger.Warn("setting aside the segments that the catalogue cannot account for",
+		"files", len(strays), "set_aside_in", aside)
 	if err := dbguard.MakeDir(fsys, aside); err != nil {
 		return err
 	}
 	for id := range strays {
-		if err := s.files.MoveTo(id, aside); err != nil {
+		if err := e.files.MoveTo(id, aside); err != nil {
 			return err
 		}
 	}
-	for _, dir := range []string{aside, s.path(segmentsDir)} {
+	for _, dir := range []string{aside, e.path(segmentsDir)} {
 		if err := dbguard.SyncDir(fsys, dir); err != nil {
 			return err
 		}
 	}
-	return s.db.Settle()
+	return e.db.Settle()
 }

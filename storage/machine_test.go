@@ -189,7 +189,7 @@ func (m *machine) compact(t *rapid.T) {
 
 func (m *machine) wait(t *rapid.T) {
 	_, l := m.pick(t)
-	must(t, l.await(context.Background(), func() bool { return l.durable == l.end }))
+	must(t, l.await(context.Background(), func() bool { return l.durability.synced.end == l.layout.end }))
 }
 
 func (m *machine) lookUp(t *rapid.T) {

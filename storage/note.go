@@ -7,29 +7,30 @@ import (
 )
 
 // Note returns what SetNote stored last, or nil.
-func (s *Engine) Note() (note []byte, err error) {
-	err = s.use(func() error {
-		note, err = s.db.Note()
+func (e *Engine) Note() (note []byte, err error) {
+	err = e.use(func() error {
+		note, err = e.db.Note()
 		return err
 	})
 	return note, err
 }
 
-// SetNote stores a few bytes for the store's owner. They are synced behind all
-// that is durable, so a copy of the store that has the note also has all that.
+// SetNote stores a few bytes for the engine's owner. They are synced behind all
+// that is durable, so a copy of the directory that has the note also has all that.
 // If the database cannot write, it fails, though the note may be stored later.
 // It takes one call at a time.
-func (s *Engine) SetNote(note []byte) error {
-	if !s.noting.TryLock() {
+func (e *Engine) SetNote(note []byte) error {
+	locked := e.noting.TryLock()
+	if !locked {
 		return fmt.Errorf("%w: an earlier note is still waiting", dbguard.ErrStuck)
 	}
-	engine := func() error {
-		defer s.noting.Unlock()
-		return s.use(func() error { return s.db.SetNote(note) })
+	write := func() error {
+		defer e.noting.Unlock()
+		return e.use(func() error { return e.db.SetNote(note) })
 	}
-	return s.patient.Await(s.limits.patience, engine, nil)
+	return e.patient.Await(e.limits.patience, write, nil)
 }
 
-// Renew gives the store a new disk id, because it may lack records that it once
+// Renew draws a new disk id, because the engine may lack records that it once
 // held. The logs stay. It must not run beside a call of Disk.
-func (s *Engine) Renew() error { return s.use(s.db.Renew) }
+func (e *Engine) Renew() error { return e.use(e.db.Renew) }

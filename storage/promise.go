@@ -7,13 +7,13 @@ import (
 // A checkpoint describes the log that it was taken from, and so says things
 // about records that a copy has yet to get. These methods take that back.
 
-// LowerPurged never goes below End. It is stored no later than the next append.
+// LowerPurged lowers Purged, but never below End. That is stored no later than the next append. It takes the lock.
 func (l *Log) LowerPurged(purged ids.Offset) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	purged = max(purged, l.end)
-	if purged < l.purged && !l.closed {
-		l.purged = purged
+	purged = max(purged, l.layout.end)
+	if purged < l.compactor.purged && !l.closed {
+		l.compactor.purged = purged
 		l.commitSoon()
 	}
 }
@@ -23,8 +23,8 @@ func (l *Log) LowerPurged(purged ids.Offset) {
 func (l *Log) ForgetDerivedAhead() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.derived.state.At() > l.end && !l.closed {
-		l.derived.forget(l.end)
+	if l.derived.state.At() > l.layout.end && !l.closed {
+		l.derived.forget(l.layout.end)
 		l.commitSoon()
 	}
 }

@@ -2,8 +2,8 @@ package storage
 
 import (
 	"sort"
-	"time"
 
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -16,20 +16,12 @@ const entryOverhead = 96
 type entry struct {
 	segment.Extent
 	data   record.Batches
-	before int64 // bytes of all earlier entries, so that sums take a subtraction
+	before int64 // It is the size of all earlier entries, so that a sum takes one subtraction.
 }
 
 // recent is the end of a log, in memory: all that is not durable, and as much
-// before it as the store's cache allows.
+// before it as the engine's cache allows. All its methods need the log's lock.
 type recent []entry
-
-// from is the first offset that is in memory, of a log that ends at end.
-func (r recent) from(end ids.Offset) ids.Offset {
-	if len(r) == 0 {
-		return end
-	}
-	return r[0].From
-}
 
 // after returns the entries that end above offset.
 func (r recent) after(offset ids.Offset) recent {
@@ -85,58 +77,25 @@ func (r *recent) truncate(end ids.Offset) {
 		e.data = e.data[:e.below(end)]
 		kept := segment.Measure(e.From, end, e.data)
 		kept.Arrived = e.Arrived
-		e.Extent, gone = kept, gone[1:]
+		e.Extent = kept
+		gone = gone[1:]
 	}
 	clear(gone)
 	*r = (*r)[:len(*r)-len(gone)]
 }
 
-// forget drops the durable entries that end at or below offset.
-func (l *Log) forget(offset ids.Offset) {
-	kept := l.recent.after(min(offset, l.durable))
-	gone := l.recent[:len(l.recent)-len(kept)]
-	// A spill reads entries without the lock. They cannot become durable
-	// before it ends, unless a truncation or Close has overtaken it.
-	if l.running == nil || l.running.generation == l.generation && !l.closed {
+// forget drops the entries that end at or below offset. Their buffers go back to the pool, unless that is nil.
+func (r *recent) forget(offset ids.Offset, pool *buffer.Pool) {
+	kept := r.after(offset)
+	gone := (*r)[:len(*r)-len(kept)]
+	if pool != nil {
 		for _, e := range gone {
-			l.engine.buffers.Put(e.data)
+			pool.Put(e.data)
 		}
 	}
 	clear(gone)
-	if l.recent = kept; len(kept) == 0 {
-		l.recent = nil
+	if len(kept) == 0 {
+		kept = nil // This frees the array.
 	}
-}
-
-// cache decides, first in first out, which durable appends stay in memory.
-// Only the committer uses it.
-type cache struct {
-	held []cached
-	cost int64
-}
-
-type cached struct {
-	log   *Log
-	next  ids.Offset
-	cost  int64
-	since time.Time
-}
-
-func (c *cache) add(item cached) {
-	c.held = append(c.held, item)
-	c.cost += item.cost
-}
-
-func (c *cache) shrink(limit int64, before time.Time) {
-	for len(c.held) > 0 && (c.cost > limit || c.held[0].since.Before(before)) {
-		oldest := c.held[0]
-		c.held[0], c.held = cached{}, c.held[1:]
-		c.cost -= oldest.cost
-		oldest.log.mu.Lock()
-		oldest.log.forget(oldest.next)
-		oldest.log.mu.Unlock()
-	}
-	if len(c.held) == 0 {
-		c.held = nil
-	}
+	*r = kept
 }

@@ -8,109 +8,119 @@ import (
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
-	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// exclusively runs work that rewrites segments. One runs at a time in a store,
-// which bounds the memory and the disk space that rewriting takes.
-func (s *Engine) exclusively(ctx context.Context, work func(context.Context) error) error {
+// exclusively runs work that rewrites segments. Only one such call runs at a time in
+// an engine, which bounds the memory and the disk space that rewriting takes.
+func (e *Engine) exclusively(ctx context.Context, work func(context.Context) error) error {
 	select {
-	case s.compacting <- struct{}{}:
-		defer func() { <-s.compacting }()
+	case e.rewriting <- struct{}{}:
+		defer func() { <-e.rewriting }()
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
+	case <-e.ctx.Done():
+		return context.Cause(e.ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.ctx, cancel)()
+	stopWatching := context.AfterFunc(e.ctx, cancel)
+	defer stopWatching()
 	err := work(ctx)
 	switch {
 	case errors.Is(err, errOvertaken):
-		return nil // the next round starts from what is there then
+		return nil // The next attempt starts from what is there then.
 	case errors.Is(err, dbguard.ErrSync):
-		s.fail(err)
-	case err != nil && s.ctx.Err() != nil:
-		return context.Cause(s.ctx)
+		e.fail(err)
+	case err != nil && e.ctx.Err() != nil:
+		return context.Cause(e.ctx)
 	}
 	return err
 }
 
-// trim replaces a segment with a copy of what the log's start has left of it.
-func (l *Log) trim(f *file) error {
-	return l.engine.exclusively(l.engine.ctx, func(ctx context.Context) error {
-		out, err := l.copySegments(ctx, []*file{f}, func(b record.Batch) (record.Batch, error) { return b, nil })
-		if err != nil {
-			return err
-		}
-		return l.replace([]*file{f}, out)
-	})
+// rewrite replaces some adjacent sealed segments of a log with one new file, for
+// compaction or to free what lies below the start.
+//
+// The log does not know the new file until install, which swaps them within one
+// commit. So a crash leaves either the old segments or the new one. After a copy
+// that has succeeded, the caller must call install or discard. It all runs inside Engine.exclusively.
+type rewrite struct {
+	log *Log
+	old []*file
+	out *file
+
+	// piece holds the batches from the offset from on that are yet to be written.
+	piece record.Batches
+	from  ids.Offset
 }
 
-// copySegments writes what filter leaves of some adjacent sealed segments to a
-// new file, which is not yet part of the log.
-func (l *Log) copySegments(ctx context.Context, old []*file, filter func(record.Batch) (record.Batch, error)) (*file, error) {
+// copy writes the new file, with what filter leaves of each batch above the log's start. It takes the log's lock.
+func (w *rewrite) copy(ctx context.Context, filter func(record.Batch) (record.Batch, error)) error {
+	l := w.log
 	l.mu.RLock()
-	first, last := old[0].Segment, old[len(old)-1].Segment
-	from := max(first.From, l.start)
+	first, last := w.old[0].Segment, w.old[len(w.old)-1].Segment
+	w.from = max(first.From, l.layout.start)
 	l.mu.RUnlock()
-	if from >= last.Next {
-		return nil, errOvertaken
+	if w.from >= last.Next {
+		return errOvertaken
 	}
-	out := &file{Segment: catalog.Segment{ID: ids.Random[segment.ID](), Created: first.Created, Closed: true}}
-	tableBytes := int(l.engine.limits.table / 4) // nobody waits for this, so it syncs in smaller steps
-	piece := record.Batches(l.engine.buffers.Get(2 * tableBytes))
-	defer l.engine.buffers.Put(piece)
-	flush := func(next ids.Offset) error {
-		if m, since := l.engine.space.latest(); out.Size+int64(len(piece)) > m.rewrite-since {
-			return ErrFull
-		}
-		extent := segment.Measure(from, next, piece)
-		extent.Arrived = l.Arrived(from, next).UnixMilli()
-		t, err := l.engine.files.Append(out.ID, out.nextPos(), segment.Cold, extent, piece)
-		if err == nil {
-			out.add(t)
-		}
-		from, piece = next, piece[:0]
-		return err
-	}
-	err := l.scan(from, last.Next, func(b record.Batch) error {
+	w.out = newFile(first.Created)
+	w.out.Closed = true
+	tableBytes := int(l.engine.limits.table / 4) // Nobody waits for this, so it syncs in smaller steps.
+	w.piece = l.engine.buffers.Get(2 * tableBytes)
+	defer l.engine.buffers.Put(w.piece)
+	err := l.scan(w.from, last.Next, func(b record.Batch) error {
 		kept, err := filter(b)
-		if piece = append(piece, kept...); err == nil && len(piece) >= tableBytes {
-			err = flush(b.NextOffset())
+		w.piece = append(w.piece, kept...)
+		if err == nil && len(w.piece) >= tableBytes {
+			err = w.writeTable(b.NextOffset())
 		}
 		return errors.Join(err, ctx.Err())
 	})
-	if err == nil && from < last.Next {
-		err = flush(last.Next)
+	if err == nil && w.from < last.Next {
+		err = w.writeTable(last.Next)
 	}
 	if err != nil {
-		l.engine.unlinks.push(removal{id: out.ID})
-		return nil, err
+		w.discard()
 	}
-	return out, nil
+	return err
 }
 
-// replace puts a copy in the place of its originals, if the log still has them all.
-func (l *Log) replace(old []*file, out *file) error {
+// writeTable adds the piece to the new file, as a table that ends at next. It takes the log's lock.
+func (w *rewrite) writeTable(next ids.Offset) error {
+	e := w.log.engine
+	if w.out.Size+int64(len(w.piece)) > e.space.roomToRewrite() {
+		return ErrFull
+	}
+	extent := segment.Measure(w.from, next, w.piece)
+	extent.Arrived = w.log.Arrived(w.from, next).UnixMilli()
+	t, err := e.files.Append(w.out.ID, w.out.nextPos(), segment.Cold, extent, w.piece)
+	if err != nil {
+		return err
+	}
+	w.out.add(t)
+	w.from = next
+	w.piece = w.piece[:0]
+	return nil
+}
+
+// discard removes the new file. It has nothing to do with the log's lock.
+func (w *rewrite) discard() { w.log.engine.unlinks.push(removal{id: w.out.ID}) }
+
+// install puts the new file in the place of the old ones if the log still has them all,
+// and otherwise discards it. It takes the log's lock.
+func (w *rewrite) install() error {
+	l := w.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closed || slices.ContainsFunc(old, func(f *file) bool { return f.dropped }) {
-		l.engine.unlinks.push(removal{id: out.ID})
+	if l.closed || slices.ContainsFunc(w.old, func(f *file) bool { return f.dropped }) {
+		w.discard()
 		return errOvertaken
 	}
-	at := slices.Index(l.segments, old[0])
-	l.dropSegments(func(f *file) bool { return slices.Contains(old, f) })
-	l.segments = slices.Insert(l.segments, at, out)
-	l.putSegment(out, out.tables)
-	l.newFile = true
-	l.engine.space.segments.Add(out.Size)
-	l.derived.requireSnapshot() // a replay would miss the batches that are gone
-	// Memory must not go on serving what the disk no longer holds.
-	l.forget(out.Next)
-	l.recount()
+	l.layout.replace(w.old, w.out)
+	l.derived.requireSnapshot() // A replay would miss the batches that are gone.
+	l.forget(w.out.Next)        // Memory must not go on serving what the disk no longer holds.
+	l.layout.recount()
 	l.commitSoon()
 	return nil
 }

@@ -85,7 +85,7 @@ func lists(s *Engine, name string) bool {
 	return slices.ContainsFunc(s.allLogs(), func(l *Log) bool {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
-		return slices.ContainsFunc(l.segments, func(f *file) bool { return f.ID.String() == name })
+		return slices.ContainsFunc(l.layout.segments, func(f *file) bool { return f.ID.String() == name })
 	})
 }
 

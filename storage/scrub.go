@@ -8,54 +8,71 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-// scrub reads all that the store holds, slowly and over and over, so that
-// damage is found while other replicas still have the records. The order is
-// random, so a node that restarts often gets to every log too.
-func (s *Engine) scrub() {
-	for _, l := range s.allLogs() {
-		l.checkSizes()
+// scrubber reads all that the engine holds, slowly and over and over, so that
+// damage is found while other replicas still have the records. It takes the logs
+// in a random sequence, so a node that restarts often gets to every log too.
+type scrubber struct {
+	engine *Engine
+	unpaid int // So many bytes were read since the last rest.
+}
+
+func (s *scrubber) run() {
+	e := s.engine
+	for _, l := range e.allLogs() {
+		s.checkSizes(l)
 	}
-	for await.Pause(s.ctx, s.limits.scrubPause) {
-		for _, l := range s.allLogs() {
-			s.complain("cannot check a log", l.scrub())
+	for await.Pause(e.ctx, e.limits.scrubPause) {
+		for _, l := range e.allLogs() {
+			err := s.checkRecords(l)
+			e.complain("cannot check a log", err)
 		}
 	}
 }
 
-// checkSizes finds the files that are too short.
-func (l *Log) checkSizes() {
+// checkSizes finds a log's files that are too short. It takes the log's lock.
+func (s *scrubber) checkSizes(l *Log) {
 	l.mu.RLock()
-	generation, files := l.generation, slices.Clone(l.segments)
+	generation := l.generation
+	files := slices.Clone(l.layout.segments)
 	l.mu.RUnlock()
 	for _, f := range files {
-		if l.engine.ctx.Err() != nil {
+		if s.engine.ctx.Err() != nil {
 			return
 		}
 		l.mu.RLock()
 		size := f.Size
 		l.mu.RUnlock()
-		l.blame(generation, f, l.engine.files.CheckSize(f.ID, size))
+		err := s.engine.files.CheckSize(f.ID, size)
+		l.blame(generation, f, err)
 	}
 }
 
-func (l *Log) scrub() error {
+// checkRecords reads what a log has only on disk, which marks the log if that is damaged. It takes the log's lock.
+func (s *scrubber) checkRecords(l *Log) error {
 	l.mu.RLock()
-	from, limit, damaged := l.start, l.recent.from(l.end), l.damage != nil
+	from, limit := l.layout.start, l.layout.inMemoryFrom()
+	damaged := l.damage.cause != nil
 	l.mu.RUnlock()
 	if damaged {
 		return nil
 	}
-	read := 0
-	rest := func() bool {
-		d := time.Duration(read) * time.Second / time.Duration(l.engine.limits.scrubRate)
-		read = 0
-		return await.Pause(l.engine.ctx, d)
-	}
-	defer rest()
+	defer s.rest()
 	return l.scan(from, limit, func(b record.Batch) error {
-		if read += len(b); read >= scanBytes && !rest() {
+		s.unpaid += len(b)
+		if s.unpaid < scanBytes {
+			return nil
+		}
+		goesOn := s.rest()
+		if !goesOn {
 			return errStop
 		}
 		return nil
 	})
+}
+
+// rest waits for as long as the bytes that were read should have taken. It reports whether the engine goes on.
+func (s *scrubber) rest() bool {
+	d := time.Duration(s.unpaid) * time.Second / time.Duration(s.engine.limits.scrubRate)
+	s.unpaid = 0
+	return await.Pause(s.engine.ctx, d)
 }

@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/dbguard"
-	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// Usage is how much a store holds and may hold, in bytes. If neither the
+// Usage is how much an engine holds and may hold, in bytes. If neither the
 // file system nor MaxBytes gives a size, Free and Capacity are beyond any disk's.
 type Usage struct {
 	Bytes    int64 // of the batches in all logs
@@ -30,70 +30,79 @@ const (
 	boundless = math.MaxInt64 / 4
 )
 
-// space tracks disk use: a measurement, and what was appended since.
+// space tracks disk use. Asking the file system at each append would be too slow,
+// so it keeps a measurement, and counts what was appended since. It has no lock.
 type space struct {
-	segments atomic.Int64 // the size of all segment files
-	appended atomic.Int64 // ever
+	appended atomic.Int64 // So many bytes were appended since Open.
 	last     atomic.Pointer[measurement]
-	stale    chan struct{} // asks for a measurement
-	// spilling is why segments cannot be written, and short what OnShortage was told last.
-	spilling dbguard.Trouble
-	short    atomic.Bool
+	stale    await.Signal    // It asks for a measurement.
+	spilling dbguard.Trouble // It says why segments cannot be written.
+	short    atomic.Bool     // OnShortage was last told of a shortage.
 }
 
+// measurement is the disk use at one moment, and the room that was left then.
 type measurement struct {
 	Usage
-	appended   int64
-	soft, hard int64 // bytes that may be appended before Full, and before ErrFull
-	rewrite    int64 // bytes that a rewrite may take: it frees space, so it gets half of the reserve
+	appended int64
+	soft     int64 // So many bytes may be appended before Full is true.
+	hard     int64 // So many may be appended before ErrFull.
+	rewrite  int64 // So many a rewrite may take. It frees space, so it gets half of the reserve.
 }
 
-func (s *Engine) measure() {
-	m := measurement{appended: s.space.appended.Load()}
-	waiting := s.unsynced.bytes.Load()
-	m.Used, m.Free, m.Capacity = s.space.segments.Load()+s.db.Size()+waiting, boundless, boundless
-	disk, err := s.opts.FS.GetDiskUsage(s.opts.Dir)
+func (e *Engine) measure() {
+	m := measurement{appended: e.space.appended.Load()}
+	waiting := e.unsynced.bytes.Load()
+	m.Used = e.totals.segmentBytes.Load() + e.db.Size() + waiting
+	m.Free, m.Capacity = boundless, boundless
+	disk, err := e.opts.FS.GetDiskUsage(e.opts.Dir)
 	// Some network and user-space file systems report no blocks at all.
 	sized := err == nil && disk.UsedBytes+disk.AvailBytes > 0
 	if sized {
-		// As df has it: blocks that are reserved for others are neither used nor free.
-		m.Free, m.Capacity = int64(disk.AvailBytes)-waiting, int64(disk.UsedBytes+disk.AvailBytes)
+		// As in df, blocks that are reserved for others are neither used nor free.
+		m.Free = int64(disk.AvailBytes) - waiting
+		m.Capacity = int64(disk.UsedBytes + disk.AvailBytes)
 	}
 	kept := min(reserve, m.Capacity/8)
-	m.soft, m.hard, m.rewrite = m.Free-2*kept, m.Free-kept, m.Free-kept/2
-	if most := s.opts.MaxBytes; most > 0 {
+	m.soft = m.Free - 2*kept
+	m.hard = m.Free - kept
+	m.rewrite = m.Free - kept/2
+	if most := e.opts.MaxBytes; most > 0 {
 		room := most - m.Used
-		m.Free, m.Capacity = min(m.Free, room), min(m.Capacity, most)
-		m.soft, m.hard = min(m.soft, room-min(reserve, most/10)), min(m.hard, room)
+		m.Free = min(m.Free, room)
+		m.Capacity = min(m.Capacity, most)
+		m.soft = min(m.soft, room-min(reserve, most/10))
+		m.hard = min(m.hard, room)
 	}
 	if m.Capacity < boundless {
 		m.Reserve = m.Free - m.soft
 	}
-	s.space.last.Store(&m)
+	e.space.last.Store(&m)
 }
 
-func (s *Engine) watchSpace() {
-	tick := time.NewTicker(s.limits.tick)
+func (e *Engine) watchSpace() {
+	tick := time.NewTicker(e.limits.tick)
 	defer tick.Stop()
 	for {
 		select {
-		case <-s.ctx.Done():
+		case <-e.ctx.Done():
 			return
 		case <-tick.C:
-		case <-s.space.stale:
+		case <-e.space.stale:
 		}
-		err := s.shortage()
-		if was := s.space.short.Swap(err != nil); was != (err != nil) {
-			s.opts.OnShortage(err)
+		err := e.shortage()
+		short := err != nil
+		wasShort := e.space.short.Swap(short)
+		if short != wasShort {
+			e.opts.OnShortage(err)
 		}
-		s.measure()
+		e.measure()
 	}
 }
 
-// shortage returns why the store cannot write just now, or nil.
-func (s *Engine) shortage() error {
+// shortage returns why the engine cannot write just now, or nil.
+func (e *Engine) shortage() error {
 	// A spill that has failed is tried again at every tick.
-	return cmp.Or(s.patient.Stuck(), s.space.spilling.Within(3*s.limits.tick))
+	return cmp.Or(e.patient.Stuck(), e.space.spilling.Within(3*e.limits.tick))
 }
 
 // latest returns the last measurement, and the bytes appended since.
@@ -102,63 +111,44 @@ func (s *space) latest() (*measurement, int64) {
 	return m, s.appended.Load() - m.appended
 }
 
-// Usage returns the store's size, as of at most a second ago.
-func (s *Engine) Usage() Usage {
-	m, since := s.space.latest()
-	return Usage{Bytes: s.batchBytes.Load(), Used: m.Used + since, Free: max(0, m.Free-since), Capacity: m.Capacity, Reserve: m.Reserve}
+// roomToRewrite is the size that a rewritten segment may have.
+func (s *space) roomToRewrite() int64 {
+	m, since := s.latest()
+	return m.rewrite - since
+}
+
+// Usage returns the engine's size, as of at most a second ago.
+func (e *Engine) Usage() Usage {
+	m, since := e.space.latest()
+	return Usage{
+		Bytes:    e.totals.batchBytes.Load(),
+		Used:     m.Used + since,
+		Free:     max(0, m.Free-since),
+		Capacity: m.Capacity,
+		Reserve:  m.Reserve,
+	}
 }
 
 // Full reports whether producers should be refused. There is still room for
 // what replication has under way.
-func (s *Engine) Full() bool {
-	m, since := s.space.latest()
-	return since >= m.soft || s.space.short.Load()
+func (e *Engine) Full() bool {
+	m, since := e.space.latest()
+	return since >= m.soft || e.space.short.Load()
 }
 
 // reserve counts n bytes that are about to be written, if there is room for them.
-func (s *Engine) reserve(n int64) error {
-	m, since := s.space.latest()
+func (e *Engine) reserve(n int64) error {
+	m, since := e.space.latest()
 	if n > 0 && since+n > m.hard {
-		return fmt.Errorf("%w: %s has %d of %d bytes free; delete records or add space", ErrFull, s.opts.Dir, max(0, m.Free-since), m.Capacity)
+		free := max(0, m.Free-since)
+		return fmt.Errorf("%w: %s has %d of %d bytes free; delete records or add space", ErrFull, e.opts.Dir, free, m.Capacity)
 	}
-	if err := s.patient.Stuck(); err != nil {
+	if err := e.patient.Stuck(); err != nil {
 		return fmt.Errorf("%w: %w", ErrFull, err)
 	}
-	s.space.appended.Add(n)
+	e.space.appended.Add(n)
 	if since+n > m.hard/8 {
-		signal(s.space.stale) // appends can take more room than their size
+		e.space.stale.Wake() // Appends can take more room than their size.
 	}
 	return nil
-}
-
-// removal is a segment file that the stored catalogue no longer lists.
-type removal struct {
-	id       segment.ID
-	size     int64
-	setAside bool
-}
-
-func (s *Engine) unlink(r removal) {
-	// If the commit that removed the file is ever lost, that must be noticed.
-	err := s.db.Attest()
-	if err != nil {
-		s.fail(err)
-		return
-	}
-	if r.setAside {
-		err = s.files.MoveTo(r.id, s.path(damagedDir))
-	} else {
-		err = s.files.Remove(r.id)
-	}
-	if err != nil {
-		s.opts.Logger.Warn("cannot remove a segment; the next start tries again", "error", err)
-	}
-	s.space.segments.Add(-r.size)
-	signal(s.space.stale)
-}
-
-func (s *Engine) unlinkAll() {
-	for r, ok := s.unlinks.pop(); ok; r, ok = s.unlinks.pop() {
-		s.unlink(r)
-	}
 }

@@ -119,7 +119,7 @@ func TestSpaceComesBackOnAnIdleStore(t *testing.T) {
 			c.free(l)
 			await.Eventually(t, "the files have shrunk", func() bool {
 				_, size := segmentFiles(t, fs)
-				return size <= c.left && s.space.segments.Load() == size
+				return size <= c.left && s.totals.segmentBytes.Load() == size
 			})
 			l = s.Log(l.id)
 			if got, _, err := readAll(l, 1); err != nil || ids.Offset(len(got)) != l.Bounds().End-l.Bounds().Start {
@@ -165,7 +165,7 @@ func TestTailsSpillWhenOldOrMany(t *testing.T) {
 			l.Configure(config)
 			put(t, l, sized(1000))
 			settle(t, l)
-			await.Eventually(t, "the tail has spilled", func() bool { return s.tailBytes.Load() == 0 && s.space.segments.Load() > 0 })
+			await.Eventually(t, "the tail has spilled", func() bool { return s.totals.tailBytes.Load() == 0 && s.totals.segmentBytes.Load() > 0 })
 		})
 	}
 }

@@ -1,108 +1,138 @@
 package storage
 
 import (
-	"errors"
+	"context"
 	"time"
 
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/record"
 )
 
-// keepUp does what only the passing of time asks for.
-func (s *Engine) keepUp() {
-	var appended int64
-	var again int
-	for await.Pause(s.ctx, s.limits.sweep) {
-		s.sweep(s.opts.Now())
-		was := appended
-		appended = s.space.appended.Load()
-		// A busy database drops spilled tails by itself, as it flushes and compacts.
-		idle := appended-was < s.limits.memTable
-		if s.shrunk.Swap(false) || idle && s.deadBytes.Load() >= s.limits.memTable/4 {
-			s.deadBytes.Store(0)
-			// Pebble rewrites a blob file only once it has come of age, and
-			// looks for such files only when a compaction ends.
-			again = 3
-		}
-		if again > 0 {
-			again--
-			s.complain("cannot free the space of deleted records", s.db.Reclaim(s.ctx))
-		}
-		if appended == was {
-			s.files.Release()
+// reclaimAttempts is how many sweeps in a row ask Pebble to free deleted records. It rewrites a
+// blob file only once that has come of age, and looks for such files only when a compaction ends.
+const reclaimAttempts = 3
+
+// sweeper does what only the passing of time asks for: it spills old tails, closes
+// old segments, and frees memory and disk space. One goroutine uses it.
+// Its methods have nothing to do with a log's lock unless they say so.
+type sweeper struct {
+	engine       *Engine
+	appended     int64 // So many bytes had been appended at the last sweep.
+	reclaimsLeft int
+}
+
+func (s *sweeper) run() {
+	e := s.engine
+	for await.Pause(e.ctx, e.limits.sweep) {
+		s.sweepLogs(e.opts.Now())
+		before := s.appended
+		s.appended = e.space.appended.Load()
+		s.reclaim(s.appended - before)
+		if s.appended == before {
+			e.files.Release()
 		}
 	}
 }
 
-// complain logs an error of background work that will be tried again.
-func (s *Engine) complain(what string, err error) {
-	if err != nil && s.ctx.Err() == nil && !errors.Is(err, ErrClosed) && !errors.Is(err, ErrDamaged) {
-		s.upkeep.Note(s.opts.Logger, what, err)
+// reclaim frees the space of deleted tails, given the bytes that were appended since the last sweep.
+func (s *sweeper) reclaim(appended int64) {
+	e := s.engine
+	// A busy database drops spilled tails by itself, as it flushes and compacts.
+	idle := appended < e.limits.memTable
+	muchIsDead := e.totals.deadBytes.Load() >= e.limits.memTable/4
+	lingers := idle && muchIsDead
+	shrunk := e.totals.shrunk.Swap(false)
+	if shrunk || lingers {
+		e.totals.deadBytes.Store(0)
+		s.reclaimsLeft = reclaimAttempts
+	}
+	if s.reclaimsLeft > 0 {
+		s.reclaimsLeft--
+		err := e.db.Reclaim(e.ctx)
+		e.complain("cannot free the space of deleted records", err)
 	}
 }
 
-func (s *Engine) sweep(now time.Time) {
-	logs := s.allLogs()
+// sweepLogs looks at every log. It takes their locks, one at a time.
+func (s *sweeper) sweepLogs(now time.Time) {
+	e := s.engine
+	logs := e.allLogs()
 	// A small tail is not worth a file and a sync, unless tails are many.
-	early := s.limits.tail
-	if total := s.tailBytes.Load(); total > s.limits.allTails {
-		early = total / int64(max(len(logs), 1))
+	largeTail := e.limits.tail
+	if total := e.totals.tailBytes.Load(); total > e.limits.allTails {
+		largeTail = total / int64(max(len(logs), 1))
 	}
 	// A clock that has jumped ahead must not make the logs forget their derived state.
-	trusted := now.Sub(s.opts.Reached(logstate.DerivedExpiry)) < time.Minute
-	budget := sweepSpills
+	trusted := now.Sub(e.opts.Reached(logstate.DerivedExpiry)) < time.Minute
+	spillsLeft := sweepSpills
 	for _, l := range logs {
 		l.mu.Lock()
 		if trusted && !l.closed {
 			l.derived.state.Expire(now)
 		}
-		if budget > 0 && l.tailIsDue(now, early) {
-			budget--
-			l.spillTo = l.staged
-			l.schedule()
+		if spillsLeft > 0 && s.tailIsDue(l, now, largeTail) {
+			spillsLeft--
+			l.spiller.requestTail()
 		}
-		wasted := l.tidy(now)
+		wasted := s.tidy(l, now)
 		l.mu.Unlock()
 		if wasted != nil {
-			s.complain("cannot free the space of deleted records", l.trim(wasted))
+			err := s.trim(l, wasted)
+			e.complain("cannot free the space of deleted records", err)
 		}
 	}
 }
 
-func (l *Log) tailIsDue(now time.Time, early int64) bool {
-	lim := &l.engine.limits
-	old := now.UnixMilli()-l.tailSince >= lim.tailAge.Milliseconds()
-	return l.cut < l.staged && !l.tailDamaged && (l.tailBytes >= early || old && l.tailBytes >= lim.direct || l.aged(l.tailSince, now))
+// tailIsDue reports whether a log's tail should spill for its size or its age. It needs the log's lock.
+func (s *sweeper) tailIsDue(l *Log, now time.Time, largeTail int64) bool {
+	if !l.layout.hasSoundTail() {
+		return false
+	}
+	lim, t := &s.engine.limits, &l.layout.tail
+	old := now.UnixMilli()-t.since >= lim.tailAge.Milliseconds()
+	worthAFile := old && t.bytes >= lim.direct
+	return t.bytes >= largeTail || worthAFile || l.config.hasAged(t.since, now)
 }
 
 // tidy closes an old segment and frees memory. It returns a segment that has
-// been mostly below the log's start for a while, if there is one.
-func (l *Log) tidy(now time.Time) *file {
+// been mostly below the log's start for a while, or nil. It needs the log's lock.
+func (s *sweeper) tidy(l *Log, now time.Time) *file {
 	if l.closed {
 		return nil
 	}
-	if f := l.openSegment(); f != nil && l.aged(f.Created, now) {
+	lay := &l.layout
+	if open := lay.openSegment(); open != nil && l.config.hasAged(open.Created, now) {
 		l.closeSegment()
 	}
-	for _, f := range l.segments {
-		if f.tables != nil && !f.used.Swap(false) && !l.needsTables(f) && f.edited <= l.done {
-			f.tables = nil
-		}
-	}
-	if len(l.segments) == 0 {
+	lay.unloadIdleTables()
+	if len(lay.segments) == 0 {
 		return nil
 	}
-	f := l.segments[0]
-	if f.From >= l.start || f.Damaged || f.bytesFrom(l.start) > f.Bytes/2 {
+	first := lay.segments[0]
+	mostlyBelowStart := first.From < lay.start && first.bytesFrom(lay.start) <= first.Bytes/2
+	if !mostlyBelowStart || first.Damaged {
 		return nil
 	}
-	if f == l.openSegment() {
+	if first == lay.openSegment() {
 		l.closeSegment()
 	}
-	// On a busy log the start passes it before the next sweep, and nothing is copied.
-	if f.wasted && l.sealed(f) {
-		return f
+	// It waits for a second sweep. On a busy log the start has passed it by then, and nothing is copied.
+	if first.wasted && lay.isSealed(first) {
+		return first
 	}
-	f.wasted = true
+	first.wasted = true
 	return nil
+}
+
+// trim replaces a segment with a copy of what the log's start has left of it. It takes the log's lock.
+func (s *sweeper) trim(l *Log, f *file) error {
+	keepAll := func(b record.Batch) (record.Batch, error) { return b, nil }
+	return s.engine.exclusively(s.engine.ctx, func(ctx context.Context) error {
+		w := rewrite{log: l, old: []*file{f}}
+		if err := w.copy(ctx, keepAll); err != nil {
+			return err
+		}
+		return w.install()
+	})
 }

@@ -1,0 +1,41 @@
+package storage
+
+import (
+	"github.com/ebb/ebb/storage/internal/segment"
+)
+
+// removal is a segment file that the stored catalogue does not list.
+type removal struct {
+	id       segment.ID
+	size     int64 // So much of totals.segmentBytes is this file's.
+	setAside bool  // It is damaged, and is kept for an operator.
+}
+
+func (e *Engine) unlink(r removal) {
+	// If the commit that removed the file is ever lost, that must be noticed.
+	err := e.db.Attest()
+	if err != nil {
+		e.fail(err)
+		return
+	}
+	if r.setAside {
+		err = e.files.MoveTo(r.id, e.path(damagedDir))
+	} else {
+		err = e.files.Remove(r.id)
+	}
+	if err != nil {
+		e.opts.Logger.Warn("cannot remove a segment; the next start tries again", "error", err)
+	}
+	e.totals.segmentBytes.Add(-r.size)
+	e.space.stale.Wake()
+}
+
+func (e *Engine) unlinkAll() {
+	for {
+		r, ok := e.unlinks.pop()
+		if !ok {
+			return
+		}
+		e.unlink(r)
+	}
+}
