@@ -37,7 +37,7 @@ func writtenBytes() (n float64) {
 	return n
 }
 
-// load appends a batch n times, to one partition after another, as fast as the store admits.
+// load appends a batch n times, to one partition after another, as fast as the engine admits.
 func load(b *testing.B, s *Engine, partitions, n int, batch record.Batch) {
 	for i := range n {
 		must(b, s.Admit(context.Background()))

@@ -38,7 +38,7 @@ func flip(t *testing.T, fs vfs.FS, path string, n int) (found bool) {
 	return found
 }
 
-// closedStore returns a store whose partition 0 is one segment, and partition 1 a tail.
+// closedStore returns a disk whose partition 0 is one segment, and partition 1 a tail.
 func closedStore(t *testing.T) (fs *vfs.MemFS, segment string) {
 	fs = vfs.NewMem()
 	s := openTest(t, Options{FS: fs}, quietLimits())

@@ -1,6 +1,6 @@
 // Package storage keeps the logs of a node's partitions on its disk. It knows
 // no network and no replica, so its caller says what is committed. Nor does it
-// know producers: what follows from the batches is a logstate.Derived to it.
+// know producers. It feeds a logstate.Derived, and never looks inside.
 //
 // A log is segments followed by a live tail. The tails of all logs share one
 // Pebble database, and so one sync. Large appends, and tails that have grown,

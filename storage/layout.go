@@ -35,7 +35,7 @@ type layout struct {
 
 	start, committed ids.Offset
 	cut, staged, end ids.Offset
-	bytes            int64 // of the batches in [start, end)
+	bytes            int64 // It is the size of the batches in [start, end).
 
 	segments []*file
 	tail     tail

@@ -147,6 +147,20 @@ func TestAppendRefusesWhatDoesNotFit(t *testing.T) {
 	}
 }
 
+// A leader asks before every append.
+func TestInspectAllocatesNothingAndRefusesADeletedLog(t *testing.T) {
+	e := openTest(t, Options{FS: vfs.NewMem()}, quietLimits())
+	l := e.Log(partition(0))
+	b := record.BuildFrom(record.Producer{ID: 7}, []record.Record{sized(1)})
+	if n := testing.AllocsPerRun(10_000, func() { _, _ = checkProducer(l, b) }); n > 0 {
+		t.Errorf("%v allocations for each question", n)
+	}
+	e.Delete(l.id)
+	if _, err := checkProducer(l, b); !errors.Is(err, ErrClosed) {
+		t.Errorf("asking a deleted log: %v", err)
+	}
+}
+
 func TestReadLimits(t *testing.T) {
 	for name, size := range map[string]int{"tail": 100, "segments": 3000} {
 		for _, cache := range []int64{0, 1 << 20} {

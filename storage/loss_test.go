@@ -51,7 +51,7 @@ func flipWAL(t *testing.T, mem *vfs.MemFS, step int) {
 	content[at+500] ^= 1
 }
 
-// filesIn returns the names in one of the store's directories.
+// filesIn returns the names in one of the engine's directories.
 func filesIn(fs vfs.FS, name string) []string {
 	names, _ := fs.List(dir + "/" + name) // it may not exist
 	return names

@@ -25,12 +25,12 @@ var powerCuts = flag.Int("power-cuts", 150, "least number of power cuts for Test
 // subject is a log under test.
 type subject struct {
 	model
-	past     []model         // every state since the store was opened
+	past     []model         // every state since the engine was opened
 	promised model           // the state when the log last gave its bounds before the cut
 	bounds   logstate.Bounds // those bounds
 }
 
-// machine drives a store and its model, and cuts the power in the middle of file operations.
+// machine drives an engine and its model, and cuts the power in the middle of file operations.
 type machine struct {
 	mem      *vfs.MemFS
 	fs       *hookFS

@@ -29,9 +29,9 @@ func (b blaming) Fatalf(format string, args ...any) {
 	b.tester.Fatalf("with %s flipped: %s", b.cause, fmt.Sprintf(format, args...))
 }
 
-// flipAndCheck flips a bit in a copy of what a power cut has left. The store
+// flipAndCheck flips a bit in a copy of what a power cut has left. The engine
 // must then keep its promises or say that it cannot, return no record that was
-// never written, and unlink no segment that counts. The machine's own store has
+// never written, and unlink no segment that counts. The machine's own engine has
 // just opened the same files without the flip.
 func (m *machine) flipAndCheck(piece tester, mem *vfs.MemFS) {
 	random := rand.New(rand.NewPCG(uint64(*m.cuts), uint64(m.serial)))

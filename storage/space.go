@@ -14,11 +14,11 @@ import (
 // Usage is how much an engine holds and may hold, in bytes. If neither the
 // file system nor MaxBytes gives a size, Free and Capacity are beyond any disk's.
 type Usage struct {
-	Bytes    int64 // of the batches in all logs
-	Used     int64 // of disk space
-	Free     int64 // on the file system, or below MaxBytes if that is less
-	Capacity int64 // of the file system, or MaxBytes if that is less
-	Reserve  int64 // the part of Free that producers cannot use
+	Bytes    int64 // It is the size of the batches in all logs.
+	Used     int64 // It is the disk space that they take.
+	Free     int64 // It is the room on the file system, or below MaxBytes if that is less.
+	Capacity int64 // It is the size of the file system, or MaxBytes if that is less.
+	Reserve  int64 // It is the part of Free that producers cannot use.
 }
 
 const (

@@ -77,7 +77,10 @@ func (s *spiller) endsAt(offset ids.Offset) bool { return s.running != nil && s.
 // mayReadDurable reports whether a spill may be reading the memory of appends that count as durable. Those
 // that it has taken cannot become durable before it ends, unless a truncation or Close has overtaken it.
 func (s *spiller) mayReadDurable() bool {
-	return s.running != nil && (s.running.generation != s.log.generation || s.log.closed)
+	if s.running == nil {
+		return false
+	}
+	return s.running.generation != s.log.generation || s.log.closed
 }
 
 // requestTail has the present tail spilled, however small it is.

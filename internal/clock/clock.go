@@ -8,6 +8,7 @@ import (
 )
 
 // Clock is a Core that reads the machine's monotonic clock. It is safe for concurrent use.
+// Each of its exported methods takes the lock, and the others have nothing to do with it.
 type Clock struct {
 	wall  func() time.Time
 	began time.Time
@@ -51,7 +52,7 @@ func (c *Clock) Memory() Memory {
 	return c.core.Memory(c.mono())
 }
 
-// Ask times a question to a witness and hears its answer.
+// Ask times a question to a witness and hears its answer. It does not hold the lock while it asks.
 func (c *Clock) Ask(node ids.Node, question func() (Reading, error)) error {
 	asked := c.mono()
 	reading, err := question()

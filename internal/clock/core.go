@@ -54,18 +54,21 @@ type Core struct {
 
 	// voted is false until the first Tick.
 	voted bool
-	// hasPast means that the node has an earlier run to hold its clock against.
+	// hasPast means that the node has an earlier process to hold its clock against.
 	hasPast bool
-	// unheard means that it has witnesses, and that none has answered in this run.
+	// unheard means that it has witnesses, and that none has answered this process.
 	unheard bool
 }
 
-// NewCore starts from the wall clock and from what an earlier run remembered, which may be the zero Memory.
+// NewCore starts from the wall clock and from what an earlier process remembered, which may be the zero Memory.
 func NewCore(wall time.Time, past Memory) *Core {
 	wall = wall.Round(0)
 	c := &Core{
-		own: Reading{Wall: wall, Steady: wall}, others: map[ids.Node]Reading{},
-		steps: slices.Clone(past.Steps), uptime: past.Uptime, hasPast: !past.Last.IsZero(),
+		own:     Reading{Wall: wall, Steady: wall},
+		others:  map[ids.Node]Reading{},
+		steps:   slices.Clone(past.Steps),
+		uptime:  past.Uptime,
+		hasPast: !past.Last.IsZero(),
 	}
 	if wall.Before(past.Steady) {
 		c.own.Steady = past.Steady // The clock has jumped back while the node was down.
@@ -97,7 +100,8 @@ func (c *Core) Tick(mono time.Duration, wall time.Time, witnesses []ids.Node) {
 	maps.DeleteFunc(c.others, func(node ids.Node, _ Reading) bool { return !slices.Contains(witnesses, node) })
 	c.own.Wall = wall.Round(0).Add(-mono)
 	if c.believesWall(mono) {
-		c.own.Steady, c.jumpedAt = c.own.Wall, mono
+		c.own.Steady = c.own.Wall
+		c.jumpedAt = mono
 	}
 
 	votes := []time.Time{c.own.Steady}
@@ -105,7 +109,8 @@ func (c *Core) Tick(mono time.Duration, wall time.Time, witnesses []ids.Node) {
 		votes = append(votes, r.Steady)
 	}
 	slices.SortFunc(votes, time.Time.Compare)
-	c.early, c.late = votes[(len(votes)-1)/2], votes[len(votes)/2]
+	c.early = votes[(len(votes)-1)/2]
+	c.late = votes[len(votes)/2]
 	c.voted = true
 	c.unheard = len(witnesses) > 0 && len(c.others) == 0
 
@@ -120,6 +125,7 @@ func (c *Core) Tick(mono time.Duration, wall time.Time, witnesses []ids.Node) {
 
 func agree(a, b time.Time) bool { return a.Sub(b).Abs() <= Tolerance }
 
+// believesWall reports whether the wall clock has not jumped, or else whether the jump counts as right.
 func (c *Core) believesWall(mono time.Duration) bool {
 	if agree(c.own.Wall, c.own.Steady) {
 		return true
@@ -149,7 +155,8 @@ func (c *Core) Stamp(mono time.Duration) time.Time { return c.stamps.Add(mono) }
 func (c *Core) Reached(mono, age time.Duration) time.Time {
 	age = max(age, 0)
 	unchecked := c.unheard && !c.hasPast
-	if !c.voted || unchecked && mono < min(age, Probation) {
+	onProbation := unchecked && mono < min(age, Probation)
+	if !c.voted || onProbation {
 		return time.Time{}
 	}
 	origin := c.stamps.Add(-c.steps.gainedSince(c.uptime + mono - age))
@@ -163,7 +170,13 @@ func (c *Core) Reached(mono, age time.Duration) time.Time {
 	return origin.Add(mono)
 }
 
-// Memory is what the next run should start from.
+// Memory is what the next process should start from.
 func (c *Core) Memory(mono time.Duration) Memory {
-	return Memory{Last: c.Stamp(mono), Steady: c.Read(mono).Steady, Uptime: c.uptime + mono, Steps: slices.Clone(c.steps), Unheard: c.unheard}
+	return Memory{
+		Last:    c.Stamp(mono),
+		Steady:  c.Read(mono).Steady,
+		Uptime:  c.uptime + mono,
+		Steps:   slices.Clone(c.steps),
+		Unheard: c.unheard,
+	}
 }

@@ -35,12 +35,12 @@ func Witnesses(state *metadata.State, self ids.Node) []ids.Node {
 // Verdict is what a node finds of its own wall clock.
 type Verdict uint8
 
-// The verdicts.
+// These are the verdicts.
 const (
-	Sound    Verdict = iota // nothing speaks against it
-	Outvoted                // most clocks say otherwise
-	Jumped                  // it has left the node's monotonic clock
-	Disputed                // as many clocks speak against it as for it
+	Sound    Verdict = iota // Nothing speaks against it.
+	Outvoted                // Most clocks say otherwise.
+	Jumped                  // It has left the node's monotonic clock.
+	Disputed                // As many clocks speak against it as for it.
 )
 
 // Skew is a verdict with its figures. Each node judges only itself, so that a wrong clock blames nobody else.

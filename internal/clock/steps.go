@@ -8,7 +8,7 @@ import (
 // maxSteps bounds what is remembered. Beyond it steps are merged, which can only delay a deletion.
 const maxSteps = 64
 
-// Memory is what a node keeps of the time from one run to the next. An older one is safe too.
+// Memory is what a node keeps of the time from one process to the next. An older one is safe too.
 type Memory struct {
 	// Last is the latest stamp.
 	Last time.Time `json:"last"`
@@ -17,7 +17,7 @@ type Memory struct {
 	// Unheard means that no witness had checked the stamps. They may have been
 	// early, so the gap after Last may hide a step that was never saved.
 	Unheard bool `json:"unheard,omitempty"`
-	// Uptime is how long the node has run, in all its runs.
+	// Uptime is how long the node has run, in all its processes.
 	Uptime time.Duration `json:"uptime"`
 	Steps  []Step        `json:"steps,omitempty"`
 }
@@ -27,13 +27,14 @@ type Step struct {
 	// At is the node's uptime then.
 	At   time.Duration `json:"at"`
 	Size time.Duration `json:"size"`
-	// Downtime marks the gap between two runs.
+	// Downtime marks the gap between two processes.
 	Downtime bool `json:"downtime,omitempty"`
 }
 
-// steps are in the order of At.
+// steps are in rising order of At.
 type steps []Step
 
+// add appends a step. If there are too many then, it merges the two that are closest in time.
 func (s steps) add(step Step) steps {
 	s = append(s, step)
 	if len(s) <= maxSteps {
@@ -51,8 +52,8 @@ func (s steps) add(step Step) steps {
 	return slices.Delete(s, closest-1, closest)
 }
 
-// withoutDowntime also takes out of later steps back what only undid a downtime
-// that a wrong clock had made up. Left alone, that would hide the steps before it.
+// withoutDowntime drops the steps that stand for downtime. A wrong clock may have made up such a gap, and a
+// later step back has then undone it. That part of the later step goes too, or it would hide the steps before it.
 func (s steps) withoutDowntime() steps {
 	var downtime time.Duration
 	for i, step := range s {

@@ -28,9 +28,13 @@ type Pass struct {
 // below purgeBelow, which must not be above from.
 func NewPass(maxKeys int, from, limit, purgeBelow ids.Offset) *Pass {
 	return &Pass{
-		seeds:  [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		latest: map[digest]ids.Offset{}, maxKeys: maxKeys,
-		from: from, limit: limit, purgeBelow: purgeBelow, tombstone: ids.NoOffset,
+		seeds:      [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		latest:     map[digest]ids.Offset{},
+		maxKeys:    maxKeys,
+		from:       from,
+		limit:      limit,
+		purgeBelow: purgeBelow,
+		tombstone:  ids.NoOffset,
 	}
 }
 
@@ -53,7 +57,8 @@ func (p *Pass) Learn(b record.Batch) (more bool, err error) {
 		if _, known := p.latest[d]; known || len(p.latest) < p.maxKeys {
 			p.latest[d] = r.Offset
 		} else {
-			p.limit, more = r.Offset, false
+			p.limit = r.Offset
+			more = false
 		}
 		return nil
 	})
@@ -71,17 +76,21 @@ func (p *Pass) Filter(b record.Batch, needsHeader bool) (record.Batch, error) {
 		return nil, err
 	}
 	p.dropped += int64(b.Count() - kept.Count())
-	if kept.Count() == 0 && !needsHeader && b.NextOffset() < p.limit {
+	endsPass := b.NextOffset() >= p.limit
+	if kept.Count() == 0 && !needsHeader && !endsPass {
 		p.dropped++
 		return nil, nil
 	}
 	return kept, nil
 }
 
+// keep reports whether a record stays, and notes what becomes of a tombstone.
 func (p *Pass) keep(r record.Record) bool {
 	switch {
-	case r.Offset >= p.limit, r.Key == nil: // written before the topic was compacted; nothing replaces it
+	case r.Offset >= p.limit:
 		return true
+	case r.Key == nil:
+		return true // It was written before the topic was compacted, and nothing replaces it.
 	case p.latest[p.digest(r.Key)] > r.Offset:
 		return false
 	case r.Value != nil:

@@ -1,10 +1,10 @@
-// Package custody is what a store of records notes about itself, so that a node
+// Package custody is what a storage engine notes about itself, so that a node
 // can tell whether its logs are what the metadata takes them for. It has no
-// goroutine or clock, and touches no disk but the store that it is given.
+// goroutine or clock, and touches no disk but through the engine that it is given.
 //
-// A store that is restored from an older copy looks whole from within. So the
-// store counts up a mark while it takes writes, and the metadata keeps the
-// latest. A store that is behind its mark there has gone back in time.
+// A disk that is restored from an older copy looks whole from within. So the
+// node counts up a mark on it while it takes writes, and the metadata keeps the
+// latest. A disk that is behind its mark there has gone back in time.
 package custody
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// Storage is a store of records.
+// Storage is what a Ledger needs of the storage engine.
 type Storage interface {
 	Disk() ids.Disk
 	// Renew draws a new disk id, durably.
@@ -28,34 +28,36 @@ type Storage interface {
 	Partitions() []ids.Partition
 }
 
-// A mark is a count, followed by a nonce that tells the runs of a store apart. A
-// restored store counts through the same numbers again, but with another nonce.
+// A mark is a count, followed by a nonce that tells the incarnations on one disk apart. A
+// restored disk counts through the same numbers again, but with another nonce.
 const (
 	nonceBits = 24
 	nonceMask = 1<<nonceBits - 1
 )
 
-// note is what the store keeps.
+// note is what the disk keeps.
 type note struct {
 	Mark metadata.Mark `json:"mark"`
-	// Generation is the rebuild of the quorum under which the store last served.
+	// Generation is the rebuild of the quorum under which the disk last served.
 	Generation uint64 `json:"generation,omitempty"`
 	// Doubted are the logs that may hold records of which the metadata knows nothing.
 	Doubted []ids.Partition `json:"doubted,omitempty"`
 }
 
-// Ledger is a store's note. It is safe for concurrent use.
+// Ledger is a disk's note. It is safe for concurrent use.
+//
+// Its lock guards the note in memory. Check, Begin and Advance first take saving, and hold that while they write.
 type Ledger struct {
 	storage Storage
-	opened  metadata.Mark // where the store was at Open
+	opened  metadata.Mark // The disk was here at Open.
 
-	saving sync.Mutex    // held across a write, so that mu need not be
-	nonce  metadata.Mark // guarded by saving
+	saving sync.Mutex    // It is held across a write, so that mu need not be.
+	nonce  metadata.Mark // saving guards it.
 	mu     sync.Mutex
 	note   note
 }
 
-// Open reads a store's note. A store without one is at mark 0.
+// Open reads a disk's note. A disk without one is at mark 0.
 func Open(storage Storage) (*Ledger, error) {
 	l := &Ledger{storage: storage}
 	raw, err := storage.Note()
@@ -69,30 +71,30 @@ func Open(storage Storage) (*Ledger, error) {
 	return l, nil
 }
 
-// Disk is the id under which the store may register.
+// Disk is the id under which the disk may register. It has nothing to do with the lock.
 func (l *Ledger) Disk() ids.Disk { return l.storage.Disk() }
 
-// Mark is the latest mark that is synced.
+// Mark is the latest mark that is synced. It takes the lock.
 func (l *Ledger) Mark() metadata.Mark { return l.read().Mark }
 
-// Doubted lists the logs that were in doubt when the note was last written.
+// Doubted lists the logs that were in doubt when the note was last written. It takes the lock.
 func (l *Ledger) Doubted() []ids.Partition { return l.read().Doubted }
 
-// Check holds the store against a mark that committed metadata has for its disk.
-// A store that has never been at that mark gets a new disk id, and so counts as
-// wiped. Its logs stay. Check may be called at any time of a run.
+// Check holds the disk against a mark that committed metadata has for it.
+// A disk that has never been at that mark gets a new disk id, and so counts as
+// wiped. Its logs stay. Check may be called at any time. It takes the lock.
 func (l *Ledger) Check(committed metadata.Mark) (wentBack bool, err error) {
 	l.saving.Lock()
 	defer l.saving.Unlock()
 	earlier := committed>>nonceBits < l.opened>>nonceBits || committed == l.opened
-	ofThisRun := committed <= l.Mark() && committed > l.opened && committed&nonceMask == l.nonce
-	if earlier || ofThisRun {
+	ofThisIncarnation := committed <= l.Mark() && committed > l.opened && committed&nonceMask == l.nonce
+	if earlier || ofThisIncarnation {
 		return false, nil
 	}
 	return true, l.storage.Renew()
 }
 
-// Assume gives the generation of a store that has no note, as one of format 1 has not.
+// Assume gives the generation of a disk that has no note, as one of format 1 has not. It takes the lock.
 func (l *Ledger) Assume(generation uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -101,7 +103,7 @@ func (l *Ledger) Assume(generation uint64) {
 	}
 }
 
-// Begin notes the start of a run, with a random number of its own.
+// Begin notes the start of an incarnation, with a random number of its own. It takes the lock.
 //
 // If the quorum was rebuilt since the last start, the metadata may have missed
 // anything, and so every log is in doubt.
@@ -115,7 +117,7 @@ func (l *Ledger) Begin(generation, random uint64) error {
 	})
 }
 
-// Advance raises the mark if the store has taken writes, or other logs are in doubt by now.
+// Advance raises the mark if the disk has taken writes, or other logs are in doubt by now. It takes the lock.
 func (l *Ledger) Advance(written bool, doubted []ids.Partition) error {
 	if !written && slices.Equal(doubted, l.Doubted()) {
 		return nil
@@ -123,12 +125,14 @@ func (l *Ledger) Advance(written bool, doubted []ids.Partition) error {
 	return l.advance(func(n *note) { n.Doubted = doubted })
 }
 
+// advance edits the note, raises its mark and stores it. It takes the lock.
 func (l *Ledger) advance(edit func(*note)) error {
 	l.saving.Lock()
 	defer l.saving.Unlock()
 	next := l.read()
 	edit(&next)
-	next.Mark = (next.Mark>>nonceBits+1)<<nonceBits | l.nonce
+	count := next.Mark>>nonceBits + 1
+	next.Mark = count<<nonceBits | l.nonce
 	raw, err := json.Marshal(next)
 	if err != nil {
 		return err
@@ -142,6 +146,7 @@ func (l *Ledger) advance(edit func(*note)) error {
 	return nil
 }
 
+// read returns the note as it is synced. It takes the lock.
 func (l *Ledger) read() note {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -26,14 +26,15 @@ type ballast struct {
 	bytes int64
 
 	mu     sync.Mutex
-	spent  bool // a piece is missing
+	spent  bool // A piece is missing.
 	refill *time.Timer
 	closed bool
 }
 
+// piece returns the path of a piece. It has nothing to do with the lock.
 func (b *ballast) piece(i int) string { return b.fs.PathJoin(b.dir, fmt.Sprint("BALLAST-", i)) }
 
-// fill makes the pieces if there is ample room, and otherwise tries again later.
+// fill makes the pieces if there is ample room, and otherwise tries again later. It takes the lock.
 func (b *ballast) fill() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -44,13 +45,15 @@ func (b *ballast) fill() {
 	}
 	b.spent = int64(disk.AvailBytes) < 2*size
 	for i := 0; i < ballastPieces && !b.spent; i++ {
-		b.spent = isShortage(b.allocate(i, size/ballastPieces)) // not every file system can allocate
+		err := b.allocate(i, size/ballastPieces)
+		b.spent = isShortage(err) // Other errors do not count, since not every file system can allocate.
 	}
 	if b.spent {
 		b.refill = time.AfterFunc(refillEvery, b.fill)
 	}
 }
 
+// allocate makes one piece. It needs the lock.
 func (b *ballast) allocate(i int, size int64) error {
 	f, err := b.fs.OpenReadWrite(b.piece(i), vfs.WriteCategoryUnspecified)
 	if err != nil {
@@ -59,7 +62,7 @@ func (b *ballast) allocate(i int, size int64) error {
 	return errors.Join(f.Preallocate(0, size), f.Close())
 }
 
-// release gives up one piece, and reports whether there was one.
+// release gives up one piece, and reports whether there was one. It takes the lock.
 func (b *ballast) release() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -69,18 +72,21 @@ func (b *ballast) release() bool {
 	}
 	for i := range ballastPieces {
 		if _, err := b.fs.Stat(b.piece(i)); err == nil {
-			return b.fs.Remove(b.piece(i)) == nil
+			err = b.fs.Remove(b.piece(i))
+			return err == nil
 		}
 	}
 	return false
 }
 
+// isSpent reports whether a piece is missing. It takes the lock.
 func (b *ballast) isSpent() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.spent
 }
 
+// close ends the refills, and leaves the pieces. It takes the lock.
 func (b *ballast) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 )
 
 // examine holds the files that Pebble is about to read against the evidence,
-// and keeps only the marks of those files.
+// and keeps only the marks of those files. It does without the lock, since nothing else can reach the witness yet.
 func (w *Witness) examine() error {
 	e := &w.evidence
 	wal, err := w.newestWAL()
@@ -45,7 +45,8 @@ func (w *Witness) examine() error {
 	case !announced:
 		e.Verdict = max(e.Verdict, Unproven)
 	}
-	e.WALs, e.Manifests = [2]mark{1: walMark}, [2]mark{1: manifestMark}
+	e.WALs = [2]mark{1: walMark}
+	e.Manifests = [2]mark{1: manifestMark}
 	return nil
 }
 
@@ -58,7 +59,7 @@ func find(pair [2]mark, number uint64) (mark, bool) {
 	return mark{}, false
 }
 
-// newestWAL returns 0 if there is none.
+// newestWAL returns the number of the newest write-ahead log, or 0 if there is none.
 func (w *Witness) newestWAL() (newest uint64, err error) {
 	names, err := w.List(w.dir)
 	for _, name := range names {

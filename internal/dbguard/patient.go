@@ -45,8 +45,8 @@ type Patient struct {
 	logger  *slog.Logger
 	ballast ballast
 
-	waiting              atomic.Int32 // calls
-	stalled              atomic.Bool  // commits wait for a flush
+	waiting              atomic.Int32 // So many calls wait for a resource.
+	stalled              atomic.Bool  // Commits wait for a flush.
 	shortage, background Trouble
 }
 
@@ -62,7 +62,8 @@ func (p *Patient) Close() { p.ballast.close() }
 
 // DropBallast frees the ballast of a database that will not be opened again.
 func (p *Patient) DropBallast() {
-	for p.ballast.release() {
+	for released := true; released; {
+		released = p.ballast.release()
 	}
 }
 
@@ -139,7 +140,11 @@ func Remedy(cause error) string {
 // insist repeats a call for as long as it fails for lack of a resource.
 func (p *Patient) insist(call func() error) error {
 	err := call()
-	for lacksSpace(err) && p.ballast.release() {
+	for lacksSpace(err) {
+		released := p.ballast.release()
+		if !released {
+			break
+		}
 		err = call()
 	}
 	if !isShortage(err) {
@@ -197,6 +202,16 @@ func (p *Patient) ReuseForWrite(old, path string, category vfs.DiskWriteCategory
 	})
 }
 
+// Lock implements vfs.FS. The lock is a file, which a new database has yet to make.
+func (p *Patient) Lock(path string) (lock io.Closer, err error) {
+	err = p.insist(func() (err error) {
+		lock, err = p.FS.Lock(path)
+		return err
+	})
+	return lock, err
+}
+
+// patientFile is a file whose writes wait as the calls of its Patient do.
 type patientFile struct {
 	vfs.File
 	fs *Patient
@@ -225,13 +240,4 @@ func (f *patientFile) Preallocate(offset, length int64) error {
 		return nil
 	}
 	return f.File.Preallocate(offset, length)
-}
-
-// Lock implements vfs.FS. The lock is a file, which a new database has yet to make.
-func (p *Patient) Lock(path string) (lock io.Closer, err error) {
-	err = p.insist(func() (err error) {
-		lock, err = p.FS.Lock(path)
-		return err
-	})
-	return lock, err
 }

@@ -11,7 +11,7 @@ import (
 // without a witness, and Salvage lowers the verdict for it.
 //
 // If the newest log ends early, it is cut down to its intact commits, which
-// Pebble can open. The whole of it is first given to keep.
+// Pebble can open. The whole of it is first given to keep. It takes the lock.
 func (w *Witness) Salvage(keep func(path string) error) error {
 	number, err := w.newestWAL()
 	if err != nil || number == 0 || w.Verdict() == Broken {
@@ -27,7 +27,10 @@ func (w *Witness) Salvage(keep func(path string) error) error {
 	if w.Verdict() != EndsEarly && !log.hasCommitAfter(unreadable) {
 		return nil
 	}
-	err = w.changeNow(func(e *evidence) { e.Verdict, e.WALs = EndsEarly, [2]mark{} })
+	err = w.changeNow(func(e *evidence) {
+		e.Verdict = EndsEarly
+		e.WALs = [2]mark{}
+	})
 	if err != nil || intact == len(content) {
 		return err
 	}
@@ -66,13 +69,14 @@ const (
 	onlyChunk, firstChunk, lastChunk = 0, 1, 3
 )
 
+// walBytes is the content of a write-ahead log.
 type walBytes struct {
 	content []byte
 	number  uint32
 }
 
 type chunk struct {
-	position    byte // within its commit
+	position    byte // It says whether the chunk begins or ends its commit.
 	header, end int
 }
 

@@ -17,19 +17,21 @@ type Trouble struct {
 	unlogged       int
 }
 
-// Note records one failure, and logs it unless another was logged lately.
+// Note records one failure, and logs it unless another was logged lately. It takes the lock.
 func (t *Trouble) Note(logger *slog.Logger, what string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.err, t.latest = err, time.Now()
+	t.err = err
+	t.latest = time.Now()
 	t.unlogged++
 	if t.latest.Sub(t.logged) >= logEvery {
 		logger.Warn(what, "error", err.Error(), "times", t.unlogged)
-		t.logged, t.unlogged = t.latest, 0
+		t.logged = t.latest
+		t.unlogged = 0
 	}
 }
 
-// Within returns the last failure if it is no older than age, or nil.
+// Within returns the last failure if it is no older than age, or nil. It takes the lock.
 func (t *Trouble) Within(age time.Duration) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -23,16 +23,17 @@ func manifestNumber(name string) (uint64, bool) {
 	return number, isManifest && err == nil
 }
 
-// Create implements vfs.FS.
+// Create implements vfs.FS. It takes the lock.
 func (w *Witness) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	return w.watch(path, func() (vfs.File, error) { return w.FS.Create(path, category) })
 }
 
-// ReuseForWrite implements vfs.FS.
+// ReuseForWrite implements vfs.FS. It takes the lock.
 func (w *Witness) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	return w.watch(path, func() (vfs.File, error) { return w.FS.ReuseForWrite(old, path, category) })
 }
 
+// watch creates a file, and keeps evidence of it if it is a write-ahead log or a manifest. It takes the lock.
 func (w *Witness) watch(path string, create func() (vfs.File, error)) (vfs.File, error) {
 	wal, isWAL := walNumber(w.PathBase(path))
 	manifest, isManifest := manifestNumber(w.PathBase(path))
@@ -91,6 +92,7 @@ func (f *watchedFile) Sync() error { return f.attest(f.File.Sync) }
 
 func (f *watchedFile) SyncData() error { return f.attest(f.File.SyncData) }
 
+// attest syncs the file, and then notes that in the evidence. It takes the witness's lock.
 func (f *watchedFile) attest(sync func() error) error {
 	if err := sync(); err != nil {
 		return err
@@ -101,7 +103,7 @@ func (f *watchedFile) attest(sync func() error) error {
 		}
 	}
 	if f.isManifest {
-		return f.witness.changeNow(note) // Pebble is about to delete files on the strength of this edit
+		return f.witness.changeNow(note) // Pebble is about to delete files on the strength of this edit.
 	}
 	return f.witness.change(note)
 }

@@ -25,10 +25,10 @@ const (
 // Verdict says whether a database still holds all that it once synced.
 type Verdict uint8
 
-// The verdicts, from best to worst.
+// These are the verdicts, from best to worst.
 const (
 	Whole Verdict = iota
-	// Unproven says that there is no evidence, as after a run of an older release.
+	// Unproven says that there is no evidence, as after an older release has used the database.
 	Unproven
 	// EndsEarly says that the newest write-ahead log has lost synced commits.
 	// What precedes them is a state that the database once had.
@@ -60,19 +60,21 @@ type evidence struct {
 // is synced within witnessLag, which spares a commit a second sync. It names
 // files, whose synced bytes never change, so a release that ignores it may run
 // on the database in between.
+//
+// A method that does not mention the lock neither takes nor needs it.
 type Witness struct {
 	vfs.FS
 	dir  string
 	file vfs.File
 
-	syncing sync.Mutex // held across a sync of the file; taken before mu
+	syncing sync.Mutex // It is held across a sync of the file, and is taken before mu.
 
 	mu       sync.Mutex
 	evidence evidence
 	encoded  []byte
 	unsynced bool
 	lazy     *time.Timer
-	err      error // the first failure, or that the witness is closed
+	err      error // It is the first failure, or says that the witness is closed.
 }
 
 // OpenWitness holds the files in dir against the evidence. Call it before
@@ -89,6 +91,7 @@ func OpenWitness(fs vfs.FS, dir string) (*Witness, error) {
 	return w, nil
 }
 
+// load reads the evidence, judges the files and writes the verdict. It takes the lock only to write.
 func (w *Witness) load() error {
 	size := binary.Size(w.evidence)
 	raw := make([]byte, size+crc32.Size)
@@ -111,7 +114,7 @@ func (w *Witness) load() error {
 	return SyncDir(w.FS, w.dir)
 }
 
-// Verdict is the worst that was found since the last call of Settle, in any run.
+// Verdict is the worst that was found since the last call of Settle, by any process. It takes the lock.
 func (w *Witness) Verdict() Verdict {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -119,12 +122,12 @@ func (w *Witness) Verdict() Verdict {
 }
 
 // Settle says that the owner has acted on the verdict, durably. From here on
-// the database counts as whole.
+// the database counts as whole. It takes the lock.
 func (w *Witness) Settle() error {
 	return w.changeNow(func(e *evidence) { e.Verdict = Whole })
 }
 
-// change edits the evidence and writes it, without waiting for the disk.
+// change edits the evidence and writes it, without waiting for the disk. It takes the lock.
 func (w *Witness) change(edit func(*evidence)) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -140,11 +143,12 @@ func (w *Witness) change(edit func(*evidence)) error {
 	_, w.err = w.file.WriteAt(w.encoded, 0)
 	if !w.unsynced {
 		w.unsynced = true
-		w.lazy = time.AfterFunc(witnessLag, func() { _ = w.Sync() }) // the next change returns the error
+		w.lazy = time.AfterFunc(witnessLag, func() { _ = w.Sync() }) // The next change returns the error.
 	}
 	return w.err
 }
 
+// changeNow is change, and then Sync. It takes the lock.
 func (w *Witness) changeNow(edit func(*evidence)) error {
 	if err := w.change(edit); err != nil {
 		return err
@@ -152,7 +156,7 @@ func (w *Witness) changeNow(edit func(*evidence)) error {
 	return w.Sync()
 }
 
-// Sync makes the evidence of all commits so far outlast a power cut.
+// Sync makes the evidence of all commits so far outlast a power cut. It takes the lock, but does not hold it while it waits.
 func (w *Witness) Sync() error {
 	w.syncing.Lock()
 	defer w.syncing.Unlock()
@@ -166,19 +170,21 @@ func (w *Witness) Sync() error {
 	if err != nil || !unsynced {
 		return err
 	}
-	if err = w.file.SyncData(); err != nil {
+	err = w.file.SyncData()
+	if err != nil {
 		w.stop(err)
 	}
 	return err
 }
 
+// stop makes every later change fail. It takes the lock.
 func (w *Witness) stop(cause error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.err = cause
 }
 
-// Close syncs the evidence. Call it after the database is closed.
+// Close syncs the evidence. Call it after the database is closed. It takes the lock.
 func (w *Witness) Close() error {
 	err := w.Sync()
 	w.stop(errors.New("the witness is closed"))

@@ -15,7 +15,7 @@ type EpochStart struct {
 	Start ids.Offset
 }
 
-// Epochs is a log's history of leaders, ascending in both fields. Only an epoch
+// Epochs is the leader epochs of a log, ascending in both fields. Only an epoch
 // that holds offsets has an entry, and retention trims none, so replicas that
 // agree on their records agree on it. It is immutable: results may share memory.
 type Epochs []EpochStart
@@ -80,7 +80,7 @@ func (es Epochs) Extend(more Epochs) Epochs {
 	return es
 }
 
-// Digest sums up the history below an offset, for replicas to compare.
+// Digest sums up the epochs below an offset, for replicas to compare.
 func (es Epochs) Digest(below ids.Offset) uint64 {
 	h := fnv.New64a()
 	var entry [12]byte
@@ -109,4 +109,11 @@ func (es Epochs) Rising() bool {
 		}
 	}
 	return true
+}
+
+// Contradict reports whether two logs give an offset to different epochs.
+// Two logs that have an offset from the same epoch are the same up to there.
+func (es Epochs) Contradict(other Epochs, offset ids.Offset) bool {
+	mine, theirs := es.At(offset), other.At(offset)
+	return mine != ids.NoEpoch && theirs != ids.NoEpoch && mine != theirs
 }

@@ -12,7 +12,7 @@ import (
 // Batches may be empty. The first batch begins below From if From lies inside it.
 type Chunk struct {
 	From, Next ids.Offset
-	Epochs     Epochs // the entries that cover [From, Next)
+	Epochs     Epochs // These are the entries that cover [From, Next).
 	Batches    record.Batches
 	// Arrived is a time by which the batches had reached the cluster, in Unix
 	// milliseconds. A copy keeps it for retention. Zero stands for now.
@@ -21,19 +21,19 @@ type Chunk struct {
 
 // Bounds is where a log stands. Start <= Committed <= End, and Durable <= End.
 type Bounds struct {
-	Start       ids.Offset // the first offset that can be read
-	StoredStart ids.Offset // Start, as synced
-	Committed   ids.Offset // the high watermark; nothing below it is ever truncated
-	Durable     ids.Offset // all below it is synced; NoOffset while a reset is not
-	End         ids.Offset // where the next append goes
-	Purged      ids.Offset // tombstones below it may have been dropped
-	Bytes       int64      // of the batches in [Start, End)
+	Start       ids.Offset // It is the first offset that can be read.
+	StoredStart ids.Offset // It is Start, as synced.
+	Committed   ids.Offset // It is the high watermark. Nothing below it is ever truncated.
+	Durable     ids.Offset // All below it is synced. It is NoOffset while a reset is not.
+	End         ids.Offset // The next append goes here.
+	Purged      ids.Offset // Tombstones below it may have been dropped.
+	Bytes       int64      // It is the size of the batches in [Start, End).
 }
 
 // Checkpoint is what an empty replica installs before it copies from Start.
 type Checkpoint struct {
 	Start, Purged ids.Offset
-	Epochs        Epochs // those below Start
+	Epochs        Epochs // These are the entries that start below Start.
 	// Producers is a snapshot of the derived state. It was taken at ProducersAt, a committed
 	// offset at or above Start. Batches that are appended below that offset do not touch the state.
 	ProducersAt ids.Offset

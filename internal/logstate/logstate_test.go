@@ -34,7 +34,7 @@ func TestEpochs(t *testing.T) {
 		t.Errorf("extended to %v, leaving %v", fork, es)
 	}
 	if fork.Digest(20) != es.Digest(20) || fork.Digest(21) == es.Digest(21) {
-		t.Error("digests do not part where the histories do")
+		t.Error("digests do not part where the epochs do")
 	}
 }
 

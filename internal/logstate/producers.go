@@ -12,7 +12,7 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-// Why an idempotent producer's batch is refused.
+// These say why an idempotent producer's batch is refused.
 var (
 	ErrOutOfOrder    = errors.New("sequence number out of order")
 	ErrStaleProducer = errors.New("producer epoch is stale")
@@ -23,7 +23,7 @@ const (
 	window = 5
 	// MaxProducers bounds a partition's table. Past it the longest silent are forgotten.
 	MaxProducers = 10_000
-	// ProducerExpiry is how long a silent producer is remembered; Kafka's default.
+	// ProducerExpiry is how long a silent producer is remembered. It is Kafka's default.
 	ProducerExpiry = 24 * time.Hour
 )
 
@@ -43,9 +43,10 @@ type written struct {
 func (w written) next() ids.Offset    { return w.base + ids.Offset(w.count) }
 func (w written) nextSequence() int32 { return (w.sequence + w.count) & math.MaxInt32 }
 
+// producer is what a log remembers of one producer.
 type producer struct {
-	recent [window]written // oldest first
-	n      int8            // how many of recent are set; 0 for an unknown producer
+	recent [window]written // The oldest comes first.
+	n      int8            // So many of recent are set. It is 0 for an unknown producer.
 	epoch  int16
 	// silentSince is when Expire first saw the latest batch, in Unix
 	// milliseconds, or 0. Records' timestamps will not do: clients choose them.
@@ -54,6 +55,7 @@ type producer struct {
 
 func (p producer) last() written { return p.recent[p.n-1] }
 
+// with returns the producer as it is after one more batch.
 func (p producer) with(b uncommitted) producer {
 	if p.epoch != b.epoch {
 		p.n = 0
@@ -62,10 +64,13 @@ func (p producer) with(b uncommitted) producer {
 		p.n = int8(copy(p.recent[:], p.recent[1:]))
 	}
 	p.recent[p.n] = b.written
-	p.n, p.epoch, p.silentSince = p.n+1, b.epoch, 0
+	p.n++
+	p.epoch = b.epoch
+	p.silentSince = 0
 	return p
 }
 
+// uncommitted is a batch that could still be truncated.
 type uncommitted struct {
 	written
 	id    int64
@@ -75,13 +80,13 @@ type uncommitted struct {
 // Producers is a log's idempotent-producer state: a table as of a committed
 // offset, and the batches above it. So a truncation rolls back exactly, and a
 // snapshot never holds what could still be truncated. The zero value is the
-// state of an empty log. It is not safe for concurrent use.
+// state of an empty log. It is a Derived, and is not safe for concurrent use.
 type Producers struct {
-	at        ids.Offset // committed reflects the batches that end at or below it
+	at        ids.Offset // The table reflects the batches that end at or below it.
 	end       ids.Offset
 	committed map[int64]producer
 	pending   []uncommitted
-	latest    map[int64]producer // committed plus pending, for the producers in pending
+	latest    map[int64]producer // It is committed plus pending, for the producers in pending.
 	changes   uint64
 }
 
@@ -147,7 +152,8 @@ func (ps *Producers) Append(b record.Batch) (needed bool) {
 
 // Commit moves the batches that end at or below hw into the table.
 func (ps *Producers) Commit(hw ids.Offset) {
-	ps.at, ps.end = max(ps.at, hw), max(ps.end, hw)
+	ps.at = max(ps.at, hw)
+	ps.end = max(ps.end, hw)
 	n := 0
 	for ; n < len(ps.pending) && ps.pending[n].next() <= hw; n++ {
 		u := ps.pending[n]
@@ -177,7 +183,8 @@ func (ps *Producers) evict() {
 		bases = append(bases, p.last().base)
 	}
 	slices.Sort(bases)
-	maps.DeleteFunc(ps.committed, func(_ int64, p producer) bool { return p.last().base < bases[len(bases)/10] })
+	oldestKept := bases[len(bases)/10]
+	maps.DeleteFunc(ps.committed, func(_ int64, p producer) bool { return p.last().base < oldestKept })
 }
 
 // Truncate forgets the uncommitted batches that end above end.

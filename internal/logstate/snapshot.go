@@ -30,10 +30,14 @@ func (ps *Producers) Snapshot() (ids.Offset, []byte) {
 	out := append(make([]byte, 0, 1+len(ps.committed)*(producerSize+window*writtenSize)), snapshotVersion)
 	for _, id := range slices.Sorted(maps.Keys(ps.committed)) {
 		p := ps.committed[id]
-		out = be.AppendUint64(be.AppendUint64(out, uint64(id)), uint64(p.silentSince))
-		out = append(be.AppendUint16(out, uint16(p.epoch)), byte(p.n))
+		out = be.AppendUint64(out, uint64(id))
+		out = be.AppendUint64(out, uint64(p.silentSince))
+		out = be.AppendUint16(out, uint16(p.epoch))
+		out = append(out, byte(p.n))
 		for _, w := range p.recent[:p.n] {
-			out = be.AppendUint32(be.AppendUint32(be.AppendUint64(out, uint64(w.base)), uint32(w.count)), uint32(w.sequence))
+			out = be.AppendUint64(out, uint64(w.base))
+			out = be.AppendUint32(out, uint32(w.count))
+			out = be.AppendUint32(out, uint32(w.sequence))
 		}
 	}
 	return ps.at, out
@@ -41,7 +45,7 @@ func (ps *Producers) Snapshot() (ids.Offset, []byte) {
 
 // RestoreProducers is the inverse of Snapshot. The bytes need not be trusted.
 func RestoreProducers(at ids.Offset, snapshot []byte) (*Producers, error) {
-	ps := &Producers{at: at, end: at}
+	ps := NoProducers(at)
 	if len(snapshot) == 0 {
 		return ps, nil
 	}
@@ -61,7 +65,11 @@ func RestoreProducers(at ids.Offset, snapshot []byte) (*Producers, error) {
 			return nil, errSnapshot
 		}
 		for i := range p.n {
-			p.recent[i] = written{base: ids.Offset(be.Uint64(rest)), count: int32(be.Uint32(rest[8:])), sequence: int32(be.Uint32(rest[12:]))}
+			p.recent[i] = written{
+				base:     ids.Offset(be.Uint64(rest)),
+				count:    int32(be.Uint32(rest[8:])),
+				sequence: int32(be.Uint32(rest[12:])),
+			}
 			rest = rest[writtenSize:]
 		}
 		ps.committed[id] = p

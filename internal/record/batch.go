@@ -14,7 +14,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// Why a batch is refused. Each is returned wrapped, with the cause.
+// These say why a batch is refused. Each is returned wrapped, with the cause.
 var (
 	ErrCorrupt   = errors.New("corrupt record batch")
 	ErrInvalid   = errors.New("invalid record batch")
@@ -23,7 +23,7 @@ var (
 	ErrOldFormat = errors.New("message format older than Kafka 0.11")
 )
 
-// Positions of the header's fields. The CRC covers all from the attributes on,
+// These are the positions of the header's fields. The CRC covers all from the attributes on,
 // so a leader can stamp offset and epoch without reading the records.
 const (
 	atLength         = 8
@@ -46,7 +46,7 @@ const (
 const (
 	magic = 2
 
-	// Bits of the attributes' low byte.
+	// These are bits of the attributes' low byte.
 	codecBits        = 0x07
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
@@ -164,7 +164,8 @@ func (bs Batches) Verify() error {
 		if b.BaseOffset() < next || b.NextOffset() <= b.BaseOffset() {
 			return fmt.Errorf("%w: offsets [%d, %d) follow offset %d", ErrCorrupt, b.BaseOffset(), b.NextOffset(), next)
 		}
-		next, bs = b.NextOffset(), bs[len(b):]
+		next = b.NextOffset()
+		bs = bs[len(b):]
 	}
 	return nil
 }

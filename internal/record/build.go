@@ -30,13 +30,15 @@ func BuildFrom(p Producer, records []Record) Batch {
 	var body []byte
 	for i, r := range records {
 		latest = max(latest, r.Timestamp)
-		body = append(body[:0], 0)
+		body = append(body[:0], 0) // No version uses a record's attributes.
 		body = binary.AppendVarint(body, r.Timestamp-first)
 		body = binary.AppendVarint(body, int64(i))
-		body = appendBytes(appendBytes(body, r.Key), r.Value)
+		body = appendBytes(body, r.Key)
+		body = appendBytes(body, r.Value)
 		body = binary.AppendVarint(body, int64(len(r.Headers)))
 		for _, h := range r.Headers {
-			body = append(binary.AppendVarint(body, int64(len(h.Key))), h.Key...)
+			body = binary.AppendVarint(body, int64(len(h.Key)))
+			body = append(body, h.Key...)
 			body = appendBytes(body, h.Value)
 		}
 		b = appendBytes(b, body)
@@ -68,7 +70,8 @@ func (b Batch) Compress(codec Codec) (Batch, error) {
 
 // withRecords returns a batch with b's header and the given encoded records.
 func (b Batch) withRecords(codec Codec, records []byte) (Batch, error) {
-	out, err := deflate(append(make([]byte, 0, len(b)), b[:HeaderSize]...), codec, records)
+	header := append(make([]byte, 0, len(b)), b[:HeaderSize]...)
+	out, err := deflate(header, codec, records)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +90,8 @@ func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
 	err := b.walk(func(r parsed) error {
 		if keep(r.Record) {
 			kept.B = append(kept.B, r.encoded...)
-			count, latest = count+1, max(latest, r.Timestamp)
+			count++
+			latest = max(latest, r.Timestamp)
 		}
 		return nil
 	})
@@ -96,7 +100,8 @@ func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
 	}
 	codec := b.Codec()
 	if count == 0 {
-		codec, latest = None, b.MaxTimestamp()
+		codec = None
+		latest = b.MaxTimestamp()
 	}
 	out, err := b.withRecords(codec, kept.B)
 	if err != nil {

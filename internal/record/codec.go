@@ -19,7 +19,7 @@ import (
 // Codec is a compression codec, by Kafka's number for it.
 type Codec int8
 
-// Kafka's codecs.
+// These are Kafka's codecs.
 const (
 	None Codec = iota
 	Gzip
@@ -83,7 +83,8 @@ func (in *inflater) inflate(codec Codec, src []byte) ([]byte, error) {
 	var err error
 	switch codec {
 	case Gzip:
-		if err = in.gzip.Reset(&in.src); err == nil {
+		err = in.gzip.Reset(&in.src)
+		if err == nil {
 			err = in.drain(&in.gzip)
 		}
 	case Snappy:
@@ -129,7 +130,11 @@ const maxZstdWindow = 128 << 20
 // The library ties its limit on memory to the window, so the bound is the buffer's capacity.
 func (in *inflater) unzstd(src []byte) (err error) {
 	if in.zstd == nil {
-		in.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		in.zstd, err = zstd.NewReader(nil,
+			zstd.WithDecoderConcurrency(1),
+			zstd.WithDecodeAllCapLimit(true),
+			zstd.WithDecoderMaxWindow(maxZstdWindow),
+		)
 		if err != nil {
 			return err
 		}
@@ -152,7 +157,8 @@ func (in *inflater) unzstd(src []byte) (err error) {
 }
 
 func (in *inflater) unsnappy(src []byte) error {
-	if len(src) < len(xerialHeader) || string(src[:len(xerialMagic)]) != xerialMagic {
+	framed := len(src) >= len(xerialHeader) && string(src[:len(xerialMagic)]) == xerialMagic
+	if !framed {
 		return in.snappyBlock(src)
 	}
 	for src = src[len(xerialHeader):]; len(src) > 0; {
@@ -178,7 +184,7 @@ func (in *inflater) snappyBlock(block []byte) error {
 		return errInflated
 	}
 	in.out = slices.Grow(in.out, n)[:at+n]
-	// Strict, because consumers cannot read the S2 extensions that Decode accepts.
+	// It is strict because consumers cannot read the S2 extensions that Decode accepts.
 	_, err = snappy.DecodeStrict(in.out[at:], block)
 	return err
 }
@@ -201,7 +207,8 @@ func deflate(dst []byte, codec Codec, src []byte) ([]byte, error) {
 		var block []byte
 		for part := range slices.Chunk(src, xerialBlock) {
 			block = snappy.Encode(block[:cap(block)], part)
-			dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(block))), block...)
+			dst = binary.BigEndian.AppendUint32(dst, uint32(len(block)))
+			dst = append(dst, block...)
 		}
 		return dst, nil
 	case LZ4:
@@ -217,7 +224,8 @@ func deflate(dst []byte, codec Codec, src []byte) ([]byte, error) {
 		w, ok := zstders.Get().(*zstd.Encoder)
 		if !ok {
 			var err error
-			if w, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)); err != nil {
+			w, err = zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+			if err != nil {
 				return nil, err
 			}
 		}

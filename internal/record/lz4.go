@@ -6,11 +6,11 @@ import (
 	"io"
 )
 
-// Parts of the LZ4 frame format.
+// These are parts of the LZ4 frame format.
 const (
 	lz4Magic = 0x184D2204
 
-	// Bits of the FLG byte.
+	// These are bits of the FLG byte.
 	lz4Independent     = 0x20
 	lz4BlockChecksums  = 0x10
 	lz4ContentSize     = 0x08
@@ -30,7 +30,7 @@ const (
 // A consumer could never get past any other batch.
 func checkLZ4(src []byte) error {
 	c := cursor{rest: src}
-	head := c.take(7) // magic, FLG, BD, and the first byte of what follows them
+	head := c.take(7) // These are the magic, FLG, BD, and the first byte of what follows them.
 	if c.bad || binary.LittleEndian.Uint32(head) != lz4Magic {
 		return errors.New("it is not in the frame format")
 	}

@@ -28,7 +28,9 @@ func (b Batch) Each(visit func(Record) error) error {
 	return b.walk(func(r parsed) error {
 		headers = headers[:0]
 		for c := (cursor{rest: r.headers}); len(c.rest) > 0; {
-			headers = append(headers, Header{Key: string(c.bytes()), Value: c.bytes()})
+			key := c.bytes()
+			value := c.bytes()
+			headers = append(headers, Header{Key: string(key), Value: value})
 		}
 		if len(headers) > 0 {
 			r.Headers = headers
@@ -41,7 +43,7 @@ func (b Batch) Each(visit func(Record) error) error {
 type parsed struct {
 	Record
 	headers []byte
-	encoded []byte // the whole record, with its length
+	encoded []byte // It is the whole record, with its length.
 }
 
 // walk parses the records without allocating. They must fill the batch exactly.
@@ -51,26 +53,30 @@ func (b Batch) walk(visit func(parsed) error) error {
 		in := inflaters.Get().(*inflater)
 		defer in.release()
 		var err error
-		if c.rest, err = in.inflate(b.Codec(), c.rest); err != nil {
+		c.rest, err = in.inflate(b.Codec(), c.rest)
+		if err != nil {
 			return err
 		}
 	}
-	base, first, appendTime := b.BaseOffset(), b.int64At(atFirstTimestamp), b.has(logAppendTimeBit)
+	base := b.BaseOffset()
+	first := b.int64At(atFirstTimestamp)
+	appendTime := b.has(logAppendTimeBit)
 	for i := range b.Count() {
 		encoded := c.rest
 		body := cursor{rest: c.bytes()}
 		r := parsed{encoded: encoded[:len(encoded)-len(c.rest)]}
-		body.take(1) // attributes, which no version uses
+		body.take(1) // No version uses a record's attributes.
 		r.Timestamp = first + body.varint()
 		if appendTime {
 			r.Timestamp = b.MaxTimestamp()
 		}
 		r.Offset = base + ids.Offset(body.varint())
-		r.Key, r.Value = body.bytes(), body.bytes()
+		r.Key = body.bytes()
+		r.Value = body.bytes()
 		n := body.varint()
 		r.headers = body.rest
 		for ; n > 0 && !body.bad; n-- {
-			body.take(body.varint()) // a header's key cannot be null
+			body.take(body.varint()) // A header's key cannot be null.
 			body.bytes()
 		}
 		if body.bad || n != 0 || len(body.rest) > 0 {

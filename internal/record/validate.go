@@ -30,6 +30,7 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	lacksSequence := b.BaseSequence() < 0 || b.ProducerEpoch() < 0
 	switch {
 	case len(b) < len(raw):
 		return nil, fmt.Errorf("%w: a request may hold only one batch for a partition", ErrInvalid)
@@ -39,7 +40,7 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 		return nil, fmt.Errorf("%w: clients may not write control records", ErrInvalid)
 	case b.Count() < 1 || b.Count()-1 != b.int32At(atLastDelta):
 		return nil, fmt.Errorf("%w: %d records with a last offset delta of %d", ErrInvalid, b.Count(), b.int32At(atLastDelta))
-	case b.ProducerID() >= 0 && (b.BaseSequence() < 0 || b.ProducerEpoch() < 0):
+	case b.ProducerID() >= 0 && lacksSequence:
 		return nil, fmt.Errorf("%w: producer %d gives a negative sequence or epoch", ErrInvalid, b.ProducerID())
 	case b.has(logAppendTimeBit):
 		return nil, fmt.Errorf("%w: only a broker may set the log-append time", ErrTimestamp)
@@ -60,13 +61,14 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 	return b, nil
 }
 
-// checkRecords returns the latest timestamp.
+// checkRecords holds each record against the rules, and returns the latest timestamp.
 func checkRecords(b Batch, rules Rules) (latest int64, err error) {
 	if b.Codec() != None {
 		inflating <- struct{}{}
 		defer func() { <-inflating }()
 	}
-	now, latest := rules.Now.UnixMilli(), NoTimestamp
+	latest = NoTimestamp
+	now := rules.Now.UnixMilli()
 	ahead, behind := rules.MaxAhead.Milliseconds(), rules.MaxBehind.Milliseconds()
 	var bad BadRecords
 	var i int32
@@ -82,7 +84,8 @@ func checkRecords(b Batch, rules Rules) (latest int64, err error) {
 		case behind > 0 && r.Timestamp < now-behind:
 			bad.add(i, tooEarly)
 		}
-		i, latest = i+1, max(latest, r.Timestamp)
+		i++
+		latest = max(latest, r.Timestamp)
 		return nil
 	})
 	if err == nil && bad.count > 0 {

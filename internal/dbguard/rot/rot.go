@@ -17,7 +17,7 @@ import (
 
 // Files returns the paths of all files below dir, in order.
 func Files(mem *vfs.MemFS, dir string) (paths []string) {
-	names, _ := mem.List(dir) // a directory that has just gone has no files
+	names, _ := mem.List(dir) // A directory that has just gone has no files.
 	slices.Sort(names)
 	for _, name := range names {
 		name = path.Join(dir, name)
@@ -48,7 +48,8 @@ func Flip(mem *vfs.MemFS, paths []string, random *rand.Rand, spareLast bool) (st
 		}
 		size := len(bytes.TrimRight(content, "\x00"))
 		if spareLast && isLog(victim) {
-			if size, err = lastCommit(mem, victim); err != nil {
+			size, err = lastCommit(mem, victim)
+			if err != nil {
 				return "", err
 			}
 		}

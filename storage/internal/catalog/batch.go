@@ -31,7 +31,7 @@ func (db *DB) NewBatch() *Batch {
 // Len is the batch's size in bytes.
 func (b *Batch) Len() int { return b.b.Len() }
 
-// Commit applies and syncs the batch, and empties it.
+// Commit applies and syncs the batch, and empties it. It takes the database's lock.
 func (b *Batch) Commit() error {
 	if b.b.Empty() {
 		return nil
@@ -42,7 +42,7 @@ func (b *Batch) Commit() error {
 		return err
 	}
 	if err := b.db.failure.Load(); err != nil {
-		return *err // Pebble tells only its logger of a failed commit
+		return *err // Pebble tells only its logger of a failed commit.
 	}
 	b.b.Reset()
 	return nil
@@ -60,7 +60,7 @@ func (b *Batch) PutHead(p ids.Partition, h Head) {
 	b.putRow(kindLog, p)
 }
 
-// PutEpochs stores a log's epoch history.
+// PutEpochs stores a log's leader epochs.
 func (b *Batch) PutEpochs(p ids.Partition, es logstate.Epochs) {
 	es.Fields(&b.row)
 	b.putRow(kindEpochs, p)
@@ -94,7 +94,7 @@ func (b *Batch) DeleteSegment(p ids.Partition, id segment.ID) {
 	b.DeleteTables(p, id, 0)
 }
 
-// PutTail stores runs of batches under one key. They count up to the next key,
+// PutTail stores the batches of some appends under one key. They count up to the next key,
 // or the log's end, so a truncation need not rewrite the value that it cuts.
 func (b *Batch) PutTail(p ids.Partition, from ids.Offset, pieces []record.Batches) {
 	size := 0

@@ -1,4 +1,4 @@
-// Package catalog owns a store's Pebble database: the live tails of all logs,
+// Package catalog owns the storage engine's Pebble database: the live tails of all logs,
 // and the truth about everything else that they hold. It knows keys, values
 // and Pebble's options, and decides nothing.
 package catalog
@@ -36,7 +36,7 @@ type Options struct {
 	OnFailure func(error)
 }
 
-// DB is an open database.
+// DB is an open database. Only Batch.Commit takes its lock.
 type DB struct {
 	opts     Options
 	pebble   *pebble.DB
@@ -81,7 +81,9 @@ func (db *DB) openPebble() (err error) {
 // for, because Pebble does not mark all that it fails to parse as corruption.
 func damageUnlessSystem(err error) error {
 	errno, isSystem := errors.AsType[syscall.Errno](err)
-	if err == nil || isSystem && errno != syscall.ENOENT && errno != syscall.EIO {
+	bytesAreLost := errno == syscall.ENOENT || errno == syscall.EIO
+	systemIsToBlame := isSystem && !bytesAreLost
+	if err == nil || systemIsToBlame {
 		return err
 	}
 	return fmt.Errorf("%w: %w", segment.ErrDamaged, err)
@@ -124,13 +126,14 @@ func (db *DB) pebbleOptions() *pebble.Options {
 			Enabled:               true,
 			MinimumSize:           200,
 			MaxBlobReferenceDepth: math.MaxInt32,
-			RewriteMinimumAge:     15 * time.Second, // most tails have spilled by then
+			RewriteMinimumAge:     15 * time.Second, // Most tails have spilled by then.
 			TargetGarbageRatio:    db.rewrites.targetGarbageRatio(),
 		}
 	}
 	return o
 }
 
+// identify loads the disk id, or draws one for a new database.
 func (db *DB) identify() error {
 	err := db.each([]byte{kindDisk}, []byte{kindDisk + 1}, func(_, value []byte) error {
 		if len(value) == 8 {
@@ -170,7 +173,8 @@ func (db *DB) Reclaim(ctx context.Context) error {
 func (db *DB) Close() error { return errors.Join(db.pebble.Close(), db.witness.Close()) }
 
 func (db *DB) fail(err error) {
-	if db.failure.CompareAndSwap(nil, &err) {
+	first := db.failure.CompareAndSwap(nil, &err)
+	if first {
 		db.opts.OnFailure(err)
 	}
 }

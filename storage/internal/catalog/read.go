@@ -24,6 +24,7 @@ type Log struct {
 	Segments []Segment // ascending
 }
 
+// each shows visit the entries in [lower, upper), until it returns an error.
 func (db *DB) each(lower, upper []byte, visit func(key, value []byte) error) error {
 	it, err := db.pebble.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
 	if err != nil {
@@ -31,7 +32,8 @@ func (db *DB) each(lower, upper []byte, visit func(key, value []byte) error) err
 	}
 	for ok := it.First(); ok && err == nil; ok = it.Next() {
 		var value []byte
-		if value, err = valueAt(it); err == nil {
+		value, err = valueAt(it)
+		if err == nil {
 			err = visit(it.Key(), value)
 		}
 	}
@@ -42,7 +44,9 @@ func (db *DB) each(lower, upper []byte, visit func(key, value []byte) error) err
 func (db *DB) Logs() (map[ids.Partition]*Log, error) {
 	logs := map[ids.Partition]*Log{}
 	load := func(key, value []byte) error {
-		if len(key) < prefixSize || key[0] != kindLog && logs[partitionOf(key)] == nil {
+		// The heads are read first, so any other entry must find its log.
+		hasLog := len(key) >= prefixSize && (key[0] == kindLog || logs[partitionOf(key)] != nil)
+		if !hasLog {
 			return fmt.Errorf("%w: catalogue entry %x belongs to no log", segment.ErrDamaged, key)
 		}
 		l := logs[partitionOf(key)]
@@ -75,6 +79,7 @@ func (db *DB) Logs() (map[ids.Partition]*Log, error) {
 	return logs, nil
 }
 
+// whole reports whether the segments and the tail cover the log without a gap.
 func (l *Log) whole() bool {
 	at := l.Tail.From
 	for _, s := range slices.Backward(l.Segments) {
@@ -86,7 +91,7 @@ func (l *Log) whole() bool {
 	return at <= l.Start && l.Start <= l.Committed && l.Committed <= l.Tail.Next
 }
 
-// Tables returns a segment's tables, in order.
+// Tables returns a segment's tables, in rising order.
 func (db *DB) Tables(p ids.Partition, s Segment) ([]segment.Table, error) {
 	var tables []segment.Table
 	err := db.each(key(kindTable, p, uint64(s.ID), 0), key(kindTable, p, uint64(s.ID), last), func(key, value []byte) error {
@@ -117,7 +122,8 @@ func (db *DB) ScanTail(p ids.Partition, from, next ids.Offset, visit func(record
 		return err
 	}
 	defer func() { err = classify(cmp.Or(it.Close(), err)) }()
-	if !it.SeekLT(key(kindTail, p, uint64(from+1))) {
+	found := it.SeekLT(key(kindTail, p, uint64(from+1)))
+	if !found {
 		return fmt.Errorf("%w: the tail lacks offset %d", segment.ErrDamaged, from)
 	}
 	var piece record.Batches
@@ -129,11 +135,16 @@ func (db *DB) ScanTail(p ids.Partition, from, next ids.Offset, visit func(record
 		// Only the next key tells where this value ends, and stepping there frees it.
 		piece = append(piece[:0], value...)
 		end := next
-		if more = it.Next(); more {
+		more = it.Next()
+		if more {
 			end = ids.Offset(binary.BigEndian.Uint64(it.Key()[prefixSize:]))
 		}
 		for b := range piece.All() {
-			if b.NextOffset() > from && b.NextOffset() <= end && !visit(b) {
+			if b.NextOffset() <= from || b.NextOffset() > end {
+				continue
+			}
+			wantsMore := visit(b)
+			if !wantsMore {
 				return nil
 			}
 		}
@@ -141,6 +152,7 @@ func (db *DB) ScanTail(p ids.Partition, from, next ids.Offset, visit func(record
 	return nil
 }
 
+// classify gives the errors by which Pebble reports corruption the mark of damage.
 func classify(err error) error {
 	if pebble.IsCorruptionError(err) && !errors.Is(err, segment.ErrDamaged) {
 		return fmt.Errorf("%w: %w", segment.ErrDamaged, err)

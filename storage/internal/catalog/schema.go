@@ -11,20 +11,22 @@ import (
 
 // A key is a kind, a partition, and then big-endian numbers.
 const (
-	kindDisk    = 'd' // alone
+	kindDisk    = 'd' // Nothing follows it.
 	kindEpochs  = 'e'
-	kindTable   = 'i' // segment id, position
+	kindTable   = 'i' // Its numbers are a segment id and a position.
 	kindLog     = 'l'
-	kindNote    = 'n' // alone
+	kindNote    = 'n' // Nothing follows it.
 	kindDerived = 'p'
-	kindSegment = 's' // segment id
-	kindTail    = 't' // first offset
+	kindSegment = 's' // Its number is a segment id.
+	kindTail    = 't' // Its number is the first offset.
 
 	prefixSize = 1 + len(ids.Topic{}) + 4
 )
 
 func appendKey(dst []byte, kind byte, p ids.Partition, numbers ...uint64) []byte {
-	dst = binary.BigEndian.AppendUint32(append(append(dst, kind), p.Topic[:]...), uint32(p.Index))
+	dst = append(dst, kind)
+	dst = append(dst, p.Topic[:]...)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(p.Index))
 	for _, n := range numbers {
 		dst = binary.BigEndian.AppendUint64(dst, n)
 	}
@@ -45,7 +47,7 @@ func partitionOf(key []byte) ids.Partition {
 // Head is where a log stands. Times are Unix milliseconds.
 type Head struct {
 	Start, Committed, Purged ids.Offset
-	Tail                     segment.Extent // its Next is the log's end
+	Tail                     segment.Extent // Its Next is the log's end.
 	TailSince                int64
 	// The snapshot of the derived state holds for SnapshotAt, and that state needs
 	// no batch above ReplayEnd. A restart replays what lies between.
@@ -57,7 +59,7 @@ type Head struct {
 // Cleaning is how far compaction has come.
 type Cleaning struct {
 	Marks []Mark // ascending
-	// Tombstone is the first that was kept, plus one; 0 if there is none.
+	// Tombstone is the first that was kept, plus one. It is 0 if there is none.
 	Tombstone ids.Offset
 }
 
@@ -72,7 +74,7 @@ type Segment struct {
 	segment.Extent
 	ID              segment.ID
 	Size            int64 // of the file
-	Created         int64 // when its first records came
+	Created         int64 // Its first records came at this time.
 	Closed, Damaged bool
 }
 

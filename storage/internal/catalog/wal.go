@@ -64,16 +64,20 @@ type walFile struct {
 func (f *walFile) Write(p []byte) (int, error) { return f.out.Write(p) }
 
 func (f *walFile) flush() error {
-	end, ahead := f.out.End(), 0
+	end := f.out.End()
 	if end == f.flushed {
 		return nil
 	}
+	ahead := 0
 	// Large commits would outrun the zeros, and only write their place twice.
-	if end > f.size && end-f.flushed < walAhead/4 {
+	grows := end > f.size
+	small := end-f.flushed < walAhead/4
+	if grows && small {
 		ahead = walAhead
 	}
 	size, err := f.out.Flush(ahead)
-	f.size, f.flushed = max(f.size, size), end
+	f.size = max(f.size, size)
+	f.flushed = end
 	return err
 }
 

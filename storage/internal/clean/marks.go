@@ -40,6 +40,7 @@ func Mark(marks []catalog.Mark, offset ids.Offset, ms, retention int64) []catalo
 	if len(marks) <= maxMarks {
 		return marks
 	}
+	// The mark whose neighbours are closest in time says the least.
 	gap := func(i int) int64 { return marks[i+1].Time - marks[i-1].Time }
 	best := 1
 	for i := 2; i < len(marks)-1; i++ {

@@ -44,7 +44,11 @@ type Writer struct {
 // NewWriter returns a writer that gathers bytes in buf, which is whole pages
 // of Huge. Where the file system allows it, a direct one skips the page cache.
 func NewWriter(f vfs.File, pos int64, buf []byte, direct bool) *Writer {
-	return &Writer{f: f, pos: pos, held: buf[:0:len(buf)], direct: direct && setDirect(f, true)}
+	w := &Writer{f: f, pos: pos, held: buf[:0:len(buf)]}
+	if direct {
+		w.direct = setDirect(f, true)
+	}
+	return w
 }
 
 // End is where the next byte goes.
@@ -58,7 +62,8 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 			}
 		}
 		n := min(len(p)-written, cap(w.held)-len(w.held))
-		w.held, written = append(w.held, p[written:][:n]...), written+n
+		w.held = append(w.held, p[written:][:n]...)
+		written += n
 	}
 	return written, nil
 }
@@ -81,14 +86,22 @@ func (w *Writer) Flush(ahead int) (int64, error) {
 	padded := w.held[:min(Round(used+ahead), cap(w.held))]
 	clear(padded[used:])
 	_, err := w.f.WriteAt(padded, w.pos)
-	if w.direct && errors.Is(err, syscall.EINVAL) && setDirect(w.f, false) {
-		w.direct = false // the device's blocks are larger than a page
-		_, err = w.f.WriteAt(padded, w.pos)
+	if w.direct && errors.Is(err, syscall.EINVAL) {
+		// The device's blocks are larger than a page, so the writes must go through the cache.
+		switched := setDirect(w.f, false)
+		if switched {
+			w.direct = false
+			_, err = w.f.WriteAt(padded, w.pos)
+		}
 	}
 	if err != nil {
 		return 0, err
 	}
-	end, whole := w.pos+int64(len(padded)), used/Size*Size
-	w.pos, w.held = w.pos+int64(whole), w.held[:copy(w.held, w.held[whole:])]
+	end := w.pos + int64(len(padded))
+	// A page that is partly filled stays, and is written again with what follows.
+	whole := used / Size * Size
+	rest := copy(w.held, w.held[whole:])
+	w.held = w.held[:rest]
+	w.pos += int64(whole)
 	return end, nil
 }

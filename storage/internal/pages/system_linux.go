@@ -16,5 +16,5 @@ func setDirect(f vfs.File, direct bool) bool {
 }
 
 func adviseHuge(page []byte) {
-	_ = unix.Madvise(page, unix.MADV_HUGEPAGE) // small pages do too, only slower
+	_ = unix.Madvise(page, unix.MADV_HUGEPAGE) // Small pages do too, and are only slower.
 }

@@ -22,12 +22,17 @@ type Dir struct {
 	fs         vfs.FS
 	path       string
 	pieces     func() chan []byte
-	blockPools chan *block.BufferPool // not a sync.Pool: with cgo, they must be freed
+	blockPools chan *block.BufferPool // A sync.Pool will not do, because with cgo they must be freed.
 }
 
 // NewDir returns the directory at path, which must exist.
 func NewDir(fs vfs.FS, path string) *Dir {
-	return &Dir{fs: fs, path: path, pieces: sync.OnceValue(newPieces), blockPools: make(chan *block.BufferPool, keptBlockPools)}
+	return &Dir{
+		fs:         fs,
+		path:       path,
+		pieces:     sync.OnceValue(newPieces),
+		blockPools: make(chan *block.BufferPool, keptBlockPools),
+	}
 }
 
 // Path is where a segment's file is.

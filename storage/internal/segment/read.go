@@ -39,7 +39,7 @@ func (d *Dir) Scan(id ID, t Table, from ids.Offset, visit func(record.Batch) boo
 	case pool = <-d.blockPools:
 	default:
 		pool = new(block.BufferPool)
-		pool.Init(3) // an index block, a data block and the next
+		pool.Init(3) // It holds an index block, a data block and the next.
 	}
 	err = scan(&section{f: f, table: t}, pool, from, visit)
 	select {
@@ -75,7 +75,12 @@ func scan(s *section, pool *block.BufferPool, from ids.Offset, visit func(record
 			return err
 		}
 		// A truncation lowers the table's end and leaves the file as it is.
-		if b := record.Batch(value); b.NextOffset() > s.table.Next || !visit(b) {
+		b := record.Batch(value)
+		if b.NextOffset() > s.table.Next {
+			break
+		}
+		wantsMore := visit(b)
+		if !wantsMore {
 			break
 		}
 	}
@@ -106,8 +111,11 @@ func (s *section) readTrailer() error {
 // summing the block again for every bit that might have flipped, which takes
 // minutes on a large batch.
 func (s *section) ReadAt(_ context.Context, p []byte, off int64) error {
-	if err := s.read(p, off); err != nil || off+int64(len(p)) == s.table.Size {
-		return err // the footer is no block, and has been checked
+	if err := s.read(p, off); err != nil {
+		return err
+	}
+	if isFooter := off+int64(len(p)) == s.table.Size; isFooter {
+		return nil // The footer is no block, and has been checked.
 	}
 	body := max(len(p)-4, 0)
 	sum := dbguard.PebbleChecksum(p[:body])
@@ -117,6 +125,7 @@ func (s *section) ReadAt(_ context.Context, p []byte, off int64) error {
 	return nil
 }
 
+// read fills p from the trailer if that holds it, and otherwise from the file.
 func (s *section) read(p []byte, off int64) error {
 	if off+int64(len(p)) > s.table.Size {
 		return io.ErrUnexpectedEOF

@@ -1,5 +1,5 @@
 // Package segment owns the files that hold a log's history. A segment file is
-// a run of sstables. It says nothing about itself: where its tables lie and
+// a row of sstables. It says nothing about itself: where its tables lie and
 // which of their offsets count is for the catalogue to say.
 package segment
 
@@ -33,7 +33,7 @@ func parseID(name string) (ID, bool) {
 type Extent struct {
 	From, Next ids.Offset
 	Bytes      int64
-	MaxTime    int64 // no record is later; after a truncation none may be this late
+	MaxTime    int64 // No record is later. After a truncation there may be none that is this late.
 	// Arrived is a time by which all the batches had reached the cluster, in Unix milliseconds.
 	Arrived int64
 }
@@ -53,8 +53,11 @@ func Measure(from, next ids.Offset, pieces ...record.Batches) Extent {
 // Join returns e followed by next.
 func (e Extent) Join(next Extent) Extent {
 	return Extent{
-		From: e.From, Next: next.Next, Bytes: e.Bytes + next.Bytes,
-		MaxTime: max(e.MaxTime, next.MaxTime), Arrived: max(e.Arrived, next.Arrived),
+		From:    e.From,
+		Next:    next.Next,
+		Bytes:   e.Bytes + next.Bytes,
+		MaxTime: max(e.MaxTime, next.MaxTime),
+		Arrived: max(e.Arrived, next.Arrived),
 	}
 }
 

@@ -49,8 +49,9 @@ func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, pieces ...record.
 	piece := <-d.pieces()
 	out := &sink{w: pages.NewWriter(f, pos, piece, use == Cold)}
 	err = writeTable(out, pieces)
-	if d.pieces() <- piece; errors.Is(err, syscall.EIO) {
-		err = fmt.Errorf("%w: %w", dbguard.ErrSync, err) // a direct write meets what else the sync would
+	d.pieces() <- piece
+	if errors.Is(err, syscall.EIO) {
+		err = fmt.Errorf("%w: %w", dbguard.ErrSync, err) // A direct write meets the failure that would otherwise hit the sync.
 	}
 	if err != nil {
 		return Table{}, fmt.Errorf("write %s: %w", d.Path(id), err)
@@ -68,7 +69,7 @@ func writeTable(out *sink, pieces []record.Batches) error {
 	w := sstable.NewWriter(out, sstable.WriterOptions{
 		TableFormat:        sstable.TableFormatPebblev4,
 		BlockSize:          blockSize,
-		Compression:        sstable.NoCompression, // producers compress, and batches stay as sent
+		Compression:        sstable.NoCompression, // Producers compress, and batches stay as sent.
 		DisableValueBlocks: true,
 	})
 	var buf [8]byte
@@ -86,13 +87,14 @@ func writeTable(out *sink, pieces []record.Batches) error {
 type sink struct {
 	w    *pages.Writer
 	size int64
-	last [footerSize]byte
+	last [footerSize]byte // These are the latest bytes, which in the end are the footer.
 }
 
 func (s *sink) Write(p []byte) error {
 	s.size += int64(len(p))
 	end := p[max(0, len(p)-footerSize):]
-	copy(s.last[copy(s.last[:], s.last[len(end):]):], end)
+	kept := copy(s.last[:], s.last[len(end):])
+	copy(s.last[kept:], end)
 	_, err := s.w.Write(p)
 	return err
 }
