@@ -28,7 +28,8 @@ func TestAFlushedFileHoldsWhatWasWrittenAndThenZeros(t *testing.T) {
 			}
 			end, err := w.Flush(i % 2 * Size)
 			got, _ := os.ReadFile(path)
-			if err != nil || end%Size != 0 || end < w.End() || end > int64(len(got)) || !bytes.Equal(got, append(bytes.Clone(want), make([]byte, len(got)-len(want))...)) {
+			if err != nil || end%Size != 0 || end < w.End() || end > int64(len(got)) ||
+				!bytes.Equal(got, append(bytes.Clone(want), make([]byte, len(got)-len(want))...)) {
 				t.Fatalf("direct %t: after %d bytes the file has %d, and the zeros end at %d: %v", direct, len(want), len(got), end, err)
 			}
 		}
