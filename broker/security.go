@@ -8,8 +8,8 @@ import (
 	"net"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/access"
 	"github.com/ebb/ebb/broker/internal/auth"
+	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/internal/peer"
 )
 
@@ -111,8 +111,8 @@ func (s Security) logins() *auth.Logins {
 	return auth.NewLogins()
 }
 
-func (c *Config) forAccess(logger *slog.Logger) access.Config {
-	return access.Config{
+func (c *Config) forSetup(logger *slog.Logger) setup.Config {
+	return setup.Config{
 		Secured:       c.Security.secured(),
 		Encrypted:     c.Security.Certificate != nil,
 		Exposed:       c.exposed(),

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/ebb/ebb/broker/internal/access"
+	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
@@ -93,8 +93,8 @@ func (n *incarnation) openDirectory() (*membership.Joiner, error) {
 }
 
 func (n *incarnation) settleAccess(ctx context.Context) error {
-	err := access.Settle(ctx, n.member, n.cfg.forAccess(n.log))
-	if _, mismatch := errors.AsType[access.Mismatch](err); mismatch {
+	err := setup.Settle(ctx, n.member, n.cfg.forSetup(n.log))
+	if _, mismatch := errors.AsType[setup.Mismatch](err); mismatch {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	return err

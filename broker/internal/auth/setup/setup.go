@@ -1,6 +1,6 @@
-// Package access settles, when a node starts, whether anybody could log in to it. It stores the cluster's
+// Package setup settles, when a node starts, whether anybody could log in to it. It stores the cluster's
 // first admin and its decoy key, and warns of a node that is open to others. Logins are package auth's.
-package access
+package setup
 
 import (
 	"context"
