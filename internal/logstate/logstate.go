@@ -34,6 +34,7 @@ type Bounds struct {
 type Checkpoint struct {
 	Start, Purged ids.Offset
 	Epochs        Epochs // These are the entries that start below Start.
+	// The names of these fields are stored, in the indexes of objects.
 	// Producers is a snapshot of the derived state. It was taken at ProducersAt, a committed
 	// offset at or above Start. Batches that are appended below that offset do not touch the state.
 	ProducersAt ids.Offset

@@ -134,14 +134,14 @@ func TestSilentProducersAreForgotten(t *testing.T) {
 	for id := range int64(MaxProducers) {
 		write(id + 1)
 	}
-	if ps.Len() > MaxProducers || ps.Len() < MaxProducers*8/10 || ps.IsLast(oldest) {
-		t.Fatalf("%d producers; the oldest is known: %v", ps.Len(), ps.IsLast(oldest))
+	if ps.Len() > MaxProducers || ps.Len() < MaxProducers*8/10 || ps.NeedsHeader(oldest) {
+		t.Fatalf("%d producers; the oldest is known: %v", ps.Len(), ps.NeedsHeader(oldest))
 	}
 	now := time.Now()
 	ps.Expire(now)
 	active := write(MaxProducers)
 	ps.Expire(now.Add(ProducerExpiry))
-	if ps.Len() != 1 || !ps.IsLast(active) {
+	if ps.Len() != 1 || !ps.NeedsHeader(active) {
 		t.Fatalf("%d producers after a day", ps.Len())
 	}
 }
@@ -168,7 +168,7 @@ func FuzzRestoreProducers(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, same := again.Snapshot(); !bytes.Equal(snapshot, same) || !again.IsLast(b) {
+		if _, same := again.Snapshot(); !bytes.Equal(snapshot, same) || !again.NeedsHeader(b) {
 			t.Fatalf("%x came back as %x", snapshot, same)
 		}
 	})

@@ -211,11 +211,8 @@ func (ps *Producers) Expire(now time.Time) {
 	}
 }
 
-// NeedsHeader is true of each producer's last batch, from whose header a replica learns the sequence.
-func (ps *Producers) NeedsHeader(b record.Batch) bool { return ps.IsLast(b) }
-
-// IsLast reports whether b is its producer's last committed batch.
-func (ps *Producers) IsLast(b record.Batch) bool {
+// NeedsHeader is true of each producer's last committed batch, from whose header a replica learns the sequence.
+func (ps *Producers) NeedsHeader(b record.Batch) bool {
 	p := ps.committed[b.ProducerID()]
 	return p.n > 0 && p.last().base == b.BaseOffset()
 }

@@ -17,8 +17,7 @@ type Event struct {
 
 // note adds an event. It never writes to the old list, which earlier states share.
 func (j *Job) note(at time.Time, what string) {
-	dropped := max(len(j.Events)+1-maxEvents, 0)
-	j.Events = append(slices.Clip(j.Events[dropped:]), Event{At: at, What: what})
+	j.Events = appendLatest(j.Events, Event{At: at, What: what}, maxEvents)
 }
 
 // Blockage is the event by which a job becomes blocked, or stops being so. It is the only event that is ever read back.

@@ -155,13 +155,13 @@ func (a *Access) ClientWait() time.Duration {
 	return clientWait
 }
 
-// Read is Store.Read for a client, into memory of its own. It takes the lock, but does not hold it while it reads.
+// Read is Store.Read for a client. It takes the lock, but does not hold it while it reads.
 func (a *Access) Read(ctx context.Context, p *metadata.Partition, from ids.Offset, maxBytes int) (record.Batches, error) {
 	store, err := a.open()
 	if err != nil {
 		return nil, a.forClient(ctx, err)
 	}
-	batches, err := store.Read(ctx, p, nil, from, maxBytes)
+	batches, err := store.Read(ctx, p, from, maxBytes)
 	return batches, a.forClient(ctx, err)
 }
 

@@ -82,26 +82,27 @@ func (sc *scan) object(ctx context.Context, o metadata.Object) error {
 	return nil
 }
 
-// Read appends whole batches to dst[:0], from the one that holds an offset: at
-// least one with a record if there is one, and then up to maxBytes.
-func (s *Store) Read(ctx context.Context, p *metadata.Partition, dst []byte, from ids.Offset, maxBytes int) (record.Batches, error) {
-	dst = dst[:0]
-	hasRecord := false
+// Read returns whole batches, from the one that holds an offset: at least one
+// with a record if there is one, and then up to maxBytes.
+func (s *Store) Read(ctx context.Context, p *metadata.Partition, from ids.Offset, maxBytes int) (record.Batches, error) {
+	var batches record.Batches
+	budget := record.Budget{Left: maxBytes}
 	err := s.scan(ctx, p, func(e metadata.Extent) bool { return e.Next > from }, func(b record.Batch) bool {
 		if b.NextOffset() <= from {
 			return true
 		}
-		if hasRecord && len(dst)+len(b) > maxBytes {
+		if !budget.Fits(b) {
 			return false
 		}
-		dst = append(dst, b...)
-		hasRecord = hasRecord || b.Count() > 0
-		return !hasRecord || len(dst)+len(b) <= maxBytes
+		batches = append(batches, b...)
+		budget.Spend(b)
+		// The next block is not loaded unless another batch like this one would fit.
+		return budget.Fits(b)
 	})
-	if hasRecord {
-		return dst, nil // the rest can wait for the next request
+	if budget.HasRecord {
+		return batches, nil // The rest can wait for the next request.
 	}
-	return dst, err
+	return batches, err
 }
 
 // Found is a record that a search by time has found.

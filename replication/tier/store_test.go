@@ -88,7 +88,7 @@ func (l *log) verify() {
 	l.forget()
 	t, p := l.t, l.p()
 	for at := p.Remote.Start; at < p.Uploaded(); {
-		batches, err := l.Read(t.Context(), p, nil, at, 1000)
+		batches, err := l.Read(t.Context(), p, at, 1000)
 		if must(t, err); len(batches) == 0 || len(batches) > 1000 {
 			t.Fatalf("%d bytes at offset %d", len(batches), at)
 		}
@@ -295,7 +295,7 @@ func TestDamageIsNeverServedAndDeletesNothing(t *testing.T) {
 					must(t, l.bucket.put(ctx, key, data))
 				}
 				l.forget()
-				if got, err := l.Read(ctx, p, nil, o.From, 1); err == nil || len(got) > 0 || len(data) == len(sound) && !errors.Is(err, ErrDamaged) {
+				if got, err := l.Read(ctx, p, o.From, 1); err == nil || len(got) > 0 || len(data) == len(sound) && !errors.Is(err, ErrDamaged) {
 					t.Errorf("depth %d, %s: %d bytes, %v", o.Depth, how, len(got), err)
 				}
 				if err := l.sweep(p); o.Depth > 0 && err == nil {

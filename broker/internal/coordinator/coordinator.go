@@ -45,13 +45,6 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-type (
-	// Client is who sent a request: its client id, and the host that DescribeGroups shows.
-	Client = group.Client
-	// Summary is a group at a glance.
-	Summary = group.Summary
-)
-
 // Coordinator serves the groups whose partitions this node leads.
 type Coordinator struct {
 	shards *shard.Set[*group.Machine]
@@ -86,9 +79,9 @@ func (c *Coordinator) Find(ctx context.Context, group string) (ids.Node, error) 
 
 // Groups summarises the groups that are coordinated here, by name. With an error
 // it leaves out those of a partition that is not loaded, or may have moved on.
-func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
+func (c *Coordinator) Groups(ctx context.Context) ([]group.Summary, error) {
 	type part struct {
-		groups []Summary
+		groups []group.Summary
 		err    error
 	}
 	wait := shard.Gather(c.shards.Led(), func(s *shard.Shard[*group.Machine]) func() part {
@@ -96,13 +89,13 @@ func (c *Coordinator) Groups(ctx context.Context) ([]Summary, error) {
 			func(m *group.Machine, _ time.Time) part { return part{groups: m.Summaries()} },
 			func(err *kerr.Error) part { return part{err: fmt.Errorf("%s: %w", s.Name(), err)} })
 	})
-	var groups []Summary
+	var groups []group.Summary
 	var missing error
 	for _, p := range wait() {
 		groups = append(groups, p.groups...)
 		missing = errors.Join(missing, p.err)
 	}
-	slices.SortFunc(groups, func(a, b Summary) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(groups, func(a, b group.Summary) int { return cmp.Compare(a.Name, b.Name) })
 	return groups, missing
 }
 

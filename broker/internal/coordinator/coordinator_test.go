@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 )
 
@@ -214,7 +215,7 @@ func TestWaitingRequestsAreBounded(t *testing.T) {
 		synctest.Wait()
 		req := commitRequest("g", outsider(), 1)
 		for range shard.MaxWaiting {
-			one.Handle(context.Background(), Client{}, req)
+			one.Handle(context.Background(), group.Client{}, req)
 		}
 		s.expect("commit", outcome(one.commit(outsider(), 1)), kerr.CoordinatorNotAvailable)
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
@@ -208,7 +209,7 @@ func (j fakeJournal) Append(ctx context.Context, records []record.Record) error 
 
 // send returns a channel, so that a test can see that there is no answer yet.
 func send[R kmsg.Response](n *node, req kmsg.Request) <-chan R {
-	wait := n.Handle(n.t.Context(), Client{ID: "test"}, req)
+	wait := n.Handle(n.t.Context(), group.Client{ID: "test"}, req)
 	answer := make(chan R, 1)
 	go func() { answer <- wait().(R) }()
 	return answer

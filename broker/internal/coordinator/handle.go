@@ -20,7 +20,7 @@ import (
 // Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 42 and 47),
 // queues it behind those before it, and returns a function that waits for the
 // response and must be called at most once. It keeps none of the request's byte slices.
-func (c *Coordinator) Handle(ctx context.Context, client Client, req kmsg.Request) func() kmsg.Response {
+func (c *Coordinator) Handle(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
 	wait := c.route(ctx, client, req)
 	return func() kmsg.Response {
 		resp := wait()
@@ -29,7 +29,7 @@ func (c *Coordinator) Handle(ctx context.Context, client Client, req kmsg.Reques
 	}
 }
 
-func (c *Coordinator) route(ctx context.Context, client Client, req kmsg.Request) func() kmsg.Response {
+func (c *Coordinator) route(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
 		return c.join(ctx, client, *req)
@@ -66,7 +66,7 @@ func (c *Coordinator) route(ctx context.Context, client Client, req kmsg.Request
 }
 
 // join takes a copy of the request, because the machine keeps its byte slices.
-func (c *Coordinator) join(ctx context.Context, client Client, req kmsg.JoinGroupRequest) func() kmsg.Response {
+func (c *Coordinator) join(ctx context.Context, client group.Client, req kmsg.JoinGroupRequest) func() kmsg.Response {
 	req.Protocols = slices.Clone(req.Protocols)
 	for i, p := range req.Protocols {
 		req.Protocols[i] = kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)}

@@ -9,8 +9,6 @@ import (
 	"maps"
 	"reflect"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -143,7 +141,7 @@ func (j *Joiner) update(change func(*identity)) error {
 	}
 	text, err := json.MarshalIndent(next, "", "  ")
 	if err == nil {
-		err = j.replaceFile(identityFile, append(text, '\n'))
+		err = dbguard.ReplaceFile(j.config.FS, j.path(identityFile), j.path(identityFile+".new"), append(text, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", j.path(identityFile), err)
@@ -152,19 +150,6 @@ func (j *Joiner) update(change func(*identity)) error {
 	defer j.mu.Unlock()
 	j.identity = next
 	return nil
-}
-
-func (j *Joiner) replaceFile(name string, content []byte) error {
-	draft := j.path(name + ".new")
-	file, err := j.config.FS.Create(draft, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return j.rename(draft, j.path(name))
 }
 
 func (j *Joiner) rename(from, to string) error {

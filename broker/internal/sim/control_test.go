@@ -18,7 +18,7 @@ const (
 	capacity               = 1 << 30
 )
 
-// controlPlane stands in for controller.Controller and drain.Copier.
+// controlPlane stands in for controller.Controller and transfer.Copier.
 type controlPlane struct {
 	board        heartbeat.Board
 	reporter     *protocol.Reporter

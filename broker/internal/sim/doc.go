@@ -1,7 +1,7 @@
 // Package sim runs whole clusters in one seeded loop. It holds only tests.
 //
 // The decisions are made by the code that a broker runs: quorum.Core on raft,
-// the cluster state machine, protocol.Set, controller.Core with the drain planner,
+// metadata.State, protocol.Set, controller.Core with the drain planner,
 // compaction.Pass, clock.Core, custody.Ledger and tier.Account. The tests
 // stand in for what surrounds those: clocks, connections, disks, the shared
 // store, clients and an operator. They break all of that at random, and check

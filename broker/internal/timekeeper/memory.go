@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/clock"
+	"github.com/ebb/ebb/internal/dbguard"
 )
 
 // memoryFile, in the data directory, holds a clock.Memory.
@@ -48,13 +49,5 @@ func writeMemory(fsys vfs.FS, dataDir string, memory clock.Memory) error {
 		return err
 	}
 	path := filepath.Join(dataDir, memoryFile)
-	file, err := fsys.Create(path+".new", vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return fsys.Rename(path+".new", path)
+	return dbguard.ReplaceFile(fsys, path, path+".new", text)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 )
@@ -21,7 +22,7 @@ const framing = 32
 
 // forward gives a request to the coordinator, which copies the bytes that it keeps.
 func forward(ctx context.Context, to *coordinator.Coordinator, caller access.Caller, req kmsg.Request) conn.Wait {
-	return to.Handle(ctx, coordinator.Client{ID: caller.ClientID, Host: "/" + caller.Host}, req)
+	return to.Handle(ctx, group.Client{ID: caller.ClientID, Host: "/" + caller.Host}, req)
 }
 
 // atOnce is for a response that the coordinator has no part in.

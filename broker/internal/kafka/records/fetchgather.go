@@ -118,7 +118,7 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *conn.Output) err
 // take returns how many bytes of records may be sent. It moves the part past
 // them, and shifts their epochs. The first part of a response may exceed limit.
 func (p *fetchPart) take(records record.Batches, limit int, first bool) (size int, err error) {
-	hasRecord := false
+	budget := record.Budget{Left: limit, HasRecord: !first}
 	for b := range records.All() {
 		// The epoch can rise under one leader. A consumer that got records from beyond
 		// the epoch that it knows would find itself past that epoch's end, and go back.
@@ -128,16 +128,14 @@ func (p *fetchPart) take(records record.Batches, limit int, first bool) (size in
 			}
 			break
 		}
-		// Compaction leaves empty batches, and some clients stick if they get nothing else.
-		mayExceed := first && !hasRecord
-		if size+len(b) > limit && !mayExceed {
+		if !budget.Fits(b) {
 			break
 		}
 		if p.shift != 0 {
 			b.Stamp(b.BaseOffset(), ids.Epoch(p.shift.Shown(b.Epoch())))
 		}
 		size += len(b)
-		hasRecord = hasRecord || b.Count() > 0
+		budget.Spend(b)
 		p.next = b.NextOffset()
 	}
 	return size, nil
