@@ -72,6 +72,6 @@ dist:
 	rm -rf dist
 	for target in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64; do \
 		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -buildvcs=auto -ldflags='-s -w' -o dist/ebb-$$target/ ./cmd/ebb && \
-		cp -R README.md docs deploy dist/ebb-$$target && tar -C dist -czf dist/ebb-$$target.tar.gz ebb-$$target && rm -r dist/ebb-$$target || exit 1; \
+		cp -R README.md CHANGELOG.md CONTRIBUTING.md docs deploy dist/ebb-$$target && tar -C dist -czf dist/ebb-$$target.tar.gz ebb-$$target && rm -r dist/ebb-$$target || exit 1; \
 	done
 	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS

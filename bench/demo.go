@@ -1,5 +1,5 @@
 // Package bench shows ebb at work on real processes. It holds the demo, and
-// below it lie the workloads, the history checker and the faults that tests
+// below it lie the workloads, the checker and the faults that tests
 // and benchmarks share. The benchmarks themselves are in package suite, so
 // that the ebb program does not carry them.
 package bench

@@ -1,4 +1,4 @@
-// Package chaos runs the history checker over a cluster of real processes that
+// Package chaos runs package checker over a cluster of real processes that
 // suffers seeded faults while its nodes are drained. A seed fixes the order of
 // the faults, their victims and their lengths, but not what they interrupt.
 package chaos
