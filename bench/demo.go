@@ -49,7 +49,8 @@ func Demo(ctx context.Context, options DemoOptions) (err error) {
 	defer cancel()
 	d := demo{DemoOptions: options}
 	d.say("Starting four nodes.")
-	if d.cluster, err = testbed.Start(limited, testbed.Options{Binary: options.Binary, Nodes: 4}); err != nil {
+	d.cluster, err = testbed.Start(limited, testbed.Options{Binary: options.Binary, Nodes: 4})
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.cluster.Close()) }()

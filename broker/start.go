@@ -122,7 +122,7 @@ func (n *incarnation) storageOptions() storage.Options {
 
 // noteShortage tells `ebb status` why the storage engine cannot write, or that it can again.
 func (n *incarnation) noteShortage(cause error) {
-	const key = "store cannot write"
+	const key = "storage cannot write"
 	if cause == nil {
 		n.notices.Withdraw(key)
 		return

@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -73,19 +72,14 @@ func (mem *jobMemory) describePace(v View, out *api.Job) {
 	case pc.at.IsZero():
 		return
 	case pc.tooSlow(v.Now) && len(mem.blockers) == 0:
-		cause = problem.Cause{
-			Code: api.TooSlow,
-			What: fmt.Sprintf("the disks or the network manage %s of the %s asked for; produce p99 is %s",
-				units.Rate(out.Rate), units.Rate(pc.rate), units.Duration(v.p99())),
-			Remedy: "wait longer, or lower --rate to leave clients more room",
-		}
+		cause = problem.Cause{Code: api.TooSlow, Remedy: "wait longer, or lower --rate to leave clients more room"}
+		cause.Say("the disks or the network manage %s of the %s asked for; produce p99 is %s",
+			problem.Figure(units.Rate(out.Rate)), problem.Figure(units.Rate(pc.rate)), problem.Figure(units.Duration(v.p99())))
 	case pc.share < 1:
-		cause = problem.Cause{
-			Code: api.LatencyLimit,
-			What: fmt.Sprintf("slowed to %s: produce p99 is %s, and the limit %s",
-				units.Rate(pc.rate), units.Duration(v.p99()), units.Duration(mem.job.MaxLatency)),
-			Remedy: "wait, or raise --max-latency",
-		}
+		cause = problem.Cause{Code: api.LatencyLimit, Remedy: "wait, or raise --max-latency"}
+		limit := problem.Figure(units.Duration(mem.job.MaxLatency))
+		cause.Say("slowed to %s: produce p99 is %s, and the limit %s",
+			problem.Figure(units.Rate(pc.rate)), problem.Figure(units.Duration(v.p99())), limit)
 	case pc.rate != units.Unlimited:
 		return
 	}

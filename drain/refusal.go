@@ -80,12 +80,10 @@ func (rs *refusals) problems(pl *placer) []api.Problem {
 			shortfall += pl.Board.Size(p).Bytes
 		}
 		if len(partitions) > 0 {
-			rs.Add(problem.Cause{
-				Code: api.NoSpace,
-				What: fmt.Sprintf("node %d is %s short of taking its copies and keeping %s free",
-					l.ID, units.Size(max(shortfall, 1)), units.Size(l.keptFree())),
-				Remedy: "free disk space or raise --max-disk there, shorten retention, or add a node",
-			}, pl.State, partitions...)
+			cause := problem.Cause{Code: api.NoSpace, Remedy: "free disk space or raise --max-disk there, shorten retention, or add a node"}
+			cause.Say("node %d is %s short of taking its copies and keeping %s free",
+				l.ID, problem.Figure(units.Size(max(shortfall, 1))), problem.Figure(units.Size(l.keptFree())))
+			rs.Add(cause, pl.State, partitions...)
 		}
 	}
 	return rs.Problems()

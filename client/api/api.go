@@ -12,6 +12,8 @@ type Problem struct {
 	Code ProblemCode `json:"code"`
 	// Message is for people. It may have figures in it that change while the problem stays the same.
 	Message string `json:"message"`
+	// Gist is set only if the message has such figures. It stays the same while they change.
+	Gist string `json:"gist,omitempty"`
 	// Remedy has no such figures.
 	Remedy string `json:"remedy"`
 	// Partitions are written topic/index. A long list is cut short, and the

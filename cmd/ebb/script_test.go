@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
@@ -18,6 +19,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/ebb/ebb/broker"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // patience bounds a wait for something that takes a moment on an idle machine.
@@ -108,15 +110,15 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 // until PATTERN PROGRAM ARG... repeats the program until its output matches.
 func until(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	ts.Check(await.Until(ctx, func() error {
 		err := ts.Exec(args[1], args[2:]...)
-		if pattern.MatchString(ts.ReadFile("stdout")) {
-			return
+		if !pattern.MatchString(ts.ReadFile("stdout")) {
+			return errors.Join(fmt.Errorf("never saw %s", args[0]), err)
 		}
-		if time.Since(began) > patience {
-			ts.Fatalf("never saw %s (last error: %v)", args[0], err)
-		}
-	}
+		return nil
+	}))
 }
 
 // noise FILE BYTES writes one line of letters that does not compress much.

@@ -4,6 +4,7 @@ package problem
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ebb/ebb/client/api"
@@ -19,6 +20,23 @@ type Cause struct {
 	Code   api.ProblemCode `json:"code"`
 	What   string          `json:"what"`
 	Remedy string          `json:"remedy"`
+	// Gist is What without its figures, or empty if it has none. Say sets both.
+	Gist string `json:"gist,omitempty"`
+}
+
+// Figure is a size, a rate or a time that may change while a problem stays the same.
+type Figure string
+
+// Say sets What as fmt.Sprintf would. It is for a text that has a Figure among its arguments.
+func (c *Cause) Say(format string, args ...any) {
+	c.What = fmt.Sprintf(format, args...)
+	steady := slices.Clone(args)
+	for i, arg := range steady {
+		if _, changes := arg.(Figure); changes {
+			steady[i] = "_"
+		}
+	}
+	c.Gist = fmt.Sprintf(format, steady...)
 }
 
 // Problem is the cause for some partitions, or for none in particular.
@@ -27,7 +45,7 @@ func (c Cause) Problem(partitions ...string) api.Problem {
 }
 
 func (c Cause) of(count int, named []string) api.Problem {
-	p := api.Problem{Code: c.Code, Message: c.What, Remedy: c.Remedy, Partitions: append([]string{}, named...)}
+	p := api.Problem{Code: c.Code, Message: c.What, Gist: c.Gist, Remedy: c.Remedy, Partitions: append([]string{}, named...)}
 	if count == 1 {
 		p.Message += " (1 partition)"
 	} else if count > 1 {

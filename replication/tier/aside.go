@@ -92,12 +92,7 @@ func (ar *Archiver) reportAside() {
 	}
 
 	self := ar.cfg.Node
-	ar.notice("store: unlisted", len(unlisted) > 0, problem.Notice{Partitions: unlisted, Cause: problem.Cause{
-		Code: api.SetAside,
-		What: fmt.Sprintf("node %d keeps %s of objects in the shared store that it cannot fit into their logs",
-			self, units.Size(unlistedBytes)),
-		Remedy: fmt.Sprintf("copy them if they are needed, then remove them with `ebb node discard %d`", self),
-	}})
+	ar.notice("store: unlisted", len(unlisted) > 0, problem.Notice{Partitions: unlisted, Cause: unlistedCause(self, unlistedBytes)})
 	ar.notice("store: orphans", len(orphans) > 0, problem.Notice{Cause: orphanCause(self, orphans)})
 	ar.notice("store: missing", len(missing) > 0, problem.Notice{Partitions: missing, Cause: problem.Cause{
 		Code: api.DataLost,
@@ -121,13 +116,24 @@ func orphanCause(self ids.Node, orphans []Orphan) problem.Cause {
 	for _, o := range orphans {
 		bytes += o.Bytes
 	}
-	return problem.Cause{
+	cause := problem.Cause{
 		Code: api.SetAside,
-		What: fmt.Sprintf("node %d keeps %s of objects in the shared store, in %s and %d more folders, "+
-			"that belong to no partition which uses the store", self, units.Size(bytes), orphans[0].Folder, len(orphans)-1),
 		Remedy: fmt.Sprintf("if their topic exists, turn remote.storage.enable on; else copy them if they are needed, "+
 			"then remove them with `ebb node discard %d`", self),
 	}
+	cause.Say("node %d keeps %s of objects in the shared store, in %s and %d more folders, "+
+		"that belong to no partition which uses the store",
+		self, problem.Figure(units.Size(bytes)), orphans[0].Folder, len(orphans)-1)
+	return cause
+}
+
+func unlistedCause(self ids.Node, bytes int64) problem.Cause {
+	cause := problem.Cause{
+		Code:   api.SetAside,
+		Remedy: fmt.Sprintf("copy them if they are needed, then remove them with `ebb node discard %d`", self),
+	}
+	cause.Say("node %d keeps %s of objects in the shared store that it cannot fit into their logs", self, problem.Figure(units.Size(bytes)))
+	return cause
 }
 
 func (ar *Archiver) notice(key string, stands bool, notice problem.Notice) {

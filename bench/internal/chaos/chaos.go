@@ -88,7 +88,8 @@ type run struct {
 func Run(ctx context.Context, options Options) (Summary, error) {
 	r := &run{Options: options, kinds: choose(options), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
 	var err error
-	if r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true}); err != nil {
+	r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true})
+	if err != nil {
 		return r.Summary, err
 	}
 	order, all := r.random.Perm(nodes), r.cluster.Nodes()
@@ -146,7 +147,8 @@ func (r *run) rounds(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if _, err = r.cluster.Client().SetSettings(ctx, map[string]string{"session-timeout": sessionTimeout, "replica-lag-time": replicaLagTime}); err != nil {
+		_, err = r.cluster.Client().SetSettings(ctx, map[string]string{"session-timeout": sessionTimeout, "replica-lag-time": replicaLagTime})
+		if err != nil {
 			return err
 		}
 		if r.SharedStore {

@@ -65,11 +65,13 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 		return err
 	}
 	l.closers = append(l.closers, l.keyed.Stop)
-	if l.group, err = plain.Consume(ctx, workload.Reads{Group: "chaos", Members: 2}); err != nil {
+	l.group, err = plain.Consume(ctx, workload.Reads{Group: "chaos", Members: 2})
+	if err != nil {
 		return err
 	}
 	l.closers = append(l.closers, func() { _ = l.group.Stop() }) // The audit has counted its errors.
-	if l.traffic, err = plain.Traffic(ctx, workload.Writes{Producers: 2, Rate: 500}, workload.Reads{}); err != nil {
+	l.traffic, err = plain.Traffic(ctx, workload.Writes{Producers: 2, Rate: 500}, workload.Reads{})
+	if err != nil {
 		return err
 	}
 	l.closers = append(l.closers, l.traffic.Abort)

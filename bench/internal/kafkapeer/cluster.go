@@ -147,7 +147,8 @@ func (n *node) settings(id int, voters []string) string {
 func (c *Cluster) Launch() (err error) {
 	for _, n := range c.nodes {
 		cmd := exec.Command("java", append(strings.Fields(JavaFlags), "-cp", filepath.Join(c.libs, "*"), "kafka.Kafka", n.path+".properties")...)
-		if n.process, err = proc.Start(cmd, n.path+".log", nil); err != nil {
+		n.process, err = proc.Start(cmd, n.path+".log", nil)
+		if err != nil {
 			return err
 		}
 	}

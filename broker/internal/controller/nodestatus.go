@@ -58,9 +58,9 @@ func absent(v drain.View, n *metadata.Node) api.Problem {
 		Code:   api.NodeDown,
 		Remedy: fmt.Sprintf("start node %d; only if it will not return, run `ebb drain %[1]d`", n.ID),
 	}
-	held := "records" // The size is unknown if the node went down together with all who had heard it.
+	held := problem.Figure("records") // The size is unknown if the node went down together with all who had heard it.
 	if bytes := v.Board.Figures(n).Bytes; bytes > 0 {
-		held = units.Size(bytes)
+		held = problem.Figure(units.Size(bytes))
 	}
 	switch after := v.State.Settings.RepairAfter; {
 	case n.Up:
@@ -69,13 +69,14 @@ func absent(v drain.View, n *metadata.Node) api.Problem {
 		cause.Remedy = "wait, or look at the node"
 		return cause.Problem()
 	case n.Leaving():
-		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost, "+
+		cause.Say("node %d is down; its %s are waiting, not lost, "+
 			"and are being rebuilt where there is another copy and a node to take it", n.ID, held)
 	case after == metadata.Forever || v.Now.Sub(n.DownSince) > after:
-		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost", n.ID, held)
+		cause.Say("node %d is down; its %s are waiting, not lost", n.ID, held)
 	default:
-		cause.What = fmt.Sprintf("node %d is down; its %s are waiting, not lost, and are rebuilt elsewhere in %s",
-			n.ID, held, units.Duration((after - v.Now.Sub(n.DownSince)).Round(time.Second)))
+		left := after - v.Now.Sub(n.DownSince)
+		cause.Say("node %d is down; its %s are waiting, not lost, and are rebuilt elsewhere in %s",
+			n.ID, held, problem.Figure(units.Duration(left.Round(time.Second))))
 	}
 	p := cause.Problem()
 	p.Since = n.DownSince.UTC().Format(time.RFC3339)

@@ -390,6 +390,7 @@ components:
       properties:
         code: {$ref: "#/components/schemas/ProblemCode"}
         message: {type: string}
+        gist: {type: string, description: "Present if the message has figures that change while the problem stays the same. It does not change with them."}
         remedy: {type: string}
         partitions: {type: array, items: {type: string}, description: "Written topic/index. A long list is cut short, and the message gives the full count."}
         since: {type: string, description: "When the problem was first seen, as RFC 3339, where that is known."}

@@ -71,8 +71,9 @@ func (k *Keeper) reportFiles(remedy string) {
 	for _, d := range directories {
 		names = append(names, d.What)
 	}
-	what := fmt.Sprintf("node %d has set %s aside, in %s", k.Node, size(directories), strings.Join(names, ", "))
-	k.Notices.Post(key, problem.Notice{Cause: problem.Cause{Code: api.SetAside, What: what, Remedy: remedy}})
+	cause := problem.Cause{Code: api.SetAside, Remedy: remedy}
+	cause.Say("node %d has set %s aside, in %s", k.Node, size(directories), strings.Join(names, ", "))
+	k.Notices.Post(key, problem.Notice{Cause: cause})
 }
 
 func (k *Keeper) reportLogs(discard string) {
@@ -83,21 +84,18 @@ func (k *Keeper) reportLogs(discard string) {
 		return
 	}
 	remedy := fmt.Sprintf("`ebb topic accept-loss TOPIC -p N --keep %d` serves such a copy in place of the others; or, %s", k.Node, discard)
-	cause := problem.Cause{
-		Code:   api.SetAside,
-		What:   fmt.Sprintf("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays))),
-		Remedy: remedy,
-	}
+	cause := problem.Cause{Code: api.SetAside, Remedy: remedy}
+	cause.Say("node %d keeps %s of records that the metadata does not account for", k.Node, size(k.logs(strays)))
 	// The notice is unhealthy because such a log may have acknowledged records that no replica serves.
 	k.Notices.Post(key, problem.Notice{Cause: cause, Partitions: strays, Unhealthy: true})
 }
 
-func size(leftovers []api.Leftover) string {
+func size(leftovers []api.Leftover) problem.Figure {
 	var bytes int64
 	for _, l := range leftovers {
 		bytes += l.Bytes
 	}
-	return units.Size(bytes)
+	return problem.Figure(units.Size(bytes))
 }
 
 // Discard removes all that is set aside, and returns what that was. A dry run only lists it.

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -28,17 +29,11 @@ type Frame struct {
 
 func (f Frame) problems() Text { return Problems(f.Label, f.Problems).indented() }
 
-// measured are the kinds of problem whose message may have a size, a rate or a time in it,
-// which changes while the problem stays the same.
-var measured = []api.ProblemCode{api.TooSlow, api.LatencyLimit, api.NoSpace, api.NodeDown, api.SetAside, api.ClockSkew, api.Stopping}
-
-// gist is the part of a frame that is news when it changes. A problem that is measured is known by its other fields.
+// gist is the part of a frame that is news when it changes.
 func (f Frame) gist() Text {
 	steady := slices.Clone(f.Problems)
 	for i, p := range steady {
-		if slices.Contains(measured, p.Code) {
-			steady[i].Message = ""
-		}
+		steady[i].Message = cmp.Or(p.Gist, p.Message)
 	}
 	return append(Text{f.Topic}, Problems(f.Label, steady)...)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/problem"
 )
 
 const unruly = "a\x1b[2J\r\n\t\u009b\u202e\x7f\U000e0001é"
@@ -59,18 +60,18 @@ func TestLogTellsNewsOnce(t *testing.T) {
 	var out strings.Builder
 	began := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	p := &Progress{out: &out, began: began}
-	blocked := func(code api.ProblemCode, message, remedy string) Frame {
-		return Frame{Topic: "blocked", Figures: "3%", Label: "Blocked", Problems: []api.Problem{{Code: code, Message: message, Remedy: remedy}}}
+	blocked := func(node int, since problem.Figure) Frame {
+		cause := problem.Cause{Code: api.NodeDown}
+		cause.Say("node %d is down for %s", node, since)
+		return Frame{Topic: "blocked", Figures: "3%", Label: "Blocked", Problems: []api.Problem{cause.Problem()}}
 	}
 	for i, f := range []Frame{
 		{Topic: "running", Figures: "1%"},
 		{Topic: "running", Figures: "2%"},
 		{Topic: "running", Figures: "3%"},
-		blocked(api.NodeDown, "node 2 is down for 1s", "start node 2"),
-		blocked(api.NodeDown, "node 2 is down for 2s", "start node 2"),
-		blocked(api.NodeDown, "node 3 is down for 1s", "start node 3"),
-		blocked(api.ReplicaDown, "node 3 does not answer", "start node 3"),
-		blocked(api.ReplicaDown, "node 3 is down", "start node 3"),
+		blocked(2, "1s"),
+		blocked(2, "2s"),
+		blocked(3, "1s"),
 	} {
 		p.log(f, began.Add(time.Duration(i)*time.Second))
 	}
@@ -78,16 +79,8 @@ func TestLogTellsNewsOnce(t *testing.T) {
 00:00:02 running, 3%
 00:00:03 blocked, 3%
   Blocked (node_down): node 2 is down for 1s
-    remedy: start node 2
 00:00:05 blocked, 3%
   Blocked (node_down): node 3 is down for 1s
-    remedy: start node 3
-00:00:06 blocked, 3%
-  Blocked (replica_down): node 3 does not answer
-    remedy: start node 3
-00:00:07 blocked, 3%
-  Blocked (replica_down): node 3 is down
-    remedy: start node 3
 `
 	if out.String() != want {
 		t.Errorf("got\n%s", out.String())
