@@ -18,6 +18,7 @@ import (
 )
 
 // TestScenarios plays the files in testdata on the real mover and metadata, with made-up nodes.
+// A block is one command, then "----" and what it must print.
 // To write a scenario, leave its output empty, run `go test ./drain -run Scenarios -rewrite`, and read the difference.
 //
 // These commands print nothing:
@@ -49,6 +50,9 @@ func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &scenario{}
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			if d.Input != "" {
+				d.Fatalf(t, "a block has one command, so %q needs a block of its own", d.Input)
+			}
 			s.t, s.d = t, d
 			s.out.Reset()
 			s.play()
