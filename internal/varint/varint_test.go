@@ -39,7 +39,7 @@ func TestARowIsZigzagVarints(t *testing.T) {
 }
 
 func TestARowThatIsCutShortIsMalformed(t *testing.T) {
-	for size := range len(encoded) {
+	for size := range encoded {
 		in := Row{Bytes: encoded[:size], Reading: true}
 		new(sample).fields(&in)
 		if !in.Malformed {
