@@ -34,10 +34,14 @@ func classOf(n int) (class, size int) {
 	return (power-minShift)<<stepShift + step, 1<<power + (step+1)<<(power-stepShift)
 }
 
-// Size is the capacity of the buffer that Get(n) returns.
-func Size(n int) int {
-	_, size := classOf(n)
-	return size
+// Coarse rounds a size that is pooled up to a power of two, for which Get returns exactly that capacity.
+// It suits buffers that are held briefly. Every class in use keeps idle buffers of its own, and for
+// requests and answers those outweigh what finer classes would save.
+func Coarse(n int) int {
+	if class, _ := classOf(n); class == unpooled {
+		return n
+	}
+	return 1 << bits.Len(uint(n-1))
 }
 
 // Get returns an empty buffer with room for n bytes.

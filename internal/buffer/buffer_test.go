@@ -13,3 +13,18 @@ func TestClassesFitAndAgree(t *testing.T) {
 		}
 	}
 }
+
+func TestCoarseSizesShareFewClassesAndAreExact(t *testing.T) {
+	var pool Pool
+	sizes := map[int]bool{}
+	for n := 512<<10 + 1; n <= 2<<20; n += 50_000 {
+		size := Coarse(n)
+		sizes[size] = true
+		if got := cap(pool.Get(size)); size < n || got != size {
+			t.Errorf("%d bytes are rounded to %d, and get %d", n, size, got)
+		}
+	}
+	if len(sizes) != 2 {
+		t.Errorf("the sizes are %v, not 1 MiB and 2 MiB", sizes)
+	}
+}

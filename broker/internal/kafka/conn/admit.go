@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/buffer"
 )
 
 // sharedFrame is the memory of a frame that does not fit its connection's own buffer.
@@ -64,7 +66,7 @@ func (s *session) readFrame(ctx context.Context, h Header, api *API) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	s.frame = sharedFrame{lease: lease, bytes: s.srv.buffers.Get(h.Size)[:h.Size]}
+	s.frame = sharedFrame{lease: lease, bytes: s.srv.buffers.Get(buffer.Coarse(h.Size))[:h.Size]}
 	s.expect(h.Size, s.srv.cfg.Limits.Transfer)
 	if _, err := io.ReadFull(s.in, s.frame.bytes); err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ func (o *Output) Room(ctx context.Context, n int) ([]byte, error) {
 		}
 	}
 	// A chunk has twice the need, so that many short reads share it.
-	size := buffer.Size(max(2*n, minChunk))
+	size := buffer.Coarse(max(2*n, minChunk))
 	granted, err := o.Reserve(ctx, size)
 	if !granted {
 		return nil, err

@@ -77,7 +77,7 @@ func (a *API) Flexible(version int16) bool { return a.Serves(version) && version
 // frameCost is the memory that a frame of this size is charged with.
 func (a *API) frameCost(size int) int {
 	if a.InPlace {
-		return buffer.Size(size)
+		return buffer.Coarse(size)
 	}
 	return size * decodedPerFrameByte
 }
