@@ -6,7 +6,7 @@ require (
 	github.com/IBM/sarama v1.62.0
 	github.com/ebb/ebb v0.0.0
 	github.com/segmentio/kafka-go v0.4.51
-	github.com/twmb/franz-go v1.22.4
+	github.com/twmb/franz-go v1.22.5
 	github.com/twmb/franz-go/pkg/kadm v1.20.1
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3
 )

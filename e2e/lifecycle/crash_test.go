@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -160,4 +161,26 @@ func TestAFrozenNodeLeavesEverySetInOneStepAndComesBack(t *testing.T) {
 	n.Thaw()
 	s.must(s.WaitHealthy(s.ctx))
 	s.finish(traffic)
+}
+
+// The tests that allow no error at a client rest on this. Before 1.22.5, franz-go gave up at the second node that refused.
+func TestAClientFindsItsCoordinatorPastSeveralNodesThatAreDown(t *testing.T) {
+	s := start(t, testbed.Options{Nodes: 1})
+	var seeds workload.Seeds
+	for range 9 {
+		down, err := s.NewNode()
+		s.must(err)
+		seeds = append(seeds, down.Address())
+	}
+	client, err := workload.NewClient(append(seeds, s.Node(1).Address()))
+	s.must(err)
+	defer client.Close()
+
+	heartbeat := kmsg.NewPtrHeartbeatRequest()
+	heartbeat.Group, heartbeat.MemberID = "readers", "stranger"
+	answer, err := heartbeat.RequestWith(s.ctx, client)
+	s.must(err)
+	if answer.ErrorCode != kerr.UnknownMemberID.Code {
+		t.Errorf("the coordinator answers %v, want that it does not know the member", kerr.ErrorForCode(answer.ErrorCode))
+	}
 }

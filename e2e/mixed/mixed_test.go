@@ -57,10 +57,13 @@ type scene struct {
 	traffic *workload.Traffic
 	keyed   *workload.Keyed
 	pairs   []*workload.Topic
+	failure error
 }
 
 func start(t *testing.T, binary string) *scene {
-	s := &scene{Cluster: e2etest.New(t, testbed.Options{Nodes: 4}), t: t, ctx: e2etest.Context(t), began: time.Now()}
+	s := &scene{t: t, ctx: e2etest.Context(t), began: time.Now()}
+	t.Cleanup(s.repeatFailure)
+	s.Cluster = e2etest.New(t, testbed.Options{Nodes: 4})
 	for _, n := range s.Nodes() {
 		n.Binary = binary
 	}
@@ -88,7 +91,15 @@ func start(t *testing.T, binary string) *scene {
 
 func (s *scene) must(err error) {
 	s.t.Helper()
+	s.failure = err
 	e2etest.Must(s.t, err)
+}
+
+// repeatFailure puts the cause below the nodes' logs, since a CI system may keep only the end of the output.
+func (s *scene) repeatFailure() {
+	if s.failure != nil {
+		s.t.Log("the test failed with:", s.failure)
+	}
 }
 
 func (s *scene) step(what string) {

@@ -34,6 +34,6 @@ func buildRelease(t *testing.T) string {
 	e2etest.Must(t, err)
 	defer files.Close()
 	e2etest.Must(t, os.CopyFS(source, files))
-	run(source, "go", "build", "-buildvcs=false", "-o", binary, "./cmd/ebb")
+	run(source, "go", "build", "-trimpath", "-buildvcs=false", "-o", binary, "./cmd/ebb")
 	return binary
 }
