@@ -224,8 +224,7 @@ func (p *Producer) send(ctx context.Context, r Record, done func(Record, error))
 	for _, h := range r.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader(h))
 	}
-	// franz-go's own delivery timeout counts from the record's timestamp, and
-	// would fail every record that is copied with an old one.
+	// franz-go's own delivery timeout cannot be shorter than a second, and is looked at only when a request is sent or answered.
 	delivery, cancel := context.WithTimeout(ctx, p.timeout)
 	p.kafka.Produce(delivery, record, func(stored *kgo.Record, err error) {
 		cancel()

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -119,13 +118,7 @@ func (r *rig) finish(traffic *workload.Traffic) api.Job {
 func (r *rig) audit(traffic *workload.Traffic) {
 	r.t.Helper()
 	r.must(traffic.Producer.WaitMore(r.ctx, 4))
-	r.must(traffic.Producer.Stop(r.ctx))
-	r.must(traffic.Consumer.CatchUp(r.ctx))
-	// franz-go tells its application when a group's coordinator has been killed, and then finds the next.
-	if err := traffic.Consumer.Stop(); !errors.Is(err, syscall.ECONNREFUSED) {
-		r.must(err)
-	}
-	_, err := traffic.Topic.Audit(r.ctx)
+	_, err := traffic.Finish(r.ctx)
 	r.must(err)
 }
 
