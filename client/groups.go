@@ -78,8 +78,18 @@ func (c *Client) checkCoordinators(ctx context.Context) error {
 	return nil
 }
 
+// findNodes must come before a request about a group. Left to itself, franz-go tries only a few of the given addresses
+// for the list of nodes, and may pass over the one that answers each time.
+func (c *Client) findNodes(ctx context.Context, group string) error {
+	_, err := c.admin.BrokerMetadata(uncached(ctx))
+	return c.kafkaFailure(groupSubject(group), err, "")
+}
+
 // Group describes one consumer group, or returns ErrNotFound.
 func (c *Client) Group(ctx context.Context, name string) (Group, error) {
+	if err := c.findNodes(ctx, name); err != nil {
+		return Group{}, err
+	}
 	groups, err := c.describeGroups(ctx, []string{name})
 	if err != nil {
 		return Group{}, err
@@ -93,6 +103,9 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 // DeleteGroup forgets a group and its offsets. It is refused while the group
 // has members.
 func (c *Client) DeleteGroup(ctx context.Context, name string) error {
+	if err := c.findNodes(ctx, name); err != nil {
+		return err
+	}
 	_, err := c.admin.DeleteGroup(ctx, name)
 	return c.kafkaFailure(groupSubject(name), err, "")
 }
@@ -120,6 +133,9 @@ type Seek struct {
 // SeekGroup sets a group's offsets, and creates the group if need be. It is
 // refused while the group has members, whose commits would undo it.
 func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) ([]Seek, error) {
+	if err := c.findNodes(ctx, group); err != nil {
+		return nil, err
+	}
 	committed, err := c.committed(ctx, group)
 	if err != nil {
 		return nil, err
