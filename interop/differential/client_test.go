@@ -22,6 +22,7 @@ import (
 type client struct {
 	t       *testing.T
 	address string
+	isKafka bool
 	conn    net.Conn
 	ranges  map[int16]kmsg.ApiVersionsResponseApiKey // what this broker advertises
 	common  map[int16]kmsg.ApiVersionsResponseApiKey // what ebb advertises

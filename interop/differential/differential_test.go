@@ -81,6 +81,7 @@ func play(t *testing.T, c client, key kmsg.Key, version int16) transcript {
 
 func TestDifferential(t *testing.T) {
 	ebb, kafka := connect(t, startEbb(t)), connect(t, startKafka(t))
+	kafka.isKafka = true
 	ebb.common, kafka.common = ebb.ranges, ebb.ranges
 	seen := map[*difference]bool{}
 	var versions, answers, fields int

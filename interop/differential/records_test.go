@@ -126,14 +126,32 @@ func fetchScenario(c *client) {
 	c.step("new session", with(fetch(t, 0, 0), func(r request) { r.SessionEpoch = 0 }))
 	c.step("unknown session", with(fetch(t, 0, 0), func(r request) { r.SessionID, r.SessionEpoch = 77, 1 }))
 
-	waiter, parked := c.other(), with(fetch(t, 0, 2), func(r request) { r.MinBytes, r.MaxWaitMillis = 1, math.MaxInt32 })
-	waiter.send(parked)
-	c.fill(t, 2, batch(1))
-	c.note("woken", waiter.receive(parked))
+	c.note("woken", c.wokenFetch(t, 2))
 
 	ask[*kmsg.DeleteRecordsResponse](c, deleteRecords(t, 0, 4))
 	c.step("before the start", fetch(t, 3, 0))
 	c.step("at the start", fetch(t, 4, 0))
+}
+
+// wokenFetch returns the answer to a fetch that waits for the first batch of an empty partition.
+func (c *client) wokenFetch(t topic, partition int32) *kmsg.FetchResponse {
+	req := fetch(t, 0, partition)
+	req.MinBytes, req.MaxWaitMillis = 1, math.MaxInt32
+	waiter := c.other()
+	waiter.send(req)
+	c.fill(t, partition, batch(1))
+	woken, answered := waiter.receive(req).(*kmsg.FetchResponse)
+	if !answered {
+		c.t.Fatalf("%s hung up on a waiting fetch", c.address)
+	}
+	if c.isKafka {
+		// Kafka notes these offsets before it reads (Partition.readRecords), so a write in between leaves them behind the records.
+		// No request tells whether a fetch is waiting yet. ebb must always give what Kafka gives without that race.
+		settled := ask[*kmsg.FetchResponse](c, req).Topics[0].Partitions[0]
+		raced := &woken.Topics[0].Partitions[0]
+		raced.HighWatermark, raced.LastStableOffset = settled.HighWatermark, settled.LastStableOffset
+	}
+	return woken
 }
 
 func listOffsetsScenario(c *client) {
