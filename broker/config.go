@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/ebb/ebb/internal/release"
 )
 
 // ErrConfig is wrapped by the errors of Start that an invalid Config causes.
@@ -45,6 +47,8 @@ type Config struct {
 
 	// wall is the node's wall clock, which only tests replace.
 	wall func() time.Time
+	// release is the ebb that the node says it is, which only tests replace.
+	release release.Release
 }
 
 // complete fills in the defaults, and checks all that can be checked before the node listens.
@@ -52,6 +56,7 @@ func (c *Config) complete() error {
 	c.DataDir = cmp.Or(c.DataDir, "ebb-data")
 	c.Listen = cmp.Or(c.Listen, "127.0.0.1:9092")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.release = cmp.Or(c.release, release.This())
 	if c.wall == nil {
 		c.wall = time.Now
 	}

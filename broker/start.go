@@ -17,6 +17,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -72,7 +73,7 @@ func (n *incarnation) start(ctx context.Context) error {
 
 	n.wire(port)
 	n.atEnd(port.Close) // Once there are clients, they must go before the parts that serve them.
-	n.log.Info("serving",
+	n.log.Info("serving", "version", n.cfg.release.Version, "level", n.member.Quorum.State().Level,
 		"address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
 	return nil
 }
@@ -88,6 +89,8 @@ func (n *incarnation) openDirectory() (*membership.Joiner, error) {
 		PeerAddress:   n.cfg.PeerAdvertise,
 		RecoverQuorum: n.cfg.RecoverQuorum,
 		Security:      n.cfg.Security.forPeers(),
+		Release:       n.cfg.release,
+		RaiseRecords:  func(level release.Level) error { return n.storage.RaiseFormat(level) },
 		Logger:        n.log,
 	})
 }

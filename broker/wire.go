@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/auth"
+	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/httpapi"
@@ -15,7 +16,9 @@ import (
 	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/broker/internal/timekeeper"
+	"github.com/ebb/ebb/broker/internal/upgrade"
 	"github.com/ebb/ebb/drain/transfer"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -91,6 +94,12 @@ func (n *incarnation) wire(port *listener.Port) {
 		Notices:   n.notices,
 		Logger:    n.log,
 	}
+	upgrader := upgrade.New(upgrade.Config{
+		Self:      metadata.Install{Process: n.process, Release: n.cfg.release},
+		Metadata:  quorum,
+		Transport: transport,
+		Logger:    n.log,
+	})
 	n.stopper = &membership.Stopper{
 		Process:    n.process,
 		Drain:      n.cfg.DrainOnStop,
@@ -104,6 +113,7 @@ func (n *incarnation) wire(port *listener.Port) {
 	}
 
 	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run)
+	n.launch(func(ctx context.Context) { setup.AwaitDecoyKey(ctx, n.member, n.cfg.forSetup(n.log)) })
 	n.launchKafka()
 
 	api := httpapi.New(httpapi.Config{
@@ -116,6 +126,7 @@ func (n *incarnation) wire(port *listener.Port) {
 		Replicas:   replicas,
 		Storage:    n.storage,
 		Leftovers:  leftovers,
+		Upgrader:   upgrader,
 		Pprof:      n.cfg.Pprof,
 	})
 	port.Open(n.kafka, n.guard(logins, api))

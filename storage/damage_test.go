@@ -161,7 +161,7 @@ func TestOpenRefusesWithoutCallingItDamage(t *testing.T) {
 		t.Fatalf("a second Open: %v", err)
 	}
 	must(t, s.Close())
-	rewriteFile(t, vfs.Default, opts.Dir+"/"+formatFile, func([]byte) []byte { return []byte("ebb storage format 2\n") })
+	rewriteFile(t, vfs.Default, opts.Dir+"/"+formatFile, func([]byte) []byte { return []byte("ebb storage format 3\n") })
 	if _, err := Open(opts); !errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrDamaged) {
 		t.Fatalf("a newer format: %v", err)
 	}

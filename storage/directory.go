@@ -20,9 +20,6 @@ const (
 	segmentsDir = "segments"
 	damagedDir  = "damaged"   // It holds segments that were found damaged, and then replaced.
 	setAsideDir = "set-aside" // It holds files that the catalogue cannot account for.
-
-	formatVersion = 1
-	formatText    = "ebb storage format %d\n"
 )
 
 func (e *Engine) path(name string) string { return e.opts.FS.PathJoin(e.opts.Dir, name) }
@@ -46,17 +43,9 @@ func (e *Engine) writeFile(name, text string) error {
 
 // checkFormat reports whether an engine has used the directory before. It fails if what that has left cannot be opened.
 func (e *Engine) checkFormat() (exists bool, err error) {
-	text, exists, err := e.readFile(formatFile)
-	if err != nil || !exists {
+	format, err := e.readFormat()
+	if err != nil || format == 0 {
 		return false, err
-	}
-	var version int
-	_, err = fmt.Sscanf(text, formatText, &version)
-	if err != nil || version < 1 {
-		return true, fmt.Errorf("%w: %s reads %q", ErrDamaged, formatFile, text)
-	}
-	if version > formatVersion {
-		return true, fmt.Errorf("%w: %d, and this ebb reads up to %d; run a newer ebb", ErrNewerFormat, version, formatVersion)
 	}
 	cause, damaged, err := e.readFile(damagedFile)
 	if damaged {

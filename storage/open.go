@@ -128,7 +128,7 @@ func (e *Engine) recover(exists bool) error {
 		return err
 	}
 	if !exists {
-		if err := e.writeFile(formatFile, fmt.Sprintf(formatText, formatVersion)); err != nil {
+		if err := e.writeFormat(firstFormat); err != nil {
 			return err
 		}
 	}

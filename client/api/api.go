@@ -49,10 +49,12 @@ const (
 	Unreachable     ProblemCode = "unreachable"       // other nodes cannot dial a node that is up
 	Stopping        ProblemCode = "stopping"          // a node was told to stop, and waits for something
 	Exhausted       ProblemCode = "exhausted"         // a node is out of descriptors or another resource
+	Outdated        ProblemCode = "outdated"          // a node does not support the next cluster level
 )
 
-// Error is the body of every reply that is not a success, with one exception. When a drain, a rebalance or a change of
-// replicas cannot finish, the 409 carries the Job, in the state JobRefused and with its blockers.
+// Error is the body of every reply that is not a success, with two exceptions. When a drain, a rebalance or a change of
+// replicas cannot finish, the 409 carries the Job, in the state JobRefused and with its blockers. When an upgrade
+// cannot, it carries the Upgrade, in the state UpgradeBlocked.
 type Error struct {
 	Message string `json:"error"`
 	// Problems give the reasons for a refusal.

@@ -13,6 +13,10 @@ type Status struct {
 	Nodes                     []Node    `json:"nodes"`
 	// Jobs are those that are running or waiting, without their moves.
 	Jobs []Job `json:"jobs"`
+	// Level is the cluster's level. It is 0 if the node that answers is too old to say.
+	Level int `json:"level,omitempty"`
+	// UpgradeUnfinished means that some nodes support a higher level. That is no fault.
+	UpgradeUnfinished bool `json:"upgrade_unfinished"`
 }
 
 // Node is one broker. One that is down keeps its last known figures.
@@ -27,6 +31,8 @@ type Node struct {
 	Leaders   int       `json:"leaders"`
 	Bytes     int64     `json:"bytes"`
 	BytesFree int64     `json:"bytes_free"`
+	// Version is the ebb that the node runs, or ran last. It is empty if the node has reported none.
+	Version string `json:"version"`
 	// Unknown means that there is no quorum, and that the node does not answer the one that was asked. Up is then false.
 	Unknown bool `json:"unknown,omitempty"`
 }

@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"encoding/json"
+
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -16,6 +18,7 @@ type Command struct {
 	Maintenance *Maintenance `json:"maintenance,omitempty"`
 	Remove      *Remove      `json:"remove,omitempty"`
 	Seat        *Seat        `json:"seat,omitempty"`
+	Raise       *Raise       `json:"raise,omitempty"`
 
 	CreateTopic        *CreateTopic        `json:"create_topic,omitempty"`
 	DeleteTopic        *DeleteTopic        `json:"delete_topic,omitempty"`
@@ -50,8 +53,11 @@ type Result struct {
 }
 
 // Apply returns the state after the command at a log index. An error is an
-// *Error, and then only the index has changed.
+// *Error, and then only the index has changed, or else ErrNewerFormat.
 func (s *State) Apply(index uint64, c Command) (*State, Result, error) {
+	if err := c.checkKnown(); err != nil {
+		return s, Result{}, err
+	}
 	x := s.begin(index)
 	if err := x.apply(c); err != nil {
 		return s.begin(index).State, Result{}, err
@@ -59,8 +65,11 @@ func (s *State) Apply(index uint64, c Command) (*State, Result, error) {
 	return x.State, x.result, nil
 }
 
-// Check returns the error that the command would meet now.
+// Check returns the error that the command would meet if it were proposed now.
 func (s *State) Check(c Command) error {
+	if err := s.Allow(c.Needs()); err != nil {
+		return err
+	}
 	_, _, err := s.Apply(s.Index+1, c)
 	return err
 }
@@ -81,6 +90,8 @@ func (x *tx) apply(c Command) *Error {
 		return x.remove(*c.Remove)
 	case c.Seat != nil:
 		return x.seat(*c.Seat)
+	case c.Raise != nil:
+		return x.raise(*c.Raise)
 	case c.CreateTopic != nil:
 		return x.createTopic(*c.CreateTopic)
 	case c.DeleteTopic != nil:
@@ -96,7 +107,6 @@ func (x *tx) apply(c Command) *Error {
 	case c.ReserveProducerIDs != nil:
 		x.result.FirstProducerID = x.NextProducerID
 		x.NextProducerID += int64(c.ReserveProducerIDs.Count)
-		x.noteShifter(c.ReserveProducerIDs.Shifter)
 	case c.ChangeAccess != nil:
 		return x.changeAccess(*c.ChangeAccess)
 	case c.SetDecoyKey != nil:
@@ -126,13 +136,14 @@ func (x *tx) apply(c Command) *Error {
 	case c.Work != nil:
 		x.work(*c.Work)
 	default:
-		return Errorf(Invalid, "this ebb does not know the command")
+		return Errorf(Invalid, "the command is empty")
 	}
 	return nil
 }
 
 // ReserveProducerIDs takes a block of ids for idempotent producers.
 type ReserveProducerIDs struct {
-	Count   uint32   `json:"count"`
-	Shifter *Shifter `json:"shifter,omitempty"`
+	Count uint32 `json:"count"`
+	// Unused is in some stored entries, and means nothing.
+	Unused json.RawMessage `json:"shifter,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // script applies commands one after another. Its helpers are about the first partition of topic "t".
@@ -17,9 +18,9 @@ type script struct {
 
 // newScript has one node for each rack that is named.
 func newScript(t testing.TB, racks ...string) *script {
-	s := &script{t: t, State: Found("test", Register{Node: 1, Member: 1, Disk: 1, Rack: racks[0]})}
+	s := &script{t: t, State: Found("test", Register{Node: 1, Member: 1, Disk: 1, Rack: racks[0], Release: release.This()})}
 	for i, rack := range racks[1:] {
-		s.do(Command{Register: &Register{Member: ids.Member(i + 2), Disk: ids.Disk(i + 2), Rack: rack}})
+		s.do(Command{Register: &Register{Member: ids.Member(i + 2), Disk: ids.Disk(i + 2), Rack: rack, Release: release.This()}})
 	}
 	return s
 }
@@ -91,7 +92,7 @@ func (s *script) fence(nodes ...ids.Node) {
 func (s *script) unfence(n ids.Node) { s.do(Command{Unfence: new(s.Node(n).Process())}) }
 
 func (s *script) restart(n ids.Node, disk ids.Disk) {
-	s.do(Command{Register: &Register{Node: n, Member: ids.Member(n), Disk: disk}})
+	s.do(Command{Register: &Register{Node: n, Member: ids.Member(n), Disk: disk, Release: release.This()}})
 }
 
 func (s *script) alter(a Alter) {

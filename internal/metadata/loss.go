@@ -21,15 +21,6 @@ type Loss struct {
 	Keep Nodes `json:"keep"`
 }
 
-// Format is the lowest format of the metadata log whose readers apply the
-// command correctly, or may skip it.
-func (c Command) Format() int {
-	if c.AcceptLoss != nil {
-		return 2
-	}
-	return 1
-}
-
 func (x *tx) acceptLoss(c AcceptLoss) *Error {
 	for _, loss := range c.Losses {
 		_, p := x.Partition(loss.Partition)

@@ -12,8 +12,6 @@ type Mark uint64
 
 // Marks holds the latest mark of each disk. A disk that has been replaced keeps
 // its mark, since an old copy of it may turn up at any time.
-//
-// No other part of the state depends on marks, because nodes of format 1 skip them.
 type Marks map[ids.Disk]Mark
 
 func (x *tx) mark(reached Marks) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Node is one broker.
@@ -17,6 +18,8 @@ type Node struct {
 	Address     string          `json:"address"`
 	PeerAddress string          `json:"peer_address"`
 	Rack        string          `json:"rack,omitempty"`
+	// Release is what the latest incarnation runs. At level 1 it may be missing; see upgrade/level1.go.
+	Release release.Release `json:"release,omitzero"`
 
 	// Up is false while the node is fenced. It is then in no in-sync set.
 	Up        bool      `json:"up"`

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func TestThoseThatLeaveBelowTheMinimumStayEligible(t *testing.T) {
@@ -104,7 +105,7 @@ func TestDamageCostsAPlaceUnlessItIsTheLast(t *testing.T) {
 
 func TestAnIdIsTakenOnlyFromTheDead(t *testing.T) {
 	s := onNodes(t, 1, 2, 3)
-	old, usurper := s.Node(2).Process(), Register{Node: 2, Member: 22, Disk: 22}
+	old, usurper := s.Node(2).Process(), Register{Node: 2, Member: 22, Disk: 22, Release: release.This()}
 	s.refused(InUse, Command{Register: &usurper})
 	usurper.Dead = old.Incarnation
 	s.do(Command{Register: &usurper})
@@ -228,8 +229,8 @@ func TestARemovalOrphansNothingUnasked(t *testing.T) {
 		t.Errorf("lost are %v, from epoch %d", lost, s.p().LossEpoch)
 	}
 	s.want("leader 3 epoch 2 of [2 3] isr [3]")
-	s.refused(Removed, Command{Register: &Register{Node: 2, Member: 2, Disk: 2}})
-	if id := s.do(Command{Register: &Register{Member: 9, Disk: 9}}).Node; id != 6 {
+	s.refused(Removed, Command{Register: &Register{Node: 2, Member: 2, Disk: 2, Release: release.This()}})
+	if id := s.do(Command{Register: &Register{Member: 9, Disk: 9, Release: release.This()}}).Node; id != 6 {
 		t.Errorf("a new node gets id %d, want 6", id)
 	}
 }

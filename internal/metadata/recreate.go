@@ -4,11 +4,11 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // A client that outlives a topic's deletion takes the next topic of that name
-// for the same one. This file keeps what lets such a client go on. All of it
-// is advisory: no other field depends on it, and a release that does not know it drops it.
+// for the same one. This file keeps what lets such a client go on.
 
 // maxFormer bounds State.Former.
 const maxFormer = 1000
@@ -33,14 +33,8 @@ type Heritage struct {
 // proposer puts it in the command, so that nodes agree even if they remember different names.
 func (s *State) HeritageOf(name string) Heritage {
 	i := slices.IndexFunc(s.Former, func(f Former) bool { return f.Name == name })
-	if i < 0 {
+	if i < 0 || !s.Level.Has(release.RecreatedTopics) {
 		return Heritage{}
-	}
-	for _, n := range s.Members() {
-		if !s.Shifters.Has(n.ID) {
-			// That node would refuse the epochs that the others show.
-			return Heritage{Recreated: true}
-		}
 	}
 	return Heritage{Recreated: true, EpochShift: s.Former[i].Epoch + 1}
 }
@@ -55,27 +49,4 @@ func (x *tx) rememberTopic(t *Topic) {
 
 func (x *tx) forgetFormer(name string) {
 	x.Former = slices.DeleteFunc(slices.Clone(x.Former), func(f Former) bool { return f.Name == name })
-}
-
-// Shifter says that a node honours Heritage.EpochShift. It rides on
-// ReserveProducerIDs because every node of every release proposes that when it
-// starts, so a reservation without it reveals a node that does not shift.
-type Shifter struct {
-	Node ids.Node `json:"node"`
-	// Knows is State.Shifters as that node has it. Its list is the shorter one after an
-	// upgrade. The nodes that it lacks are dropped everywhere, and so speak up again.
-	Knows Nodes `json:"knows,omitempty"`
-}
-
-func (x *tx) noteShifter(c *Shifter) {
-	if c != nil {
-		x.Shifters = x.Shifters.Within(c.Knows).With(c.Node)
-		return
-	}
-	x.Shifters = nil
-	for _, t := range x.Topics {
-		if t.Heritage.EpochShift != 0 {
-			x.editTopic(t.ID).Heritage.EpochShift = 0
-		}
-	}
 }

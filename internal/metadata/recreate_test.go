@@ -4,11 +4,12 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
-func TestEpochsAreShiftedOnlyWhileEveryNodeShifts(t *testing.T) {
-	s := Found("c", Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2"})
-	node := s.Members()[0].ID
+func TestEpochsAreShiftedFromLevel2On(t *testing.T) {
+	s := Found("c", Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2", Release: release.This()})
+	s.Level = 1
 	apply := func(c Command) {
 		t.Helper()
 		next, _, err := s.Apply(s.Index+1, c)
@@ -35,13 +36,9 @@ func TestEpochsAreShiftedOnlyWhileEveryNodeShifts(t *testing.T) {
 	create()
 	expect("at first", Heritage{})
 	recreate()
-	expect("before the node has spoken", Heritage{Recreated: true})
-	apply(Command{ReserveProducerIDs: &ReserveProducerIDs{Shifter: &Shifter{Node: node}}})
+	expect("at level 1", Heritage{})
+	apply(Command{Raise: &Raise{To: 2, Nodes: s.Installs()}})
 	recreate()
 	recreate()
 	expect("twice more", Heritage{Recreated: true, EpochShift: 2})
-	apply(Command{ReserveProducerIDs: &ReserveProducerIDs{Count: 1}})
-	expect("once an older release has started", Heritage{Recreated: true})
-	recreate()
-	expect("from then on", Heritage{Recreated: true})
 }

@@ -7,8 +7,7 @@ const maxRefused = 10_000
 
 // RefuseTopics notes that the explicit creation of topics was refused. Their
 // first use must not create them, for the default settings may delete records
-// that were to be kept. A node of the first release refuses this command, and
-// so changes nothing.
+// that were to be kept.
 type RefuseTopics struct {
 	Names []string `json:"names"`
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Register begins an incarnation of a node, and ends the one before.
@@ -16,6 +17,8 @@ type Register struct {
 	Address     string     `json:"address"`
 	PeerAddress string     `json:"peer_address"`
 	Rack        string     `json:"rack,omitempty"`
+	// Release is the one field that level 1 does not know, and is sent at that level all the same.
+	Release release.Release `json:"release,omitzero"`
 	// Dead is the live check. Another directory (Member and Disk both differ)
 	// may take the id of a node that is up only by naming the incarnation that
 	// the proposer has found to be dead. Otherwise the refusal is InUse.
@@ -29,6 +32,8 @@ func (x *tx) register(c Register) *Error {
 	switch {
 	case id < 1:
 		return Errorf(Invalid, "a node id must be 1 or more, not %d", id)
+	case !c.Release.Supports(x.Level):
+		return Unsupported(x.Level, c.Release)
 	case holder != nil && holder.ID != id:
 		return Errorf(Invalid, "this data directory belongs to node %d, not %d", holder.ID, id)
 	case old == nil:
@@ -48,6 +53,7 @@ func (x *tx) register(c Register) *Error {
 	n.Address = c.Address
 	n.PeerAddress = c.PeerAddress
 	n.Rack = c.Rack
+	n.Release = c.Release
 	n.Up = true
 	n.Stopping = false
 	n.DownSince = time.Time{}

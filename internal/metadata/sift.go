@@ -4,11 +4,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Kafka has topic settings that the state machine refuses, and must go on
-// refusing while nodes of the first release apply the same log. Tools that copy
-// topics send them all the same, so a proposer sifts them out of its command.
+// refusing, since stored logs are replayed. Tools that copy topics send them
+// all the same, so a proposer sifts them out of its command.
 
 // CompressionHints lists the settings that say how Kafka would compress a topic
 // again. They are kept in Topic.Hints for tools to read back, and change nothing.
@@ -41,15 +43,15 @@ func AbsentSettings() map[string]string {
 }
 
 // Sift leaves in Settings only what the state machine is to judge.
-func (c *CreateTopic) Sift() error {
-	hints, err := sift(c.Settings)
+func (c *CreateTopic) Sift(level release.Level) error {
+	hints, err := sift(c.Settings, level)
 	c.Hints = hints
 	return err
 }
 
 // Sift leaves in Set and Reset only what the state machine is to judge.
-func (c *ConfigureTopic) Sift() error {
-	hints, err := sift(c.Set)
+func (c *ConfigureTopic) Sift(level release.Level) error {
+	hints, err := sift(c.Set, level)
 	if err != nil {
 		return err
 	}
@@ -60,10 +62,10 @@ func (c *ConfigureTopic) Sift() error {
 		_, isAbsent := absent[name]
 		_, isHint := findHint(name)
 		_, unknown := findTopicSetting(name)
-		if isHint {
+		if isHint && level.Has(release.CompressionHints) {
 			c.ResetHints = append(c.ResetHints, name)
 		}
-		// The first release stored compression.type as a setting, so its reset goes to both places.
+		// Level 1 stored compression.type as a setting, so its reset goes to both places.
 		onlyHint := isHint && unknown != nil
 		if !isAbsent && !onlyHint {
 			reset = append(reset, name)
@@ -74,11 +76,11 @@ func (c *ConfigureTopic) Sift() error {
 }
 
 // sift takes the hints and the absent settings out of settings, and returns the hints.
-func sift(settings map[string]string) (map[string]string, error) {
+func sift(settings map[string]string, level release.Level) (map[string]string, error) {
 	hints, absent := map[string]string{}, AbsentSettings()
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		value := strings.TrimSpace(settings[name])
-		if hint, isHint := findHint(name); isHint {
+		if hint, isHint := findHint(name); isHint && !staysSetting(level, name, value) {
 			if err := hint.parse(value); err != nil {
 				return nil, Errorf(InvalidConfig, "%s=%.100q: %v", name, value, err)
 			}
@@ -111,7 +113,7 @@ func (c ConfigureTopic) hintsAfter(old map[string]string) map[string]string {
 	if !c.Replace {
 		maps.Copy(hints, old)
 	}
-	// A node of the first release names compression.type in Set and Reset.
+	// A command of level 1 names compression.type in Set and Reset.
 	for _, name := range slices.Concat(c.ResetHints, c.Reset, slices.Collect(maps.Keys(c.Set))) {
 		delete(hints, name)
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // The first release refuses these in a command, and cannot read a snapshot that has them.
@@ -20,8 +21,8 @@ func TestSiftedSettingsNeverReachChosen(t *testing.T) {
 	create := &CreateTopic{Name: "t", ID: ids.Topic{1}, Settings: maps.Clone(foreign)}
 	set := &ConfigureTopic{ID: create.ID, Set: maps.Clone(foreign)}
 	reset := &ConfigureTopic{ID: create.ID, Reset: slices.Collect(maps.Keys(foreign))}
-	for _, sift := range []func() error{create.Sift, set.Sift, reset.Sift} {
-		if err := sift(); err != nil {
+	for _, sift := range []func(release.Level) error{create.Sift, set.Sift, reset.Sift} {
+		if err := sift(s.Level); err != nil {
 			t.Fatal(err)
 		}
 	}

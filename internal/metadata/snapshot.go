@@ -8,21 +8,17 @@ import (
 	"strings"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
-const snapshotVersion = 1
-
-// ErrNewerFormat means that a later release wrote the snapshot.
-var ErrNewerFormat = errors.New("the metadata was written by a newer ebb")
-
 type snapshot struct {
-	Version int    `json:"version"`
-	State   *State `json:"state"`
+	Version release.Level `json:"version"`
+	State   *State        `json:"state"`
 }
 
 // Encode writes a snapshot. Equal states give equal bytes.
 func (s *State) Encode() []byte {
-	out, err := json.Marshal(snapshot{Version: snapshotVersion, State: s})
+	out, err := json.Marshal(snapshot{Version: s.Level, State: s})
 	if err != nil {
 		panic(fmt.Sprintf("cluster: the state cannot be encoded: %v", err))
 	}
@@ -33,8 +29,8 @@ func (s *State) Encode() []byte {
 func Decode(raw []byte) (*State, error) {
 	var snap snapshot
 	err := json.Unmarshal(raw, &snap)
-	if snap.Version > snapshotVersion {
-		return nil, fmt.Errorf("%w: format %d, and this one reads %d", ErrNewerFormat, snap.Version, snapshotVersion)
+	if snap.Version > release.Highest {
+		return nil, fmt.Errorf("%w: format %d, and this one reads %d", ErrNewerFormat, snap.Version, release.Highest)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
@@ -45,6 +41,7 @@ func Decode(raw []byte) (*State, error) {
 	if partMissing {
 		return nil, errors.New("metadata snapshot: a part is missing")
 	}
+	s.Level = snap.Version
 	s.Settings, err = parseSettings(s.Chosen)
 	if err != nil {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
@@ -70,9 +67,10 @@ func Decode(raw []byte) (*State, error) {
 }
 
 // Found returns the first state of a cluster, at index 1, with the founder as
-// its only node and voter.
+// its only node and voter, and at the highest level that the founder supports.
 func Found(clusterID string, founder Register) *State {
 	s := &State{ID: clusterID, Voters: []ids.Member{founder.Member}, Settings: defaultSettings()}
+	s.Level = founder.Release.OrFirst().MaxLevel
 	s, _, _ = s.Apply(1, Command{Register: &founder}) // An empty cluster refuses nobody.
 	return s
 }

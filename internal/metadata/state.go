@@ -12,6 +12,7 @@ package metadata
 
 import (
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // State is the metadata as of one log index. It and all that it points to are
@@ -19,6 +20,8 @@ import (
 type State struct {
 	ID    string `json:"id"`
 	Index uint64 `json:"index"`
+	// Level bounds what nodes may write and send. A snapshot stores it as its version.
+	Level release.Level `json:"-"`
 	// Generation counts the times that the quorum was rebuilt from one survivor.
 	Generation uint32  `json:"generation"`
 	Nodes      []*Node `json:"nodes"` // by id; removed ones too, so that their ids stay taken
@@ -30,7 +33,7 @@ type State struct {
 	// evidence, and never just because it cannot find the topic.
 	Deleted []ids.Topic `json:"deleted"`
 	// Refused names the topics whose creation was refused and has not succeeded
-	// since, oldest first. It is advisory: a snapshot of the first release lacks it.
+	// since, oldest first.
 	Refused []string `json:"refused,omitempty"`
 	Jobs    []*Job   `json:"jobs"` // oldest first
 	// Chosen holds only the settings that were set.
@@ -39,12 +42,11 @@ type State struct {
 	Users          []*User           `json:"users,omitempty"` // by name
 	ACLs           []ACL             `json:"acls,omitempty"`  // sorted by ACL.compare
 	// DecoyKey is the secret behind the salts that are shown for users who do
-	// not exist. It is advisory: a snapshot of the first release lacks it.
+	// not exist.
 	DecoyKey []byte `json:"decoy_key,omitempty"`
-	// Former, oldest first, and Shifters are advisory. See recreate.go.
-	Former   []Former `json:"former,omitempty"`
-	Shifters Nodes    `json:"shifters,omitempty"`
-	Marks    Marks    `json:"marks,omitempty"`
+	// Former is oldest first. See recreate.go.
+	Former []Former `json:"former,omitempty"`
+	Marks  Marks    `json:"marks,omitempty"`
 
 	// Settings is Chosen, parsed, with the defaults filled in.
 	Settings Settings `json:"-"`

@@ -32,7 +32,7 @@ type Topic struct {
 	Name string    `json:"name"`
 	// Chosen holds only the settings that were set.
 	Chosen map[string]string `json:"settings,omitempty"`
-	// Hints holds the CompressionHints that were set. It is advisory: a snapshot of the first release lacks it.
+	// Hints holds the CompressionHints that were set.
 	Hints      map[string]string `json:"hints,omitempty"`
 	Partitions []*Partition      `json:"partitions"`
 	Heritage   Heritage          `json:"heritage,omitzero"`

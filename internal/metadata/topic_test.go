@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func TestPlacementIsEvenAndSpansRacks(t *testing.T) {
@@ -69,7 +70,7 @@ func TestTopicsThatAreRefused(t *testing.T) {
 }
 
 func TestEveryDefaultParses(t *testing.T) {
-	for _, setting := range TopicSettings() {
+	for _, setting := range TopicSettings(release.Highest) {
 		if err := setting.parse(setting.Default); err != nil && setting.Default != "" {
 			t.Errorf("%s: %v", setting.Name, err)
 		}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ebb/ebb/internal/release"
 )
 
 // MaxBatchBytes is the most that max.message.bytes may allow.
@@ -62,15 +64,18 @@ type TopicSetting struct {
 	parse func(value string) error
 }
 
-// TopicSettings lists the settings and the hints that a topic shows, by name.
-func TopicSettings() []TopicSetting {
-	all := slices.Concat(CompressionHints(), new(TopicConfig).settings())
+// TopicSettings lists the settings and the hints that a topic shows, by name, at a cluster level.
+func TopicSettings(level release.Level) []TopicSetting {
+	all := new(TopicConfig).settings()
+	if level.Has(release.CompressionHints) {
+		all = slices.Concat(CompressionHints(), all)
+	}
 	slices.SortStableFunc(all, func(a, b TopicSetting) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(all, func(a, b TopicSetting) bool { return a.Name == b.Name })
 }
 
 // settings returns the table of what Topic.Chosen may hold, with parsers that write
-// to c. Nodes of the first release judge commands and snapshots by the same table.
+// to c. Stored commands and snapshots of every level are judged by this table.
 func (c *TopicConfig) settings() []TopicSetting {
 	const never = "9223372036854775807"
 	var unused int64

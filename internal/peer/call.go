@@ -117,7 +117,7 @@ func (t *Transport) serveCalls(ctx context.Context, c *Conn) {
 	})
 	for request := range requests {
 		name, body, _ := bytes.Cut(request, []byte(separator))
-		err := c.Send(t.dispatch(ctx, string(name), body))
+		err := c.Send(t.dispatch(ctx, t.methodFor(c.remote, string(name)), body))
 		if errors.Is(err, ErrFrameTooLarge) {
 			err = c.Send([]byte(failed + separator + err.Error()))
 		}

@@ -13,7 +13,7 @@ import (
 
 // Dial opens a connection to a node. It closes when ctx ends.
 func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*Conn, error) {
-	hello := t.self
+	hello := t.Self()
 	hello.Channel = channel
 	hello.To = node
 	var failure error
@@ -40,7 +40,7 @@ func (t *Transport) Dial(ctx context.Context, node ids.Node, channel Channel) (*
 // Identify asks who is at an address, of whatever cluster, without claiming
 // to be any node itself.
 func (t *Transport) Identify(ctx context.Context, address string) (Hello, error) {
-	hello := t.self
+	hello := t.Self()
 	hello.Channel = Calls
 	hello.Node = ids.NoNode
 	hello.To = ids.NoNode

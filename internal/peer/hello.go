@@ -5,10 +5,12 @@ import (
 	"fmt"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
-	// Version is the version of the protocol between nodes, on all channels.
+	// Version is the version of the handshake. Nodes that differ in it do not talk, so to raise it would split a
+	// running cluster. What may be said after the handshake follows from the cluster's level.
 	Version = 1
 
 	// maxHello bounds what is read from someone who has not yet said who they are.
@@ -45,6 +47,9 @@ type Hello struct {
 	Address string `json:"address"`
 	// To is the node that the sender means to reach, or NoNode for whoever is there.
 	To ids.Node `json:"to"`
+	// Release is the ebb that the sender runs. Level is the cluster's as the sender knows it, or 0.
+	Release release.Release `json:"release,omitzero"`
+	Level   release.Level   `json:"level,omitempty"`
 	// Pieces says that the sender can put together a message that comes in several frames.
 	Pieces bool `json:"pieces,omitempty"`
 	// Refusal, in an answer, says why the connection ends here.
@@ -74,6 +79,10 @@ func objection(dialler, answerer Hello) string {
 		return fmt.Sprintf("the node at %s is node %d, not node %d", answerer.Address, answerer.Node, dialler.To)
 	case dialler.Generation != answerer.Generation:
 		return fmt.Sprintf("the metadata quorum was rebuilt, and only one of nodes %d and %d has rejoined it", dialler.Node, answerer.Node)
+	case dialler.Outgrows(answerer):
+		return outgrown(dialler, answerer)
+	case answerer.Outgrows(dialler) && !callsFromLevel1(dialler):
+		return outgrown(answerer, dialler)
 	}
 	return ""
 }

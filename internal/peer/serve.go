@@ -101,10 +101,10 @@ func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
 	handler := t.handlers[c.remote.Channel]
 	t.mu.Unlock()
 
-	reply := t.self
+	reply := t.Self()
 	reply.Channel = c.remote.Channel
 	reply.To = c.remote.Node
-	reply.Refusal = objection(c.remote, t.self)
+	reply.Refusal = objection(c.remote, t.Self())
 	// A node that expected another one here has still shown where it is itself.
 	if reply.Refusal == "" || t.self.fellow(c.remote) {
 		t.book.hear(c.remote.Node, c.remote.Address)

@@ -8,11 +8,13 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // handshakeTimeout bounds a connect and the two hellos, so that a silent
@@ -26,6 +28,7 @@ type Config struct {
 	Node       ids.Node
 	Member     ids.Member
 	Advertise  string
+	Release    release.Release
 	Security   *Security
 	Logger     *slog.Logger
 	// OnForeign, if set, is told of each node of another cluster that dials
@@ -38,6 +41,7 @@ type Config struct {
 // and none takes the transport's unless it says so.
 type Transport struct {
 	self      Hello
+	level     atomic.Int64
 	security  *Security
 	logger    *slog.Logger
 	onForeign func(Hello)
@@ -66,6 +70,7 @@ func New(config Config) *Transport {
 			Member:     config.Member,
 			Process:    ids.Random[uint64](),
 			Address:    config.Advertise,
+			Release:    config.Release,
 			Pieces:     true,
 		},
 		security:  config.Security,
@@ -86,9 +91,6 @@ func New(config Config) *Transport {
 	t.Handle(Calls, t.serveCalls)
 	return t
 }
-
-// Self is what this end says of itself.
-func (t *Transport) Self() Hello { return t.self }
 
 // Handle serves a channel from now on; until then its connections are refused.
 // The connection is closed when the handler returns. It takes the lock.

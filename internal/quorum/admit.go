@@ -27,7 +27,11 @@ func (c *Core) admissible(m *pb.Message) bool {
 		// A member that can send but not hear repeats itself for ever. Its copies
 		// must neither fill the log nor crowd out other changes of seats.
 		e, err := openEnvelope(entries[0])
-		return err == nil && e.Term == 0 && !c.machine.ring.voids(e)
+		if err != nil || e.Term != 0 || c.machine.ring.voids(e) {
+			return false
+		}
+		wait := c.mustWait(e.Command)
+		return !wait && c.vet(e.Command) == nil
 	case pb.MsgReadIndex:
 		// A sole voter would answer from a commit index that a power cut may have set back.
 		_, leading := c.Leading()

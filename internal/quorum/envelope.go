@@ -13,9 +13,8 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// secondFormat begins an entry that a node of format 1 must not skip. Such a
-// node cannot parse it, and so stops rather than go on with another state.
-const secondFormat = "2\n"
+// stopPrefix begins an entry that a node of level 1 must not skip. It cannot parse that, and so stops.
+const stopPrefix = "2\n"
 
 // RequestID names a proposal or a read. No two requests in a cluster share one.
 type RequestID uint64
@@ -38,8 +37,8 @@ func (e envelope) entry() (*pb.Entry, error) {
 	if len(data) > maxCommand {
 		return nil, fmt.Errorf("a metadata change of %d bytes is over the limit of %d", len(data), maxCommand)
 	}
-	if e.Command.Format() > 1 {
-		data = slices.Concat([]byte(secondFormat), data)
+	if stopsLevel1(e.Command) {
+		data = slices.Concat([]byte(stopPrefix), data)
 	}
 	if e.Command.Seat == nil {
 		return &pb.Entry{Data: data}, nil
@@ -72,8 +71,11 @@ func openEnvelope(entry *pb.Entry) (envelope, error) {
 		}
 		data = change.GetContext()
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte(secondFormat)), &e); err != nil {
-		return e, err
+	// To skip a command or a field would leave this node with another state than the one that wrote it.
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte(stopPrefix))))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&e); err != nil {
+		return e, fmt.Errorf("this ebb cannot read it, so a newer one may have written it: %w", err)
 	}
 	if isSeat != (e.Command.Seat != nil) {
 		return e, errors.New("the entry's type does not fit its command")

@@ -13,7 +13,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// logFormat is the version of the keys, the entries and the snapshots.
+// logFormat is the version of the keys. What entries and snapshots may hold follows from the cluster's level.
 const logFormat = 1
 
 const (

@@ -30,6 +30,9 @@ func (n *Node) Run(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		if err := n.noteLevel(n.core.State()); err != nil {
+			return err
+		}
 		n.carryOut(ctx, effects)
 		queued = append(queued, effects.Writes...)
 		if saving == nil && queued != nil {

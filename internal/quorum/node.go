@@ -12,6 +12,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -41,6 +42,7 @@ type Node struct {
 	log       *Log
 	transport *peer.Transport
 	logger    *slog.Logger
+	onLevel   func(release.Level) error
 
 	inbox   chan func()
 	stopped chan struct{}
@@ -49,13 +51,15 @@ type Node struct {
 
 	// These belong to the loop.
 	core    *Core
+	level   release.Level // as onLevel was last told
 	waiting map[RequestID]chan<- Outcome
 	links   map[ids.Member]*link
 	greeted map[ids.Member]ids.Node // from hellos, for members that the state here does not know yet
 }
 
-// New takes over the log and serves the transport's raft channel.
-func New(log *Log, transport *peer.Transport, logger *slog.Logger) (*Node, error) {
+// New takes over the log and serves the transport's raft channel. It calls onLevel with the cluster's
+// level, now and whenever that changes, before State shows it. An error from that is final.
+func New(log *Log, transport *peer.Transport, onLevel func(release.Level) error, logger *slog.Logger) (*Node, error) {
 	core, err := NewCore(log.Member(), log.stored, logger)
 	if err != nil {
 		return nil, err
@@ -68,12 +72,16 @@ func New(log *Log, transport *peer.Transport, logger *slog.Logger) (*Node, error
 		log:       log,
 		transport: transport,
 		logger:    logger,
+		onLevel:   onLevel,
 		inbox:     make(chan func(), inboxSize),
 		stopped:   make(chan struct{}),
 		core:      core,
 		waiting:   map[RequestID]chan<- Outcome{},
 		links:     map[ids.Member]*link{},
 		greeted:   map[ids.Member]ids.Node{},
+	}
+	if err := n.noteLevel(core.State()); err != nil {
+		return nil, err
 	}
 	n.view.Store(&view{state: core.State(), leader: ids.NoNode, changed: make(chan struct{})})
 	transport.Handle(peer.Raft, n.receive)

@@ -17,6 +17,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // testNode is a Node on loopback and a crashable disk.
@@ -80,7 +81,7 @@ func (c *testCluster) start(n *testNode) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	c.check(err)
 	transport := peer.New(peer.Config{Cluster: c.t.Name(), Node: n.id, Member: log.Member(), Advertise: listener.Addr().String()})
-	node, err := New(log, transport, quiet())
+	node, err := New(log, transport, func(release.Level) error { return nil }, quiet())
 	c.check(err)
 	node.core.checkpointEvery = 32
 	n.Node, n.ended = node, make(chan error, 1)

@@ -148,6 +148,13 @@ func (c *Core) pursue() {
 
 // send hands a proposal to raft, and sets when to repeat it.
 func (c *Core) send(r *request, to reign) error {
+	if err := c.vet(r.proposal.Command); err != nil {
+		return err
+	}
+	wait := to.leader == c.self && c.mustWait(r.proposal.Command)
+	if wait {
+		return nil
+	}
 	r.sentTo = to
 	r.resendAt = c.now + resendTicks
 	r.proposal.After = c.machine.index

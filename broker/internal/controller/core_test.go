@@ -9,6 +9,7 @@ import (
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // rig runs a Core on a state, with nodes that do nothing but send heartbeats.
@@ -29,7 +30,7 @@ type rig struct {
 }
 
 func registration(id ids.Node, rack string) metadata.Register {
-	return metadata.Register{Node: id, Member: ids.Member(id), Disk: ids.Disk(id), Address: fmt.Sprint("n", id), Rack: rack}
+	return metadata.Register{Node: id, Member: ids.Member(id), Disk: ids.Disk(id), Address: fmt.Sprint("n", id), Rack: rack, Release: release.This()}
 }
 
 // newRig has a node in each of the racks, and has let the quorum settle.

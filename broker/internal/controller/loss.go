@@ -9,18 +9,18 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const askLoss peer.Method[api.LossRequest, answer[[]api.Loss]] = "accept-loss"
 
 // AcceptLoss has partitions go on with copies that may lack committed records.
 func (c *Controller) AcceptLoss(ctx context.Context, r api.LossRequest) ([]api.Loss, error) {
-	losses, err := ask(ctx, c, askLoss, r)
-	if peer.NotServed(err) {
-		return nil, metadata.Errorf(metadata.Conflict,
-			"the controller runs an ebb that does not know this command; upgrade every node first")
+	// The controller of a cluster that lacks the level may not know the question.
+	if err := c.cfg.Metadata.State().Allow(release.AcceptLoss); err != nil {
+		return nil, err
 	}
-	return losses, err
+	return ask(ctx, c, askLoss, r)
 }
 
 // acceptLoss answers AcceptLoss on the controller. It takes the lock.
@@ -75,13 +75,6 @@ func (c *Core) JudgeLoss(r api.LossRequest) (command metadata.AcceptLoss, refusa
 	}
 	if len(command.Losses) == 0 {
 		return command, metadata.Errorf(metadata.Conflict, "there is no loss to accept: none of these partitions is offline or has forked")
-	}
-	for _, n := range c.State.Members() {
-		// Only a node of format 1 reports no mark.
-		if n.Up && c.Board.Alive(c.Now, n) && c.Board.Node(n.ID).Mark == 0 {
-			return command, metadata.Errorf(metadata.Conflict,
-				"node %d runs an ebb that does not know this command; upgrade it first", n.ID)
-		}
 	}
 	return command, nil
 }

@@ -67,8 +67,6 @@ func TestAcceptingALossElectsWhatIsLeft(t *testing.T) {
 	refused(api.LossRequest{Topics: []string{"u"}}, "no topic")
 	refused(api.LossRequest{Topics: []string{"t"}, Partition: new(int32(1))}, "no partition 1")
 	refused(api.LossRequest{All: true, Keep: 2}, "there is one on node 1")
-	r.board.Node(1).Mark = 0
-	refused(api.LossRequest{All: true}, "upgrade it first")
 
 	r.pass(calmPeriod)
 	command, refusal := r.core.JudgeLoss(api.LossRequest{Topics: []string{"t"}})

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // markEvery is how often the marks of the nodes' disks are committed while they rise. A
@@ -12,7 +13,7 @@ const markEvery = 2 * time.Second
 
 // marks commits the marks that have risen, all in one command.
 func (c *Core) marks() []metadata.Command {
-	if c.Now.Sub(c.marked) < markEvery {
+	if c.Now.Sub(c.marked) < markEvery || !c.State.Level.Has(release.Marks) {
 		return nil
 	}
 	risen := metadata.Marks{}

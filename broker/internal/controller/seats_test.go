@@ -7,6 +7,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Every change on the way is checked too: it leaves a working majority, with the controller in it.
@@ -16,7 +17,7 @@ func TestSeats(t *testing.T) {
 	wipe := func(r *rig) {
 		r.kill(2)
 		r.pass(time.Second)
-		r.join(metadata.Register{Node: 2, Member: 22, Disk: 22})
+		r.join(metadata.Register{Node: 2, Member: 22, Disk: 22, Release: release.This()})
 	}
 	for name, c := range map[string]struct {
 		racks []string

@@ -9,10 +9,13 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func (s *server) status(r *http.Request) (api.Status, error) {
-	return s.Controller.Status(r.Context()), nil
+	status := s.Controller.Status(r.Context())
+	release.Annotate(&status, s.Upgrader.Glance(r.Context()))
+	return status, nil
 }
 
 // ready tells load balancers and orchestrators whether to count on this node.

@@ -14,7 +14,7 @@ import (
 )
 
 // errRefused makes a reply a 409 that carries its document in place of an api.Error.
-// Only calls that declare jobs use it, and a client knows such a body by the state api.JobRefused.
+// Only calls that declare jobs or finish an upgrade use it, and a client knows such a body by its state.
 var errRefused = errors.New("refused")
 
 // explained is a refusal with the cause to list its partitions under.

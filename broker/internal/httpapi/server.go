@@ -13,6 +13,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
+	"github.com/ebb/ebb/broker/internal/upgrade"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -36,6 +37,7 @@ type Config struct {
 	Replicas   *replication.Manager
 	Storage    *storage.Engine
 	Leftovers  *leftover.Keeper
+	Upgrader   *upgrade.Upgrader
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
 }
@@ -71,6 +73,8 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/status":                           reply(s.status),
 		"GET /v1/config":                           reply(s.settings),
 		"PATCH /v1/config":                         reply(s.configure),
+		"GET /v1/upgrade":                          reply(s.upgrade),
+		"POST /v1/upgrade/finish":                  reply(s.finishUpgrade),
 		"POST /v1/accept-loss":                     reply(s.acceptLoss),
 		"GET /v1/nodes/{node}/leftovers":           reply(s.leftovers(true)),
 		"DELETE /v1/nodes/{node}/leftovers":        reply(s.leftovers(false)),

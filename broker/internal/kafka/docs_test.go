@@ -8,6 +8,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func TestDocsListEveryAPIAndSetting(t *testing.T) {
@@ -19,7 +20,7 @@ func TestDocsListEveryAPIAndSetting(t *testing.T) {
 	for e := range kafkatest.APIs().All() {
 		wanted = append(wanted, fmt.Sprintf("| %s | %d | %d-%d |", e.Key.Name(), e.Key, e.Min, e.Max))
 	}
-	for _, setting := range metadata.TopicSettings() {
+	for _, setting := range metadata.TopicSettings(release.Highest) {
 		wanted = append(wanted, "`"+setting.Name+"`")
 	}
 	for _, text := range wanted {

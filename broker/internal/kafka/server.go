@@ -65,7 +65,7 @@ func New(cfg Config) *Server {
 		notices:     cfg.Notices,
 		metadata:    fresh.New(cfg.Metadata),
 		codes:       codes.NewReporter(cfg.Logger),
-		producerIDs: records.NewProducerIDs(cfg.Node, cfg.Metadata),
+		producerIDs: records.NewProducerIDs(cfg.Metadata),
 		quiescing:   make(chan struct{}),
 	}
 	srv.partitions = records.NewPartitions(cfg.Node, srv.metadata, cfg.Replicas, srv.codes)
@@ -86,10 +86,7 @@ func New(cfg Config) *Server {
 
 // Run does the server's chores until ctx ends.
 func (srv *Server) Run(ctx context.Context) {
-	await.Every(ctx, time.Second, func() {
-		srv.notices.WithdrawLapsed()
-		srv.producerIDs.AnnounceShifting(ctx)
-	})
+	await.Every(ctx, time.Second, srv.notices.WithdrawLapsed)
 }
 
 // Fresh returns a state that shows whatever any node has told a client so far,

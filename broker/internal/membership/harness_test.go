@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,6 +22,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -155,6 +157,8 @@ func (h *host) open(fs vfs.FS) (*Joiner, error) {
 	config := h.config
 	config.FS, config.Dir, config.Logger = fs, "/var/ebb", slog.New(slog.NewTextHandler(h, nil))
 	config.Address, config.PeerAddress = h.client.address(), h.peer.address()
+	config.Release = cmp.Or(config.Release, release.This())
+	config.RaiseRecords = func(release.Level) error { return nil }
 	return Open(config)
 }
 

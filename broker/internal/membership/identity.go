@@ -12,6 +12,7 @@ import (
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // What this package keeps in the data directory.
@@ -19,13 +20,12 @@ const (
 	lockFile     = "lock"
 	identityFile = "identity.json"
 	logDir       = "metadata"
-
-	directoryFormat = 1
 )
 
 // identity is what a node must know of itself even if its copy of the metadata is lost.
 type identity struct {
-	Format int `json:"format"`
+	// Format is the highest cluster level that the directory has seen.
+	Format release.Level `json:"format"`
 	// Cluster is set before the node asks to be admitted, and Node afterwards.
 	Cluster string   `json:"cluster"`
 	Node    ids.Node `json:"node"`
@@ -55,9 +55,9 @@ func (j *Joiner) who() identity {
 // load reads the identity and opens the metadata log, and checks that the two agree. It is only for Open.
 func (j *Joiner) load() error {
 	unreadable := j.readIdentity()
-	if format := j.identity.Format; format > directoryFormat {
-		return fmt.Errorf("%s was written by a newer version of ebb (format %d; this one reads up to %d)",
-			j.config.Dir, format, directoryFormat)
+	if level, highest := j.identity.Format, j.config.Release.MaxLevel; level > highest {
+		return fmt.Errorf("%s was written by a newer version of ebb, at cluster level %d, and this one supports up to level %d; "+
+			"after `ebb upgrade finish` there is no way back", j.config.Dir, level, highest)
 	}
 	if unreadable != nil {
 		j.identity = identity{}
@@ -132,7 +132,7 @@ func (j *Joiner) update(change func(*identity)) error {
 	defer j.saving.Unlock()
 	old := j.who()
 	next := old
-	next.Format = directoryFormat
+	next.Format = max(old.Format, 1)
 	next.Peers = map[ids.Node]string{}
 	maps.Copy(next.Peers, old.Peers)
 	change(&next)

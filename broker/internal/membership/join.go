@@ -25,6 +25,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Why a node may not start, or not go on. A removed node and a second process
@@ -53,7 +54,11 @@ type Config struct {
 	RecoverQuorum bool
 	// Security is how nodes prove themselves to each other. It is nil if they do not.
 	Security *peer.Security
-	Logger   *slog.Logger
+	// Release is the ebb that the node runs.
+	Release release.Release
+	// RaiseRecords marks the node's records as being of a cluster level. It is called from Connect on.
+	RaiseRecords func(release.Level) error
+	Logger       *slog.Logger
 }
 
 // Joiner holds a data directory. Only who and update take its locks themselves, and no method needs them.
@@ -172,6 +177,7 @@ func (j *Joiner) connect(ctx context.Context, port *port) (*Membership, error) {
 		Address:     j.config.Address,
 		PeerAddress: j.config.PeerAddress,
 		Rack:        j.config.Rack,
+		Release:     j.config.Release,
 	}
 	if own := j.who().Node; own != 0 {
 		self.Node = own
@@ -225,6 +231,7 @@ func (j *Joiner) transport(node ids.Node, generation uint64, onForeign func(peer
 		Node:       node,
 		Member:     j.log.Member(),
 		Advertise:  j.config.PeerAddress,
+		Release:    j.config.Release,
 		Logger:     j.logger,
 		OnForeign:  onForeign,
 		Security:   j.config.Security,

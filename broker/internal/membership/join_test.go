@@ -14,6 +14,7 @@ import (
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func TestEveryStartRegisters(t *testing.T) {
@@ -178,7 +179,7 @@ func TestMistakesWithADirectory(t *testing.T) {
 	h.mustFail(`"no-port" is not of the form HOST:PORT`)
 	h.joins()
 
-	h.overwrite("/var/ebb/identity.json", `{"format": 2}`)
+	h.overwrite("/var/ebb/identity.json", `{"format": 3}`)
 	h.mustFail("newer version of ebb")
 	h.overwrite("/var/ebb/identity.json", "\x00\x00")
 	start(h) // the metadata has the identity too
@@ -297,7 +298,7 @@ func TestASupersededRunEnds(t *testing.T) {
 	a := newHost(t)
 	b := newHost(t, a)
 	start(a, b)
-	a.propose(metadata.Command{Register: &metadata.Register{Node: b.Node, Member: 99, Disk: 99, Dead: b.Incarnation, PeerAddress: newSocket(t).address()}})
+	a.propose(metadata.Command{Register: &metadata.Register{Node: b.Node, Member: 99, Disk: 99, Dead: b.Incarnation, PeerAddress: newSocket(t).address(), Release: release.This()}})
 	b.mustEnd(ErrSuperseded)
 }
 

@@ -53,7 +53,7 @@ func (j *Joiner) startMembership(port *port) (*Membership, error) {
 		}
 	})
 	var err error
-	m.Quorum, err = quorum.New(j.log, m.Transport, j.logger)
+	m.Quorum, err = quorum.New(j.log, m.Transport, m.adoptLevel, j.logger)
 	if err != nil {
 		m.Transport.Close()
 		return nil, err
@@ -71,6 +71,7 @@ func (j *Joiner) startMembership(port *port) (*Membership, error) {
 	askMarks.Handle(m.Transport, m.serveMarks)
 	askStanding.Handle(m.Transport, m.serveStanding)
 	askMetadata.Handle(m.Transport, m.serveMetadata)
+	m.turnAwayLevel1()
 
 	m.running.Go(func() { m.end(m.Transport.Serve(m.alive, port.lease())) })
 	m.running.Go(m.runQuorum)

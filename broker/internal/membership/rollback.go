@@ -106,7 +106,7 @@ func (m *Membership) markStart(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, admitTimeout)
 	defer cancel()
-	// If the quorum has just gone, heartbeats bring the mark to the next controller.
+	// If the quorum has just gone, or the cluster's level has no marks, heartbeats bring the mark to a later controller.
 	_, _ = m.Quorum.Propose(ctx, metadata.Command{Mark: metadata.Marks{ledger.Disk(): ledger.Mark()}})
 	return nil
 }

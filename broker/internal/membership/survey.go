@@ -48,9 +48,10 @@ func (j *Joiner) survey(ctx context.Context, scout *peer.Transport, addresses []
 		hello, _ := scout.Identify(ctx, address) // Whoever does not answer is left out below.
 		return hello
 	})
-	return slices.DeleteFunc(hellos, func(h peer.Hello) bool {
+	hellos = slices.DeleteFunc(hellos, func(h peer.Hello) bool {
 		return h.Cluster != id.Cluster || h.Process == scout.Self().Process
-	}), nil
+	})
+	return hellos, j.checkLevel(scout.Self(), hellos)
 }
 
 // checkList fails if --join leads to another cluster and not to this directory's.

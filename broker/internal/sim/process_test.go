@@ -13,6 +13,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/replication/protocol"
 )
 
@@ -80,7 +81,7 @@ func (w *world) addMachine() *machine {
 }
 
 func (m *machine) registration() metadata.Register {
-	return metadata.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock()}
+	return metadata.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock(), Release: release.This()}
 }
 
 func (m *machine) logger() *slog.Logger {

@@ -13,6 +13,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -55,10 +56,8 @@ func Settle(ctx context.Context, member *membership.Membership, cfg Config) erro
 		}
 		return nil
 	}
-	if state.DecoyKey == nil {
-		if err := storeDecoyKey(ctx, member); err != nil {
-			return err
-		}
+	if err := storeDecoyKey(ctx, member); err != nil {
+		return err
 	}
 	switch {
 	case hasUsers && !cfg.ResetAdmin:
@@ -83,13 +82,13 @@ func warnIfExposed(cfg Config) {
 	}
 }
 
+// storeDecoyKey gives the cluster a key if it has none, and may have one.
 func storeDecoyKey(ctx context.Context, member *membership.Membership) error {
-	err := insist(ctx, member, metadata.Command{SetDecoyKey: []byte(rand.Text())})
-	// A refusal comes from the snapshot of a node of the first release, which has no such key.
-	if _, refused := errors.AsType[*metadata.Error](err); refused {
+	state := member.Quorum.State()
+	if state.DecoyKey != nil || !state.Level.Has(release.DecoyKey) {
 		return nil
 	}
-	return err
+	return insist(ctx, member, metadata.Command{SetDecoyKey: []byte(rand.Text())})
 }
 
 func storeAdmin(ctx context.Context, member *membership.Membership, cfg Config) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 type (
@@ -169,12 +170,12 @@ func configureTopic(state *metadata.State, name string, edits []configEdit, repl
 			}
 		}
 	}
-	return c, c.Sift()
+	return c, c.Sift(state.Level)
 }
 
 // editList returns a setting's value after an append or a subtraction.
 func editList(t *metadata.Topic, e configEdit) (string, error) {
-	settings := metadata.TopicSettings()
+	settings := metadata.TopicSettings(release.Highest)
 	i := slices.IndexFunc(settings, func(s metadata.TopicSetting) bool { return s.Name == e.Name && s.Type == metadata.TypeList })
 	if i < 0 {
 		return "", codes.Refuse(kerr.InvalidConfig, "%.100q is not a list", e.Name)

@@ -15,6 +15,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // maxLogged is how many of one request's refusals the log gives.
@@ -45,7 +46,7 @@ func (h CreateTopics) Answer(ctx context.Context, caller access.Caller, req *kms
 	before := h.Metadata.Fresh(ctx)
 	changes := make([]change, len(req.Topics))
 	for i, t := range req.Topics {
-		create, invalid := creation(t)
+		create, invalid := creation(t, before.Level)
 		changes[i].command.CreateTopic = create
 		changes[i].err = cmp.Or(caller.NeedToCreate(t.Topic), invalid)
 	}
@@ -64,10 +65,10 @@ func (h CreateTopics) Answer(ctx context.Context, caller access.Caller, req *kms
 		case c.err != nil:
 		case req.ValidateOnly:
 			after, _, _ := before.Apply(before.Index+1, c.command) // a refusal leaves no topic to describe
-			describeCreated(&rt, caller, after.TopicByID(c.command.CreateTopic.ID))
+			describeCreated(&rt, caller, after, c.command.CreateTopic.ID)
 		default:
 			rt.TopicID = c.command.CreateTopic.ID
-			describeCreated(&rt, caller, h.Metadata.State().TopicByID(rt.TopicID))
+			describeCreated(&rt, caller, h.Metadata.State(), rt.TopicID)
 		}
 		resp.Topics = append(resp.Topics, rt)
 	}
@@ -82,7 +83,7 @@ func (CreateTopics) FirstCode(resp *kmsg.CreateTopicsResponse) int16 {
 	return code
 }
 
-func creation(t kmsg.CreateTopicsRequestTopic) (*metadata.CreateTopic, error) {
+func creation(t kmsg.CreateTopicsRequestTopic, level release.Level) (*metadata.CreateTopic, error) {
 	const byDefault = -1
 	hasNumbers := t.NumPartitions != byDefault || t.ReplicationFactor != byDefault
 	switch {
@@ -114,7 +115,7 @@ func creation(t kmsg.CreateTopicsRequestTopic) (*metadata.CreateTopic, error) {
 		}
 		c.Settings[config.Name] = *config.Value
 	}
-	return c, c.Sift()
+	return c, c.Sift(level)
 }
 
 // noteRefusals logs the creations that were refused, and has every node know of
@@ -141,7 +142,7 @@ func (h CreateTopics) noteRefusals(ctx context.Context, caller access.Caller, re
 		h.Codes.Warn("refused to create a topic", "count", len(reasons), "topics", reasons[:min(len(reasons), maxLogged)],
 			"client", caller.Host, "client_id", caller.ClientID)
 	}
-	if len(names) == 0 {
+	if len(names) == 0 || !state.Level.Has(release.RefusedTopics) {
 		return
 	}
 	_, err := h.Metadata.Propose(ctx, metadata.Command{RefuseTopics: &metadata.RefuseTopics{Names: names}})
@@ -152,8 +153,9 @@ func (h CreateTopics) noteRefusals(ctx context.Context, caller access.Caller, re
 	}
 }
 
-// describeCreated adds what the caller may learn of a new topic, which is nil if it has gone again.
-func describeCreated(rt *kmsg.CreateTopicsResponseTopic, caller access.Caller, t *metadata.Topic) {
+// describeCreated adds what the caller may learn of a new topic, unless it has gone again.
+func describeCreated(rt *kmsg.CreateTopicsResponseTopic, caller access.Caller, state *metadata.State, id ids.Topic) {
+	t := state.TopicByID(id)
 	if t == nil {
 		return
 	}
@@ -163,7 +165,7 @@ func describeCreated(rt *kmsg.CreateTopicsResponseTopic, caller access.Caller, t
 	}
 	rt.NumPartitions = int32(len(t.Partitions))
 	rt.ReplicationFactor = int16(t.Partitions[0].Factor())
-	for _, c := range topicConfigs(t) {
+	for _, c := range topicConfigs(t, state.Level) {
 		rt.Configs = append(rt.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(c.Source)})
 	}
 }

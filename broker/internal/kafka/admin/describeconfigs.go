@@ -15,6 +15,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // perDescribedSettings is the memory of all the settings of one resource in an answer, built and encoded.
@@ -109,7 +110,7 @@ func (h DescribeConfigs) configsOf(caller access.Caller, state *metadata.State, 
 		if err != nil {
 			return nil, err
 		}
-		return topicConfigs(t), nil
+		return topicConfigs(t, state.Level), nil
 	case r.kind != kmsg.ConfigResourceTypeBroker:
 		return nil, r.unsupported()
 	case r.name == "": // what is set for all brokers
@@ -120,9 +121,9 @@ func (h DescribeConfigs) configsOf(caller access.Caller, state *metadata.State, 
 	return h.brokerConfigs(state), nil
 }
 
-func topicConfigs(t *metadata.Topic) []configEntry {
+func topicConfigs(t *metadata.Topic, level release.Level) []configEntry {
 	var configs []configEntry
-	for _, setting := range metadata.TopicSettings() {
+	for _, setting := range metadata.TopicSettings(level) {
 		value, chosen := t.Setting(setting)
 		source := kmsg.ConfigSourceDefaultConfig
 		if chosen {
@@ -162,7 +163,7 @@ func (h DescribeConfigs) brokerConfigs(state *metadata.State) []configEntry {
 	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(metadata.OffsetsPartitions))
 	add("replica.lag.time.max.ms", kmsg.ConfigTypeLong, strconv.FormatInt(state.Settings.ReplicaLagTime.Milliseconds(), 10))
 	add("socket.request.max.bytes", kmsg.ConfigTypeInt, strconv.Itoa(conn.MaxProduceFrame))
-	for _, setting := range metadata.TopicSettings() {
+	for _, setting := range metadata.TopicSettings(state.Level) {
 		kind := kmsg.ConfigType(setting.Type)
 		switch setting.Name {
 		case "cleanup.policy", "retention.bytes", "retention.ms", "segment.bytes":

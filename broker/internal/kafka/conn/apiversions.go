@@ -5,12 +5,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/release"
 )
 
 // APIVersions returns the handler that tells a client what the table holds.
 func APIVersions() Handler {
 	serve := func(_ context.Context, call Call) (Reply, error) {
-		resp, err := call.session.srv.cfg.APIs.versions(call.Request)
+		cfg := call.session.srv.cfg
+		resp, err := cfg.APIs.versions(call.Request, cfg.Metadata.State().Level)
 		if err != nil {
 			return nil, err
 		}
@@ -22,8 +25,8 @@ func APIVersions() Handler {
 	}
 }
 
-// versions answers an ApiVersions request of any version.
-func (t Table) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
+// versions answers an ApiVersions request of any version, with what a cluster of this level serves.
+func (t Table) versions(r Request, level release.Level) (*kmsg.ApiVersionsResponse, error) {
 	resp := kmsg.NewPtrApiVersionsResponse()
 	if own := t.Find(kmsg.ApiVersions); !own.Serves(r.Version) {
 		// This answer has the layout of version 0, and tells the client what to try next.
@@ -36,7 +39,9 @@ func (t Table) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
 	}
 	resp.Version = r.Version
 	for api := range t.All() {
-		resp.ApiKeys = append(resp.ApiKeys, api.advertised())
+		if level.Has(api.Needs) {
+			resp.ApiKeys = append(resp.ApiKeys, api.advertised())
+		}
 	}
 	return resp, nil
 }

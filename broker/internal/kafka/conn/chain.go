@@ -2,6 +2,7 @@ package conn
 
 import (
 	"context"
+	"fmt"
 )
 
 // Every request after the login goes through one chain: authenticate, admit, serve, account.
@@ -49,6 +50,10 @@ func (s *session) authenticate() error { return loginFailure(s.caller.CheckUser(
 
 // admit waits for the request's turn and for its memory, and reads it.
 func (s *session) admit(ctx context.Context, h Header, api *API) (Request, error) {
+	// As for any API that is not advertised, the protocol has no answer. The node's log names the remedy.
+	if err := s.srv.cfg.Metadata.State().Allow(api.Needs); err != nil {
+		return Request{}, fmt.Errorf("%w: %s is not served yet: %w", ErrProtocol, h.Key.Name(), err)
+	}
 	// Shared memory goes only to a client that has filled its own buffer: a size field alone claims nothing.
 	if err := s.fillOwnBuffer(h); err != nil {
 		return Request{}, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Handler is how one API is served. Most are made by Plain or Deferred.
@@ -22,6 +23,8 @@ type Handler struct {
 	// FirstCode returns the first error code in a response that was given to Call.Answer, or 0.
 	FirstCode func(kmsg.Response) int16
 
+	// Needs is the feature without which the API is neither advertised nor served.
+	Needs release.Feature
 	// Pipelined requests start while earlier ones still wait. The others start
 	// once those are answered, and so see their effects.
 	Pipelined bool

@@ -72,7 +72,7 @@ func (l *login) serveNext(ctx context.Context) error {
 }
 
 func (l *login) apiVersions(r Request) error {
-	resp, err := l.cfg.APIs.versions(r)
+	resp, err := l.cfg.APIs.versions(r, l.cfg.Metadata.State().Level)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/groups"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // Rig is a server on pipes and a fake clock, with the real table. In place of the real
@@ -72,7 +73,7 @@ func newRig(t *testing.T, edit func(*conn.Limits)) *Rig {
 		Limits:  conn.DefaultLimits(),
 		Codes:   codes.NewReporter(logger),
 		Notices: problem.NewNotices(logger),
-		State:   &metadata.State{},
+		State:   &metadata.State{Level: release.Highest},
 	}
 	if edit != nil {
 		edit(&r.Limits)

@@ -29,7 +29,7 @@ func (q fickleQuorum) Propose(context.Context, metadata.Command) (metadata.Resul
 func TestProducerIDsAreStockedOnceTheQuorumIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		back := fickleQuorum{there: time.Now().Add(time.Hour)}
-		stock := NewProducerIDs(1, back)
+		stock := NewProducerIDs(back)
 		gone := fickleQuorum{there: time.Now().Add(24 * time.Hour)}
 
 		brief, cancel := context.WithTimeout(t.Context(), time.Minute)

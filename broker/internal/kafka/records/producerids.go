@@ -7,7 +7,6 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/internal/await"
-	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
@@ -16,7 +15,6 @@ const producerIDBlock = 1_000_000
 
 // ProducerIDs hands out ids from a block that this node has reserved. It is safe for concurrent use.
 type ProducerIDs struct {
-	node   ids.Node
 	quorum fresh.Quorum
 
 	// turn is a lock whose waiters can give up. It guards what is left of the block.
@@ -25,8 +23,8 @@ type ProducerIDs struct {
 }
 
 // NewProducerIDs returns one that has no block yet.
-func NewProducerIDs(node ids.Node, quorum fresh.Quorum) *ProducerIDs {
-	return &ProducerIDs{node: node, quorum: quorum, turn: make(chan struct{}, 1)}
+func NewProducerIDs(quorum fresh.Quorum) *ProducerIDs {
+	return &ProducerIDs{quorum: quorum, turn: make(chan struct{}, 1)}
 }
 
 // Stock reserves the node's first block of ids, so that new producers can start even
@@ -55,7 +53,7 @@ func (p *ProducerIDs) take(ctx context.Context) (int64, error) {
 		return 0, ctx.Err()
 	}
 	if p.next == p.end {
-		block, err := p.quorum.Propose(ctx, reservation(p.quorum.State(), p.node, producerIDBlock))
+		block, err := p.quorum.Propose(ctx, metadata.Command{ReserveProducerIDs: &metadata.ReserveProducerIDs{Count: producerIDBlock}})
 		if err != nil {
 			return 0, err
 		}
@@ -65,22 +63,4 @@ func (p *ProducerIDs) take(ctx context.Context) (int64, error) {
 	id := p.next
 	p.next++
 	return id, nil
-}
-
-// AnnounceShifting tells the cluster that this node shifts epochs, if it does not know; see
-// lookup.EpochShift. The news rides on a reservation of no ids, so this leaves the lock alone.
-func (p *ProducerIDs) AnnounceShifting(ctx context.Context) {
-	state := p.quorum.State()
-	if state.Shifters.Has(p.node) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	_, _ = p.quorum.Propose(ctx, reservation(state, p.node, 0)) // the next round tries again
-}
-
-// reservation asks for producer ids, and says that this node shifts epochs.
-func reservation(state *metadata.State, self ids.Node, count uint32) metadata.Command {
-	shifter := &metadata.Shifter{Node: self, Knows: state.Shifters}
-	return metadata.Command{ReserveProducerIDs: &metadata.ReserveProducerIDs{Count: count, Shifter: shifter}}
 }

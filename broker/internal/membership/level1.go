@@ -1,0 +1,20 @@
+package membership
+
+import (
+	"context"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// turnAwayLevel1 has a node of level 1 exit with a clear message if its directory does not say that the cluster has
+// outgrown it: it is new, or was down during the finish. Such a node exits only if its admission is refused, and
+// it asks for admission only where it seems to be known as another member.
+func (m *Membership) turnAwayLevel1() {
+	lookUp.ForOutgrown().Handle(m.Transport, func(_ context.Context, node ids.Node) (*metadata.Node, error) {
+		return &metadata.Node{ID: node}, nil
+	})
+	admit.ForOutgrown().Handle(m.Transport, func(_ context.Context, a application) (admission, error) {
+		return admission{Refusal: metadata.Unsupported(m.Transport.Self().Level, a.Register.Release)}, nil
+	})
+}

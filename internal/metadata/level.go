@@ -1,0 +1,101 @@
+package metadata
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ebb/ebb/internal/release"
+)
+
+// ErrNewerFormat means that a later release wrote a snapshot or a command. It is no
+// refusal: a node that went on without it would no longer hold what the others hold.
+var ErrNewerFormat = errors.New("the metadata was written by a newer ebb")
+
+// Raise takes the cluster to the next level.
+type Raise struct {
+	To release.Level `json:"to"`
+	// Nodes must name the latest incarnation of every node that is not removed.
+	Nodes []Install `json:"nodes"`
+}
+
+// Install says which release an incarnation runs.
+type Install struct {
+	Process
+	Release release.Release `json:"release"`
+}
+
+// Installs lists the latest incarnation of every node that is not removed.
+func (s *State) Installs() []Install {
+	var installs []Install
+	for _, n := range s.Members() {
+		installs = append(installs, Install{Process: n.Process(), Release: n.Release})
+	}
+	return installs
+}
+
+func (x *tx) raise(c Raise) *Error {
+	if c.To != x.Level+1 {
+		return Errorf(Stale, "the cluster is at level %d, from which it cannot go to %d", x.Level, c.To)
+	}
+	for _, n := range x.Members() {
+		i := slices.IndexFunc(c.Nodes, func(install Install) bool { return install.Process == n.Process() })
+		switch {
+		case i < 0:
+			return Errorf(Stale, "node %d has started in the meantime", n.ID)
+		case !c.Nodes[i].Release.Supports(c.To):
+			return Errorf(Conflict, "node %d does not support cluster level %d", n.ID, c.To)
+		}
+		x.editNode(n.ID).Release = c.Nodes[i].Release
+	}
+	x.Level = c.To
+	return nil
+}
+
+// checkKnown fails for a command that takes the cluster beyond this release.
+func (c Command) checkKnown() error {
+	if c.Raise != nil && c.Raise.To > release.Highest {
+		return fmt.Errorf("%w: the cluster is at level %d, and this ebb supports up to %d", ErrNewerFormat, c.Raise.To, release.Highest)
+	}
+	return nil
+}
+
+// Needs returns the feature without which a command must stay out of the log.
+func (c Command) Needs() release.Feature {
+	create, configure := c.CreateTopic, c.ConfigureTopic
+	switch {
+	case c.Mark != nil:
+		return release.Marks
+	case c.AcceptLoss != nil:
+		return release.AcceptLoss
+	case c.RefuseTopics != nil:
+		return release.RefusedTopics
+	case c.SetDecoyKey != nil:
+		return release.DecoyKey
+	case create != nil && create.Heritage != Heritage{}:
+		return release.RecreatedTopics
+	case create != nil && len(create.Hints) > 0, configure != nil && len(configure.SetHints)+len(configure.ResetHints) > 0:
+		return release.CompressionHints
+	}
+	return release.Basics
+}
+
+// Allow refuses a feature that the cluster's level lacks, with an *Error.
+func (s *State) Allow(f release.Feature) error {
+	if s.Level.Has(f) {
+		return nil
+	}
+	return Errorf(Conflict, "%s needs cluster level %d, and this cluster is at level %d; "+
+		"upgrade every node, and then run `ebb upgrade finish`", f, f.Level(), s.Level)
+}
+
+// Unsupported is the refusal of a node whose release cannot run at the cluster's level.
+func Unsupported(cluster release.Level, r release.Release) *Error {
+	r = r.OrFirst()
+	if cluster > r.MaxLevel {
+		return Errorf(Conflict, "the cluster is at level %d, and this ebb supports up to level %d; "+
+			"after `ebb upgrade finish` there is no way back, so start this node with a newer ebb", cluster, r.MaxLevel)
+	}
+	return Errorf(Conflict, "the cluster is at level %d, and this ebb needs level %d; "+
+		"start this node with the ebb that the others run, and run `ebb upgrade finish` first", cluster, r.MinLevel)
+}

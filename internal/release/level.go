@@ -1,0 +1,62 @@
+// Package release says which ebb this is, and what each cluster level allows.
+//
+// A cluster has one level, in its metadata. No node writes or sends anything that
+// a node of that level cannot read, so nodes of two releases can run side by side.
+// Only `ebb upgrade finish` raises the level.
+package release
+
+// Level numbers the sets of formats that a cluster can use.
+type Level int
+
+// The levels at which this release can run a cluster. It reaches one level back.
+const (
+	Highest Level = 2
+	Lowest        = Highest - 1
+)
+
+// Feature is something that needs bytes which a lower level lacks.
+type Feature int
+
+// The features. The zero value is what every level has.
+const (
+	Basics Feature = iota
+	Marks
+	AcceptLoss
+	RefusedTopics
+	RecreatedTopics
+	CompressionHints
+	DecoyKey
+)
+
+// features is the table of what each level brings. A name completes "... needs cluster level 2".
+var features = [...]struct {
+	level Level
+	name  string
+}{
+	Basics:           {1, "all that commit 39cfd5a does"},
+	Marks:            {2, "noticing a data directory that has gone back in time"},
+	AcceptLoss:       {2, "`ebb topic accept-loss`"},
+	RefusedTopics:    {2, "keeping first use from creating a topic that was refused"},
+	RecreatedTopics:  {2, "letting clients outlive a topic that is created again"},
+	CompressionHints: {2, "keeping a topic's compression settings"},
+	DecoyKey:         {2, "hiding from a failed login which users exist"},
+}
+
+// Level is the lowest level that has the feature.
+func (f Feature) Level() Level { return features[f].level }
+
+func (f Feature) String() string { return features[f].name }
+
+// Has reports whether a cluster of this level may use a feature.
+func (l Level) Has(f Feature) bool { return f == Basics || l >= f.Level() }
+
+// Brings names the features that begin at this level.
+func (l Level) Brings() []string {
+	names := []string{}
+	for _, feature := range features {
+		if feature.level == l {
+			names = append(names, feature.name)
+		}
+	}
+	return names
+}
