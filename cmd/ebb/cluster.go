@@ -45,12 +45,15 @@ and every node is up that is not drained.`,
 			if err != nil && ctx.Err() == nil {
 				return err
 			}
-			return cmp.Or(answer(a, status, view.Status(status)), waited(ctx, err, shortfall(status, nodes)))
+			err = waited(ctx, err, shortfall(status, nodes))
+			addVersions(ctx, c, &status)
+			return cmp.Or(answer(a, status, view.Status(status)), err)
 		}
 		status, err := c.Status(ctx)
 		if err != nil {
 			return waited(ctx, err, "")
 		}
+		addVersions(ctx, c, &status)
 		if short := shortfall(status, nodes); short != "" || !status.Healthy {
 			err = advised{errNo, short}
 		}
@@ -72,6 +75,7 @@ func (a *app) nodeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		addVersions(ctx, c, &status)
 		if status.Controller < 0 && len(status.Problems) > 0 {
 			a.notef("This is only what was last known: %s.", status.Problems[0].Message)
 		}

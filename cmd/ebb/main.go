@@ -9,13 +9,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
 	"github.com/ebb/ebb/cmd/ebb/internal/view"
+	"github.com/ebb/ebb/internal/release"
 )
 
 func main() {
@@ -95,7 +95,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted
 	root.AddCommand(
 		a.demoCommand(), a.serveCommand(), a.statusCommand(), a.drainCommand(), a.nodeCommand(), a.rebalanceCommand(),
 		a.configCommand(), a.topicCommand(), a.produceCommand(), a.consumeCommand(), a.groupCommand(),
-		a.userCommand(), a.aclCommand(), a.versionCommand(),
+		a.userCommand(), a.aclCommand(), a.upgradeCommand(), a.versionCommand(),
 	)
 	root.SetOut(a.stdout) // the completion commands keep the writer that they find
 	root.InitDefaultCompletionCmd()
@@ -114,17 +114,22 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted
 
 // build says which program this is.
 type build struct {
-	Version  string `json:"version"`
-	Go       string `json:"go"`
-	Platform string `json:"platform"`
+	Version  string        `json:"version"`
+	Go       string        `json:"go"`
+	Platform string        `json:"platform"`
+	MinLevel release.Level `json:"min_level"`
+	MaxLevel release.Level `json:"max_level"`
 }
 
 func version() build {
-	b := build{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		b.Version = info.Main.Version
+	this := release.This()
+	return build{
+		Version:  this.Version,
+		Go:       runtime.Version(),
+		Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		MinLevel: this.MinLevel,
+		MaxLevel: this.MaxLevel,
 	}
-	return b
 }
 
 func (a *app) versionCommand() *cobra.Command {
@@ -135,7 +140,8 @@ func (a *app) versionCommand() *cobra.Command {
 		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			b := version()
-			return answer(a, b, view.Linef("ebb %s (%s, %s)", b.Version, b.Go, b.Platform))
+			line := view.Linef("ebb %s (%s, %s), for cluster levels %d to %d", b.Version, b.Go, b.Platform, b.MinLevel, b.MaxLevel)
+			return answer(a, b, line)
 		},
 	}
 	a.jsonFlag(cmd)

@@ -78,6 +78,10 @@ func (s *server) measureNode(m scrape) {
 		}
 	}
 	m.set("ebb_node_info", "This node's id and cluster.", 1, "node_id", strconv.Itoa(int(s.Node)), "cluster_id", state.ID)
+	own := s.Upgrader.Self.Release
+	m.set("ebb_build_info", "This node's version, and the cluster levels that it supports.", 1,
+		"version", own.Version, "min_level", strconv.Itoa(int(own.MinLevel)), "max_level", strconv.Itoa(int(own.MaxLevel)))
+	m.set("ebb_cluster_level", "The cluster's level, which `ebb upgrade finish` raises.", float64(state.Level))
 	m.set("ebb_metadata_index", "The last change to the metadata that this node has applied.", float64(state.Index))
 	m.set("ebb_partitions", "Partitions in the cluster.", partitions)
 	m.set("ebb_partitions_offline", "Partitions in the cluster without a leader.", offline)

@@ -1,18 +1,22 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/units"
 )
 
-// unknown stands for what cannot be told without a quorum.
+// unknown stands for what cannot be told without a quorum, and for the version of a node that has reported none.
 const unknown = "unknown"
 
 // Status describes a cluster: its verdict, nodes, problems and jobs.
 func Status(s api.Status) Text {
 	t := Linef("%s", health(s))
+	if s.UpgradeUnfinished {
+		t.Addf("An upgrade is unfinished: the cluster is still at level %d. `ebb upgrade status` shows the next step.", s.Level)
+	}
 	if len(s.Nodes) > 0 {
 		t.Section(Nodes(s))
 	}
@@ -57,7 +61,8 @@ func health(s api.Status) string {
 
 // Nodes is the table of a cluster's nodes.
 func Nodes(s api.Status) Text {
-	return table("NODE\tADDRESS\tRACK\tUP\tSTATE\tQUORUM\tREPLICAS\tLEADERS\tDATA\tFREE", s.Nodes, func(n api.Node) []string {
+	const heads = "NODE\tADDRESS\tRACK\tUP\tSTATE\tQUORUM\tREPLICAS\tLEADERS\tDATA\tFREE\tVERSION"
+	return table(heads, s.Nodes, func(n api.Node) []string {
 		quorum := s.Controller >= 0
 		measured := quorum || n.Bytes+n.BytesFree > 0
 		return []string{
@@ -65,6 +70,7 @@ func Nodes(s api.Status) Text {
 			choose(n.ID == s.Controller, "controller", choose(n.Voter, "voter", "learner")),
 			number(n.Replicas), choose(quorum, number(n.Leaders), unknown),
 			choose(measured, units.Size(n.Bytes), unknown), choose(measured, units.Size(n.BytesFree), unknown),
+			cmp.Or(n.Version, unknown),
 		}
 	})
 }
