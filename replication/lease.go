@@ -95,11 +95,8 @@ func (l *lease) ask(ctx context.Context, n ids.Node, asked time.Time) (answered 
 		return true
 	}
 	testimony, err := askWitness.Call(ctx, l.cfg.Transport, n, l.set.Question(n))
-	if _, unknownMethod := errors.AsType[*peer.RemoteError](err); unknownMethod {
-		return l.set.Prod(n)
-	}
 	if err != nil {
-		return false
+		return l.askLevel1(n, err)
 	}
 	l.set.Witnessed(n, asked, testimony)
 	return true

@@ -37,7 +37,7 @@ type Job struct {
 	Started  time.Time `json:"started,omitzero"`
 	Ended    time.Time `json:"ended,omitzero"`
 	// DoneAt is when a drain had finished that was cancelled afterwards, which moves Ended.
-	// It serves only the receipt: an older node does not keep it.
+	// It serves only the receipt: a snapshot of level 1 may lack it.
 	DoneAt time.Time `json:"done_at,omitzero"`
 	// BytesTotal is the backlog at the start, and Predicted how long that was to take.
 	BytesTotal   int64         `json:"bytes_total,omitempty"`

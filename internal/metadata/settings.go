@@ -143,7 +143,7 @@ type Configure struct {
 }
 
 // CheckRates refuses a rate that lacks its unit. It is for the proposer: the
-// state machine takes such a rate, as that of the first release does.
+// state machine takes such a rate, since stored logs hold some.
 func (c Configure) CheckRates() error {
 	for _, key := range []string{"move-rate", "remote-upload-rate"} {
 		value := strings.TrimSpace(c.Set[key])

@@ -76,9 +76,8 @@ func (c *Conn) Send(parts ...[]byte) error {
 		return c.sendFrame(uint32(size), parts)
 	case size > maxMessage:
 		return fmt.Errorf("%w: %d bytes to send, and the limit is %d", ErrFrameTooLarge, size, maxMessage)
-	case !c.remote.Pieces:
-		return fmt.Errorf("%w: %d bytes to send, and node %d takes only %d until it is upgraded",
-			ErrFrameTooLarge, size, c.remote.Node, MaxFrame)
+	case ofLevel1(c.remote):
+		return tooLargeForLevel1(size, c.remote)
 	}
 	for _, part := range parts {
 		for piece := range slices.Chunk(part, MaxFrame) {
@@ -156,6 +155,9 @@ func (c *Conn) receive(limit uint32) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if more && limit < MaxFrame {
+		return nil, fmt.Errorf("%w: several frames announced, and the limit is %d bytes", ErrFrameTooLarge, limit)
+	}
 	if !more && size <= c.in.Buffered() {
 		return c.takeBuffered(size)
 	}
@@ -188,10 +190,8 @@ func (c *Conn) takePrefix(limit uint32) (size int, more bool, err error) {
 		return 0, false, err
 	}
 	prefix := binary.BigEndian.Uint32(encoded)
-	if c.remote.Pieces && prefix&moreFollows != 0 {
-		prefix = prefix &^ moreFollows
-		more = true
-	}
+	more = prefix&moreFollows != 0
+	prefix &^= moreFollows
 	if prefix > limit {
 		return 0, false, fmt.Errorf("%w: %d bytes announced, and the limit is %d", ErrFrameTooLarge, prefix, limit)
 	}

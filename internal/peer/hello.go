@@ -50,8 +50,6 @@ type Hello struct {
 	// Release is the ebb that the sender runs. Level is the cluster's as the sender knows it, or 0.
 	Release release.Release `json:"release,omitzero"`
 	Level   release.Level   `json:"level,omitempty"`
-	// Pieces says that the sender can put together a message that comes in several frames.
-	Pieces bool `json:"pieces,omitempty"`
 	// Refusal, in an answer, says why the connection ends here.
 	Refusal string `json:"refusal,omitempty"`
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/ebb/ebb/internal/release"
 )
 
 // These tests run on a made-up clock, so their minutes cost nothing.
@@ -99,11 +101,11 @@ func TestAMessageOverAFrameTravelsInPiecesToANodeThatTakesThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.remote.Pieces = false
+	c.remote.Release = release.Release{}
 	if err := c.Send(long); !errors.Is(err, ErrFrameTooLarge) || !strings.Contains(err.Error(), "upgraded") {
 		t.Errorf("to an older node: %v", err)
 	}
-	c.remote.Pieces = true
+	c.remote.Release = release.This()
 	if err := errors.Join(c.Send([]byte("short")), c.Send(long), c.Flush()); err != nil {
 		t.Fatal(err)
 	}

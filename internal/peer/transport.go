@@ -71,7 +71,6 @@ func New(config Config) *Transport {
 			Process:    ids.Random[uint64](),
 			Address:    config.Advertise,
 			Release:    config.Release,
-			Pieces:     true,
 		},
 		security:  config.Security,
 		logger:    config.Logger,

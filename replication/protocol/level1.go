@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // prod is a question to a follower that answers with a Follow.
@@ -14,7 +15,7 @@ type prod struct {
 	session   Session
 }
 
-// Prod questions a follower of a release that has no Testify. Sent Data that does not fit its log, it subscribes again and
+// Prod questions a follower of level 1, which has no Testify. Sent Data that does not fit its log, it subscribes again and
 // so tells how far it has the metadata. The result is whether the follower has answered the prod before this one. It takes
 // the lease's lock, and then the replicas'.
 func (s *Set) Prod(node ids.Node) (answered bool) {
@@ -62,4 +63,26 @@ func (s *Set) noteFollow(from ids.Node, m Message) {
 	if answered {
 		s.Witnessed(from, open.asked, Testimony{Index: m.Index})
 	}
+}
+
+// origin is a source during a time in which its Purged cannot have fallen. A fall takes a wiped or a damaged log, and so a
+// new process or a new epoch.
+type origin struct {
+	process metadata.Process
+	epoch   ids.Epoch
+}
+
+// originOf names a source as the metadata has it at this moment. It needs the lock.
+func (r *Replica) originOf(source ids.Node) origin {
+	o := origin{process: metadata.Process{Node: source}, epoch: r.part.Epoch}
+	if n := r.set.State().Node(source); n != nil {
+		o.process = n.Process()
+	}
+	return o
+}
+
+// promisedByLevel1 reports whether Data comes from the source that made the log's promise. A source of level 1
+// says how far it has purged only in the checkpoint that makes a promise, and not in Data. It needs the lock.
+func (r *Replica) promisedByLevel1(source ids.Node, purged ids.Offset) bool {
+	return purged == 0 && r.promisedBy == r.originOf(source)
 }

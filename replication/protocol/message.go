@@ -99,7 +99,7 @@ func (m *Message) fields(row *varint.Row) {
 	varint.Number(row, &m.Epoch)
 	varint.Number(row, &m.Incarnation)
 	varint.Number(row, &m.Token)
-	// Data has no use for Durable, so its place carries the chunk's arrival. An older node sends zero there, and ignores it.
+	// Data has no use for Durable, so its place carries the chunk's arrival. Zero means that it is not known.
 	durable := &m.Durable
 	if m.Kind == Data {
 		durable = (*ids.Offset)(&m.Chunk.Arrived)

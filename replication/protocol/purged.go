@@ -29,22 +29,6 @@ func mustRestart(b logstate.Bounds, next, purged ids.Offset) bool {
 	return gone || missesTombstones || breaksPromise
 }
 
-// origin is a source during a time in which its Purged cannot have fallen. A fall takes a wiped or a damaged log, and so a
-// new process or a new epoch.
-type origin struct {
-	process metadata.Process
-	epoch   ids.Epoch
-}
-
-// originOf names a source as the metadata has it at this moment. It needs the lock.
-func (r *Replica) originOf(source ids.Node) origin {
-	o := origin{process: metadata.Process{Node: source}, epoch: r.part.Epoch}
-	if n := r.set.State().Node(source); n != nil {
-		o.process = n.Process()
-	}
-	return o
-}
-
 // retract takes back what the log has promised beyond a source's Purged, and reports whether there was anything. It needs
 // the lock.
 func (r *Replica) retract(purged ids.Offset) bool {
@@ -86,11 +70,9 @@ func (r *Replica) restart(source ids.Node, c logstate.Checkpoint) error {
 }
 
 // holdToPromise reports whether Data from a source that has purged so far keeps the log's promise. If not,
-// it takes the promise back, and the replica must ask again. Older releases neither check the promise nor
-// say how far they have purged, except in the checkpoint that made it. It needs the lock.
+// it takes the promise back, and the replica must ask again. It needs the lock.
 func (r *Replica) holdToPromise(source ids.Node, purged ids.Offset) (kept bool) {
-	vouchedFor := purged == 0 && r.promisedBy == r.originOf(source)
-	if vouchedFor {
+	if r.promisedByLevel1(source, purged) {
 		return true
 	}
 	retracted := r.retract(purged)

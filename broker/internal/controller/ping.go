@@ -43,7 +43,7 @@ type dialled struct {
 
 func (d *dialled) unreached() bool { return time.Since(d.since) > heartbeat.Quiet }
 
-// ping returns nil if a node answers at all. One of an older release answers that it does not know the call.
+// ping returns nil if a node answers at all. To refuse the call is an answer too.
 func (c *Controller) ping(ctx context.Context, n ids.Node) error {
 	_, err := askPing.Call(ctx, c.cfg.Transport, n, struct{}{})
 	if _, answered := errors.AsType[*peer.RemoteError](err); answered {

@@ -19,7 +19,7 @@ const (
 // extent is how far a log goes.
 type extent struct {
 	Index int32      `json:"i"`
-	Start ids.Offset `json:"s"` // A node of the first release sends no start.
+	Start ids.Offset `json:"s"` // Zero also if the node did not say.
 	End   ids.Offset `json:"e"`
 	Bytes int64      `json:"b"`
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/peer"
 )
 
 // turnAwayLevel1 has a node of level 1 exit with a clear message if its directory does not say that the cluster has
@@ -18,3 +19,6 @@ func (m *Membership) turnAwayLevel1() {
 		return admission{Refusal: metadata.Unsupported(m.Transport.Self().Level, a.Register.Release)}, nil
 	})
 }
+
+// keepsNoMarks reports whether askMarks has failed because a node of level 1 answered, which is no silence.
+func keepsNoMarks(failure error) bool { return peer.NotServed(failure) }

@@ -52,7 +52,7 @@ func (j *Joiner) checkWithOthers(
 	})
 	var silent []ids.Node
 	for i, r := range replies {
-		if r.err != nil && !peer.NotServed(r.err) {
+		if r.err != nil && !keepsNoMarks(r.err) {
 			silent = append(silent, others[i])
 		}
 		for _, mark := range r.marks {

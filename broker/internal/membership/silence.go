@@ -29,7 +29,7 @@ func (m *Membership) askAround(ctx context.Context, answered map[ids.Node]*metad
 		return
 	}
 	inParallel(ctx, askTimeout, slices.Collect(maps.Keys(answered)), func(ctx context.Context, witness ids.Node) error {
-		sightings, err := askSightings.Call(ctx, m.Transport, witness, struct{}{}) // An older node has none to give.
+		sightings, err := askSightings.Call(ctx, m.Transport, witness, struct{}{}) // One that fails has none to give.
 		for node, address := range sightings {
 			if missing[node] == nil {
 				continue

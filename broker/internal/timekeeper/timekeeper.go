@@ -72,7 +72,7 @@ func (k *Keeper) Run(ctx context.Context) {
 }
 
 // ask asks the witnesses that are up and were not heard lately. One that
-// does not answer, as an older release does not, just has no vote.
+// does not answer just has no vote.
 func (k *Keeper) ask(ctx context.Context, witnesses []ids.Node, heard map[ids.Node]time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, clock.SlowestAnswer)
 	defer cancel()
