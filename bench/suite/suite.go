@@ -80,6 +80,9 @@ type ChaosOptions struct {
 	Faults []string
 	// SharedStore keeps the history in a shared directory, which fails at times too.
 	SharedStore bool
+	// Upgrade starts the cluster on the last release, which it builds from the repository's history. Nodes
+	// change between the two programs whenever they restart, and the upgrade is finished near the end.
+	Upgrade bool
 	// Out gets the summary, and Progress a line for each step.
 	Out, Progress io.Writer
 }
@@ -113,8 +116,16 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 			return err
 		}
 	}
+	var previous string
+	if options.Upgrade {
+		fmt.Fprintln(options.Progress, "building ebb", testbed.Previous)
+		previous, err = testbed.BuildPrevious(ctx, build)
+		if err != nil {
+			return err
+		}
+	}
 	fmt.Fprintf(options.Progress, "seed %d\n", options.Seed)
-	summary, err := chaos.Run(ctx, chaos.Options{Binary: binary, Dir: options.DataDir, Seed: options.Seed,
+	summary, err := chaos.Run(ctx, chaos.Options{Binary: binary, Previous: previous, Dir: options.DataDir, Seed: options.Seed,
 		Duration: options.Duration, Faults: options.Faults, SharedStore: options.SharedStore, Log: options.Progress})
 	if err != nil {
 		return err
@@ -129,6 +140,10 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 		summary.Acknowledged, summary.InDoubt, summary.ClientErrors)
 	fmt.Fprintf(options.Out, "keys     %d values compacted away, %d tombstones purged\n", summary.Cleaning.Compacted, summary.Cleaning.Purged)
 	fmt.Fprintf(options.Out, "answers  %d offsets checked for their age\n", summary.Answers)
+	if options.Upgrade {
+		fmt.Fprintf(options.Out, "upgrade  %d times a node went up, %d times back; deleted keys and answers count after the finish only\n",
+			summary.Upgrades, summary.Downgrades)
+	}
 	for _, name := range slices.Sorted(maps.Keys(summary.Skipped)) {
 		fmt.Fprintf(options.Out, "skipped  %s: %v\n", name, summary.Skipped[name])
 	}

@@ -22,7 +22,9 @@ func (c *Cluster) clientFor(addresses []string) *client.Client {
 	defer c.mu.Unlock()
 	key := strings.Join(addresses, ",")
 	if c.clients[key] == nil {
-		made, err := client.New(client.Config{Brokers: addresses, ClientID: "ebb-bench"})
+		made, err := client.New(client.Config{
+			Brokers: addresses, ClientID: "ebb-bench", TLS: c.access.tls, User: c.access.user, Password: c.access.password,
+		})
 		if err != nil || len(addresses) == 0 {
 			panic(fmt.Sprintf("the cluster's own addresses %q are not usable: %v", key, err))
 		}

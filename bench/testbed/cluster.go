@@ -32,6 +32,8 @@ type Options struct {
 	Flags []string
 	// Proxies sends all traffic between nodes through Cluster.Network.
 	Proxies bool
+	// Secured gives the nodes TLS and a cluster secret, and has clients log in.
+	Secured bool
 }
 
 // Cluster is a set of nodes, numbered from 1.
@@ -40,6 +42,7 @@ type Cluster struct {
 	Network *proxy.Network
 	Dir     string
 	options Options
+	access  access
 
 	mu      sync.Mutex // guards what follows, and the changing fields of each node
 	ports   proc.Ports
@@ -56,6 +59,12 @@ func New(options Options) (*Cluster, error) {
 	c := &Cluster{Dir: dir, options: options, clients: map[string]*client.Client{}}
 	if options.Proxies {
 		c.Network = &proxy.Network{}
+	}
+	if options.Secured {
+		c.access, err = secure(dir)
+		if err != nil {
+			return nil, errors.Join(err, c.Close())
+		}
 	}
 	for range options.Nodes {
 		if _, err := c.NewNode(); err != nil {
@@ -151,8 +160,13 @@ type Result struct {
 
 // Command prepares an `ebb` command that is aimed at the cluster.
 func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, c.options.Binary, args...)
-	cmd.Env = append(environment(), "EBB_BROKERS="+strings.Join(c.Addresses(), ","))
+	return c.CommandOf(ctx, c.options.Binary, args...)
+}
+
+// CommandOf is Command for another ebb program.
+func (c *Cluster) CommandOf(ctx context.Context, binary string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env = append(c.environment(), "EBB_BROKERS="+strings.Join(c.Addresses(), ","))
 	return cmd
 }
 
@@ -169,8 +183,9 @@ func (c *Cluster) Run(ctx context.Context, args ...string) (Result, error) {
 
 // environment leaves out the user's own ebb settings, which could point a
 // node at a real cluster or its data.
-func environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "EBB_") })
+func (c *Cluster) environment() []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "EBB_") })
+	return append(inherited, c.access.environment...)
 }
 
 // Logs returns the last lines of each node's log.

@@ -102,7 +102,7 @@ func (n *Node) Launch() error {
 		args = append(args, "--join", strings.Join(join, ","))
 	}
 	cmd := exec.Command(cmp.Or(n.Binary, c.options.Binary), override(override(args, c.options.Flags), n.Flags)...)
-	cmd.Env = environment()
+	cmd.Env = c.environment()
 
 	// The proxy lives exactly as long as the process, because other nodes take
 	// a port that refuses as proof of death, and one that accepts as doubt.

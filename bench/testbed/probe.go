@@ -18,8 +18,7 @@ func (n *Node) Get(ctx context.Context, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	request.Close = true // An idle connection would count among the node's open files.
-	response, err := http.DefaultClient.Do(request)
+	response, err := n.cluster.access.do(request)
 	if err != nil {
 		return "", fmt.Errorf("node %d: %w", n.ID, err)
 	}

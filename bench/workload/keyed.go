@@ -23,12 +23,13 @@ const keyedBatch, keyedValueSize, keyedInterval = 12, 1024, 200 * time.Milliseco
 type Keyed struct {
 	Topic *Topic
 
-	client   *kgo.Client
-	liveKeys int
-	shards   []*shard
-	cancel   context.CancelFunc
-	closing  sync.Once
-	writers  sync.WaitGroup
+	client    *kgo.Client
+	liveKeys  int
+	tolerated []checker.Kind
+	shards    []*shard
+	cancel    context.CancelFunc
+	closing   sync.Once
+	writers   sync.WaitGroup
 }
 
 // shard is the writer of one partition.
@@ -43,13 +44,14 @@ type shard struct {
 	cleaning checker.Cleaning // the most that a check has seen
 }
 
-// WriteKeys starts such a load, in which about liveKeys keys of each partition have a value. Stop must follow.
-func (t *Topic) WriteKeys(ctx context.Context, liveKeys int) (*Keyed, error) {
+// WriteKeys starts such a load, in which about liveKeys keys of each partition have a value.
+// Its checks pass over the tolerated kinds of fault. Stop must follow.
+func (t *Topic) WriteKeys(ctx context.Context, liveKeys int, tolerated ...checker.Kind) (*Keyed, error) {
 	client, err := NewClient(t.brokers, append(Writes{}.withDefaults().clientOptions(), namingVersions())...)
 	if err != nil {
 		return nil, err
 	}
-	k := &Keyed{Topic: t, client: client, liveKeys: liveKeys}
+	k := &Keyed{Topic: t, client: client, liveKeys: liveKeys, tolerated: tolerated}
 	ctx, k.cancel = context.WithCancel(ctx)
 	for p := range int32(len(t.acked)) {
 		s := &shard{partition: p, turn: make(chan struct{}, 1), table: checker.NewTable(p), random: rand.New(rand.NewPCG(uint64(p), 0))}
@@ -151,7 +153,7 @@ func (k *Keyed) check(ctx context.Context, s *shard, wanted func(Partition) bool
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", where, err)
 		}
-		if err := report.Err(); err != nil {
+		if err := report.Err(k.tolerated...); err != nil {
 			return await.Never(fmt.Errorf("%s: %w", where, err))
 		}
 		s.cleaning.Compacted = max(s.cleaning.Compacted, cleaning.Compacted)

@@ -43,7 +43,7 @@ func (t *Topic) Question(ctx context.Context) (*Questions, error) {
 	q := &Questions{Answers: checker.NewAnswers(), topic: t}
 	ctx, q.cancel = context.WithCancel(ctx)
 	for _, address := range t.brokers.Addresses() {
-		client, err := NewClient(Seeds{address}, namingVersions())
+		client, err := NewClient(t.brokers, kgo.SeedBrokers(address), namingVersions())
 		if err != nil {
 			q.Stop()
 			return nil, err

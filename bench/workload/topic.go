@@ -24,6 +24,9 @@ import (
 // Brokers tells where a cluster can be reached at present.
 type Brokers interface{ Addresses() []string }
 
+// Secured are Brokers that may want TLS and a login.
+type Secured interface{ Login() []kgo.Opt }
+
 // Seeds are Brokers that never move.
 type Seeds []string
 
@@ -36,6 +39,9 @@ const retryPause = 50 * time.Millisecond
 
 // NewClient returns a franz-go client with the settings that all workloads share.
 func NewClient(brokers Brokers, options ...kgo.Opt) (*kgo.Client, error) {
+	if secured, ok := brokers.(Secured); ok {
+		options = append(secured.Login(), options...)
+	}
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(brokers.Addresses()...),
 		kgo.ClientID("ebb-bench"),

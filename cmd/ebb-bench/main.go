@@ -112,6 +112,9 @@ func chaosCommand() *cobra.Command {
 			if options.SharedStore {
 				replay += " --shared-store"
 			}
+			if options.Upgrade {
+				replay += " --upgrade"
+			}
 			return fmt.Errorf("%w\nThe same faults again: %s", err, replay)
 		},
 	}
@@ -119,6 +122,7 @@ func chaosCommand() *cobra.Command {
 	flags.Uint64Var(&options.Seed, "seed", 0, "fixes the order, victims and lengths of the faults (default: random)")
 	flags.Var((*duration)(&options.Duration), "duration", "how long new faults begin")
 	flags.BoolVar(&options.SharedStore, "shared-store", false, "keep the history in a shared directory, which fails at times too")
+	flags.BoolVar(&options.Upgrade, "upgrade", false, "change nodes between the last release and this ebb, and finish the upgrade near the end")
 	flags.StringSliceVar(&options.Faults, "faults", nil, "only these `kinds`: "+strings.Join(suite.Faults(), ", "))
 	flags.StringVar(&options.Binary, "ebb", "", binaryHelp)
 	flags.StringVar(&options.DataDir, "data-dir", "", "`directory` for the cluster's data (default: a temporary one)")

@@ -23,7 +23,10 @@ import (
 type Options struct {
 	// Binary is the ebb program, and Dir takes the cluster's data.
 	Binary, Dir string
-	Seed        uint64
+	// Previous, if set, is the program of the last release. The cluster starts on it, nodes change
+	// between the two programs whenever they restart, and the upgrade is finished near the end.
+	Previous string
+	Seed     uint64
 	// Duration is how long new faults begin. There is always one.
 	Duration time.Duration
 	// Faults limits the run to some of Kinds.
@@ -45,6 +48,8 @@ type Summary struct {
 	// Cleaning is what the compacted topics dropped, and Answers counts the offsets that were checked for their age.
 	Cleaning checker.Cleaning
 	Answers  int64
+	// Upgrades and Downgrades count the times that a node changed its program.
+	Upgrades, Downgrades int
 }
 
 const (
@@ -80,6 +85,7 @@ type run struct {
 	disk    *tmpfs.FS
 	starved bool
 	load    *load // of the present round
+	mixed   bool  // until the upgrade is finished
 }
 
 // Run returns an error for a fault in the history, a stale answer, a node that
@@ -100,6 +106,12 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 	}
 	if len(r.kinds) == 0 {
 		return r.Summary, errors.Join(r.Skipped[noSpace], r.cluster.Close())
+	}
+	if options.Previous != "" {
+		r.beginMixed()
+	}
+	if len(r.inflictable()) == 0 {
+		return r.Summary, errors.Join(errors.New("the previous release bears none of these faults"), r.cluster.Close())
 	}
 	r.Summary.Faults = map[string]int{}
 	for _, k := range r.kinds {
@@ -160,7 +172,7 @@ func (r *run) rounds(ctx context.Context) error {
 		fresh, err = r.mostHeld(ctx)
 		return err
 	})
-	for round := 0; err == nil && (round == 0 || time.Since(r.began) < r.Duration); round++ {
+	for round := 0; err == nil && (round == 0 || r.mixed || time.Since(r.began) < r.Duration); round++ {
 		err = r.round(ctx, round)
 		if err == nil {
 			err = patiently(ctx, "looking for leaks", func(ctx context.Context) error { return r.checkLeaks(ctx, fresh) })
@@ -170,18 +182,21 @@ func (r *run) rounds(ctx context.Context) error {
 }
 
 func (r *run) round(ctx context.Context, round int) error {
-	r.load = &load{}
+	r.load = &load{mixed: r.mixed}
 	defer r.load.close()
 	if err := r.startLoad(ctx, round); err != nil {
 		return err
 	}
 	steps := stepsPerRound
 	if round == 0 {
-		steps = max(steps, len(r.kinds)) // Only this round may kill all nodes, so it must reach every kind.
+		steps = max(steps, len(r.inflictable())) // Only this round may kill all nodes, so it must reach every kind.
 	}
 	for step := 0; step == 0 || step < steps && time.Since(r.began) < r.Duration; step++ {
-		plan := r.plan(round == 0)
+		plan := r.plan(round == 0 || r.mixed)
 		if err := patiently(ctx, plan.String(), func(ctx context.Context) error { return r.step(ctx, plan) }); err != nil {
+			return err
+		}
+		if err := r.advanceUpgrade(ctx); err != nil {
 			return err
 		}
 	}
@@ -192,6 +207,9 @@ func (r *run) round(ctx context.Context, round int) error {
 	}
 	if err := patiently(ctx, "ending the round", r.audit); err != nil {
 		return err
+	}
+	if r.mixed {
+		return nil // A node of the previous release cannot be asked to discard anything.
 	}
 	return patiently(ctx, "discarding what was set aside", r.discard)
 }
@@ -216,6 +234,9 @@ func (r *run) step(ctx context.Context, p plan) error {
 		return err
 	}
 	r.logf("%v", p)
+	if r.mixed {
+		r.changeBinaries(p)
+	}
 	if err := r.suffer(ctx, p); err != nil {
 		return err
 	}

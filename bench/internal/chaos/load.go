@@ -17,6 +17,16 @@ type load struct {
 	keyed     *workload.Keyed
 	questions *workload.Questions
 	closers   []func()
+	// mixed says that the round began before the upgrade was finished.
+	mixed bool
+}
+
+// stale returns the first answer that went back in time.
+func (l *load) stale() error {
+	if !l.judgesAnswers() {
+		return nil
+	}
+	return l.questions.Err()
 }
 
 // close ends whatever was started, the latest first.
@@ -60,7 +70,7 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 	if err != nil {
 		return err
 	}
-	l.keyed, err = compacted.WriteKeys(ctx, liveKeys)
+	l.keyed, err = compacted.WriteKeys(ctx, liveKeys, l.toleratedInKeys()...)
 	if err != nil {
 		return err
 	}
@@ -95,10 +105,12 @@ func (r *run) audit(ctx context.Context) error {
 	}
 	traffic, group, questions := r.load.traffic, r.load.group, r.load.questions
 	questions.Stop()
-	if err := questions.Err(); err != nil {
+	if err := r.load.stale(); err != nil {
 		return err
 	}
-	r.Answers += questions.Checked()
+	if r.load.judgesAnswers() {
+		r.Answers += questions.Checked()
+	}
 	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
 	seen := traffic.Producer.Stop(ctx)
 	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx)); err != nil {

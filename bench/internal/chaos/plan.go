@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -34,20 +33,21 @@ func (p plan) String() string {
 	return fmt.Sprintf("%s for %.1fs", strings.Join(parts, " and "), p.hold.Seconds())
 }
 
-func (r *run) plan(firstRound bool) plan {
+func (r *run) plan(mayKillAll bool) plan {
 	p := plan{
 		delay: time.Duration(r.random.Int64N(int64(2 * time.Second))),
 		hold:  time.Duration(r.random.Int64N(int64(min(longestFault, max(r.Duration, time.Second))))),
 		drain: r.random.IntN(nodes), cancel: r.random.IntN(6) == 0,
 	}
 	dealt := r.deal()
-	for dealt.name == killAll && !firstRound && len(r.kinds) > 1 {
+	for dealt.name == killAll && !mayKillAll && len(r.kinds) > 1 {
 		dealt = r.deal()
 	}
-	first := r.aim(dealt, firstRound)
+	first := r.aim(dealt, mayKillAll)
 	p.faults = []fault{first}
 	// A second fault, where one is drawn that loses no data, overlaps the first.
-	second := r.aim(r.kinds[r.random.IntN(len(r.kinds))], firstRound)
+	kinds := r.inflictable()
+	second := r.aim(kinds[r.random.IntN(len(kinds))], mayKillAll)
 	storeTwice := first.name == StoreDown && second.name == StoreDown
 	light := !second.restarts && second.prepare == nil
 	if light && second.victim != first.victim && !storeTwice && first.name != restoreAll {
@@ -59,7 +59,7 @@ func (r *run) plan(firstRound bool) plan {
 // deal returns every kind once before any comes again, so that a short run sees many.
 func (r *run) deal() kind {
 	if len(r.deck) == 0 {
-		r.deck = slices.Clone(r.kinds)
+		r.deck = r.inflictable()
 		r.random.Shuffle(len(r.deck), func(i, j int) { r.deck[i], r.deck[j] = r.deck[j], r.deck[i] })
 	}
 	top := r.deck[0]
@@ -67,8 +67,8 @@ func (r *run) deal() kind {
 	return top
 }
 
-func (r *run) aim(k kind, firstRound bool) fault {
-	f := fault{kind: k, noise: r.random.Uint64(), sparesWitness: !firstRound}
+func (r *run) aim(k kind, mayKillAll bool) fault {
+	f := fault{kind: k, noise: r.random.Uint64(), sparesWitness: !mayKillAll}
 	order, all := r.random.Perm(nodes), r.cluster.Nodes()
 	f.victim, f.other = all[order[0]], all[order[1]]
 	switch {

@@ -52,7 +52,7 @@ func (r *run) recovered(ctx context.Context) error {
 			return err
 		}
 		// A cluster that has lost records may never recover, and its stale answers say more.
-		if stale := r.load.questions.Err(); stale != nil {
+		if stale := r.load.stale(); stale != nil {
 			return await.Never(stale)
 		}
 		if err == nil {
