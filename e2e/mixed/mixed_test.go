@@ -69,7 +69,7 @@ func TestASecuredClusterIsUpgradedUnderTraffic(t *testing.T) {
 	s.step("restart every node, and have the release refuse each")
 	for _, n := range s.Nodes() {
 		s.must(n.Stop(s.ctx))
-		s.must(n.CheckRefuses(s.ctx, released, "newer ebb"))
+		s.must(n.CheckRefuses(s.ctx, released, "newer version of ebb"))
 		s.must(n.Start(s.ctx))
 		s.settle()
 	}

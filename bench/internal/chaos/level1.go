@@ -10,7 +10,7 @@ import (
 // and what a run therefore leaves out until the upgrade is finished.
 
 // refusalOfPrevious is in the message with which it exits on a directory of a higher level.
-const refusalOfPrevious = "newer ebb"
+const refusalOfPrevious = "newer version of ebb"
 
 // tooHardForLevel1 reports whether it loses records or stalls under a kind of fault.
 func tooHardForLevel1(k kind) bool {
