@@ -42,5 +42,5 @@ type NodeRelease struct {
 // FinishRequest asks to raise the cluster level.
 type FinishRequest struct {
 	// DryRun only checks that it could be raised.
-	DryRun bool `json:"dry_run"`
+	DryRun bool `json:"dry_run,omitempty"`
 }

@@ -90,6 +90,22 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Setting"}}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/upgrade:
+    get:
+      operationId: upgrade
+      summary: The cluster's level, each node's version and levels, and the next step
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Upgrade"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/upgrade/finish:
+    post:
+      operationId: finishUpgrade
+      summary: Raise the cluster level, after which no node can go back
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/FinishRequest"}}}}
+      responses:
+        "200": {description: "Raised, or nothing to raise, or in a dry run ready", content: {application/json: {schema: {$ref: "#/components/schemas/Upgrade"}}}}
+        "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Upgrade"}, {$ref: "#/components/schemas/Error"}]}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/drains:
     post:
       operationId: drainSeveral
@@ -253,7 +269,7 @@ components:
       properties:
         nodes: {type: array, items: {type: integer, format: int32}}
     Error:
-      description: The body of every reply that is not a success, except a refused drain or rebalance, whose 409 carries the Job with its blockers.
+      description: The body of every reply that is not a success, except a refused job or finish, whose 409 carries the Job or the Upgrade with its blockers.
       type: object
       required: [error, problems]
       properties:
@@ -266,6 +282,11 @@ components:
       properties:
         at: {type: string, format: date-time}
         what: {type: string}
+    FinishRequest:
+      description: Asks to raise the cluster level.
+      type: object
+      properties:
+        dry_run: {type: boolean, description: Only checks that it could be raised.}
     Group:
       description: A consumer group at a glance.
       type: object
@@ -356,7 +377,7 @@ components:
     Node:
       description: One broker. One that is down keeps its last known figures.
       type: object
-      required: [id, address, rack, up, state, voter, replicas, leaders, bytes, bytes_free]
+      required: [id, address, rack, up, state, voter, replicas, leaders, bytes, bytes_free, version]
       properties:
         id: {type: integer, format: int32}
         address: {type: string}
@@ -368,7 +389,19 @@ components:
         leaders: {type: integer}
         bytes: {type: integer, format: int64}
         bytes_free: {type: integer, format: int64}
+        version: {type: string, description: "The ebb that the node runs, or ran last. It is empty if the node has reported none."}
         unknown: {type: boolean, description: "There is no quorum, and the node does not answer the one that was asked. Up is then false."}
+    NodeRelease:
+      description: The ebb that a node runs, or ran last.
+      type: object
+      required: [id, address, up, version, min_level, max_level]
+      properties:
+        id: {type: integer, format: int32}
+        address: {type: string}
+        up: {type: boolean}
+        version: {type: string, description: "Empty for a node that has reported none, as one of level 1 does not."}
+        min_level: {type: integer, description: The lowest cluster level that it supports.}
+        max_level: {type: integer, description: The highest cluster level that it supports.}
     Partition:
       description: Says where a partition is.
       type: object
@@ -476,7 +509,7 @@ components:
     Status:
       description: The health of a cluster.
       type: object
-      required: [healthy, controller, partitions_offline, partitions_under_replicated, problems, nodes, jobs]
+      required: [healthy, controller, partitions_offline, partitions_under_replicated, problems, nodes, jobs, upgrade_unfinished]
       properties:
         healthy: {type: boolean, description: "Means a quorum, every partition able to take a write and none short of a current copy, and every node up that is not drained."}
         controller: {type: integer, format: int32, description: "-1 while there is no quorum."}
@@ -485,6 +518,8 @@ components:
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "Those that are running or waiting, without their moves."}
+        level: {type: integer, description: The cluster's level. It is absent if the node that answers is too old to say.}
+        upgrade_unfinished: {type: boolean, description: Means that some nodes support a higher level. That is no fault.}
     Topic:
       description: A topic at a glance.
       type: object
@@ -499,10 +534,23 @@ components:
         under_replicated: {type: integer}
         moving: {type: integer, description: Counts the partitions whose replicas are being changed.}
         unknown: {type: boolean, description: "No quorum answers, so the counts are only the last that were known."}
+    Upgrade:
+      description: Says how far a cluster is from using all that its newest nodes can do.
+      type: object
+      required: [state, level, target_level, nodes, brings, blockers, next_step, raised]
+      properties:
+        state: {$ref: "#/components/schemas/UpgradeState"}
+        level: {type: integer, description: The cluster's level.}
+        target_level: {type: integer, description: "The level that a finish would raise it to, or else level."}
+        nodes: {type: array, items: {$ref: "#/components/schemas/NodeRelease"}, description: All that have not been removed.}
+        brings: {type: array, items: {type: string}, description: Lists what target_level has and level lacks. After a finish it lists what that has brought.}
+        blockers: {type: array, items: {$ref: "#/components/schemas/Problem"}, description: Say why a finish would be refused.}
+        next_step: {type: string, description: Tells the operator what to do. It is empty once the upgrade is finished.}
+        raised: {type: boolean, description: Means that this very call has raised the level.}
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
-      enum: [no_receiver, no_space, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted]
+      enum: [no_receiver, no_space, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated]
     JobKind:
       description: Says why replicas move.
       type: string
@@ -515,6 +563,10 @@ components:
       description: What the operator has asked of a node.
       type: string
       enum: [active, maintenance, stopping, draining, drained]
+    UpgradeState:
+      description: The stage of an upgrade.
+      type: string
+      enum: [blocked, ready, finished]
     Card:
       description: What a node tells anyone who asks. It is meant for other nodes.
       type: object
