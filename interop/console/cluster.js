@@ -28,10 +28,14 @@ export class Cluster {
   }
 
   // ebb runs a client command as the admin, and fails unless it exits 0.
-  ebb(args, input = "") {
+  ebb(args, input) {
+    return this.run([...args, "--brokers", this.addresses[0], "--user", "admin"], input);
+  }
+
+  // run runs any command, and fails unless it exits 0.
+  run(args, input = "") {
     return new Promise((resolve, reject) => {
-      const all = [...args, "--brokers", this.addresses[0], "--user", "admin"];
-      const child = execFile(process.env.EBB, all, { env: this.#env, maxBuffer: 1 << 30 }, (error, stdout) => (error ? reject(error) : resolve(stdout)));
+      const child = execFile(process.env.EBB, args, { env: this.#env, maxBuffer: 1 << 30 }, (error, stdout) => (error ? reject(error) : resolve(stdout)));
       child.stdin.on("error", () => {}); // the exit code tells
       child.stdin.end(input);
     });

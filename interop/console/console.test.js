@@ -27,6 +27,13 @@ async function logIn(user, secret) {
   await button("Log in").click();
 }
 
+// editStatus changes each status on its way to the page. The latest edit is the one that applies.
+const editStatus = (edit) => page.route("**/v1/status", async (route) => {
+  const status = await (await route.fetch()).json();
+  edit(status);
+  await route.fulfill({ json: status });
+});
+
 async function plan(rate) {
   await page.getByLabel("Rate", { exact: true }).fill(rate);
   await button("Plan").click();
@@ -79,6 +86,38 @@ test("a group's name stays text, and its lag is what was produced", async () => 
   assert.equal(await page.locator("main img, main script").count(), 0);
   assert.equal(await page.evaluate(() => window.owned), undefined);
   await shoot("groups");
+});
+
+test("each node shows its version, and an unfinished upgrade raises no alarm", async () => {
+  const { version } = JSON.parse(await cluster.run(["version", "--json"]));
+  const versions = () => page.locator("td .name").allTextContents();
+  await tab("Nodes");
+  await see("dd", "4 of 4");
+  assert.deepEqual(await versions(), Array(4).fill(version));
+  assert.equal(await page.locator("#upgrade").count(), 0);
+
+  await editStatus((status) => {
+    Object.assign(status, { level: 1, upgrade_unfinished: true });
+    status.nodes[2].version = "";
+    status.nodes[3].version = markup;
+  });
+  await see("#upgrade", "still at level 1");
+  assert.equal(await page.locator("#upgrade code").textContent(), "ebb upgrade status");
+  assert.deepEqual(await versions(), [version, version, "unknown", markup]);
+  assert.equal(await page.locator("main img, main script, [role=alert], .warn, .bad").count(), 0);
+  await see("header .badge", /^healthy$/);
+  await shoot("upgrade");
+
+  // A node of level 1 knows none of these fields.
+  await editStatus((status) => {
+    delete status.level;
+    delete status.upgrade_unfinished;
+    for (const node of status.nodes) delete node.version;
+  });
+  await page.locator("#upgrade").waitFor({ state: "detached" });
+  assert.deepEqual(await versions(), Array(4).fill("unknown"));
+  await page.unrouteAll({ behavior: "wait" });
+  await see("td .name", version);
 });
 
 test("a plan changes nothing, and a bad value is explained", async () => {

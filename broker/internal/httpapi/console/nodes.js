@@ -1,6 +1,6 @@
 import { h } from "./dom.js";
 import { count, duration, rate, size } from "./format.js";
-import { badge, bar, card, figures, problems, table } from "./parts.js";
+import { badge, bar, card, figures, name, problems, prose, table } from "./parts.js";
 
 const total = (nodes, field) => nodes.reduce((sum, n) => sum + n[field], 0);
 
@@ -28,6 +28,10 @@ const jobs = (list) => list.length > 0 && card("Moving data", table({
   "#Time left": (j) => duration(j.eta_seconds),
 }, list));
 
+// An unfinished upgrade is no fault, so its line has no tone.
+const upgrade = (status) => status.upgrade_unfinished && h("p", { id: "upgrade", class: "banner" },
+  prose(`An upgrade is unfinished: the cluster is still at level ${status.level}. \`ebb upgrade status\` shows the next step.`));
+
 export const nodes = {
   tab: "nodes",
   view({ status, me }) {
@@ -42,6 +46,7 @@ export const nodes = {
         ["Offline", known(count(status.partitions_offline)), { tone: status.partitions_offline > 0 && "bad" }],
         ["Stored", known(size(total(status.nodes, "bytes")))]),
       problems("Problems", status.problems),
+      upgrade(status),
       jobs(status.jobs),
       card(null, table({
         Node: (n) => h("b", {}, n.id),
@@ -52,6 +57,7 @@ export const nodes = {
         "#Replicas": (n) => count(n.replicas),
         "#Leaders": (n) => known(count(n.leaders)),
         Disk: (n) => disk(n, status),
+        Version: (n) => h("small", {}, name(n.version || "unknown")),
         "#Drain": (n) => h("a", { class: "button", href: `#/drain/${n.id}` }, me.admin && !n.state.startsWith("drain") ? "Plan…" : "Show"),
       }, status.nodes)),
     ];
