@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"nodes": startNodes, "secured-node": startSecured, "crash": crashNode, "exits": exits, "until": until, "noise": noise,
+			"stored-node": unpackNode, "level1-node": mockLevel1,
 		},
 	})
 }
@@ -87,6 +89,14 @@ func startSecured(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	ts.Defer(func() { _ = node.Close() })
 	ts.Setenv("EBB_BROKERS", node.Addr())
+}
+
+// stored-node gives node 1, which has yet to start, the data directory of a cluster of level 1.
+func unpackNode(ts *testscript.TestScript, _ bool, _ []string) {
+	archive, err := zip.OpenReader("../../broker/testdata/format-1.zip")
+	ts.Check(err)
+	defer archive.Close()
+	ts.Check(os.CopyFS(ts.MkAbs("node1"), archive))
 }
 
 // crash N closes node N without a handover.

@@ -24,6 +24,9 @@ func TestNamesStayText(t *testing.T) {
 		"status": Status(api.Status{Problems: problems, Nodes: []api.Node{{Rack: unruly}}}),
 		"groups": Groups([]client.Group{group}), "group": Group(group), "topics": Topics([]client.Topic{{Name: unruly}}),
 		"topic":   Topic(TopicReport{Name: unruly, Settings: []client.TopicSetting{{Value: unruly}}}),
+		"version": Nodes(api.Status{Nodes: []api.Node{{Version: unruly}}}),
+		"upgrade": Upgrade(api.Upgrade{Nodes: []api.NodeRelease{{Version: unruly}}, Blockers: problems, NextStep: unruly}),
+		"finish":  Finish(api.Upgrade{Raised: true, Brings: []string{unruly}}),
 		"removal": Removal(api.Removal{Lost: []string{unruly}}),
 	} {
 		if all := strings.Join(text, " "); !strings.Contains(all, want) || strings.ContainsAny(all, "\x1b\r\n\t\u009b\u202e\x7f") {
