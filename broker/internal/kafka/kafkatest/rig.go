@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -39,6 +40,8 @@ type Rig struct {
 	Notices  *problem.Notices
 	// State is the metadata. A test may replace it before it sends a request.
 	State *metadata.State
+	// Log is what the server has logged. A test may read it after synctest.Wait.
+	Log *strings.Builder
 	// Serving has the goroutines that the test waits for at its end.
 	Serving sync.WaitGroup
 }
@@ -67,13 +70,15 @@ func WithRig(t *testing.T, edit func(*conn.Limits), test func(*Rig)) {
 }
 
 func newRig(t *testing.T, edit func(*conn.Limits)) *Rig {
-	logger := slog.New(slog.DiscardHandler)
+	log := &strings.Builder{}
+	logger := slog.New(slog.NewTextHandler(log, nil))
 	r := &Rig{
 		T:       t,
 		Limits:  conn.DefaultLimits(),
 		Codes:   codes.NewReporter(logger),
 		Notices: problem.NewNotices(logger),
 		State:   &metadata.State{Level: release.Highest},
+		Log:     log,
 	}
 	if edit != nil {
 		edit(&r.Limits)
