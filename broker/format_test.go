@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -56,10 +57,15 @@ type opened struct {
 	admin *client.Client
 }
 
-func openDirectory(t *testing.T, dir string) *opened {
+func openDirectory(t *testing.T, dir string) *opened { return openOn(t, vfs.Default, dir) }
+
+func openOn(t *testing.T, fs vfs.FS, dir string) *opened {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
-	o := &opened{t: t, ctx: ctx, node: startNode(ctx, t, quietConfig(dir))}
+	node, err := startOn(ctx, fs, quietConfig(dir))
+	succeed(t, err)
+	t.Cleanup(func() { succeed(t, node.Close()) })
+	o := &opened{t: t, ctx: ctx, node: node}
 	// In these, topics have names, and a commit can ask never to expire.
 	versions := kversion.V3_9_0()
 	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 4)
@@ -166,6 +172,13 @@ func checkFixture(t *testing.T, dir string) {
 		t.Errorf("the fixture has the segments %q", segments)
 	}
 	o := openDirectory(t, dir)
+	o.checkContents()
+	o.checkProducer()
+}
+
+// checkContents looks for all that a fixture holds, and changes nothing.
+func (o *opened) checkContents() {
+	t := o.t
 	orders := o.read("orders", fixtureBatches)
 	for i, r := range orders {
 		if r.Offset != int64(i) || !bytes.Equal(r.Value, fixtureValue(i)) || r.Timestamp.UnixMilli() != fixtureTime+int64(i) {
@@ -175,12 +188,6 @@ func checkFixture(t *testing.T, dir string) {
 	if got := o.compacted(); got != fixtureCompacted {
 		t.Errorf("the compacted topic holds %s", got)
 	}
-	// Two retries, one of a batch in a segment, and then the next batch.
-	for _, i := range []int{fixtureLarge - 1, fixtureBatches - 1, fixtureBatches} {
-		if offset := o.order(i); offset != int64(i) {
-			t.Errorf("the producer's batch %d gets offset %d", i, offset)
-		}
-	}
 	offsets, err := kadm.NewClient(o.kafka).FetchOffsets(o.ctx, "readers")
 	if committed, _ := offsets.Lookup("orders", 0); err != nil || committed.At != fixtureCommit {
 		t.Errorf("the group is at %+v, %v", committed, err)
@@ -188,6 +195,15 @@ func checkFixture(t *testing.T, dir string) {
 	state := o.node.latest.Load().member.Quorum.State()
 	if state.Settings.RepairAfter != 3*time.Hour || state.Topic("orders").Config.SegmentBytes != 300000 {
 		t.Errorf("the settings are %+v and %+v", state.Settings, state.Topic("orders").Config)
+	}
+}
+
+// checkProducer sends two retries, one of a batch in a segment, and then the next batch.
+func (o *opened) checkProducer() {
+	for _, i := range []int{fixtureLarge - 1, fixtureBatches - 1, fixtureBatches} {
+		if offset := o.order(i); offset != int64(i) {
+			o.t.Errorf("the producer's batch %d gets offset %d", i, offset)
+		}
 	}
 }
 

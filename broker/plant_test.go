@@ -21,6 +21,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // plant is three embedded nodes whose power can be cut, with what was acknowledged to their clients.
@@ -58,12 +59,14 @@ type machine struct {
 	truncating atomic.Bool
 }
 
-func newPlant(t *testing.T, seed uint64) *plant {
+func newPlant(t *testing.T, seed uint64) *plant { return newPlantOf(t, seed, release.This()) }
+
+func newPlantOf(t *testing.T, seed uint64, installed release.Release) *plant {
 	ctx, cancel := context.WithCancel(t.Context())
 	p := &plant{t: t, ctx: ctx, cancel: cancel, random: rand.New(rand.NewPCG(seed, 0)), acked: map[string][]receipt{}}
 	var join []string
 	for id := range int32(3) {
-		cfg := Config{ID: id + 1, DataDir: "/data", Listen: steadyAddress(t), PeerListen: steadyAddress(t)}
+		cfg := Config{ID: id + 1, DataDir: "/data", Listen: steadyAddress(t), PeerListen: steadyAddress(t), release: installed}
 		m := &machine{plant: p, remains: vfs.NewCrashableMem(), cfg: cfg}
 		p.machines, join = append(p.machines, m), append(join, m.cfg.Listen)
 	}

@@ -19,11 +19,16 @@ type moment struct {
 
 func (m moment) in(dir string) bool { return strings.Contains(m.path, dir) }
 
+// savesLevel reports whether the moment belongs to a change of the files that hold the directory's level.
+func (m moment) savesLevel() bool {
+	return m.in("/identity.json") || m.in("/FORMAT") || m.path == "/data" || m.path == "/data/records"
+}
+
 // disk is a crashable file system that tells of each moment, and can hang.
 type disk struct {
 	*vfs.MemFS
 	watch func(moment)
-	// slow holds the records' syncs before they happen. dead holds all syncs
+	// slow holds the records' syncs before they happen. dead holds syncs
 	// after they have, so that the node never learns of one that the cut missed.
 	slow, dead gate
 }
@@ -101,6 +106,9 @@ func (f *diskFile) Sync() error {
 	f.disk.watch(at)
 	err := f.File.Sync()
 	f.disk.watch(at)
-	f.disk.dead.pass()
+	// The quorum's loop saves the level itself, and must be able to end before the gate opens.
+	if !at.savesLevel() {
+		f.disk.dead.pass()
+	}
 	return err
 }
