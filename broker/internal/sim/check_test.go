@@ -102,6 +102,7 @@ func (w *world) learn(state *metadata.State) {
 	if *story {
 		w.narrate(old)
 	}
+	w.checkLevel(old)
 	for id := range state.Changes(old) {
 		l := w.ledger(id)
 		_, was := old.Partition(id)

@@ -105,6 +105,7 @@ func (w *world) restore(m *machine) {
 	m.disk.crash(false)
 	if whole {
 		m.retireMember() // Package join does that before raft runs.
+		m.marked = 0     // The backup may be from before the finish.
 	}
 }
 

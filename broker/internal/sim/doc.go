@@ -6,6 +6,7 @@
 // stand in for what surrounds those: clocks, connections, disks, the shared
 // store, clients and an operator. They break all of that at random, and check
 // after every event that nothing committed can be lost without a decision.
+// Every third seed founds its cluster one level back, and upgrades it meanwhile.
 //
 //	go test ./broker/internal/sim -run Seeds -v -seeds 10000
 //	go test ./broker/internal/sim -run Seeds -v -first 4711 -seeds 1 -story

@@ -180,6 +180,9 @@ func (w *world) wipe(m *machine) {
 	if what != "records" {
 		m.retireMember()
 	}
+	if what == "all" {
+		m.marked = 0
+	}
 	if what == "all" && m.skew == 0 {
 		m.memory = clock.Memory{}
 	}

@@ -15,6 +15,7 @@ import (
 func (w *world) heal() {
 	w.tell("THE FAULTS END")
 	w.stormy, w.healing, w.storeDownUntil = false, true, 0
+	w.determined = true
 	for _, m := range w.machines {
 		m.stalledUntil, m.fullUntil, m.blockedUntil, m.skew, m.away = 0, 0, 0, 0, false
 		for to := range w.routes[m.id] {
@@ -52,7 +53,7 @@ func (w *world) unsettled() string {
 	w.makeFeasible()
 	w.followRemedies()
 	for _, obstacle := range []func() string{
-		w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites, w.unsettledStore, w.unsettledStrays,
+		w.unsettledLevel, w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites, w.unsettledStore, w.unsettledStrays,
 	} {
 		if why := obstacle(); why != "" {
 			return why

@@ -31,6 +31,11 @@ type machine struct {
 	clocks
 	compactEvery time.Duration
 
+	// release is installed, and nextRelease, if set, takes its place at the next start.
+	release, nextRelease release.Release
+	// marked is the highest level that its directory has seen.
+	marked release.Level
+
 	stalledUntil, fullUntil, blockedUntil time.Duration
 	// refuses means that the process is gone and the machine says so.
 	refuses bool
@@ -76,12 +81,16 @@ func (w *world) addMachine() *machine {
 	m.rack, m.clocks = fmt.Sprint("rack", int(m.id)%w.racks), w.newClocks()
 	m.compactEvery = pick(w, 400*ms, 400*ms, 2000*ms, 20_000*ms)
 	m.disk = &disk{host: m, id: ids.Disk(w.unique())}
+	m.release = w.firstRelease()
 	w.machines = append(w.machines, m)
 	return m
 }
 
+// registration names the release in the address too, where the checks can rely on it.
 func (m *machine) registration() metadata.Register {
-	return metadata.Register{Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock(), Release: release.This()}
+	return metadata.Register{
+		Node: m.id, Member: m.member, Disk: m.disk.id, Rack: m.rack, At: m.clock(), Release: m.release, Address: m.release.Version,
+	}
 }
 
 func (m *machine) logger() *slog.Logger {
@@ -95,11 +104,19 @@ func (m *machine) start() {
 	if m.process != nil || m.gone || m.away {
 		return
 	}
+	m.chooseRelease()
+	if m.marked > m.release.MaxLevel {
+		m.turnAway("its directory")
+		return
+	}
 	m.w.tell("node %d starts", m.id)
 	p := &process{machine: m, run: metadata.Process{Node: m.id}, startedAt: m.w.now}
 	p.time, p.custody = clock.NewCore(m.wall(), m.memory), m.disk.openCustody()
 	m.process = p
 	p.takeSeat()
+	if !p.adoptLevel() {
+		return
+	}
 	m.w.after(0, p, p.register)
 	m.w.after(m.w.upTo(protocol.TickEvery), p, p.tick)
 }
@@ -130,8 +147,12 @@ func (p *process) register() {
 		if last := via.core.State().Node(p.id); last != nil {
 			r.Dead = last.Incarnation
 		}
-		via.propose(metadata.Command{Register: &r}, metadata.Forever/2, func(o quorum.Outcome) {
+		via.propose(metadata.Command{Register: via.passOn(r)}, metadata.Forever/2, func(o quorum.Outcome) {
 			w.after(0, p, func() {
+				if isUnsupported(o.Err) {
+					p.turnAway("its registration")
+					return
+				}
 				if p.run.Incarnation = cmp.Or(p.run.Incarnation, o.Result.Incarnation); via == p {
 					w.after(300*ms, p, p.register)
 				}

@@ -89,6 +89,9 @@ func (p *process) pump() {
 	if err != nil {
 		p.w.fail("the quorum keeps running", "node %d: %v", p.id, err)
 	}
+	if !p.adoptLevel() {
+		return
+	}
 	for _, m := range effects.Messages {
 		p.sendRaft(m)
 	}
@@ -135,6 +138,9 @@ func (p *process) sendRaft(m *pb.Message) {
 		return
 	}
 	arrive := func(q *process) {
+		if q.cannotParse(m) {
+			return
+		}
 		if q.stirred = true; m.GetType() == pb.MsgProp {
 			q.core.Step(proto.CloneOf(m)) // raft writes to a proposal
 		} else {
@@ -181,6 +187,7 @@ func (m *machine) store(writes []quorum.Write) {
 		}
 		if len(w.Entries) > 0 {
 			s.Entries = append(s.Entries[:w.Entries[0].GetIndex()-s.Snapshot.GetMetadata().GetIndex()-1], w.Entries...)
+			m.checkLog(len(w.Entries))
 		}
 		if w.HardState != nil {
 			s.HardState = w.HardState

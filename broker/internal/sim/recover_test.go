@@ -7,6 +7,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // disaster takes the quorum away, and has the operator start one node with
@@ -98,6 +99,7 @@ type survey struct {
 	source   *machine
 	outlived bool
 	present  metadata.Nodes
+	level    release.Level // the highest among them
 }
 
 // survey stands in for that of package join.
@@ -118,6 +120,7 @@ func (w *world) survey(survivor *machine) survey {
 			continue
 		}
 		s.present = s.present.With(m.id)
+		s.level = max(s.level, state.Level)
 		outlived := p != nil && p.set != nil && !p.paused && p.core.State().Index == state.Index
 		switch {
 		case s.newest == nil || state.Index > s.newest.Index:
@@ -138,11 +141,11 @@ func (w *world) recoverOn(survivor *machine) {
 	if self := s.newest.NodeOf(survivor.member); self == nil || self.Removed || s.newest.Topic(keptTopic) == nil {
 		return
 	}
-	var newer *metadata.State
+	var fetched *metadata.State
 	if s.source != survivor {
-		newer = s.newest
+		fetched = s.newest
 	}
-	stored, err := survivor.metadata.Recovered(survivor.member, newer, s.outlived)
+	stored, err := survivor.metadata.Recovered(survivor.member, fetched, s.outlived)
 	w.must(err)
 	core, err := quorum.NewCore(survivor.member, stored, survivor.logger())
 	w.must(err)
@@ -179,6 +182,7 @@ func (w *world) learnRecovered(state *metadata.State, s survey) {
 		}
 	}
 	w.truth = state
+	w.checkRecoveredLevel(old, s)
 	for _, p := range old.Partitions() {
 		if _, known := state.Partition(p.ID); known == nil {
 			l := w.ledger(p.ID)

@@ -9,6 +9,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // followRemedies is an operator who gives records up where the status says that nothing else will help.
@@ -67,7 +68,8 @@ func (p *process) acceptLoss(c *controller.Core, t *metadata.Topic, part *metada
 			command, refusal := c.JudgeLoss(api.LossRequest{Topics: []string{t.Name}, Partition: &part.ID.Index, Keep: keep})
 			if refusal == nil && !slices.ContainsFunc(command.Losses[0].Keep, rotten) {
 				w.tell("operator: accept the loss in %s, keeping %v", t.PartitionName(part.ID.Index), command.Losses[0].Keep)
-				p.propose(metadata.Command{AcceptLoss: &command}, 3*time.Second, func(quorum.Outcome) {})
+				lacking := c.State.Allow(release.AcceptLoss)
+				p.propose(metadata.Command{AcceptLoss: &command}, 3*time.Second, func(o quorum.Outcome) { w.heedRefusal(o.Err, lacking) })
 				return
 			}
 		}

@@ -56,6 +56,15 @@ const (
 	uploads        counter = "objects uploaded"
 	objectsDeleted counter = "objects deleted"
 	relisted       counter = "objects listed again"
+
+	finishes          counter = "upgrades finished"
+	refusedFinishes   counter = "finishes refused"
+	overtakenFinishes counter = "finishes overtaken by a start or another finish"
+	lostFinishes      counter = "finishes undone by a recovery"
+	waysBack          counter = "nodes that went back to the older release"
+	turnedAway        counter = "starts of the older release turned away"
+	deferredRemedies  counter = "remedies refused until the finish"
+	deadBlockers      counter = "attempts to remove a dead node that blocks the finish"
 )
 
 func counters() []counter {
@@ -64,13 +73,14 @@ func counters() []counter {
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
 		purges, expiries, clockJumps, thinLinks, blockedPorts, testimonies, restores, recoveries, acceptedLosses, uploads, objectsDeleted,
 		retractions, setbacks, discards, relisted,
+		finishes, refusedFinishes, overtakenFinishes, lostFinishes, waysBack, turnedAway, deferredRemedies, deadBlockers,
 	}
 }
 
 // dueWithin is the number of seeds in which a thing must happen, or the simulation has stopped testing it.
 func (c counter) dueWithin() int {
 	switch c {
-	case retractions, setbacks, discards, relisted: // These take several faults in a row.
+	case retractions, setbacks, discards, relisted, lostFinishes, deferredRemedies, deadBlockers: // These take several faults in a row.
 		return 500
 	}
 	return 50

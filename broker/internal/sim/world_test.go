@@ -7,6 +7,8 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/quorum"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -39,6 +41,7 @@ type world struct {
 	underWay       bool
 	generation     uint64
 	storeDownUntil time.Duration
+	upgradeProgress
 
 	// truth is the latest metadata that any node has applied.
 	truth   *metadata.State
@@ -70,6 +73,10 @@ type climate struct {
 	// One message in so many meets with a fault, and one proposal with an ambush.
 	mishapOdds, ambushOdds int
 	faults, chores         []func()
+	// upgrading clusters are founded by the older release. One in wayBackOdds of their operator's steps is a step back.
+	upgrading    bool
+	upgradePause time.Duration
+	wayBackOdds  int
 }
 
 func newWorld(seed uint64) *world {
@@ -91,6 +98,11 @@ func newWorld(seed uint64) *world {
 	case 1:
 		w.disasters = pick(w, 1, 1, 2)
 	}
+	w.upgrading = seed%3 == 0
+	if w.upgrading {
+		w.upgradePause, w.wayBackOdds = pick(w, 300*ms, 700*ms, 2000*ms), pick(w, 4, 10)
+		w.raises, w.levels = map[quorum.RequestID]bool{}, map[entryID]release.Level{}
+	}
 	return w
 }
 
@@ -105,6 +117,9 @@ func (w *world) run() {
 		}
 	})
 	w.repeat(w.chorePause, func() { pick(w, w.chores...)() })
+	if w.upgrading {
+		w.repeat(w.upgradePause, w.tendUpgrade)
+	}
 	for range w.disasters {
 		w.after(w.upTo(20*time.Second), nil, w.disaster)
 	}
