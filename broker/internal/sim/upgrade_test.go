@@ -18,9 +18,12 @@ const raiseFor = 6 * time.Second
 
 // tendUpgrade is an operator who upgrades nodes, has second thoughts, and tries to finish whether or not it is time.
 func (w *world) tendUpgrade() {
+	mayFinish := w.determined || !w.hesitant
 	switch {
-	case w.oneIn(2):
+	case mayFinish && w.oneIn(2):
 		w.finishUpgrade()
+	case !mayFinish && w.oneIn(2):
+		w.followRemedies()
 	case !w.mayStrike():
 	case !w.determined && w.oneIn(w.wayBackOdds):
 		w.victim().restartWith(older)

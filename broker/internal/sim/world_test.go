@@ -74,9 +74,10 @@ type climate struct {
 	mishapOdds, ambushOdds int
 	faults, chores         []func()
 	// upgrading clusters are founded by the older release. One in wayBackOdds of their operator's steps is a step back.
-	upgrading    bool
-	upgradePause time.Duration
-	wayBackOdds  int
+	// A hesitant operator finishes only when a remedy needs it, so that losses and disasters meet the lower level too.
+	upgrading, hesitant bool
+	upgradePause        time.Duration
+	wayBackOdds         int
 }
 
 func newWorld(seed uint64) *world {
@@ -101,6 +102,7 @@ func newWorld(seed uint64) *world {
 	w.upgrading = seed%3 == 0
 	if w.upgrading {
 		w.upgradePause, w.wayBackOdds = pick(w, 300*ms, 700*ms, 2000*ms), pick(w, 4, 10)
+		w.hesitant = w.oneIn(2) && (w.reckless || w.disasters > 0 || w.oneIn(3))
 		w.raises, w.levels = map[quorum.RequestID]bool{}, map[entryID]release.Level{}
 	}
 	return w
