@@ -80,8 +80,10 @@ func counters() []counter {
 // dueWithin is the number of seeds in which a thing must happen, or the simulation has stopped testing it.
 func (c counter) dueWithin() int {
 	switch c {
-	case retractions, setbacks, discards, relisted, lostFinishes, deferredRemedies, deadBlockers: // These take several faults in a row.
+	case retractions, setbacks, discards, relisted, overtakenFinishes, deferredRemedies, deadBlockers: // These take several faults in a row.
 		return 500
+	case lostFinishes: // This takes a disaster around the one finish of a seed.
+		return 2000
 	}
 	return 50
 }
