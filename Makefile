@@ -46,6 +46,7 @@ simulate:
 power-cuts:
 	go test ./storage -run PowerCuts -v -power-cuts 2000
 	go test ./broker -run 'TestPowerCuts$$' -v -timeout 0 -parallel 6 -cuts 2000 -cuts.seed $(FIRST)
+	go test ./broker -run TestAPowerCutInAClusterThatFinishes -v -timeout 0 -finish-cuts 80
 	go test ./broker -run TestPowerCutsThatFlipBits -v -timeout 0 -parallel 6 -cuts 200 -cuts.seed $(FIRST)
 	go test ./broker -run TestPowerCutsWithASharedStore -v -timeout 0 -cuts 100 -cuts.seed $(FIRST)
 

@@ -25,6 +25,12 @@ func (v View) obstacle(c copying) (problem.Cause, bool) {
 	switch {
 	case c.Leader == ids.NoNode:
 		return problem.Leaderless(v.State, c.Partition), true
+	case !v.alive(c.to) && c.ELR.Has(c.to):
+		return problem.Cause{
+			Code:   api.ReceiverStalled,
+			What:   fmt.Sprintf("the receiver, node %d, %s, and is not replaced because too few others have every record", c.to, v.absence(c.to)),
+			Remedy: fmt.Sprintf("start or wake node %d; if it will not return, run `ebb node remove %[1]d`", c.to),
+		}, true
 	case !v.alive(c.to):
 		return problem.Cause{
 			Code: api.ReceiverStalled,

@@ -34,7 +34,7 @@ type NodeRelease struct {
 	Up      bool   `json:"up"`
 	// Version is empty for a node that has reported none, as one of level 1 does not.
 	Version string `json:"version"`
-	// MinLevel and MaxLevel bound the cluster levels that it supports.
+	// MaxLevel is the highest cluster level that it supports, and MinLevel that of the oldest release beside which it runs.
 	MinLevel int `json:"min_level"`
 	MaxLevel int `json:"max_level"`
 }

@@ -91,11 +91,6 @@ func (s *State) Allow(f release.Feature) error {
 
 // Unsupported is the refusal of a node whose release cannot run at the cluster's level.
 func Unsupported(cluster release.Level, r release.Release) *Error {
-	r = r.OrFirst()
-	if cluster > r.MaxLevel {
-		return Errorf(Conflict, "the cluster is at level %d, and this ebb supports up to level %d; "+
-			"after `ebb upgrade finish` there is no way back, so start this node with a newer ebb", cluster, r.MaxLevel)
-	}
-	return Errorf(Conflict, "the cluster is at level %d, and this ebb needs level %d; "+
-		"start this node with the ebb that the others run, and run `ebb upgrade finish` first", cluster, r.MinLevel)
+	return Errorf(Conflict, "the cluster is at level %d, and this ebb supports up to level %d; "+
+		"after `ebb upgrade finish` there is no way back, so start this node with a newer ebb", cluster, r.OrFirst().MaxLevel)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // commandWith returns a command that sets just one of the stored fields, which is named as storedFields names it.
@@ -102,5 +103,19 @@ func TestLevel1TakesTheCompressionSettingThatItAlwaysHas(t *testing.T) {
 	s.do(Command{ConfigureTopic: reset})
 	if chosen := s.Topic("t").Chosen; len(chosen) > 0 {
 		t.Errorf("the reset has left %v", chosen)
+	}
+}
+
+// A controller of level 1 may elect any eligible replica, whatever else the partition notes.
+func TestARecoveryAtLevel1MakesNoFurtherReplicaEligible(t *testing.T) {
+	for level, eligible := range map[release.Level]int{1: 2, 2: 3} {
+		s := atLevel1(t)
+		s.Level = level
+		s.do(Command{CreateTopic: &CreateTopic{Name: "t", ID: ids.Topic{1}, Assignment: []Nodes{{1, 2, 3}}}})
+		s.do(Command{Fence: &Fence{Nodes: []Fenced{{Process: s.Node(3).Process()}}}})
+		p := s.Recovered(1, false).Topic("t").Partitions[0]
+		if len(p.Complete()) != eligible || !p.Unproven {
+			t.Errorf("at level %d: %+v", level, p)
+		}
 	}
 }

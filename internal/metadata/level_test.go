@@ -63,7 +63,6 @@ func TestTheLevelRisesOnlyWithEveryNode(t *testing.T) {
 	}
 	s.refused(Stale, decided)
 	s.refused(Conflict, registering(3, release.Release{}))
-	s.refused(Conflict, registering(5, release.Release{MinLevel: 3, MaxLevel: 4}))
 }
 
 func TestARemovedNodeDoesNotHoldTheLevelDown(t *testing.T) {
@@ -104,4 +103,9 @@ func TestALevelBeyondThisReleaseIsNoRefusal(t *testing.T) {
 	if _, refused := errors.AsType[*Error](err); refused || !errors.Is(err, ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestALaterReleaseOpensAClusterOfAnyLevel(t *testing.T) {
+	s := atLevel1(t)
+	s.do(registering(1, release.Release{MinLevel: 3, MaxLevel: 4}))
 }

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // What a survivor's copy of the metadata may have missed. Numbers that must
@@ -28,12 +29,16 @@ func (s *State) Recovered(survivor ids.Member, outlived bool) *State {
 			p.Epoch += missedEpochs
 			p.Leader = ids.NoNode
 			p.Restarted = p.Complete()
-			if !outlived && !p.Lost() {
+			if outlived || p.Lost() {
+				return
+			}
+			p.Unproven = true
+			// A controller of a lower level would take all eligible replicas for equal.
+			if s.Level.Has(release.WideRecovery) {
 				// Any replica may have become current since. As eligible ones they stay so when they are fenced.
 				p.ISR = nil
 				p.ELR = x.notRemoved(p.Replicas)
 				p.Restarted = p.ELR
-				p.Unproven = true
 				p.Unequal = true
 			}
 		})

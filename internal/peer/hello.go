@@ -77,6 +77,8 @@ func objection(dialler, answerer Hello) string {
 		return fmt.Sprintf("the node at %s is node %d, not node %d", answerer.Address, answerer.Node, dialler.To)
 	case dialler.Generation != answerer.Generation:
 		return fmt.Sprintf("the metadata quorum was rebuilt, and only one of nodes %d and %d has rejoined it", dialler.Node, answerer.Node)
+	case dialler.Release.TooNewFor(answerer.Release), answerer.Release.TooNewFor(dialler.Release):
+		return fmt.Sprintf("the releases at %s and %s are more than one level apart: upgrade one level at a time", dialler.Address, answerer.Address)
 	case dialler.Outgrows(answerer):
 		return outgrown(dialler, answerer)
 	case answerer.Outgrows(dialler) && !callsFromLevel1(dialler):

@@ -17,7 +17,7 @@ func (t *Transport) Self() Hello {
 }
 
 // Outgrows reports whether the sender's cluster is at a level above all that another node supports.
-func (h Hello) Outgrows(other Hello) bool { return h.Level > other.Release.OrFirst().MaxLevel }
+func (h Hello) Outgrows(other Hello) bool { return !other.Release.Supports(h.Level) }
 
 func outgrown(cluster, outdated Hello) string {
 	return fmt.Sprintf("the cluster is at level %d, which the ebb at %s does not support: upgrade it", cluster.Level, outdated.Address)

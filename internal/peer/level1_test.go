@@ -8,7 +8,7 @@ import (
 )
 
 func TestAnOutgrownNodeOfLevel1ReachesOnlyTheMethodsForIt(t *testing.T) {
-	newer, older := mixedPair(t, release.Release{})
+	newer, older := mixedPair(t, release.This(), release.Release{})
 	const secret Method[string, string] = "secret"
 	secret.Handle(newer.Transport, func(context.Context, string) (string, error) { return "served", nil })
 	echo.ForOutgrown().Handle(newer.Transport, func(context.Context, string) (string, error) { return "stop", nil })

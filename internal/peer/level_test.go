@@ -6,12 +6,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/release"
 )
 
-// mixedPair returns node 1, which supports levels 2 and 3, and node 2 of another release. Both serve the Copy channel.
-func mixedPair(t *testing.T, other release.Release) (newer, older testNode) {
-	newer = start(t, Config{Cluster: "c", Node: 1, Release: release.Release{Version: "new", MinLevel: 2, MaxLevel: 3}})
+// next is a release that comes after this one.
+var next = release.Release{Version: "next", MinLevel: 2, MaxLevel: 3}
+
+// mixedPair returns nodes 1 and 2, of two releases. Both serve the Copy channel.
+func mixedPair(t *testing.T, first, other release.Release) (newer, older testNode) {
+	newer = start(t, Config{Cluster: "c", Node: 1, Release: first})
 	older = start(t, Config{Cluster: "c", Node: 2, Release: other})
 	newer.SetAddress(2, older.address)
 	older.SetAddress(1, newer.address)
@@ -30,7 +34,7 @@ func mustBeOutgrown(t *testing.T, from, to, older testNode, channel Channel) {
 }
 
 func TestAnOutgrownNodeIsRefusedInBothDirections(t *testing.T) {
-	newer, older := mixedPair(t, release.Release{Version: "old", MinLevel: 1, MaxLevel: 2})
+	newer, older := mixedPair(t, next, release.Release{Version: "old", MinLevel: 1, MaxLevel: 2})
 	newer.SetLevel(2)
 	mustEcho(t, newer, 2, "at a level that both support")
 	mustEcho(t, older, 1, "at a level that both support")
@@ -44,5 +48,14 @@ func TestAnOutgrownNodeIsRefusedInBothDirections(t *testing.T) {
 	hello, err := older.Identify(t.Context(), newer.address)
 	if err != nil || !hello.Outgrows(older.Self()) {
 		t.Errorf("Identify: %+v, %v", hello, err)
+	}
+}
+
+func TestReleasesTwoLevelsApartDoNotTalk(t *testing.T) {
+	newer, older := mixedPair(t, next, release.Release{Version: "first", MinLevel: 1, MaxLevel: 1})
+	for from, to := range map[*Transport]ids.Node{newer.Transport: 2, older.Transport: 1} {
+		if _, err := from.Dial(t.Context(), to, Copy); err == nil || !strings.Contains(err.Error(), "one level at a time") {
+			t.Errorf("dialling node %d: %v", to, err)
+		}
 	}
 }

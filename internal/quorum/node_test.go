@@ -80,7 +80,9 @@ func (c *testCluster) start(n *testNode) {
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	c.check(err)
-	transport := peer.New(peer.Config{Cluster: c.t.Name(), Node: n.id, Member: log.Member(), Advertise: listener.Addr().String()})
+	transport := peer.New(peer.Config{
+		Cluster: c.t.Name(), Node: n.id, Member: log.Member(), Advertise: listener.Addr().String(), Release: release.This(),
+	})
 	node, err := New(log, transport, func(release.Level) error { return nil }, quiet())
 	c.check(err)
 	node.core.checkpointEvery = 32

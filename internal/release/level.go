@@ -8,7 +8,8 @@ package release
 // Level numbers the sets of formats that a cluster can use.
 type Level int
 
-// The levels at which this release can run a cluster. It reaches one level back.
+// Highest is the level that this release brings. It runs beside nodes that support Lowest, one level back.
+// By itself it opens a cluster of any level up to Highest.
 const (
 	Highest Level = 2
 	Lowest        = Highest - 1
@@ -22,6 +23,7 @@ const (
 	Basics Feature = iota
 	Marks
 	AcceptLoss
+	WideRecovery
 	RefusedTopics
 	RecreatedTopics
 	CompressionHints
@@ -36,6 +38,7 @@ var features = [...]struct {
 	Basics:           {1, "all that commit 39cfd5a does"},
 	Marks:            {2, "noticing a data directory that has gone back in time"},
 	AcceptLoss:       {2, "`ebb topic accept-loss`"},
+	WideRecovery:     {2, "comparing all replicas after `--recover-quorum` from old metadata"},
 	RefusedTopics:    {2, "keeping first use from creating a topic that was refused"},
 	RecreatedTopics:  {2, "letting clients outlive a topic that is created again"},
 	CompressionHints: {2, "keeping a topic's compression settings"},

@@ -10,16 +10,17 @@ import (
 // Release describes one build of ebb. The zero value is a build that has not said what it is.
 type Release struct {
 	Version string `json:"version"`
-	// MinLevel and MaxLevel bound the levels at which it can run a cluster.
+	// MaxLevel is the highest level at which it can run a cluster. It runs beside the releases whose MaxLevel is MinLevel or more.
 	MinLevel Level `json:"min_level"`
 	MaxLevel Level `json:"max_level"`
 }
 
 // Supports reports whether the release can be part of a cluster of this level.
-func (r Release) Supports(l Level) bool {
-	r = r.OrFirst()
-	return r.MinLevel <= l && l <= r.MaxLevel
-}
+// No level is too low, since what any release has stored must open in every later one.
+func (r Release) Supports(l Level) bool { return l <= r.OrFirst().MaxLevel }
+
+// TooNewFor reports whether the release lacks the code to run beside another.
+func (r Release) TooNewFor(other Release) bool { return r.MinLevel > other.OrFirst().MaxLevel }
 
 // This returns the release that is running.
 var This = sync.OnceValue(func() Release { return Release{Version: version(), MinLevel: Lowest, MaxLevel: Highest} })

@@ -400,7 +400,7 @@ components:
         address: {type: string}
         up: {type: boolean}
         version: {type: string, description: "Empty for a node that has reported none, as one of level 1 does not."}
-        min_level: {type: integer, description: The lowest cluster level that it supports.}
+        min_level: {type: integer, description: The level of the oldest release beside which it runs.}
         max_level: {type: integer, description: The highest cluster level that it supports.}
     Partition:
       description: Says where a partition is.

@@ -14,7 +14,8 @@ func (m *Membership) adoptLevel(level release.Level) error {
 	if !m.joiner.config.Release.Supports(level) {
 		return metadata.Unsupported(level, m.joiner.config.Release)
 	}
-	m.Transport.SetLevel(level)
+	// A rebuilt quorum may have missed a finish, after which this node may have stored what an older one cannot read.
+	m.Transport.SetLevel(max(level, m.joiner.who().Format))
 	err := m.joiner.update(func(id *identity) { id.Format = max(id.Format, level) })
 	if err == nil {
 		err = m.joiner.config.RaiseRecords(level)

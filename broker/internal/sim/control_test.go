@@ -126,7 +126,7 @@ func (p *process) decide() time.Duration {
 		}
 	}
 	caughtUp := p.core.CaughtUp()
-	d := p.brain.Step(p.clock(), p.shown, controller.Seat{
+	d := p.brain.Step(p.clock(), p.understood(p.shown), controller.Seat{
 		Node: p.id, Term: p.term, CaughtUp: func(m ids.Member) bool { return slices.Contains(caughtUp, m) },
 	})
 	if d.Orders != nil {

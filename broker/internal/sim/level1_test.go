@@ -36,3 +36,26 @@ func (p *process) completeInstalls(installs []metadata.Install) {
 		}
 	}
 }
+
+// understood is a state as this process's controller reads it. Level 1 does not know what a recovery notes about a partition.
+func (p *process) understood(state *metadata.State) *metadata.State {
+	if p.release != older || !hasNotes(state) {
+		return state
+	}
+	stripped, err := metadata.Decode(state.Encode())
+	p.w.must(err)
+	for _, part := range stripped.Partitions() {
+		part.Unproven = false
+		part.Unequal = false
+	}
+	return stripped
+}
+
+func hasNotes(state *metadata.State) bool {
+	for _, part := range state.Partitions() {
+		if part.Unproven || part.Unequal {
+			return true
+		}
+	}
+	return false
+}

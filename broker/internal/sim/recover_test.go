@@ -212,8 +212,8 @@ func (w *world) mayGoBack(p *metadata.Partition, s survey) bool {
 	switch whole := trusted.That(l.isOn); {
 	case len(whole) == len(trusted):
 		return false
-	case len(whole) > 0 && !s.outlived:
-		return false // The election must wait for that copy.
+	case len(whole) > 0 && p.Unproven && w.truth.Level.Has(release.WideRecovery):
+		return false // The election must wait for that copy, after this recovery or an earlier one.
 	case s.present.HasAll(p.Complete()):
 		w.fail("--recover-quorum names each partition that may go back", "%s, and only %v have it all", w.describe(p), whole)
 	}

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/controller"
@@ -18,6 +20,7 @@ func (w *world) followRemedies() {
 	w.ask(func(p *process, c *controller.Core) {
 		status := c.Status(p.id)
 		w.checkStatus(c.State, status)
+		w.removeDeadReceivers(status)
 		for t, part := range c.State.Partitions() {
 			names := func(code api.ProblemCode) bool { return named(status, t.PartitionName(part.ID.Index), code) }
 			hopeless := !slices.ContainsFunc(part.Complete(), func(n ids.Node) bool { return !w.machine(n).gone && !c.State.Node(n).Up })
@@ -27,6 +30,20 @@ func (w *world) followRemedies() {
 			}
 		}
 	})
+}
+
+// removeDeadReceivers removes a receiver that will not return, where its job says to.
+func (w *world) removeDeadReceivers(status api.Status) {
+	for _, job := range status.Jobs {
+		for _, m := range w.machines {
+			advises := func(blocker api.Problem) bool {
+				return blocker.Code == api.ReceiverStalled && strings.Contains(blocker.Remedy, fmt.Sprintf("`ebb node remove %d`", m.id))
+			}
+			if m.gone && slices.ContainsFunc(job.Blockers, advises) {
+				w.removeNode(m.id, false)
+			}
+		}
+	}
 }
 
 // named reports whether the status lists a partition under one of some codes, or under any if none is given.
