@@ -3,6 +3,8 @@
 package mixed
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,7 +25,7 @@ func (s *scene) run(binary, input string, code int, args ...string) string {
 	cmd.Stdin = strings.NewReader(input)
 	output, err := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != code {
-		s.must(fmt.Errorf("%s %q should exit with %d: %v\n%s", filepath.Base(binary), args, code, err, output))
+		s.must(fmt.Errorf("%s %q should exit with %d: %w\n%s", filepath.Base(binary), args, code, cmp.Or(err, errors.New("it succeeds")), output))
 	}
 	return string(output)
 }
