@@ -236,7 +236,9 @@ func TestANodeThatMissesTheFinishAdoptsTheLevelAtItsStart(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, Security{}, newer, newer)
 	f.crash(2)
-	mustFinish(t, f.admin(1))
+	if got, err := f.admin(1).FinishUpgrade(t.Context(), false); err != nil || !got.Raised || !slices.Equal(got.Unconfirmed, []int32{2}) {
+		t.Fatalf("the finish: %+v, %v", got, err)
+	}
 	mustTurnAway(t, f.config(2, older))
 	f.run(2, newer)
 	mustBeAt(t, 2, f.nodes[1], f.nodes[2])

@@ -8,23 +8,42 @@ import (
 	"github.com/ebb/ebb/internal/release"
 )
 
-// pastLevel1 makes a call about an upgrade, which a node of level 1 does not know. Such a node names the
-// others, of which one may be newer. If none is, the answer is worked out here.
-func (c *Client) pastLevel1(ctx context.Context, ask func() (api.Upgrade, error)) (api.Upgrade, error) {
-	upgrade, err := ask()
+// errOnlyLevel1 means that the cluster answers, but that none of its nodes knows a call.
+var errOnlyLevel1 = failf(ErrRefused, "the nodes that answer run an older ebb, which lacks this command; "+
+	"upgrade every node, and then run `ebb upgrade finish`")
+
+// pastLevel1 makes a call that a node of level 1 does not know. Such a node names the others, of which
+// one may be newer. If none is, it returns errOnlyLevel1 and the nodes.
+func pastLevel1[Reply any](ctx context.Context, c *Client, ask func() (Reply, error)) (Reply, []api.Node, error) {
+	reply, err := ask()
 	if !errors.Is(err, ErrUnreachable) {
-		return upgrade, err
+		return reply, nil, err
 	}
 	status, err := c.Status(ctx)
 	if err != nil {
-		return upgrade, err
+		return reply, nil, err
 	}
-	upgrade, err = ask()
+	reply, err = ask()
 	if !errors.Is(err, ErrUnreachable) || status.Level != 0 || len(status.Nodes) == 0 {
+		return reply, nil, err
+	}
+	return reply, status.Nodes, errOnlyLevel1
+}
+
+// callNewer is call for a request that a node of level 1 does not know.
+func callNewer[Reply any](ctx context.Context, c *Client, req request) (Reply, error) {
+	reply, _, err := pastLevel1(ctx, c, func() (Reply, error) { return call[Reply](ctx, c, req) })
+	return reply, err
+}
+
+// askOfUpgrade makes a call about an upgrade. If all nodes are of level 1, the answer is worked out here.
+func (c *Client) askOfUpgrade(ctx context.Context, ask func() (api.Upgrade, error)) (api.Upgrade, error) {
+	upgrade, older, err := pastLevel1(ctx, c, ask)
+	if !errors.Is(err, errOnlyLevel1) {
 		return upgrade, err
 	}
 	var nodes []api.NodeRelease
-	for _, n := range status.Nodes {
+	for _, n := range older {
 		nodes = append(nodes, api.NodeRelease{ID: n.ID, Address: n.Address, Up: n.Up, MinLevel: 1, MaxLevel: 1})
 	}
 	return release.Assess(1, nodes, release.This()), nil

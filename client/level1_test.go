@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ebb/ebb/client/api"
@@ -59,5 +60,13 @@ func TestSilenceDoesNotPassForLevel1(t *testing.T) {
 		if got, err := dial(t, address).Upgrade(t.Context()); !errors.Is(err, ErrUnreachable) {
 			t.Errorf("%s: %+v, %v", name, got, err)
 		}
+	}
+}
+
+func TestACallThatLevel1LacksNamesTheUpgrade(t *testing.T) {
+	old := level1Node(t, always(t, 0, nil), false)
+	_, err := dial(t, old).AcceptLoss(t.Context(), api.LossRequest{})
+	if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "ebb upgrade finish") {
+		t.Error(err)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 // Upgrade says which ebb each node runs, and what is left to do for the next cluster level.
 func (c *Client) Upgrade(ctx context.Context) (api.Upgrade, error) {
-	return c.pastLevel1(ctx, func() (api.Upgrade, error) {
+	return c.askOfUpgrade(ctx, func() (api.Upgrade, error) {
 		return call[api.Upgrade](ctx, c, request{method: http.MethodGet, path: "/v1/upgrade"})
 	})
 }
@@ -19,7 +19,7 @@ func (c *Client) Upgrade(ctx context.Context) (api.Upgrade, error) {
 func (c *Client) FinishUpgrade(ctx context.Context, dryRun bool) (api.Upgrade, error) {
 	blocked := func(u api.Upgrade) bool { return u.State == api.UpgradeBlocked && !u.Raised }
 	finish := request{http.MethodPost, "/v1/upgrade/finish", api.FinishRequest{DryRun: dryRun}}
-	upgrade, err := c.pastLevel1(ctx, func() (api.Upgrade, error) { return submit(ctx, c, finish, blocked) })
+	upgrade, err := c.askOfUpgrade(ctx, func() (api.Upgrade, error) { return submit(ctx, c, finish, blocked) })
 	if blocked(upgrade) {
 		return upgrade, refusal("the finish is", upgrade.Blockers)
 	}

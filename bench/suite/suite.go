@@ -141,7 +141,7 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 	fmt.Fprintf(options.Out, "keys     %d values compacted away, %d tombstones purged\n", summary.Cleaning.Compacted, summary.Cleaning.Purged)
 	fmt.Fprintf(options.Out, "answers  %d offsets checked for their age\n", summary.Answers)
 	if options.Upgrade {
-		fmt.Fprintf(options.Out, "upgrade  %d times a node went up, %d times back; deleted keys and answers count after the finish only\n",
+		fmt.Fprintf(options.Out, "upgrade  %d times a node went up, %d times back; deleted keys and answers count only in rounds after the finish\n",
 			summary.Upgrades, summary.Downgrades)
 	}
 	for _, name := range slices.Sorted(maps.Keys(summary.Skipped)) {

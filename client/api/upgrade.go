@@ -13,7 +13,9 @@ type Upgrade struct {
 	Blockers []Problem `json:"blockers"`
 	// NextStep tells the operator what to do. It is empty once the upgrade is finished.
 	NextStep string `json:"next_step"`
-	// Raised means that this very call has raised the level.
+	// Unconfirmed lists, after a finish, the nodes that have not said that they know the level. An older ebb could still open their directories.
+	Unconfirmed []int32 `json:"unconfirmed,omitempty"`
+	// Raised means that this call is known to have raised the level. One that was repeated after a failure finds nothing to raise.
 	Raised bool `json:"raised"`
 }
 

@@ -26,8 +26,10 @@ func (a *app) upgradeCommand() *cobra.Command {
 		return answer(a, upgrade, view.Upgrade(upgrade))
 	})
 	cmd := &cobra.Command{
-		Use:     "upgrade",
-		Short:   "See how far an upgrade has come, or finish it",
+		Use:   "upgrade",
+		Short: "See how far an upgrade has come, or finish it",
+		Long: `See how far an upgrade has come, or finish it. To upgrade a node, restart it with the newer ebb.
+To go back before the finish, restart it with the older one.`,
 		Example: "  ebb upgrade status",
 	}
 	return parent(cmd, status, a.finishCommand())
@@ -51,9 +53,25 @@ also those that are down, and 0 if there is nothing to raise.`,
 		if errors.Is(err, client.ErrRefused) && len(upgrade.Blockers) > 0 {
 			return cmp.Or(answer(a, upgrade, view.Finish(upgrade)), errNo)
 		}
+		if err != nil && !dryRun {
+			return inDoubt(err)
+		}
 		if err != nil {
-			return advise(err, client.ErrUnavailable, "`ebb upgrade status` shows whether the level has risen. It is safe to try again.")
+			return err
 		}
 		return answer(a, upgrade, view.Finish(upgrade))
 	})
+}
+
+// inDoubt explains a finish that has ended without an outcome. It must not exit 3, which would say that the way back is open.
+func inDoubt(err error) error {
+	const advice = "The level may have risen, or may yet rise. Take no node back until `ebb upgrade status` shows the old level " +
+		"and has a quorum. It is safe to finish again."
+	switch {
+	case errors.Is(err, client.ErrUnavailable):
+		return advised{errors.New("the metadata quorum does not answer"), advice}
+	case errors.Is(err, context.Canceled), errors.Is(err, client.ErrUnreachable):
+		return advised{err, advice}
+	}
+	return err
 }

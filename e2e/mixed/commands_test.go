@@ -101,8 +101,8 @@ func (s *scene) upgradeIsUnfinished() {
 	for _, address := range s.Addresses() {
 		s.says(e2etest.Binary(), 0, "ebb upgrade status", "status", "--wait", "-b", address)
 		s.says(e2etest.Binary(), 0, `"level":1`, "upgrade", "status", "--json", "-b", address)
+		s.says(e2etest.Binary(), 3, "ebb upgrade finish", "topic", "accept-loss", "--all", "-b", address)
 	}
-	s.says(e2etest.Binary(), 3, "ebb upgrade finish", "topic", "accept-loss", "--all", "-b", s.Node(1).Address())
 }
 
 func (s *scene) upgradeIsFinished() {

@@ -3,18 +3,32 @@
 package mixed
 
 import (
+	"context"
+	"os"
 	"testing"
 
 	"github.com/ebb/ebb/bench/testbed"
 	"github.com/ebb/ebb/e2e/e2etest"
 )
 
-func TestMain(m *testing.M) { e2etest.Main(m) }
+// previous is the path of the released program.
+var previous string
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "ebb-build-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	previous, err = testbed.BuildPrevious(context.Background(), dir)
+	if err != nil {
+		panic(err)
+	}
+	e2etest.Main(m)
+}
 
 func TestASecuredClusterIsUpgradedUnderTraffic(t *testing.T) {
-	released, err := testbed.BuildPrevious(t.Context(), t.TempDir())
-	e2etest.Must(t, err)
-	ours := e2etest.Binary()
+	released, ours := previous, e2etest.Binary()
 	s := start(t, released)
 	s.addUser(released)
 	s.finishIsRefusedFor(1, 2, 3, 4)

@@ -50,6 +50,8 @@ type note struct {
 type Ledger struct {
 	storage Storage
 	opened  metadata.Mark // The disk was here at Open.
+	// OnDoubt is told before a note lists a log in doubt, and after one lists none. It may be replaced until Begin.
+	OnDoubt func(doubts bool) error
 
 	saving sync.Mutex    // It is held across a write, so that mu need not be.
 	nonce  metadata.Mark // saving guards it.
@@ -59,7 +61,7 @@ type Ledger struct {
 
 // Open reads a disk's note. A disk without one is at mark 0.
 func Open(storage Storage) (*Ledger, error) {
-	l := &Ledger{storage: storage}
+	l := &Ledger{storage: storage, OnDoubt: func(bool) error { return nil }}
 	raw, err := storage.Note()
 	if err == nil && raw != nil {
 		err = json.Unmarshal(raw, &l.note)
@@ -137,12 +139,28 @@ func (l *Ledger) advance(edit func(*note)) error {
 	if err != nil {
 		return err
 	}
-	if err := l.storage.SetNote(raw); err != nil {
-		return fmt.Errorf("cannot write the store's note: %w", err)
+	if err := l.store(raw, len(next.Doubted) > 0); err != nil {
+		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.note = next
+	return nil
+}
+
+// store writes a note. It needs saving.
+func (l *Ledger) store(raw []byte, doubts bool) error {
+	if doubts {
+		if err := l.OnDoubt(true); err != nil {
+			return err
+		}
+	}
+	if err := l.storage.SetNote(raw); err != nil {
+		return fmt.Errorf("cannot write the store's note: %w", err)
+	}
+	if !doubts {
+		_ = l.OnDoubt(false) // The note stands, and the next one tells it again.
+	}
 	return nil
 }
 

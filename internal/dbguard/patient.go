@@ -67,6 +67,20 @@ func (p *Patient) DropBallast() {
 	}
 }
 
+// WithRoom runs a small write outside the database, and spends ballast for as long as that lacks space.
+func (p *Patient) WithRoom(write func() error) error {
+	for {
+		err := write()
+		if !lacksSpace(err) {
+			return err
+		}
+		released := p.ballast.release()
+		if !released {
+			return err
+		}
+	}
+}
+
 // Listen has Pebble report the failures of its background work.
 func (p *Patient) Listen(events *pebble.EventListener) *pebble.EventListener {
 	events.BackgroundError = func(err error) {

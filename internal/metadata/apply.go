@@ -1,8 +1,6 @@
 package metadata
 
 import (
-	"encoding/json"
-
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -144,6 +142,4 @@ func (x *tx) apply(c Command) *Error {
 // ReserveProducerIDs takes a block of ids for idempotent producers.
 type ReserveProducerIDs struct {
 	Count uint32 `json:"count"`
-	// Unused is in some stored entries, and means nothing.
-	Unused json.RawMessage `json:"shifter,omitempty"`
 }

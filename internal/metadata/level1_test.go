@@ -50,9 +50,8 @@ func TestACommandThatLevel1DoesNotKnowNeedsLevel2(t *testing.T) {
 	}
 	known := strings.Fields(string(text))
 	exempt := []string{
-		"command.register.release.",            // It tells the others that the node could go higher, and changes no outcome.
-		"command.raise.",                       // It stops a node of level 1.
-		"command.reserve_producer_ids.shifter", // It is never written.
+		"command.register.release.", // It tells the others that the node could go higher, and changes no outcome.
+		"command.raise.",            // It stops a node of level 1.
 	}
 	s := atLevel1(t)
 	gated := 0

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"testing"
 
@@ -108,4 +109,13 @@ func TestALevelBeyondThisReleaseIsNoRefusal(t *testing.T) {
 func TestALaterReleaseOpensAClusterOfAnyLevel(t *testing.T) {
 	s := atLevel1(t)
 	s.do(registering(1, release.Release{MinLevel: 3, MaxLevel: 4}))
+}
+
+func TestARegistrationThatCommit39cfd5aHasStoredIsReplayed(t *testing.T) {
+	s := atLevel1(t)
+	stored, err := json.Marshal(registering(4, release.Release{}))
+	if err != nil || bytes.Contains(stored, []byte("release")) {
+		t.Fatalf("%s is not as that commit stores it: %v", stored, err)
+	}
+	s.do(registering(4, release.Release{}))
 }

@@ -105,6 +105,10 @@ func Nodes(nodes metadata.Nodes) string {
 
 // Leaderless says why a partition has no leader.
 func Leaderless(state *metadata.State, p *metadata.Partition) Cause {
+	return atLevel1(state, p, leaderless(state, p))
+}
+
+func leaderless(state *metadata.State, p *metadata.Partition) Cause {
 	switch complete := p.Complete(); {
 	case p.Lost():
 		return Cause{

@@ -38,17 +38,6 @@ func (w *world) stoppers() int {
 	return len(slices.DeleteFunc(slices.Clone(entries), func(e *pb.Entry) bool { return !stops(e) }))
 }
 
-func TestARaiseStopsANodeOfLevel1(t *testing.T) {
-	for _, proposer := range []ids.Member{1, 2} {
-		w, raise := upgraded(t)
-		w.propose(3, count())
-		w.must(proposer, raise)
-		if stoppers := w.stoppers(); stoppers != 1 || w.at(3).State().Level != 2 {
-			t.Errorf("proposed by member %d: %d entries stop it, and the level is %d", proposer, stoppers, w.at(3).State().Level)
-		}
-	}
-}
-
 // The entry would close the way back, though the level has not risen.
 func TestARaiseThatFailsStaysOutOfTheLog(t *testing.T) {
 	for _, proposer := range []ids.Member{1, 2} {
@@ -86,7 +75,6 @@ func TestAnEntryThatIsNotUnderstoodIsNeverSkipped(t *testing.T) {
 		"3\n" + `{"id":1,"command":{}}`:                                   true,
 		"2\n" + `{"id":1,"command":{"raise":{"to":3}}}`:                   true,
 		`{"id":1,"command":{}}`:                                           false,
-		`{"id":1,"command":{"reserve_producer_ids":{"shifter":{}}}}`:      false,
 	} {
 		m := machine{state: metadata.Found("test", registration(1))}
 		_, err := m.apply(&pb.Entry{Index: new(uint64(2)), Data: []byte(data)})

@@ -107,6 +107,9 @@ func (l *Log) Recover(newer *metadata.State, outlived bool) error {
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte(keyEntry), index) }
 
+// WithRoom runs a small write beside the log, for which it gives up ballast on a full disk. It has nothing to do with the lock.
+func (l *Log) WithRoom(write func() error) error { return l.patient.WithRoom(write) }
+
 // Close closes the database. If that cannot write, Close returns the cause, and finishes once it can. It takes the lock.
 func (l *Log) Close() error { return l.patient.Await(logPatience, l.release, nil) }
 

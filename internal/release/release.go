@@ -15,6 +15,14 @@ type Release struct {
 	MaxLevel Level `json:"max_level"`
 }
 
+// OrFirst takes a release that has not said what it is for commit 39cfd5a. The registrations that it has stored name none.
+func (r Release) OrFirst() Release {
+	if r == (Release{}) {
+		return Release{MinLevel: 1, MaxLevel: 1}
+	}
+	return r
+}
+
 // Supports reports whether the release can be part of a cluster of this level.
 // No level is too low, since what any release has stored must open in every later one.
 func (r Release) Supports(l Level) bool { return l <= r.OrFirst().MaxLevel }

@@ -9,9 +9,6 @@ import (
 // A cluster is no better than its oldest node. This file has what the release of level 1 fails by itself,
 // and what a run therefore leaves out until the upgrade is finished.
 
-// refusalOfPrevious is in the message with which it exits on a directory of a higher level.
-const refusalOfPrevious = "newer version of ebb"
-
 // tooHardForLevel1 reports whether it loses records or stalls under a kind of fault.
 func tooHardForLevel1(k kind) bool {
 	return slices.Contains([]string{"restore", restoreAll, noSpace, "few-files", "throttle", "relay", "no-dial"}, k.name)

@@ -18,6 +18,8 @@ const (
 	mixedShare = 0.8
 	// longestFinish is about as long as a finish takes, so that a kill at a random moment within it can hit any of its steps.
 	longestFinish = 40 * time.Millisecond
+	// refusalOfPrevious is in the message with which a release exits on a directory of a higher level.
+	refusalOfPrevious = "newer version of ebb"
 )
 
 // beginMixed has all nodes start on the previous release.

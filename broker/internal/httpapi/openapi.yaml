@@ -546,7 +546,8 @@ components:
         brings: {type: array, items: {type: string}, description: Lists what target_level has and level lacks. After a finish it lists what that has brought.}
         blockers: {type: array, items: {$ref: "#/components/schemas/Problem"}, description: Say why a finish would be refused.}
         next_step: {type: string, description: Tells the operator what to do. It is empty once the upgrade is finished.}
-        raised: {type: boolean, description: Means that this very call has raised the level.}
+        unconfirmed: {type: array, items: {type: integer, format: int32}, description: "After a finish, the nodes that have not said that they know the level."}
+        raised: {type: boolean, description: Means that this call is known to have raised the level.}
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string

@@ -24,8 +24,10 @@ const (
 
 // identity is what a node must know of itself even if its copy of the metadata is lost.
 type identity struct {
-	// Format is the highest cluster level that the directory has seen.
+	// Format is the level that a release must support to open the directory.
 	Format release.Level `json:"format"`
+	// Barred means that Format is one above the highest cluster level that the directory has seen, for a while.
+	Barred bool `json:"barred,omitempty"`
 	// Cluster is set before the node asks to be admitted, and Node afterwards.
 	Cluster string   `json:"cluster"`
 	Node    ids.Node `json:"node"`
@@ -41,6 +43,14 @@ type identity struct {
 	Outlived uint64 `json:"outlived,omitempty"`
 	// Peers are the last known peer addresses, to rejoin by.
 	Peers map[ids.Node]string `json:"peers,omitempty"`
+}
+
+// level is the highest cluster level that the directory has seen.
+func (id identity) level() release.Level {
+	if id.Barred {
+		return id.Format - 1
+	}
+	return id.Format
 }
 
 func (j *Joiner) path(name string) string { return j.config.FS.PathJoin(j.config.Dir, name) }

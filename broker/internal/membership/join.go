@@ -147,6 +147,7 @@ func (j *Joiner) Close() error { return errors.Join(j.closeLog(), j.lock.Close()
 // which outlives ctx.
 func (j *Joiner) Connect(ctx context.Context, ledger *custody.Ledger, listener net.Listener) (*Membership, error) {
 	j.ledger = ledger
+	ledger.OnDoubt = j.barLevel1
 	if j.log != nil && j.log.State() != nil {
 		ledger.Assume(j.log.Generation())
 	}

@@ -22,3 +22,18 @@ func (m *Membership) turnAwayLevel1() {
 
 // keepsNoMarks reports whether askMarks has failed because a node of level 1 answered, which is no silence.
 func keepsNoMarks(failure error) bool { return peer.NotServed(failure) }
+
+// barLevel1 keeps the release of level 1 out of the directory while logs are in doubt.
+// It knows nothing of doubts, and would delete or cut what may be the only copy.
+func (j *Joiner) barLevel1(doubts bool) error {
+	return j.update(func(id *identity) {
+		if id.level() != 1 || j.config.Release.MaxLevel == 1 {
+			return
+		}
+		id.Barred = doubts
+		id.Format = 1
+		if doubts {
+			id.Format = 2
+		}
+	})
+}

@@ -9,7 +9,6 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
-	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -116,6 +115,10 @@ func (j *Joiner) recover(ctx context.Context, scout *peer.Transport, others []pe
 }
 
 func cannotUse(node ids.Node, err error) error {
+	if peer.NotServed(err) {
+		return fmt.Errorf("--recover-quorum: node %d may have newer metadata, but it is starting or runs an older ebb; "+
+			"nothing has changed, so have it run this ebb, and try again", node)
+	}
 	return fmt.Errorf("--recover-quorum: node %d may have newer metadata, which this node cannot use (%w); "+
 		"nothing has changed, so give the flag to node %[1]d instead", node, err)
 }
@@ -148,7 +151,7 @@ func (j *Joiner) warnOfRisk(state *metadata.State, present map[ids.Member]bool, 
 		return
 	}
 	message := "these partitions have copies on nodes that do not answer, and go back if those nodes went on without the others"
-	if !outlived && state.Level.Has(release.WideRecovery) {
+	if !outlived {
 		message = "no node that answers saw the quorum end, so these partitions could go back; " +
 			"they stay offline until their other copies return, or until `ebb topic accept-loss`"
 	}

@@ -65,7 +65,7 @@ func (u *Upgrader) Status(ctx context.Context) api.Upgrade {
 	if silent != nil && described.State != api.UpgradeFinished {
 		release.Block(&described, problem.Cause{
 			Code:   api.NoQuorum,
-			What:   "the metadata quorum does not answer, so this may be out of date",
+			What:   "the metadata quorum does not answer, so this may be out of date, and a finish that was begun may still take effect",
 			Remedy: "start the nodes that are down; `ebb status` names them",
 		}.Problem())
 	}
@@ -77,7 +77,7 @@ func (u *Upgrader) Status(ctx context.Context) api.Upgrade {
 func (u *Upgrader) Finish(ctx context.Context, dryRun bool) (api.Upgrade, error) {
 	described, err := u.raise(ctx, dryRun)
 	if err == nil && described.State == api.UpgradeFinished {
-		u.awaitNodes(ctx)
+		described.Unconfirmed = u.awaitNodes(ctx)
 	}
 	return described, err
 }
@@ -108,17 +108,28 @@ func (u *Upgrader) raise(ctx context.Context, dryRun bool) (api.Upgrade, error) 
 	}
 }
 
-// awaitNodes lets the nodes that are up mark their directories. One that does not answer does so when it catches up.
-func (u *Upgrader) awaitNodes(ctx context.Context) {
+// awaitNodes lets the nodes that are up mark their directories. It returns the others, which do so when they catch up.
+func (u *Upgrader) awaitNodes(ctx context.Context) (unconfirmed []int32) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpFor)
 	defer cancel()
+	nodes := u.Metadata.State().Members()
+	confirmed := make([]bool, len(nodes))
 	var asking sync.WaitGroup
-	for _, n := range u.Metadata.State().Members() {
+	for i, n := range nodes {
 		if n.Up {
-			asking.Go(func() { _, _ = askCatchUp.Call(ctx, u.Transport, n.ID, struct{}{}) })
+			asking.Go(func() {
+				_, err := askCatchUp.Call(ctx, u.Transport, n.ID, struct{}{})
+				confirmed[i] = err == nil
+			})
 		}
 	}
 	asking.Wait()
+	for i, n := range nodes {
+		if !confirmed[i] {
+			unconfirmed = append(unconfirmed, int32(n.ID))
+		}
+	}
+	return unconfirmed
 }
 
 // plan describes the upgrade of a state, and returns the command that would finish it.

@@ -24,7 +24,6 @@ func Losses(losses []api.Loss, dryRun bool) Text {
 	}
 	t.Addf("Offsets may be used again. Stop the topics' groups, " +
 		"and move each that is past the new end back with `ebb group seek` before producers resume.")
-	t.Addf("After this no node can go back to a release without this command.")
 	return t
 }
 

@@ -3,6 +3,7 @@ package view
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/ebb/ebb/client/api"
 )
@@ -18,9 +19,11 @@ func Upgrade(u api.Upgrade) Text {
 	default:
 		t.Addf("The cluster is at level %d, and cannot go to level %d yet.", u.Level, u.Target)
 	}
+	stale := slices.ContainsFunc(u.Blockers, func(p api.Problem) bool { return p.Code == api.NoQuorum })
 	t.Section(table("NODE\tADDRESS\tUP\tLEVELS\tVERSION", u.Nodes, func(n api.NodeRelease) []string {
 		levels := choose(n.MinLevel == n.MaxLevel, number(n.MaxLevel), fmt.Sprintf("%d-%d", n.MinLevel, n.MaxLevel))
-		return []string{number(n.ID), n.Address, choose(n.Up, "yes", "NO"), levels, cmp.Or(n.Version, unknown)}
+		up := choose(stale, unknown, choose(n.Up, "yes", "NO"))
+		return []string{number(n.ID), n.Address, up, levels, cmp.Or(n.Version, unknown)}
 	}))
 	t.Section(Problems("Blocked", u.Blockers))
 	if u.NextStep != "" {
@@ -39,13 +42,16 @@ func Finish(u api.Upgrade) Text {
 		t.Addf("Nothing has changed. A finish would raise the cluster from level %d to %d, and no node could go back. That brings:",
 			u.Level, u.Target)
 	case u.State == api.UpgradeFinished:
-		return Linef("There is nothing to raise: the cluster is at level %d, the highest that its nodes support.", u.Level)
+		t.Addf("The upgrade is finished: the cluster is at level %d, the highest that its nodes support.", u.Level)
 	default:
 		t.Addf("The cluster stays at level %d: not every node supports level %d.", u.Level, u.Target)
 		return append(t, Problems("Blocked", u.Blockers).indented()...)
 	}
 	for _, feature := range u.Brings {
 		t.Addf("  %s", feature)
+	}
+	for _, id := range u.Unconfirmed {
+		t.Addf("Node %d did not answer. It takes on the level when it returns, which it can only with the newer ebb.", id)
 	}
 	return t
 }
