@@ -100,7 +100,7 @@ func (a *assessment) checkCopy(c copying) {
 
 // checkRelease looks at a move whose new copies are current.
 func (a *assessment) checkRelease(p *metadata.Partition) {
-	w := a.noteWait(p.ID, a.State.Releasable(a.State.TopicByID(p.ID.Topic), p))
+	w := a.noteWait(p.ID, a.releasable(a.State.TopicByID(p.ID.Topic), p))
 	if a.heardSince(w, a.State.Stayers(p)) && len(a.holdouts(p)) == 0 {
 		copied := a.Board.Size(p).Bytes * int64(len(p.Adding()))
 		a.releases = append(a.releases, metadata.Release{Partition: p.ID, Version: p.Version, Bytes: copied})

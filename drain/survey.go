@@ -124,7 +124,7 @@ func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partitio
 		return ids.NoNode
 	}
 	neededAsReceiver := p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node)
-	if neededAsReceiver || v.State.Releasable(t, p) {
+	if neededAsReceiver || v.releasable(t, p) {
 		return ids.NoNode // The move that is under way ends first.
 	}
 	canCatchUp := func(n ids.Node) bool { return v.State.Node(n).Serving() && !v.Board.Node(n).Full && !v.forked(p, n) }
@@ -149,6 +149,17 @@ func (v View) receiverToReplace(j *metadata.Job, p *metadata.Partition, placer f
 	return ids.NoNode
 }
 
+// releasable reports whether a move's old copies may go. Unlike the metadata's own
+// check it counts eligible copies, which may be all that backs the leader's.
+func (v View) releasable(t *metadata.Topic, p *metadata.Partition) bool {
+	if !v.State.Releasable(t, p) {
+		return false
+	}
+	complete := p.Complete()
+	needed := min(t.MinISR(&metadata.Partition{Replicas: p.Move.To}), len(complete))
+	return len(complete.Within(p.Move.To)) >= needed
+}
+
 // unfit reports whether a receiver should be given up for another. One that is
 // down gets the time that a restart takes.
 func (v View) unfit(j *metadata.Job, n *metadata.Node) bool {
@@ -164,7 +175,7 @@ func barred(j *metadata.Job, n *metadata.Node) bool {
 // adopts reports whether a job takes over another's move that does its work.
 // It never takes from a job that could take the move back.
 func (v View) adopts(j *metadata.Job, t *metadata.Topic, p *metadata.Partition) bool {
-	if p.Move == nil || v.State.Releasable(t, p) {
+	if p.Move == nil || v.releasable(t, p) {
 		return false
 	}
 	owner := v.State.Job(p.Move.Job)

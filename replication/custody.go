@@ -13,3 +13,8 @@ func (m *Manager) keepLedger() {
 		m.written.Store(true)
 	}
 }
+
+// closeLedger notes the doubts that have ended since the last round, so that the next process does not inherit them.
+func (m *Manager) closeLedger() {
+	_ = m.cfg.Ledger.Advance(false, m.set.Doubted()) // To doubt a log once more is safe.
+}

@@ -134,6 +134,7 @@ func (m *Manager) Close() { m.set.Close() }
 // Run replicates until ctx ends.
 func (m *Manager) Run(ctx context.Context) {
 	defer m.Close()
+	defer m.closeLedger()
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	self := m.cfg.Process.Node
