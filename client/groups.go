@@ -49,33 +49,52 @@ type GroupPartition struct {
 // Groups describes every consumer group, by name. It returns ErrUnavailable
 // while the list may lack some.
 func (c *Client) Groups(ctx context.Context) ([]Group, error) {
-	if err := c.checkCoordinators(ctx); err != nil {
-		return []Group{}, err
-	}
-	listed, err := c.admin.ListGroups(ctx)
+	listed, err := c.listGroups(ctx)
 	if err != nil || len(listed) == 0 {
-		return []Group{}, c.kafkaFailure("listing groups", err, "")
+		return []Group{}, err
 	}
 	return c.describeGroups(ctx, listed.Groups())
 }
 
-// checkCoordinators fails if some groups have no coordinator. Each node lists
-// only its own groups, so no answer would show that those are missing.
-func (c *Client) checkCoordinators(ctx context.Context) error {
-	offsets, err := c.Topic(ctx, offsetsTopic)
+// listGroups asks each node for its own groups. A group whose coordinator moves
+// meanwhile may be in no answer, so it asks again until none has moved.
+func (c *Client) listGroups(ctx context.Context) (kadm.ListedGroups, error) {
+	before, err := c.coordinatorEpochs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		listed, err := c.admin.ListGroups(ctx)
+		if err != nil {
+			return nil, c.kafkaFailure("listing groups", err, "")
+		}
+		after, err := c.coordinatorEpochs(ctx)
+		if err != nil || maps.Equal(before, after) {
+			return listed, err
+		}
+		before = after
+	}
+}
+
+// coordinatorEpochs returns the leader epoch of each partition that holds groups.
+// It fails if one has no leader, since no answer would show that its groups are missing.
+func (c *Client) coordinatorEpochs(ctx context.Context) (map[int32]int32, error) {
+	offsets, err := c.topicDetail(ctx, offsetsTopic)
 	if errors.Is(err, ErrNotFound) || errors.Is(err, ErrDenied) {
-		return nil // There are no groups yet, or this user has no way to know.
+		return map[int32]int32{}, nil // There are no groups yet, or this user has no way to know.
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, p := range offsets.Partitions {
+	epochs := map[int32]int32{}
+	for _, p := range offsets.Partitions.Sorted() {
 		if p.Leader < 0 {
-			return failf(ErrUnavailable, "some groups cannot be listed: %s/%d is offline, and `ebb status` says why",
+			return nil, failf(ErrUnavailable, "some groups cannot be listed: %s/%d is offline, and `ebb status` says why",
 				offsetsTopic, p.Partition)
 		}
+		epochs[p.Partition] = p.LeaderEpoch
 	}
-	return nil
+	return epochs, nil
 }
 
 // findNodes must come before a request about a group. Left to itself, franz-go tries only a few of the given addresses

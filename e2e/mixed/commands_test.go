@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebb/ebb/bench/testbed"
 	"github.com/ebb/ebb/e2e/e2etest"
+	"github.com/ebb/ebb/internal/await"
 )
 
 // shopPassword is that of a user who may read and write the topic "shop", and no other.
@@ -52,10 +53,25 @@ func (s *scene) addUser(binary string) {
 // tryCommands aims each command line at node 1 and at node 3.
 func (s *scene) tryCommands(binaries ...string) {
 	s.t.Helper()
+	s.leadersAreBack()
 	for _, binary := range binaries {
 		s.tryCommandsAt(binary, s.Node(1))
 		s.tryCommandsAt(binary, s.Node(3))
 	}
+}
+
+// leadersAreBack waits until no leadership is left to move. The released `ebb group list` misses a group whose coordinator moves meanwhile.
+func (s *scene) leadersAreBack() {
+	s.t.Helper()
+	s.must(await.Until(s.ctx, func() error {
+		offsets, err := s.Client().Topic(s.ctx, "__consumer_offsets")
+		for _, p := range offsets.Partitions {
+			if p.Leader != p.Replicas[0] {
+				return fmt.Errorf("partition %d of the groups' offsets is led by node %d, of %v", p.Partition, p.Leader, p.Replicas)
+			}
+		}
+		return err
+	}))
 }
 
 func (s *scene) tryCommandsAt(binary string, n *testbed.Node) {
