@@ -5,6 +5,7 @@ package mixed
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -70,7 +71,8 @@ func (s *scene) startTraffic(topic *workload.Topic, reads workload.Reads) *workl
 }
 
 func (s *scene) startArchive() {
-	s.store = s.t.TempDir()
+	s.store = filepath.Join(s.Dir, "store") // It is removed only after the nodes, which upload to the last, have ended.
+	s.must(os.Mkdir(s.store, 0o750))
 	_, err := s.Client().SetSettings(s.ctx, map[string]string{"remote-store": "file://" + s.store})
 	s.must(err)
 	topic := e2etest.Topic(s.t, s.Cluster, workload.TopicSpec{
