@@ -14,9 +14,8 @@ import (
 // directory must be inside ebb's source.
 func Build(ctx context.Context, dir string) (string, error) {
 	binary := filepath.Join(dir, "ebb")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/ebb/ebb/cmd/ebb")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building ebb: %w\n%s", err, output)
+	if _, err := runIn(ctx, ".", "go", "build", "-o", binary, "github.com/ebb/ebb/cmd/ebb"); err != nil {
+		return "", fmt.Errorf("building ebb: %w", err)
 	}
 	return binary, nil
 }

@@ -9,6 +9,21 @@ import (
 	"strings"
 )
 
+// CheckExits starts a stopped node. It fails unless the node exits with an error that has the given words.
+func (n *Node) CheckExits(ctx context.Context, words string) error {
+	if err := n.Launch(); err != nil {
+		return err
+	}
+	code, err := n.Wait(ctx)
+	if err != nil {
+		return fmt.Errorf("node %d should refuse with %q: %w", n.ID, words, err)
+	}
+	if code == 0 || !strings.Contains(n.LogTail(1), words) {
+		return fmt.Errorf("node %d exits with %d, and should refuse with %q:\n%s", n.ID, code, words, n.LogTail(5))
+	}
+	return nil
+}
+
 // CheckRefuses runs a program on the directory of a stopped node. It fails unless
 // the program exits with an error that has the given words, and changes no file.
 func (n *Node) CheckRefuses(ctx context.Context, binary, words string) error {
@@ -18,17 +33,10 @@ func (n *Node) CheckRefuses(ctx context.Context, binary, words string) error {
 	}
 	usual := n.Binary
 	n.Binary = binary
-	err = n.Launch()
+	err = n.CheckExits(ctx, words)
 	n.Binary = usual
 	if err != nil {
 		return err
-	}
-	code, err := n.Wait(ctx)
-	if err != nil {
-		return fmt.Errorf("node %d runs %s: %w", n.ID, binary, err)
-	}
-	if code == 0 || !strings.Contains(n.LogTail(1), words) {
-		return fmt.Errorf("node %d exits with %d, and should refuse with %q:\n%s", n.ID, code, words, n.LogTail(5))
 	}
 	after, err := n.checksums()
 	if err == nil && !maps.Equal(before, after) {

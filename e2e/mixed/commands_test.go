@@ -135,10 +135,5 @@ func (s *scene) releaseCannotJoin(released string) {
 	n, err := s.NewNode()
 	s.must(err)
 	n.Binary = released
-	s.must(n.Launch())
-	code, err := n.Wait(s.ctx)
-	s.must(err)
-	if code == 0 || !strings.Contains(n.LogTail(1), "ebb upgrade finish") {
-		s.must(fmt.Errorf("a new node of the release exits with %d:\n%s", code, n.LogTail(5)))
-	}
+	s.must(n.CheckExits(s.ctx, "ebb upgrade finish"))
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -88,12 +87,7 @@ func TestANodeSaysWhyItCannotJoinAQuorumThatTheReleaseHasRebuilt(t *testing.T) {
 	missed.Binary = previous
 	s.recoverOn(missed)
 
-	s.must(finished.Launch())
-	code, err := finished.Wait(s.ctx)
-	s.must(err)
-	if code == 0 || !strings.Contains(finished.LogTail(1), "restart node 3 with this ebb") {
-		t.Fatalf("node 1 exits with %d", code)
-	}
+	s.must(finished.CheckExits(s.ctx, "restart node 3 with this ebb"))
 	s.must(missed.Stop(s.ctx))
 	missed.Binary = e2etest.Binary()
 	s.must(s.StartAll(s.ctx))
