@@ -28,9 +28,11 @@ func (l *Log) Append(c logstate.Chunk) error {
 		defer l.mu.RUnlock()
 		return l.checkAppend(c)
 	}
-	if err := l.engine.reserve(int64(len(c.Batches))); err != nil {
+	size := int64(len(c.Batches))
+	if err := l.engine.reserve(size); err != nil {
 		return err
 	}
+	defer l.engine.space.landed.Add(size)
 	now := l.engine.opts.Now().UnixMilli()
 	e := entry{Extent: segment.Measure(c.From, c.Next, c.Batches)}
 	e.Arrived = cmp.Or(c.Arrived, now)

@@ -33,8 +33,10 @@ const (
 // space tracks disk use. Asking the file system at each append would be too slow,
 // so it keeps a measurement, and counts what was appended since. It has no lock.
 type space struct {
-	appended atomic.Int64 // So many bytes were appended since Open.
+	reserved atomic.Int64 // So many bytes were let in since Open.
+	landed   atomic.Int64 // So many of those have reached a log, where a measurement sees them, or have failed to.
 	last     atomic.Pointer[measurement]
+	refused  atomic.Pointer[refusal]
 	stale    await.Signal    // It asks for a measurement.
 	spilling dbguard.Trouble // It says why segments cannot be written.
 	short    atomic.Bool     // OnShortage was last told of a shortage.
@@ -43,14 +45,20 @@ type space struct {
 // measurement is the disk use at one moment, and the room that was left then.
 type measurement struct {
 	Usage
-	appended int64
-	soft     int64 // So many bytes may be appended before Full is true.
-	hard     int64 // So many may be appended before ErrFull.
-	rewrite  int64 // So many a rewrite may take. It frees space, so it gets half of the reserve.
+	landed  int64
+	soft    int64 // So many bytes may be appended before Full is true.
+	hard    int64 // So many may be appended before ErrFull.
+	rewrite int64 // So many a rewrite may take. It frees space, so it gets half of the reserve.
+}
+
+// refusal is the last append that did not fit.
+type refusal struct {
+	bytes int64
+	at    time.Time
 }
 
 func (e *Engine) measure() {
-	m := measurement{appended: e.space.appended.Load()}
+	m := measurement{landed: e.space.landed.Load()}
 	waiting := e.unsynced.bytes.Load()
 	m.Used = e.totals.segmentBytes.Load() + e.db.Size() + waiting
 	m.Free, m.Capacity = boundless, boundless
@@ -105,10 +113,10 @@ func (e *Engine) shortage() error {
 	return cmp.Or(e.patient.Stuck(), e.space.spilling.Within(3*e.limits.tick))
 }
 
-// latest returns the last measurement, and the bytes appended since.
+// latest returns the last measurement, and the bytes that it has not seen.
 func (s *space) latest() (*measurement, int64) {
 	m := s.last.Load()
-	return m, s.appended.Load() - m.appended
+	return m, s.reserved.Load() - m.landed
 }
 
 // roomToRewrite is the size that a rewritten segment may have.
@@ -129,24 +137,34 @@ func (e *Engine) Usage() Usage {
 	}
 }
 
-// Full reports whether producers should be refused. There is still room for
-// what replication has under way.
+// Full reports whether producers should be refused. As a rule, there is still room for what replication has under way.
+// But on a small disk, one append can be larger than that room. The engine is then full for as long as the append waits.
 func (e *Engine) Full() bool {
 	m, since := e.space.latest()
-	return since >= m.soft || e.space.short.Load()
+	return since >= m.soft || since+e.waitingForRoom() > m.hard || e.space.short.Load()
 }
 
-// reserve counts n bytes that are about to be written, if there is room for them.
+// waitingForRoom returns the size of an append that was refused lately, or 0. A replica repeats its append each second.
+func (e *Engine) waitingForRoom() int64 {
+	last := e.space.refused.Load()
+	if last == nil || time.Since(last.at) > 3*e.limits.tick {
+		return 0
+	}
+	return last.bytes
+}
+
+// reserve counts n bytes that are about to be written, if there is room for them. The caller then adds them to landed.
 func (e *Engine) reserve(n int64) error {
 	m, since := e.space.latest()
 	if n > 0 && since+n > m.hard {
+		e.space.refused.Store(&refusal{bytes: n, at: time.Now()})
 		free := max(0, m.Free-since)
 		return fmt.Errorf("%w: %s has %d of %d bytes free; delete records or add space", ErrFull, e.opts.Dir, free, m.Capacity)
 	}
 	if err := e.patient.Stuck(); err != nil {
 		return fmt.Errorf("%w: %w", ErrFull, err)
 	}
-	e.space.appended.Add(n)
+	e.space.reserved.Add(n)
 	if since+n > m.hard/8 {
 		e.space.stale.Wake() // Appends can take more room than their size.
 	}

@@ -43,6 +43,51 @@ func TestMaxBytes(t *testing.T) {
 	put(t, s.Log(l.id), sized(50_000))
 }
 
+func TestAMeasurementDoesNotLoseAnAppendThatIsUnderWay(t *testing.T) {
+	s := openTest(t, Options{FS: vfs.NewMem(), MaxBytes: 4 << 20}, quietLimits())
+	must(t, s.reserve(3<<20))
+	s.measure()
+	if err := s.reserve(3 << 20); !errors.Is(err, ErrFull) {
+		t.Fatalf("a second append into the same room: %v", err)
+	}
+}
+
+// leap opens an engine that is well below its limit, and has it refuse one append that would take it past the limit.
+func leap(t *testing.T, lim limits) *Engine {
+	t.Helper()
+	s := openTest(t, Options{FS: vfs.NewMem(), MaxBytes: 4 << 20}, lim)
+	l := s.Log(partition(0))
+	put(t, l, sized(2<<20))
+	settle(t, l)
+	s.measure()
+	if s.Full() {
+		t.Fatalf("full at %+v", s.Usage())
+	}
+	batch := record.Build([]record.Record{sized(3 << 20)})
+	if err := l.Append(chunkOf(1, batch)); !errors.Is(err, ErrFull) {
+		t.Fatalf("an append past the limit: %v", err)
+	}
+	return s
+}
+
+func TestAnEngineIsFullUntilARefusedAppendFits(t *testing.T) {
+	s := leap(t, quietLimits())
+	s.measure()
+	if !s.Full() {
+		t.Fatalf("not full after a refusal, at %+v", s.Usage())
+	}
+	s.Delete(partition(0))
+	await.Eventually(t, "there is room again", func() bool {
+		s.measure()
+		return !s.Full()
+	})
+}
+
+func TestARefusedAppendThatNobodyRepeatsIsForgotten(t *testing.T) {
+	s := leap(t, smallLimits())
+	await.Eventually(t, "smaller appends are welcome again", func() bool { return !s.Full() })
+}
+
 func TestAFileSystemThatOthersFill(t *testing.T) {
 	fs := vfs.NewMem()
 	s := openTest(t, Options{FS: fs}, smallLimits())

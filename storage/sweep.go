@@ -27,7 +27,7 @@ func (s *sweeper) run() {
 	for await.Pause(e.ctx, e.limits.sweep) {
 		s.sweepLogs(e.opts.Now())
 		before := s.appended
-		s.appended = e.space.appended.Load()
+		s.appended = e.space.reserved.Load()
 		s.reclaim(s.appended - before)
 		if s.appended == before {
 			e.files.Release()

@@ -132,15 +132,24 @@ func TestAStopSaysWhatItWaitsForAndGivesUpWithoutProgress(t *testing.T) {
 }
 
 func TestAStopDoesNotWaitForAReplicaThatHasNoRoom(t *testing.T) {
-	s := start(t, testbed.Options{Nodes: 1})
-	s.ebb(0, "config set replica-lag-time=1h")
-	n, err := s.Add(s.ctx)
-	s.must(err)
-	topic := s.topic("orders", 0, []int32{1, n.ID})
-	s.must(n.Stop(s.ctx))
-	s.fill(topic, 12<<10)
-	n.Flags = []string{"--max-disk", "8MiB"}
-	s.must(n.Launch())
-	s.problem(api.NoSpace)
-	s.must(s.Node(1).Stop(s.ctx))
+	for name, maxDisk := range map[string]string{
+		"within a tenth of its limit":              "3200KiB",
+		"further from its limit, by under a batch": "3800KiB",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, testbed.Options{Nodes: 1})
+			s.ebb(0, "config set replica-lag-time=1h")
+			n, err := s.Add(s.ctx)
+			s.must(err)
+			s.topic("orders", 0, []int32{1, n.ID})
+			s.must(n.Stop(s.ctx))
+			for range 5 {
+				s.until(func() error { return s.offer(s.Node(1), "orders", 1000<<10) })
+			}
+			n.Flags = []string{"--max-disk", maxDisk}
+			s.must(n.Launch())
+			s.problem(api.NoSpace)
+			s.must(s.Node(1).Stop(s.ctx))
+		})
+	}
 }
