@@ -51,6 +51,14 @@ func (l *Log) Append(c logstate.Chunk) error {
 	return nil
 }
 
+// AppendCopy is Append for a chunk from another replica, which is sent again until it is taken.
+// While it does not fit, the engine is full. It takes the lock.
+func (l *Log) AppendCopy(c logstate.Chunk) error {
+	err := l.Append(c)
+	l.engine.space.noteCopy(int64(len(c.Batches)), err)
+	return err
+}
+
 // checkAppend returns why the log cannot take a chunk, or nil. It needs the lock.
 func (l *Log) checkAppend(c logstate.Chunk) error {
 	if err := l.writable(); err != nil {

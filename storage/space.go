@@ -2,8 +2,10 @@ package storage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,15 +33,16 @@ const (
 )
 
 // space tracks disk use. Asking the file system at each append would be too slow,
-// so it keeps a measurement, and counts what was appended since. It has no lock.
+// so it keeps a measurement, and counts what was appended since.
 type space struct {
-	reserved atomic.Int64 // So many bytes were let in since Open.
-	landed   atomic.Int64 // So many of those have reached a log, where a measurement sees them, or have failed to.
-	last     atomic.Pointer[measurement]
-	refused  atomic.Pointer[refusal]
-	stale    await.Signal    // It asks for a measurement.
-	spilling dbguard.Trouble // It says why segments cannot be written.
-	short    atomic.Bool     // OnShortage was last told of a shortage.
+	reserving sync.Mutex   // It keeps two appends from taking the same room.
+	reserved  atomic.Int64 // So many bytes were let in since Open.
+	landed    atomic.Int64 // So many of those have reached a log, where a measurement sees them, or have failed to.
+	last      atomic.Pointer[measurement]
+	refused   atomic.Pointer[refusal]
+	stale     await.Signal    // It asks for a measurement.
+	spilling  dbguard.Trouble // It says why segments cannot be written.
+	short     atomic.Bool     // OnShortage was last told of a shortage.
 }
 
 // measurement is the disk use at one moment, and the room that was left then.
@@ -51,7 +54,7 @@ type measurement struct {
 	rewrite int64 // So many a rewrite may take. It frees space, so it gets half of the reserve.
 }
 
-// refusal is the last append that did not fit.
+// refusal is the last copied chunk that did not fit.
 type refusal struct {
 	bytes int64
 	at    time.Time
@@ -138,13 +141,13 @@ func (e *Engine) Usage() Usage {
 }
 
 // Full reports whether producers should be refused. As a rule, there is still room for what replication has under way.
-// But on a small disk, one append can be larger than that room. The engine is then full for as long as the append waits.
+// But on a small disk, one copied chunk can be larger than that room. The engine is then full for as long as the chunk waits.
 func (e *Engine) Full() bool {
 	m, since := e.space.latest()
 	return since >= m.soft || since+e.waitingForRoom() > m.hard || e.space.short.Load()
 }
 
-// waitingForRoom returns the size of an append that was refused lately, or 0. A replica repeats its append each second.
+// waitingForRoom returns the size of a copied chunk that was refused lately, or 0. A replica tries again at least once a second.
 func (e *Engine) waitingForRoom() int64 {
 	last := e.space.refused.Load()
 	if last == nil || time.Since(last.at) > 3*e.limits.tick {
@@ -153,11 +156,24 @@ func (e *Engine) waitingForRoom() int64 {
 	return last.bytes
 }
 
+// noteCopy records how the append of a copied chunk has ended.
+func (s *space) noteCopy(bytes int64, err error) {
+	last := s.refused.Load()
+	switch {
+	case errors.Is(err, ErrFull):
+		s.refused.Store(&refusal{bytes: bytes, at: time.Now()})
+	case err == nil && last != nil && bytes >= last.bytes:
+		s.refused.CompareAndSwap(last, nil)
+	}
+}
+
 // reserve counts n bytes that are about to be written, if there is room for them. The caller then adds them to landed.
+// It takes the lock for reserving.
 func (e *Engine) reserve(n int64) error {
+	e.space.reserving.Lock()
+	defer e.space.reserving.Unlock()
 	m, since := e.space.latest()
 	if n > 0 && since+n > m.hard {
-		e.space.refused.Store(&refusal{bytes: n, at: time.Now()})
 		free := max(0, m.Free-since)
 		return fmt.Errorf("%w: %s has %d of %d bytes free; delete records or add space", ErrFull, e.opts.Dir, free, m.Capacity)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -52,40 +53,44 @@ func TestAMeasurementDoesNotLoseAnAppendThatIsUnderWay(t *testing.T) {
 	}
 }
 
-// leap opens an engine that is well below its limit, and has it refuse one append that would take it past the limit.
-func leap(t *testing.T, lim limits) *Engine {
+// leap opens an engine that is well below its limit, and returns a chunk for partition 1 that would take it past the limit.
+func leap(t *testing.T, lim limits) (*Engine, logstate.Chunk) {
 	t.Helper()
 	s := openTest(t, Options{FS: vfs.NewMem(), MaxBytes: 4 << 20}, lim)
 	l := s.Log(partition(0))
-	put(t, l, sized(2<<20))
+	put(t, l, sized(1200<<10)) // A measurement beside it may count it as reserved, unsynced and spilled, and still finds room.
 	settle(t, l)
-	s.measure()
-	if s.Full() {
-		t.Fatalf("full at %+v", s.Usage())
-	}
-	batch := record.Build([]record.Record{sized(3 << 20)})
-	if err := l.Append(chunkOf(1, batch)); !errors.Is(err, ErrFull) {
-		t.Fatalf("an append past the limit: %v", err)
-	}
-	return s
+	return s, chunkOf(0, record.Build([]record.Record{sized(3 << 20)}))
 }
 
-func TestAnEngineIsFullUntilARefusedAppendFits(t *testing.T) {
-	s := leap(t, quietLimits())
-	s.measure()
-	if !s.Full() {
-		t.Fatalf("not full after a refusal, at %+v", s.Usage())
+func TestAProducersRefusedBatchDoesNotMakeTheEngineFull(t *testing.T) {
+	s, chunk := leap(t, quietLimits())
+	if err := s.Log(partition(1)).Append(chunk); !errors.Is(err, ErrFull) || s.Full() {
+		t.Fatalf("%v, full: %v", err, s.Full())
+	}
+}
+
+func TestAnEngineIsFullUntilARefusedCopyFits(t *testing.T) {
+	s, chunk := leap(t, quietLimits())
+	l := s.Log(partition(1))
+	if err := l.AppendCopy(chunk); !errors.Is(err, ErrFull) || !s.Full() {
+		t.Fatalf("%v, full: %v", err, s.Full())
 	}
 	s.Delete(partition(0))
-	await.Eventually(t, "there is room again", func() bool {
+	notFull := func() bool {
 		s.measure()
 		return !s.Full()
-	})
+	}
+	await.Eventually(t, "the copy fits", func() bool { return notFull() && l.AppendCopy(chunk) == nil })
+	await.Eventually(t, "nothing waits any more", notFull)
 }
 
-func TestARefusedAppendThatNobodyRepeatsIsForgotten(t *testing.T) {
-	s := leap(t, smallLimits())
-	await.Eventually(t, "smaller appends are welcome again", func() bool { return !s.Full() })
+func TestARefusedCopyThatNobodyRepeatsIsForgotten(t *testing.T) {
+	s, chunk := leap(t, smallLimits())
+	if err := s.Log(partition(1)).AppendCopy(chunk); !errors.Is(err, ErrFull) {
+		t.Fatal(err)
+	}
+	await.Eventually(t, "producers are welcome again", func() bool { return !s.Full() })
 }
 
 func TestAFileSystemThatOthersFill(t *testing.T) {

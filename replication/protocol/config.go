@@ -18,6 +18,7 @@ type Log interface {
 	Checkpoint() logstate.Checkpoint
 	Damaged() bool
 	Append(logstate.Chunk) error
+	AppendCopy(logstate.Chunk) error
 	Commit(ids.Offset)
 	Truncate(ids.Offset) error
 	Reset(logstate.Checkpoint) error

@@ -136,7 +136,7 @@ func (r *Replica) extend(sender ids.Node, m *Message) (taken bool, err error) {
 		return false, nil
 	}
 	if m.Chunk.Next > m.Chunk.From {
-		if err := r.log.Append(m.Chunk); err != nil {
+		if err := r.log.AppendCopy(m.Chunk); err != nil {
 			return false, r.noteFailure(err)
 		}
 	}

@@ -38,6 +38,8 @@ func (l *memoryLog) Checkpoint() logstate.Checkpoint {
 	return c
 }
 
+func (l *memoryLog) AppendCopy(c logstate.Chunk) error { return l.Append(c) }
+
 func (l *memoryLog) Append(c logstate.Chunk) error {
 	for b := range slices.Clone(c.Batches).All() {
 		l.batches = append(l.batches, b)

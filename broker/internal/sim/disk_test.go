@@ -204,6 +204,8 @@ func (l *log) Checkpoint() logstate.Checkpoint {
 	return c
 }
 
+func (l *log) AppendCopy(c logstate.Chunk) error { return l.Append(c) }
+
 func (l *log) Append(c logstate.Chunk) error {
 	gapless := !l.ledger.compacted
 	for b := range slices.Clone(c.Batches).All() {
