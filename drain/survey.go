@@ -156,7 +156,7 @@ func (v View) releasable(t *metadata.Topic, p *metadata.Partition) bool {
 		return false
 	}
 	complete := p.Complete()
-	needed := min(t.MinISR(&metadata.Partition{Replicas: p.Move.To}), len(complete))
+	needed := min(t.MinISRAfterMove(p), len(complete))
 	return len(complete.Within(p.Move.To)) >= needed
 }
 

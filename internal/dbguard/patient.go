@@ -67,7 +67,7 @@ func (p *Patient) DropBallast() {
 	}
 }
 
-// WithRoom runs a small write outside the database, and spends ballast for as long as that lacks space.
+// WithRoom runs a write, and spends ballast for as long as that lacks space.
 func (p *Patient) WithRoom(write func() error) error {
 	for {
 		err := write()
@@ -153,14 +153,7 @@ func Remedy(cause error) string {
 
 // insist repeats a call for as long as it fails for lack of a resource.
 func (p *Patient) insist(call func() error) error {
-	err := call()
-	for lacksSpace(err) {
-		released := p.ballast.release()
-		if !released {
-			break
-		}
-		err = call()
-	}
+	err := p.WithRoom(call)
 	if !isShortage(err) {
 		return err
 	}

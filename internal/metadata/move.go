@@ -166,9 +166,11 @@ func (s *State) Releasable(t *Topic, p *Partition) bool {
 		return false
 	}
 	current := p.ISR.Without(p.Restarted...)
-	after := &Partition{Replicas: p.Move.To}
-	return current.HasAll(s.Stayers(p)) && len(current.Within(p.Move.To)) >= min(t.MinISR(after), len(p.ISR))
+	return current.HasAll(s.Stayers(p)) && len(current.Within(p.Move.To)) >= min(t.MinISRAfterMove(p), len(p.ISR))
 }
+
+// MinISRAfterMove is what MinISR will be once a partition's move has ended.
+func (t *Topic) MinISRAfterMove(p *Partition) int { return t.MinISR(&Partition{Replicas: p.Move.To}) }
 
 // Concerns reports whether a job has work left on a partition.
 func (s *State) Concerns(j *Job, p *Partition) bool {
