@@ -6,22 +6,21 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/replication"
 	"github.com/ebb/ebb/storage"
 )
-
-// quiesceFor is how long a node that has taken its leave lets the requests finish that it has begun.
-const quiesceFor = time.Second
 
 var errClosed = errors.New("closed")
 
@@ -41,6 +40,7 @@ type incarnation struct {
 	member  *membership.Membership
 	// replicas is atomic because the storage engine, which is opened first, calls back from its own goroutines.
 	replicas atomic.Pointer[replication.Manager]
+	port     *listener.Port
 	kafka    *kafka.Server
 	stopper  *membership.Stopper
 
@@ -82,10 +82,21 @@ func (n *incarnation) stop(ctx context.Context) error {
 		return nil
 	}
 	err := n.stopper.Stop(ctx, n.life)
-	quiet, cancel := context.WithTimeout(ctx, quiesceFor)
-	defer cancel()
-	n.kafka.Quiesce(quiet)
+	n.port.Refuse()
+	n.kafka.Close(ctx)
+	n.rememberHandovers()
 	return err
+}
+
+// rememberHandovers lets the next incarnation forward too. The stop is clean without that.
+func (n *incarnation) rememberHandovers() {
+	handed := n.replicas.Load().AllHanded()
+	if len(handed) == 0 || !n.member.Quorum.State().Level.Has(release.Forwarding) {
+		return
+	}
+	if err := forward.Remember(n.fs, n.cfg.DataDir, handed); err != nil {
+		n.log.Warn("cannot note what this node has handed over; after its next start, clients that come for that are refused", "error", err)
+	}
 }
 
 // watch takes the incarnation apart once its life or its membership has ended.

@@ -40,14 +40,14 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
-	port := listener.Serve(listener.Config{
+	n.port = listener.Serve(listener.Config{
 		Listener: clients,
 		TLS:      n.cfg.Security.forClients(),
 		Joining:  joiner.Handler(),
 		Notices:  n.notices,
 		Logger:   n.log,
 	})
-	n.atEnd(port.Close)
+	n.atEnd(n.port.Close)
 
 	n.clock = timekeeper.Open(n.fs, n.cfg.DataDir, n.cfg.wall, n.log)
 	n.storage, err = leftover.OpenOrSetAside(n.storageOptions())
@@ -71,8 +71,8 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 
-	n.wire(port)
-	n.atEnd(port.Close) // Once there are clients, they must go before the parts that serve them.
+	n.wire()
+	n.atEnd(n.port.Close) // Once there are clients, they must go before the parts that serve them.
 	n.log.Info("serving", "version", n.cfg.release.Version, "level", n.member.Quorum.State().Level,
 		"address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
 	return nil

@@ -10,10 +10,10 @@ import (
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
-	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/broker/internal/timekeeper"
 	"github.com/ebb/ebb/broker/internal/upgrade"
@@ -22,17 +22,22 @@ import (
 	"github.com/ebb/ebb/replication"
 )
 
-// stockFor is how long a start waits for producer ids. Other clients must not wait for a quorum that has just gone.
-const stockFor = 2 * time.Second
+// quorumFor is how long a start waits for each of its last proposals. Clients must not wait for a quorum that has just gone.
+const quorumFor = 2 * time.Second
 
 // wire builds the parts of a node that has joined its cluster, sets them running, and lets clients in.
-func (n *incarnation) wire(port *listener.Port) {
+func (n *incarnation) wire() {
 	quorum := n.member.Quorum
 	transport := n.member.Transport
+	handed, err := forward.Recall(n.fs, n.cfg.DataDir)
+	if err != nil {
+		n.log.Warn("cannot read what this node handed over before it stopped; clients that come for that are refused", "error", err)
+	}
 	replicas := replication.New(replication.Config{
 		Process:   n.process,
 		Storage:   n.storage,
 		Ledger:    n.ledger,
+		Handed:    handed,
 		Metadata:  quorum,
 		Transport: transport,
 		Clock:     n.clock,
@@ -63,6 +68,8 @@ func (n *incarnation) wire(port *listener.Port) {
 		Notices:      n.notices,
 		Logger:       n.log,
 	})
+	forwarder := forward.New(forward.Config{Node: n.process.Node, Metadata: quorum, Transport: transport, HandedOver: replicas.HandedOver})
+	n.atEnd(forwarder.Close)
 	logins := n.cfg.Security.logins()
 	n.kafka = kafka.New(kafka.Config{
 		Node:       n.process.Node,
@@ -70,6 +77,7 @@ func (n *incarnation) wire(port *listener.Port) {
 		Metadata:   quorum,
 		Replicas:   replicas,
 		Groups:     groups,
+		Forwarder:  forwarder,
 		Reassigner: control,
 		Logins:     logins,
 		Storage:    n.storage,
@@ -107,13 +115,14 @@ func (n *incarnation) wire(port *listener.Port) {
 		Controller: control,
 		Replicas:   replicas,
 		Storage:    n.storage,
-		HasClients: func() bool { return len(n.kafka.Clients()) > 0 },
+		Clients:    n.kafka,
 		Notices:    n.notices,
 		Logger:     n.log,
 	}
 
 	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run)
 	n.launch(func(ctx context.Context) { setup.AwaitDecoyKey(ctx, n.member, n.cfg.forSetup(n.log)) })
+	forwarder.Serve(n.kafka.Forwarded())
 	n.launchKafka()
 
 	api := httpapi.New(httpapi.Config{
@@ -129,7 +138,8 @@ func (n *incarnation) wire(port *listener.Port) {
 		Upgrader:   upgrader,
 		Pprof:      n.cfg.Pprof,
 	})
-	port.Open(n.kafka, n.guard(logins, api))
+	n.port.Open(n.kafka, n.guard(logins, api))
+	n.advertise()
 }
 
 // launch gives each loop a goroutine for the incarnation's life, and has tearDown wait for them.
@@ -143,16 +153,31 @@ func (n *incarnation) launch(loops ...func(context.Context)) {
 
 // launchKafka returns once the Kafka server has producer ids to give out, or has waited too long for them.
 func (n *incarnation) launchKafka() {
-	stocked := make(chan struct{})
+	n.launch(n.kafka.Run)
+	if !n.launchAndWait(n.kafka.StockProducerIDs) {
+		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
+	}
+}
+
+// advertise returns once the metadata shows this node to clients, or has been waited for too long.
+func (n *incarnation) advertise() {
+	if !n.launchAndWait(n.member.SayReady) {
+		n.log.Warn("clients are not told of this node until the quorum answers")
+	}
+}
+
+// launchAndWait launches a task that needs the quorum, and reports whether it was done in time. If not, it goes on.
+func (n *incarnation) launchAndWait(task func(context.Context)) bool {
+	done := make(chan struct{})
 	n.launch(func(ctx context.Context) {
-		n.kafka.StockProducerIDs(ctx)
-		close(stocked)
-		n.kafka.Run(ctx)
+		task(ctx)
+		close(done)
 	})
 	select {
-	case <-stocked:
-	case <-time.After(stockFor):
-		n.log.Warn("new idempotent producers cannot start here until the quorum answers")
+	case <-done:
+		return true
+	case <-time.After(quorumFor):
+		return false
 	}
 }
 

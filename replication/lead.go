@@ -48,6 +48,12 @@ func (m *Manager) Writer(ctx context.Context, arrived time.Time, id ids.Partitio
 	return &Writer{manager: m, leadership: led}, nil
 }
 
+// HandedOver returns when this node's last tenure of a partition ended, if that was lately and by a handover.
+func (m *Manager) HandedOver(id ids.Partition) (time.Time, bool) { return m.set.HandedOver(id) }
+
+// AllHanded lists those partitions, for the node's next process.
+func (m *Manager) AllHanded() []protocol.Handed { return m.set.AllHanded() }
+
 func (m *Manager) leadersReader(led leadership) *Reader {
 	return &Reader{replica: led.replica, log: led.log, horizon: led.tenure, shared: m.shared}
 }

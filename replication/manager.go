@@ -31,9 +31,11 @@ const proposeFor = 2 * time.Second
 
 // Config is what a Manager works with.
 type Config struct {
-	Process   metadata.Process
-	Storage   *storage.Engine
-	Ledger    *custody.Ledger
+	Process metadata.Process
+	Storage *storage.Engine
+	Ledger  *custody.Ledger
+	// Handed is what AllHanded said in the node's last process, if that stopped cleanly.
+	Handed    []protocol.Handed
 	Metadata  *quorum.Node
 	Transport *peer.Transport
 	Clock     *clock.Clock
@@ -66,6 +68,7 @@ func New(cfg Config) *Manager {
 		Process:   cfg.Process,
 		Storage:   logs{cfg.Storage},
 		Doubted:   cfg.Ledger.Doubted(),
+		Handed:    cfg.Handed,
 		Now:       time.Now,
 		Logger:    cfg.Logger,
 		OnSend:    func(id protocol.Link) { m.links.get(id).wake.Wake() },

@@ -46,6 +46,10 @@ func (w *Writer) await(ctx context.Context, events protocol.Event, done func() b
 		select {
 		case <-woken:
 		case <-ctx.Done():
+			// A tenure's end may be what ended ctx, and must not leave in doubt what is known.
+			if done() {
+				return nil
+			}
 			return ctx.Err()
 		}
 	}

@@ -10,6 +10,7 @@ import (
 // proposers read the outcome from the state.
 type Command struct {
 	Register    *Register    `json:"register,omitempty"`
+	Ready       *Process     `json:"ready,omitempty"`
 	Fence       *Fence       `json:"fence,omitempty"`
 	Unfence     *Process     `json:"unfence,omitempty"`
 	Stop        *Process     `json:"stop,omitempty"`
@@ -76,6 +77,8 @@ func (x *tx) apply(c Command) *Error {
 	switch {
 	case c.Register != nil:
 		return x.register(*c.Register)
+	case c.Ready != nil:
+		return x.ready(*c.Ready)
 	case c.Fence != nil:
 		x.fence(*c.Fence)
 	case c.Unfence != nil:

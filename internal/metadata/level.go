@@ -64,6 +64,8 @@ func (c Command) checkKnown() error {
 func (c Command) Needs() release.Feature {
 	create, configure := c.CreateTopic, c.ConfigureTopic
 	switch {
+	case c.Ready != nil, c.Register != nil && c.Register.Starting:
+		return release.Readiness
 	case c.Mark != nil:
 		return release.Marks
 	case c.AcceptLoss != nil:

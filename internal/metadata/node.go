@@ -27,6 +27,7 @@ type Node struct {
 	// Last is what the node reported before it was fenced.
 	Last Figures `json:"last,omitzero"`
 
+	Starting    bool `json:"starting,omitempty"` // it has registered, and does not serve clients yet
 	Stopping    bool `json:"stopping,omitempty"` // holds for this incarnation
 	Maintenance bool `json:"maintenance,omitempty"`
 	Draining    bool `json:"draining,omitempty"`  // its drain is declared, or done
@@ -49,6 +50,19 @@ func (n *Node) Leaving() bool { return !n.Staying() || n.Repairing }
 
 // Serving reports whether the node may join an in-sync set.
 func (n *Node) Serving() bool { return n.Up && !n.Stopping }
+
+// Advertised reports whether clients are told of a node. They must know of any that leads, and wait there if it is starting.
+func (s *State) Advertised(n *Node) bool {
+	if !n.Starting {
+		return n.Up
+	}
+	for _, p := range s.Partitions() {
+		if p.Leader == n.ID {
+			return true
+		}
+	}
+	return false
+}
 
 // Process names one incarnation of a node: its life from one start to the next.
 type Process struct {

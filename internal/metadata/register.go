@@ -19,6 +19,8 @@ type Register struct {
 	Rack        string     `json:"rack,omitempty"`
 	// Release is the one field that level 1 does not know, and is sent at that level all the same.
 	Release release.Release `json:"release,omitzero"`
+	// Starting keeps the node from clients until it says that it is Ready.
+	Starting bool `json:"starting,omitempty"`
 	// Dead is the live check. Another directory (Member and Disk both differ)
 	// may take the id of a node that is up only by naming the incarnation that
 	// the proposer has found to be dead. Otherwise the refusal is InUse.
@@ -55,6 +57,7 @@ func (x *tx) register(c Register) *Error {
 	n.Rack = c.Rack
 	n.Release = c.Release
 	n.Up = true
+	n.Starting = c.Starting
 	n.Stopping = false
 	n.DownSince = time.Time{}
 	x.result.Node = id
@@ -65,6 +68,14 @@ func (x *tx) register(c Register) *Error {
 		outlastsStart := j.Kind == KindDrain && !j.OnStop
 		return j.Node == id && !outlastsStart
 	})
+	return nil
+}
+
+func (x *tx) ready(process Process) *Error {
+	if !x.IsLatest(process) {
+		return superseded(process)
+	}
+	x.editNode(process.Node).Starting = false
 	return nil
 }
 

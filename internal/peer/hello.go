@@ -27,6 +27,7 @@ const (
 	Heartbeat Channel = "heartbeat"
 	Replicate Channel = "replicate"
 	Copy      Channel = "copy"
+	Forward   Channel = "forward"
 	Calls     Channel = "call"
 )
 

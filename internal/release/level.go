@@ -28,6 +28,8 @@ const (
 	RecreatedTopics
 	CompressionHints
 	DecoyKey
+	Forwarding
+	Readiness
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -43,6 +45,8 @@ var features = [...]struct {
 	RecreatedTopics:  {2, "letting clients outlive a topic that is created again"},
 	CompressionHints: {2, "keeping a topic's compression settings"},
 	DecoyKey:         {2, "hiding from a failed login which users exist"},
+	Forwarding:       {2, "forwarding clients' requests after a handover"},
+	Readiness:        {2, "showing a node to clients only once it is ready"},
 }
 
 // Level is the lowest level that has the feature.

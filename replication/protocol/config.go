@@ -45,8 +45,10 @@ type Config struct {
 	Storage Storage
 	// Doubted is what Set.Doubted said in the node's last process, or every log if the quorum was rebuilt since.
 	Doubted []ids.Partition
-	Now     func() time.Time
-	Logger  *slog.Logger
+	// Handed is what Set.AllHanded said in the node's last process, if that stopped cleanly.
+	Handed []Handed
+	Now    func() time.Time
+	Logger *slog.Logger
 	// OnSend says that Next has something for a link.
 	OnSend func(Link)
 	// OnPropose says that Proposals has something.

@@ -47,6 +47,7 @@ type Set struct {
 	work   work
 	lease  lease
 	doubts doubts
+	handed handed
 }
 
 // NewSet returns a set without replicas. The first state that it is given must
@@ -60,6 +61,10 @@ func NewSet(cfg Config) *Set {
 		work:     work{outboxes: map[Link]*queue{}},
 		lease:    lease{witnesses: map[ids.Node]witness{}, prods: map[ids.Node]prod{}},
 		doubts:   doubts{logs: map[ids.Partition]bool{}},
+		handed:   handed{at: map[ids.Partition]time.Time{}},
+	}
+	for _, h := range cfg.Handed {
+		s.handed.add(h.Partition, h.At)
 	}
 	for _, id := range cfg.Doubted {
 		s.doubts.add(id)

@@ -35,6 +35,7 @@ type Tenure struct {
 // newTenure needs the replica's lock.
 func newTenure(r *Replica, old *metadata.Partition) *Tenure {
 	r.disown()
+	r.set.handed.remove(r.id)
 	t := &Tenure{
 		r:          r,
 		firstEpoch: r.part.Epoch,
@@ -72,6 +73,9 @@ func (r *Replica) Lead(epoch ids.Epoch) (*Tenure, error) {
 
 // end closes the tenure, and wakes all who wait on it. last is the partition as the tenure knew it. It needs the lock.
 func (t *Tenure) end(last *metadata.Partition) {
+	if t.resigning() {
+		t.r.set.handed.add(t.r.id, t.r.set.cfg.Now())
+	}
 	t.release(last)
 	t.final = new(t.r.log.Bounds())
 	t.r.tenure = nil

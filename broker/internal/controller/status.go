@@ -95,6 +95,14 @@ func (c *Core) status(controller ids.Node) api.Status {
 		if missed && !unreachable {
 			out.Problems = append(out.Problems, absent(c.View, n))
 		}
+		starting := n.Starting && !away
+		if starting {
+			problems.Add(problem.Cause{
+				Code:   api.NodeDown,
+				What:   fmt.Sprintf("node %d is starting, and clients are not told of it yet", n.ID),
+				Remedy: "wait",
+			}, c.State)
+		}
 		behind, lags := c.behind[n.ID]
 		stuck := lags && c.Now.Sub(behind.since) > stuckAfter
 		if stuck && len(cutFrom[n.ID]) == 0 {
@@ -108,7 +116,7 @@ func (c *Core) status(controller ids.Node) api.Status {
 		if n.Up && c.Board.Node(n.ID).Incarnation == n.Incarnation {
 			sound = addReported(&problems, c.View, n)
 		}
-		out.Healthy = out.Healthy && sound && !missed && !stuck
+		out.Healthy = out.Healthy && sound && !missed && !starting && !stuck
 	}
 	out.Problems = append(out.Problems, problems.Problems()...)
 	return out

@@ -77,6 +77,9 @@ func (c *Coordinator) Find(ctx context.Context, group string) (ids.Node, error) 
 	return c.shards.Find(ctx, group)
 }
 
+// PartitionOf returns the partition that a group belongs to. It is the zero one until the offsets topic exists.
+func (c *Coordinator) PartitionOf(group string) ids.Partition { return c.shards.Of(group).ID() }
+
 // Groups summarises the groups that are coordinated here, by name. With an error
 // it leaves out those of a partition that is not loaded, or may have moved on.
 func (c *Coordinator) Groups(ctx context.Context) ([]group.Summary, error) {

@@ -36,8 +36,9 @@ func joinRequest() *kmsg.JoinGroupRequest {
 func (n *node) enrol() member {
 	n.t.Helper()
 	join := joinRequest()
+	wish := join.Protocols[0].Metadata
 	answer := send[*kmsg.JoinGroupResponse](n, join)
-	clear(join.Protocols[0].Metadata)
+	clear(wish)
 	joined := <-answer
 	n.expect("join", joined.ErrorCode, nil)
 

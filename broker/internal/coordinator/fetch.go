@@ -19,19 +19,24 @@ const (
 type fetched = kmsg.OffsetFetchResponseGroup
 
 func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchRequest) func() kmsg.Response {
-	groups := req.Groups
-	if req.Version < fetchManyGroups {
-		groups = []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
-	}
-	wait := shard.Gather(groups, func(asked kmsg.OffsetFetchRequestGroup) func() fetched {
+	wait := shard.Gather(askedGroups(req), func(asked kmsg.OffsetFetchRequestGroup) func() fetched {
 		return c.fetchGroup(ctx, asked, req.Version)
 	})
-	return func() kmsg.Response {
-		if req.Version < fetchManyGroups {
-			return singleAnswer(wait()[0])
-		}
-		return &kmsg.OffsetFetchResponse{Groups: wait()}
+	return func() kmsg.Response { return fetchAnswer(req, wait()) }
+}
+
+func askedGroups(req *kmsg.OffsetFetchRequest) []kmsg.OffsetFetchRequestGroup {
+	if req.Version < fetchManyGroups {
+		return []kmsg.OffsetFetchRequestGroup{onlyGroup(req)}
 	}
+	return req.Groups
+}
+
+func fetchAnswer(req *kmsg.OffsetFetchRequest, groups []fetched) *kmsg.OffsetFetchResponse {
+	if req.Version < fetchManyGroups {
+		return singleAnswer(groups[0])
+	}
+	return &kmsg.OffsetFetchResponse{Groups: groups}
 }
 
 // fetchGroup waits for the group's own commits that are under way. If they cannot
@@ -53,11 +58,15 @@ func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequ
 		if err.Code == kerr.CoordinatorNotAvailable.Code { // Too many requests wait for the load.
 			err = kerr.CoordinatorLoadInProgress
 		}
-		if version >= fetchGroupError {
-			return fetched{Group: asked.Group, ErrorCode: err.Code}
-		}
-		return group.NoOffsets(asked, err)
+		return fetchRefusal(asked, version, err)
 	}
+}
+
+func fetchRefusal(asked kmsg.OffsetFetchRequestGroup, version int16, err *kerr.Error) fetched {
+	if version >= fetchGroupError {
+		return fetched{Group: asked.Group, ErrorCode: err.Code}
+	}
+	return group.NoOffsets(asked, err)
 }
 
 // onlyGroup puts an older request into the newer shape. Null topics stay null.

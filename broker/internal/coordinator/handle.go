@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -19,7 +18,7 @@ import (
 
 // Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 42 and 47),
 // queues it behind those before it, and returns a function that waits for the
-// response and must be called at most once. It keeps none of the request's byte slices.
+// response and must be called at most once. It keeps the request, whose byte slices it replaces by copies.
 func (c *Coordinator) Handle(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
 	wait := c.route(ctx, client, req)
 	return func() kmsg.Response {
@@ -30,29 +29,35 @@ func (c *Coordinator) Handle(ctx context.Context, client group.Client, req kmsg.
 }
 
 func (c *Coordinator) route(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
+	refuse := func(err *kerr.Error) kmsg.Response { return Refusal(req, err) }
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
-		return c.join(ctx, client, *req)
+		for i, p := range req.Protocols {
+			req.Protocols[i] = kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)}
+		}
+		wait := shard.Park(ctx, c.shards.Of(req.Group),
+			func(m *group.Machine) bool { return m.MayJoinUnstored(req) },
+			func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Join(now, t, client, req) }, refuse)
+		return func() kmsg.Response { return withProtocol(wait().(*kmsg.JoinGroupResponse), req.Version) }
 	case *kmsg.SyncGroupRequest:
-		return c.sync(ctx, *req)
+		for i, a := range req.GroupAssignment {
+			req.GroupAssignment[i].MemberAssignment = bytes.Clone(a.MemberAssignment)
+		}
+		return shard.Park(ctx, c.shards.Of(req.Group),
+			func(*group.Machine) bool { return true },
+			func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Sync(now, t, req) }, refuse)
 	case *kmsg.HeartbeatRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AtOnce,
-			func(m *group.Machine, now time.Time) kmsg.Response { return m.Heartbeat(now, req) },
-			func(err *kerr.Error) kmsg.Response { return &kmsg.HeartbeatResponse{ErrorCode: memberCode(err)} })
+			func(m *group.Machine, now time.Time) kmsg.Response { return m.Heartbeat(now, req) }, refuse)
 	case *kmsg.LeaveGroupRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommitOrStall,
-			func(m *group.Machine, now time.Time) kmsg.Response { return m.Leave(now, req) },
-			func(err *kerr.Error) kmsg.Response { return &kmsg.LeaveGroupResponse{ErrorCode: err.Code} })
+			func(m *group.Machine, now time.Time) kmsg.Response { return m.Leave(now, req) }, refuse)
 	case *kmsg.OffsetCommitRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommit,
-			func(m *group.Machine, now time.Time) kmsg.Response { return m.Commit(now, req) },
-			func(err *kerr.Error) kmsg.Response {
-				return group.CommitAnswer(req, func(string, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error { return err })
-			})
+			func(m *group.Machine, now time.Time) kmsg.Response { return m.Commit(now, req) }, refuse)
 	case *kmsg.OffsetDeleteRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommit,
-			func(m *group.Machine, _ time.Time) kmsg.Response { return m.DeleteOffsets(req) },
-			func(err *kerr.Error) kmsg.Response { return &kmsg.OffsetDeleteResponse{ErrorCode: err.Code} })
+			func(m *group.Machine, _ time.Time) kmsg.Response { return m.DeleteOffsets(req) }, refuse)
 	case *kmsg.OffsetFetchRequest:
 		return c.fetchOffsets(ctx, req)
 	case *kmsg.DescribeGroupsRequest:
@@ -63,47 +68,6 @@ func (c *Coordinator) route(ctx context.Context, client group.Client, req kmsg.R
 		return c.list(ctx, req)
 	}
 	panic(fmt.Sprintf("group: %s was routed here", kmsg.NameForKey(req.Key())))
-}
-
-// join takes a copy of the request, because the machine keeps its byte slices.
-func (c *Coordinator) join(ctx context.Context, client group.Client, req kmsg.JoinGroupRequest) func() kmsg.Response {
-	req.Protocols = slices.Clone(req.Protocols)
-	for i, p := range req.Protocols {
-		req.Protocols[i] = kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: bytes.Clone(p.Metadata)}
-	}
-	wait := shard.Park(ctx, c.shards.Of(req.Group),
-		func(m *group.Machine) bool { return m.MayJoinUnstored(&req) },
-		func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Join(now, t, client, &req) },
-		func(err *kerr.Error) kmsg.Response { return group.JoinRefusal(req.MemberID, err) })
-	return func() kmsg.Response {
-		const firstNullableProtocol = 7
-		resp := wait().(*kmsg.JoinGroupResponse)
-		if resp.Protocol == nil && req.Version < firstNullableProtocol {
-			resp.Protocol = new("")
-		}
-		return resp
-	}
-}
-
-// sync takes a copy of the request, as join does.
-func (c *Coordinator) sync(ctx context.Context, req kmsg.SyncGroupRequest) func() kmsg.Response {
-	req.GroupAssignment = slices.Clone(req.GroupAssignment)
-	for i, a := range req.GroupAssignment {
-		req.GroupAssignment[i].MemberAssignment = bytes.Clone(a.MemberAssignment)
-	}
-	return shard.Park(ctx, c.shards.Of(req.Group),
-		func(*group.Machine) bool { return true },
-		func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Sync(now, t, &req) },
-		func(err *kerr.Error) kmsg.Response { return &kmsg.SyncGroupResponse{ErrorCode: memberCode(err)} })
-}
-
-// memberCode is for SyncGroup and Heartbeat, where Java's consumer throws on COORDINATOR_LOAD_IN_PROGRESS.
-// Kafka answers such a heartbeat with success, but a node that cannot load may be cut off and deposed.
-func memberCode(err *kerr.Error) int16 {
-	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
-		return kerr.CoordinatorNotAvailable.Code
-	}
-	return err.Code
 }
 
 func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequest) func() kmsg.Response {

@@ -3,7 +3,7 @@
 // This package holds the table of APIs, which joins the connections of package conn to the handlers
 // of records, admin and groups. A new API is a file in one of those three, and a row in table.go.
 // The handlers share access (what a caller may do), lookup (topics and nodes as clients see them),
-// fresh (metadata that is up to date), codes (errors) and shape (what a request costs).
+// fresh (metadata that is up to date), codes (errors), shape (what a request costs) and moveon (for how long a client is forwarded).
 package kafka
 
 import (
@@ -12,12 +12,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/admin"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/broker/internal/kafka/groups"
 	"github.com/ebb/ebb/broker/internal/kafka/records"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
@@ -35,6 +39,7 @@ type Config struct {
 	Storage    *storage.Engine
 	Replicas   *replication.Manager
 	Groups     *coordinator.Coordinator
+	Forwarder  *forward.Forwarder
 	Reassigner admin.Reassigner
 	// Logins is nil on a node that is open to all.
 	Logins  *auth.Logins
@@ -46,6 +51,9 @@ type Config struct {
 type Server struct {
 	*conn.Server
 
+	node        ids.Node
+	forwarder   *forward.Forwarder
+	router      *groups.Router
 	notices     *problem.Notices
 	metadata    *fresh.Metadata
 	codes       *codes.Reporter
@@ -62,6 +70,8 @@ func New(cfg Config) *Server {
 	limits := conn.DefaultLimits()
 	memory := conn.NewMemory(limits)
 	srv := &Server{
+		node:        cfg.Node,
+		forwarder:   cfg.Forwarder,
 		notices:     cfg.Notices,
 		metadata:    fresh.New(cfg.Metadata),
 		codes:       codes.NewReporter(cfg.Logger),
@@ -69,7 +79,8 @@ func New(cfg Config) *Server {
 		quiescing:   make(chan struct{}),
 	}
 	srv.partitions = records.NewPartitions(cfg.Node, srv.metadata, cfg.Replicas, srv.codes)
-	srv.produce = records.NewProduce(srv.partitions, cfg.Storage, memory)
+	srv.produce = records.NewProduce(srv.partitions, cfg.Storage, memory, cfg.Forwarder)
+	srv.router = &groups.Router{Local: cfg.Groups, Forwarder: cfg.Forwarder, Metadata: srv.metadata}
 	srv.Server = conn.NewServer(conn.Config{
 		Node:     cfg.Node,
 		APIs:     srv.newTable(cfg, limits),
@@ -86,7 +97,21 @@ func New(cfg Config) *Server {
 
 // Run does the server's chores until ctx ends.
 func (srv *Server) Run(ctx context.Context) {
-	await.Every(ctx, time.Second, srv.notices.WithdrawLapsed)
+	await.Every(ctx, time.Second, func() {
+		srv.notices.WithdrawLapsed()
+		srv.closeSilentIfDrained()
+	})
+}
+
+// Forwarded has the handlers of the requests that other nodes forward to this one.
+func (srv *Server) Forwarded() map[forward.Kind]forward.Handler {
+	return map[forward.Kind]forward.Handler{forward.Produce: srv.produce.ServeForwarded, forward.Group: srv.router.ServeForwarded}
+}
+
+// Instrument has every request counted and timed. It must be called before Serve.
+func (srv *Server) Instrument(registry prometheus.Registerer) {
+	srv.Server.Instrument(registry)
+	srv.forwarder.Instrument(registry)
 }
 
 // Fresh returns a state that shows whatever any node has told a client so far,
@@ -102,10 +127,3 @@ func (srv *Server) StockProducerIDs(ctx context.Context) { srv.producerIDs.Stock
 // ProduceP99 is the 99th percentile of the time from a Produce request to its
 // answer, over the last second or two. It is 0 if there was none.
 func (srv *Server) ProduceP99() time.Duration { return srv.produce.P99() }
-
-// Quiesce returns when the requests that are in flight now have been answered,
-// or ctx ends. From then on fetches no longer wait for records.
-func (srv *Server) Quiesce(ctx context.Context) {
-	srv.quiesce.Do(func() { close(srv.quiescing) })
-	srv.AwaitAnswers(ctx)
-}

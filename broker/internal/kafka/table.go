@@ -34,16 +34,16 @@ func (srv *Server) newTable(cfg Config, limits conn.Limits) conn.Table {
 
 	find := groups.FindCoordinator{Coordinator: cfg.Groups, Metadata: srv.metadata, Codes: srv.codes}
 	t.Add(kmsg.FindCoordinator, 0, 4, lists, conn.Plain(find))
-	t.Add(kmsg.JoinGroup, 0, 9, lists, conn.Deferred(groups.JoinGroup{Coordinator: cfg.Groups}))
-	t.Add(kmsg.SyncGroup, 0, 5, lists, conn.Deferred(groups.SyncGroup{Coordinator: cfg.Groups}))
-	t.Add(kmsg.Heartbeat, 0, 4, small, conn.Deferred(groups.Heartbeat{Coordinator: cfg.Groups}))
-	t.Add(kmsg.LeaveGroup, 0, 5, lists, conn.Deferred(groups.LeaveGroup{Coordinator: cfg.Groups}))
-	t.Add(kmsg.OffsetCommit, 2, 9, lists, conn.Deferred(groups.OffsetCommit{Coordinator: cfg.Groups, Metadata: srv.metadata}))
-	t.Add(kmsg.OffsetFetch, 1, 9, lists, conn.Deferred(groups.OffsetFetch{Coordinator: cfg.Groups, Metadata: srv.metadata}))
-	t.Add(kmsg.OffsetDelete, 0, 0, lists, conn.Deferred(groups.OffsetDelete{Coordinator: cfg.Groups}))
-	t.Add(kmsg.DescribeGroups, 0, 5, lists, conn.Deferred(groups.DescribeGroups{Coordinator: cfg.Groups}))
-	t.Add(kmsg.ListGroups, 0, 5, small, conn.Deferred(groups.ListGroups{Coordinator: cfg.Groups, Metadata: srv.metadata}))
-	t.Add(kmsg.DeleteGroups, 0, 2, lists, conn.Deferred(groups.DeleteGroups{Coordinator: cfg.Groups}))
+	t.Add(kmsg.JoinGroup, 0, 9, lists, conn.Deferred(groups.JoinGroup{Router: srv.router}))
+	t.Add(kmsg.SyncGroup, 0, 5, lists, conn.Deferred(groups.SyncGroup{Router: srv.router}))
+	t.Add(kmsg.Heartbeat, 0, 4, small, conn.Deferred(groups.Heartbeat{Router: srv.router}))
+	t.Add(kmsg.LeaveGroup, 0, 5, lists, conn.Deferred(groups.LeaveGroup{Router: srv.router}))
+	t.Add(kmsg.OffsetCommit, 2, 9, lists, conn.Deferred(groups.OffsetCommit{Router: srv.router, Metadata: srv.metadata}))
+	t.Add(kmsg.OffsetFetch, 1, 9, lists, conn.Deferred(groups.OffsetFetch{Router: srv.router, Metadata: srv.metadata}))
+	t.Add(kmsg.OffsetDelete, 0, 0, lists, conn.Deferred(groups.OffsetDelete{Router: srv.router}))
+	t.Add(kmsg.DescribeGroups, 0, 5, lists, conn.Deferred(groups.DescribeGroups{Router: srv.router}))
+	t.Add(kmsg.ListGroups, 0, 5, small, conn.Deferred(groups.ListGroups{Router: srv.router, Metadata: srv.metadata}))
+	t.Add(kmsg.DeleteGroups, 0, 2, lists, conn.Deferred(groups.DeleteGroups{Router: srv.router}))
 
 	cluster := admin.Cluster{Node: cfg.Node, Metadata: srv.metadata, Codes: srv.codes}
 	logDirs := admin.DescribeLogDirs{Cluster: cluster, DataDir: cfg.DataDir, Storage: cfg.Storage, Replicas: cfg.Replicas}

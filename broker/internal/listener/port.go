@@ -91,9 +91,12 @@ func (p *Port) Open(kafka *kafka.Server, api http.Handler) {
 	close(p.open)
 }
 
+// Refuse has new connections refused. Those that there are go on.
+func (p *Port) Refuse() { p.cfg.Listener.Close() }
+
 // Close hangs up on every client, and waits until none is being served Kafka's protocol. It may be called again.
 func (p *Port) Close() {
-	p.cfg.Listener.Close()
+	p.Refuse()
 	p.hangUp()
 	p.web.Close()
 	p.wg.Wait()

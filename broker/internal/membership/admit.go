@@ -10,6 +10,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -83,6 +84,7 @@ func (m *Membership) vet(ctx context.Context, a application) (metadata.Register,
 	register := a.Register
 	register.At = time.Now()
 	register.Dead = 0
+	register.Starting = m.Quorum.State().Level.Has(release.Readiness)
 	last := m.Quorum.State().Node(register.Node)
 	if last == nil || last.Removed {
 		return register, nil

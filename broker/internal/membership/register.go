@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
@@ -53,6 +54,20 @@ func (m *Membership) tryToRegister(ctx context.Context, self metadata.Register) 
 	}
 	m.Incarnation = result.Incarnation
 	return err
+}
+
+// SayReady has clients told of this node. It tries until that is done, this incarnation is over, or ctx ends.
+func (m *Membership) SayReady(ctx context.Context) {
+	self := metadata.Process{Node: m.Node, Incarnation: m.Incarnation}
+	_ = await.Until(ctx, func() error { // It fails only when the node ends.
+		if state := m.Quorum.State(); !state.IsLatest(self) || !state.Node(m.Node).Starting {
+			return nil
+		}
+		attempt, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		_, err := m.Quorum.Propose(attempt, metadata.Command{Ready: &self})
+		return err
+	})
 }
 
 func (m *Membership) sync(ctx context.Context) error {

@@ -22,12 +22,16 @@ const (
 	// These say how often a stopping node looks at its handover, and at its drain.
 	handoverPoll = 20 * time.Millisecond
 	drainPoll    = 200 * time.Millisecond
-	// linger is how long it goes on telling clients where their partitions have
-	// gone, since a closed socket carries no hint.
-	linger = 300 * time.Millisecond
 	// stopNotice is the key of the notice that says what it waits for.
 	stopNotice = "stopping"
 )
+
+// Clients are those of Kafka's protocol that are connected to the node.
+type Clients interface {
+	// SendClientsOn comes after the handover, and Linger after the farewell. Each returns when it has waited long enough.
+	SendClientsOn(context.Context)
+	Linger(context.Context)
+}
 
 // Stopper takes a node out of its cluster. It asks, proposes and waits as package stop decides.
 type Stopper struct {
@@ -38,8 +42,7 @@ type Stopper struct {
 	Controller *controller.Controller
 	Replicas   *replication.Manager
 	Storage    *storage.Engine
-	// HasClients reports whether any Kafka client is connected.
-	HasClients func() bool
+	Clients    Clients
 	Notices    *problem.Notices
 	Logger     *slog.Logger
 }
@@ -90,15 +93,16 @@ func (s *Stopper) leave(ctx context.Context) error {
 	if err := s.await(ctx, handoverPoll, func() *stop.Wait { return s.handOver(ctx, announced.Now) }); err != nil {
 		return err
 	}
+	if s.view().HasCompany() {
+		s.Clients.SendClientsOn(ctx)
+	}
 	usage := s.Storage.Usage()
 	farewell := s.view().Farewell(metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity})
 	if farewell == nil {
 		return nil
 	}
 	err := s.propose(ctx, *farewell)
-	if len(announced.Led()) > 0 && s.HasClients() {
-		await.Pause(ctx, linger)
-	}
+	s.Clients.Linger(ctx)
 	return err
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
@@ -62,6 +63,14 @@ func newShard[M statemachine.Machine](cfg *Config[M], index int32) *Shard[M] {
 
 // Name is the name of the shard's partition.
 func (s *Shard[M]) Name() string { return fmt.Sprintf("%s/%d", s.cfg.Topic, s.index) }
+
+// ID is that of the shard's partition. It is zero until the topic exists.
+func (s *Shard[M]) ID() ids.Partition {
+	if p := s.partition(); p != nil {
+		return p.ID
+	}
+	return ids.Partition{}
+}
 
 // partition is nil until the topic exists.
 func (s *Shard[M]) partition() *metadata.Partition {

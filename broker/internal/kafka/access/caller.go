@@ -12,6 +12,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
@@ -51,6 +52,10 @@ type Caller struct {
 	Host string
 	// ClientID is the client's own text.
 	ClientID string
+	// Client says for how long its requests are forwarded.
+	Client *moveon.Client
+	// AwaitEarlier returns when the connection's earlier requests have been answered. It is for a handler that is starting one.
+	AwaitEarlier func()
 
 	// login is nil only on an open node.
 	login *login

@@ -27,12 +27,12 @@ type Cluster struct {
 // controller names a listed node for admin requests. Any node serves them.
 func (c Cluster) controller(state *metadata.State) ids.Node {
 	for _, id := range []ids.Node{c.Metadata.Leader(), c.Node} {
-		if n := state.Node(id); n != nil && n.Up {
+		if n := state.Node(id); n != nil && state.Advertised(n) {
 			return id
 		}
 	}
 	for _, n := range state.Members() {
-		if n.Up {
+		if state.Advertised(n) {
 			return n.ID
 		}
 	}

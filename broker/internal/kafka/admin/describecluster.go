@@ -40,7 +40,8 @@ func (h DescribeCluster) Answer(ctx context.Context, caller access.Caller, req *
 	resp.ClusterID = state.ID
 	resp.ControllerID = int32(h.controller(state))
 	for _, n := range state.Members() {
-		if !n.Up && !req.IncludeFencedBrokers {
+		fenced := !state.Advertised(n)
+		if fenced && !req.IncludeFencedBrokers {
 			continue
 		}
 		b := lookup.BrokerOf(n)
@@ -49,7 +50,7 @@ func (h DescribeCluster) Answer(ctx context.Context, caller access.Caller, req *
 			Host:     b.Host,
 			Port:     b.Port,
 			Rack:     b.Rack,
-			IsFenced: !n.Up,
+			IsFenced: fenced,
 		})
 	}
 	if req.IncludeClusterAuthorizedOperations {

@@ -60,7 +60,7 @@ func (h Metadata) Answer(ctx context.Context, caller access.Caller, req *kmsg.Me
 	resp.ClusterID = &state.ID
 	resp.ControllerID = int32(h.controller(state))
 	for _, n := range state.Members() {
-		if n.Up {
+		if state.Advertised(n) {
 			b := lookup.BrokerOf(n)
 			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack})
 		}

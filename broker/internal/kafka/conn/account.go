@@ -37,15 +37,15 @@ func (ms meters) open(h Header) bill {
 	return bill{meter: m, began: time.Now()}
 }
 
-// account counts a finished reply, whose response has so many bytes.
-func (b bill) account(reply Reply, bytes int) {
+// account counts a finished reply, with its first error code and the bytes of its response.
+func (b bill) account(code int16, bytes int) {
 	m := b.meter
 	if m == nil {
 		return
 	}
 	m.durations.Observe(time.Since(b.began).Seconds())
 	m.sent.Add(float64(bytes))
-	if failed := kerr.TypedErrorForCode(reply.FirstCode()); failed != nil {
+	if failed := kerr.TypedErrorForCode(code); failed != nil {
 		m.errors.WithLabelValues(failed.Message).Inc()
 	}
 }

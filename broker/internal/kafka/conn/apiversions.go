@@ -5,15 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/ebb/ebb/internal/release"
 )
 
 // APIVersions returns the handler that tells a client what the table holds.
 func APIVersions() Handler {
 	serve := func(_ context.Context, call Call) (Reply, error) {
-		cfg := call.session.srv.cfg
-		resp, err := cfg.APIs.versions(call.Request, cfg.Metadata.State().Level)
+		resp, err := call.session.versions(call.Request)
 		if err != nil {
 			return nil, err
 		}
@@ -25,8 +22,10 @@ func APIVersions() Handler {
 	}
 }
 
-// versions answers an ApiVersions request of any version, with what a cluster of this level serves.
-func (t Table) versions(r Request, level release.Level) (*kmsg.ApiVersionsResponse, error) {
+// versions answers an ApiVersions request of any version, with what the cluster's level allows.
+func (s *session) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
+	s.client.AskedVersions(r.Version)
+	t, level := s.srv.cfg.APIs, s.srv.cfg.Metadata.State().Level
 	resp := kmsg.NewPtrApiVersionsResponse()
 	if own := t.Find(kmsg.ApiVersions); !own.Serves(r.Version) {
 		// This answer has the layout of version 0, and tells the client what to try next.

@@ -3,6 +3,7 @@ package conn
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // Every request after the login goes through one chain: authenticate, admit, serve, account.
@@ -40,7 +41,9 @@ func (s *session) finish(ctx context.Context, q queued) error {
 		return err
 	}
 
-	q.bill.account(q.reply, s.out.Size()-before)
+	code := q.reply.FirstCode()
+	s.client.Answered(q.header.Key, code, time.Now())
+	q.bill.account(code, s.out.Size()-before)
 	// The chain ends here: nothing delays an answer.
 	return nil
 }
@@ -71,7 +74,10 @@ func (s *session) admit(ctx context.Context, h Header, api *API) (Request, error
 
 // serve gives the request to its handler.
 func (s *session) serve(ctx context.Context, req Request, api *API) (Reply, error) {
-	call := Call{Request: req, Caller: s.caller, api: api, session: s}
+	if s.closed && !api.TakesCrossed {
+		return nil, nil
+	}
+	call := Call{Request: req, Caller: s.caller, Crossed: s.closed, api: api, session: s}
 	call.Caller.ClientID = s.name()
 	if api.NewWorker != nil {
 		return s.workers.of(api, s.stop).Serve(ctx, call)

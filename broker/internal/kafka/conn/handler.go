@@ -31,12 +31,16 @@ type Handler struct {
 	// InPlace requests are not decoded into memory of their own, and are done
 	// with their frame when Serve returns.
 	InPlace bool
+	// TakesCrossed says that the handler is given requests that are Crossed. Others are dropped.
+	TakesCrossed bool
 }
 
 // Call is a request that has been admitted, and who sent it.
 type Call struct {
 	Request
 	Caller access.Caller
+	// Crossed says that the request was on its way when the node closed the connection. It can have no answer.
+	Crossed bool
 
 	api     *API
 	session *session

@@ -72,7 +72,7 @@ func (l *login) serveNext(ctx context.Context) error {
 }
 
 func (l *login) apiVersions(r Request) error {
-	resp, err := l.cfg.APIs.versions(r, l.cfg.Metadata.State().Level)
+	resp, err := l.session.versions(r)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
@@ -42,6 +42,8 @@ type Server struct {
 	// meters is nil until Instrument is called.
 	meters  meters
 	buffers buffer.Pool
+	// leaving is set by Leave, and closing by Close.
+	leaving, closing atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
@@ -71,6 +73,9 @@ func (srv *Server) Serve(ctx context.Context, socket net.Conn, first []byte) {
 		return
 	}
 	defer srv.forget(s)
+	if srv.closing.Load() {
+		s.close()
+	}
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 
 	s.run(ctx, first)
@@ -85,25 +90,5 @@ func (srv *Server) logEnd(s *session, cause error) {
 		srv.cfg.Logger.Error(message, "client", s.host, "error", cause)
 	case errors.Is(cause, ErrProtocol), errors.Is(cause, errEvicted), errors.Is(cause, errLogin), errors.Is(cause, ErrUnacknowledged):
 		srv.cfg.Codes.Warn(message, "client", s.host, "client_id", s.name(), "error", cause)
-	}
-}
-
-// AwaitAnswers returns when the requests that are in flight now have been answered, or ctx ends. It takes the lock.
-func (srv *Server) AwaitAnswers(ctx context.Context) {
-	due := map[*session]int64{}
-	for _, s := range srv.connected() {
-		due[s] = s.begun.Load()
-	}
-	// Polling keeps the cost of stopping out of every request.
-	tick := time.NewTicker(2 * time.Millisecond)
-	defer tick.Stop()
-	for s, n := range due {
-		for s.answered.Load() < n {
-			select {
-			case <-tick.C:
-			case <-ctx.Done():
-				return
-			}
-		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
@@ -29,6 +30,7 @@ type session struct {
 	srv    *Server
 	socket net.Conn
 	host   string
+	client *moveon.Client
 	// stop ends the session for any cause, and evict ends it for holding what others wait for.
 	stop  context.CancelCauseFunc
 	evict func()
@@ -42,9 +44,13 @@ type session struct {
 	// frame and claim are the memory of the request that is being started.
 	frame sharedFrame
 	claim claim
+	// closed says that the node has closed its half of the connection.
+	closed bool
 
 	// Only the writer uses out.
 	out Output
+
+	closing closing
 
 	queue   chan queued
 	pending sync.WaitGroup // requests whose answer is not yet written
@@ -67,6 +73,7 @@ type queued struct {
 func newSession(srv *Server, socket net.Conn, stop context.CancelCauseFunc) *session {
 	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String()) // empty for a pipe
 	s := &session{srv: srv, socket: socket, host: host, stop: stop, evict: func() { stop(errEvicted) }}
+	s.client = moveon.New(time.Now(), &srv.leaving)
 	s.out.session = s
 	s.lastHeard.Store(time.Now().UnixNano())
 	return s
@@ -104,6 +111,8 @@ func (s *session) readLoop(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.caller.Client = s.client
+	s.caller.AwaitEarlier = s.pending.Wait
 	for {
 		prefix, err := s.awaitPrefix()
 		if err != nil {
@@ -120,15 +129,16 @@ func (s *session) readLoop(ctx context.Context) (err error) {
 }
 
 func (s *session) awaitPrefix() ([]byte, error) {
-	for {
-		s.expect(PrefixSize, s.srv.cfg.Limits.Idle)
+	for s.beginIdle() {
 		prefix, err := s.in.Peek(PrefixSize)
+		closing := s.endIdle()
 		// A client that waits for an answer is not idle.
-		onlyWaiting := errors.Is(err, os.ErrDeadlineExceeded) && s.begun.Load() != s.answered.Load()
-		if !onlyWaiting {
+		waiting := s.begun.Load() != s.answered.Load()
+		if !errors.Is(err, os.ErrDeadlineExceeded) || !(waiting || closing) {
 			return prefix, err
 		}
 	}
+	return s.awaitLastPrefix()
 }
 
 // expect gives the client a time within which n bytes must be there.

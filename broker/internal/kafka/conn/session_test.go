@@ -126,19 +126,6 @@ func TestConnectionLimit(t *testing.T) {
 	})
 }
 
-func TestQuiesceWaitsForWhatIsInFlight(t *testing.T) {
-	kafkatest.WithRig(t, nil, func(r *kafkatest.Rig) {
-		c := r.Dial()
-		r.Send(c, kafkatest.Slow(1, 3))
-		r.Serving.Go(func() { kafkatest.NextAnswer(c) })
-		start := time.Now()
-		r.AwaitAnswers(r.T.Context())
-		if took := time.Since(start).Round(time.Second); took != 3*time.Second {
-			r.T.Errorf("it took %v", took)
-		}
-	})
-}
-
 func TestConnectionsFitTheDescriptorLimit(t *testing.T) {
 	kafkatest.WithRig(t, nil, func(r *kafkatest.Rig) {
 		r.LimitConnections(func() int { return 1 })

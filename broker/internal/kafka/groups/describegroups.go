@@ -7,14 +7,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
 // DescribeGroups shows the members of groups.
-type DescribeGroups struct{ Coordinator *coordinator.Coordinator }
+type DescribeGroups struct{ Router *Router }
 
 func (DescribeGroups) Shape() shape.Shape {
 	return shape.Struct(shape.Besides(perSurvey), shape.Names(), shape.Since(3, shape.Int8))
@@ -24,7 +23,7 @@ func (h DescribeGroups) Start(ctx context.Context, caller access.Caller, req *km
 	dropRepeatedGroups(req)
 	allowed, refused := sift(req.Groups, func(name string) bool { return caller.May(access.Describe, access.Group(name)) })
 	req.Groups = allowed
-	wait := forward(ctx, h.Coordinator, caller, req)
+	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.DescribeGroupsResponse) {
 		for i, g := range resp.Groups {
 			if req.IncludeAuthorizedOperations && g.ErrorCode == 0 {

@@ -1,15 +1,10 @@
 // Package groups serves the APIs of consumer groups. The coordinator does the work, and knows
-// nothing of users. So each handler forwards what its caller may ask, and refuses the rest itself.
+// nothing of users. So each handler passes on what its caller may ask, and refuses the rest itself.
 package groups
 
 import (
-	"context"
-
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
-	"github.com/ebb/ebb/broker/internal/coordinator/group"
-	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 )
 
@@ -20,12 +15,7 @@ const perSurvey = 1 << 20
 // framing is about what one item of a response takes when it is encoded, besides its text and bytes.
 const framing = 32
 
-// forward gives a request to the coordinator, which copies the bytes that it keeps.
-func forward(ctx context.Context, to *coordinator.Coordinator, caller access.Caller, req kmsg.Request) conn.Wait {
-	return to.Handle(ctx, group.Client{ID: caller.ClientID, Host: "/" + caller.Host}, req)
-}
-
-// atOnce is for a response that the coordinator has no part in.
+// atOnce is for a response that is there already.
 func atOnce(resp kmsg.Response) conn.Wait { return func() kmsg.Response { return resp } }
 
 // then amends a response once it is there.

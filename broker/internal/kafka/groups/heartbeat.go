@@ -6,14 +6,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
 // Heartbeat keeps a member in its group, and tells it of a rebalance.
-type Heartbeat struct{ Coordinator *coordinator.Coordinator }
+type Heartbeat struct{ Router *Router }
 
 func (Heartbeat) Shape() shape.Shape { return nil }
 
@@ -21,7 +20,7 @@ func (h Heartbeat) Start(ctx context.Context, caller access.Caller, req *kmsg.He
 	if !caller.May(access.Read, access.Group(req.Group)) {
 		return atOnce(&kmsg.HeartbeatResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
-	return forward(ctx, h.Coordinator, caller, req)
+	return h.Router.ask(ctx, caller, req)
 }
 
 func (Heartbeat) EncodedSize(*kmsg.HeartbeatResponse) int { return 0 }

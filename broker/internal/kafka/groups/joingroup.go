@@ -6,14 +6,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
 // JoinGroup makes a consumer a member of a group, and answers when the group has its next generation.
-type JoinGroup struct{ Coordinator *coordinator.Coordinator }
+type JoinGroup struct{ Router *Router }
 
 func (JoinGroup) Shape() shape.Shape {
 	return shape.Struct(
@@ -32,7 +31,7 @@ func (h JoinGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.Jo
 	if !caller.May(access.Read, access.Group(req.Group)) {
 		return atOnce(&kmsg.JoinGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code, Generation: -1, Protocol: new("")})
 	}
-	return forward(ctx, h.Coordinator, caller, req)
+	return h.Router.ask(ctx, caller, req)
 }
 
 func (JoinGroup) EncodedSize(resp *kmsg.JoinGroupResponse) int {

@@ -7,14 +7,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
 // LeaveGroup takes members out of a group.
-type LeaveGroup struct{ Coordinator *coordinator.Coordinator }
+type LeaveGroup struct{ Router *Router }
 
 func (LeaveGroup) Shape() shape.Shape {
 	members := shape.List(shape.PerName, shape.Text, shape.Text, shape.Since(5, shape.Text))
@@ -25,7 +24,7 @@ func (h LeaveGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.L
 	if !caller.May(access.Read, access.Group(req.Group)) {
 		return atOnce(&kmsg.LeaveGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
-	return forward(ctx, h.Coordinator, caller, req)
+	return h.Router.ask(ctx, caller, req)
 }
 
 func (LeaveGroup) EncodedSize(*kmsg.LeaveGroupResponse) int { return 0 }

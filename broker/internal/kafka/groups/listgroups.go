@@ -6,7 +6,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -16,8 +15,8 @@ import (
 
 // ListGroups lists the groups that this node coordinates, and that the caller may describe.
 type ListGroups struct {
-	Coordinator *coordinator.Coordinator
-	Metadata    *fresh.Metadata
+	Router   *Router
+	Metadata *fresh.Metadata
 }
 
 func (ListGroups) Shape() shape.Shape {
@@ -27,7 +26,7 @@ func (ListGroups) Shape() shape.Shape {
 func (h ListGroups) Start(ctx context.Context, caller access.Caller, req *kmsg.ListGroupsRequest) conn.Wait {
 	// Without this, the groups of a partition that has just come here would be missing.
 	h.Metadata.Fresh(ctx)
-	wait := forward(ctx, h.Coordinator, caller, req)
+	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.ListGroupsResponse) {
 		if caller.May(access.Describe, metadata.Whole()) {
 			return

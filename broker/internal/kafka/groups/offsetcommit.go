@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -18,8 +17,8 @@ import (
 
 // OffsetCommit stores how far a group has read.
 type OffsetCommit struct {
-	Coordinator *coordinator.Coordinator
-	Metadata    *fresh.Metadata
+	Router   *Router
+	Metadata *fresh.Metadata
 }
 
 func (OffsetCommit) Shape() shape.Shape {
@@ -45,7 +44,7 @@ func (h OffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg
 	})
 	req.Topics = allowed
 	unshiftEpochs(h.Metadata.State(), req)
-	wait := forward(ctx, h.Coordinator, caller, req)
+	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.OffsetCommitResponse) { refuseCommits(resp, refused, kerr.TopicAuthorizationFailed) })
 }
 

@@ -7,14 +7,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
 // OffsetDelete has a group forget committed offsets.
-type OffsetDelete struct{ Coordinator *coordinator.Coordinator }
+type OffsetDelete struct{ Router *Router }
 
 func (OffsetDelete) Shape() shape.Shape {
 	return shape.Struct(shape.Text, shape.List(shape.PerName, shape.Text, shape.List(shape.PerPartition, shape.Int32)))
@@ -27,7 +26,7 @@ func (h OffsetDelete) Start(ctx context.Context, caller access.Caller, req *kmsg
 	req.Topics = allowed
 	var wait conn.Wait
 	if caller.May(access.Delete, access.Group(req.Group)) {
-		wait = forward(ctx, h.Coordinator, caller, req)
+		wait = h.Router.ask(ctx, caller, req)
 	} else {
 		wait = atOnce(&kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -22,8 +21,8 @@ const firstWithManyGroups = 8
 // OffsetFetch returns committed offsets. It blanks the topics that were named and
 // may not be described, and leaves them out where all were asked for.
 type OffsetFetch struct {
-	Coordinator *coordinator.Coordinator
-	Metadata    *fresh.Metadata
+	Router   *Router
+	Metadata *fresh.Metadata
 }
 
 func (OffsetFetch) Shape() shape.Shape {
@@ -82,7 +81,7 @@ func (h OffsetFetch) ofGroups(ctx context.Context, caller access.Caller, req *km
 		return caller.May(access.Describe, access.Group(g.Group))
 	})
 	req.Groups = allowed
-	wait := forward(ctx, h.Coordinator, caller, req)
+	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.OffsetFetchResponse) {
 		for i := range resp.Groups {
 			topicsWereNamed := req.Groups[i].Topics != nil
@@ -122,7 +121,7 @@ func (h OffsetFetch) ofOneGroup(ctx context.Context, caller access.Caller, req *
 	if req.Topics != nil {
 		req.Topics = append([]kmsg.OffsetFetchRequestTopic{}, allowed...) // nil would ask for all
 	}
-	wait := forward(ctx, h.Coordinator, caller, req)
+	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.OffsetFetchResponse) {
 		resp.Topics = slices.DeleteFunc(resp.Topics, func(t kmsg.OffsetFetchResponseTopic) bool {
 			return !caller.May(access.Describe, access.Topic(t.Topic))

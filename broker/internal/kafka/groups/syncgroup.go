@@ -6,14 +6,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 )
 
 // SyncGroup takes the assignments from a group's leader, and gives each member its own.
-type SyncGroup struct{ Coordinator *coordinator.Coordinator }
+type SyncGroup struct{ Router *Router }
 
 func (SyncGroup) Shape() shape.Shape {
 	return shape.Struct(
@@ -31,7 +30,7 @@ func (h SyncGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.Sy
 	if !caller.May(access.Read, access.Group(req.Group)) {
 		return atOnce(&kmsg.SyncGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
-	return forward(ctx, h.Coordinator, caller, req)
+	return h.Router.ask(ctx, caller, req)
 }
 
 func (SyncGroup) EncodedSize(resp *kmsg.SyncGroupResponse) int { return len(resp.MemberAssignment) }

@@ -97,6 +97,21 @@ func (gs *gaps) check(s stream, b record.Batch, led writer) error {
 	return fmt.Errorf("%w: producer %d sent %d where %d is due", logstate.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
 }
 
+// precede reports whether a batch comes after one that is yet to come again. It takes the lock, unless the table is empty.
+func (gs *gaps) precede(s stream, b record.Batch) bool {
+	return s.producer >= 0 && gs.any.Load() && gs.find(s).precedes(b)
+}
+
+// fill notes that another node has written a batch, and so knows its producer. It takes the lock, unless the table is empty.
+func (gs *gaps) fill(s stream) {
+	if !gs.any.Load() {
+		return
+	}
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	delete(gs.byStream, maphash.Comparable(gs.seed, s))
+}
+
 // find returns the zero gap for a stream that has none, and drops the table once all of it is old. It takes the lock.
 func (gs *gaps) find(s stream) gap {
 	gs.mu.Lock()

@@ -32,7 +32,10 @@ const (
 // The reader must not wait for such a partition, or the batches of all others would wait too. So
 // it puts the batch in the partition's line and goes on. Later batches for that partition join the
 // line, which keeps their sequence. Answers must keep the sequence of the requests, though: once one for
-// another partition waits behind a line, the line has maxHoldOfOthers left before it is refused.
+// another partition waits behind a line, the line has maxHoldOfOthers left before it is refused. That is only for
+// clients that take hints, since the others have few retries, or lose records in one.
+//
+// A partition that has been handed over keeps its line, whose batches are then forwarded.
 type holds struct {
 	stalls *stalls
 	// budget pays for the copies of held batches.
@@ -53,6 +56,8 @@ type line struct {
 	// timer ends the wait at the deadline. It is nil for acks=0, where no answer waits and a refusal loses records.
 	timer    *time.Timer
 	deadline time.Time
+	// hurries says that hurry may shorten the wait.
+	hurries bool
 	// refusal is set once a batch has been sent away. Those behind it get the same, or they
 	// would overtake its retry, until the client has been told: that is, until unanswered is 0.
 	refusal    error
@@ -100,7 +105,7 @@ func (h *holds) join(ctx context.Context, p *production, b *producedBatch) (sett
 	defer h.mu.Unlock()
 	l := h.lines[b.id]
 	if l == nil {
-		l = h.openLine(ctx, b.id, p.acks != 0)
+		l = h.openLine(ctx, b.id, p)
 	}
 	p.anyHeld = true
 	b.line = l
@@ -125,19 +130,17 @@ func (h *holds) join(ctx context.Context, p *production, b *producedBatch) (sett
 }
 
 // openLine needs the lock, which keeps the line's goroutine back until there is a batch for it.
-func (h *holds) openLine(ctx context.Context, id ids.Partition, answered bool) *line {
+func (h *holds) openLine(ctx context.Context, id ids.Partition, first *production) *line {
 	if h.lines == nil {
 		h.lines = map[ids.Partition]*line{}
 		h.unhurried = map[*line]struct{}{}
 	}
-	l := &line{id: id}
+	l := &line{id: id, hurries: first.version >= firstWithHints}
 	h.lines[id] = l
 	ctx, giveUp := context.WithCancelCause(ctx)
-	if answered {
-		patience := h.stalls.patience(id, maxHold)
-		l.timer = time.AfterFunc(patience, func() { giveUp(errOutwaited) })
-		l.deadline = time.Now().Add(patience)
-		h.unhurried[l] = struct{}{}
+	if first.acks != 0 {
+		l.timer = time.AfterFunc(maxHold, func() { giveUp(errOutwaited) })
+		h.startWait(l)
 	}
 	h.running.Go(func() {
 		defer giveUp(nil)
@@ -146,23 +149,69 @@ func (h *holds) openLine(ctx context.Context, id ids.Partition, answered bool) *
 	return l
 }
 
-// serveLine appends a line's batches in order, until there are none or one is sent away. It takes the lock between them.
+// startWait gives a line its time to wait for the partition. It needs the lock.
+func (h *holds) startWait(l *line) {
+	if l.timer == nil {
+		return
+	}
+	patience := h.stalls.patience(l.id, maxHold)
+	l.timer.Reset(patience)
+	l.deadline = time.Now().Add(patience)
+	if l.hurries {
+		h.unhurried[l] = struct{}{}
+	}
+}
+
+// stopWait needs the lock.
+func (h *holds) stopWait(l *line) {
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	delete(h.unhurried, l)
+}
+
+// serveLine appends or forwards a line's batches in order, until there are none or one is sent away. It takes the lock
+// between them.
 func (h *holds) serveLine(ctx context.Context, l *line) {
 	for {
-		held, ok := h.front(l)
-		if !ok {
+		waiting := h.waiting(l)
+		if len(waiting) == 0 {
 			h.hurry() // its answers may now wait for another line
 			return
 		}
-		err := held.append(ctx)
-		timeIsUp := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
-		sentAway := timeIsUp || errors.Is(err, replication.ErrNotLeader)
-		if sentAway && errors.Is(context.Cause(ctx), errOutwaited) {
+		if batches := forwardable(waiting); len(batches) > 0 {
+			h.forward(l, batches)
+			continue
+		}
+		err := waiting[0].append(ctx)
+		handedOver := errors.Is(err, replication.ErrNotLeader) && waiting[0].forwards()
+		if handedOver {
+			continue
+		}
+		if sendsAway(err) && errors.Is(context.Cause(ctx), errOutwaited) {
 			h.stalls.note(l.id)
 			err = errOutwaited
 		}
-		h.settle(l, err, sentAway)
+		h.settle(l, []error{err})
 	}
+}
+
+// forward has the leader write a line's first batches. The line does not wait for the partition meanwhile. It takes the lock
+// before and after.
+func (h *holds) forward(l *line, batches []heldBatch) {
+	h.mu.Lock()
+	h.stopWait(l)
+	h.mu.Unlock()
+	h.settle(l, forwardBatches(batches))
+	h.mu.Lock()
+	h.startWait(l)
+	h.mu.Unlock()
+}
+
+// sendsAway reports whether an error says that a batch was not written, since its partition could not be had.
+func sendsAway(err error) bool {
+	timeIsUp := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+	return timeIsUp || errors.Is(err, replication.ErrNotLeader)
 }
 
 // append waits for the partition until the line gives up, or the request's own time is over.
@@ -178,43 +227,51 @@ func (held heldBatch) append(line context.Context) error {
 	return p.append(ctx, led, held.batch)
 }
 
-// front returns a line's oldest batch. If there is none, it ends the line's wait. It takes the lock.
-func (h *holds) front(l *line) (heldBatch, bool) {
+// waiting returns a line's batches. If there are none, it ends the line's wait. It takes the lock.
+func (h *holds) waiting(l *line) []heldBatch {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(l.waiting) > 0 {
-		return l.waiting[0], true
+		return l.waiting
 	}
-	if l.timer != nil {
-		l.timer.Stop()
-	}
-	delete(h.unhurried, l)
+	h.stopWait(l)
 	if l.refusal == nil {
 		delete(h.lines, l.id)
 	}
-	return heldBatch{}, false
+	return nil
 }
 
-// settle gives a line's oldest batch its outcome, and if it was sent away, all the others too. It takes the lock.
-func (h *holds) settle(l *line, err error, sentAway bool) {
+// settle gives a line's oldest batches their outcomes. If the last was sent away or is in doubt, it sends all the others away.
+// It takes the lock.
+func (h *holds) settle(l *line, outcomes []error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	count := 1
-	if sentAway {
-		count = len(l.waiting)
-		l.refusal = err
-	}
-	for _, held := range l.waiting[:count] {
-		h.bytes -= len(held.batch.raw) + perHeld
-		held.request.settle(held.batch, err)
-		held.memory.Release()
-		held.request.held.Done()
-		if held.settled != nil {
-			close(held.settled)
+	for _, err := range outcomes {
+		h.settleOldest(l, err)
+		switch {
+		case errors.Is(err, replication.ErrUnknownOutcome):
+			l.refusal = errOutwaited
+		case sendsAway(err):
+			l.refusal = err
 		}
 	}
-	clear(l.waiting[:count])
-	l.waiting = l.waiting[count:]
+	for l.refusal != nil && len(l.waiting) > 0 {
+		h.settleOldest(l, l.refusal)
+	}
+}
+
+// settleOldest needs the lock.
+func (h *holds) settleOldest(l *line, err error) {
+	held := l.waiting[0]
+	l.waiting[0] = heldBatch{}
+	l.waiting = l.waiting[1:]
+	h.bytes -= len(held.batch.raw) + perHeld
+	held.request.settle(held.batch, err)
+	held.memory.Release()
+	held.request.held.Done()
+	if held.settled != nil {
+		close(held.settled)
+	}
 }
 
 // answered notes that the client is being told about one of a line's batches. It takes the lock.

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/broker/internal/kafka/records"
 	"github.com/ebb/ebb/internal/ids"
@@ -30,6 +31,7 @@ type handover struct {
 	*kafkatest.Rig
 	conn     net.Conn
 	released chan struct{}
+	version  int16
 
 	mu       sync.Mutex
 	appended []int64
@@ -44,9 +46,9 @@ func withHandover(t *testing.T, test func(*handover)) {
 		if err != nil {
 			r.T.Fatal(err)
 		}
-		h := &handover{Rig: r, released: make(chan struct{})}
+		h := &handover{Rig: r, released: make(chan struct{}), version: 12}
 		r.State = state
-		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, r.Codes), nil, r.Memory)
+		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, r.Codes), nil, r.Memory, h)
 		r.Replace(kmsg.Produce, produce.Handler())
 		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
 			if id.Index == heldPartition && !h.awaitRelease(ctx) {
@@ -72,6 +74,12 @@ func (h *handover) awaitRelease(ctx context.Context) bool {
 	}
 }
 
+func (*handover) Since(ids.Partition) (time.Time, bool) { return time.Time{}, false }
+
+func (*handover) Send(context.Context, time.Duration, ids.Partition, forward.Kind, []byte) ([]byte, error) {
+	return nil, forward.ErrStays
+}
+
 func (*handover) Offsets() (replication.Offsets, error) { return replication.Offsets{}, nil }
 
 func (*handover) KnowsProducer(int64) bool { return false }
@@ -85,7 +93,7 @@ func (h *handover) Produce(_ context.Context, b record.Batch, _ bool) (replicati
 
 func (h *handover) write(acks int16, partition int32, number int64) {
 	batch := record.Build([]record.Record{{Timestamp: number}})
-	h.Send(h.conn, kafkatest.FrameOf(&kmsg.ProduceRequest{Version: 7, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
+	h.Rig.Send(h.conn, kafkatest.FrameOf(&kmsg.ProduceRequest{Version: h.version, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}}, 1))
 }
@@ -109,7 +117,10 @@ func (h *handover) expectCodes(after time.Duration, want ...int16) {
 			h.T.Fatal(err)
 		}
 		body, err := io.ReadAll(io.LimitReader(h.conn, int64(head.Size-4)))
-		resp := kmsg.ProduceResponse{Version: 7}
+		resp := kmsg.ProduceResponse{Version: h.version}
+		if resp.IsFlexible() {
+			body = body[1:]
+		}
 		if err != nil || resp.ReadFrom(body) != nil || resp.Topics[0].Partitions[0].ErrorCode != code {
 			h.T.Fatalf("got %+v and %v, want code %d", resp, err, code)
 		}
@@ -151,9 +162,20 @@ func TestLongHoldIsRefusedOnceOthersWaitBehindIt(t *testing.T) {
 	})
 }
 
+func TestHoldOfAClientWithoutHintsIsNotCutShort(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.version = 7
+		h.write(-1, heldPartition, 1)
+		h.write(-1, freePartition, 2)
+		time.Sleep(records.MaxHold / 2)
+		close(h.released)
+		h.expectCodes(0, taken, taken)
+	})
+}
+
 func TestNoBatchOvertakesOneWhoseRefusalIsYetToBeSent(t *testing.T) {
 	withHandover(t, func(h *handover) {
-		h.Send(h.conn, kafkatest.Slow(1, 5))
+		h.Rig.Send(h.conn, kafkatest.Slow(1, 5))
 		h.write(-1, heldPartition, 1)
 		time.Sleep(records.MaxHold + time.Second)
 		close(h.released)

@@ -32,21 +32,24 @@ func TestOldLeaderNamesTheNewOne(t *testing.T) {
 
 	reassign(nodes[1], "t", 2)
 
-	check := func(what string, code int16, leader, epoch, listed int32, host string, port int32) {
+	check := func(what string, leader, epoch, listed int32, host string, port int32) {
 		t.Helper()
-		kafkatest.WantCode(t, what, code, kerr.NotLeaderForPartition)
 		if address := net.JoinHostPort(host, fmt.Sprint(port)); leader != 2 || epoch < 1 || listed != 2 || address != nodes[1].Address {
 			t.Errorf("%s: the hint is node %d in epoch %d, with node %d at %s", what, leader, epoch, listed, address)
 		}
 	}
 	fetched := kafkatest.Receive[*kmsg.FetchResponse](consumer, parked)
 	f, fb := fetched.Topics[0].Partitions[0], append(fetched.Brokers, kmsg.FetchResponseBroker{})[0]
-	check("parked fetch", f.ErrorCode, f.CurrentLeader.LeaderID, f.CurrentLeader.LeaderEpoch, fb.NodeID, fb.Host, fb.Port)
+	kafkatest.WantCode(t, "parked fetch", f.ErrorCode, kerr.NotLeaderForPartition)
+	check("parked fetch", f.CurrentLeader.LeaderID, f.CurrentLeader.LeaderEpoch, fb.NodeID, fb.Host, fb.Port)
 	produced := kafkatest.Ask[*kmsg.ProduceResponse](old, topic.Produce(0, kafkatest.BatchOf(1)))
 	p, pb := produced.Topics[0].Partitions[0], append(produced.Brokers, kmsg.ProduceResponseBroker{})[0]
-	check("produce", p.ErrorCode, p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch, pb.NodeID, pb.Host, pb.Port)
+	if p.ErrorCode != 0 || p.BaseOffset != 1 {
+		t.Errorf("forwarded by the old leader: %+v", p)
+	}
+	check("produce", p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch, pb.NodeID, pb.Host, pb.Port)
 
-	if p := nodes[1].Produce(topic.Produce(0, kafkatest.BatchOf(1))); p.ErrorCode != 0 || p.BaseOffset != 1 {
+	if p := nodes[1].Produce(topic.Produce(0, kafkatest.BatchOf(1))); p.ErrorCode != 0 || p.BaseOffset != 2 {
 		t.Errorf("at the new leader: %+v", p)
 	}
 	stale := topic.Fetch(0, 0)

@@ -5,8 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -24,12 +26,19 @@ type writer interface {
 	Produce(ctx context.Context, batch record.Batch, acksAll bool) (replication.Write, error)
 }
 
-// Produce appends batches. A request is parsed, each batch is checked and then appended or held, and
+// forwarder is what Produce needs of a forward.Forwarder.
+type forwarder interface {
+	Since(ids.Partition) (time.Time, bool)
+	Send(ctx context.Context, patience time.Duration, id ids.Partition, kind forward.Kind, request []byte) ([]byte, error)
+}
+
+// Produce appends batches. A request is parsed, each batch is checked and then appended, held or forwarded, and
 // the reply waits for the replicas. Each of those steps has a file.
 type Produce struct {
 	*Partitions
-	storage *storage.Engine
-	memory  *conn.Memory
+	storage   *storage.Engine
+	memory    *conn.Memory
+	forwarder forwarder
 	// writer waits for a partition that this node leads.
 	writer func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error)
 
@@ -38,11 +47,12 @@ type Produce struct {
 }
 
 // NewProduce returns the one that all connections of a node share.
-func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Memory) *Produce {
+func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Memory, forwarder forwarder) *Produce {
 	return &Produce{
 		Partitions: partitions,
 		storage:    engine,
 		memory:     memory,
+		forwarder:  forwarder,
 		writer: func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error) {
 			return partitions.replicas.Writer(ctx, arrived, id)
 		},
@@ -63,8 +73,9 @@ func (p *Produce) Handler() conn.Handler {
 		NewWorker: func(stop context.CancelCauseFunc) conn.Worker {
 			return &producer{api: p, stop: stop, holds: holds{stalls: &p.stalls, budget: p.memory.Requests}}
 		},
-		Pipelined: true,
-		InPlace:   true,
+		Pipelined:    true,
+		InPlace:      true,
+		TakesCrossed: true,
 	}
 }
 
@@ -87,13 +98,16 @@ func (w *producer) Serve(ctx context.Context, call conn.Call) (conn.Reply, error
 	if err != nil {
 		return nil, err
 	}
-	p.api = w.api
+	if call.Crossed && p.acks != 0 && !p.fromKafkaJS() {
+		return nil, nil // Its client will send it again.
+	}
+	p.begin(ctx, w.api)
 	p.holds = &w.holds
-	p.arrived = time.Now()
-	p.bounded, p.cancel = conn.Within(ctx, p.timeoutMillis)
+	p.client = call.Caller.Client
+	p.client.Produced(p.acks != 0)
 	p.appendAll(ctx, call.Caller)
 
-	if p.acks != 0 {
+	if p.acks != 0 && !call.Crossed {
 		return p, nil
 	}
 	if !p.anyHeld {
@@ -128,7 +142,9 @@ type production struct {
 	topics        []producedTopic
 	batches       []producedBatch // of all topics, in order
 
-	api     *Produce
+	api *Produce
+	// client is nil for a request that another node has forwarded.
+	client  *moveon.Client
 	arrived time.Time
 	// bounded ends with the time that the request names.
 	bounded context.Context
@@ -143,6 +159,25 @@ type production struct {
 	recordMemory []*conn.Lease
 }
 
+// begin starts the time of a request that has been parsed.
+func (p *production) begin(ctx context.Context, api *Produce) {
+	p.api = api
+	p.arrived = time.Now()
+	p.bounded, p.cancel = conn.Within(ctx, p.timeoutMillis)
+}
+
+// fromKafkaJS knows kafkajs by its version, and by the epoch that it gives batches without a producer. When a node
+// has closed its connection, kafkajs sends the request again only if the new leader had no part in the same send.
+// So to write a request that cannot be answered risks a duplicate, and to drop it risks a silent loss.
+func (p *production) fromKafkaJS() bool {
+	const itsVersion = 7
+	if p.version != itsVersion || len(p.batches) == 0 || len(p.batches[0].raw) < record.HeaderSize {
+		return false
+	}
+	first := record.Batch(p.batches[0].raw)
+	return first.ProducerID() < 0 && first.ProducerEpoch() == 0
+}
+
 type producedTopic struct {
 	ref     lookup.Topic
 	batches int
@@ -153,12 +188,14 @@ type producedBatch struct {
 	index int32
 	raw   []byte // part of the frame, until it is appended
 
-	id         ids.Partition
-	stampTime  bool  // the topic has LogAppendTime
-	line       *line // set if the batch was held
-	bad        []record.BadRecord
-	write      replication.Write
-	appendTime int64
-	logStart   ids.Offset
-	err        error
+	id        ids.Partition
+	stampTime bool  // the topic has LogAppendTime
+	line      *line // set if the batch was held
+	// forwarded says that another node has written the batch, and hinted that the answer is to name the leader.
+	forwarded, hinted bool
+	bad               []record.BadRecord
+	write             replication.Write
+	appendTime        int64
+	logStart          ids.Offset
+	err               error
 }

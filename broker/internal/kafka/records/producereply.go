@@ -12,6 +12,9 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 )
 
+// firstWithHints is the version from which a Produce response can name a partition's leader.
+const firstWithHints = 10
+
 func (p *production) Ready() bool {
 	if p.anyHeld {
 		return false
@@ -27,14 +30,19 @@ func (p *production) Ready() bool {
 func (p *production) Finish(_ context.Context, h conn.Header, out *conn.Output) error {
 	defer p.close()
 	p.held.Wait()
-	for i := range p.batches {
-		if b := &p.batches[i]; b.err == nil {
-			b.err = b.write.Wait(p.bounded)
-		}
-	}
+	p.awaitWrites()
 	now := time.Now()
 	p.api.times.record(now, now.Sub(p.arrived))
 	return out.Add(h, p.response())
+}
+
+// awaitWrites waits for the disk and the replicas, for the batches that were appended here.
+func (p *production) awaitWrites() {
+	for i := range p.batches {
+		if b := &p.batches[i]; b.err == nil && !b.forwarded {
+			b.err = b.write.Wait(p.bounded)
+		}
+	}
 }
 
 // FirstCode gives the true code, and not what produceCode makes of it for an old client.
@@ -96,6 +104,9 @@ func (p *production) describe(r *kmsg.ProduceResponseTopicPartition, b *produced
 		r.BaseOffset = int64(b.write.Base)
 		r.LogAppendTime = b.appendTime
 		r.LogStartOffset = int64(b.logStart)
+		if b.hinted && p.version >= firstWithHints {
+			r.CurrentLeader.LeaderID, r.CurrentLeader.LeaderEpoch = hints.leader(kerr.NotLeaderForPartition.Code, b.id)
+		}
 		return
 	}
 	r.BaseOffset = -1
@@ -107,7 +118,7 @@ func (p *production) describe(r *kmsg.ProduceResponseTopicPartition, b *produced
 			ErrorMessage:   new("the record " + bad.Flaw.String()),
 		})
 	}
-	if p.version >= 10 {
+	if p.version >= firstWithHints {
 		r.CurrentLeader.LeaderID, r.CurrentLeader.LeaderEpoch = hints.leader(r.ErrorCode, b.id)
 	}
 }

@@ -1,0 +1,160 @@
+package groups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
+	"github.com/ebb/ebb/broker/internal/forward"
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// clientsForgetAfter is the time within which consumers refresh their list of nodes.
+const clientsForgetAfter = 5 * time.Minute
+
+// Router gives a request to this node's coordinator, or forwards it to the one that has taken its group over.
+// Only the requests of members are forwarded. Tools look the coordinator up for each of theirs.
+type Router struct {
+	Local     *coordinator.Coordinator
+	Forwarder *forward.Forwarder
+	Metadata  *fresh.Metadata
+}
+
+// ask sets a request on its way. A connection's requests take effect in their order, here or there.
+func (r *Router) ask(ctx context.Context, caller access.Caller, req kmsg.Request) conn.Wait {
+	client := group.Client{ID: caller.ClientID, Host: "/" + caller.Host}
+	if id, ok := r.forwards(caller, req); ok {
+		caller.AwaitEarlier()
+		resp, err := r.send(ctx, id, client, req)
+		if !errors.Is(err, forward.ErrStays) {
+			return atOnce(resp)
+		}
+	}
+	wait := r.Local.Handle(ctx, client, req)
+	return func() kmsg.Response {
+		resp := wait()
+		if !notCoordinator(resp) {
+			return resp
+		}
+		// The request may have been waiting here when the group was handed over.
+		if id, ok := r.forwards(caller, req); ok {
+			resp, _ = r.send(ctx, id, client, req)
+		}
+		return resp
+	}
+}
+
+// forwards returns the partition of a request that is to be forwarded.
+func (r *Router) forwards(caller access.Caller, req kmsg.Request) (ids.Partition, bool) {
+	name, ok := memberGroup(req)
+	if !ok {
+		return ids.Partition{}, false
+	}
+	id := r.Local.PartitionOf(name)
+	handedOver, ok := r.Forwarder.Since(id)
+	if !ok {
+		return id, false
+	}
+	now := time.Now()
+	goneLately := func(n *metadata.Node) bool { return n.Stopping && (n.Up || now.Sub(n.DownSince) < clientsForgetAfter) }
+	calm := !slices.ContainsFunc(r.Metadata.State().Nodes, goneLately)
+	return id, caller.Client.ForwardsGroup(kmsg.Key(req.Key()), calm, handedOver, now)
+}
+
+// send forwards a request. With an error it returns the refusal that a former coordinator gives after a crash.
+func (r *Router) send(ctx context.Context, id ids.Partition, client group.Client, req kmsg.Request) (kmsg.Response, error) {
+	request := kbin.AppendInt16(nil, req.Key())
+	request = kbin.AppendInt16(request, req.GetVersion())
+	request = kbin.AppendCompactString(request, client.ID)
+	request = kbin.AppendCompactString(request, client.Host)
+	answer, err := r.Forwarder.Send(ctx, shard.MaxHold, id, forward.Group, req.AppendTo(request))
+	resp := req.ResponseKind()
+	if err == nil {
+		err = resp.ReadFrom(answer)
+	}
+	if err != nil {
+		return coordinator.Refusal(req, kerr.NotCoordinator), err
+	}
+	return resp, nil
+}
+
+// ServeForwarded is the side of the coordinator that has taken over. The former one has checked the client's rights.
+func (r *Router) ServeForwarded(ctx context.Context, request []byte) ([]byte, error) {
+	head := kbin.Reader{Src: request}
+	key := head.Int16()
+	version := head.Int16()
+	client := group.Client{ID: head.CompactString(), Host: head.CompactString()}
+	req := kmsg.RequestForKey(key)
+	if req == nil || !head.Ok() {
+		return nil, fmt.Errorf("%w: a forwarded request has no header", conn.ErrProtocol)
+	}
+	req.SetVersion(version)
+	if err := req.ReadFrom(head.Src); err != nil {
+		return nil, err
+	}
+	if _, ok := memberGroup(req); !ok {
+		return nil, fmt.Errorf("%w: %s is never forwarded", conn.ErrProtocol, kmsg.NameForKey(key))
+	}
+	resp := r.Local.Handle(ctx, client, req)()
+	if notCoordinator(resp) {
+		return nil, nil
+	}
+	return resp.AppendTo(nil), nil
+}
+
+// memberGroup returns the group of a request that members send.
+func memberGroup(req kmsg.Request) (string, bool) {
+	switch req := req.(type) {
+	case *kmsg.JoinGroupRequest:
+		return req.Group, true
+	case *kmsg.SyncGroupRequest:
+		return req.Group, true
+	case *kmsg.HeartbeatRequest:
+		return req.Group, true
+	case *kmsg.LeaveGroupRequest:
+		return req.Group, true
+	case *kmsg.OffsetCommitRequest:
+		return req.Group, true
+	case *kmsg.OffsetFetchRequest:
+		if req.Version < firstWithManyGroups {
+			return req.Group, true
+		}
+		if len(req.Groups) == 1 {
+			return req.Groups[0].Group, true
+		}
+	}
+	return "", false
+}
+
+// notCoordinator reports whether a member's request was turned away.
+func notCoordinator(resp kmsg.Response) bool {
+	var code int16
+	switch resp := resp.(type) {
+	case *kmsg.JoinGroupResponse:
+		code = resp.ErrorCode
+	case *kmsg.SyncGroupResponse:
+		code = resp.ErrorCode
+	case *kmsg.HeartbeatResponse:
+		code = resp.ErrorCode
+	case *kmsg.LeaveGroupResponse:
+		code = resp.ErrorCode
+	case *kmsg.OffsetCommitResponse:
+		code = OffsetCommit{}.FirstCode(resp)
+	case *kmsg.OffsetFetchResponse:
+		code = OffsetFetch{}.FirstCode(resp)
+	}
+	return code == kerr.NotCoordinator.Code
+}

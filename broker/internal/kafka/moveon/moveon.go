@@ -1,0 +1,148 @@
+// Package moveon decides for how long a client's requests are forwarded after a handover, and so how
+// it comes to find the new leader. It is a core. docs/clients.md has the reasons, from each client's source.
+//
+// Clients differ in whether a refused Produce is safe. Those that name their software, in ApiVersions 3, send
+// exactly that batch again, and learn of the new leader only so. Of the others, kafkajs may drop the batch, and kafka-go
+// sends it to the same node. So those are forwarded until they look again by themselves, or the node closes its port.
+package moveon
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// Grace is how long all is forwarded. By then every node names the new leader, and it has settled in.
+	Grace = 10 * time.Second
+	// A member's next heartbeat and its next commit come within these times, at the clients' defaults.
+	// Only sarama must be told on a commit too, and it commits each second.
+	beatWithin   = 3500 * time.Millisecond
+	commitWithin = 1200 * time.Millisecond
+
+	firstWithSoftwareName = 3
+)
+
+// Client is what one connection has shown of its client. It is safe for concurrent use, and a method says if it takes the lock.
+type Client struct {
+	connected time.Time
+	// leaving is set when the node is about to stop.
+	leaving *atomic.Bool
+
+	named, produces, unacknowledged atomic.Bool
+	// forwarding counts the Produce requests whose answers are awaited from another node.
+	forwarding atomic.Int64
+
+	mu sync.Mutex
+	// told says that the latest heartbeat was answered with NOT_COORDINATOR.
+	told bool
+	// beatDue and commitDue are when the next of each is expected at the latest.
+	beatDue, commitDue time.Time
+}
+
+// New returns the client of a connection that begins now.
+func New(now time.Time, leaving *atomic.Bool) *Client {
+	return &Client{connected: now, leaving: leaving}
+}
+
+// AskedVersions notes an ApiVersions request.
+func (c *Client) AskedVersions(version int16) {
+	if version >= firstWithSoftwareName {
+		c.named.Store(true)
+	}
+}
+
+// Produced notes a Produce request.
+func (c *Client) Produced(acknowledged bool) {
+	c.produces.Store(true)
+	if !acknowledged {
+		c.unacknowledged.Store(true)
+	}
+}
+
+// Forwarding notes that batches are being forwarded, until done is called.
+func (c *Client) Forwarding() (done func()) {
+	c.forwarding.Add(1)
+	return func() { c.forwarding.Add(-1) }
+}
+
+// Answered notes the first error code of an answer. It takes the lock for the APIs of groups.
+func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
+	beats := key == kmsg.Heartbeat || key == kmsg.SyncGroup
+	if !beats && key != kmsg.OffsetCommit && key != kmsg.LeaveGroup {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sentAway := code == kerr.NotCoordinator.Code
+	switch {
+	case key == kmsg.LeaveGroup:
+		c.beatDue = time.Time{}
+		c.commitDue = time.Time{}
+	case beats && sentAway:
+		c.told = true
+		c.beatDue = time.Time{}
+	case beats:
+		c.told = false
+		c.beatDue = now.Add(beatWithin)
+	case sentAway:
+		c.commitDue = time.Time{}
+	default:
+		c.commitDue = now.Add(commitWithin)
+	}
+}
+
+// due reports whether it is time to send the client to the leader that took over at a time.
+// A client that has connected since then gets its grace too.
+func (c *Client) due(handedOver, now time.Time) bool {
+	return c.leaving.Load() || min(now.Sub(handedOver), now.Sub(c.connected)) > Grace
+}
+
+// ForwardsProduce reports whether a batch is forwarded. Once it says no for a handover, it does so for good,
+// so that no batch overtakes one that was refused. A refusal of acks=0 would lose records.
+func (c *Client) ForwardsProduce(acknowledged bool, handedOver, now time.Time) bool {
+	refusalIsSafe := acknowledged && c.named.Load()
+	return !refusalIsSafe || !c.due(handedOver, now)
+}
+
+// MayHint reports whether the answer to a batch that was forwarded and written may name the leader. librdkafka, which
+// names itself, goes there at once. Without sequences its next batch could overtake one that is still being forwarded.
+func (c *Client) MayHint(idempotent bool) bool { return idempotent || !c.named.Load() }
+
+// ForwardsGroup reports whether a request for a group's coordinator is forwarded. It takes the lock.
+//
+// The refusal goes to a heartbeat, which no client shows to its application. It waits while the cluster is not calm, since
+// kafka-python fails if it asks a node that has stopped where the coordinator is. Commits are forwarded until then, and
+// afterwards too for kafkajs and kafka-go, which commit once more before they go.
+func (c *Client) ForwardsGroup(key kmsg.Key, calm bool, handedOver, now time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch key {
+	case kmsg.Heartbeat:
+		mayTell := calm || c.leaving.Load()
+		return !mayTell || !c.due(handedOver, now)
+	case kmsg.OffsetCommit:
+		return !c.told || !c.named.Load()
+	}
+	return true
+}
+
+// Expected reports whether the client is yet to be sent on: as a producer that is being forwarded, or as a member of a group.
+// It takes the lock.
+func (c *Client) Expected(now time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	producing := c.forwarding.Load() > 0 && !c.Unrefusable()
+	return producing || now.Before(c.beatDue) || now.Before(c.commitDue)
+}
+
+// Unrefusable reports whether the client produces, and is never refused while it is forwarded.
+func (c *Client) Unrefusable() bool {
+	return c.unacknowledged.Load() || c.produces.Load() && !c.named.Load()
+}
+
+// NoticesClose reports whether the client finds out if its connection is closed. One that reads no answers may not.
+func (c *Client) NoticesClose() bool { return !c.unacknowledged.Load() }
