@@ -117,4 +117,16 @@ func (w world) Topic(name string) (ids.Topic, int) {
 	return ids.Topic{}, 0
 }
 
+func (w world) LeaderEpochs(name string) int64 {
+	t := w.metadata.State().Topic(name)
+	if t == nil {
+		return 0
+	}
+	var sum int64
+	for _, p := range t.Partitions {
+		sum += int64(p.Epoch)
+	}
+	return sum
+}
+
 func (world) Unique() string { return rand.Text() }

@@ -38,6 +38,11 @@ type group struct {
 	roster
 	offsets offsets
 
+	// inherited is set while the assignment is one that was loaded from the log.
+	inherited bool
+	// assignedOver holds the subscribed topics as they were when the leader assigned. It is not stored.
+	assignedOver map[string]topicLeaders
+
 	// deadline ends the wait for joins while preparing, and for syncs after that.
 	deadline time.Time
 	// gatherUntil is set while a group that was empty waits for more newcomers; see gatherDelay.

@@ -31,7 +31,9 @@ type world struct {
 	m       *Machine
 	now     time.Time
 	log     []record.Record
-	topics  map[string]ids.Topic // each has four partitions
+	topics  map[string]ids.Topic // each has four partitions, and those that it has gained
+	gained  map[string]int
+	epochs  map[string]int64
 	deleted []ids.Topic
 	ahead   time.Duration // how far now is ahead of the cluster's time
 	serial  int
@@ -42,6 +44,7 @@ func newWorld(t reporter) *world {
 	w := &world{
 		t: t, now: time.UnixMilli(1_700_000_000_000),
 		topics: map[string]ids.Topic{"a": {1}, "b": {2}}, answers: map[statemachine.Ticket]kmsg.Response{},
+		gained: map[string]int{}, epochs: map[string]int64{},
 	}
 	w.m = New(w)
 	w.m.Start(w.now)
@@ -50,10 +53,12 @@ func newWorld(t reporter) *world {
 
 func (w *world) Topic(name string) (ids.Topic, int) {
 	if id, ok := w.topics[name]; ok {
-		return id, 4
+		return id, 4 + w.gained[name]
 	}
 	return ids.Topic{}, 0
 }
+
+func (w *world) LeaderEpochs(topic string) int64 { return w.epochs[topic] }
 
 func (w *world) Deleted(id ids.Topic) bool { return slices.Contains(w.deleted, id) }
 
@@ -109,6 +114,9 @@ func (w *world) move() {
 	}
 	w.m.Start(w.now)
 }
+
+// elect gives a partition of the topic "a" a new leader.
+func (w *world) elect() { w.epochs["a"]++ }
 
 // compact keeps the last record of each key, and no tombstones.
 func (w *world) compact() {
@@ -200,10 +208,16 @@ func (c *consumer) stillWaits() {
 
 // sync gives each of the members its own id as its assignment.
 func (c *consumer) sync(members ...kmsg.JoinGroupResponseMember) {
-	req := &kmsg.SyncGroupRequest{Group: "g", Generation: c.generation, MemberID: c.req.MemberID, InstanceID: c.req.InstanceID}
+	var shares []share
 	for _, m := range members {
-		req.GroupAssignment = append(req.GroupAssignment,
-			kmsg.SyncGroupRequestGroupAssignment{MemberID: m.MemberID, MemberAssignment: []byte(m.MemberID)})
+		shares = append(shares, share{MemberID: m.MemberID, MemberAssignment: []byte(m.MemberID)})
+	}
+	c.assign(shares...)
+}
+
+func (c *consumer) assign(shares ...share) {
+	req := &kmsg.SyncGroupRequest{
+		Group: "g", Generation: c.generation, MemberID: c.req.MemberID, InstanceID: c.req.InstanceID, GroupAssignment: shares,
 	}
 	c.waiting = c.ticket()
 	c.m.Sync(c.now, c.waiting, req)

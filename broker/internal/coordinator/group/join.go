@@ -106,7 +106,7 @@ func (g *group) join(now time.Time, asking *member, req *kmsg.JoinGroupRequest) 
 	case invited && !asking.isStatic():
 		delete(g.invited, asking.id)
 	default:
-		return g.rejoin(now, asking)
+		return g.rejoin(now, asking, req.Version)
 	}
 	g.protocolType = req.ProtocolType
 	g.welcome(now, asking)
@@ -133,7 +133,7 @@ func (g *group) welcome(now time.Time, mem *member) {
 }
 
 // rejoin handles a member that is known by its id.
-func (g *group) rejoin(now time.Time, asking *member) *kerr.Error {
+func (g *group) rejoin(now time.Time, asking *member, version int16) *kerr.Error {
 	mem, err := g.identify(asking.id, asking.instance)
 	if err != nil {
 		return err
@@ -146,12 +146,16 @@ func (g *group) rejoin(now time.Time, asking *member) *kerr.Error {
 	mem.rebalanceTimeout = asking.rebalanceTimeout
 
 	// A member that lost its answer gets it again. But the leader of a stable
-	// group rejoins to assign anew, as when a topic has gained partitions.
+	// group rejoins to assign anew, as when a topic has gained partitions,
+	// unless it only follows a move.
 	stableFollower := g.phase == stable && mem.id != g.leader
 	mayHaveLostAnswer := g.phase == completing || stableFollower
-	if unchanged && mayHaveLostAnswer {
+	switch {
+	case unchanged && mayHaveLostAnswer:
 		g.out.answerJoin(now, mem, g.joined(mem))
-	} else {
+	case unchanged && g.mayFollowMove(version):
+		g.askToConfirm(now, mem)
+	default:
 		g.rebalance(now)
 	}
 	return nil
@@ -177,7 +181,7 @@ func (g *group) replace(now time.Time, old, mem *member, version int16) {
 	}
 	resp := g.joined(mem)
 	if mem.id == g.leader {
-		// A stable group would ignore a new assignment, so none must be made.
+		// A stable group takes no new assignment, so none must be made.
 		if version >= joinSkipAssignment {
 			resp.SkipAssignment = true
 		} else {

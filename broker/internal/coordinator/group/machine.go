@@ -27,13 +27,15 @@ import (
 type Env interface {
 	// Topic returns the id of a topic and its number of partitions, which is 0 if there is no such topic.
 	Topic(name string) (id ids.Topic, partitions int)
+	// LeaderEpochs returns the sum of the leader epochs of a topic's partitions, which rises when one of them changes its leader.
+	LeaderEpochs(topic string) int64
 	// Deleted reports whether the deletion of a topic is on record.
 	Deleted(ids.Topic) bool
 	// Stamp is the time with which to date what is stored. The time that methods are given only runs timers.
 	Stamp() time.Time
 	// Reached is the time against which to hold a limit on the age of a Stamp.
 	Reached(age time.Duration) time.Time
-	// Unique returns a text that no coordinator has returned before.
+	// Unique returns a text without a hyphen that no coordinator has returned before.
 	Unique() string
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -16,6 +17,23 @@ type follower struct {
 	*consumer
 	working  bool // it has an assignment
 	assigned string
+	// meant is what it gave itself in its last SyncGroup, if it led.
+	meant string
+}
+
+// divide syncs with an assignment that depends on the members and on the number of partitions.
+func (f *follower) divide(members []kmsg.JoinGroupResponseMember) {
+	_, partitions := f.Topic("a")
+	var shares []share
+	f.meant = ""
+	for _, m := range members {
+		part := fmt.Sprintf("%s of %d", m.MemberID, partitions)
+		shares = append(shares, share{MemberID: m.MemberID, MemberAssignment: []byte(part)})
+		if m.MemberID == f.req.MemberID {
+			f.meant = part
+		}
+	}
+	f.assign(shares...)
 }
 
 func (f *follower) step() {
@@ -24,11 +42,14 @@ func (f *follower) step() {
 	case *kmsg.JoinGroupResponse:
 		if outcome = resp.ErrorCode; outcome == 0 {
 			f.joined(nil)
-			f.sync(resp.Members...)
+			f.divide(resp.Members)
 			return
 		}
 	case *kmsg.SyncGroupResponse:
 		if outcome = resp.ErrorCode; outcome == 0 {
+			if f.meant != "" && f.meant != string(resp.MemberAssignment) {
+				f.t.Fatalf("the leader assigned itself %q, and was given %q", f.meant, resp.MemberAssignment)
+			}
 			outcome = f.beat()
 		}
 		if f.working, f.assigned = outcome == 0, string(resp.MemberAssignment); f.working {
@@ -45,18 +66,17 @@ func (f *follower) step() {
 	f.join()
 }
 
-// Whatever consumers, the clock and the coordinator do, no commit is lost and
-// no generation goes back; and once they stop, the group settles.
+// Whatever consumers, the clock and the coordinator do, no commit is lost, no assignment
+// is ignored and no generation goes back; and once they stop, the group settles.
 func TestRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(t)
 		instances := []string{"", "", "", "one", "two"}
+		versions := []int16{2, 5, 9, 5, 9}
 		followers := make([]*follower, len(instances))
 		start := func(i int) {
 			followers[i] = &follower{consumer: w.consumer(instances[i])}
-			if i == 0 {
-				followers[i].req.Version = 2
-			}
+			followers[i].req.Version = versions[i]
 		}
 		for i := range followers {
 			start(i)
@@ -89,6 +109,8 @@ func TestRandomHistories(t *testing.T) {
 			"pass": func(t *rapid.T) {
 				w.pass(rapid.SampledFrom([]time.Duration{time.Second, session / 2, session, rebalance}).Draw(t, "time"))
 			},
+			"elect":   func(*rapid.T) { w.elect() },
+			"grow":    func(*rapid.T) { w.gained["a"]++ },
 			"compact": func(*rapid.T) { w.compact() },
 			"move": func(t *rapid.T) {
 				before := w.m.Describe("g")
@@ -127,6 +149,24 @@ func TestRandomHistories(t *testing.T) {
 				t.Fatalf("consumer %d: working %t, assigned %q", i, f.working, f.assigned)
 			}
 			owners[f.assigned] = true
+		}
+
+		// Whoever leads now, an assignment that it makes after a move takes effect.
+		w.move()
+		w.gained["a"]++
+		for _, f := range followers {
+			f.waiting = 0
+		}
+		for range 3 * len(followers) {
+			for _, f := range followers {
+				f.step()
+			}
+		}
+		_, partitions := w.Topic("a")
+		for i, f := range followers {
+			if want := fmt.Sprintf("%s of %d", f.req.MemberID, partitions); !f.working || f.assigned != want {
+				t.Fatalf("consumer %d: working %t, assigned %q, want %q", i, f.working, f.assigned, want)
+			}
 		}
 	})
 }

@@ -104,6 +104,7 @@ func (g *group) restore(value kmsg.GroupMetadataValue) error {
 	if !field.Ok() || g.phase > stable {
 		return fmt.Errorf("group %q is in no known phase", g.name)
 	}
+	g.inherited = true
 	g.protocolType = value.ProtocolType
 	g.generation = value.Generation
 	g.protocol = text(value.Protocol)

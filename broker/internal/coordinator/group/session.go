@@ -68,11 +68,14 @@ func (g *group) checkSync(req *kmsg.SyncGroupRequest) *kerr.Error {
 }
 
 // sync parks a member's SyncGroup until the leader's has brought the assignments.
-func (g *group) sync(now time.Time, mem *member, ticket statemachine.Ticket, assignments []kmsg.SyncGroupRequestGroupAssignment) {
+func (g *group) sync(now time.Time, mem *member, ticket statemachine.Ticket, assignments []share) {
 	g.out.refuseSync(mem, kerr.RebalanceInProgress) // The client has given up on any earlier request.
+	overturns := g.mayBeConfirming(mem, assignments) && !g.holds(assignments)
 	mem.syncing = ticket
 	mem.owesSync = false
 	switch {
+	case overturns:
+		g.rebalance(now)
 	case g.phase == stable:
 		g.answerSync(now, mem)
 	case mem.id == g.leader:
@@ -80,13 +83,14 @@ func (g *group) sync(now time.Time, mem *member, ticket statemachine.Ticket, ass
 	}
 }
 
-func (g *group) assign(now time.Time, assignments []kmsg.SyncGroupRequestGroupAssignment) {
+func (g *group) assign(now time.Time, assignments []share) {
 	for _, a := range assignments {
 		if mem := g.byID[a.MemberID]; mem != nil {
 			mem.assignment = a.MemberAssignment
 		}
 	}
 	g.enter(stable)
+	g.noteLeaders()
 	g.markChanged()
 	for _, mem := range g.members {
 		g.answerSync(now, mem)
