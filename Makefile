@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop console s3 simulate power-cuts chaos mixed fuzz bench dist
+.PHONY: build test race lint interop trial console s3 simulate power-cuts chaos mixed fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -31,6 +31,10 @@ lint: $(LINT)
 # Needs Java 17, Maven, Node, Python and kcat. CASES picks some; interop/run.sh lists them.
 interop:
 	interop/run.sh $(CASES)
+
+# Needs the same. Nine clients go through planned work, on ebb or with BROKER=kafka on Apache Kafka.
+trial:
+	ROUNDS=$(or $(ROUNDS),20) interop/run.sh planned
 
 # Needs Node and Chromium.
 console:

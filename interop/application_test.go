@@ -4,220 +4,218 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
+	"io"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
+
+	"github.com/ebb/ebb/internal/await"
 )
 
 const (
 	partitions = 8 // so that each node leads some
 	consumers  = 2
-	feedEvery  = 40 * time.Millisecond
+	// A producer gets several records at a time, so that it sends to several partitions at once.
+	feedRecords = 4
+	feedEvery   = 125 * time.Millisecond
+	// feedSlowlyEvery is for consumers that wait for a commit of each record, and on a busy machine would fall behind for good.
+	feedSlowlyEvery = 400 * time.Millisecond
+	// askEvery keeps the questions of nine waiting applications from loading the cluster.
+	askEvery = 200 * time.Millisecond
+	// restartAfter keeps a client that cannot start from taking a core.
+	restartAfter = time.Second
 )
 
 // application is one client's producer, with a topic of its own, and a group that reads the topic.
+// A process that exits is started again, as a supervisor would do.
 type application struct {
 	client
-	cluster   *cluster
-	group     string
-	producer  *process
-	consumers []*process
+	cluster *cluster
+	group   string
+	ledger  ledger
 
-	fed      atomic.Int64 // the producer has been given the records below this
-	stopFeed context.CancelFunc
-	feeding  sync.WaitGroup
+	producer  *worker
+	consumers []*worker
+	stopFeed  context.CancelFunc
+	producing sync.WaitGroup
 
 	commits map[int32]int64 // the latest seen
-	settled tally           // before the drain
-	took    []string        // by step
-	err     error           // the first failure
+}
+
+// worker is the producer or one consumer, through all its processes.
+type worker struct {
+	name    string
+	argv    []string
+	log     func(line string)
+	process atomic.Pointer[process]
+	hasRead atomic.Bool
 }
 
 func newApplication(c *cluster, client client, group string) *application {
-	c.createTopic(client.name, partitions)
 	a := &application{client: client, cluster: c, group: group, commits: map[int32]int64{}}
-	a.producer = start(c.t, client.command("produce", c.brokers, a.name, group)...)
-	for range consumers {
-		a.consumers = append(a.consumers, start(c.t, client.command("consume", c.brokers, a.name, group)...))
+	newWorker := func(name, role string) *worker {
+		return &worker{name: name, argv: a.command(role, c.brokers, a.name, group), log: c.logs.file(a.name + "-" + name)}
 	}
-	var ctx context.Context
-	ctx, a.stopFeed = context.WithCancel(c.t.Context())
-	a.feeding.Go(func() { a.feed(ctx) })
-	c.t.Cleanup(func() {
-		a.producer.kill()
-		a.feeding.Wait()
-	})
+	var consuming sync.WaitGroup
+	for i := range consumers {
+		consumer := newWorker(fmt.Sprint("consumer-", i+1), "consume")
+		a.consumers = append(a.consumers, consumer)
+		consuming.Go(func() { a.supervise(c.t.Context(), consumer, func(p *process) { <-p.exited }) })
+	}
+	a.producer = newWorker("producer", "produce")
+	var feeding context.Context
+	feeding, a.stopFeed = context.WithCancel(c.t.Context())
+	a.producing.Go(func() { a.supervise(feeding, a.producer, func(p *process) { a.feed(feeding, p) }) })
+	c.t.Cleanup(consuming.Wait)
+	c.t.Cleanup(a.producing.Wait)
 	return a
 }
 
-func (a *application) feed(ctx context.Context) {
-	for ; ctx.Err() == nil; time.Sleep(feedEvery) {
-		// kcat reads its input in blocks, which padding fills sooner.
-		if _, err := fmt.Fprintf(a.producer.stdin, "record-%040d\n", a.fed.Load()); err != nil {
+// supervise runs one process after another until ctx ends. Attend returns once the process has exited.
+func (a *application) supervise(ctx context.Context, w *worker, attend func(*process)) {
+	for ctx.Err() == nil {
+		p, err := launch(a.cluster.t, func(line string) { a.hear(w, line) }, w.argv...)
+		if err != nil {
+			a.note(failed, fmt.Sprintf("%s did not start: %v", w.name, err))
 			return
 		}
-		a.fed.Add(1)
+		w.process.Store(p)
+		attend(p)
+		if ctx.Err() != nil && p.err == nil {
+			return
+		}
+		w.log(fmt.Sprint("the process has ended: ", p.cmd.ProcessState))
+		a.note(failed, fmt.Sprintf("%s: %v: %s", w.name, p.cmd.ProcessState, p.stderr.lastLine()))
+		await.Pause(ctx, restartAfter)
 	}
 }
 
-// tally is what the consumers have printed so far.
-type tally struct {
-	complete   int64 // every record below this was read
-	repeats    int
-	rebalances int
-	idle       int // consumers that have read nothing
-}
-
-func (a *application) tally() tally {
-	var t tally
-	read := map[int64]bool{}
-	for _, consumer := range a.consumers {
-		out := consumer.stdout.String()
-		t.rebalances += strings.Count(out, "rebalanced") + strings.Count(consumer.stderr.String(), " rebalanced (")
-		if !strings.Contains(out, "record-") {
-			t.idle++
-		}
-		for line := range strings.Lines(out) {
-			digits, whole := strings.CutSuffix(strings.TrimPrefix(line, "record-"), "\n")
-			if n, err := strconv.ParseInt(digits, 10, 64); whole && err == nil {
-				if read[n] {
-					t.repeats++
-				}
-				read[n] = true
-			}
-		}
+func (a *application) hear(w *worker, line string) {
+	said := line
+	if a.translate != nil {
+		said = a.translate(line)
 	}
-	for read[t.complete] {
-		t.complete++
-	}
-	return t
-}
-
-func (a *application) step(name string, do func(*application) error) {
-	if a.err == nil {
-		began := time.Now()
-		if err := do(a); err != nil {
-			a.err = fmt.Errorf("%s: %w", name, err)
-		}
-		a.took = append(a.took, fmt.Sprintf("%s %.1f s", name, time.Since(began).Seconds()))
+	delivered := a.ledger.hear(w.name, said)
+	if delivered {
+		w.hasRead.Store(true)
+	} else {
+		w.log(line)
 	}
 }
 
-// await is eventually, but gives up at once on what cannot mend: a client that has failed, or a commit that is lost.
-func (a *application) await(check func() error) error {
-	var fatal error
-	err := eventually(func() (err error) {
-		if fatal = errors.Join(a.watchClients(), a.watchCommits()); fatal == nil {
-			err = check()
-		}
-		return err
-	})
-	return errors.Join(fatal, err)
-}
+func (a *application) note(k kind, detail string) { a.ledger.add(fault{time.Now(), k, detail}) }
 
-func (a *application) watchClients() error {
-	for _, p := range append([]*process{a.producer}, a.consumers...) {
-		if !p.running() && (p.err != nil || p != a.producer) {
-			return fmt.Errorf("a client exited: %v", p.cmd.ProcessState)
-		}
+// feed gives records to a producer until ctx ends or the producer does, and sees it out.
+func (a *application) feed(ctx context.Context, p *process) {
+	first := a.ledger.given()
+	pace := feedEvery
+	if a.commitsFirst {
+		pace = feedSlowlyEvery
 	}
-	return nil
+	for await.Pause(ctx, pace) && p.running() {
+		var lines string
+		for range feedRecords {
+			lines += a.ledger.give()
+		}
+		_, _ = io.WriteString(p.stdin, lines) // It fails only if the producer has exited.
+	}
+	if err := p.wait(); err != nil {
+		p.kill()
+		a.ledger.doubtAll(first)
+	}
 }
 
 // settle waits until the consumers share the work.
 func (a *application) settle() error {
-	err := a.await(func() error {
-		if idle := a.tally().idle; idle > 0 {
-			return fmt.Errorf("%d consumers have read nothing", idle)
+	return eventually(func() error {
+		for _, consumer := range a.consumers {
+			if !consumer.hasRead.Load() {
+				return fmt.Errorf("%s has read nothing", consumer.name)
+			}
 		}
-		return nil
+		return a.stable()
 	})
-	if err == nil {
-		err = a.advance()
+}
+
+// stable returns an error while the group rebalances. A consumer would learn of that only from its next heartbeat.
+func (a *application) stable() error {
+	groups, err := a.cluster.admin.DescribeGroups(a.cluster.t.Context(), a.group)
+	group := groups[a.group]
+	if err == nil && (group.State != "Stable" || len(group.Members) != consumers) {
+		return fmt.Errorf("the group is %q with %d members", group.State, len(group.Members))
 	}
-	a.settled = a.tally()
 	return err
 }
 
-// advance waits until records produced from now on have been read, and committed on every partition.
+// advance waits until records stored from now on have been read and committed, on every partition, and the group is stable.
 func (a *application) advance() error {
-	var ends [partitions]int64
-	if err := a.await(func() error {
-		listed, err := a.cluster.admin.ListEndOffsets(a.cluster.t.Context(), a.name)
-		for partition := range ends {
-			ends[partition] = listed[a.name][int32(partition)].Offset
-		}
-		return errors.Join(err, listed.Error())
-	}); err != nil {
+	ends, err := a.cluster.ends(a.name)
+	if err != nil {
 		return err
 	}
-	goal := a.fed.Load() + 1
-	return a.await(func() error {
-		if read := a.tally().complete; read < goal {
-			return fmt.Errorf("record %d of %d has not been read", read, goal)
+	return eventually(func() error {
+		time.Sleep(askEvery)
+		if err := a.watchCommits(); err != nil {
+			return err
 		}
 		for partition, end := range ends {
-			if at := a.commits[int32(partition)]; at <= end {
+			if at := a.commits[partition]; at <= end {
 				return fmt.Errorf("the commit of partition %d stays at %d, not past %d", partition, at, end)
 			}
 		}
-		return nil
+		return a.stable()
 	})
 }
 
-// undisturbed checks that steady consumers have noticed nothing since they settled.
-func (a *application) undisturbed() error {
-	if !a.steady {
-		return nil
-	}
-	// A consumer learns of a rebalance from a heartbeat, which may be seconds away; the coordinator knows now.
-	groups, err := a.cluster.admin.DescribeGroups(a.cluster.t.Context(), a.group)
-	switch group, now := groups[a.group], a.tally(); {
-	case err != nil:
-		return err
-	case group.State != "Stable" || len(group.Members) != consumers:
-		return fmt.Errorf("the group is %s with %d members", group.State, len(group.Members))
-	case a.settled.rebalances == 0:
-		return errors.New("the consumers do not report rebalances")
-	case now.rebalances != a.settled.rebalances || now.repeats != a.settled.repeats:
-		return fmt.Errorf("%d rebalance events, and %d records read again",
-			now.rebalances-a.settled.rebalances, now.repeats-a.settled.repeats)
-	}
-	return nil
-}
-
-// finish stops the producer, and checks that all it was given is stored, read and committed.
-func (a *application) finish() error {
-	a.stopFeed()
-	a.feeding.Wait()
-	if err := a.producer.wait(); err != nil {
-		return fmt.Errorf("the producer: %w", err)
-	}
-	fed, stored := a.fed.Load(), int64(0)
-	err := a.await(func() (err error) {
-		if read := a.tally().complete; read < fed {
-			return fmt.Errorf("record %d of %d is lost", read, fed)
+// restart frees an application that is stuck, so that the count can go on.
+func (a *application) restart() {
+	for _, w := range append([]*worker{a.producer}, a.consumers...) {
+		if p := w.process.Load(); p != nil {
+			p.kill()
 		}
-		stored, err = a.cluster.consumed(a.group, a.name)
-		return err
+	}
+}
+
+// finish stops the producer, lets the consumers reach the end, and returns how many copies of each record the log has.
+func (a *application) finish() (map[int]int, error) {
+	a.stopFeed()
+	stuck := time.AfterFunc(patience, a.restart) // The feed may be waiting for a producer that no longer reads.
+	a.producing.Wait()
+	stuck.Stop()
+
+	var copies map[int]int
+	var stored int64
+	// A producer that waits for no acknowledgement may exit before its last records can be read, so the log must stay as it was read.
+	err := eventually(func() error {
+		records, err := a.cluster.read(a.name)
+		if err != nil {
+			return err
+		}
+		copies, stored = map[int]int{}, int64(len(records))
+		last := map[int32]int{}
+		for _, r := range records {
+			for _, n := range recordsIn(string(r.Value)) {
+				copies[n]++
+				last[r.Partition] = n
+			}
+		}
+		for partition, n := range last {
+			if a.ledger.deliveries(n) < copies[n] {
+				return fmt.Errorf("the last record of partition %d has not been read", partition)
+			}
+		}
+		return a.holds(stored)
 	})
-	if err == nil && a.idempotent && stored != fed {
-		return fmt.Errorf("%d records were sent, and %d are stored", fed, stored)
+	return copies, err
+}
+
+func (a *application) holds(records int64) error {
+	ends, err := a.cluster.ends(a.name)
+	for _, end := range ends {
+		records -= end
+	}
+	if err == nil && records != 0 {
+		return errors.New("the log has changed since it was read")
 	}
 	return err
-}
-
-func (a *application) report(t *testing.T) {
-	t.Logf("%d records sent, %d read more than once; %s", a.fed.Load(), a.tally().repeats, strings.Join(a.took, ", "))
-	if a.err == nil {
-		return
-	}
-	t.Error(a.err)
-	t.Logf("producer:\n%s", a.producer.stderr.tail())
-	for _, consumer := range a.consumers {
-		t.Logf("consumer:\n%s", consumer.stderr.tail())
-	}
 }

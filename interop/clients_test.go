@@ -1,25 +1,39 @@
 package interop
 
 import (
+	"os"
 	"slices"
-	"sync"
+	"strings"
 	"testing"
 )
 
 // client is a library and the small program in clients/ that drives it.
 //
-// Each program takes ROLE BROKERS TOPIC GROUP. To "produce", it sends each line
-// of its input as a record, and exits with 0 once all are acknowledged. To
-// "consume", it prints each value, and "rebalanced" for each rebalance if it can tell.
+// A program leaves its library at the defaults. It gives addresses, topic and group, starts
+// from the earliest offset, and adds only loggers and callbacks that watch. It repeats nothing that fails.
+//
+// Each takes ROLE BROKERS TOPIC GROUP. To "produce", it sends each line of its input as a
+// record's key and value, and exits with 0 once it knows the outcome of all. To "consume", it
+// prints each value. Lines of these forms are counted, and all others are its log:
+//
+//	error: REASON VALUE...    a send or a poll failed
+//	background error: REASON  the library reported this to a callback or a channel, and goes on by itself
+//	assigned                  the consumer was given its partitions, which kafka-go does not tell
 type client struct {
 	name    string
 	command func(role, brokers, topic, group string) []string
-	// idempotent producers leave each record in the log exactly once.
+	// translate, if set, brings a line into those forms.
+	translate func(line string) string
+
+	// The rest is what the defaults promise even after a crash.
+
+	// durable producers wait for every in-sync replica, and report each record that fails.
+	// sarama and aiokafka wait only for the leader, and kafka-go for nothing. kafkajs can drop records when it retries.
+	durable bool
+	// idempotent producers leave no record in the log twice.
 	idempotent bool
-	// steady consumers stay in their group when its coordinator moves. The others rejoin, whatever the broker does.
-	steady bool
-	// reordersCommits is for librdkafka, which may retry a refused commit after it has sent a newer one.
-	reordersCommits bool
+	// commitsFirst is for kafka-go, which commits a record before it delivers it, and withholds it if the answer is lost.
+	commitsFirst bool
 }
 
 func program(argv ...string) func(role, brokers, topic, group string) []string {
@@ -28,73 +42,50 @@ func program(argv ...string) func(role, brokers, topic, group string) []string {
 	}
 }
 
+// kcatCommand sets only the form of the input and output: -K finds the key, and -u prints at once.
 func kcatCommand(role, brokers, topic, group string) []string {
-	// Without -E, kcat exits when it loses a connection.
 	if role == "produce" {
-		return kcat("-P", "-E", "-b", brokers, "-t", topic, "-X", "enable.idempotence=true", "-X", "sticky.partitioning.linger.ms=0")
+		return kcat("-P", "-b", brokers, "-t", topic, "-K:")
 	}
-	return kcat("-G", group, "-E", "-u", "-b", brokers, "-X", "auto.offset.reset=earliest", "-X", "auto.commit.interval.ms=200", topic)
+	return kcat("-G", group, "-u", "-b", brokers, "-X", "auto.offset.reset=earliest", topic)
 }
 
-func clients() []client {
+func translateKcat(line string) string {
+	switch {
+	case strings.HasPrefix(line, "% Delivery failed"):
+		return "error: " + line
+	case strings.HasPrefix(line, "% ERROR") && !strings.HasSuffix(line, "terminating"): // The exit is counted.
+		return "background error: " + line
+	case strings.HasPrefix(line, "% Group") && strings.Contains(line, "assigned:"):
+		return "assigned"
+	}
+	return line
+}
+
+// chosenClients returns those that ONLY names, or all.
+func chosenClients(t *testing.T) []client {
 	python := installed("python/bin/python")
-	return []client{
-		{name: "java", command: program(java("Client")...), idempotent: true, steady: true},
-		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), idempotent: true, steady: true, reordersCommits: true},
-		{name: "kcat", command: kcatCommand, idempotent: true, steady: true, reordersCommits: true},
-		{name: "franz-go", command: program(installed("go-client"), "franz-go"), idempotent: true, steady: true},
-		{name: "kafka-python", command: program(python, "clients/python/kafkapython.py"), idempotent: true},
+	all := []client{
+		{name: "java", command: program(java("Client")...), durable: true, idempotent: true},
+		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), durable: true},
+		{name: "kcat", command: kcatCommand, translate: translateKcat, durable: true},
+		{name: "franz-go", command: program(installed("go-client"), "franz-go"), durable: true, idempotent: true},
+		{name: "kafka-python", command: program(python, "clients/python/kafkapython.py"), durable: true, idempotent: true},
+		{name: "aiokafka", command: program(python, "clients/python/aio.py")},
 		{name: "kafkajs", command: program("node", installed("node/client.js"))},
 		{name: "sarama", command: program(installed("go-client"), "sarama")},
-		{name: "kafka-go", command: program(installed("go-client"), "kafka-go")},
+		{name: "kafka-go", command: program(installed("go-client"), "kafka-go"), commitsFirst: true},
 	}
-}
-
-// TestClients runs an application of each client on one cluster, all at once.
-// The node that coordinates their groups is drained and stopped, and then the
-// node that took over is killed.
-func TestClients(t *testing.T) {
-	chosen := slices.DeleteFunc(clients(), func(c client) bool { return !wanted(c.name) })
-	if len(chosen) == 0 {
-		t.Skip("not asked for")
-	}
-	const drained = 4
-	var apps []*application
-	t.Cleanup(func() { // so that the causes are the last words, below the nodes' logs
-		for _, app := range apps {
-			if app.err != nil {
-				t.Logf("%s: %v", app.name, app.err)
-			}
+	var chosen []client
+	for name := range strings.FieldsSeq(os.Getenv("ONLY")) {
+		i := slices.IndexFunc(all, func(c client) bool { return c.name == name })
+		if i < 0 {
+			t.Fatalf("no client is called %q", name)
 		}
-	})
-	c := newCluster(t, 4)
-	for _, client := range chosen {
-		apps = append(apps, newApplication(c, client, c.groupOn(drained, client.name)))
+		chosen = append(chosen, all[i])
 	}
-	// An application that fails a step sits out the rest, and the others go on.
-	step := func(name string, do func(*application) error) {
-		var wg sync.WaitGroup
-		for _, app := range apps {
-			wg.Go(func() { app.step(name, do) })
-		}
-		wg.Wait()
+	if chosen == nil {
+		return all
 	}
-
-	step("start", (*application).settle)
-	c.drain(drained)
-	step("after the drain", (*application).advance)
-	step("through the drain", (*application).undisturbed)
-
-	for spared := slices.Clone(apps); len(spared) > 0; {
-		victim := c.coordinator(spared[0].group)
-		spared = slices.DeleteFunc(spared, func(app *application) bool { return c.coordinator(app.group) == victim })
-		c.nodes[victim].kill()
-		step("after kill -9", (*application).advance)
-		c.revive(victim)
-	}
-	step("finish", (*application).finish)
-
-	for _, app := range apps {
-		t.Run(app.name, app.report)
-	}
+	return chosen
 }

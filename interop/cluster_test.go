@@ -1,7 +1,10 @@
 package interop
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -15,33 +18,52 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// cluster is ebb processes on loopback, driven through the command line.
+// cluster is broker processes on loopback, numbered from 1.
 type cluster struct {
 	t       *testing.T
 	dir     string
+	logs    logs
 	brokers string // every node's address, with commas
 	addrs   map[int32]string
 	nodes   map[int32]*process
+	command func(id int32) []string // runs a node
+	client  *kgo.Client
 	admin   *kadm.Client
 }
 
-func newCluster(t *testing.T, size int) *cluster {
-	c := &cluster{t: t, dir: t.TempDir(), addrs: map[int32]string{}, nodes: map[int32]*process{}}
-	addrs := freeAddresses(size)
+// planCluster starts nothing.
+func planCluster(t *testing.T, addrs []string) *cluster {
+	c := &cluster{t: t, dir: t.TempDir(), logs: newLogs(t), addrs: map[int32]string{}, nodes: map[int32]*process{}}
 	c.brokers = strings.Join(addrs, ",")
 	for i, addr := range addrs {
 		c.addrs[int32(i+1)] = addr
-		c.start(int32(i + 1))
 	}
-	c.ebb("status", "--wait", "--nodes", strconv.Itoa(size), "--timeout", "1m")
-
-	client, err := kgo.NewClient(kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(10*time.Millisecond))
+	var err error
+	c.client, err = c.newClient()
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(client.Close)
-	c.admin = kadm.NewClient(client)
+	t.Cleanup(c.client.Close)
+	c.admin = kadm.NewClient(c.client)
 	return c
+}
+
+// newCluster starts a cluster of ebb.
+func newCluster(t *testing.T, size int) *cluster {
+	c := planCluster(t, freeAddresses(size))
+	c.command = func(id int32) []string {
+		name := fmt.Sprint(id)
+		return []string{os.Getenv("EBB"), "serve", "--id", name, "--data-dir", filepath.Join(c.dir, name), "--listen", c.addrs[id], "--join", c.brokers}
+	}
+	for id := range c.addrs {
+		c.start(id)
+	}
+	c.ebb("status", "--wait", "--nodes", strconv.Itoa(size), "--timeout", "1m")
+	return c
+}
+
+func (c *cluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(c.brokers, ",")...), kgo.MetadataMinAge(10*time.Millisecond))...)
 }
 
 // freeAddresses lie below the ephemeral ports, so that nothing takes the port of a node that is down.
@@ -61,15 +83,25 @@ func freeAddresses(n int) []string {
 }
 
 func (c *cluster) start(id int32) {
-	name := fmt.Sprint(id)
-	node := start(c.t, os.Getenv("EBB"), "serve",
-		"--id", name, "--data-dir", filepath.Join(c.dir, name), "--listen", c.addrs[id], "--join", c.brokers)
+	c.t.Helper()
+	node, err := launch(c.t, c.logs.file(fmt.Sprint("node-", id)), c.command(id)...)
+	if err != nil {
+		c.t.Fatal(err)
+	}
 	c.nodes[id] = node
 	c.t.Cleanup(func() {
-		if c.t.Failed() {
+		if c.t.Failed() && c.nodes[id] == node {
 			c.t.Logf("node %d:\n%s", id, node.stderr.tail())
 		}
 	})
+}
+
+// must fails the test unless check comes true.
+func (c *cluster) must(what string, check func() error) {
+	c.t.Helper()
+	if err := eventually(check); err != nil {
+		c.t.Fatalf("%s: %v", what, err)
+	}
 }
 
 func (c *cluster) ebb(args ...string) {
@@ -82,31 +114,13 @@ func (c *cluster) createTopic(name string, partitions int) {
 	c.ebb("topic", "create", name, "-p", strconv.Itoa(partitions))
 }
 
-// drain empties a node and stops it.
-func (c *cluster) drain(id int32) {
-	c.t.Helper()
-	c.ebb("drain", fmt.Sprint(id))
-	if err := c.nodes[id].terminate(); err != nil {
-		c.t.Fatalf("node %d did not stop cleanly: %v", id, err)
-	}
-}
-
-// revive starts a node again and waits until it has caught up.
-func (c *cluster) revive(id int32) {
-	c.t.Helper()
-	c.start(id)
-	c.ebb("status", "--wait", "--timeout", "1m")
-}
-
 func (c *cluster) coordinator(group string) int32 {
 	c.t.Helper()
 	var found kadm.FindCoordinatorResponse
-	if err := eventually(func() error {
+	c.must("find the coordinator of "+group, func() error {
 		found = c.admin.FindGroupCoordinators(c.t.Context(), group)[group]
 		return found.Err
-	}); err != nil {
-		c.t.Fatalf("find the coordinator of %s: %v", group, err)
-	}
+	})
 	return found.NodeID
 }
 
@@ -122,25 +136,42 @@ func (c *cluster) groupOn(id int32, prefix string) string {
 	return ""
 }
 
-// consumed returns how many records a topic has held, and an error unless the group has committed them all.
-func (c *cluster) consumed(group, topic string) (int64, error) {
-	ends, err := c.admin.ListEndOffsets(c.t.Context(), topic)
-	if err == nil {
-		err = ends.Error()
-	}
+func (c *cluster) ends(topic string) (map[int32]int64, error) {
+	ends := map[int32]int64{}
+	err := eventually(func() error {
+		listed, err := c.admin.ListEndOffsets(c.t.Context(), topic)
+		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
+		return cmp.Or(err, listed.Error())
+	})
+	return ends, err
+}
+
+// read returns all that a topic holds now, each partition in its order.
+func (c *cluster) read(topic string) ([]*kgo.Record, error) {
+	ends, err := c.ends(topic)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	commits, err := c.admin.FetchOffsets(c.t.Context(), group)
+	maps.DeleteFunc(ends, func(_ int32, end int64) bool { return end == 0 })
+	reader, err := c.newClient(kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	var total int64
-	for partition, end := range ends[topic] {
-		if at := max(commits[topic][partition].At, 0); at != end.Offset {
-			return 0, fmt.Errorf("%s/%d ends at %d, and the commit is %d", topic, partition, end.Offset, at)
+	defer reader.Close()
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
+	defer cancel()
+
+	var records []*kgo.Record
+	for len(ends) > 0 {
+		if ctx.Err() != nil {
+			return nil, fmt.Errorf("read %s up to %v: %w", topic, ends, ctx.Err())
 		}
-		total += end.Offset
+		for _, r := range reader.PollFetches(ctx).Records() {
+			records = append(records, r)
+			if r.Offset+1 >= ends[r.Partition] {
+				delete(ends, r.Partition)
+			}
+		}
 	}
-	return total, nil
+	return records, nil
 }

@@ -62,7 +62,9 @@ func TestStreams(t *testing.T) {
 
 	first := start(t, java("Count", c.brokers, "words", "counts", t.TempDir())...)
 	count(first)
-	c.drain(c.coordinator("count"))
+	drained := c.coordinator("count")
+	ebbOperator{c}.drain(drained)
+	ebbOperator{c}.stop(drained)
 	count(first)
 	if _ = first.terminate(); first.running() { // a JVM that obeys SIGTERM exits with 143
 		t.Fatalf("the application did not stop:\n%s", first.stderr.tail())

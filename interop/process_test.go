@@ -59,12 +59,24 @@ func kcat(args ...string) []string {
 type output struct {
 	mu   sync.Mutex
 	text bytes.Buffer
+	// watch, if set, is given each line once it is whole. It has had the first watched bytes.
+	watch   func(line string)
+	watched int
 }
 
 func (o *output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.text.Write(p)
+	o.text.Write(p)
+	for o.watch != nil {
+		line, _, whole := bytes.Cut(o.text.Bytes()[o.watched:], []byte("\n"))
+		if !whole {
+			break
+		}
+		o.watched += len(line) + 1
+		o.watch(string(line))
+	}
+	return len(p), nil
 }
 
 func (o *output) String() string {
@@ -78,6 +90,11 @@ func (o *output) tail() string {
 	return strings.Join(lines[max(len(lines)-40, 0):], "\n")
 }
 
+func (o *output) lastLine() string {
+	text := strings.TrimSpace(o.String())
+	return text[strings.LastIndex(text, "\n")+1:]
+}
+
 // process is killed when its test ends.
 type process struct {
 	cmd            *exec.Cmd
@@ -89,21 +106,31 @@ type process struct {
 
 func start(t *testing.T, argv ...string) *process {
 	t.Helper()
-	p := &process{cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
+	p, err := launch(t, nil, argv...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// launch is start for any goroutine. It gives watch the lines of both outputs.
+func launch(t *testing.T, watch func(line string), argv ...string) (*process, error) {
+	p := &process{cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), exited: make(chan struct{})}
+	p.stdout.watch, p.stderr.watch = watch, watch
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	var err error
 	if p.stdin, err = p.cmd.StdinPipe(); err == nil {
 		err = p.cmd.Start()
 	}
 	if err != nil {
-		t.Fatal(err)
+		return nil, err
 	}
 	go func() {
 		p.err = p.cmd.Wait()
 		close(p.exited)
 	}()
 	t.Cleanup(p.kill)
-	return p
+	return p, nil
 }
 
 func (p *process) running() bool {

@@ -1,8 +1,9 @@
 #!/bin/sh
 # Runs stock Kafka clients and tools against ebb. With no arguments it runs every case.
+# For "planned" and "crash", ONLY names some of the clients. For "planned", ROUNDS is 1
+# unless it is set, and BROKER=kafka runs it on Apache Kafka. Logs go to .cache/logs.
 set -eu
-clients="java confluent-kafka kafka-python kafkajs kcat franz-go sarama kafka-go"
-cases="$clients codecs tools streams transactions differential franz security"
+cases="planned crash codecs tools streams transactions differential franz security"
 for name; do
 	case " $cases " in
 	*" $name "*) ;;
@@ -18,7 +19,7 @@ LD_LIBRARY_PATH=$(echo "$CLIENTS"/kcat/usr/lib/*-linux-*)${LD_LIBRARY_PATH:+:$LD
 export LD_LIBRARY_PATH
 
 failed=
-go test -count=1 -timeout 15m -v . || failed=clients
+go test -count=1 -timeout "$((15 + 10 * ${ROUNDS:-1}))m" -v . || failed=clients
 for suite in differential franz security; do
 	case " $CASES " in
 	*" $suite "*) "$suite/run.sh" || failed="$failed $suite" ;;

@@ -1,23 +1,27 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"log"
 	"os"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+func franzLogger() kgo.Opt { return kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelInfo, nil)) }
+
 func franzProduce(j job) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(j.brokers...), kgo.DefaultProduceTopic(j.topic))
+	client, err := kgo.NewClient(kgo.SeedBrokers(j.brokers...), kgo.DefaultProduceTopic(j.topic), franzLogger())
 	if err != nil {
 		return err
 	}
 	for j.lines.Scan() {
-		client.Produce(context.Background(), kgo.KeyStringRecord(j.lines.Text(), j.lines.Text()), func(_ *kgo.Record, err error) {
+		client.Produce(context.Background(), kgo.KeyStringRecord(j.lines.Text(), j.lines.Text()), func(r *kgo.Record, err error) {
 			if err != nil {
-				log.Fatal(err)
+				fmt.Println("error:", err, string(r.Value))
 			}
 		})
 	}
@@ -25,19 +29,33 @@ func franzProduce(j job) error {
 }
 
 func franzConsume(j job) error {
-	rebalanced := func(context.Context, *kgo.Client, map[string][]int32) { fmt.Println("rebalanced") }
+	assigned := func(context.Context, *kgo.Client, map[string][]int32) { fmt.Println("assigned") }
 	client, err := kgo.NewClient(
 		kgo.SeedBrokers(j.brokers...), kgo.ConsumeTopics(j.topic), kgo.ConsumerGroup(j.group),
-		kgo.AutoCommitInterval(commitInterval), kgo.OnPartitionsAssigned(rebalanced), kgo.OnPartitionsLost(rebalanced),
-		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)))
+		kgo.OnPartitionsAssigned(assigned), kgo.AutoCommitCallback(franzCommitted), franzLogger())
 	if err != nil {
 		return err
 	}
+	defer client.Close()
 	for {
 		fetches := client.PollFetches(context.Background())
+		fetches.EachRecord(func(r *kgo.Record) { fmt.Println(string(r.Value)) })
 		if err := fetches.Err(); err != nil {
 			return err
 		}
-		fetches.EachRecord(func(r *kgo.Record) { fmt.Println(string(r.Value)) })
+	}
+}
+
+// franzCommitted stands in for the default callback, which only logs.
+func franzCommitted(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, err error) {
+	if err == nil {
+		for _, topic := range response.Topics {
+			for _, partition := range topic.Partitions {
+				err = cmp.Or(err, kerr.ErrorForCode(partition.ErrorCode))
+			}
+		}
+	}
+	if err != nil {
+		fmt.Println("background error: commit:", err)
 	}
 }

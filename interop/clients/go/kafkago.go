@@ -4,44 +4,44 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 )
 
 func kafkaGoProduce(j job) error {
-	writer := &kafka.Writer{
-		Addr: kafka.TCP(j.brokers...), Topic: j.topic, Balancer: &kafka.Hash{},
-		RequiredAcks: kafka.RequireAll, BatchTimeout: 10 * time.Millisecond, Async: true,
-		MaxAttempts: 30, // it learns of a new leader only from a timer, which can outlast the default
-		Completion: func(_ []kafka.Message, err error) {
-			if err != nil {
-				log.Fatal(err)
-			}
-		},
-	}
-	for j.lines.Scan() {
-		line := []byte(j.lines.Text())
-		// An asynchronous write fails only before it is queued, when the topic's metadata is not to be had.
-		for writer.WriteMessages(context.Background(), kafka.Message{Key: line, Value: line}) != nil {
-			time.Sleep(100 * time.Millisecond)
+	writer := &kafka.Writer{Addr: kafka.TCP(j.brokers...), Topic: j.topic, ErrorLogger: log.Default()}
+	lines := make(chan string, 1000)
+	go func() {
+		defer close(lines)
+		for j.lines.Scan() {
+			lines <- j.lines.Text()
+		}
+	}()
+	// A write waits a second for its batches to fill, so each takes all the lines that have come in.
+	for first := range lines {
+		batch := []string{first}
+		for range len(lines) {
+			batch = append(batch, <-lines)
+		}
+		var messages []kafka.Message
+		for _, line := range batch {
+			messages = append(messages, kafka.Message{Key: []byte(line), Value: []byte(line)})
+		}
+		if err := writer.WriteMessages(context.Background(), messages...); err != nil {
+			fmt.Println("error:", err, batch)
 		}
 	}
 	return writer.Close()
 }
 
 func kafkaGoConsume(j job) error {
-	reader := kafka.NewReader(kafka.ReaderConfig{
-		Brokers: j.brokers, Topic: j.topic, GroupID: j.group, CommitInterval: commitInterval, MaxWait: 500 * time.Millisecond,
-	})
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: j.brokers, Topic: j.topic, GroupID: j.group, ErrorLogger: log.Default()})
+	defer reader.Close()
 	for {
-		message, err := reader.FetchMessage(context.Background())
-		if err == nil {
-			fmt.Println(string(message.Value))
-			err = reader.CommitMessages(context.Background(), message)
-		}
+		message, err := reader.ReadMessage(context.Background())
 		if err != nil {
-			log.Print(err) // the reader carries on by itself
+			return err
 		}
+		fmt.Println(string(message.Value))
 	}
 }

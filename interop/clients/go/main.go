@@ -7,10 +7,7 @@ import (
 	"log"
 	"os"
 	"strings"
-	"time"
 )
-
-const commitInterval = 200 * time.Millisecond
 
 type job struct {
 	brokers      []string
@@ -19,6 +16,7 @@ type job struct {
 }
 
 func main() {
+	log.SetFlags(0) // The test stamps each line itself.
 	run := map[string]func(job) error{
 		"franz-go produce": franzProduce, "franz-go consume": franzConsume,
 		"sarama produce": saramaProduce, "sarama consume": saramaConsume,

@@ -9,42 +9,53 @@ import (
 )
 
 func saramaProduce(j job) error {
-	config := sarama.NewConfig()
-	config.Producer.RequiredAcks = sarama.WaitForAll
-	config.Producer.Retry.Max = 100 // the default gives an election 300 ms
-	producer, err := sarama.NewAsyncProducer(j.brokers, config)
+	sarama.Logger = log.Default()
+	producer, err := sarama.NewAsyncProducer(j.brokers, sarama.NewConfig())
 	if err != nil {
 		return err
 	}
-	for j.lines.Scan() {
-		line := sarama.StringEncoder(j.lines.Text())
-		select {
-		case producer.Input() <- &sarama.ProducerMessage{Topic: j.topic, Key: line, Value: line}:
-		case err := <-producer.Errors():
-			return err
+	go func() {
+		defer producer.AsyncClose()
+		for j.lines.Scan() {
+			line := sarama.StringEncoder(j.lines.Text())
+			producer.Input() <- &sarama.ProducerMessage{Topic: j.topic, Key: line, Value: line}
 		}
+	}()
+	for failed := range producer.Errors() {
+		fmt.Println("error:", failed.Err, failed.Msg.Value)
 	}
-	return producer.Close()
+	return nil
 }
 
 func saramaConsume(j job) error {
+	sarama.Logger = log.Default()
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
-	config.Consumer.Offsets.AutoCommit.Interval = commitInterval
+	config.Consumer.Return.Errors = true // Otherwise the same errors go to the log.
 	group, err := sarama.NewConsumerGroup(j.brokers, j.group, config)
 	if err != nil {
 		return err
 	}
-	for { // each call is one generation
+	defer group.Close()
+	go func() {
+		for err := range group.Errors() {
+			fmt.Println("background error:", err)
+		}
+	}()
+	for { // Each call is one session.
 		if err := group.Consume(context.Background(), []string{j.topic}, printer{}); err != nil {
-			log.Print(err)
+			return err
 		}
 	}
 }
 
 type printer struct{}
 
-func (printer) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (printer) Setup(sarama.ConsumerGroupSession) error {
+	fmt.Println("assigned")
+	return nil
+}
+
 func (printer) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 
 func (printer) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {

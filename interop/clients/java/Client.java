@@ -1,11 +1,9 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.time.Duration;
-import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Properties;
-import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
@@ -14,9 +12,9 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** Apache Kafka's own client: idempotent, with the eager assignor. See clients_test.go. */
+/** Apache Kafka's own client. See clients_test.go. */
 public class Client {
-    public static void main(String[] args) throws Exception {
+    public static void main(String[] args) {
         var config = new Properties();
         config.put("bootstrap.servers", args[1]);
         switch (args[0]) {
@@ -27,33 +25,31 @@ public class Client {
         }
     }
 
-    static void produce(Properties config, String topic) throws Exception {
+    static void produce(Properties config, String topic) {
         try (var producer = new KafkaProducer<>(config, new StringSerializer(), new StringSerializer())) {
-            var sent = new ArrayList<Future<?>>();
-            new BufferedReader(new InputStreamReader(System.in)).lines()
-                .forEach(line -> sent.add(producer.send(new ProducerRecord<>(topic, line, line))));
-            for (var future : sent) {
-                future.get();
-            }
+            new BufferedReader(new InputStreamReader(System.in)).lines().forEach(line ->
+                producer.send(new ProducerRecord<>(topic, line, line), (metadata, error) -> {
+                    if (error != null) {
+                        System.out.println("error: " + error + " " + line);
+                    }
+                }));
         }
     }
 
     static void consume(Properties config, String topic, String group) {
         config.put("group.id", group);
         config.put("auto.offset.reset", "earliest");
-        config.put("auto.commit.interval.ms", "200");
-        var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
-        consumer.subscribe(List.of(topic), new ConsumerRebalanceListener() {
-            public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
-                System.out.println("rebalanced");
-            }
+        try (var consumer = new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+            consumer.subscribe(List.of(topic), new ConsumerRebalanceListener() {
+                public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
+                    System.out.println("assigned");
+                }
 
-            public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
-                System.out.println("rebalanced");
+                public void onPartitionsRevoked(Collection<TopicPartition> partitions) {}
+            });
+            while (true) {
+                consumer.poll(Duration.ofSeconds(1)).forEach(record -> System.out.println(record.value()));
             }
-        });
-        while (true) {
-            consumer.poll(Duration.ofSeconds(1)).forEach(record -> System.out.println(record.value()));
         }
     }
 

@@ -1,41 +1,51 @@
-"""confluent-kafka (librdkafka): idempotent, with the cooperative assignor. See clients_test.go."""
+"""confluent-kafka (librdkafka). See clients_test.go."""
 import sys
 
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, Producer
 
 role, brokers, topic, group = sys.argv[1:]
 
 
-def produce():
-    def delivered(err, _):
-        if err:
-            sys.exit(f"not delivered: {err}")
+def say(line):
+    sys.stdout.write(line + "\n")
+    sys.stdout.flush()
 
-    producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True})
+
+def background(error):
+    say(f"background error: {error}")
+
+
+def produce():
+    def delivered(error, message):
+        if error:
+            say(f"error: {error} {message.value().decode()}")
+
+    producer = Producer({"bootstrap.servers": brokers, "error_cb": background})
     for line in sys.stdin:
-        producer.produce(topic, key=line.strip(), value=line.strip(), on_delivery=delivered)
         producer.poll(0)
+        producer.produce(topic, key=line.strip(), value=line.strip(), callback=delivered)
     producer.flush()
 
 
 def consume():
-    def rebalanced(*_):
-        print("rebalanced", flush=True)
+    def committed(error, partitions):
+        error = error or next((partition.error for partition in partitions if partition.error), None)
+        # _NO_OFFSET says only that there was nothing new to commit.
+        if error and error.code() != KafkaError._NO_OFFSET:
+            background(f"commit: {error}")
 
     consumer = Consumer({
         "bootstrap.servers": brokers,
         "group.id": group,
         "auto.offset.reset": "earliest",
-        "auto.commit.interval.ms": 200,
-        "partition.assignment.strategy": "cooperative-sticky",
+        "error_cb": background,
+        "on_commit": committed,
     })
-    consumer.subscribe([topic], on_assign=rebalanced, on_revoke=rebalanced)
+    consumer.subscribe([topic], on_assign=lambda *_: say("assigned"))
     while True:
         message = consumer.poll(1)
-        if message and message.error():
-            raise KafkaException(message.error())
-        if message:
-            print(message.value().decode(), flush=True)
+        if message is not None:
+            say(f"error: {message.error()}" if message.error() else message.value().decode())
 
 
 {"produce": produce, "consume": consume}[role]()

@@ -1,40 +1,54 @@
 """kafka-python. See clients_test.go."""
 import logging
 import sys
+from contextlib import closing
 
-from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaConnectionError
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
 
 role, brokers, topic, group = sys.argv[1:]
-logging.basicConfig(level=logging.WARNING)
+logging.basicConfig(level=logging.INFO)
+
+
+def say(line):
+    """Writes a line in one piece, since callbacks run on another thread."""
+    sys.stdout.write(line + "\n")
+    sys.stdout.flush()
 
 
 def produce():
-    producer = KafkaProducer(bootstrap_servers=brokers.split(","), acks="all")
-    sent = [producer.send(topic, key=line.strip(), value=line.strip()) for line in sys.stdin.buffer]
-    for future in sent:
-        future.get()
+    def failed(line, error):
+        say(f"error: {error!r} {line.decode()}")
+
+    producer = KafkaProducer(bootstrap_servers=brokers.split(","))
+    for line in map(bytes.strip, sys.stdin.buffer):
+        producer.send(topic, key=line, value=line).add_errback(failed, line)
+    producer.flush()
     producer.close()
 
 
+class Listener(ConsumerRebalanceListener):
+    def on_partitions_assigned(self, assigned):
+        say("assigned")
+
+    def on_partitions_revoked(self, revoked):
+        pass
+
+
 def consume():
+    def committed(_, outcome):
+        if isinstance(outcome, Exception):
+            say(f"background error: commit: {outcome!r}")
+
     consumer = KafkaConsumer(
-        topic,
         bootstrap_servers=brokers.split(","),
         group_id=group,
         auto_offset_reset="earliest",
-        auto_commit_interval_ms=200,
+        default_offset_commit_callback=committed,
     )
-    while True:
-        try:
-            batches = consumer.poll(timeout_ms=1000)
-        except KafkaConnectionError as error:
-            # Its search for a coordinator lets this out if it dials a stopped node twice running.
-            logging.warning("polling again after %s", error)
-            continue
-        for messages in batches.values():
-            for message in messages:
-                print(message.value.decode(), flush=True)
+    with closing(consumer):
+        consumer.subscribe([topic], listener=Listener())
+        for message in consumer:
+            say(message.value.decode())
 
 
 {"produce": produce, "consume": consume}[role]()
