@@ -21,6 +21,7 @@ func TestTheLedgerFindsEachFault(t *testing.T) {
 		"skipped":          {nil, 1, counts{unread: 1}},
 		"sent again":       {[]string{record, record}, 2, counts{storedTwice: 1}},
 		"read again":       {[]string{record, "assigned", record}, 1, counts{rejoined: 1, readTwice: 1}},
+		"a node gone":      {[]string{record, "disconnected: refused"}, 1, counts{disconnected: 1}},
 		"a commit refused": {[]string{record, "background error: commit"}, 1, counts{background: 1}},
 	} {
 		var l ledger

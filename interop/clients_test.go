@@ -18,6 +18,7 @@ import (
 //
 //	error: REASON VALUE...    a send or a poll failed
 //	background error: REASON  the library reported this to a callback or a channel, and goes on by itself
+//	disconnected: REASON      the same, but only about a connection, as librdkafka does
 //	assigned                  the consumer was given its partitions, which kafka-go does not tell
 type client struct {
 	name    string
@@ -54,6 +55,8 @@ func translateKcat(line string) string {
 	switch {
 	case strings.HasPrefix(line, "% Delivery failed"):
 		return "error: " + line
+	case strings.HasPrefix(line, "% ERROR: Local: Broker transport failure"):
+		return "disconnected: " + line
 	case strings.HasPrefix(line, "% ERROR") && !strings.HasSuffix(line, "terminating"): // The exit is counted.
 		return "background error: " + line
 	case strings.HasPrefix(line, "% Group") && strings.Contains(line, "assigned:"):

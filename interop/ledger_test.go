@@ -17,6 +17,7 @@ type kind string
 const (
 	failed       kind = "errors"        // A call failed, or the process exited.
 	background   kind = "background"    // An error came to a callback or a channel, and the library went on.
+	disconnected kind = "disconnects"   // librdkafka told its error callback that a connection closed or was refused.
 	lostTold     kind = "lost-told"     // A record is not in the log, and its send failed or its producer died.
 	lostSilently kind = "lost-silently" // A record is not in the log, though nothing said so.
 	unread       kind = "unread"        // A record is in the log, and no consumer delivered it.
@@ -28,7 +29,9 @@ const (
 	stalled      kind = "stalls"        // The application did not get on within patience.
 )
 
-var kinds = []kind{failed, background, lostTold, lostSilently, unread, storedTwice, readTwice, rebalanced, rejoined, forgotten, stalled}
+var kinds = []kind{
+	failed, background, disconnected, lostTold, lostSilently, unread, storedTwice, readTwice, rebalanced, rejoined, forgotten, stalled,
+}
 
 type fault struct {
 	at     time.Time // For a record that is missing or stored twice, this is when the producer got it.
@@ -103,6 +106,8 @@ func (l *ledger) hear(who, line string) bool {
 	switch {
 	case line == "assigned":
 		l.faults = append(l.faults, fault{now, rejoined, who})
+	case strings.HasPrefix(line, "disconnected: "):
+		l.faults = append(l.faults, fault{at: now, kind: disconnected}) // The log has the reasons, which would flood the timeline.
 	case strings.HasPrefix(line, "background error: "):
 		l.faults = append(l.faults, fault{now, background, who + ": " + line})
 	case strings.HasPrefix(line, "error: "):

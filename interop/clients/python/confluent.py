@@ -12,7 +12,7 @@ def say(line):
 
 
 def background(error):
-    say(f"background error: {error}")
+    say(f"disconnected: {error}" if error.code() == KafkaError._TRANSPORT else f"background error: {error}")
 
 
 def produce():
@@ -32,7 +32,7 @@ def consume():
         error = error or next((partition.error for partition in partitions if partition.error), None)
         # _NO_OFFSET says only that there was nothing new to commit.
         if error and error.code() != KafkaError._NO_OFFSET:
-            background(f"commit: {error}")
+            say(f"background error: commit: {error}")
 
     consumer = Consumer({
         "bootstrap.servers": brokers,
