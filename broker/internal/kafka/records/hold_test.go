@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/broker/internal/kafka/records"
 	"github.com/ebb/ebb/internal/ids"
@@ -31,7 +30,10 @@ type handover struct {
 	*kafkatest.Rig
 	conn     net.Conn
 	released chan struct{}
-	version  int16
+	// refusal may be nil only for batches that get no answer.
+	refusal   error
+	successor *successor
+	version   int16
 
 	mu       sync.Mutex
 	appended []int64
@@ -46,9 +48,9 @@ func withHandover(t *testing.T, test func(*handover)) {
 		if err != nil {
 			r.T.Fatal(err)
 		}
-		h := &handover{Rig: r, released: make(chan struct{}), version: 12}
+		h := &handover{Rig: r, released: make(chan struct{}), version: 12, refusal: replication.ErrNotEnoughReplicas, successor: newSuccessor()}
 		r.State = state
-		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, r.Codes), nil, r.Memory, h)
+		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, r.Codes), nil, r.Memory, h.successor)
 		r.Replace(kmsg.Produce, produce.Handler())
 		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
 			if id.Index == heldPartition && !h.awaitRelease(ctx) {
@@ -74,12 +76,6 @@ func (h *handover) awaitRelease(ctx context.Context) bool {
 	}
 }
 
-func (*handover) Since(ids.Partition) (time.Time, bool) { return time.Time{}, false }
-
-func (*handover) Send(context.Context, time.Duration, ids.Partition, forward.Kind, []byte) ([]byte, error) {
-	return nil, forward.ErrStays
-}
-
 func (*handover) Offsets() (replication.Offsets, error) { return replication.Offsets{}, nil }
 
 func (*handover) KnowsProducer(int64) bool { return false }
@@ -88,12 +84,12 @@ func (h *handover) Produce(_ context.Context, b record.Batch, _ bool) (replicati
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.appended = append(h.appended, b.MaxTimestamp())
-	return replication.Write{}, replication.ErrNotEnoughReplicas
+	return replication.Write{}, h.refusal
 }
 
 func (h *handover) write(acks int16, partition int32, number int64) {
 	batch := record.Build([]record.Record{{Timestamp: number}})
-	h.Rig.Send(h.conn, kafkatest.FrameOf(&kmsg.ProduceRequest{Version: h.version, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
+	h.Send(h.conn, kafkatest.FrameOf(&kmsg.ProduceRequest{Version: h.version, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 	}}}, 1))
 }
@@ -175,7 +171,7 @@ func TestHoldOfAClientWithoutHintsIsNotCutShort(t *testing.T) {
 
 func TestNoBatchOvertakesOneWhoseRefusalIsYetToBeSent(t *testing.T) {
 	withHandover(t, func(h *handover) {
-		h.Rig.Send(h.conn, kafkatest.Slow(1, 5))
+		h.Send(h.conn, kafkatest.Slow(1, 5))
 		h.write(-1, heldPartition, 1)
 		time.Sleep(records.MaxHold + time.Second)
 		close(h.released)

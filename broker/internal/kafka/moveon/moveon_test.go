@@ -1,0 +1,97 @@
+package moveon
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const past = Grace + time.Second
+
+func at(d time.Duration) time.Time { return time.Unix(1e9, 0).Add(d) }
+
+func newClient(apiVersions int16, leaving bool) *Client {
+	c := New(at(0), new(atomic.Bool))
+	c.leaving.Store(leaving)
+	c.AskedVersions(apiVersions)
+	return c
+}
+
+func TestOnlyAProducerThatRetriesSafelyIsRefused(t *testing.T) {
+	for name, c := range map[string]struct {
+		apiVersions           int16
+		acknowledged, leaving bool
+		handedOver, now       time.Duration
+		forwarded             bool
+	}{
+		"within the grace":             {3, true, false, past, past + Grace, true},
+		"connected since the handover": {3, true, false, -past, Grace, true},
+		"after the grace":              {3, true, false, 0, past, false},
+		"on a node that leaves":        {3, true, true, 0, 0, false},
+		"without a name":               {2, true, true, 0, past, true},
+		"without acks":                 {3, false, true, 0, past, true},
+	} {
+		client := newClient(c.apiVersions, c.leaving)
+		client.Produced(c.acknowledged)
+		if got := client.ForwardsProduce(c.acknowledged, at(c.handedOver), at(c.now)); got != c.forwarded {
+			t.Errorf("%s: forwarded is %v", name, got)
+		}
+		if got, want := client.Unrefusable(), c.leaving && c.forwarded; got != want {
+			t.Errorf("%s: unrefusable is %v", name, got)
+		}
+	}
+}
+
+func TestAMemberIsSentOnAtAHeartbeatAndOnlyThenAtACommit(t *testing.T) {
+	for apiVersions, commitsStay := range map[int16]bool{2: true, 3: false} {
+		c := newClient(apiVersions, false)
+		expect := func(key kmsg.Key, calm bool, now time.Duration, want bool) {
+			t.Helper()
+			if got := c.ForwardsGroup(key, calm, at(0), at(now)); got != want {
+				t.Errorf("ApiVersions %d: %s forwarded is %v", apiVersions, key.Name(), got)
+			}
+		}
+		expect(kmsg.Heartbeat, true, Grace, true)
+		expect(kmsg.Heartbeat, false, past, true)
+		expect(kmsg.OffsetCommit, true, past, true)
+		expect(kmsg.Heartbeat, true, past, false)
+		c.leaving.Store(true)
+		expect(kmsg.Heartbeat, false, 0, false)
+		c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(past))
+		expect(kmsg.OffsetCommit, true, past, commitsStay)
+		expect(kmsg.JoinGroup, true, past, true)
+	}
+}
+
+func TestAStopExpectsAClientUntilItHasBeenTold(t *testing.T) {
+	c := newClient(3, true)
+	expect := func(now time.Duration, want bool) {
+		t.Helper()
+		if got := c.Expected(at(now)); got != want {
+			t.Errorf("expected is %v", got)
+		}
+	}
+	c.Answered(kmsg.Fetch, 0, at(0))
+	expect(0, false)
+	c.Answered(kmsg.Heartbeat, 0, at(0))
+	expect(3*time.Second, true)
+	expect(beatWithin, false)
+	c.Answered(kmsg.OffsetCommit, 0, at(0))
+	c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(0))
+	expect(time.Second, true)
+	c.Answered(kmsg.OffsetCommit, kerr.NotCoordinator.Code, at(0))
+	expect(0, false)
+	done := c.Forwarding()
+	expect(0, true)
+	done()
+	expect(0, false)
+}
+
+func TestNoHintLetsABatchWithoutSequenceOvertake(t *testing.T) {
+	if c := newClient(3, false); c.MayHint(false) || !c.MayHint(true) {
+		t.Error("the hint must go with idempotence")
+	}
+}
