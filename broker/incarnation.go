@@ -13,6 +13,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/listener"
 	"github.com/ebb/ebb/broker/internal/membership"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/metadata"
@@ -78,7 +79,7 @@ func incarnate(ctx context.Context, fs vfs.FS, cfg Config) (*incarnation, error)
 
 // stop does all that Node.Stop does before it closes the node.
 func (n *incarnation) stop(ctx context.Context) error {
-	if n.life.Err() != nil {
+	if await.IsClosed(n.life.Done()) {
 		return nil
 	}
 	err := n.stopper.Stop(ctx, n.life)

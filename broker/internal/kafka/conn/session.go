@@ -134,7 +134,8 @@ func (s *session) awaitPrefix() ([]byte, error) {
 		closing := s.endIdle()
 		// A client that waits for an answer is not idle.
 		waiting := s.begun.Load() != s.answered.Load()
-		if !errors.Is(err, os.ErrDeadlineExceeded) || !(waiting || closing) {
+		goesOn := errors.Is(err, os.ErrDeadlineExceeded) && (waiting || closing)
+		if !goesOn {
 			return prefix, err
 		}
 	}
