@@ -19,7 +19,8 @@ const inFlight = 3
 // So it is stamped in 1970, and only its arrival keeps retention off it.
 type write struct {
 	batch    record.Batch
-	producer *producer // nil for acks=1, which is sent once
+	producer *producer // nil for a batch that is sent once: with acks=1, or by a stale client
+	fate     *fate     // nil unless a stale client has sent it
 	sequence int32
 	// committed is where the ledger has it, or zero.
 	committed protocol.Span
@@ -177,8 +178,8 @@ func (p *process) produce(l *ledger, t *protocol.Tenure, writes []*write) {
 		if refused = err != nil; refused {
 			continue
 		}
-		if span.Base == end && p.w.expiring {
-			l.arrivals = append(l.arrivals, trueArrival{epoch: t.Log().Epochs().Last(), span: span, at: p.w.now})
+		if span.Base == end {
+			l.noteAppend(t, span)
 		}
 		wait, events := waiter{wr, l, p.set.Replica(l.id), t, span, await.NewSignal(), p.monotonic(), l.asOfNow()}, protocol.Durable
 		if acksAll {

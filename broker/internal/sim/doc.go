@@ -2,8 +2,8 @@
 //
 // The decisions are made by the code that a broker runs: quorum.Core on raft,
 // metadata.State, protocol.Set, controller.Core with the drain planner,
-// compaction.Pass, clock.Core, custody.Ledger and tier.Account. The tests
-// stand in for what surrounds those: clocks, connections, disks, the shared
+// compaction.Pass, clock.Core, custody.Ledger, tier.Account and forward.Trip.
+// The tests stand in for what surrounds those: clocks, connections, disks, the shared
 // store, clients and an operator. They break all of that at random, and check
 // after every event that nothing committed can be lost without a decision.
 // Every third seed founds its cluster one level back, and upgrades it meanwhile.

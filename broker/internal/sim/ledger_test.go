@@ -63,6 +63,12 @@ func (w *world) ledger(id ids.Partition) *ledger {
 	return w.ledgers[id]
 }
 
+func (l *ledger) noteAppend(t *protocol.Tenure, span protocol.Span) {
+	if l.w.expiring {
+		l.arrivals = append(l.arrivals, trueArrival{epoch: t.Log().Epochs().Last(), span: span, at: l.w.now})
+	}
+}
+
 func (l *ledger) recheck() {
 	if !l.suspect {
 		l.suspect, l.w.suspect = true, append(l.w.suspect, l)
@@ -107,6 +113,7 @@ func (l *ledger) enter(from *log, b record.Batch, span protocol.Span) {
 	case wr.producer != nil:
 		wr.producer.due += b.Count()
 	}
+	l.checkOrder(wr)
 	wr.committed, l.end, l.epochs = span, span.Next, from.epochs.Below(span.Next)
 	if l.compacted {
 		l.noteKeys(b)

@@ -28,6 +28,7 @@ type machine struct {
 	metadata     quorum.Stored
 	voters       []ids.Member // as its copy of the metadata has them
 	disk, backup *disk
+	bequest      bequest
 	clocks
 	compactEvery time.Duration
 
@@ -71,6 +72,7 @@ type process struct {
 	conns     []*conn
 	proposals struct{ due, busy bool }
 	waiters   []waiter
+	forwarder
 	controlPlane
 	lease
 	stopping bool
@@ -176,6 +178,7 @@ func (p *process) serve() {
 	w := p.w
 	p.set = protocol.NewSet(protocol.Config{
 		Process: p.run, Storage: p.disk, Doubted: p.custody.Doubted(), Now: p.monotonic, Logger: p.logger(),
+		Handed: p.recallHandovers(),
 		OnSend: p.wake, OnPropose: func() { p.proposals.due = true },
 		Clogged: func(l protocol.Link) bool { return p.wire(l).clogged },
 	})
@@ -232,6 +235,8 @@ func (p *process) settle() {
 		if p.news {
 			p.pursueAll()
 		}
+		p.noteTenures()
+		p.wakeSleepers()
 		for done := 0; done < len(p.dueWires); { // a flush may add to them
 			p.flush(p.dueWires[done])
 			done++
@@ -272,6 +277,7 @@ func (m *machine) crash(refuses bool, away time.Duration) {
 	p.dead, m.process, m.refuses = true, nil, refuses
 	m.disk.crash(w.oneIn(2))
 	p.loseWrites()
+	p.countCutForwards()
 	for _, c := range p.conns {
 		if refuses {
 			w.sever(c, w.latency)
@@ -284,6 +290,7 @@ func (m *machine) crash(refuses bool, away time.Duration) {
 
 // exit is a crash after the store was closed in good order.
 func (p *process) exit(away time.Duration) {
+	p.rememberHandovers()
 	for _, l := range p.disk.logs {
 		l.stage()
 		l.stored = l.inFlight

@@ -57,6 +57,15 @@ const (
 	objectsDeleted counter = "objects deleted"
 	relisted       counter = "objects listed again"
 
+	forwards         counter = "requests forwarded"
+	forwardedWrites  counter = "forwarded batches acknowledged"
+	doubtfulForwards counter = "forwarded requests left in doubt"
+	secondHops       counter = "requests that went on to a later leader"
+	recalledForwards counter = "forwards after a clean restart"
+	withheldForwards counter = "forwards withheld until the finish"
+	senderCrashes    counter = "crashes of a former leader in mid-forward"
+	serverCrashes    counter = "crashes of a new leader in mid-forward"
+
 	finishes          counter = "upgrades finished"
 	refusedFinishes   counter = "finishes refused"
 	overtakenFinishes counter = "finishes overtaken by a start or another finish"
@@ -73,6 +82,7 @@ func counters() []counter {
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
 		purges, expiries, clockJumps, thinLinks, blockedPorts, testimonies, restores, recoveries, acceptedLosses, uploads, objectsDeleted,
 		retractions, setbacks, discards, relisted,
+		forwards, forwardedWrites, doubtfulForwards, secondHops, recalledForwards, withheldForwards, senderCrashes, serverCrashes,
 		finishes, refusedFinishes, overtakenFinishes, lostFinishes, waysBack, turnedAway, deferredRemedies, deadBlockers,
 	}
 }

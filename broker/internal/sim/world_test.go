@@ -52,6 +52,8 @@ type world struct {
 	terms     map[uint64]ids.Member
 	producers []*producer
 	writes    []*write
+	// posts has an entry for each tenure, oldest first.
+	posts []post
 }
 
 // climate is what a seed draws once. Seeds differ in kind, since a fault that
@@ -119,6 +121,7 @@ func (w *world) run() {
 		}
 	})
 	w.repeat(w.chorePause, func() { pick(w, w.chores...)() })
+	w.addStaleClients()
 	if w.upgrading {
 		w.repeat(w.upgradePause, w.tendUpgrade)
 	}
