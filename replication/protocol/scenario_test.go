@@ -53,6 +53,7 @@ var commands = map[string]func(*scenario, *args){
 	"records":  playRecords,  // N: the offsets at which N has a record
 	"logs":     playLogs,     // N: the logs on N's disk, its strays, and those in doubt
 	"obstacle": playObstacle, // N: what N says keeps writes waiting
+	"handed":   playHanded,   // N: whether N remembers a handover, and so would forward
 
 	// Clients.
 	"lead":    playLead,    // N [as=NAME]: ask for N's tenure, and keep it under a name
@@ -166,6 +167,16 @@ func (s *scenario) play(name string, a *args) {
 	if len(a.left) > 0 {
 		a.fail("it does not take " + a.left[0].String())
 	}
+}
+
+func playHanded(s *scenario, a *args) {
+	n := a.node()
+	at, handedOver := s.nodes[n].HandedOver(s.id)
+	if !handedOver {
+		s.say("node %d remembers no handover", n)
+		return
+	}
+	s.say("node %d handed over %v ago", n, s.now.Sub(at))
 }
 
 // args are the arguments that a command has not taken yet. One that is left over fails the test, so a typo cannot pass.
