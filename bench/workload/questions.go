@@ -123,6 +123,7 @@ func (q *Questions) askCommitted(ctx context.Context, address string, node *kgo.
 }
 
 // keepCommitting goes round the nodes until one takes its commits. The client's own retries would hide which are in doubt.
+// It stays with a former coordinator for as long as that forwards them.
 func (q *Questions) keepCommitting(ctx context.Context, nodes []*kgo.Broker) {
 	at := 0
 	for offset := int64(1); await.Sleep(ctx, questionInterval/2) == nil; offset++ {
@@ -151,6 +152,17 @@ func (q *Questions) commit(ctx context.Context, node *kgo.Broker, offset int64) 
 		return errors.New("the answer to a commit lacks the partition")
 	}
 	return kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+}
+
+// Coordinator asks a broker, past the client's cache, which node has the group.
+func (q *Questions) Coordinator(ctx context.Context) (int32, error) {
+	request := kmsg.NewPtrFindCoordinatorRequest()
+	request.CoordinatorKey = questionedGroup
+	response, err := request.RequestWith(ctx, q.topic.client)
+	if err != nil {
+		return 0, err
+	}
+	return response.NodeID, kerr.ErrorForCode(response.ErrorCode)
 }
 
 // Commits is the highest offset that the group is known to have committed.

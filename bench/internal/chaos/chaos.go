@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/bench/checker"
+	"github.com/ebb/ebb/bench/internal/proc"
 	"github.com/ebb/ebb/bench/internal/tmpfs"
 	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/await"
 )
@@ -48,6 +50,9 @@ type Summary struct {
 	// Cleaning is what the compacted topics dropped, and Answers counts the offsets that were checked for their age.
 	Cleaning checker.Cleaning
 	Answers  int64
+	// Stale is what became of the batches of the stale producers, and Forwarded is a lower bound.
+	Stale     workload.StaleCounts
+	Forwarded Forwarded
 	// Upgrades and Downgrades count the times that a node changed its program.
 	Upgrades, Downgrades int
 }
@@ -86,6 +91,8 @@ type run struct {
 	starved bool
 	load    *load // of the present round
 	mixed   bool  // until the upgrade is finished
+	// counted is the part of Forwarded that each process has had.
+	counted map[*proc.Process]Forwarded
 }
 
 // Run returns an error for a fault in the history, a stale answer, a node that
@@ -93,6 +100,7 @@ type run struct {
 // directory is then kept, and the error names it.
 func Run(ctx context.Context, options Options) (Summary, error) {
 	r := &run{Options: options, kinds: choose(options), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
+	r.counted = map[*proc.Process]Forwarded{}
 	var err error
 	r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true})
 	if err != nil {
@@ -231,6 +239,9 @@ func (r *run) step(ctx context.Context, p plan) error {
 		}
 	}
 	if err := await.Sleep(ctx, p.delay); err != nil {
+		return err
+	}
+	if err := r.countForwarded(ctx); err != nil {
 		return err
 	}
 	r.logf("%v", p)

@@ -44,6 +44,7 @@ const (
 	flipped    = "flip"
 	noSpace    = "no-space"
 	restoreAll = "restore-all"
+	midForward = "mid-forward"
 )
 
 // A throttled link needs over a second for a drain's chunk, and five for the largest batch.
@@ -62,6 +63,7 @@ func kinds() []kind {
 		{name: "stop", restarts: true, inflict: func(ctx context.Context, _ *run, f fault) (func() error, error) {
 			return f.victim.Launch, f.victim.Stop(ctx)
 		}},
+		{name: midForward, restarts: true, inflict: killInMidForward},
 		{name: "wipe", restarts: true, inflict: func(_ context.Context, _ *run, f fault) (func() error, error) {
 			return f.victim.Launch, f.victim.Wipe()
 		}},

@@ -16,7 +16,9 @@ type load struct {
 	group     *workload.Consumer
 	keyed     *workload.Keyed
 	questions *workload.Questions
-	closers   []func()
+	// stayers are the stale producers.
+	stayers *workload.Stale
+	closers []func()
 	// mixed says that the round began before the upgrade was finished.
 	mixed bool
 }
@@ -90,6 +92,12 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 		return err
 	}
 	l.closers = append(l.closers, l.questions.Stop)
+	addresses := map[int32]string{}
+	for _, n := range r.cluster.Nodes() {
+		addresses[n.ID] = n.Address()
+	}
+	l.stayers = plain.WriteStale(ctx, addresses)
+	l.closers = append(l.closers, func() { _ = l.stayers.Stop() }) // The audit has returned its error.
 	return nil
 }
 
@@ -110,6 +118,9 @@ func (r *run) audit(ctx context.Context) error {
 	}
 	if r.load.judgesAnswers() {
 		r.Answers += questions.Checked()
+	}
+	if err := r.stopStayers(ctx); err != nil {
+		return err
 	}
 	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
 	seen := traffic.Producer.Stop(ctx)
@@ -132,6 +143,19 @@ func (r *run) audit(ctx context.Context) error {
 		return r.deleteFromStore(ctx, traffic.Topic)
 	}
 	return traffic.Topic.Delete(ctx)
+}
+
+// stopStayers ends the stale producers. Their records are judged with all others of the topic.
+func (r *run) stopStayers(ctx context.Context) error {
+	if err := errors.Join(r.load.stayers.Stop(), r.countForwarded(ctx)); err != nil {
+		return err
+	}
+	counts := r.load.stayers.Counts()
+	r.Stale.Acknowledged += counts.Acknowledged
+	r.Stale.Refused += counts.Refused
+	r.Stale.InDoubt += counts.InDoubt
+	r.logf("so far the stale producers have had %+v, and nodes have forwarded at least %+v", r.Stale, r.Forwarded)
+	return nil
 }
 
 // auditKeys checks every replica of the compacted topic. A round that purged no tombstone has tested nothing, so it waits for one.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +23,7 @@ func (p plan) String() string {
 	var parts []string
 	for _, f := range p.faults {
 		switch f.name {
-		case killAll, StoreDown, "relay":
+		case killAll, StoreDown, "relay", midForward:
 			parts = append(parts, f.name)
 		case "cut", "one-way", "slow":
 			parts = append(parts, fmt.Sprintf("%s %d->%d", f.name, f.victim.ID, f.other.ID))
@@ -57,10 +58,14 @@ func (r *run) plan(mayKillAll bool) plan {
 }
 
 // deal returns every kind once before any comes again, so that a short run sees many.
+// The kill in mid-forward comes first, since no other kind shows that the cluster forwards at all.
 func (r *run) deal() kind {
 	if len(r.deck) == 0 {
 		r.deck = r.inflictable()
 		r.random.Shuffle(len(r.deck), func(i, j int) { r.deck[i], r.deck[j] = r.deck[j], r.deck[i] })
+		if i := slices.IndexFunc(r.deck, func(k kind) bool { return k.name == midForward }); i > 0 {
+			r.deck[0], r.deck[i] = r.deck[i], r.deck[0]
+		}
 	}
 	top := r.deck[0]
 	r.deck = r.deck[1:]

@@ -3,6 +3,7 @@ package chaos
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,6 +38,9 @@ func TestPlans(t *testing.T) {
 	}
 	if one := draw(1); !slices.Equal(one, draw(1)) || slices.Equal(one, draw(2)) {
 		t.Error("the seed does not decide the plans")
+	}
+	if first := draw(1)[0]; !strings.HasPrefix(first, midForward) {
+		t.Errorf("a short run might never forward, since it begins with %s", first)
 	}
 	if len(seen) != len(Kinds()) {
 		t.Errorf("the first steps drew only %v", seen)
