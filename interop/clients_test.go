@@ -26,6 +26,9 @@ type client struct {
 	// translate, if set, brings a line into those forms.
 	translate func(line string) string
 
+	// unspared is what no broker can spare the client in planned work. docs/clients.md says why.
+	unspared []kind
+
 	// The rest is what the defaults promise even after a crash.
 
 	// durable producers wait for every in-sync replica, and report each record that fails.
@@ -70,14 +73,14 @@ func chosenClients(t *testing.T) []client {
 	python := installed("python/bin/python")
 	all := []client{
 		{name: "java", command: program(java("Client")...), durable: true, idempotent: true},
-		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), durable: true},
-		{name: "kcat", command: kcatCommand, translate: translateKcat, durable: true},
+		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), unspared: []kind{disconnected}, durable: true},
+		{name: "kcat", command: kcatCommand, translate: translateKcat, unspared: []kind{disconnected}, durable: true},
 		{name: "franz-go", command: program(installed("go-client"), "franz-go"), durable: true, idempotent: true},
 		{name: "kafka-python", command: program(python, "clients/python/kafkapython.py"), durable: true, idempotent: true},
 		{name: "aiokafka", command: program(python, "clients/python/aio.py")},
-		{name: "kafkajs", command: program("node", installed("node/client.js"))},
-		{name: "sarama", command: program(installed("go-client"), "sarama")},
-		{name: "kafka-go", command: program(installed("go-client"), "kafka-go"), commitsFirst: true},
+		{name: "kafkajs", command: program("node", installed("node/client.js")), unspared: []kind{rejoined}},
+		{name: "sarama", command: program(installed("go-client"), "sarama"), unspared: []kind{disconnected}},
+		{name: "kafka-go", command: program(installed("go-client"), "kafka-go"), unspared: []kind{readTwice}, commitsFirst: true},
 	}
 	var chosen []client
 	for name := range strings.FieldsSeq(os.Getenv("ONLY")) {

@@ -17,7 +17,7 @@ type kind string
 const (
 	failed       kind = "errors"        // A call failed, or the process exited.
 	background   kind = "background"    // An error came to a callback or a channel, and the library went on.
-	disconnected kind = "disconnects"   // librdkafka told its error callback that a connection closed or was refused.
+	disconnected kind = "disconnects"   // The same, but it says only that a connection closed or was refused.
 	lostTold     kind = "lost-told"     // A record is not in the log, and its send failed or its producer died.
 	lostSilently kind = "lost-silently" // A record is not in the log, though nothing said so.
 	unread       kind = "unread"        // A record is in the log, and no consumer delivered it.

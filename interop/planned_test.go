@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -24,7 +25,7 @@ type operator interface {
 	resume(id int32)
 }
 
-// TestPlannedWork takes the clients through rounds of planned work. On ebb none may notice. On Apache Kafka it only reports.
+// TestPlannedWork takes the clients through rounds of planned work. On ebb none may notice what a broker can spare it. On Apache Kafka it only reports.
 func TestPlannedWork(t *testing.T) {
 	only(t, "planned")
 	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("ROUNDS"), "1"))
@@ -34,7 +35,9 @@ func TestPlannedWork(t *testing.T) {
 	switch broker := cmp.Or(os.Getenv("BROKER"), "ebb"); broker {
 	case "ebb":
 		c := newCluster(t, nodes)
-		newTrial(c).work(ebbOperator{c}, rounds).forbid(t, func(client) []kind { return kinds })
+		newTrial(c).work(ebbOperator{c}, rounds).forbid(t, func(c client) []kind {
+			return slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return slices.Contains(c.unspared, k) })
+		})
 	case "kafka":
 		k := newKafka(t)
 		newTrial(k.cluster).work(k, rounds)

@@ -138,6 +138,9 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 		options.Seed, strings.Join(faults, ", "), summary.Drains, summary.Cancels)
 	fmt.Fprintf(options.Out, "records  %d acknowledged and read back, %d in doubt, %d client errors\n",
 		summary.Acknowledged, summary.InDoubt, summary.ClientErrors)
+	fmt.Fprintf(options.Out, "forwards at least %d of producers and %d of groups; of the stale producers' batches, %d were acknowledged, "+
+		"%d refused and %d in doubt\n",
+		summary.Forwarded.Produce, summary.Forwarded.Group, summary.Stale.Acknowledged, summary.Stale.Refused, summary.Stale.InDoubt)
 	fmt.Fprintf(options.Out, "keys     %d values compacted away, %d tombstones purged\n", summary.Cleaning.Compacted, summary.Cleaning.Purged)
 	fmt.Fprintf(options.Out, "answers  %d offsets checked for their age\n", summary.Answers)
 	if options.Upgrade {

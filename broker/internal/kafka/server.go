@@ -78,8 +78,8 @@ func New(cfg Config) *Server {
 		producerIDs: records.NewProducerIDs(cfg.Metadata),
 		quiescing:   make(chan struct{}),
 	}
-	srv.partitions = records.NewPartitions(cfg.Node, srv.metadata, cfg.Replicas, srv.codes)
-	srv.produce = records.NewProduce(srv.partitions, cfg.Storage, memory, cfg.Forwarder)
+	srv.partitions = records.NewPartitions(cfg.Node, srv.metadata, cfg.Replicas, cfg.Forwarder, srv.codes)
+	srv.produce = records.NewProduce(srv.partitions, cfg.Storage, memory)
 	srv.router = &groups.Router{Local: cfg.Groups, Forwarder: cfg.Forwarder, Metadata: srv.metadata}
 	srv.Server = conn.NewServer(conn.Config{
 		Node:     cfg.Node,

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log"
 
 	"github.com/IBM/sarama"
@@ -39,7 +41,11 @@ func saramaConsume(j job) error {
 	defer group.Close()
 	go func() {
 		for err := range group.Errors() {
-			fmt.Println("background error:", err)
+			if errors.Is(err, io.EOF) {
+				fmt.Println("disconnected:", err)
+			} else {
+				fmt.Println("background error:", err)
+			}
 		}
 	}()
 	for { // Each call is one session.

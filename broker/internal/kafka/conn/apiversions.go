@@ -24,7 +24,7 @@ func APIVersions() Handler {
 
 // versions answers an ApiVersions request of any version, with what the cluster's level allows.
 func (s *session) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
-	s.client.AskedVersions(r.Version)
+	s.client.NoteVersions(r.Version)
 	t, level := s.srv.cfg.APIs, s.srv.cfg.Metadata.State().Level
 	resp := kmsg.NewPtrApiVersionsResponse()
 	if own := t.Find(kmsg.ApiVersions); !own.Serves(r.Version) {

@@ -32,7 +32,7 @@ type Client struct {
 	// leaving is set when the node is about to stop.
 	leaving *atomic.Bool
 
-	named, produces, unacknowledged atomic.Bool
+	askedVersions, named, produces, unacknowledged atomic.Bool
 	// forwarding counts the Produce requests whose answers are awaited from another node.
 	forwarding atomic.Int64
 
@@ -48,12 +48,16 @@ func New(now time.Time, leaving *atomic.Bool) *Client {
 	return &Client{connected: now, leaving: leaving}
 }
 
-// AskedVersions notes an ApiVersions request.
-func (c *Client) AskedVersions(version int16) {
+// NoteVersions notes an ApiVersions request.
+func (c *Client) NoteVersions(version int16) {
+	c.askedVersions.Store(true)
 	if version >= firstWithSoftwareName {
 		c.named.Store(true)
 	}
 }
+
+// AskedForVersions reports whether there has been such a request.
+func (c *Client) AskedForVersions() bool { return c.askedVersions.Load() }
 
 // Produced notes a Produce request.
 func (c *Client) Produced(acknowledged bool) {

@@ -16,7 +16,7 @@ func at(d time.Duration) time.Time { return time.Unix(1e9, 0).Add(d) }
 func newClient(apiVersions int16, leaving bool) *Client {
 	c := New(at(0), new(atomic.Bool))
 	c.leaving.Store(leaving)
-	c.AskedVersions(apiVersions)
+	c.NoteVersions(apiVersions)
 	return c
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -67,6 +68,7 @@ func (h *Fetch) Handler() conn.Handler {
 // fetching is a Fetch request, from the finding of its partitions to its answer.
 type fetching struct {
 	api      *Fetch
+	client   *moveon.Client
 	req      *kmsg.FetchRequest
 	parts    []fetchPart // of all topics, in order
 	deadline time.Time
@@ -110,7 +112,7 @@ func (h *Fetch) serve(ctx context.Context, call conn.Call) (conn.Reply, error) {
 		return nil, tooManyPartitions(call.Key)
 	}
 	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, h.MaxWait)
-	f := &fetching{api: h, req: req, parts: make([]fetchPart, 0, count), deadline: time.Now().Add(wait)}
+	f := &fetching{api: h, client: call.Caller.Client, req: req, parts: make([]fetchPart, 0, count), deadline: time.Now().Add(wait)}
 	find := h.finder(call.Caller, access.Read)
 	for _, t := range req.Topics {
 		ref := lookup.Topic{Name: t.Topic, ID: t.TopicID, ByID: req.Version >= firstWithTopicIDs}
@@ -139,6 +141,9 @@ func (f *fetching) Finish(ctx context.Context, h conn.Header, out *conn.Output) 
 	}
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if f.hangsUp() {
+		return errHangUpOnKafkaJS
 	}
 	f.write(h, out)
 	return nil

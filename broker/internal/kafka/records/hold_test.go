@@ -50,7 +50,7 @@ func withHandover(t *testing.T, test func(*handover)) {
 		}
 		h := &handover{Rig: r, released: make(chan struct{}), version: 12, refusal: replication.ErrNotEnoughReplicas, successor: newSuccessor()}
 		r.State = state
-		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, r.Codes), nil, r.Memory, h.successor)
+		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, h.successor, r.Codes), nil, r.Memory)
 		r.Replace(kmsg.Produce, produce.Handler())
 		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
 			if id.Index == heldPartition && !h.awaitRelease(ctx) {

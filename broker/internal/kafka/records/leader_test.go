@@ -1,7 +1,9 @@
 package records_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"testing"
 
@@ -63,6 +65,21 @@ func TestOldLeaderNamesTheNewOne(t *testing.T) {
 	if end.ErrorCode != 0 || end.LeaderEpoch != 0 || end.EndOffset != 1 {
 		t.Errorf("the end of epoch 0: %+v", end)
 	}
+}
+
+func TestOldLeaderHangsUpOnlyOnKafkaJS(t *testing.T) {
+	nodes := kafkatest.StartNodes(t, 2)
+	kafkaJS, other := nodes[0].Another(), nodes[0].Another()
+	topic := other.Create("t", nil, []int32{1})
+	fetch := topic.Fetch(0, 0)
+	fetch.Version, fetch.IsolationLevel = 11, 1
+	kafkaJS.Send(fetch)
+	reassign(nodes[1], "t", 2)
+	if _, err := kafkaJS.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("kafkajs got %v", err)
+	}
+	kafkatest.Ask[*kmsg.ApiVersionsResponse](other, &kmsg.ApiVersionsRequest{})
+	kafkatest.WantCode(t, "another client", other.Fetch(fetch)[0].ErrorCode, kerr.NotLeaderForPartition)
 }
 
 func TestNoRecordsFromBeyondTheConsumersEpoch(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -33,12 +34,19 @@ const (
 	maxLoadingBytes = 64 << 20
 )
 
+// forwarder is what the handlers need of a forward.Forwarder.
+type forwarder interface {
+	Since(ids.Partition) (time.Time, bool)
+	Send(ctx context.Context, patience time.Duration, id ids.Partition, kind forward.Kind, request []byte) ([]byte, error)
+}
+
 // Partitions is how all of this package's handlers reach the node's partitions.
 type Partitions struct {
-	node     ids.Node
-	metadata *fresh.Metadata
-	replicas *replication.Manager
-	codes    *codes.Reporter
+	node      ids.Node
+	metadata  *fresh.Metadata
+	replicas  *replication.Manager
+	forwarder forwarder
+	codes     *codes.Reporter
 
 	stalls stalls
 	// loading has a unit for each byte that is being read from the shared store.
@@ -48,16 +56,17 @@ type Partitions struct {
 }
 
 // NewPartitions returns what the handlers of one node share.
-func NewPartitions(node ids.Node, m *fresh.Metadata, replicas *replication.Manager, reporter *codes.Reporter) *Partitions {
+func NewPartitions(node ids.Node, m *fresh.Metadata, replicas *replication.Manager, f forwarder, reporter *codes.Reporter) *Partitions {
 	expired, expire := context.WithCancel(context.Background())
 	expire()
 	return &Partitions{
-		node:     node,
-		metadata: m,
-		replicas: replicas,
-		codes:    reporter,
-		loading:  semaphore.NewWeighted(maxLoadingBytes),
-		expired:  expired,
+		node:      node,
+		metadata:  m,
+		replicas:  replicas,
+		forwarder: f,
+		codes:     reporter,
+		loading:   semaphore.NewWeighted(maxLoadingBytes),
+		expired:   expired,
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
@@ -26,19 +25,12 @@ type writer interface {
 	Produce(ctx context.Context, batch record.Batch, acksAll bool) (replication.Write, error)
 }
 
-// forwarder is what Produce needs of a forward.Forwarder.
-type forwarder interface {
-	Since(ids.Partition) (time.Time, bool)
-	Send(ctx context.Context, patience time.Duration, id ids.Partition, kind forward.Kind, request []byte) ([]byte, error)
-}
-
 // Produce appends batches. A request is parsed, each batch is checked and then appended, held or forwarded, and
 // the reply waits for the replicas. Each of those steps has a file.
 type Produce struct {
 	*Partitions
-	storage   *storage.Engine
-	memory    *conn.Memory
-	forwarder forwarder
+	storage *storage.Engine
+	memory  *conn.Memory
 	// writer waits for a partition that this node leads.
 	writer func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error)
 
@@ -47,12 +39,11 @@ type Produce struct {
 }
 
 // NewProduce returns the one that all connections of a node share.
-func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Memory, forwarder forwarder) *Produce {
+func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Memory) *Produce {
 	return &Produce{
 		Partitions: partitions,
 		storage:    engine,
 		memory:     memory,
-		forwarder:  forwarder,
 		writer: func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error) {
 			return partitions.replicas.Writer(ctx, arrived, id)
 		},
@@ -164,18 +155,6 @@ func (p *production) begin(ctx context.Context, api *Produce) {
 	p.api = api
 	p.arrived = time.Now()
 	p.bounded, p.cancel = conn.Within(ctx, p.timeoutMillis)
-}
-
-// fromKafkaJS knows kafkajs by its version, and by the epoch that it gives batches without a producer. When a node
-// has closed its connection, kafkajs sends the request again only if the new leader had no part in the same send.
-// So to write a request that cannot be answered risks a duplicate, and to drop it risks a silent loss.
-func (p *production) fromKafkaJS() bool {
-	const itsVersion = 7
-	if p.version != itsVersion || len(p.batches) == 0 || len(p.batches[0].raw) < record.HeaderSize {
-		return false
-	}
-	first := record.Batch(p.batches[0].raw)
-	return first.ProducerID() < 0 && first.ProducerEpoch() == 0
 }
 
 type producedTopic struct {
