@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/ebb/ebb/internal/await"
@@ -17,9 +19,9 @@ const (
 	consumers  = 2
 	// A producer gets several records at a time, so that it sends to several partitions at once.
 	feedRecords = 4
-	feedEvery   = 125 * time.Millisecond
-	// feedSlowlyEvery is for consumers that wait for a commit of each record, and on a busy machine would fall behind for good.
-	feedSlowlyEvery = 400 * time.Millisecond
+	// feedEvery leaves two cores enough for Kafka's brokers to restart. PACE can shorten it, except for
+	// consumers that wait for a commit of each record, and on a busy machine would fall behind for good.
+	feedEvery = 500 * time.Millisecond
 	// askEvery keeps the questions of nine waiting applications from loading the cluster.
 	askEvery = 200 * time.Millisecond
 	// restartAfter keeps a client that cannot start from taking a core.
@@ -36,6 +38,7 @@ type application struct {
 
 	producer  *worker
 	consumers []*worker
+	pace      time.Duration
 	stopFeed  context.CancelFunc
 	producing sync.WaitGroup
 
@@ -62,6 +65,7 @@ func newApplication(c *cluster, client client, group string) *application {
 		a.consumers = append(a.consumers, consumer)
 		consuming.Go(func() { a.supervise(c.t.Context(), consumer, func(p *process) { <-p.exited }) })
 	}
+	a.pace = paceOf(c.t, client)
 	a.producer = newWorker("producer", "produce")
 	var feeding context.Context
 	feeding, a.stopFeed = context.WithCancel(c.t.Context())
@@ -69,6 +73,18 @@ func newApplication(c *cluster, client client, group string) *application {
 	c.t.Cleanup(consuming.Wait)
 	c.t.Cleanup(a.producing.Wait)
 	return a
+}
+
+func paceOf(t *testing.T, c client) time.Duration {
+	asked := os.Getenv("PACE")
+	if asked == "" || c.commitsFirst {
+		return feedEvery
+	}
+	pace, err := time.ParseDuration(asked)
+	if err != nil || pace <= 0 {
+		t.Fatalf("PACE is %q, not a duration such as 50ms", asked)
+	}
+	return pace
 }
 
 // supervise runs one process after another until ctx ends. Attend returns once the process has exited.
@@ -108,11 +124,7 @@ func (a *application) note(k kind, detail string) { a.ledger.add(fault{time.Now(
 // feed gives records to a producer until ctx ends or the producer does, and sees it out.
 func (a *application) feed(ctx context.Context, p *process) {
 	first := a.ledger.given()
-	pace := feedEvery
-	if a.commitsFirst {
-		pace = feedSlowlyEvery
-	}
-	for await.Pause(ctx, pace) && p.running() {
+	for await.Pause(ctx, a.pace) && p.running() {
 		var lines string
 		for range feedRecords {
 			lines += a.ledger.give()

@@ -45,7 +45,7 @@ func installed(name string) string { return filepath.Join(os.Getenv("CLIENTS"), 
 // java is tuned for programs that start often and do little.
 func java(class string, args ...string) []string {
 	return append([]string{
-		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m",
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-Xmx256m",
 		"-cp", installed("java") + ":" + installed("kafka/*"), class,
 	}, args...)
 }
