@@ -79,6 +79,7 @@ func New(cfg Config) *Manager {
 	m.CatchUp()
 	m.lease = newLease(cfg, m.set, m.CatchUp)
 	cfg.Transport.Handle(peer.Replicate, m.links.serveFollower)
+	askProgress.Handle(cfg.Transport, m.tellProgress)
 
 	tierConfig := tier.Config{
 		Node:      cfg.Process.Node,

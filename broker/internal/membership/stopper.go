@@ -15,13 +15,17 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/replication"
+	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/storage"
 )
 
 const (
-	// These say how often a stopping node looks at its handover, and at its drain.
+	// These say how often a stopping node looks at its handover, at the replicas that are catching up, and at its drain.
 	handoverPoll = 20 * time.Millisecond
+	reliefPoll   = 100 * time.Millisecond
 	drainPoll    = 200 * time.Millisecond
+	// progressWait is how long it waits for such a replica to say how far it has come.
+	progressWait = time.Second
 	// stopNotice is the key of the notice that says what it waits for.
 	stopNotice = "stopping"
 )
@@ -90,7 +94,7 @@ func (s *Stopper) leave(ctx context.Context) error {
 		return err
 	}
 	announced := s.view()
-	if err := s.await(ctx, handoverPoll, func() *stop.Wait { return s.handOver(ctx, announced.Now) }); err != nil {
+	if err := s.awaitOthers(ctx, announced.Now); err != nil {
 		return err
 	}
 	if s.view().HasCompany() {
@@ -123,6 +127,40 @@ func (s *Stopper) drain(ctx context.Context) error {
 		s.Logger.Warn("the node is not emptied", "reason", blocker.Message, "remedy", blocker.Remedy)
 	}
 	return err
+}
+
+// awaitOthers waits until the other nodes can do without this one, as a leader and as a current copy.
+func (s *Stopper) awaitOthers(ctx context.Context, announced time.Time) error {
+	handOver := func() *stop.Wait { return s.handOver(ctx, announced) }
+	if err := s.await(ctx, handoverPoll, handOver); err != nil {
+		return err
+	}
+	heard := map[ids.Node]protocol.Progress{}
+	relieved := func() *stop.Wait { return s.relieved(ctx, heard) }
+	wait := relieved()
+	if wait == nil {
+		return nil
+	}
+	s.Logger.Info("waiting before the stop", "for", wait.What())
+	if err := s.await(ctx, reliefPoll, relieved); err != nil {
+		return err
+	}
+	// A leadership comes back if the node that took it has failed meanwhile.
+	return s.await(ctx, handoverPoll, handOver)
+}
+
+// relieved asks the nodes that are catching up for their progress, notes the answers in heard, and returns what to wait for.
+func (s *Stopper) relieved(ctx context.Context, heard map[ids.Node]protocol.Progress) *stop.Wait {
+	for _, relief := range s.view().Reliefs() {
+		asking, cancel := context.WithTimeout(ctx, progressWait)
+		answer, err := s.Replicas.ProgressOf(asking, relief.Node, relief.Partitions)
+		cancel()
+		// A node that is starting, out of reach or of an older release does not answer, and so shows no progress.
+		if err == nil {
+			heard[relief.Node] = answer
+		}
+	}
+	return s.view().Relieved(heard)
 }
 
 // handOver takes one step of the handover, and returns what to wait for before the next.

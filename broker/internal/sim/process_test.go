@@ -298,40 +298,6 @@ func (p *process) exit(away time.Duration) {
 	p.crash(true, away)
 }
 
-// stop proposes what broker.Node.Stop does, and is as impatient as an operator may be.
-func (p *process) stop() {
-	w, began, patience := p.w, p.w.now, p.w.spell()
-	if p.stopping {
-		return
-	}
-	p.stopping = true
-	leave := func(quorum.Outcome) { p.exit(w.spell()) }
-	var wait func()
-	wait = func() {
-		state, leads, stranded := p.core.State(), false, false
-		for _, part := range state.Partitions() {
-			leads, stranded = leads || part.Leader == p.id, stranded || state.Stranded(part, p.id)
-		}
-		switch rescue := state.JobFor(metadata.KindRescue, p.id); {
-		case !leads || w.now > began+patience:
-			w.counts[cleanStops]++
-			p.propose(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: p.run}}, At: p.clock()}}, 2*time.Second, leave)
-		case stranded && w.now > began+500*ms && (rescue == nil || !rescue.Active()):
-			declare := &metadata.Declare{Jobs: []metadata.JobSpec{{Kind: metadata.KindRescue, Node: p.id}}, At: p.clock()}
-			p.propose(metadata.Command{Declare: declare}, 2*time.Second, func(quorum.Outcome) { w.after(100*ms, p, wait) })
-		default:
-			w.after(100*ms, p, wait)
-		}
-	}
-	p.propose(metadata.Command{Stop: new(p.run)}, 2*time.Second, func(o quorum.Outcome) {
-		if o.Err != nil {
-			leave(o)
-		} else {
-			wait()
-		}
-	})
-}
-
 // anyServing returns a process that has registered, or nil.
 func (w *world) anyServing() *process {
 	serving := slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return m.process == nil || m.process.set == nil })

@@ -34,6 +34,7 @@ const (
 	acknowledged   counter = "writes acknowledged"
 	duplicates     counter = "retries answered as duplicates"
 	cleanStops     counter = "clean stops"
+	reliefWaits    counter = "stops that waited for a replica"
 	joins          counter = "joins"
 	removals       counter = "removals"
 	cancelledJobs  counter = "jobs cancelled"
@@ -81,7 +82,7 @@ func counters() []counter {
 		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
 		purges, expiries, clockJumps, thinLinks, blockedPorts, testimonies, restores, recoveries, acceptedLosses, uploads, objectsDeleted,
-		retractions, setbacks, discards, relisted,
+		retractions, setbacks, discards, relisted, reliefWaits,
 		forwards, forwardedWrites, doubtfulForwards, secondHops, recalledForwards, withheldForwards, senderCrashes, serverCrashes,
 		finishes, refusedFinishes, overtakenFinishes, lostFinishes, waysBack, turnedAway, deferredRemedies, deadBlockers,
 	}
@@ -92,6 +93,8 @@ func (c counter) dueWithin() int {
 	switch c {
 	case retractions, setbacks, discards, relisted, overtakenFinishes, deferredRemedies, deadBlockers: // These take several faults in a row.
 		return 500
+	case reliefWaits: // This takes a stop just after another node has come back.
+		return 200
 	case lostFinishes: // This takes a disaster around the one finish of a seed.
 		return 2000
 	}
