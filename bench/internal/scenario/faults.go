@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -27,7 +28,10 @@ func faultScenarios() []Scenario {
 		Targets: []result.Target{atMost(lost, 0, "")}, run: crash,
 	}, {
 		Name: "rolling", Title: "Each node in turn gets SIGTERM and is started again, under load.",
-		Targets: []result.Target{atMost(slowest, 250, "ms"), atMost(clientErrors, 0, "")}, run: rolling,
+		Targets: []result.Target{atMost(slowest, 100, "ms"), atMost(clientErrors, 0, "")}, run: rolling,
+	}, {
+		Name: "handover-many", Title: "A node that leads 2,000 partitions gets SIGTERM, is started again and takes them back, under load.",
+		Targets: []result.Target{atMost(slowest, 100, "ms"), atMost(clientErrors, 0, "")}, run: handoverMany,
 	}, {
 		Name: "kill-leader", Title: "kill -9 of a node that leads partitions and is not the controller.",
 		Targets: []result.Target{atMost(slowest, 2000, "ms")}, run: func(t *trial) { t.failover(false) },
@@ -76,6 +80,34 @@ func rolling(t *trial) {
 			t.must(n.Stop(t.ctx))
 			t.revive(c, traffic)
 		}
+	})
+	t.finish(traffic)
+	t.recordEvent(e)
+}
+
+// handoverMany has one node lead all partitions, so that every record is written to one that moves.
+func handoverMany(t *trial) {
+	c := t.startEbb(testbed.Options{Nodes: 3})
+	leader := t.pick(c, true)
+	others := slices.DeleteFunc([]int32{1, 2, 3}, func(id int32) bool { return id == leader.ID })
+	d := t.useEbb(c)
+	d.adapt = func(spec *workload.TopicSpec) {
+		for i := range spec.Partitions {
+			spec.Assignment = append(spec.Assignment, []int32{leader.ID, others[i%2], others[(i+1)%2]})
+		}
+	}
+	topic := t.topic(d, t.count(2000), 3)
+	t.settle()
+	traffic := t.traffic(topic, workload.Writes{Rate: faultRate})
+	e := t.undergo(traffic.Producer, "handover and back", func() {
+		t.recordSeconds("time to stop", timed(func() { t.must(leader.Stop(t.ctx)) }))
+		t.revive(c, traffic)
+		t.must(topic.WaitFor(t.ctx, func(p workload.Partition) error {
+			if p.Leader != leader.ID {
+				return fmt.Errorf("node %d has not taken it back", leader.ID)
+			}
+			return nil
+		}))
 	})
 	t.finish(traffic)
 	t.recordEvent(e)
