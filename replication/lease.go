@@ -102,9 +102,12 @@ func (l *lease) ask(ctx context.Context, n ids.Node, asked time.Time) (answered 
 	return true
 }
 
-// tellOfQuorum tells the replicas whether the quorum is there. It goes by
-// answers, since a learner goes on believing in a leader that has died.
-func (l *lease) tellOfQuorum() { l.set.SetQuorum(l.sources.quorumAnswers()) }
+// tellOfQuorum tells the replicas whether the quorum is there, and who leads it. For the first
+// it goes by answers, since a learner goes on believing in a leader that has died.
+func (l *lease) tellOfQuorum() {
+	l.set.SetQuorum(l.sources.quorumAnswers())
+	l.set.SetController(l.cfg.Metadata.Leader())
+}
 
 // renewForHandovers gets news of the quorum for the handovers that wait for it.
 func (l *lease) renewForHandovers() {

@@ -245,7 +245,10 @@ func playFill(s *scenario, a *args) {
 
 func playPropose(s *scenario, a *args)    { s.propose(a.node()) }
 func playSlowQuorum(s *scenario, a *args) { s.slowQuorum = a.on() }
-func playNoQuorum(s *scenario, a *args)   { s.nodes[a.node()].SetQuorum(!a.on()) }
+func playController(s *scenario, a *args) {
+	s.nodes[a.node()].SetController(ids.Node(a.number(a.next())))
+}
+func playNoQuorum(s *scenario, a *args) { s.nodes[a.node()].SetQuorum(!a.on()) }
 
 func playCommit(s *scenario, a *args) {
 	number := a.number(a.next())

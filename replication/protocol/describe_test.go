@@ -144,6 +144,9 @@ func describeMessage(m Message) string {
 func describeProposal(c metadata.Command) string {
 	var w words
 	w.addIf(c.Damaged != nil, "its copy is damaged")
+	if len(c.Alter) > 1 {
+		return fmt.Sprintf("changes to %d partitions", len(c.Alter))
+	}
 	for _, alter := range c.Alter {
 		var added metadata.Nodes
 		for _, p := range alter.Add {

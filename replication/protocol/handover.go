@@ -19,6 +19,8 @@ const (
 	restFor = time.Second
 	// strandedAfter is how long writes are held for a proposal that finds no quorum. It covers an election.
 	strandedAfter = 2 * time.Second
+	// abdicateFor is how long handovers wait for their node to give up the controller's role.
+	abdicateFor = 250 * time.Millisecond
 )
 
 // handover moves a leadership so that no write is in doubt. The leader holds
@@ -37,6 +39,8 @@ type handover struct {
 	heldSince time.Duration
 	// proposedEnd is where the log ended when the successor was proposed.
 	proposedEnd ids.Offset
+	// undecided is true from then until writes are released. The wave counts such handovers.
+	undecided bool
 }
 
 // resigning reports whether a successor has been proposed, and so may lead already. It needs the lock.
@@ -88,12 +92,18 @@ func (t *Tenure) stepHandover(b logstate.Bounds) {
 		if !r.set.quorum.Load() {
 			return
 		}
+		joined := r.set.wave.join()
+		if !joined {
+			return
+		}
 		t.holding = true
 		t.heldSince = now
 	}
 	switch {
 	case t.mayPropose(f, b):
 		t.proposedEnd = b.End
+		t.undecided = true
+		r.set.wave.undecided.Add(1)
 		t.alter(metadata.Alter{Successor: new(f.process())})
 		t.queue(f) // The successor gets the high watermark, so that it can serve at once.
 	case now-t.heldSince > holdFor:
@@ -105,7 +115,9 @@ func (t *Tenure) stepHandover(b logstate.Bounds) {
 func (t *Tenure) mayBeginHandover(b logstate.Bounds, now time.Duration) bool {
 	due := t.pending == nil && now >= t.notBefore && !t.takingOver()
 	worthwhile := t.urgent || t.r.set.reaches(t.successor)
-	return due && worthwhile && t.keepingUp(b, now)
+	// The quorum commits nothing while its leader changes, so writes would be held for that long too.
+	roleGoesFirst := t.r.set.abdicating() && now-t.notBefore < abdicateFor
+	return due && worthwhile && !roleGoesFirst && t.keepingUp(b, now)
 }
 
 // mayPropose reports whether the successor could take over and leave no write in doubt. It needs the lock.
@@ -142,6 +154,10 @@ func (t *Tenure) release(p *metadata.Partition) {
 		return
 	}
 	t.holding = false
+	if t.undecided {
+		t.undecided = false
+		t.r.set.wave.undecided.Add(-1)
+	}
 	t.r.notify(Released)
 	if p.Move != nil {
 		t.r.set.work.notePause(p.Move.Job, t.r.set.now()-t.heldSince)

@@ -42,6 +42,7 @@ func TestScenarios(t *testing.T) {
 var commands = map[string]func(*scenario, *args){
 	// The stage.
 	"new-stage": playNewStage, // [shared|groups]: start again, with a partition that is in the shared store or holds groups
+	"crowd":     playCrowd,    // COUNT successor=N: node 1 leads so many more partitions, which are idle and also on N
 	"settle":    playSettle,   // sync, deliver, propose and commit until nothing is left to do
 	"catch-up":  playCatchUp,  // N to=OFFSET: settle, but only until N's log has come that far
 	"pass":      playPass,     // DURATION: tick every 50ms, and settle after each tick
@@ -50,6 +51,7 @@ var commands = map[string]func(*scenario, *args){
 
 	// Looking.
 	"show":     playShow,     // [N...]: the metadata, the proposals that wait, and the logs
+	"leads":    playLeads,    // N: how many partitions N leads, and of how many it holds the writes
 	"records":  playRecords,  // N: the offsets at which N has a record
 	"logs":     playLogs,     // N: the logs on N's disk, its strays, and those in doubt
 	"obstacle": playObstacle, // N: what N says keeps writes waiting
@@ -81,6 +83,7 @@ var commands = map[string]func(*scenario, *args){
 	"lose":        playLose,       // the proposals that wait are lost
 	"slow-quorum": playSlowQuorum, // [off]: settling commits no proposal
 	"no-quorum":   playNoQuorum,   // N [off]: N is told that the quorum does not answer
+	"controller":  playController, // N M: N is told that M is the controller
 
 	// The metadata. These are committed at once, however slow the quorum is.
 	"fence":        playFence,       // N...: cut the nodes off, and fence them in one step

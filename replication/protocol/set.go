@@ -20,6 +20,8 @@ type Set struct {
 	tokens atomic.Uint64
 	// quorum is true if the quorum has just answered.
 	quorum atomic.Bool
+	// controls is true while this node is the controller, or knows of none.
+	controls atomic.Bool
 	// full is true while the disk is too full for producers' writes.
 	full atomic.Bool
 	// unreached are the nodes that this one cannot dial.
@@ -30,6 +32,8 @@ type Set struct {
 	stalled atomic.Int64
 	// ticked is when Tick was last called. It belongs to the goroutine that calls it.
 	ticked time.Duration
+
+	wave wave
 
 	// applying keeps Apply apart from the Follows that may have to wait for it. It guards parked and strays.
 	applying sync.Mutex
@@ -101,6 +105,18 @@ func (s *Set) All() []*Replica {
 // SetQuorum says whether the quorum has just answered. Unless it has, no
 // handover begins, and one that was proposed does not hold writes for long. It takes no lock.
 func (s *Set) SetQuorum(there bool) { s.quorum.Store(there) }
+
+// SetController names the node that this one takes for the controller, or NoNode. It takes no lock.
+func (s *Set) SetController(n ids.Node) { s.controls.Store(n == s.cfg.Process.Node || n == ids.NoNode) }
+
+// abdicating reports whether this node is about to pass the controller's role on, or is doing so. It takes no lock.
+func (s *Set) abdicating() bool {
+	if !s.controls.Load() {
+		return false
+	}
+	self := s.State().Node(s.cfg.Process.Node)
+	return self.Stopping || self.Maintenance
+}
 
 // SetUnreached names the nodes that this one cannot dial. They are not given back the leaderships that they prefer. It takes
 // no lock.

@@ -23,6 +23,7 @@ func (s *Set) Tick() {
 		s.stalled.Add(int64(gap - stall))
 	}
 	s.ticked = s.now()
+	s.wave.next()
 	for _, r := range s.work.take(&s.work.ticking) {
 		r.tick()
 	}
