@@ -16,6 +16,9 @@ const (
 	syncFor = 200 * time.Millisecond
 	// syncGap is how long one look holds, so that a request for many partitions takes few.
 	syncGap = 5 * time.Millisecond
+	// handedFor is how long after a handover requests are turned away without that look. A leadership does not come back
+	// so soon, unless its successor fails, or says beforehand that it hands over in turn.
+	handedFor = 2 * time.Second
 	// recheck is how often a held request asks whether it is still held.
 	recheck = 50 * time.Millisecond
 )
@@ -82,6 +85,8 @@ func (m *Manager) awaitLead(ctx context.Context, id ids.Partition, epoch ids.Epo
 			}
 		case err == nil, synced, errors.Is(err, ErrFencedEpoch):
 			return led, err
+		case errors.Is(err, ErrNotLeader) && m.justHandedOver(id):
+			return led, err
 		default:
 			m.sync(ctx)
 			synced = true
@@ -100,6 +105,12 @@ func (m *Manager) lead(id ids.Partition, epoch ids.Epoch) (leadership, error) {
 	}
 	tenure, err := r.Lead(epoch)
 	return leadership{replica: r, tenure: tenure, log: log}, err
+}
+
+// justHandedOver reports whether a client that asks for a partition here is behind this node, and not ahead of it.
+func (m *Manager) justHandedOver(id ids.Partition) bool {
+	at, handed := m.set.HandedOver(id)
+	return handed && time.Since(at) < handedFor
 }
 
 // sync fetches the controller's metadata, unless that has just been done.
