@@ -17,11 +17,14 @@ func (s *Set) Apply(state *metadata.State) {
 		return
 	}
 	s.state.Store(state)
+	nodesChanged := old != nil && !slices.Equal(old.Nodes, state.Nodes)
+	if nodesChanged {
+		s.noteRestarts(old, state)
+	}
 	for id := range state.Changes(old) {
 		s.applyTo(state, id)
 	}
 	// Who may lead or join depends on the nodes, so every replica must look again.
-	nodesChanged := old != nil && !slices.Equal(old.Nodes, state.Nodes)
 	if nodesChanged {
 		for _, r := range s.All() {
 			s.applyTo(state, r.id)

@@ -92,8 +92,8 @@ func (t *Tenure) stepHandover(b logstate.Bounds) {
 		if !r.set.quorum.Load() {
 			return
 		}
-		joined := r.set.wave.join()
-		if !joined {
+		placed := r.set.wave.takeHandover()
+		if !placed {
 			return
 		}
 		t.holding = true

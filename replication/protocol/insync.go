@@ -12,13 +12,23 @@ func (t *Tenure) admit(b logstate.Bounds) {
 	state := t.r.set.State()
 	var add []metadata.Process
 	for _, f := range t.followers {
-		if t.mayJoin(f, b, state) {
+		switch {
+		case !t.mayJoin(f, b, state):
+		case !t.r.part.ISR.Has(f.node) && t.tooCold(f):
+			t.r.wantTick()
+		default:
 			add = append(add, f.process())
 		}
 	}
-	if len(add) > 0 {
-		t.alter(metadata.Alter{Add: add})
+	if len(add) == 0 {
+		return
 	}
+	placed := t.r.belowMinISR() || t.r.set.wave.takeJoin()
+	if !placed {
+		t.r.wantTick()
+		return
+	}
+	t.alter(metadata.Alter{Add: add})
 }
 
 // mayJoin is the rule for joining the in-sync set. A member that has restarted

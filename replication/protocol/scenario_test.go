@@ -42,7 +42,7 @@ func TestScenarios(t *testing.T) {
 var commands = map[string]func(*scenario, *args){
 	// The stage.
 	"new-stage": playNewStage, // [shared|groups]: start again, with a partition that is in the shared store or holds groups
-	"crowd":     playCrowd,    // COUNT successor=N: node 1 leads so many more partitions, which are idle and also on N
+	"crowd":     playCrowd,    // COUNT follower=N: node 1 leads so many more partitions, which are idle and also on N
 	"settle":    playSettle,   // sync, deliver, propose and commit until nothing is left to do
 	"catch-up":  playCatchUp,  // N to=OFFSET: settle, but only until N's log has come that far
 	"pass":      playPass,     // DURATION: tick every 50ms, and settle after each tick

@@ -34,6 +34,7 @@ type Set struct {
 	ticked time.Duration
 
 	wave wave
+	warm atomic.Pointer[warmFrom]
 
 	// applying keeps Apply apart from the Follows that may have to wait for it. It guards parked and strays.
 	applying sync.Mutex
@@ -67,6 +68,7 @@ func NewSet(cfg Config) *Set {
 		doubts:   doubts{logs: map[ids.Partition]bool{}},
 		handed:   handed{at: map[ids.Partition]time.Time{}},
 	}
+	s.warm.Store(&warmFrom{})
 	for _, h := range cfg.Handed {
 		s.handed.add(h.Partition, h.At)
 	}

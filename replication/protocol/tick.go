@@ -23,7 +23,7 @@ func (s *Set) Tick() {
 		s.stalled.Add(int64(gap - stall))
 	}
 	s.ticked = s.now()
-	s.wave.next()
+	s.wave.next(s.work.count(&s.work.proposing))
 	for _, r := range s.work.take(&s.work.ticking) {
 		r.tick()
 	}

@@ -24,7 +24,7 @@ func (t *Tenure) waitsFor(f *tracked) bool {
 // nearlyCurrent reports whether a follower outside the in-sync set is about to join it. It needs the lock.
 func (t *Tenure) nearlyCurrent(f *tracked) bool {
 	set := t.r.set
-	return f.streaming && set.now()-f.caughtUp < nearly && set.State().Admissible(f.process())
+	return f.streaming && set.now()-f.caughtUp < nearly && set.State().Admissible(f.process()) && !t.tooCold(f)
 }
 
 // belowMinISR reports whether there are too few current copies for a commit. It needs the lock.

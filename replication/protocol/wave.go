@@ -4,21 +4,31 @@ import (
 	"sync/atomic"
 )
 
-// waveSize is how many handovers a node begins in one tick. Writes are held until the metadata has been committed and applied,
-// and then wait until the followers have subscribed again. All of that takes longer with each partition that moves at once.
-const waveSize = 100
+// These are the most partitions for which a node begins such a change in one tick. Writes wait for a handover until the metadata
+// has been committed and applied, and the followers have subscribed again. All of that takes longer with each partition that
+// moves at once. No write waits for a join, but thousands in one proposal keep every node busy for long.
+const (
+	handoversPerWave = 100
+	joinsPerWave     = 200
+)
 
-// wave spreads the handovers of a node over its ticks. It needs no lock.
+// wave spreads a node's changes to its partitions over its ticks. It needs no lock.
 type wave struct {
-	// taken counts the places that were asked for since the last tick, and those that the tick has kept back.
-	taken atomic.Int64
+	// These count the places that were asked for since the last tick, and those that the tick has kept back.
+	handovers, joins atomic.Int64
 	// undecided counts the handovers that hold writes and wait for the quorum.
 	undecided atomic.Int64
 }
 
-// join reports whether one more handover may begin before the next tick.
-func (w *wave) join() bool { return w.taken.Add(1) <= waveSize }
+// takeHandover reports whether one more handover may begin before the next tick.
+func (w *wave) takeHandover() bool { return w.handovers.Add(1) <= handoversPerWave }
 
-// next begins a wave. Handovers that wait for the quorum keep their places, or a slow quorum would get all waves as one.
-// Those that wait for a successor do not, since a slow node must not hold up the handovers to others.
-func (w *wave) next() { w.taken.Store(w.undecided.Load()) }
+// takeJoin reports whether followers may be proposed for one more in-sync set before the next tick.
+func (w *wave) takeJoin() bool { return w.joins.Add(1) <= joinsPerWave }
+
+// next begins a wave, and takes the number of proposals that have yet to leave. What waits for the quorum keeps its place, or a
+// slow quorum would get all waves as one. What waits for a successor does not, since a slow node must not hold up the others.
+func (w *wave) next(unsent int) {
+	w.handovers.Store(w.undecided.Load())
+	w.joins.Store(int64(unsent))
+}

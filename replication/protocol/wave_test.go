@@ -8,12 +8,12 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// playCrowd creates a topic of idle partitions, which node 1 leads and another node would take over.
+// playCrowd creates a topic of idle partitions, which node 1 leads and one other node follows.
 func playCrowd(s *scenario, a *args) {
 	count := a.number(a.next())
-	successor := ids.Node(a.number(a.value("successor")))
+	follower := ids.Node(a.number(a.value("follower")))
 	id := ids.Topic{byte(10 + len(s.state.Topics))}
-	assignment := slices.Repeat([]metadata.Nodes{{1, successor}}, count)
+	assignment := slices.Repeat([]metadata.Nodes{{1, follower}}, count)
 	s.commit(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "crowd-" + id.String(), ID: id, Assignment: assignment}})
 	s.settle()
 }
@@ -54,5 +54,20 @@ func TestHandoversThatHaveEndedKeepNoPlaceInTheWave(t *testing.T) {
 				t.Errorf("%d places are still kept", got)
 			}
 		})
+	}
+}
+
+func TestJoinsDoNotPileUpBehindAProposal(t *testing.T) {
+	s := newStage(t)
+	assignment := slices.Repeat([]metadata.Nodes{{1, 4}}, 3*joinsPerWave)
+	s.commit(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "crowd", ID: ids.Topic{2}, Assignment: assignment}})
+	s.settle()
+	s.commit(metadata.Command{Fence: &metadata.Fence{Nodes: []metadata.Fenced{{Process: s.process(4)}}}})
+	s.commit(metadata.Command{Unfence: new(s.process(4))})
+	for range 3 {
+		s.nodes[1].Tick()
+	}
+	if got := len(s.nodes[1].Proposals()[0].Alter); got != joinsPerWave {
+		t.Errorf("one proposal changes %d partitions, want %d", got, joinsPerWave)
 	}
 }

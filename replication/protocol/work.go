@@ -31,6 +31,12 @@ func (w *work) add(q *queue, r *Replica) {
 	q.replicas = append(q.replicas, r)
 }
 
+func (w *work) count(q *queue) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(q.replicas)
+}
+
 func (w *work) take(q *queue) []*Replica {
 	w.mu.Lock()
 	defer w.mu.Unlock()
