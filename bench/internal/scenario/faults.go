@@ -98,7 +98,9 @@ func handoverMany(t *trial) {
 	}
 	topic := t.topic(d, t.count(2000), 3)
 	t.settle()
-	traffic := t.traffic(topic, workload.Writes{Rate: faultRate})
+	// Each Fetch names all partitions. A consumer that asks again after every record fills two cores before anything has moved.
+	batched := []kgo.Opt{kgo.FetchMinBytes(mib), kgo.FetchMaxWait(100 * time.Millisecond)}
+	traffic := t.traffic(topic, workload.Writes{Rate: faultRate}, batched...)
 	e := t.undergo(traffic.Producer, "handover and back", func() {
 		t.recordSeconds("time to stop", timed(func() { t.must(leader.Stop(t.ctx)) }))
 		t.revive(c, traffic)

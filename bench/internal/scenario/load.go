@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/ebb/ebb/bench/checker"
 	"github.com/ebb/ebb/bench/internal/result"
 	"github.com/ebb/ebb/bench/workload"
@@ -36,8 +38,8 @@ func (t *trial) consume(topic *workload.Topic, reads workload.Reads) *workload.C
 }
 
 // traffic starts a producer and a consumer at the tail, and lets them find their stride.
-func (t *trial) traffic(topic *workload.Topic, writes workload.Writes) *workload.Traffic {
-	traffic, err := topic.Traffic(t.ctx, writes, workload.Reads{Tail: true})
+func (t *trial) traffic(topic *workload.Topic, writes workload.Writes, consumerOptions ...kgo.Opt) *workload.Traffic {
+	traffic, err := topic.Traffic(t.ctx, writes, workload.Reads{Tail: true, Options: consumerOptions})
 	t.must(err)
 	t.onExit(traffic.Abort)
 	t.hold(2 * time.Second)
