@@ -92,7 +92,7 @@ func (t *Tenure) stepHandover(b logstate.Bounds) {
 		if !r.set.quorum.Load() {
 			return
 		}
-		placed := r.set.wave.takeHandover()
+		placed := r.set.wave.takeHandover(t.urgent)
 		if !placed {
 			return
 		}

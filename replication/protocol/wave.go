@@ -21,7 +21,14 @@ type wave struct {
 }
 
 // takeHandover reports whether one more handover may begin before the next tick.
-func (w *wave) takeHandover() bool { return w.handovers.Add(1) <= handoversPerWave }
+// One that only restores the preferred leader takes two places, since the other nodes give that one theirs at the same time.
+func (w *wave) takeHandover(urgent bool) bool {
+	places := int64(2)
+	if urgent {
+		places = 1
+	}
+	return w.handovers.Add(places) <= handoversPerWave
+}
 
 // takeJoin reports whether followers may be proposed for one more in-sync set before the next tick.
 func (w *wave) takeJoin() bool { return w.joins.Add(1) <= joinsPerWave }
