@@ -61,11 +61,23 @@ func (s *spiller) claimsAppends() bool {
 	return lay.unstaged().bytes() >= lim.direct || lay.tail.bytes >= lim.table
 }
 
+// largeTail is the size at which the tail spills. A log's first spill comes up to half of that sooner, by its number. Otherwise
+// the partitions of a topic, which fill alike, would all spill at once every time, and hold up the syncs that writes wait for.
+func (s *spiller) largeTail() int64 {
+	const steps, stride = 64, 39 // The stride puts neighbours far apart.
+	l := s.log
+	size := l.engine.limits.tail
+	if len(l.layout.segments) > 0 {
+		return size
+	}
+	return size - size/2*(int64(l.id.Index)*stride%steps)/steps
+}
+
 // claimsTail reports whether the tail should spill.
 func (s *spiller) claimsTail() bool {
 	l := s.log
 	requested := l.layout.cut < s.target
-	large := l.layout.tail.bytes >= min(l.engine.limits.tail, l.config.SegmentBytes)
+	large := l.layout.tail.bytes >= min(s.largeTail(), l.config.SegmentBytes)
 	return l.layout.hasSoundTail() && (requested || large)
 }
 
