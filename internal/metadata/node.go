@@ -53,7 +53,7 @@ func (n *Node) Serving() bool { return n.Up && !n.Stopping }
 
 // Advertised reports whether clients are told of a node. They must know of any that leads, and wait there if it is starting.
 func (s *State) Advertised(n *Node) bool {
-	if !n.Starting {
+	if !n.Up || !n.Starting {
 		return n.Up
 	}
 	for _, p := range s.Partitions() {

@@ -28,7 +28,8 @@ func onlyPartition() ids.Partition { return ids.Partition{Topic: ids.Topic{1}} }
 func ledBy(leader ids.Node, epoch ids.Epoch) *metadata.State {
 	id := onlyPartition()
 	topic := &metadata.Topic{ID: id.Topic, Partitions: []*metadata.Partition{{ID: id, Leader: leader, Epoch: epoch}}}
-	return &metadata.State{Level: release.Highest, Topics: []*metadata.Topic{topic}}
+	nodes := []*metadata.Node{{ID: 2, Up: true}, {ID: 3, Up: true}}
+	return &metadata.State{Level: release.Highest, Nodes: nodes, Topics: []*metadata.Topic{topic}}
 }
 
 // cluster is node 1, which has handed the partition over, and the nodes that it may forward to.
@@ -68,10 +69,12 @@ func (c *cluster) Changed() <-chan struct{} {
 	return c.changed
 }
 
-func (c *cluster) elect(leader ids.Node, epoch ids.Epoch) {
+func (c *cluster) elect(leader ids.Node, epoch ids.Epoch) { c.learn(ledBy(leader, epoch)) }
+
+func (c *cluster) learn(state *metadata.State) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.state = ledBy(leader, epoch)
+	c.state = state
 	close(c.changed)
 	c.changed = make(chan struct{})
 }
@@ -169,6 +172,25 @@ func TestCloseEndsTheWaitForAnAnswer(t *testing.T) {
 	})
 	if _, err := c.send(forEver, "a"); !errors.Is(err, ErrUnknownOutcome) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestNoAnswerIsAwaitedFromANodeThatHasFailed(t *testing.T) {
+	for name, node := range map[string]metadata.Node{"fenced": {ID: 2}, "restarted": {ID: 2, Up: true, Incarnation: 1}} {
+		c := newCluster(t)
+		hungUp := make(chan error, 1)
+		c.start(2, func(ctx context.Context, _ []byte) ([]byte, error) {
+			state := ledBy(3, 2)
+			state.Nodes[0] = &node
+			c.learn(state)
+			<-ctx.Done()
+			hungUp <- ctx.Err()
+			return nil, ctx.Err()
+		})
+		_, err := c.send(forEver, "a")
+		if cause := <-hungUp; !errors.Is(err, ErrUnknownOutcome) || !errors.Is(cause, context.Canceled) {
+			t.Errorf("%s: got %v, and the other end %v", name, err, cause)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 )
 
@@ -71,7 +72,14 @@ func (f *Forwarder) linkTo(node ids.Node) *link {
 
 // run dials, and then delivers answers until the connection ends.
 func (f *Forwarder) run(l *link, node ids.Node) {
-	c, err := f.cfg.Transport.Dial(f.open, node, peer.Forward)
+	ctx, hangUp := context.WithCancel(f.open)
+	defer hangUp()
+	known := f.cfg.Metadata.State().Node(node)
+	f.running.Go(func() {
+		defer hangUp()
+		f.awaitLoss(ctx, known)
+	})
+	c, err := f.cfg.Transport.Dial(ctx, node, peer.Forward)
 	if err != nil {
 		f.forget(node)
 		close(l.dialled)
@@ -91,6 +99,24 @@ func (f *Forwarder) run(l *link, node ids.Node) {
 		if answers := l.take(answer.number); answers != nil {
 			answer.body = bytes.Clone(answer.body)
 			answers <- answer
+		}
+	}
+}
+
+// awaitLoss returns when a node has failed or started again, or ctx ends. A node that has lost its power closes no connection.
+// One that stops cleanly is fenced while it still answers, and closes its own.
+func (f *Forwarder) awaitLoss(ctx context.Context, known *metadata.Node) {
+	for {
+		changed := f.cfg.Metadata.Changed()
+		n := f.cfg.Metadata.State().Node(known.ID)
+		failed := !n.Up && !n.Stopping
+		if failed || n.Incarnation != known.Incarnation {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
 		}
 	}
 }

@@ -21,6 +21,9 @@ const (
 	// closeWithin bounds the last answers. Those that wait for another node get half of it.
 	closeWithin = 2 * time.Second
 
+	// lastSteps is how much of a stop's time the waits for clients leave for the farewell and the close.
+	lastSteps = closeWithin + time.Second
+
 	// silentWhenDrained is how long a connection to a drained node may be silent.
 	silentWhenDrained = 10 * time.Second
 )
@@ -29,13 +32,13 @@ const (
 // leaves the metadata: sarama and librdkafka hang up on a node that is not listed, and send again what it had not answered.
 func (srv *Server) SendClientsOn(ctx context.Context) {
 	srv.Leave()
-	waitWhile(ctx, sendOnWithin, srv.Awaited)
+	waitWhile(ctx, spare(ctx, sendOnWithin), srv.Awaited)
 }
 
 // Linger goes on forwarding for the clients that must find the new leaders by themselves.
 func (srv *Server) Linger(ctx context.Context) {
-	waitWhile(ctx, minLinger, func() bool { return srv.Connections() > 0 })
-	waitWhile(ctx, maxLinger-minLinger, func() bool { return srv.Unrefusable() || !srv.forwarder.Unused(unusedFor) })
+	waitWhile(ctx, spare(ctx, minLinger), func() bool { return srv.Connections() > 0 })
+	waitWhile(ctx, spare(ctx, maxLinger-minLinger), func() bool { return srv.Unrefusable() || !srv.forwarder.Unused(unusedFor) })
 }
 
 // Close answers every request that has been read, and closes each connection between two requests.
@@ -55,6 +58,14 @@ func (srv *Server) closeSilentIfDrained() {
 	if self := state.Node(srv.node); self != nil && self.Draining && !state.Holds(srv.node) {
 		srv.CloseSilent(silentWhenDrained)
 	}
+}
+
+// spare shortens a wait for clients that would make the stop run out of time.
+func spare(ctx context.Context, wait time.Duration) time.Duration {
+	if deadline, ok := ctx.Deadline(); ok {
+		return min(wait, time.Until(deadline)-lastSteps)
+	}
+	return wait
 }
 
 // waitWhile polls, which keeps the cost of stopping out of every request.

@@ -1,12 +1,14 @@
 package kafka_test
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"log/slog"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -46,7 +48,9 @@ func newPlanned(t *testing.T) *planned {
 	noError(t, err)
 	t.Cleanup(p.admin.Close)
 	p.watcher = p.dial(1, "admin")
-	p.topic = p.watcher.Create("t", map[string]string{"min.insync.replicas": "1"}, []int32{2, 3, 1})
+	// A leader stamps such batches before it finds that it must hold them.
+	settings := map[string]string{"min.insync.replicas": "1", "message.timestamp.type": "LogAppendTime"}
+	p.topic = p.watcher.Create("t", settings, []int32{2, 3, 1})
 	return p
 }
 
@@ -202,9 +206,12 @@ func (p *planned) writeUntilClosed(c *kafkatest.Conn, started func()) (answered 
 
 func TestACleanStopAnswersAllThatItWrites(t *testing.T) {
 	p := newPlanned(t)
+	// The node would go on forwarding for longer than this, and must still have stopped cleanly by then.
+	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+	defer cancel()
 	stopped := make(chan error, 1)
 	answered := p.writeUntilClosed(p.dial(2, "admin"), func() {
-		go func() { stopped <- p.nodes[2].Stop(t.Context()) }()
+		go func() { stopped <- p.nodes[2].Stop(ctx) }()
 	})
 	if p.listed(2) {
 		t.Error("the node has closed while it was listed")

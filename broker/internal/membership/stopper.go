@@ -97,9 +97,6 @@ func (s *Stopper) leave(ctx context.Context) error {
 	if err := s.awaitOthers(ctx, announced.Now); err != nil {
 		return err
 	}
-	if s.view().HasCompany() {
-		s.Clients.SendClientsOn(ctx)
-	}
 	usage := s.Storage.Usage()
 	farewell := s.view().Farewell(metadata.Figures{Bytes: usage.Bytes, Free: usage.Free, Capacity: usage.Capacity})
 	if farewell == nil {
@@ -129,23 +126,31 @@ func (s *Stopper) drain(ctx context.Context) error {
 	return err
 }
 
-// awaitOthers waits until the other nodes can do without this one, as a leader and as a current copy.
+// awaitOthers waits until the other nodes can do without this one, as a leader and as a current copy. In between
+// it sends the clients on.
 func (s *Stopper) awaitOthers(ctx context.Context, announced time.Time) error {
 	handOver := func() *stop.Wait { return s.handOver(ctx, announced) }
 	if err := s.await(ctx, handoverPoll, handOver); err != nil {
 		return err
 	}
+	kept := len(s.view().Led())
+	if s.view().HasCompany() {
+		s.Clients.SendClientsOn(ctx)
+	}
 	heard := map[ids.Node]protocol.Progress{}
 	relieved := func() *stop.Wait { return s.relieved(ctx, heard) }
 	wait := relieved()
-	if wait == nil {
-		return nil
-	}
-	s.Logger.Info("waiting before the stop", "for", wait.What())
-	if err := s.await(ctx, reliefPoll, relieved); err != nil {
-		return err
+	if wait != nil {
+		s.Logger.Info("waiting before the stop", "for", wait.What())
+		if err := s.await(ctx, reliefPoll, relieved); err != nil {
+			return err
+		}
 	}
 	// A leadership comes back if the node that took it has failed meanwhile.
+	cameBack := len(s.view().Led()) > kept
+	if wait == nil && !cameBack {
+		return nil
+	}
 	return s.await(ctx, handoverPoll, handOver)
 }
 

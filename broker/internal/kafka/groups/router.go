@@ -36,9 +36,15 @@ type Router struct {
 // ask sets a request on its way. A connection's requests take effect in their order, here or there.
 func (r *Router) ask(ctx context.Context, caller access.Caller, req kmsg.Request) conn.Wait {
 	client := group.Client{ID: caller.ClientID, Host: "/" + caller.Host}
-	if id, ok := r.forwards(caller, req); ok {
+	name, forwardable := memberGroup(req)
+	if !forwardable {
+		return r.Local.Handle(ctx, client, req)
+	}
+	id := r.Local.PartitionOf(name)
+	message := encode(client, req) // Its frame is gone once this returns.
+	if r.forwards(caller, id, req) {
 		caller.AwaitEarlier()
-		resp, err := r.send(ctx, id, client, req)
+		resp, err := r.send(ctx, id, req, message)
 		if !errors.Is(err, forward.ErrStays) {
 			return atOnce(resp)
 		}
@@ -46,41 +52,36 @@ func (r *Router) ask(ctx context.Context, caller access.Caller, req kmsg.Request
 	wait := r.Local.Handle(ctx, client, req)
 	return func() kmsg.Response {
 		resp := wait()
-		if !notCoordinator(resp) {
-			return resp
-		}
 		// The request may have been waiting here when the group was handed over.
-		if id, ok := r.forwards(caller, req); ok {
-			resp, _ = r.send(ctx, id, client, req)
+		if notCoordinator(resp) && r.forwards(caller, id, req) {
+			resp, _ = r.send(ctx, id, req, message)
 		}
 		return resp
 	}
 }
 
-// forwards returns the partition of a request that is to be forwarded.
-func (r *Router) forwards(caller access.Caller, req kmsg.Request) (ids.Partition, bool) {
-	name, ok := memberGroup(req)
-	if !ok {
-		return ids.Partition{}, false
-	}
-	id := r.Local.PartitionOf(name)
+func (r *Router) forwards(caller access.Caller, id ids.Partition, req kmsg.Request) bool {
 	handedOver, ok := r.Forwarder.Since(id)
 	if !ok {
-		return id, false
+		return false
 	}
 	now := time.Now()
 	goneLately := func(n *metadata.Node) bool { return n.Stopping && (n.Up || now.Sub(n.DownSince) < clientsForgetAfter) }
 	calm := !slices.ContainsFunc(r.Metadata.State().Nodes, goneLately)
-	return id, caller.Client.ForwardsGroup(kmsg.Key(req.Key()), calm, handedOver, now)
+	return caller.Client.ForwardsGroup(kmsg.Key(req.Key()), calm, handedOver, now)
+}
+
+func encode(client group.Client, req kmsg.Request) []byte {
+	message := kbin.AppendInt16(nil, req.Key())
+	message = kbin.AppendInt16(message, req.GetVersion())
+	message = kbin.AppendCompactString(message, client.ID)
+	message = kbin.AppendCompactString(message, client.Host)
+	return req.AppendTo(message)
 }
 
 // send forwards a request. With an error it returns the refusal that a former coordinator gives after a crash.
-func (r *Router) send(ctx context.Context, id ids.Partition, client group.Client, req kmsg.Request) (kmsg.Response, error) {
-	request := kbin.AppendInt16(nil, req.Key())
-	request = kbin.AppendInt16(request, req.GetVersion())
-	request = kbin.AppendCompactString(request, client.ID)
-	request = kbin.AppendCompactString(request, client.Host)
-	answer, err := r.Forwarder.Send(ctx, shard.MaxHold, id, forward.Group, req.AppendTo(request))
+func (r *Router) send(ctx context.Context, id ids.Partition, req kmsg.Request, message []byte) (kmsg.Response, error) {
+	answer, err := r.Forwarder.Send(ctx, shard.MaxHold, id, forward.Group, message)
 	resp := req.ResponseKind()
 	if err == nil {
 		err = resp.ReadFrom(answer)
@@ -139,7 +140,8 @@ func memberGroup(req kmsg.Request) (string, bool) {
 	return "", false
 }
 
-// notCoordinator reports whether a member's request was turned away.
+// notCoordinator reports whether a member's request was turned away. A coordinator that has just lost its group may have
+// stored its effect all the same. It is then repeated, as the protocol has every client do on this code.
 func notCoordinator(resp kmsg.Response) bool {
 	var code int16
 	switch resp := resp.(type) {

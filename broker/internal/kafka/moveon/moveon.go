@@ -56,8 +56,8 @@ func (c *Client) NoteVersions(version int16) {
 	}
 }
 
-// AskedForVersions reports whether there has been such a request.
-func (c *Client) AskedForVersions() bool { return c.askedVersions.Load() }
+// Bare reports whether the client has neither asked for versions nor produced on this connection.
+func (c *Client) Bare() bool { return !c.askedVersions.Load() && !c.produces.Load() }
 
 // Produced notes a Produce request.
 func (c *Client) Produced(acknowledged bool) {

@@ -16,6 +16,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/records"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication"
 )
 
 // successor stands for the forwarder, and for the node to which the held partition goes. The test answers for it.
@@ -27,6 +28,7 @@ type successor struct {
 
 type successorsAnswer struct {
 	taken int
+	code  int16
 	err   error
 }
 
@@ -50,6 +52,9 @@ func (s *successor) Send(_ context.Context, _ time.Duration, _ ids.Partition, _ 
 	s.requests <- numbers
 	answer := <-s.answers
 	results := make([]kmsg.ProduceResponseTopicPartition, answer.taken)
+	for i := range results {
+		results[i].ErrorCode = answer.code
+	}
 	resp := kmsg.ProduceResponse{Version: 13, Topics: []kmsg.ProduceResponseTopic{{Partitions: results}}}
 	return resp.AppendTo(nil), answer.err
 }
@@ -72,7 +77,7 @@ func (h *handover) expectForwarded(want ...int64) {
 }
 
 func (h *handover) answer(taken int, err error) {
-	h.successor.answers <- successorsAnswer{taken, err}
+	h.successor.answers <- successorsAnswer{taken: taken, err: err}
 	synctest.Wait()
 }
 
@@ -103,6 +108,14 @@ func TestNothingIsForwardedBehindABatchThatFailed(t *testing.T) {
 			h.expectCodes(0, code, sentAway)
 		})
 	}
+}
+
+func TestNothingIsForwardedBehindABatchThatTheLeaderLeftInDoubt(t *testing.T) {
+	withSuccessor(t, func(h *handover) {
+		h.write(-1, heldPartition, 2)
+		h.successor.answers <- successorsAnswer{taken: 1, code: kerr.RequestTimedOut.Code}
+		h.expectCodes(0, kerr.RequestTimedOut.Code, sentAway)
+	})
 }
 
 func TestBatchesAreAppendedInOrderWhenTheLeadershipReturns(t *testing.T) {
@@ -138,5 +151,18 @@ func TestAnAnswerForTooManyBatchesLeavesThemInDoubt(t *testing.T) {
 	withSuccessor(t, func(h *handover) {
 		h.answer(2, nil)
 		h.expectCodes(0, kerr.RequestTimedOut.Code)
+	})
+}
+
+func TestAHeldBatchIsNotStampedUntilItIsWritten(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.State.Topic("t").Config.LogAppendTime = true
+		h.refusal = replication.ErrNotLeader
+		h.write(-1, heldPartition, 1)
+		h.successor.since = time.Now()
+		close(h.released)
+		h.expectForwarded(1) // The stamp would replace this number.
+		h.answer(1, nil)
+		h.expectCodes(0, 0)
 	})
 }

@@ -32,7 +32,7 @@ func (p *production) fromKafkaJS() bool {
 // joins its group again, and then repeats the records that it was working on. On a close it only looks the leaders up.
 // It fetches on a connection of its own, on which it asks for no versions.
 func (f *fetching) hangsUp() bool {
-	fromKafkaJS := f.req.Version == kafkaJSFetch && f.req.IsolationLevel == readCommitted && !f.client.AskedForVersions()
+	fromKafkaJS := f.req.Version == kafkaJSFetch && f.req.IsolationLevel == readCommitted && f.client.Bare()
 	if !fromKafkaJS {
 		return false
 	}

@@ -70,6 +70,13 @@ func (p *production) append(ctx context.Context, led writer, b *producedBatch) (
 	}
 	b.appendTime = record.NoTimestamp
 	if b.stampTime {
+		// A batch that is not written here may be forwarded, and the leader takes it only as the client sent it.
+		header := [record.HeaderSize]byte(batch)
+		defer func() {
+			if err != nil {
+				copy(batch, header[:])
+			}
+		}()
 		b.appendTime = time.Now().UnixMilli()
 		batch.SetLogAppendTime(b.appendTime)
 	}

@@ -52,6 +52,9 @@ func forwardable(waiting []heldBatch) []heldBatch {
 // forwardBatches returns the outcomes of the first batches. It returns none if they are for this node after all.
 func forwardBatches(batches []heldBatch) []error {
 	p, id := batches[0].request, batches[0].batch.id
+	if err := p.bounded.Err(); err != nil {
+		return []error{err}
+	}
 	defer p.client.Forwarding()()
 	deadline, _ := p.bounded.Deadline()
 	topic := kmsg.ProduceRequestTopic{TopicID: id.Topic}
@@ -100,6 +103,9 @@ func readResults(answer []byte, most int) ([]kmsg.ProduceResponseTopicPartition,
 
 // takeResult returns the error that the leader gave a batch.
 func (held heldBatch) takeResult(result kmsg.ProduceResponseTopicPartition) error {
+	if result.ErrorCode == kerr.RequestTimedOut.Code {
+		return replication.ErrUnknownOutcome
+	}
 	if code := kerr.TypedErrorForCode(result.ErrorCode); code != nil {
 		message := code.Description
 		if result.ErrorMessage != nil {
