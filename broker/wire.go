@@ -111,6 +111,7 @@ func (n *incarnation) wire() {
 	n.stopper = &membership.Stopper{
 		Process:    n.process,
 		Drain:      n.cfg.DrainOnStop,
+		Transport:  transport,
 		Metadata:   quorum,
 		Controller: control,
 		Replicas:   replicas,

@@ -63,6 +63,13 @@ func (n *Node) Move() error {
 	return errors.Join(errs[:]...)
 }
 
+// PeerAddress is where the node listens for other nodes.
+func (n *Node) PeerAddress() string {
+	n.cluster.mu.Lock()
+	defer n.cluster.mu.Unlock()
+	return n.peer
+}
+
 // Address is where clients reach the node.
 func (n *Node) Address() string {
 	n.cluster.mu.Lock()

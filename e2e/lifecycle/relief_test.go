@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"net"
 	"slices"
 	"syscall"
 	"testing"
@@ -55,6 +56,19 @@ func TestAStopGivesUpOnAReplicaThatStandsStill(t *testing.T) {
 	s.ebb(0, "config set session-timeout=2900ms replica-lag-time=3s")
 	s.must(n.Stop(s.ctx))
 	s.says(s.log(n), "giving up a wait that makes no progress", "node 3 to catch up")
+}
+
+func TestAStopWaitsForANodeThatHasOnlyOpenedItsPort(t *testing.T) {
+	s := start(t, testbed.Options{Nodes: 3})
+	s.topic("orders", 10, []int32{2, 1, 3})
+	s.ebb(0, "config set session-timeout=2900ms replica-lag-time=3s")
+	s.must(s.Node(3).Stop(s.ctx))
+	// This stands for a process that takes long to open its disk.
+	port, err := net.Listen("tcp", s.Node(3).PeerAddress())
+	s.must(err)
+	defer port.Close()
+	s.must(s.Node(1).Stop(s.ctx))
+	s.says(s.log(s.Node(1)), "giving up a wait that makes no progress", "node 3 to catch up")
 }
 
 func TestNodesThatWaitForAReplicaStopOnceThatStopsToo(t *testing.T) {

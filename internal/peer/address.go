@@ -3,8 +3,11 @@ package peer
 import (
 	"context"
 	"errors"
+	"os"
+	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 )
@@ -75,6 +78,22 @@ func (t *Transport) Sightings() map[ids.Node]string {
 		}
 	}
 	return sightings
+}
+
+// Listens reports whether the node's peer port takes a connection and keeps it, as it does from
+// the start of its process. A proxy in front of a port that is closed takes one too, and then drops it.
+func (t *Transport) Listens(ctx context.Context, node ids.Node) bool {
+	const keptFor = 100 * time.Millisecond
+	return slices.ContainsFunc(t.book.candidates(node), func(address string) bool {
+		socket, err := connect(ctx, address)
+		if err != nil {
+			return false
+		}
+		defer socket.Close()
+		_ = socket.SetReadDeadline(time.Now().Add(keptFor)) // It fails only on a closed socket, as the read then will.
+		_, err = socket.Read(make([]byte, 1))
+		return errors.Is(err, os.ErrDeadlineExceeded)
+	})
 }
 
 // Refuses reports whether the node's peer port actively refuses connections,

@@ -95,7 +95,12 @@ func New(cfg Config) *Forwarder {
 }
 
 // Instrument shows what is forwarded in the metrics.
-func (f *Forwarder) Instrument(registry prometheus.Registerer) { registry.MustRegister(f.sent) }
+func (f *Forwarder) Instrument(registry prometheus.Registerer) {
+	for _, kind := range []Kind{Produce, Group} {
+		f.sent.WithLabelValues(kind.String()) // The series then begins at 0.
+	}
+	registry.MustRegister(f.sent)
+}
 
 // Close ends every wait for an answer, and sends no more. It may be called again. It takes the lock.
 func (f *Forwarder) Close() {

@@ -19,7 +19,7 @@ const (
 	// unusedFor is how long other nodes must have forwarded nothing here. By then they know the new leaders.
 	unusedFor = 100 * time.Millisecond
 	// closeWithin bounds the last answers. Those that wait for another node get half of it.
-	closeWithin = 2 * time.Second
+	closeWithin = 3 * time.Second
 
 	// lastSteps is how much of a stop's time the waits for clients leave for the farewell and the close.
 	lastSteps = closeWithin + time.Second

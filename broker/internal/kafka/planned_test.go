@@ -206,8 +206,8 @@ func (p *planned) writeUntilClosed(c *kafkatest.Conn, started func()) (answered 
 
 func TestACleanStopAnswersAllThatItWrites(t *testing.T) {
 	p := newPlanned(t)
-	// The node would go on forwarding for longer than this, and must still have stopped cleanly by then.
-	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+	// This leaves no time for all the forwarding that the node would do, and it must stop cleanly all the same.
+	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
 	defer cancel()
 	stopped := make(chan error, 1)
 	answered := p.writeUntilClosed(p.dial(2, "admin"), func() {

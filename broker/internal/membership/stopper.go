@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/replication"
@@ -43,6 +45,7 @@ type Stopper struct {
 	// Drain says that the node is to be emptied first.
 	Drain      bool
 	Metadata   *quorum.Node
+	Transport  *peer.Transport
 	Controller *controller.Controller
 	Replicas   *replication.Manager
 	Storage    *storage.Engine
@@ -64,9 +67,8 @@ func (s *Stopper) Stop(ctx, life context.Context) error {
 	named := behind[:min(len(behind), stop.Named)]
 	switch {
 	case ctx.Err() != nil:
-		s.Logger.Warn("stopping before all has moved",
-			"still_leading", len(behind), "partitions", named, "replicas_left", len(s.Replicas.Sizes()))
-		return fmt.Errorf("the stop was cut short with %d partitions still led here: %w", len(behind), context.Cause(ctx))
+		s.Logger.Warn("stopping before all has moved", "reason", err, "still_leading", len(behind), "partitions", named)
+		return cutShort(ctx, err, len(behind))
 	case len(behind) > 0:
 		s.Logger.Info("nobody can take over; these partitions wait for a replica to return",
 			"count", len(behind), "partitions", named, "quorum", err == nil)
@@ -74,6 +76,15 @@ func (s *Stopper) Stop(ctx, life context.Context) error {
 		s.Logger.Info("all has been handed over")
 	}
 	return nil
+}
+
+// cutShort is the error of a stop whose context has ended. last is what its last stage returned.
+func cutShort(ctx context.Context, last error, led int) error {
+	err := fmt.Errorf("the stop was cut short with %d partitions still led here: %w", led, context.Cause(ctx))
+	if last == nil || errors.Is(last, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%w; %w", err, last)
 }
 
 func (s *Stopper) view() stop.View {
@@ -138,7 +149,7 @@ func (s *Stopper) awaitOthers(ctx context.Context, announced time.Time) error {
 		s.Clients.SendClientsOn(ctx)
 	}
 	heard := map[ids.Node]protocol.Progress{}
-	relieved := func() *stop.Wait { return s.relieved(ctx, heard) }
+	relieved := func() *stop.Wait { return s.relieved(ctx, announced, heard) }
 	wait := relieved()
 	if wait != nil {
 		s.Logger.Info("waiting before the stop", "for", wait.What())
@@ -155,8 +166,14 @@ func (s *Stopper) awaitOthers(ctx context.Context, announced time.Time) error {
 }
 
 // relieved asks the nodes that are catching up for their progress, notes the answers in heard, and returns what to wait for.
-func (s *Stopper) relieved(ctx context.Context, heard map[ids.Node]protocol.Progress) *stop.Wait {
-	for _, relief := range s.view().Reliefs() {
+func (s *Stopper) relieved(ctx context.Context, announced time.Time, heard map[ids.Node]protocol.Progress) *stop.Wait {
+	view := s.view()
+	view.Returning = view.MayReturn().That(func(n ids.Node) bool {
+		asking, cancel := context.WithTimeout(ctx, progressWait)
+		defer cancel()
+		return view.TooEarlyToTell(announced) || s.Transport.Listens(asking, n)
+	})
+	for _, relief := range view.Reliefs() {
 		asking, cancel := context.WithTimeout(ctx, progressWait)
 		answer, err := s.Replicas.ProgressOf(asking, relief.Node, relief.Partitions)
 		cancel()
@@ -165,7 +182,7 @@ func (s *Stopper) relieved(ctx context.Context, heard map[ids.Node]protocol.Prog
 			heard[relief.Node] = answer
 		}
 	}
-	return s.view().Relieved(heard)
+	return view.Relieved(heard)
 }
 
 // handOver takes one step of the handover, and returns what to wait for before the next.
@@ -225,7 +242,7 @@ func (s *Stopper) await(ctx context.Context, period time.Duration, look func() *
 			patience.Told(time.Now())
 		}
 		if !await.Pause(ctx, period) {
-			return ctx.Err()
+			return fmt.Errorf("the node was waiting for %s", wait.What())
 		}
 	}
 }

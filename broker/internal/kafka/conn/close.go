@@ -12,7 +12,7 @@ const (
 	// an answer has done so by then. And kafka-python drops an answer that it reads together with the close.
 	quietFor = 10 * time.Millisecond
 	// quietWithin is how long a connection that is to close is served in the hope of such a silence.
-	quietWithin = 500 * time.Millisecond
+	quietWithin = time.Second
 	// crossingFor is how long the node goes on reading after it has closed. If it left bytes
 	// unread the connection would be reset, and the client might lose its last answers.
 	crossingFor = 100 * time.Millisecond
@@ -63,7 +63,7 @@ func (s *session) endIdle() bool {
 func (s *session) awaitLastPrefix() ([]byte, error) {
 	if !s.closed {
 		s.pending.Wait()
-		prefix, err := s.peekWithin(quietFor)
+		prefix, err := s.peekWithin(s.closingPause())
 		quiet := errors.Is(err, os.ErrDeadlineExceeded)
 		inTime := time.Now().Before(s.closing.by) // It no longer changes.
 		if !quiet && (inTime || err != nil) {
@@ -74,6 +74,18 @@ func (s *session) awaitLastPrefix() ([]byte, error) {
 		}
 	}
 	return s.peekWithin(crossingFor)
+}
+
+// closingPause is the silence after which the connection is closed. The safest moment is just after an answer, which is when a
+// producer that sends at intervals is furthest from its next request. So one that must not cross the close is given time for one more.
+func (s *session) closingPause() time.Duration {
+	heard := time.Unix(0, s.lastHeard.Load())
+	began := s.closing.by.Add(-quietWithin)
+	sendsSoon := heard.Before(began) && began.Sub(heard) < quietWithin
+	if sendsSoon && s.client.Unrefusable() {
+		return max(time.Until(s.closing.by), quietFor)
+	}
+	return quietFor
 }
 
 func (s *session) peekWithin(patience time.Duration) ([]byte, error) {

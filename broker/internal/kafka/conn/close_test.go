@@ -39,7 +39,7 @@ func TestAClientThatNeverPausesIsServedForAWhileAndThenClosed(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			r.Send(c, kafkatest.Quick(1))
 		}
-		if took := time.Since(began); took != 500*time.Millisecond {
+		if took := time.Since(began); took != time.Second {
 			r.T.Errorf("it took %v", took)
 		}
 	})

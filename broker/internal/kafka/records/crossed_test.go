@@ -3,6 +3,7 @@ package records_test
 import (
 	"net"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -19,6 +20,19 @@ type halfPipe struct {
 func (p halfPipe) CloseWrite() error {
 	close(p.closed)
 	return nil
+}
+
+func TestAProducerThatMustNotCrossTheCloseIsClosedJustAfterAnAnswer(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.write(-1, freePartition, 1)
+		h.expectCodes(0, taken)
+		time.Sleep(100 * time.Millisecond)
+		h.CloseAll()
+		time.Sleep(400 * time.Millisecond)
+		h.write(-1, freePartition, 2)
+		h.expectCodes(0, taken)
+		h.Expect(h.conn, 10*time.Millisecond, 10*time.Millisecond, kafkatest.HungUp)
+	})
 }
 
 func TestARequestThatCrossesTheCloseIsWrittenOnlyIfItMayNotComeAgain(t *testing.T) {

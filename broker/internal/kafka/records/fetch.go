@@ -142,8 +142,8 @@ func (f *fetching) Finish(ctx context.Context, h conn.Header, out *conn.Output) 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if f.hangsUp() {
-		return errHangUpOnKafkaJS
+	if handedOver, moved := f.movedFromKafkaJS(); moved {
+		return f.sendKafkaJSOn(ctx, handedOver, h, out)
 	}
 	f.write(h, out)
 	return nil

@@ -1,8 +1,14 @@
 package records
 
 import (
+	"context"
 	"errors"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
@@ -13,6 +19,13 @@ const (
 	kafkaJSProduce = 7
 	kafkaJSFetch   = 11
 	readCommitted  = 1
+)
+
+const (
+	turns     = 4
+	turnLasts = 300 * time.Millisecond
+	// emptyAfter keeps kafkajs from asking without a pause.
+	emptyAfter = 50 * time.Millisecond
 )
 
 var errHangUpOnKafkaJS = errors.New("kafkajs is to look for the new leader")
@@ -28,20 +41,33 @@ func (p *production) fromKafkaJS() bool {
 	return first.ProducerID() < 0 && first.ProducerEpoch() == 0
 }
 
-// hangsUp reports whether to close the connection in place of an answer that sends kafkajs to a new leader. On any such error it
-// joins its group again, and then repeats the records that it was working on. On a close it only looks the leaders up.
-// It fetches on a connection of its own, on which it asks for no versions.
-func (f *fetching) hangsUp() bool {
+// movedFromKafkaJS returns when a partition that kafkajs asks for was handed over, if one was.
+// kafkajs fetches on a connection of its own, on which it asks for no versions.
+func (f *fetching) movedFromKafkaJS() (time.Time, bool) {
 	fromKafkaJS := f.req.Version == kafkaJSFetch && f.req.IsolationLevel == readCommitted && f.client.Bare()
 	if !fromKafkaJS {
-		return false
+		return time.Time{}, false
 	}
 	for i := range f.parts {
 		if p := &f.parts[i]; errors.Is(p.err, replication.ErrNotLeader) {
-			if _, handedOver := f.api.forwarder.Since(p.id); handedOver {
-				return true
+			if at, handedOver := f.api.forwarder.Since(p.id); handedOver {
+				return at, true
 			}
 		}
 	}
-	return false
+	return time.Time{}, false
+}
+
+// sendKafkaJSOn closes the connection in place of an error. On an error kafkajs joins its group again, and then repeats
+// the records that it was working on. On a close it only looks the leaders up. But it crashes if all nodes that it knows
+// close at once, as they would when they give leaderships back. So they take turns, and answer with nothing until theirs.
+func (f *fetching) sendKafkaJSOn(ctx context.Context, handedOver time.Time, h conn.Header, out *conn.Output) error {
+	turn := handedOver.Add(time.Duration(1+f.api.node%turns) * turnLasts)
+	stopping := f.api.metadata.State().Node(f.api.node).Stopping
+	if stopping || time.Now().After(turn) {
+		return errHangUpOnKafkaJS
+	}
+	out.DropRecords()
+	await.Pause(ctx, emptyAfter)
+	return out.Add(h, &kmsg.FetchResponse{Version: h.Version})
 }

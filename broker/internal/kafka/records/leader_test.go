@@ -1,6 +1,7 @@
 package records_test
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -75,8 +76,16 @@ func TestOldLeaderHangsUpOnlyOnKafkaJS(t *testing.T) {
 	fetch.Version, fetch.IsolationLevel = 11, 1
 	kafkaJS.Send(fetch)
 	reassign(nodes[1], "t", 2)
-	if _, err := kafkaJS.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-		t.Errorf("kafkajs got %v", err)
+	for {
+		var size uint32
+		if err := binary.Read(kafkaJS, binary.BigEndian, &size); errors.Is(err, io.EOF) {
+			break
+		}
+		frame, answer := make([]byte, size), kmsg.FetchResponse{Version: fetch.Version}
+		if _, err := io.ReadFull(kafkaJS, frame); err != nil || answer.ReadFrom(frame[4:]) != nil || len(answer.Topics) > 0 {
+			t.Fatalf("before the node's turn, kafkajs got %+v and %v", answer, err)
+		}
+		kafkaJS.Send(fetch)
 	}
 	kafkatest.Ask[*kmsg.ApiVersionsResponse](other, &kmsg.ApiVersionsRequest{})
 	kafkatest.WantCode(t, "another client", other.Fetch(fetch)[0].ErrorCode, kerr.NotLeaderForPartition)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -11,8 +12,12 @@ import (
 	"github.com/ebb/ebb/replication/protocol"
 )
 
-// namedInText is how many partitions the text of a wait names. The notice lists more.
-const namedInText = 3
+const (
+	// namedInText is how many partitions the text of a wait names. The notice lists more.
+	namedInText = 3
+	// startGrace is how long a process that was started together with the stop may take to open its peer port.
+	startGrace = time.Second
+)
 
 // Relief is a node that is catching up on partitions which would have too few current copies without the stopping one.
 type Relief struct {
@@ -40,6 +45,28 @@ func (v View) Reliefs() []Relief {
 	return reliefs
 }
 
+// MayReturn lists the nodes that are down, and would be waited for if they were known to be starting. A node
+// registers only once it has opened its disk, which can take long. Before that only its open peer port tells of it.
+func (v View) MayReturn() metadata.Nodes {
+	if !v.HasCompany() {
+		return nil
+	}
+	var down, needed metadata.Nodes
+	for _, n := range v.State.Members() {
+		if !n.Up {
+			down = append(down, n.ID)
+		}
+	}
+	v.Returning = down
+	for _, relief := range v.Reliefs() {
+		needed = append(needed, relief.Node)
+	}
+	return down.Within(needed)
+}
+
+// TooEarlyToTell reports whether a closed peer port does not yet prove that a node is not starting.
+func (v View) TooEarlyToTell(announced time.Time) bool { return v.Now.Sub(announced) < startGrace }
+
 // catchingUp returns the replicas that are on their way into the in-sync set, if that would be too small without this node.
 func (v View) catchingUp(t *metadata.Topic, p *metadata.Partition) metadata.Nodes {
 	// The handover waits for the replicas of a partition that the node leads. Afterwards it follows that partition too.
@@ -47,7 +74,8 @@ func (v View) catchingUp(t *metadata.Topic, p *metadata.Partition) metadata.Node
 	if !follows {
 		return nil
 	}
-	staying := p.Replicas.Without(v.Self.Node).That(func(n ids.Node) bool { return v.State.Node(n).Serving() })
+	stays := func(n ids.Node) bool { return v.State.Node(n).Serving() || v.Returning.Has(n) }
+	staying := p.Replicas.Without(v.Self.Node).That(stays)
 	// A member that has restarted may lack records, and writes wait for it until it follows again.
 	current := staying.Within(p.ISR).Without(p.Restarted...)
 	if len(current) >= t.MinISR(p) {

@@ -41,10 +41,19 @@ func TestRelieved(t *testing.T) {
 		heard  answers
 		wait   string
 	}{
-		"a replica is catching up":    {heard: answers{3: {Synced: 5}}, wait: third},
-		"it has yet to say anything":  {wait: third},
-		"it is current":               {change: func(s *scene) { s.partition(first).ISR = metadata.Nodes{1, 3, 2} }},
-		"it is down":                  {change: func(s *scene) { s.State.Node(3).Up = false }},
+		"a replica is catching up":   {heard: answers{3: {Synced: 5}}, wait: third},
+		"it has yet to say anything": {wait: third},
+		"it is current":              {change: func(s *scene) { s.partition(first).ISR = metadata.Nodes{1, 3, 2} }},
+		"it is down":                 {change: func(s *scene) { s.State.Node(3).Up = false }},
+		"it is down, and starting": {wait: third, change: func(s *scene) {
+			s.State.Node(3).Up = false
+			s.Returning = s.MayReturn()
+		}},
+		"it is starting, and all others stop": {change: func(s *scene) {
+			s.State.Node(3).Up = false
+			s.State.Node(2).Stopping = true
+			s.Returning = s.MayReturn()
+		}},
 		"it stops too":                {change: func(s *scene) { s.State.Node(3).Stopping = true }},
 		"it is full":                  {heard: answers{3: {Full: true}}},
 		"it has forked":               {heard: answers{3: {Forked: []ids.Partition{first}}}},

@@ -8,7 +8,7 @@
 //  3. It waits until others lead its partitions and the quorum: View.Handover. Where it holds the only
 //     current copy, it has another made: View.Rescue.
 //  4. It waits for the replicas that are catching up, where it is needed for min.insync.replicas: View.Relieved.
-//     Until then it stays in the in-sync sets. If it has waited, it looks at the handover again.
+//     Until then it stays in the in-sync sets. If it has waited, or a leadership has come back, it looks at the handover again.
 //  5. It has itself fenced: View.Farewell.
 //
 // Patience ends any wait that makes no progress.
@@ -35,7 +35,9 @@ type View struct {
 	State *metadata.State
 	// Controller is the node that this one takes for the quorum's leader.
 	Controller ids.Node
-	Now        time.Time
+	// Returning are those of MayReturn that seem to be starting.
+	Returning metadata.Nodes
+	Now       time.Time
 }
 
 // HasCompany reports whether any other node goes on serving.

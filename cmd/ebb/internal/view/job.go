@@ -29,7 +29,7 @@ func Job(job api.Job) Text {
 	if len(job.Clients) > 0 {
 		t.Addf("  Still connected: %s", clients(job.Clients))
 		if job.SafeToStop {
-			t.Addf("  The node redirects them for as long as it runs.")
+			t.Addf("  The node forwards for them, and sends them on when it stops.")
 		}
 	}
 	return t
