@@ -76,7 +76,7 @@ func chosenClients(t *testing.T) []client {
 		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), unspared: []kind{disconnected}, durable: true},
 		{name: "kcat", command: kcatCommand, translate: translateKcat, unspared: []kind{disconnected}, durable: true},
 		{name: "franz-go", command: program(installed("go-client"), "franz-go"), durable: true, idempotent: true},
-		{name: "kafka-python", command: program(python, "clients/python/kafkapython.py"), durable: true, idempotent: true},
+		{name: "kafka-python", command: program(python, "clients/python/kafkapython.py"), unspared: []kind{disconnected}, durable: true, idempotent: true},
 		{name: "aiokafka", command: program(python, "clients/python/aio.py")},
 		{name: "kafkajs", command: program("node", installed("node/client.js")), unspared: []kind{rejoined}},
 		{name: "sarama", command: program(installed("go-client"), "sarama"), unspared: []kind{disconnected}},

@@ -45,9 +45,11 @@ func TestBatchesThatAreResentToTheNewLeaderKeepTheirOffsets(t *testing.T) {
 	}
 
 	r.drain(api.JobOptions{})
-	// A drained node redirects, and says who still talks to it.
+	// A new connection is forwarded for long enough, however slowly the drain has ended.
+	kafka = r.kafka(kgo.MaxVersions(versions), kgo.ClientID("stubborn"))
+	// A drained node forwards, names the leader, and says who still talks to it.
 	answer := send(4, 7)
-	if leader := answer.CurrentLeader.LeaderID; answer.ErrorCode != kerr.NotLeaderForPartition.Code || leader < 1 || leader > 3 {
+	if leader := answer.CurrentLeader.LeaderID; answer.ErrorCode != 0 || answer.BaseOffset != 7 || leader < 1 || leader > 3 {
 		t.Fatalf("the drained node answers %+v", answer)
 	}
 	r.wait(4, "the client to show", func(j api.Job) bool {

@@ -145,7 +145,10 @@ func TestTheOldLeaderGoesOnWhileItsSuccessorIsSlow(t *testing.T) {
 	r.blocked(api.HandoverStalled, "node 4")
 	r.must(traffic.Producer.WaitMore(r.ctx, 10))
 	heal()
-	r.finish(traffic)
+	// The node may still be forwarding what it has held. To a producer without idempotence, only a clean stop is harmless then.
+	r.drain(api.JobOptions{})
+	r.must(r.Node(4).Stop(r.ctx))
+	r.audit(traffic)
 }
 
 func TestNothingIsSafeWithoutAQuorum(t *testing.T) {

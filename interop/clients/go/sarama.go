@@ -41,7 +41,7 @@ func saramaConsume(j job) error {
 	defer group.Close()
 	go func() {
 		for err := range group.Errors() {
-			if errors.Is(err, io.EOF) {
+			if errors.Is(err, io.EOF) || errors.Is(err, sarama.ErrNotConnected) {
 				fmt.Println("disconnected:", err)
 			} else {
 				fmt.Println("background error:", err)

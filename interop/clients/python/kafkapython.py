@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
+from kafka.errors import CoordinatorNotAvailableError
 
 role, brokers, topic, group = sys.argv[1:]
 logging.basicConfig(level=logging.INFO)
@@ -36,7 +37,9 @@ class Listener(ConsumerRebalanceListener):
 
 def consume():
     def committed(_, outcome):
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, CoordinatorNotAvailableError):  # It was not sent, since the coordinator was being looked up.
+            say(f"disconnected: commit: {outcome!r}")
+        elif isinstance(outcome, Exception):
             say(f"background error: commit: {outcome!r}")
 
     consumer = KafkaConsumer(

@@ -105,11 +105,21 @@ func (c *Client) due(handedOver, now time.Time) bool {
 	return c.leaving.Load() || min(now.Sub(handedOver), now.Sub(c.connected)) > Grace
 }
 
+// Batch is what counts of a batch for a partition that has been handed over.
+type Batch struct {
+	Acknowledged, Idempotent bool
+	// Drained says that a drain has taken the partition off the node, which may then be switched off at any moment.
+	Drained bool
+}
+
 // ForwardsProduce reports whether a batch is forwarded. Once it says no for a handover, it does so for good,
 // so that no batch overtakes one that was refused. A refusal of acks=0 would lose records.
-func (c *Client) ForwardsProduce(acknowledged bool, handedOver, now time.Time) bool {
-	refusalIsSafe := acknowledged && c.named.Load()
-	return !refusalIsSafe || !c.due(handedOver, now)
+func (c *Client) ForwardsProduce(b Batch, handedOver, now time.Time) bool {
+	refusalIsSafe := b.Acknowledged && c.named.Load()
+	// A producer that was at work here would write such a batch twice, if the node ended before the answer.
+	atRisk := b.Drained && !b.Idempotent && c.connected.Before(handedOver)
+	goes := atRisk || c.due(handedOver, now)
+	return !refusalIsSafe || !goes
 }
 
 // MayHint reports whether the answer to a batch that was forwarded and written may name the leader. librdkafka, which

@@ -36,11 +36,23 @@ func TestOnlyAProducerThatRetriesSafelyIsRefused(t *testing.T) {
 	} {
 		client := newClient(c.apiVersions, c.leaving)
 		client.Produced(c.acknowledged)
-		if got := client.ForwardsProduce(c.acknowledged, at(c.handedOver), at(c.now)); got != c.forwarded {
+		if got := client.ForwardsProduce(Batch{Acknowledged: c.acknowledged}, at(c.handedOver), at(c.now)); got != c.forwarded {
 			t.Errorf("%s: forwarded is %v", name, got)
 		}
 		if got, want := client.Unrefusable(), c.leaving && c.forwarded; got != want {
 			t.Errorf("%s: unrefusable is %v", name, got)
+		}
+	}
+}
+
+func TestADrainedNodeForwardsNoBatchThatItsEndCouldDouble(t *testing.T) {
+	for batch, want := range map[Batch]bool{
+		{Acknowledged: true, Drained: true}:                   false,
+		{Acknowledged: true, Drained: true, Idempotent: true}: true,
+		{Drained: true}: true,
+	} {
+		if got := newClient(3, false).ForwardsProduce(batch, at(time.Second), at(time.Second)); got != want {
+			t.Errorf("%+v: forwarded is %v", batch, got)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
@@ -29,11 +30,24 @@ const (
 
 // forwards reports whether a batch is to go to the node that has taken its partition over.
 func (held heldBatch) forwards() bool {
-	p := held.request
-	handedOver, ok := p.api.forwarder.Since(held.batch.id)
+	p, b := held.request, held.batch
+	handedOver, ok := p.api.forwarder.Since(b.id)
+	if !ok {
+		return false
+	}
+	batch := moveon.Batch{Acknowledged: p.acks != 0, Idempotent: held.idempotent(), Drained: p.api.drainedOf(b.id)}
 	// Only the leader could tell whether a batch behind a gap is in order, so its producer must go there.
-	return ok && p.client.ForwardsProduce(p.acks != 0, handedOver, time.Now()) &&
-		!p.api.gaps.precede(p.streamOf(held.batch), held.batch.raw)
+	return p.client.ForwardsProduce(batch, handedOver, time.Now()) && !p.api.gaps.precede(p.streamOf(b), b.raw)
+}
+
+func (held heldBatch) idempotent() bool { return record.Batch(held.batch.raw).ProducerID() >= 0 }
+
+// drainedOf reports whether this node is being drained, and has given up its replica of a partition.
+func (ps *Partitions) drainedOf(id ids.Partition) bool {
+	state := ps.metadata.State()
+	self := state.Node(ps.node)
+	_, p := state.Partition(id)
+	return self != nil && self.Draining && p != nil && !p.Replicas.Has(ps.node)
 }
 
 // forwardable returns the first batches of a line that can be forwarded together.
@@ -116,7 +130,7 @@ func (held heldBatch) takeResult(result kmsg.ProduceResponseTopicPartition) erro
 	p, b := held.request, held.batch
 	p.api.gaps.fill(p.streamOf(b))
 	b.forwarded = true
-	b.hinted = p.client.MayHint(record.Batch(b.raw).ProducerID() >= 0)
+	b.hinted = p.client.MayHint(held.idempotent())
 	b.write.Base = ids.Offset(result.BaseOffset)
 	b.appendTime = result.LogAppendTime
 	b.logStart = ids.Offset(result.LogStartOffset)
