@@ -10,8 +10,8 @@ import (
 // A node that has handed its partitions over parts from its clients in three steps: SendClientsOn,
 // and once it has left the metadata, Linger and Close. No step waits for clients that it does not have.
 const (
-	// sendOnWithin covers a heartbeat and the commit after it.
-	sendOnWithin = 5 * time.Second
+	// sendOnWithin covers the next heartbeat of the slowest client, kafkajs, and the time that it takes to act on the answer.
+	sendOnWithin = 15 * time.Second
 	// minLinger lets the clients that were sent on just now ask this node where to go.
 	minLinger = 300 * time.Millisecond
 	// maxLinger outlasts the 6 s within which kafka-go looks its leaders up again. Nothing else makes it do so.

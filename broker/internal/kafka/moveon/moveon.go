@@ -22,6 +22,11 @@ const (
 	// Only sarama must be told on a commit too, and it commits each second.
 	beatWithin   = 3500 * time.Millisecond
 	commitWithin = 1200 * time.Millisecond
+	// kafkajs may sit in a fetch for so long before it sends a heartbeat, and again before it acts on the answer.
+	// It commits here meanwhile, and crashes if the node has left the metadata.
+	unnamedLag = 5500 * time.Millisecond
+	// inFlightFor covers the commits that a member had sent before it heard that it is to go.
+	inFlightFor = 500 * time.Millisecond
 
 	firstWithSoftwareName = 3
 )
@@ -37,8 +42,8 @@ type Client struct {
 	forwarding atomic.Int64
 
 	mu sync.Mutex
-	// told says that the latest heartbeat was answered with NOT_COORDINATOR.
-	told bool
+	// told is since when heartbeats have been answered with NOT_COORDINATOR, or zero.
+	told time.Time
 	// beatDue and commitDue are when the next of each is expected at the latest.
 	beatDue, commitDue time.Time
 }
@@ -87,16 +92,26 @@ func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
 		c.beatDue = time.Time{}
 		c.commitDue = time.Time{}
 	case beats && sentAway:
-		c.told = true
-		c.beatDue = time.Time{}
+		if c.told.IsZero() {
+			c.told = now
+			c.beatDue = now.Add(c.lag())
+		}
 	case beats:
-		c.told = false
-		c.beatDue = now.Add(beatWithin)
+		c.told = time.Time{}
+		c.beatDue = now.Add(beatWithin + c.lag())
 	case sentAway:
 		c.commitDue = time.Time{}
 	default:
 		c.commitDue = now.Add(commitWithin)
 	}
+}
+
+// lag is how late the client may be with a heartbeat, and with acting on its answer.
+func (c *Client) lag() time.Duration {
+	if c.named.Load() {
+		return 0
+	}
+	return unnamedLag
 }
 
 // due reports whether it is time to send the client to the leader that took over at a time.
@@ -139,7 +154,8 @@ func (c *Client) ForwardsGroup(key kmsg.Key, calm bool, handedOver, now time.Tim
 		mayTell := calm || c.leaving.Load()
 		return !mayTell || !c.due(handedOver, now)
 	case kmsg.OffsetCommit:
-		return !c.told || !c.named.Load()
+		hasHeard := !c.told.IsZero() && now.Sub(c.told) > inFlightFor
+		return !hasHeard || !c.named.Load()
 	}
 	return true
 }

@@ -73,7 +73,8 @@ func TestAMemberIsSentOnAtAHeartbeatAndOnlyThenAtACommit(t *testing.T) {
 		c.leaving.Store(true)
 		expect(kmsg.Heartbeat, false, 0, false)
 		c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(past))
-		expect(kmsg.OffsetCommit, true, past, commitsStay)
+		expect(kmsg.OffsetCommit, true, past, true)
+		expect(kmsg.OffsetCommit, true, past+time.Second, commitsStay)
 		expect(kmsg.JoinGroup, true, past, true)
 	}
 }
@@ -100,6 +101,19 @@ func TestAStopExpectsAClientUntilItHasBeenTold(t *testing.T) {
 	expect(0, true)
 	done()
 	expect(0, false)
+}
+
+func TestAMemberWithoutANameIsExpectedUntilItCanHaveActed(t *testing.T) {
+	c := newClient(2, true)
+	c.Answered(kmsg.Heartbeat, 0, at(0))
+	if !c.Expected(at(8 * time.Second)) {
+		t.Error("its heartbeat may come after a whole fetch")
+	}
+	c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(8*time.Second))
+	c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(12*time.Second))
+	if !c.Expected(at(13*time.Second)) || c.Expected(at(14*time.Second)) {
+		t.Error("it is to be expected for one fetch after it was first told")
+	}
 }
 
 func TestNoHintLetsABatchWithoutSequenceOvertake(t *testing.T) {
