@@ -2,13 +2,16 @@ package kafka
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // A node that has handed its partitions over parts from its clients in three steps: SendClientsOn,
-// and once it has left the metadata, Linger and Close. No step waits for clients that it does not have.
+// and once it has left the metadata, Linger and Close. No step waits for clients that it cannot have.
 const (
 	// sendOnWithin covers the next heartbeat of the slowest client, kafkajs, and the time that it takes to act on the answer.
 	sendOnWithin = 15 * time.Second
@@ -32,7 +35,17 @@ const (
 // leaves the metadata: sarama and librdkafka hang up on a node that is not listed, and send again what it had not answered.
 func (srv *Server) SendClientsOn(ctx context.Context) {
 	srv.Leave()
-	waitWhile(ctx, spare(ctx, sendOnWithin), srv.Awaited)
+	waitWhile(ctx, spare(ctx, sendOnWithin), func() bool { return srv.membersMayCome() || srv.Awaited() })
+}
+
+// membersMayCome reports whether a member could have been told that this node is its coordinator, and not have come yet.
+// If sarama then finds the port closed, it does not look again, and ends its session.
+func (srv *Server) membersMayCome() bool {
+	offsets := srv.metadata.State().Topic(metadata.OffsetsTopic)
+	return offsets != nil && slices.ContainsFunc(offsets.Partitions, func(p *metadata.Partition) bool {
+		handedOver, ok := srv.forwarder.Since(p.ID)
+		return ok && time.Since(handedOver) < moveon.BeatWithin
+	})
 }
 
 // Linger goes on forwarding for the clients that must find the new leaders by themselves.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/record"
@@ -179,6 +181,21 @@ func TestAFormerCoordinatorForwards(t *testing.T) {
 	described := kafkatest.Ask[*kmsg.DescribeGroupsResponse](p.dial(coordinator(), "admin"), &kmsg.DescribeGroupsRequest{Groups: []string{"g"}})
 	if members := described.Groups[0].Members; len(members) != 1 || members[0].ClientHost != "/127.0.0.1" {
 		t.Errorf("at the new coordinator: %+v", members)
+	}
+}
+
+func TestAStoppingCoordinatorWaitsForMembersThatHaveYetToCome(t *testing.T) {
+	p := newPlanned(t)
+	coordinator := int32(1)
+	for i := 0; coordinator == 1; i++ {
+		found := kafkatest.Ask[*kmsg.FindCoordinatorResponse](p.watcher, &kmsg.FindCoordinatorRequest{CoordinatorKey: strconv.Itoa(i)})
+		kafkatest.WantCode(t, "find", found.ErrorCode, nil)
+		coordinator = found.NodeID
+	}
+	told := time.Now()
+	noError(t, p.nodes[coordinator].Stop(t.Context()))
+	if stayed := time.Since(told); stayed < moveon.BeatWithin {
+		t.Errorf("the node was gone %v after a member was sent to it", stayed)
 	}
 }
 

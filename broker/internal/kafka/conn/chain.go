@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 )
 
 // Every request after the login goes through one chain: authenticate, admit, serve, account.
@@ -42,7 +44,9 @@ func (s *session) finish(ctx context.Context, q queued) error {
 	}
 
 	code := q.reply.FirstCode()
-	s.client.Answered(q.header.Key, code, time.Now())
+	if moveon.Watches(q.header.Key) {
+		s.client.Answered(q.header.Key, code, time.Now())
+	}
 	q.bill.account(code, s.out.Size()-before)
 	// The chain ends here: nothing delays an answer.
 	return nil

@@ -18,9 +18,9 @@ import (
 const (
 	// Grace is how long all is forwarded. By then every node names the new leader, and it has settled in.
 	Grace = 10 * time.Second
-	// A member's next heartbeat and its next commit come within these times, at the clients' defaults.
-	// Only sarama must be told on a commit too, and it commits each second.
-	beatWithin   = 3500 * time.Millisecond
+	// BeatWithin is how soon a member's next heartbeat comes, at the clients' defaults.
+	BeatWithin = 3500 * time.Millisecond
+	// commitWithin is the same for its next commit. Only sarama must be told on a commit too, and it commits each second.
 	commitWithin = 1200 * time.Millisecond
 	// kafkajs may sit in a fetch for so long before it sends a heartbeat, and again before it acts on the answer.
 	// It commits here meanwhile, and crashes if the node has left the metadata.
@@ -78,14 +78,16 @@ func (c *Client) Forwarding() (done func()) {
 	return func() { c.forwarding.Add(-1) }
 }
 
-// Answered notes the first error code of an answer. It takes the lock for the APIs of groups.
+// Watches reports whether Answered must hear of an API's answers.
+func Watches(key kmsg.Key) bool {
+	return key == kmsg.Heartbeat || key == kmsg.SyncGroup || key == kmsg.OffsetCommit || key == kmsg.LeaveGroup
+}
+
+// Answered notes the first error code of an answer that it Watches. It takes the lock.
 func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
-	beats := key == kmsg.Heartbeat || key == kmsg.SyncGroup
-	if !beats && key != kmsg.OffsetCommit && key != kmsg.LeaveGroup {
-		return
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	beats := key == kmsg.Heartbeat || key == kmsg.SyncGroup
 	sentAway := code == kerr.NotCoordinator.Code
 	switch {
 	case key == kmsg.LeaveGroup:
@@ -98,7 +100,7 @@ func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
 		}
 	case beats:
 		c.told = time.Time{}
-		c.beatDue = now.Add(beatWithin + c.lag())
+		c.beatDue = now.Add(BeatWithin + c.lag())
 	case sentAway:
 		c.commitDue = time.Time{}
 	default:

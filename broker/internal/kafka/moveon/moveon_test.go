@@ -87,11 +87,10 @@ func TestAStopExpectsAClientUntilItHasBeenTold(t *testing.T) {
 			t.Errorf("expected is %v", got)
 		}
 	}
-	c.Answered(kmsg.Fetch, 0, at(0))
 	expect(0, false)
 	c.Answered(kmsg.Heartbeat, 0, at(0))
 	expect(3*time.Second, true)
-	expect(beatWithin, false)
+	expect(BeatWithin, false)
 	c.Answered(kmsg.OffsetCommit, 0, at(0))
 	c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(0))
 	expect(time.Second, true)
