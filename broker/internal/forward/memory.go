@@ -1,9 +1,7 @@
 package forward
 
 import (
-	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"path/filepath"
 
@@ -19,29 +17,18 @@ const memoryFile = "handed-over.json"
 
 // Remember stores what a node that stops has handed over.
 func Remember(fsys vfs.FS, dataDir string, handed []protocol.Handed) error {
-	text, err := json.Marshal(handed)
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(dataDir, memoryFile)
-	return dbguard.ReplaceFile(fsys, path, path+".new", text)
+	return dbguard.WriteJSON(fsys, filepath.Join(dataDir, memoryFile), handed)
 }
 
 // Recall returns what Remember stored, and removes it. After a crash there is nothing.
 func Recall(fsys vfs.FS, dataDir string) ([]protocol.Handed, error) {
 	path := filepath.Join(dataDir, memoryFile)
-	file, err := fsys.Open(path)
+	handed, err := dbguard.ReadJSON[[]protocol.Handed](fsys, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if err != nil {
+	if err := errors.Join(err, fsys.Remove(path)); err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(file)
-	if err := errors.Join(err, file.Close(), fsys.Remove(path)); err != nil {
-		return nil, err
-	}
-	var handed []protocol.Handed
-	err = json.Unmarshal(text, &handed)
-	return handed, err
+	return handed, nil
 }

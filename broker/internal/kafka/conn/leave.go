@@ -22,7 +22,7 @@ func (srv *Server) Unrefusable() bool {
 // CloseSilent has the connections closed that have been silent for so long, if their clients will notice. It takes the lock.
 func (srv *Server) CloseSilent(d time.Duration) {
 	for _, s := range srv.connected() {
-		silent := s.begun.Load() == s.answered.Load() && time.Since(time.Unix(0, s.lastHeard.Load())) > d
+		silent := !s.owesAnswer() && time.Since(time.Unix(0, s.lastHeard.Load())) > d
 		if silent && s.client.NoticesClose() {
 			s.close()
 		}

@@ -42,7 +42,7 @@ type Server struct {
 	// meters is nil until Instrument is called.
 	meters  meters
 	buffers buffer.Pool
-	// leaving is set by Leave, and closing by Close.
+	// leaving is set by Leave, and closing by CloseAll.
 	leaving, closing atomic.Bool
 
 	mu       sync.Mutex

@@ -133,14 +133,15 @@ func (s *session) awaitPrefix() ([]byte, error) {
 		prefix, err := s.in.Peek(PrefixSize)
 		closing := s.endIdle()
 		// A client that waits for an answer is not idle.
-		waiting := s.begun.Load() != s.answered.Load()
-		goesOn := errors.Is(err, os.ErrDeadlineExceeded) && (waiting || closing)
+		goesOn := errors.Is(err, os.ErrDeadlineExceeded) && (s.owesAnswer() || closing)
 		if !goesOn {
 			return prefix, err
 		}
 	}
 	return s.awaitLastPrefix()
 }
+
+func (s *session) owesAnswer() bool { return s.begun.Load() != s.answered.Load() }
 
 // expect gives the client a time within which n bytes must be there.
 func (s *session) expect(n int, within time.Duration) {

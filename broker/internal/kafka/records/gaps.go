@@ -87,14 +87,10 @@ func (gs *gaps) note(s stream, b record.Batch, why error) {
 
 // check refuses a batch that would overtake its producer's first one. It takes the lock, unless the table is empty.
 func (gs *gaps) check(s stream, b record.Batch, led writer) error {
-	if s.producer < 0 || !gs.any.Load() {
+	if !gs.precede(s, b) || led.KnowsProducer(s.producer) {
 		return nil
 	}
-	g := gs.find(s)
-	if !g.precedes(b) || led.KnowsProducer(s.producer) {
-		return nil
-	}
-	return fmt.Errorf("%w: producer %d sent %d where %d is due", logstate.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
+	return fmt.Errorf("%w: producer %d sent %d ahead of a batch that was refused", logstate.ErrOutOfOrder, s.producer, b.BaseSequence())
 }
 
 // precede reports whether a batch comes after one that is yet to come again. It takes the lock, unless the table is empty.

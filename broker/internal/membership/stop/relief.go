@@ -65,6 +65,7 @@ func (v View) MayReturn() metadata.Nodes {
 }
 
 // TooEarlyToTell reports whether a closed peer port does not yet prove that a node is not starting.
+// It counts from the announcement, since only a start that came before the stop is sure to be waited for.
 func (v View) TooEarlyToTell(announced time.Time) bool { return v.Now.Sub(announced) < startGrace }
 
 // catchingUp returns the replicas that are on their way into the in-sync set, if that would be too small without this node.

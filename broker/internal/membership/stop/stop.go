@@ -7,9 +7,10 @@
 //  2. It tells the cluster that it stops: View.Announcement.
 //  3. It waits until others lead its partitions and the quorum: View.Handover. Where it holds the only
 //     current copy, it has another made: View.Rescue.
-//  4. It waits for the replicas that are catching up, where it is needed for min.insync.replicas: View.Relieved.
+//  4. It sends its clients to the new leaders.
+//  5. It waits for the replicas that are catching up, where it is needed for min.insync.replicas: View.Relieved.
 //     Until then it stays in the in-sync sets. If it has waited, or a leadership has come back, it looks at the handover again.
-//  5. It has itself fenced: View.Farewell.
+//  6. It has itself fenced: View.Farewell. Then it forwards for the clients that are left.
 //
 // Patience ends any wait that makes no progress.
 package stop
