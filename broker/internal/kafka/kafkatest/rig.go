@@ -54,6 +54,8 @@ type fixedState struct {
 
 func (f fixedState) State() *metadata.State { return f.rig.State }
 
+func (fixedState) Sync(context.Context) error { return nil }
+
 // WithRig runs a test, and then checks that no memory or connection is left. A nil edit keeps the default limits.
 func WithRig(t *testing.T, edit func(*conn.Limits), test func(*Rig)) {
 	synctest.Test(t, func(t *testing.T) {

@@ -37,7 +37,8 @@ const (
 //
 // A partition that has been handed over keeps its line, whose batches are then forwarded.
 type holds struct {
-	stalls *stalls
+	// stalls is for the lines that may be hurried. outages is for the others, and has only what outlasted a whole hold.
+	stalls, outages *stalls
 	// budget pays for the copies of held batches.
 	budget  *conn.Budget
 	running sync.WaitGroup
@@ -58,6 +59,7 @@ type line struct {
 	deadline time.Time
 	// hurries says that hurry may shorten the wait.
 	hurries bool
+	stalls  *stalls
 	// refusal is set once a batch has been sent away. Those behind it get the same, or they
 	// would overtake its retry, until the client has been told: that is, until unanswered is 0.
 	refusal    error
@@ -135,7 +137,10 @@ func (h *holds) openLine(ctx context.Context, id ids.Partition, first *productio
 		h.lines = map[ids.Partition]*line{}
 		h.unhurried = map[*line]struct{}{}
 	}
-	l := &line{id: id, hurries: first.version >= firstWithHints}
+	l := &line{id: id, hurries: first.version >= firstWithHints, stalls: h.outages}
+	if l.hurries {
+		l.stalls = h.stalls
+	}
 	h.lines[id] = l
 	ctx, giveUp := context.WithCancelCause(ctx)
 	if first.acks != 0 {
@@ -154,7 +159,7 @@ func (h *holds) startWait(l *line) {
 	if l.timer == nil {
 		return
 	}
-	patience := h.stalls.patience(l.id, maxHold)
+	patience := l.stalls.patience(l.id, maxHold)
 	l.timer.Reset(patience)
 	l.deadline = time.Now().Add(patience)
 	if l.hurries {
@@ -189,7 +194,7 @@ func (h *holds) serveLine(ctx context.Context, l *line) {
 			continue
 		}
 		if sendsAway(err) && errors.Is(context.Cause(ctx), errOutwaited) {
-			h.stalls.note(l.id)
+			l.stalls.note(l.id)
 			err = errOutwaited
 		}
 		h.settle(l, []error{err})
@@ -220,7 +225,7 @@ func (held heldBatch) append(line context.Context) error {
 	ctx, cancel := context.WithCancel(p.bounded)
 	defer cancel()
 	defer context.AfterFunc(line, cancel)()
-	led, err := p.api.writer(ctx, p.arrived, held.batch.id)
+	led, err := p.awaitWriter(ctx, held.batch.id)
 	if err != nil {
 		return err
 	}

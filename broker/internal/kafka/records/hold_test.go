@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,6 +35,8 @@ type handover struct {
 	refusal   error
 	successor *successor
 	version   int16
+	// unaware is how many more times the node says at once that it does not lead.
+	unaware atomic.Int32
 
 	mu       sync.Mutex
 	appended []int64
@@ -53,7 +56,7 @@ func withHandover(t *testing.T, test func(*handover)) {
 		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, h.successor, r.Codes), nil, r.Memory)
 		r.Replace(kmsg.Produce, produce.Handler())
 		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
-			if id.Index == heldPartition && !h.awaitRelease(ctx) {
+			if h.unaware.Add(-1) >= 0 || id.Index == heldPartition && !h.awaitRelease(ctx) {
 				return nil, replication.ErrNotLeader
 			}
 			return h, nil
@@ -166,6 +169,28 @@ func TestHoldOfAClientWithoutHintsIsNotCutShort(t *testing.T) {
 		time.Sleep(records.MaxHold / 2)
 		close(h.released)
 		h.expectCodes(0, taken, taken)
+	})
+}
+
+func TestAShortWaitOfAnotherClientDoesNotCutThatHoldShort(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.write(-1, heldPartition, 1)
+		h.write(-1, freePartition, 2)
+		h.expectCodes(records.MaxHoldOfOthers, sentAway, taken)
+
+		h.version = 7
+		h.write(-1, heldPartition, 3)
+		h.expectCodes(records.MaxHold, sentAway)
+		h.write(-1, heldPartition, 3)
+		h.expectCodes(records.Glance, sentAway)
+	})
+}
+
+func TestANodeThatHearsLateOfItsElectionTakesTheBatch(t *testing.T) {
+	withHandover(t, func(h *handover) {
+		h.unaware.Store(2) // The reader asks, and then the line.
+		h.write(-1, freePartition, 1)
+		h.expectCodes(0, taken)
 	})
 }
 

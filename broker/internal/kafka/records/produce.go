@@ -34,8 +34,9 @@ type Produce struct {
 	// writer waits for a partition that this node leads.
 	writer func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error)
 
-	gaps  gaps
-	times *latencies
+	gaps    gaps
+	outages stalls
+	times   *latencies
 }
 
 // NewProduce returns the one that all connections of a node share.
@@ -62,7 +63,7 @@ func (p *Produce) Handler() conn.Handler {
 			shape.List(shape.PerPartition, topicNameOrID(), partitions),
 		),
 		NewWorker: func(stop context.CancelCauseFunc) conn.Worker {
-			return &producer{api: p, stop: stop, holds: holds{stalls: &p.stalls, budget: p.memory.Requests}}
+			return &producer{api: p, stop: stop, holds: holds{stalls: &p.stalls, outages: &p.outages, budget: p.memory.Requests}}
 		},
 		Pipelined:    true,
 		InPlace:      true,

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication"
 )
 
 // appendAll leaves each batch appended, refused, or in its partition's line.
@@ -60,6 +62,20 @@ func (p *production) appendNow(b *producedBatch) error {
 			return errHeld
 		}
 	}
+}
+
+// awaitWriter waits for a partition until ctx ends. Whoever sent the batch may know of an election that this node has
+// yet to hear of. The writer looks for that only briefly, and a refusal could make the client write other batches twice.
+func (p *production) awaitWriter(ctx context.Context, id ids.Partition) (writer, error) {
+	led, err := p.api.writer(ctx, p.arrived, id)
+	if !errors.Is(err, replication.ErrNotLeader) || ctx.Err() != nil {
+		return led, err
+	}
+	if _, handedOver := p.api.forwarder.Since(id); handedOver {
+		return nil, err
+	}
+	p.api.metadata.Fresh(ctx)
+	return p.api.writer(ctx, p.arrived, id)
 }
 
 // append writes a batch that has passed check.

@@ -172,7 +172,7 @@ func (p *production) appendForwarded() int {
 		err := p.check(&find, b)
 		var led writer
 		if err == nil {
-			led, err = p.api.writer(held, p.arrived, b.id)
+			led, err = p.awaitWriter(held, b.id)
 		}
 		if err == nil {
 			err = p.append(p.bounded, led, b)
