@@ -44,7 +44,7 @@ func (s *session) finish(ctx context.Context, q queued) error {
 	}
 
 	code := q.reply.FirstCode()
-	if moveon.Watches(q.header.Key) {
+	if moveon.Watches(q.header.Key, code) {
 		s.client.Answered(q.header.Key, code, time.Now())
 	}
 	q.bill.account(code, s.out.Size()-before)

@@ -25,6 +25,9 @@ const (
 	// kafkajs may sit in a fetch for so long before it sends a heartbeat, and again before it acts on the answer.
 	// It commits here meanwhile, and crashes if the node has left the metadata.
 	unnamedLag = 5500 * time.Millisecond
+	// staleWithin is how long a producer that was sent on is expected with another partition. franz-go takes
+	// a hint for one partition and asks about no other, and would wait at this node while it starts again.
+	staleWithin = 500 * time.Millisecond
 	// inFlightFor covers the commits that a member had sent before it heard that it is to go.
 	inFlightFor = 500 * time.Millisecond
 
@@ -44,8 +47,8 @@ type Client struct {
 	mu sync.Mutex
 	// told is since when heartbeats have been answered with NOT_COORDINATOR, or zero.
 	told time.Time
-	// beatDue and commitDue are when the next of each is expected at the latest.
-	beatDue, commitDue time.Time
+	// These say when the next heartbeat, commit, and batch for a partition that has moved are expected at the latest.
+	beatDue, commitDue, staleDue time.Time
 }
 
 // New returns the client of a connection that begins now.
@@ -78,8 +81,11 @@ func (c *Client) Forwarding() (done func()) {
 	return func() { c.forwarding.Add(-1) }
 }
 
-// Watches reports whether Answered must hear of an API's answers.
-func Watches(key kmsg.Key) bool {
+// Watches reports whether Answered must hear of an answer, by its API and its first error code.
+func Watches(key kmsg.Key, code int16) bool {
+	if key == kmsg.Produce {
+		return code == kerr.NotLeaderForPartition.Code
+	}
 	return key == kmsg.Heartbeat || key == kmsg.SyncGroup || key == kmsg.OffsetCommit || key == kmsg.LeaveGroup
 }
 
@@ -90,6 +96,8 @@ func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
 	beats := key == kmsg.Heartbeat || key == kmsg.SyncGroup
 	sentAway := code == kerr.NotCoordinator.Code
 	switch {
+	case key == kmsg.Produce:
+		c.staleDue = now.Add(staleWithin)
 	case key == kmsg.LeaveGroup:
 		c.beatDue = time.Time{}
 		c.commitDue = time.Time{}
@@ -162,12 +170,13 @@ func (c *Client) ForwardsGroup(key kmsg.Key, calm bool, handedOver, now time.Tim
 	return true
 }
 
-// Expected reports whether the client is yet to be sent on: as a producer that is being forwarded, or as a member of a group.
+// Expected reports whether the client is yet to be sent on: as a producer that still comes here, or as a member of a group.
 // It takes the lock.
 func (c *Client) Expected(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	producing := c.forwarding.Load() > 0 && !c.Unrefusable()
+	comesHere := c.forwarding.Load() > 0 || now.Before(c.staleDue)
+	producing := comesHere && !c.Unrefusable()
 	return producing || now.Before(c.beatDue) || now.Before(c.commitDue)
 }
 

@@ -100,6 +100,9 @@ func TestAStopExpectsAClientUntilItHasBeenTold(t *testing.T) {
 	expect(0, true)
 	done()
 	expect(0, false)
+	c.Answered(kmsg.Produce, kerr.NotLeaderForPartition.Code, at(0))
+	expect(staleWithin/2, true)
+	expect(staleWithin, false)
 }
 
 func TestAMemberWithoutANameIsExpectedUntilItCanHaveActed(t *testing.T) {
