@@ -26,7 +26,3 @@ func Open(fsys vfs.FS, dataDir string, wall func() time.Time, logger *slog.Logge
 	}
 	return clock.New(wall, past)
 }
-
-func writeMemory(fsys vfs.FS, dataDir string, memory clock.Memory) error {
-	return dbguard.WriteJSON(fsys, filepath.Join(dataDir, memoryFile), memory)
-}

@@ -5,12 +5,14 @@ package timekeeper
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/clock"
+	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
@@ -100,7 +102,7 @@ func (k *Keeper) ask(ctx context.Context, witnesses []ids.Node, heard map[ids.No
 
 // save may fail, as on a full disk. An older memory only makes the next process more careful.
 func (k *Keeper) save() {
-	if err := writeMemory(k.FS, k.DataDir, k.Clock.Memory()); err != nil {
+	if err := dbguard.WriteJSON(k.FS, filepath.Join(k.DataDir, memoryFile), k.Clock.Memory()); err != nil {
 		k.Logger.Debug("cannot note the time in the data directory", "error", err)
 	}
 }

@@ -105,6 +105,16 @@ func TestAStopExpectsAClientUntilItHasBeenTold(t *testing.T) {
 	expect(staleWithin, false)
 }
 
+func TestOtherAnswersDoNotHoldAStopUp(t *testing.T) {
+	refused := kerr.NotLeaderForPartition.Code
+	if Watches(kmsg.Fetch, 0) || Watches(kmsg.Fetch, refused) || Watches(kmsg.Produce, 0) {
+		t.Error("a fetch or a write that succeeds is watched")
+	}
+	if !Watches(kmsg.Produce, refused) || !Watches(kmsg.Heartbeat, 0) {
+		t.Error("a refused write or a heartbeat is not watched")
+	}
+}
+
 func TestAMemberWithoutANameIsExpectedUntilItCanHaveActed(t *testing.T) {
 	c := newClient(2, true)
 	c.Answered(kmsg.Heartbeat, 0, at(0))

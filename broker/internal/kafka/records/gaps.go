@@ -87,15 +87,20 @@ func (gs *gaps) note(s stream, b record.Batch, why error) {
 
 // check refuses a batch that would overtake its producer's first one. It takes the lock, unless the table is empty.
 func (gs *gaps) check(s stream, b record.Batch, led writer) error {
-	if !gs.precede(s, b) || led.KnowsProducer(s.producer) {
+	g, found := gs.before(s, b)
+	if !found || led.KnowsProducer(s.producer) {
 		return nil
 	}
-	return fmt.Errorf("%w: producer %d sent %d ahead of a batch that was refused", logstate.ErrOutOfOrder, s.producer, b.BaseSequence())
+	return fmt.Errorf("%w: producer %d sent %d where %d is due", logstate.ErrOutOfOrder, s.producer, b.BaseSequence(), g.sequence)
 }
 
-// precede reports whether a batch comes after one that is yet to come again. It takes the lock, unless the table is empty.
-func (gs *gaps) precede(s stream, b record.Batch) bool {
-	return s.producer >= 0 && gs.any.Load() && gs.find(s).precedes(b)
+// before returns the gap that a batch comes after, if there is one. It takes the lock, unless the table is empty.
+func (gs *gaps) before(s stream, b record.Batch) (gap, bool) {
+	if s.producer < 0 || !gs.any.Load() {
+		return gap{}, false
+	}
+	g := gs.find(s)
+	return g, g.precedes(b)
 }
 
 // fill notes that another node has written a batch, and so knows its producer. It takes the lock, unless the table is empty.

@@ -37,8 +37,6 @@ const (
 //
 // A partition that has been handed over keeps its line, whose batches are then forwarded.
 type holds struct {
-	// stalls is for the lines that may be hurried. outages is for the others, and has only what outlasted a whole hold.
-	stalls, outages *stalls
 	// budget pays for the copies of held batches.
 	budget  *conn.Budget
 	running sync.WaitGroup
@@ -137,9 +135,9 @@ func (h *holds) openLine(ctx context.Context, id ids.Partition, first *productio
 		h.lines = map[ids.Partition]*line{}
 		h.unhurried = map[*line]struct{}{}
 	}
-	l := &line{id: id, hurries: first.version >= firstWithHints, stalls: h.outages}
+	l := &line{id: id, hurries: first.version >= firstWithHints, stalls: &first.api.outages}
 	if l.hurries {
-		l.stalls = h.stalls
+		l.stalls = &first.api.stalls
 	}
 	h.lines[id] = l
 	ctx, giveUp := context.WithCancelCause(ctx)

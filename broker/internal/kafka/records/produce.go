@@ -34,7 +34,8 @@ type Produce struct {
 	// writer waits for a partition that this node leads.
 	writer func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error)
 
-	gaps    gaps
+	gaps gaps
+	// outages takes the place of stalls for the lines that are never hurried, and so has only what outlasted a whole hold.
 	outages stalls
 	times   *latencies
 }
@@ -63,7 +64,7 @@ func (p *Produce) Handler() conn.Handler {
 			shape.List(shape.PerPartition, topicNameOrID(), partitions),
 		),
 		NewWorker: func(stop context.CancelCauseFunc) conn.Worker {
-			return &producer{api: p, stop: stop, holds: holds{stalls: &p.stalls, outages: &p.outages, budget: p.memory.Requests}}
+			return &producer{api: p, stop: stop, holds: holds{budget: p.memory.Requests}}
 		},
 		Pipelined:    true,
 		InPlace:      true,

@@ -37,7 +37,8 @@ func (held heldBatch) forwards() bool {
 	}
 	batch := moveon.Batch{Acknowledged: p.acks != 0, Idempotent: held.idempotent(), Drained: p.api.drainedOf(b.id)}
 	// Only the leader could tell whether a batch behind a gap is in order, so its producer must go there.
-	return p.client.ForwardsProduce(batch, handedOver, time.Now()) && !p.api.gaps.precede(p.streamOf(b), b.raw)
+	_, behindGap := p.api.gaps.before(p.streamOf(b), b.raw)
+	return !behindGap && p.client.ForwardsProduce(batch, handedOver, time.Now())
 }
 
 func (held heldBatch) idempotent() bool { return record.Batch(held.batch.raw).ProducerID() >= 0 }
