@@ -1,0 +1,108 @@
+package placement
+
+import (
+	"slices"
+
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// Refusal says why a vacancy could not be filled.
+type Refusal struct {
+	Rule Rule
+	// Unavailable are the nodes that lack a replica but may not, or cannot, take one.
+	Unavailable metadata.Nodes
+	// Roomiest is the node that can take the most, of those that lack only room.
+	Roomiest ids.Node
+}
+
+// fill gives each partition as many replicas as it is to have, and a leader.
+func (l *layout) fill() {
+	for _, p := range l.wished {
+		l.vacate(p)
+		for len(p.on) < p.Factor && p.refusal == nil {
+			l.fillVacancy(p)
+		}
+		if p.refusal == nil {
+			l.addLeader(p, p.bestLeader())
+		} else {
+			l.restore(p)
+		}
+	}
+	l.parts = slices.DeleteFunc(l.parts, func(p *part) bool { return p.refusal != nil })
+}
+
+// vacate takes away the leader, and the replicas that must go. Of too many, only those stay that must.
+func (l *layout) vacate(p *part) {
+	if p.leader != nil {
+		l.dropLeader(p)
+	}
+	tooMany := len(p.Replicas.Without(p.Avoid...)) > p.Factor
+	for _, n := range slices.Clone(p.on) {
+		if p.Avoid.Has(n.ID) || tooMany && p.mayLeave(n) {
+			l.dropReplica(p, n)
+		}
+	}
+}
+
+func (l *layout) restore(p *part) {
+	for len(p.on) > 0 {
+		l.dropReplica(p, p.on[0])
+	}
+	for _, n := range p.home {
+		l.addReplica(p, n)
+	}
+	if len(p.home) > 0 {
+		l.addLeader(p, p.home[0])
+	}
+}
+
+func (l *layout) fillVacancy(p *part) {
+	needsNewRack := p.Racks-p.span() >= p.Factor-len(p.on)
+	objection := func(n *node) Rule {
+		rule := p.objection(n)
+		if rule > FewerRacks && needsNewRack && p.inRack(n.rack) > 0 {
+			return FewerRacks
+		}
+		return rule
+	}
+	var best cheapest
+	for _, n := range l.nodes {
+		if !best.outranks(p, n) && objection(n) == noObjection {
+			best.consider(p, n, p.replicaCost(n))
+		}
+	}
+	if best.node == nil {
+		p.refusal = l.refuse(objection)
+		return
+	}
+	l.addReplica(p, best.node)
+}
+
+func (l *layout) refuse(objection func(*node) Rule) *Refusal {
+	var no Refusal
+	var roomiest *node
+	for _, n := range l.nodes {
+		rule := objection(n)
+		no.Rule = max(no.Rule, rule)
+		switch {
+		case rule == Unavailable && !n.Leaving:
+			no.Unavailable = append(no.Unavailable, n.ID)
+		case rule == NoRoom && (roomiest == nil || n.Squeeze-n.arrived > roomiest.Squeeze-roomiest.arrived):
+			roomiest = n
+			no.Roomiest = n.ID
+		}
+	}
+	return &no
+}
+
+// bestLeader chooses among the replicas of a partition that has no leader.
+func (p *part) bestLeader() *node {
+	var best cheapest
+	for _, n := range p.on {
+		if !p.leaderIsFixed() || n == p.home[0] {
+			best.consider(p, n, p.leaderCost(n))
+		}
+	}
+	return best.node
+}
