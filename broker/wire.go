@@ -46,15 +46,6 @@ func (n *incarnation) wire() {
 	})
 	n.replicas.Store(replicas)
 	copier := transfer.NewCopier(replicas, transport)
-	groups := coordinator.New(coordinator.Config{
-		Node:     n.process.Node,
-		Metadata: quorum,
-		Replicas: replicas,
-		Clock:    n.clock,
-		Notices:  n.notices,
-		Fail:     n.end,
-		Logger:   n.log,
-	})
 	control := controller.New(controller.Config{
 		Process:      n.process,
 		Metadata:     quorum,
@@ -68,6 +59,15 @@ func (n *incarnation) wire() {
 		Notices:      n.notices,
 		Logger:       n.log,
 	})
+	groups := coordinator.New(coordinator.Config{
+		Node:     n.process.Node,
+		Metadata: placing{Node: quorum, controller: control},
+		Replicas: replicas,
+		Clock:    n.clock,
+		Notices:  n.notices,
+		Fail:     n.end,
+		Logger:   n.log,
+	})
 	forwarder := forward.New(forward.Config{Node: n.process.Node, Metadata: quorum, Transport: transport, HandedOver: replicas.HandedOver})
 	n.atEnd(forwarder.Close)
 	logins := n.cfg.Security.logins()
@@ -79,6 +79,7 @@ func (n *incarnation) wire() {
 		Groups:     groups,
 		Forwarder:  forwarder,
 		Reassigner: control,
+		Placer:     control,
 		Logins:     logins,
 		Storage:    n.storage,
 		Notices:    n.notices,

@@ -2,7 +2,6 @@ package drain
 
 import (
 	"cmp"
-	"sync"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -20,7 +19,8 @@ const (
 // jobMemory is what a Mover remembers of one job.
 type jobMemory struct {
 	*survey
-	pacer pacer
+	pacer      pacer
+	replanning replanning
 	// grants and waits are those of the latest step.
 	grants map[copyKey]grant
 	waits  map[ids.Partition]wait
@@ -41,7 +41,7 @@ func (m *Mover) recall(v View, j *metadata.Job, newPlacer func() *placer) *jobMe
 		mem = &jobMemory{turnAt: v.Now}
 	}
 	if mem.survey == nil || mem.outdated(v) {
-		mem.survey = v.survey(j, sync.OnceValue(newPlacer))
+		mem.survey = v.survey(j, newPlacer())
 	}
 	return mem
 }

@@ -86,6 +86,7 @@ func (m *Mover) advance(v View, mem *jobMemory, orders map[ids.Node][]heartbeat.
 		rd.share(a.ready, backlog-target, mem.pacer.rate)
 	}
 	mem.grants = rd.grants
+	mem.replanning.extend(v, j, &work)
 	return work
 }
 

@@ -2,9 +2,11 @@ package drain
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain/placement"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
@@ -23,10 +25,16 @@ func (v View) Specify(kind metadata.JobKind, nodes metadata.Nodes, given api.Job
 	if len(subjects) == 0 {
 		return nil, metadata.Errorf(metadata.Invalid, "name the nodes to drain")
 	}
-	for _, n := range metadata.NodesOf(given.Exclude).With(nodes...) {
+	for _, n := range metadata.NodesOf(slices.Concat(given.Exclude, given.To)).With(nodes...) {
 		if _, missing := v.State.Member(n); missing != nil {
 			return nil, missing
 		}
+	}
+	if len(given.To) > 0 && kind != metadata.KindDrain {
+		return nil, metadata.Errorf(metadata.Invalid, "only a drain can be given its receivers; to keep a node from receiving, exclude it")
+	}
+	if both := metadata.NodesOf(given.To).Within(subjects); len(both) > 0 {
+		return nil, metadata.Errorf(metadata.Invalid, "node %d cannot be drained and receive the replicas too", both[0])
 	}
 	var specs []metadata.JobSpec
 	for _, n := range subjects {
@@ -49,7 +57,7 @@ func (v View) Specify(kind metadata.JobKind, nodes metadata.Nodes, given api.Job
 // onlyPauses reports whether a request only pauses or resumes. Such a request must not start a job.
 func onlyPauses(given api.JobOptions) bool {
 	setsPace := given.Rate != "" || given.Within != "" || given.MaxLatency != ""
-	return given.Paused != nil && !setsPace && given.At.IsZero() && given.Exclude == nil
+	return given.Paused != nil && !setsPace && given.At.IsZero() && given.Exclude == nil && given.To == nil
 }
 
 // steer parses the options that are given, and puts them in place of those that a job has.
@@ -69,6 +77,9 @@ func steer(o *metadata.Options, given api.JobOptions) error {
 	}
 	if given.Exclude != nil {
 		o.Exclude = metadata.NodesOf(given.Exclude)
+	}
+	if given.To != nil {
+		o.To = metadata.Nodes(nil).With(metadata.NodesOf(given.To)...)
 	}
 	if given.Paused != nil {
 		o.Paused = *given.Paused
@@ -111,10 +122,10 @@ func (v View) shareDeadline(specs []metadata.JobSpec, plans []api.Job) error {
 	}
 	var bytes int64
 	for _, plan := range plans {
-		bytes += plan.BytesTotal + emptyWeight
+		bytes += plan.BytesTotal + placement.EmptyWeight
 	}
 	for i := range specs {
-		own := plans[i].BytesTotal + emptyWeight
+		own := plans[i].BytesTotal + placement.EmptyWeight
 		share := max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
 		specs[i].Options.Within = share
 		within -= share

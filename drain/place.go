@@ -1,65 +1,82 @@
 package drain
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 
+	"github.com/ebb/ebb/drain/placement"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// emptyWeight is what a replica weighs besides its bytes, so that empty ones spread too.
-const emptyWeight = 256 << 10
-
-// load is what a node will hold once the moves that are known have ended.
-type load struct {
-	*metadata.Node
-	disk
-	// weight is the bytes of its replicas, and emptyWeight for each.
-	weight int64
-	// leaders counts the partitions that prefer it as their leader.
-	leaders int
-	alive   bool
-}
-
-// placer chooses receivers by the rules in rules.go, and remembers its choices for the next.
+// placer puts questions to the model in package placement, and remembers the answers for the next.
 type placer struct {
 	View
-	loads  []*load
-	byNode map[ids.Node]*load
+	// stock is shared with other placers of the same view, and is only read.
+	stock func() *stock
 	// targets are the replicas that it has chosen, which are not in the metadata yet.
 	targets map[ids.Partition]metadata.Nodes
 }
 
-func (v View) emptyPlacer() *placer {
-	return &placer{View: v, byNode: map[ids.Node]*load{}, targets: map[ids.Partition]metadata.Nodes{}}
+// stock is the cluster as it will be once the moves in the metadata have ended.
+type stock struct {
+	// topics are in the sequence of the state's, and topicAt finds one.
+	topics  [][]placement.Partition
+	topicAt map[ids.Topic]int
+	disks   map[ids.Node]disk
 }
 
-func (pl *placer) addLoad(l load) {
-	pl.loads = append(pl.loads, &l)
-	pl.byNode[l.ID] = &l
-}
+func (v View) newPlacer() *placer { return v.placers()() }
 
-func (v View) newPlacer() *placer {
-	pl := v.emptyPlacer()
-	for _, n := range v.State.Nodes {
-		pl.addLoad(load{Node: n, disk: v.disk(n), alive: v.alive(n.ID)})
-	}
-	for _, p := range v.State.Partitions() {
-		pl.count(p, nil, p.Target())
-	}
-	return pl
-}
-
-// placers returns a source of placers that walks the partitions once at most.
+// placers returns a source of placers that walks the partitions once at most, and only when one is asked to place something.
 func (v View) placers() func() *placer {
-	first := sync.OnceValue(v.newPlacer)
-	return func() *placer {
-		pl := v.emptyPlacer()
-		for _, l := range first().loads {
-			pl.addLoad(*l)
+	shared := sync.OnceValue(v.takeStock)
+	return func() *placer { return &placer{View: v, stock: shared, targets: map[ids.Partition]metadata.Nodes{}} }
+}
+
+func (v View) takeStock() *stock {
+	s := &stock{topicAt: make(map[ids.Topic]int, len(v.State.Topics)), disks: v.disks()}
+	for at, t := range v.State.Topics {
+		partitions := make([]placement.Partition, len(t.Partitions))
+		for i, p := range t.Partitions {
+			partitions[i] = placement.Partition{Replicas: p.Target(), Bytes: v.Board.Size(p).Bytes}
 		}
-		return pl
+		s.topics = append(s.topics, partitions)
+		s.topicAt[t.ID] = at
+	}
+	for id, writes := range v.Board.Writes(v.Now) {
+		if _, exists := v.State.Partition(id); exists != nil {
+			p := &s.topics[s.topicAt[id.Topic]][id.Index]
+			p.Writes = writes
+			p.Growth = growth(writes)
+		}
+	}
+	for t, p := range v.State.Partitions() {
+		if p.Move != nil {
+			v.book(s.disks, p, s.topics[s.topicAt[t.ID]][p.ID.Index], p.Settled(), p.Target())
+		}
+	}
+	return s
+}
+
+// growth is what a partition with so many bytes of writes a second is expected to add soon: as much again as it has lately.
+func growth(writes int64) int64 { return writes * int64(heartbeat.Lately.Seconds()) }
+
+// book notes on the disks that a partition goes from one list of replicas to another.
+func (v View) book(disks map[ids.Node]disk, p *metadata.Partition, size placement.Partition, from, to metadata.Nodes) {
+	for _, n := range from.With(to...) {
+		sign := int64(metadata.FalseFirst(to.Has(n)) - metadata.FalseFirst(from.Has(n)))
+		d := disks[n]
+		if p.Settled().Has(n) {
+			d.outgoing -= sign * (size.Bytes + size.Growth)
+		} else {
+			d.incoming += sign * max(size.Bytes-v.Board.Node(n).Holds(p.ID), 0)
+			d.growth += sign * size.Growth
+		}
+		disks[n] = d
 	}
 }
 
@@ -70,68 +87,123 @@ func (pl *placer) target(p *metadata.Partition) metadata.Nodes {
 	return p.Target()
 }
 
-// count books a partition over from one list of replicas to another. Disk
-// space that a move frees is not counted on, since it comes last.
-func (pl *placer) count(p *metadata.Partition, was, to metadata.Nodes) {
-	size := pl.Board.Size(p).Bytes
-	book := func(nodes metadata.Nodes, sign int64) {
-		for i, n := range nodes {
-			l := pl.byNode[n]
-			l.weight += sign * (size + emptyWeight)
-			if i == 0 {
-				l.leaders += int(sign)
-			}
-			if !p.Settled().Has(n) {
-				l.incoming += sign * max(size-pl.Board.Node(n).Holds(p.ID), 0)
-			}
+func (pl *placer) ref(p *metadata.Partition) placement.Ref {
+	return placement.Ref{Topic: pl.stock().topicAt[p.ID.Topic], Index: int(p.ID.Index)}
+}
+
+// disks returns each node's disk, with what the placer's choices bring to it.
+func (pl *placer) disks() map[ids.Node]disk {
+	disks := maps.Clone(pl.stock().disks)
+	for id, to := range pl.targets {
+		_, p := pl.State.Partition(id)
+		at := pl.ref(p)
+		pl.book(disks, p, pl.stock().topics[at.Topic][at.Index], p.Target(), to)
+	}
+	return disks
+}
+
+// terms say what a node may receive on one occasion. They get the node as a drain without options would find it.
+type terms func(n *metadata.Node, d disk, as *placement.Node)
+
+// cluster describes the cluster to the model, with the placer's choices taken as made.
+func (pl *placer) cluster(amend terms) placement.Cluster {
+	c := placement.Cluster{Topics: slices.Clone(pl.stock().topics)}
+	copied := map[int]bool{}
+	for id, to := range pl.targets {
+		at := pl.stock().topicAt[id.Topic]
+		if !copied[at] {
+			copied[at] = true
+			c.Topics[at] = slices.Clone(c.Topics[at])
+		}
+		c.Topics[at][id.Index].Replicas = to
+	}
+	disks := pl.disks()
+	usual := usualSpace(pl.State, disks)
+	for _, n := range pl.State.Nodes {
+		d := disks[n.ID]
+		node := placement.Node{
+			ID:      n.ID,
+			Rack:    n.Rack,
+			Leaving: n.Leaving(),
+			Closed:  !n.Serving(),
+			Space:   cmp.Or(d.space(), usual),
+			Other:   d.other,
+			Room:    d.ease(),
+			Squeeze: d.squeeze(0),
+		}
+		amend(n, d, &node)
+		c.Nodes = append(c.Nodes, node)
+	}
+	return c
+}
+
+// forJob are the terms on which a job's copies are placed.
+func (v View) forJob(j *metadata.Job) terms {
+	return func(n *metadata.Node, d disk, as *placement.Node) {
+		as.Closed = as.Closed || barred(j.Options, n)
+		as.Squeeze = d.squeeze(j.BytesTotal)
+		switch {
+		case !v.alive(n.ID):
+			as.Reluctance = 2
+		case n.Maintenance:
+			as.Reluctance = 1
 		}
 	}
-	book(was, -1)
-	book(to, 1)
 }
 
-func (pl *placer) retarget(p *metadata.Partition, to metadata.Nodes) {
-	pl.count(p, pl.target(p), to)
-	pl.targets[p.ID] = to
+// barred reports whether a node must receive nothing, even if no other can.
+func barred(o metadata.Options, n *metadata.Node) bool {
+	notNamed := len(o.To) > 0 && !o.To.Has(n.ID)
+	return n.Leaving() || o.Exclude.Has(n.ID) || notNamed
 }
 
-// racks counts the racks that some nodes are in.
-func (pl *placer) racks(nodes metadata.Nodes) int {
-	count := 0
-	for i, n := range nodes {
-		rack := pl.byNode[n].Rack
-		counted := slices.ContainsFunc(nodes[:i], func(o ids.Node) bool { return pl.byNode[o].Rack == rack })
-		if !counted {
-			count++
+// span counts the racks that some nodes are in.
+func (v View) span(nodes metadata.Nodes) int {
+	var racks []string
+	for _, n := range nodes {
+		if rack := v.State.Node(n).Rack; !slices.Contains(racks, rack) {
+			racks = append(racks, rack)
 		}
 	}
-	return count
+	return len(racks)
 }
 
-// replace returns the partition's replicas with another node in place of one.
-func (pl *placer) replace(t *metadata.Topic, p *metadata.Partition, old ids.Node, j *metadata.Job) (metadata.Nodes, *refusal) {
-	was := pl.target(p)
-	to := was.Without(old)
+// rackSizes counts the nodes that are not leaving.
+func (v View) rackSizes() placement.RackSizes {
+	sizes := placement.RackSizes{}
+	for _, n := range v.State.Nodes {
+		if !n.Leaving() {
+			sizes[n.Rack]++
+		}
+	}
+	return sizes
+}
+
+// vacancy is a partition whose target has a node that must go.
+type vacancy struct {
+	*metadata.Partition
+	old ids.Node
+}
+
+// replace finds other nodes for some vacancies, the first ones first. It does not note its answers.
+func (pl *placer) replace(j *metadata.Job, vacancies []vacancy) []placement.Outcome {
+	if len(vacancies) == 0 {
+		return nil
+	}
+	restoresRedundancy := j.Kind == metadata.KindRepair || j.Kind == metadata.KindRescue
 	// The factor of an internal topic follows the number of nodes.
-	shrinks := t.Internal() && len(to) >= max(pl.State.DefaultFactor(), 1)
-	if !shrinks {
-		w := wish{Options: j.Options, minRacks: pl.racks(was), backlog: j.BytesTotal}
-		restoresRedundancy := j.Kind == metadata.KindRepair || j.Kind == metadata.KindRescue
-		if j.AcceptFewerRacks || restoresRedundancy {
-			w.minRacks = 0 // A copy in the same rack is better than none.
+	internalFactor := max(pl.State.DefaultFactor(), 1)
+	wishes := make([]placement.Wish, len(vacancies))
+	for i, vac := range vacancies {
+		was := pl.target(vac.Partition)
+		w := placement.Wish{Ref: pl.ref(vac.Partition), Factor: len(was), Keep: was.Without(vac.old), Avoid: metadata.Nodes{vac.old}}
+		if !j.AcceptFewerRacks && !restoresRedundancy { // For those, a copy in the same rack is better than none.
+			w.Racks = pl.span(was)
 		}
-		w.Exclude = w.Exclude.With(old)
-		n, no := pl.receiver(p, to, w)
-		if no != nil {
-			if !j.Exclude.Has(old) {
-				no.unavailable = no.unavailable.Without(old) // It was not the operator who excluded it.
-			}
-			return nil, no
+		if pl.State.TopicByID(vac.ID.Topic).Internal() && len(w.Keep) >= internalFactor {
+			w.Factor--
 		}
-		to = slices.Insert(to, slices.Index(was, old), n)
+		wishes[i] = w
 	}
-	if was[0] == old {
-		to = pl.leastLeading(to)
-	}
-	return to, nil
+	return pl.cluster(pl.forJob(j)).Place(wishes)
 }

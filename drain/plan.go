@@ -30,6 +30,9 @@ func (v View) Plan(d *metadata.Declare, given api.JobOptions) ([]api.Job, error)
 // If one cannot finish, all are refused. Only jobs that are new are judged: one that exists can always be steered.
 func (v View) try(d metadata.Declare) ([]api.Job, error) {
 	before := v.State
+	if err := before.Allow(metadata.Command{Declare: &d}.Needs()); err != nil {
+		return nil, err
+	}
 	after, _, err := before.Apply(before.Index+1, metadata.Command{Declare: &d})
 	if err != nil {
 		return nil, err
@@ -39,8 +42,9 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 	pl := v.newPlacer()
 	surveys := map[metadata.JobID]*survey{}
 	for _, j := range v.queue() {
-		surveys[j.ID] = v.survey(j, func() *placer { return pl })
+		surveys[j.ID] = v.survey(j, pl)
 	}
+	disks := sync.OnceValue(pl.disks)
 	var plans []api.Job
 	refused := false
 	for _, spec := range d.Jobs {
@@ -52,8 +56,8 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 		}
 		plan := v.describe(s)
 		for i, r := range plan.Receivers {
-			l := pl.byNode[ids.Node(r.Node)]
-			plan.Receivers[i].DiskUseAfter = l.useAfter(l.incoming) // This includes what other jobs bring it.
+			d := disks()[ids.Node(r.Node)]
+			plan.Receivers[i].DiskUseAfter = d.useAfter(d.incoming) // This includes what other jobs bring it.
 		}
 		plan.Blockers = append(plan.Blockers, s.refused...)
 		if isNew := spec.Job == 0; isNew {
@@ -100,7 +104,7 @@ func (v View) starved(before *metadata.State, surveys map[metadata.JobID]*survey
 		if j.Kind != metadata.KindDrain || !wouldLack {
 			continue
 		}
-		lacksAlready := len(now.survey(j, sync.OnceValue(now.newPlacer)).refused) > 0
+		lacksAlready := len(now.survey(j, now.newPlacer()).refused) > 0
 		if lacksAlready {
 			continue
 		}

@@ -65,9 +65,9 @@ func (w *world) spread() (float64, int) {
 	var bytes []int64
 	var leaders []int
 	var total int64
-	for _, l := range w.newPlacer().loads {
-		if l.Staying() {
-			bytes, leaders, total = append(bytes, l.weight), append(leaders, l.leaders), total+l.weight
+	for i, l := range w.newPlacer().cluster(w.unforced(flatOut)).Loads() {
+		if w.State.Nodes[i].Staying() {
+			bytes, leaders, total = append(bytes, l.Bytes), append(leaders, l.Leaders), total+l.Bytes
 		}
 	}
 	return float64(slices.Max(bytes)-slices.Min(bytes)) * float64(len(bytes)) / float64(total), slices.Max(leaders) - slices.Min(leaders)
@@ -76,7 +76,9 @@ func (w *world) spread() (float64, int) {
 func TestReceiversEvenOutBytesAndLeaderships(t *testing.T) {
 	w := newWorld(t, plain(5)...)
 	w.topic("ballast", 10*mib, slices.Repeat([]metadata.Nodes{{1}}, 10)...)
-	w.topic("orders", 10*mib, slices.Repeat([]metadata.Nodes{{5}}, 30)...)
+	for i := range 30 {
+		w.topic(fmt.Sprint("orders", i), 10*mib, metadata.Nodes{5})
+	}
 	w.drain(5, flatOut)
 	w.finish()
 	if bytes, leaders := w.spread(); bytes != 0 || leaders != 0 {
@@ -102,7 +104,7 @@ func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 	topic := w.topic("orders", mib, metadata.Nodes{1, 2, 3})
 	resized := func(factor int, want ...ids.Node) {
 		t.Helper()
-		if moves, lacking := w.Resize(w.State.TopicByID(topic.ID), factor); len(lacking) > 0 || !slices.Equal(moves[0].To, want) {
+		if moves, lacking := w.Resize(factor, w.State.TopicByID(topic.ID)); len(lacking) > 0 || !slices.Equal(moves[0].To, want) {
 			t.Errorf("%d replicas: %+v, %+v, want %v", factor, moves, lacking, want)
 		}
 	}
@@ -110,13 +112,18 @@ func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 	resized(2, 1, 3)
 	w.kill(3)
 	resized(2, 1, 2)
-	if _, lacking := w.Resize(topic, 5); len(lacking) != 1 {
+	if _, lacking := w.Resize(5, topic); len(lacking) != 1 {
 		t.Errorf("five replicas on four nodes: %+v", lacking)
 	}
 }
 
+func (w *world) rebalanceMoves(o metadata.Options) []metadata.Retarget {
+	moves, _ := w.Rebalance(o)
+	return moves
+}
+
 func (w *world) rebalance() {
-	spec := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut)}
+	spec := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.rebalanceMoves(flatOut)}
 	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{spec}}})
 	w.finish()
 }
@@ -135,10 +142,10 @@ func TestOneRebalanceEvensOutAndASecondMovesNothing(t *testing.T) {
 			w.report()
 			w.rebalance()
 			bytes, leaders := w.spread()
-			w.between("the spread of bytes", bytes, 0, tolerance)
+			w.between("the spread of bytes", bytes, 0, 0.11)
 			w.between("the spread of leaderships", float64(leaders), 0, 2)
 			w.between("what was moved over the new nodes' share", float64(w.copied)/float64(total)*float64(nodes)/float64(nodes-3), 0.85, 1.05)
-			if again := w.Rebalance(flatOut); len(again) > 0 {
+			if again := w.rebalanceMoves(flatOut); len(again) > 0 {
 				t.Errorf("a second moves %+v", again)
 			}
 		})
@@ -149,7 +156,7 @@ func TestARebalanceKeepsRacksApartAndHeedsExclude(t *testing.T) {
 	w := newWorld(t, "a", "b", "c", "a", "b")
 	w.topic("orders", mib, slices.Repeat([]metadata.Nodes{{1, 2, 3}}, 20)...)
 	moved := 0
-	for _, m := range w.Rebalance(metadata.Options{Exclude: metadata.Nodes{5}}) {
+	for _, m := range w.rebalanceMoves(metadata.Options{Exclude: metadata.Nodes{5}}) {
 		if moved += metadata.FalseFirst(m.To.Has(4)); m.To.Has(5) || !m.To.HasAll(metadata.Nodes{2, 3}) {
 			t.Errorf("a partition goes to %v", m.To)
 		}

@@ -22,9 +22,9 @@ func (v View) rank(a, b *metadata.Job) int {
 	return cmp.Or(moreUrgent, started, older)
 }
 
-// byUrgency has the kinds of job that restore redundancy first.
+// byUrgency has the kinds of job that restore redundancy first, and then the one that keeps writes going.
 var byUrgency = []metadata.JobKind{
-	metadata.KindRescue, metadata.KindRepair, metadata.KindDrain, metadata.KindReassign, metadata.KindRebalance,
+	metadata.KindRescue, metadata.KindRepair, metadata.KindRelief, metadata.KindDrain, metadata.KindReassign, metadata.KindRebalance,
 }
 
 // urgency is a job's place in byUrgency. The drain of a node that is down does the work of a repair, and ranks as one.
@@ -37,3 +37,6 @@ func (v View) urgency(j *metadata.Job) int {
 
 // idle reports whether a job is paused, or is scheduled for later.
 func (v View) idle(j *metadata.Job) bool { return j.Paused || v.Now.Before(j.At) }
+
+// trueFirst compares two conditions, so that one that holds sorts before one that does not.
+func trueFirst(a, b bool) int { return metadata.FalseFirst(b) - metadata.FalseFirst(a) }

@@ -1,135 +1,107 @@
 package drain
 
 import (
-	"cmp"
 	"slices"
 
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain/placement"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// tolerance is the share of the mean by which two nodes may differ and be balanced.
-const tolerance = 0.1
-
-// Rebalance returns the moves that even out bytes, and then leaderships, among
-// the nodes that can receive. It moves a replica once at most, and none of a
-// partition that is short or moving already.
-func (v View) Rebalance(o metadata.Options) []metadata.Retarget {
+// Rebalance returns the moves that make the placement better by the model's measures, and says what they would do.
+func (v View) Rebalance(o metadata.Options) ([]metadata.Retarget, *api.Outlook) {
 	pl := v.newPlacer()
-	loads := slices.DeleteFunc(slices.Clone(pl.loads), func(l *load) bool { return !l.Serving() || l.Leaving() })
+	cluster := pl.cluster(v.unforced(o))
+	movable := v.movable()
+	wishes := make([]placement.Wish, len(movable))
+	for i, p := range movable {
+		wishes[i] = placement.Wish{Ref: pl.ref(p), Factor: len(p.Replicas)}
+	}
+	outcomes, unfinished := cluster.Rebalance(wishes)
+
+	moves := retargets(movable, outcomes)
+	outlook := &api.Outlook{Changes: []api.Change{}, Partial: unfinished}
+	before := cluster.Loads()
+	for i, p := range movable {
+		if to := outcomes[i].Replicas; !slices.Equal(to, p.Replicas) {
+			// No other placer shares this one's stock.
+			cluster.Topics[wishes[i].Topic][wishes[i].Index].Replicas = to
+			outlook.Changes = append(outlook.Changes, v.change(p, outcomes[i]))
+		}
+	}
+	for i, after := range cluster.Loads() {
+		if n := v.State.Nodes[i]; !n.Removed {
+			d := v.disk(n)
+			outlook.Nodes = append(outlook.Nodes, api.NodeOutlook{Node: int32(n.ID), Before: d.show(before[i]), After: d.show(after)})
+		}
+	}
+	return moves, outlook
+}
+
+// unforced are the terms for moves that nothing forces. They never go into a node's margin, or to a node that does not answer.
+func (v View) unforced(o metadata.Options) terms {
+	return func(n *metadata.Node, d disk, as *placement.Node) {
+		as.Closed = as.Closed || barred(o, n) || !v.alive(n.ID)
+		as.Squeeze = -1
+		as.Excess = d.excess()
+	}
+}
+
+// movable lists the partitions that are not moving, and whose copies are all current on nodes that stay.
+// A copy on a full disk need not be current, since only a move can help it.
+func (v View) movable() []*metadata.Partition {
+	steady := map[ids.Node]bool{}
+	for _, n := range v.State.Nodes {
+		steady[n.ID] = n.Serving() && !n.Leaving()
+	}
 	var movable []*metadata.Partition
 	for _, p := range v.State.Partitions() {
-		if p.Move == nil && !p.Short() {
+		holdsBack := func(n ids.Node) bool { return !steady[n] || !p.ISR.Has(n) && !v.Board.Node(n).Full }
+		if p.Move == nil && p.Leader != ids.NoNode && !slices.ContainsFunc(p.Replicas, holdsBack) {
 			movable = append(movable, p)
 		}
 	}
-	held := pl.heaviestFirst(movable)
-	for shifted := len(loads) > 1; shifted; {
-		shifted = pl.shift(loads, held, o)
-	}
-	for changed := true; changed; {
-		changed = pl.evenLeaders(movable)
-	}
+	return movable
+}
+
+// retargets returns a move for each partition that its outcome changes.
+func retargets(partitions []*metadata.Partition, outcomes []placement.Outcome) []metadata.Retarget {
 	var moves []metadata.Retarget
-	for _, p := range movable {
-		if to := pl.target(p); !slices.Equal(to, p.Replicas) {
-			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Replicas, To: to})
+	for i, p := range partitions {
+		if to := outcomes[i].Replicas; !slices.Equal(to, p.Target()) {
+			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
 		}
 	}
 	return moves
 }
 
-// weighed is a partition that a rebalance may move.
-type weighed struct {
-	*metadata.Partition
-	weight int64
-	// moved counts the replicas of it that have been moved.
-	moved int
+var reasons = map[placement.Measure]api.Reason{
+	placement.Racks:         api.ForRacks,
+	placement.Room:          api.ForRoom,
+	placement.TopicReplicas: api.ForTopicReplicas,
+	placement.TopicLeaders:  api.ForTopicLeaders,
+	placement.Disks:         api.ForDisks,
+	placement.Traffic:       api.ForTraffic,
+	placement.Replicas:      api.ForReplicas,
+	placement.Leaders:       api.ForLeaders,
 }
 
-// heaviestFirst lists the replicas that each node has of some partitions.
-func (pl *placer) heaviestFirst(movable []*metadata.Partition) map[ids.Node][]*weighed {
-	held := map[ids.Node][]*weighed{}
-	for _, p := range movable {
-		w := &weighed{Partition: p, weight: pl.Board.Size(p).Bytes + emptyWeight}
-		for _, n := range p.Replicas {
-			held[n] = append(held[n], w)
-		}
+func (v View) change(p *metadata.Partition, o placement.Outcome) api.Change {
+	return api.Change{
+		Topic:     v.State.TopicByID(p.ID.Topic).Name,
+		Partition: p.ID.Index,
+		From:      p.Replicas.Int32s(),
+		To:        o.Replicas.Int32s(),
+		Bytes:     v.Board.Size(p).Bytes * int64(len(o.Replicas.Without(p.Replicas...))),
+		Reason:    reasons[o.Reason],
 	}
-	for _, replicas := range held {
-		slices.SortFunc(replicas, func(a, b *weighed) int { return cmp.Or(cmp.Compare(b.weight, a.weight), a.ID.Compare(b.ID)) })
-	}
-	return held
 }
 
-// shift moves one replica from a heavy node to a light one, if that narrows
-// their gap clearly. held has the replicas that have not moved, heaviest first.
-func (pl *placer) shift(loads []*load, held map[ids.Node][]*weighed, o metadata.Options) bool {
-	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(a.weight, b.weight) })
-	var total int64
-	for _, l := range loads {
-		total += l.weight
+func (d disk) show(l placement.Load) api.Load {
+	shown := api.Load{Replicas: l.Replicas, Leaders: l.Leaders, Bytes: l.Bytes, Traffic: l.Traffic}
+	if d.sized() {
+		shown.DiskShare = min(float64(l.Bytes)/float64(d.space()), 1)
 	}
-	even := int64(tolerance * float64(total) / float64(len(loads)))
-	for _, light := range loads {
-		for _, heavy := range slices.Backward(loads) {
-			gap := heavy.weight - light.weight
-			if gap <= even || !light.available(o) {
-				break
-			}
-			i, to := pl.choose(held[heavy.ID], heavy, light, o)
-			if i >= 0 {
-				p := held[heavy.ID][i]
-				pl.retarget(p.Partition, to)
-				p.moved++
-				held[heavy.ID] = slices.Delete(held[heavy.ID], i, i+1)
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// choose returns the index of the replica to move, or -1, and its partition's
-// new replicas. Partitions that have moved least come first: if some went to
-// new nodes whole and others stayed whole, leaderships could not be evened out.
-func (pl *placer) choose(replicas []*weighed, heavy, light *load, o metadata.Options) (best int, bestTo metadata.Nodes) {
-	best = -1
-	gap := heavy.weight - light.weight
-	for i, p := range replicas {
-		beatsBest := best < 0 || p.moved < replicas[best].moved
-		narrowsClearly := 3*p.weight <= 2*gap
-		// Nothing forces a rebalance, so it never goes into a node's headroom.
-		if !beatsBest || !narrowsClearly || !light.fits(p.weight) || p.Replicas.Has(light.ID) {
-			continue
-		}
-		was := pl.target(p.Partition)
-		if was.Has(light.ID) {
-			continue
-		}
-		vac := pl.newVacancy(p.Partition, was.Without(heavy.ID), wish{Options: o, minRacks: pl.racks(was)})
-		if vac.objection(light) != noObjection {
-			continue
-		}
-		best = i
-		bestTo = slices.Clone(was)
-		bestTo[slices.Index(was, heavy.ID)] = light.ID
-		if p.moved == 0 {
-			break
-		}
-	}
-	return best, bestTo
-}
-
-// evenLeaders reorders replicas, which copies nothing, and reports whether it did.
-func (pl *placer) evenLeaders(partitions []*metadata.Partition) (changed bool) {
-	for _, p := range partitions {
-		was := pl.target(p)
-		to := pl.leastLeading(was)
-		if pl.byNode[was[0]].leaders > pl.byNode[to[0]].leaders+1 {
-			pl.retarget(p, to)
-			changed = true
-		}
-	}
-	return changed
+	return shown
 }

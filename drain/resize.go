@@ -4,13 +4,15 @@ import (
 	"fmt"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain/placement"
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
 )
 
-// Resize returns the moves that give each of a topic's partitions so many
+// Resize returns the moves that give each partition of some topics so many
 // replicas, and the reasons why some cannot have them.
-func (v View) Resize(t *metadata.Topic, factor int) ([]metadata.Retarget, []api.Problem) {
+func (v View) Resize(factor int, topics ...*metadata.Topic) ([]metadata.Retarget, []api.Problem) {
 	if staying := len(v.State.Staying()); factor > staying {
 		return nil, []api.Problem{problem.Cause{
 			Code:   api.NoReceiver,
@@ -19,25 +21,43 @@ func (v View) Resize(t *metadata.Topic, factor int) ([]metadata.Retarget, []api.
 		}.Problem()}
 	}
 	pl := v.newPlacer()
-	var moves []metadata.Retarget
-	var refused refusals
-	for _, p := range t.Partitions {
-		to := p.Target()
-		for len(to) > factor {
-			to = to.Without(pl.spare(p, to))
-		}
-		for len(to) < factor {
-			n, no := pl.receiver(p, to, wish{})
-			if no != nil {
-				refused.add(pl, p, no)
-				break
+	racks := len(v.rackSizes())
+	var partitions []*metadata.Partition
+	var wishes []placement.Wish
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			was := p.Target()
+			w := placement.Wish{Ref: pl.ref(p), Factor: factor}
+			switch {
+			case len(was) == factor:
+				continue
+			case len(was) > factor:
+				w.Avoid = v.spare(p, len(was)-factor)
+			case t.Internal():
+				w.Keep = was // Nobody has asked for this copy, and one in the same rack is better than none.
+			default:
+				w.Keep = was
+				w.Racks = min(v.span(was)+factor-len(was), racks)
 			}
-			to = to.With(n)
-		}
-		if len(to) != len(p.Target()) {
-			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
-			pl.retarget(p, to)
+			partitions = append(partitions, p)
+			wishes = append(wishes, w)
 		}
 	}
-	return moves, refused.problems(pl)
+	j := &metadata.Job{Kind: metadata.KindReassign}
+	outcomes := pl.cluster(v.forJob(j)).Place(wishes)
+	refused := refusals{job: j}
+	for i, p := range partitions {
+		pl.targets[p.ID] = outcomes[i].Replicas
+		if no := outcomes[i].Refusal; no != nil {
+			refused.add(v, p, no)
+		}
+	}
+	return retargets(partitions, outcomes), refused.problems(pl)
+}
+
+// spare returns at most so many replicas that go first, whatever the model would choose: those that lack records, and then those that are leaving.
+func (v View) spare(p *metadata.Partition, most int) metadata.Nodes {
+	leaving := p.Target().That(func(n ids.Node) bool { return v.State.Node(n).Leaving() })
+	spare := p.Target().Without(p.Complete()...).With(leaving...)
+	return spare[:min(len(spare), most)]
 }

@@ -41,36 +41,40 @@ func (s *survey) outdated(v View) bool {
 	return s.index != v.State.Index || aged
 }
 
-// survey places what a job has not placed yet. It gets its placer only if it needs one.
-func (v View) survey(j *metadata.Job, placer func() *placer) *survey {
+// survey places what a job has not placed yet.
+func (v View) survey(j *metadata.Job, pl *placer) *survey {
 	s := &survey{job: j, index: v.State.Index, at: v.Now, concerned: v.thinnestFirst(j)}
-	var refused refusals
+	var vacancies []vacancy
 	for _, p := range s.concerned {
-		t := v.State.TopicByID(p.ID.Topic)
-		old := v.toReplace(j, t, p, placer)
-		if old == ids.NoNode {
-			if j.Moves(p) || v.adopts(j, t, p) {
+		if old := v.toReplace(j, p, pl); old != ids.NoNode {
+			vacancies = append(vacancies, vacancy{Partition: p, old: old})
+		}
+	}
+	outcomes := pl.replace(j, vacancies)
+	refused := refusals{job: j}
+	next := 0
+	for _, p := range s.concerned {
+		if next == len(vacancies) || vacancies[next].Partition != p {
+			if j.Moves(p) || v.adopts(j, p) {
 				s.add(p, p.Target(), nil)
 			}
 			continue
 		}
-		pl := placer()
-		others := pl.target(p).Without(p.Target()...)
-		to, no := pl.replace(t, p, old, j)
+		old, outcome := vacancies[next].old, outcomes[next]
+		next++
 		switch {
-		case no == nil:
-			pl.retarget(p, to)
-			s.add(p, to, others)
-		case j.Moves(p) && !barred(j, v.State.Node(old)):
+		case outcome.Refusal == nil:
+			others := pl.target(p).Without(p.Target()...)
+			pl.targets[p.ID] = outcome.Replicas
+			s.add(p, outcome.Replicas, others)
+		case j.Moves(p) && !barred(j.Options, v.State.Node(old)):
 			s.add(p, p.Target(), nil) // For want of another, it waits for the receiver that it has.
 		default:
-			refused.add(pl, p, no)
+			refused.add(v, p, outcome.Refusal)
 			s.unplaced += v.Board.Size(p).Bytes
 		}
 	}
-	if refused.some {
-		s.refused = refused.problems(placer())
-	}
+	s.refused = refused.problems(pl)
 	return s
 }
 
@@ -116,13 +120,14 @@ func (v View) thinnestFirst(j *metadata.Job) []*metadata.Partition {
 }
 
 // toReplace returns the node, if any, that a job has to take out of a partition's target.
-func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partition, placer func() *placer) ids.Node {
+func (v View) toReplace(j *metadata.Job, p *metadata.Partition, pl *placer) ids.Node {
 	if j.Moves(p) {
-		return v.receiverToReplace(j, p, placer)
+		return v.receiverToReplace(j, p, pl)
 	}
-	if !placer().target(p).Has(j.Node) {
+	if !pl.target(p).Has(j.Node) {
 		return ids.NoNode
 	}
+	t := v.State.TopicByID(p.ID.Topic)
 	neededAsReceiver := p.Adding().Has(j.Node) && !t.CanAbandon(p, j.Node)
 	if neededAsReceiver || v.releasable(t, p) {
 		return ids.NoNode // The move that is under way ends first.
@@ -135,14 +140,14 @@ func (v View) toReplace(j *metadata.Job, t *metadata.Topic, p *metadata.Partitio
 }
 
 // receiverToReplace returns the receiver, if any, that a job gives up in a move of its own.
-func (v View) receiverToReplace(j *metadata.Job, p *metadata.Partition, placer func() *placer) ids.Node {
+func (v View) receiverToReplace(j *metadata.Job, p *metadata.Partition, pl *placer) ids.Node {
 	choosesReceivers := j.Kind != metadata.KindReassign && j.ID != 0
 	if !choosesReceivers {
 		return ids.NoNode
 	}
 	for _, id := range p.Adding() {
 		// In a plan, a job ahead may have replaced the receiver already.
-		if p.Receiving(id) && v.unfit(j, v.State.Node(id)) && placer().target(p).Has(id) {
+		if p.Receiving(id) && v.unfit(j, v.State.Node(id)) && pl.target(p).Has(id) {
 			return id
 		}
 	}
@@ -164,18 +169,13 @@ func (v View) releasable(t *metadata.Topic, p *metadata.Partition) bool {
 // down gets the time that a restart takes.
 func (v View) unfit(j *metadata.Job, n *metadata.Node) bool {
 	longDown := !n.Up && v.Now.Sub(n.DownSince) > v.State.Settings.SessionTimeout
-	return barred(j, n) || v.Board.Node(n.ID).Full || longDown
-}
-
-// barred reports whether a node must receive nothing, even if no other can.
-func barred(j *metadata.Job, n *metadata.Node) bool {
-	return n.Leaving() || j.Exclude.Has(n.ID)
+	return barred(j.Options, n) || v.Board.Node(n.ID).Full || longDown
 }
 
 // adopts reports whether a job takes over another's move that does its work.
 // It never takes from a job that could take the move back.
-func (v View) adopts(j *metadata.Job, t *metadata.Topic, p *metadata.Partition) bool {
-	if p.Move == nil || v.releasable(t, p) {
+func (v View) adopts(j *metadata.Job, p *metadata.Partition) bool {
+	if p.Move == nil || v.releasable(v.State.TopicByID(p.ID.Topic), p) {
 		return false
 	}
 	owner := v.State.Job(p.Move.Job)

@@ -30,7 +30,8 @@ type ProblemCode string
 const (
 	NoReceiver      ProblemCode = "no_receiver"       // too few nodes could take a copy
 	NoSpace         ProblemCode = "no_space"          // a disk is, or would be, too full
-	Rack            ProblemCode = "rack"              // a partition would span fewer racks
+	DiskFilling     ProblemCode = "disk_filling"      // a disk takes writes, but has too little room, or soon will
+	Rack            ProblemCode = "rack"              // a partition spans, or would span, too few racks
 	ReplicaDown     ProblemCode = "replica_down"      // a replica that is needed is not current
 	ReceiverStalled ProblemCode = "receiver_stalled"  // a copy may go on, but does not
 	OnlyCopyOffline ProblemCode = "only_copy_offline" // every complete copy is on a node that is down

@@ -17,6 +17,8 @@ type JobOptions struct {
 	MaxLatency string `json:"max_latency,omitempty"`
 	// Exclude lists nodes that receive nothing. An empty list clears it.
 	Exclude []int32 `json:"exclude,omitzero"`
+	// To lists the only nodes that may receive a drain's replicas. An empty list clears it.
+	To []int32 `json:"to,omitzero"`
 	// AcceptFewerRacks lets a partition end up in fewer racks than it is in now.
 	AcceptFewerRacks bool `json:"accept_fewer_racks,omitempty"`
 	// Paused pauses or resumes the job.
@@ -67,6 +69,8 @@ type Job struct {
 	Clients []Client `json:"clients"`
 	// Receipt is null until the job is done or cancelled.
 	Receipt *Receipt `json:"receipt"`
+	// Outlook is there only in the dry run of a new rebalance.
+	Outlook *Outlook `json:"outlook,omitempty"`
 }
 
 // JobKind says why replicas move.
@@ -77,7 +81,8 @@ const (
 	KindDrain     JobKind = "drain"
 	KindRepair    JobKind = "repair"    // a node has been away too long, or was removed
 	KindRescue    JobKind = "rescue"    // a stopping node holds a sole current copy
-	KindRebalance JobKind = "rebalance" // bytes and leaderships are evened out
+	KindRebalance JobKind = "rebalance" // replicas and leaderships are evened out
+	KindRelief    JobKind = "relief"    // disks are filling, and others have room
 	KindReassign  JobKind = "reassign"  // replicas were chosen by hand, or their number changed
 )
 

@@ -38,15 +38,19 @@ func (p *part) replicaCost(n *node) (cost score) {
 
 // leaderCost is what the leadership would add to the score, while the partition has no leader.
 func (p *part) leaderCost(n *node) (cost score) {
-	if n.Leaving {
-		cost[Reluctance] = 1
+	isNew := len(p.home) == 0 || p.home[0] != n
+	switch {
+	case n.Leaving:
+		cost[Reluctance] = 1 + n.Reluctance
+	case isNew:
+		cost[Reluctance] = n.Reluctance
 	}
 	if p.topic != nil {
 		cost[TopicLeaders] = nextSquare(int64(p.topic.leaders[n.index]))
 	}
 	cost[Traffic] = n.traffic.cost(p.sends(p.Factor))
 	cost[Leaders] = nextSquare(n.leaders)
-	if len(p.home) > 0 && p.home[0] != n {
+	if isNew && len(p.home) > 0 {
 		cost[Handovers] = 1
 	}
 	return cost

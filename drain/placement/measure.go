@@ -12,7 +12,7 @@ type Measure int
 const (
 	Racks         Measure = iota // The pairs of a partition's replicas that share a rack.
 	Room                         // The bytes that nodes have no room for.
-	Reluctance                   // The replicas given to reluctant nodes, and the leaderships of leaving ones.
+	Reluctance                   // What reluctant nodes are given, and the leaderships of leaving ones.
 	TopicReplicas                // The squares of how many replicas of each topic each node has.
 	TopicLeaders                 // The same for leaderships.
 	Disks                        // How far disks are from being filled to a like share.

@@ -112,7 +112,6 @@ func (pr problem) judge(answer []metadata.Nodes) (s score, fits bool) {
 		s[Replicas] += has.replicas * has.replicas
 		s[Leaders] += has.leaders * has.leaders
 		if n.Leaving {
-			s[Reluctance] += has.leaders
 			continue
 		}
 		var disk, net gauge
@@ -148,6 +147,15 @@ func (pr problem) count(s *score, p Partition, replicas metadata.Nodes, tallies,
 		if !replicas.Has(n) {
 			tallies[n].shed += p.Bytes + p.Growth
 		}
+	}
+	if len(replicas) == 0 {
+		return
+	}
+	switch leader := pr.Nodes[replicas[0]-1]; {
+	case leader.Leaving:
+		s[Reluctance] += 1 + leader.Reluctance
+	case len(p.Replicas) == 0 || p.Replicas[0] != leader.ID:
+		s[Reluctance] += leader.Reluctance
 	}
 	if len(p.Replicas) > 0 && replicas[0] != p.Replicas[0] {
 		s[Handovers]++

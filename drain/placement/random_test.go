@@ -191,6 +191,7 @@ func TestWithRoomToSpareOnePlanIsEnough(t *testing.T) {
 		c := randomCluster(random, 2+random.IntN(9), 1+random.IntN(oneOf(random, 20, 150, 1500)))
 		for i := range c.Nodes {
 			c.Nodes[i].Space *= 100
+			c.Nodes[i].Closed = false // A plan may take a move off such a node back, and the next may not.
 		}
 		c.measureRoom()
 		plans, _, err := rebalancing(c).rebalanceUntilDone()

@@ -24,7 +24,7 @@ func (p *part) objection(n *node) Rule {
 		return Unavailable
 	case stays:
 		return noObjection
-	case n.Closed, p.Factor < len(p.Replicas) && len(p.Avoid) == 0: // To lose replicas is no reason to copy any.
+	case n.Closed, p.Factor < len(p.Replicas): // To lose replicas is no reason to copy any.
 		return Unavailable
 	case n.booked+p.booking() > n.Room && n.arrived+p.Bytes > n.Squeeze:
 		return NoRoom

@@ -13,7 +13,8 @@ const Quiet = 3 * time.Second
 // Board is the latest that was heard from each node. The zero value is empty.
 // It has no lock, and even Node may write to it.
 type Board struct {
-	nodes map[ids.Node]*Heard
+	nodes   map[ids.Node]*Heard
+	traffic traffic
 }
 
 // Heard is the latest from one node.
@@ -22,6 +23,9 @@ type Heard struct {
 	At time.Time
 	// Gone is an incarnation whose process is known to have ended.
 	Gone ids.Incarnation
+
+	// Held is the sum of its Sizes. Its Figures may have more, such as history that is in the shared store too.
+	Held int64
 
 	// These take the place of the lists in the Report.
 	sizes  map[ids.Partition]Size
@@ -48,8 +52,11 @@ func (b *Board) Hear(now time.Time, r Report) {
 	}
 	if r.AllSizes {
 		clear(h.sizes)
+		h.Held = 0
 	}
+	b.traffic.hear(now, r)
 	for _, size := range r.Sizes {
+		h.Held += size.Bytes - h.sizes[size.Partition].Bytes
 		h.sizes[size.Partition] = size
 		if size.Bytes == 0 && size.Rate == 0 {
 			delete(h.sizes, size.Partition)

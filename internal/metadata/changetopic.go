@@ -44,6 +44,8 @@ type GrowTopic struct {
 	Total int32     `json:"total"`
 	// Assignment, if given, has one entry for each new partition.
 	Assignment []Nodes `json:"assignment,omitempty"`
+	// Placed is where the controller would put them, if there is no Assignment.
+	Placed []Nodes `json:"placed,omitempty"`
 }
 
 func (x *tx) growTopic(c GrowTopic) *Error {
@@ -59,7 +61,7 @@ func (x *tx) growTopic(c GrowTopic) *Error {
 	case len(c.Assignment) > 0 && !assignmentFits:
 		return Errorf(InvalidAssignment, "give %d replicas for each of the %d new partitions", factor, more)
 	}
-	return x.addPartitions(x.editTopic(t.ID), more, factor, c.Assignment)
+	return x.addPartitions(x.editTopic(t.ID), more, factor, c.Assignment, c.Placed)
 }
 
 // ConfigureTopic changes a topic's settings.

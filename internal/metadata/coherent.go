@@ -62,7 +62,7 @@ func fitsKind(kind JobKind, node ids.Node) bool {
 	switch kind {
 	case KindDrain, KindRepair, KindRescue:
 		return node != ids.NoNode
-	case KindRebalance, KindReassign:
+	case KindRebalance, KindReassign, KindRelief:
 		return node == ids.NoNode
 	}
 	return false

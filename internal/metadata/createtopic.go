@@ -12,7 +12,7 @@ import (
 // one that the offsets topic is kept at.
 func (s *State) DefaultFactor() int { return min(len(s.Staying()), 3) }
 
-// CreateTopic makes a topic. For OffsetsTopic only the id counts.
+// CreateTopic makes a topic. For OffsetsTopic only the id and Placed count.
 type CreateTopic struct {
 	Name string    `json:"name"`
 	ID   ids.Topic `json:"id"`
@@ -20,10 +20,12 @@ type CreateTopic struct {
 	Partitions int32 `json:"partitions,omitempty"`
 	Factor     int   `json:"factor,omitempty"`
 	// Assignment, if given, stands in for both.
-	Assignment []Nodes           `json:"assignment,omitempty"`
-	Settings   map[string]string `json:"settings,omitempty"`
-	Hints      map[string]string `json:"hints,omitempty"` // see Sift
-	Heritage   Heritage          `json:"heritage,omitzero"`
+	Assignment []Nodes `json:"assignment,omitempty"`
+	// Placed is where the controller would put the partitions, if there is no Assignment.
+	Placed   []Nodes           `json:"placed,omitempty"`
+	Settings map[string]string `json:"settings,omitempty"`
+	Hints    map[string]string `json:"hints,omitempty"` // see Sift
+	Heritage Heritage          `json:"heritage,omitzero"`
 }
 
 func (x *tx) createTopic(c CreateTopic) *Error {
@@ -36,7 +38,7 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 		return Errorf(Exists, "topic %q exists already", c.Name)
 	}
 	if c.Name == OffsetsTopic {
-		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: OffsetsPartitions, Settings: offsetsSettings()}
+		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: OffsetsPartitions, Placed: c.Placed, Settings: offsetsSettings()}
 	}
 	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage}
 	x.forgetFormer(c.Name)
@@ -47,7 +49,7 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 		return err
 	}
 	count := cmp.Or(len(c.Assignment), int(c.Partitions), 1)
-	if err := x.addPartitions(t, count, cmp.Or(c.Factor, x.DefaultFactor()), c.Assignment); err != nil {
+	if err := x.addPartitions(t, count, cmp.Or(c.Factor, x.DefaultFactor()), c.Assignment, c.Placed); err != nil {
 		return err
 	}
 	x.Topics = slices.Insert(slices.Clone(x.Topics), byID, t)
@@ -71,13 +73,13 @@ func CheckTopicName(name string) *Error {
 	return nil
 }
 
-// addPartitions gives a topic more partitions, on the assigned replicas if there are any, and else where the placer puts them.
-func (x *tx) addPartitions(t *Topic, count, factor int, assignment []Nodes) *Error {
+// addPartitions gives a topic more partitions, on the assigned replicas if there are any, and else where they were placed.
+func (x *tx) addPartitions(t *Topic, count, factor int, assignment, placed []Nodes) *Error {
 	total := count
 	for _, other := range x.Topics {
 		total += len(other.Partitions)
 	}
-	spread := newPlacer(x.State)
+	staying := len(x.Staying())
 	switch {
 	case count < 1:
 		return Errorf(InvalidPartitions, "a topic needs at least one partition")
@@ -89,16 +91,20 @@ func (x *tx) addPartitions(t *Topic, count, factor int, assignment []Nodes) *Err
 		}
 	case factor < 1:
 		return Errorf(InvalidFactor, "the replication factor must be at least 1")
-	case factor > len(spread.loads):
+	case factor > staying:
 		return Errorf(InvalidFactor, "%d replicas need as many nodes, and %d are staying; add nodes, or ask for fewer replicas",
-			factor, len(spread.loads))
-	}
-	for i := range count {
-		if len(assignment) > 0 {
-			x.addPartition(t, assignment[i])
-		} else {
-			x.addPartition(t, spread.place(factor))
+			factor, staying)
+	case len(placed) == count && len(placed[0]) == factor && x.checkAssignment(placed) == nil:
+		assignment = placed
+	default:
+		spread := newPlacer(x.State)
+		assignment = make([]Nodes, count)
+		for i := range assignment {
+			assignment[i] = spread.place(factor)
 		}
+	}
+	for _, replicas := range assignment {
+		x.addPartition(t, replicas)
 	}
 	return nil
 }

@@ -60,6 +60,8 @@ type Options struct {
 	Exclude          Nodes         `json:"exclude,omitempty"`
 	AcceptFewerRacks bool          `json:"accept_fewer_racks,omitempty"`
 	Paused           bool          `json:"paused,omitempty"`
+	// To, if it is given, has the only nodes that may receive.
+	To Nodes `json:"to,omitempty"`
 }
 
 // Active reports whether the job has not ended.

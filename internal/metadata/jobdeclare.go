@@ -26,7 +26,7 @@ type JobSpec struct {
 	OnStop  bool     `json:"on_stop,omitempty"`
 	// Job, if given, is the job whose options are replaced. It must not have been cancelled.
 	Job JobID `json:"job,omitempty"`
-	// Moves are those of a rebalance or a reassignment.
+	// Moves are those of a rebalance, a relief or a reassignment.
 	Moves []Retarget `json:"moves,omitempty"`
 }
 

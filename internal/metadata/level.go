@@ -74,6 +74,10 @@ func (c Command) Needs() release.Feature {
 		return release.RefusedTopics
 	case c.SetDecoyKey != nil:
 		return release.DecoyKey
+	case create != nil && create.Placed != nil, c.GrowTopic != nil && c.GrowTopic.Placed != nil:
+		return release.Placement
+	case c.Declare != nil && slices.ContainsFunc(c.Declare.Jobs, func(j JobSpec) bool { return j.Kind == KindRelief || j.Options.To != nil }):
+		return release.Placement
 	case create != nil && create.Heritage != Heritage{}:
 		return release.RecreatedTopics
 	case create != nil && len(create.Hints) > 0, configure != nil && len(configure.SetHints)+len(configure.ResetHints) > 0:

@@ -7,8 +7,9 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// placer chooses replicas for new partitions: on nodes that are up, in as many
-// racks as there are, and so that leaderships and replicas even out.
+// placer chooses replicas where a command brings none that fit: because a release of level 1 wrote it, because a drain
+// has begun since the controller placed them, or because it gives up a partition's last copy. It goes by racks and counts.
+// Every node replays the log with it, so its choices are a format. The rules of placement are in package drain/placement.
 type placer struct {
 	loads  []*load
 	placed int

@@ -30,6 +30,7 @@ const (
 	DecoyKey
 	Forwarding
 	Readiness
+	Placement
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -47,6 +48,7 @@ var features = [...]struct {
 	DecoyKey:         {2, "hiding from a failed login which users exist"},
 	Forwarding:       {2, "forwarding clients' requests after a handover"},
 	Readiness:        {2, "showing a node to clients only once it is ready"},
+	Placement:        {2, "`ebb drain --to`, placing new partitions by disks and traffic, and relieving a disk"},
 }
 
 // Level is the lowest level that has the feature.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/drain/transfer"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/custody"
@@ -62,10 +63,11 @@ type Controller struct {
 	ears  ears
 	reach reach
 
-	// mu guards the board and the core. It is taken through the method lock, and before that of the ears.
-	mu    sync.Mutex
-	board heartbeat.Board
-	core  *Core
+	// mu guards the board, the core and the newcomers. It is taken through the method lock, and before that of the ears.
+	mu        sync.Mutex
+	board     heartbeat.Board
+	core      *Core
+	newcomers drain.Newcomers
 }
 
 // New returns a controller that answers other nodes at once, and works while Run runs.

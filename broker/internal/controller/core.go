@@ -28,7 +28,8 @@ const (
 // it hears, and says what to do. A new one carries on where another stopped.
 type Core struct {
 	drain.View
-	mover drain.Mover
+	mover    drain.Mover
+	reliever drain.Reliever
 
 	term uint64
 	// elected is when the term's first step was taken, and latest when the last one was.

@@ -33,6 +33,7 @@ func (c *Controller) handleQuestions() {
 	handle(c, askSilent, c.silent)
 	handle(c, askJob, c.describe)
 	handle(c, askSubmit, c.submit)
+	handle(c, askPlace, c.place)
 	handle(c, askLoss, c.acceptLoss)
 }
 

@@ -159,6 +159,8 @@ func (c *Core) trouble(t *metadata.Topic, p *metadata.Partition, cutFrom map[ids
 // Status describes the cluster, as of the latest Step.
 func (c *Core) Status(controller ids.Node) api.Status {
 	out := c.status(controller)
+	out.Problems = append(out.Problems, c.reliever.Problems(c.View)...)
+	out.Problems = append(out.Problems, c.Crowded()...)
 	for _, j := range c.State.Jobs {
 		if j.Active() {
 			job := c.Describe(j.Kind, j.Node)

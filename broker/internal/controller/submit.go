@@ -58,12 +58,13 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 		return nil, nil, refusal
 	}
 	var lacking []api.Problem
+	var outlook *api.Outlook
 	for i := range specs {
 		spec := &specs[i]
 		spec.OnStop = r.OnStop
 		switch {
 		case r.Kind == metadata.KindRebalance && spec.Job == 0:
-			spec.Moves = c.Rebalance(spec.Options)
+			spec.Moves, outlook = c.Rebalance(spec.Options)
 		case r.Kind == metadata.KindReassign:
 			spec.Moves, lacking, refusal = c.resize(r)
 			if refusal != nil {
@@ -76,6 +77,7 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	plans[0].Outlook = outlook
 	if len(lacking) > 0 {
 		plans[0].State = api.JobRefused
 		plans[0].Blockers = lacking
@@ -95,7 +97,7 @@ func (c *Core) resize(r Request) ([]metadata.Retarget, []api.Problem, *metadata.
 	case r.Factor < 1:
 		return nil, nil, metadata.Errorf(metadata.InvalidFactor, "the replication factor must be at least 1")
 	default:
-		moves, lacking := c.Resize(t, r.Factor)
+		moves, lacking := c.Resize(r.Factor, t)
 		return moves, lacking, nil
 	}
 }

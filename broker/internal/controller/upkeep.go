@@ -30,11 +30,14 @@ func (c *Core) upkeep() []metadata.Command {
 			declare(metadata.JobSpec{Kind: metadata.KindRepair, Node: n.ID})
 		}
 	}
+	if relief, due := c.reliever.Step(c.View); due {
+		declare(relief)
+	}
 	// The offsets topic follows the number of nodes. Drains shrink it, and this grows it.
 	factor := c.State.DefaultFactor()
 	thin := func(p *metadata.Partition) bool { return len(p.Target()) < factor }
 	if t := c.State.Topic(metadata.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
-		moves, _ := c.Resize(t, factor) // What finds no receiver is tried again in a later step.
+		moves, _ := c.Resize(factor, t) // What finds no receiver is tried again in a later step.
 		moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil })
 		if len(moves) > 0 {
 			declare(metadata.JobSpec{Kind: metadata.KindReassign, Node: ids.NoNode, Moves: moves})

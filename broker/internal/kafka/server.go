@@ -41,6 +41,7 @@ type Config struct {
 	Groups     *coordinator.Coordinator
 	Forwarder  *forward.Forwarder
 	Reassigner admin.Reassigner
+	Placer     admin.Placer
 	// Logins is nil on a node that is open to all.
 	Logins  *auth.Logins
 	Notices *problem.Notices

@@ -45,7 +45,7 @@ func (srv *Server) newTable(cfg Config, limits conn.Limits) conn.Table {
 	t.Add(kmsg.ListGroups, 0, 5, small, conn.Deferred(groups.ListGroups{Router: srv.router, Metadata: srv.metadata}))
 	t.Add(kmsg.DeleteGroups, 0, 2, lists, conn.Deferred(groups.DeleteGroups{Router: srv.router}))
 
-	cluster := admin.Cluster{Node: cfg.Node, Metadata: srv.metadata, Codes: srv.codes}
+	cluster := admin.Cluster{Node: cfg.Node, Metadata: srv.metadata, Placer: cfg.Placer, Codes: srv.codes}
 	logDirs := admin.DescribeLogDirs{Cluster: cluster, DataDir: cfg.DataDir, Storage: cfg.Storage, Replicas: cfg.Replicas}
 	reassign := admin.AlterReassignments{Cluster: cluster, Reassigner: cfg.Reassigner}
 	t.Add(kmsg.Metadata, 0, 13, lists, conn.Plain(admin.Metadata{Cluster: cluster, Notices: cfg.Notices}))

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,8 +22,8 @@ type change struct {
 
 // commit proposes the changes that have no error yet, or only checks them, and notes each outcome.
 func (c Cluster) commit(ctx context.Context, changes []change, validateOnly bool) {
-	var all errgroup.Group
-	all.SetLimit(conn.MaxConcurrentChanges)
+	var sound []*change
+	var commands []metadata.Command
 	for i := range changes {
 		item := &changes[i]
 		if item.err == nil {
@@ -36,6 +37,16 @@ func (c Cluster) commit(ctx context.Context, changes []change, validateOnly bool
 		}
 		// What would be refused anyway stays out of the log.
 		item.err = c.Metadata.State().Check(item.command)
+		if item.err == nil {
+			sound = append(sound, item)
+			commands = append(commands, item.command)
+		}
+	}
+	var all errgroup.Group
+	all.SetLimit(conn.MaxConcurrentChanges)
+	for i, err := range c.Placer.Place(ctx, commands, validateOnly) {
+		item := sound[i]
+		item.err = cmp.Or(err, ctx.Err())
 		if item.err != nil || validateOnly {
 			continue
 		}

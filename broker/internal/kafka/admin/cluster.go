@@ -21,7 +21,13 @@ import (
 type Cluster struct {
 	Node     ids.Node
 	Metadata *fresh.Metadata
+	Placer   Placer
 	Codes    *codes.Reporter
+}
+
+// Placer writes replicas into the commands that make partitions and assign none. It returns an error or nil for each command.
+type Placer interface {
+	Place(ctx context.Context, commands []metadata.Command, dryRun bool) []error
 }
 
 // controller names a listed node for admin requests. Any node serves them.

@@ -1,0 +1,107 @@
+package drain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain/placement"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/release"
+	"github.com/ebb/ebb/internal/units"
+)
+
+const (
+	// reliefAfter is how long a disk must have been filling before replicas are moved off it. Retention may be about to make room.
+	// It is also the wait before a relief that found no room is planned again.
+	reliefAfter = 15 * time.Second
+	// gaugeEvery is how often the disks are looked at.
+	gaugeEvery = time.Second
+)
+
+// Reliever moves replicas off the disks that are filling, while others have room. The zero value is ready.
+type Reliever struct {
+	lookedAt, plannedAt time.Time
+	// since is when each disk that is filling began to.
+	since map[ids.Node]time.Time
+	// stuck means that the latest plan found nothing to move.
+	stuck bool
+}
+
+// Step returns the relief to declare, if one is due.
+func (r *Reliever) Step(v View) (metadata.JobSpec, bool) {
+	if v.Now.Sub(r.lookedAt) < gaugeEvery {
+		return metadata.JobSpec{}, false
+	}
+	r.look(v)
+	due := maps.Clone(r.since)
+	maps.DeleteFunc(due, func(_ ids.Node, since time.Time) bool { return v.Now.Sub(since) < reliefAfter })
+	last := v.State.JobFor(metadata.KindRelief, ids.NoNode)
+	lastMayCount := last != nil && (last.Active() || v.Now.Sub(last.Ended) < freedWithin)
+	justTried := r.stuck && v.Now.Sub(r.plannedAt) < reliefAfter
+	if len(due) == 0 || lastMayCount || justTried || !v.State.Level.Has(release.Placement) {
+		return metadata.JobSpec{}, false
+	}
+	moves := v.relieve(func(n ids.Node) bool { return !due[n].IsZero() })
+	r.plannedAt = v.Now
+	r.stuck = len(moves) == 0
+	return metadata.JobSpec{Kind: metadata.KindRelief, Node: ids.NoNode, Moves: moves}, !r.stuck
+}
+
+func (r *Reliever) look(v View) {
+	since := map[ids.Node]time.Time{}
+	for id, d := range v.disks() {
+		if d.filling() && d.Bytes > 0 && v.alive(id) && !v.State.Node(id).Leaving() {
+			since[id] = cmp.Or(r.since[id], v.Now)
+		}
+	}
+	r.lookedAt = v.Now
+	r.since = since
+	r.stuck = r.stuck && len(since) > 0
+}
+
+// relieve returns the moves that take the excess off some nodes.
+func (v View) relieve(due func(ids.Node) bool) []metadata.Retarget {
+	pl := v.newPlacer()
+	var partitions []*metadata.Partition
+	var wishes []placement.Wish
+	for _, p := range v.movable() {
+		if going := p.Replicas.That(due); len(going) > 0 {
+			partitions = append(partitions, p)
+			wishes = append(wishes, placement.Wish{Ref: pl.ref(p), Factor: len(p.Replicas), Keep: p.Replicas.Without(going...)})
+		}
+	}
+	return retargets(partitions, pl.cluster(v.unforced(metadata.Options{})).Relieve(wishes))
+}
+
+// Problems names the disks that are filling, and says what is being done. A disk that is full has a problem of its own.
+func (r *Reliever) Problems(v View) []api.Problem {
+	var problems []api.Problem
+	disks := v.disks()
+	for _, n := range v.State.Members() {
+		d := disks[n.ID]
+		if r.since[n.ID].IsZero() || d.full || !d.filling() {
+			continue
+		}
+		cause := problem.Cause{Code: api.DiskFilling, Remedy: r.remedy(v)}
+		cause.Say("the disk of node %d is filling: it has %s free and should keep %s, and about %s were written to it in the last minute", n.ID,
+			problem.Figure(units.Size(d.Free)), problem.Figure(units.Size(d.keptFree())), problem.Figure(units.Size(d.growth)))
+		problems = append(problems, dated(cause.Problem(), r.since[n.ID]))
+	}
+	return problems
+}
+
+func (r *Reliever) remedy(v View) string {
+	const makeRoom = "add a node, free space, raise --max-disk or shorten retention"
+	switch {
+	case !v.State.Level.Has(release.Placement):
+		return "run `ebb rebalance`, or " + makeRoom
+	case r.stuck:
+		return fmt.Sprintf("%s; no replica can move, since the nodes that lack a copy have no room or would crowd a rack", makeRoom)
+	}
+	return fmt.Sprintf("nothing, if other nodes have room: after %s a relief moves replicas there, at the setting move-rate", reliefAfter)
+}

@@ -1,0 +1,45 @@
+package drain
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+const (
+	// maxPlans ends a rebalance of a cluster that changes faster than replicas can follow.
+	maxPlans = 20
+	// freedWithin is how long a node may take to give back the space of the copies that it has dropped, and to say so.
+	freedWithin = 3 * time.Second
+	// felt is the share of a disk, as one part in so many, from which that space makes a difference to a plan.
+	felt = 100
+)
+
+// replanning carries a rebalance on for as long as another would find something to do. A plan does not count on the room that
+// its own moves free, leaves out the partitions that are short or moving, and has only so much time.
+type replanning struct {
+	plans int
+	// doneAt is when the latest plan was first seen to be done, or zero.
+	doneAt time.Time
+}
+
+// extend amends a step that would finish a rebalance.
+func (r *replanning) extend(v View, j *metadata.Job, work *metadata.Work) {
+	if j.Kind != metadata.KindRebalance || !work.Finish || r.plans >= maxPlans {
+		r.doneAt = time.Time{}
+		return
+	}
+	if r.doneAt.IsZero() {
+		r.doneAt = v.Now
+	}
+	feelsIt := func(n *metadata.Node) bool { return v.disk(n).sized() && j.BytesMoved > v.disk(n).space()/felt }
+	waits := v.Now.Sub(r.doneAt) < freedWithin && slices.ContainsFunc(v.State.Staying(), feelsIt)
+	if waits || v.idle(j) {
+		work.Finish = false
+		return
+	}
+	r.plans++
+	work.Moves, _ = v.Rebalance(j.Options)
+	work.Finish = len(work.Moves) == 0
+}
