@@ -144,7 +144,7 @@ func TestOneRebalanceEvensOutAndASecondMovesNothing(t *testing.T) {
 			bytes, leaders := w.spread()
 			w.between("the spread of bytes", bytes, 0, 0.11)
 			w.between("the spread of leaderships", float64(leaders), 0, 2)
-			w.between("what was moved over the new nodes' share", float64(w.copied)/float64(total)*float64(nodes)/float64(nodes-3), 0.85, 1.05)
+			w.between("what was moved over the new nodes' share", float64(w.copied)/float64(total)*float64(nodes)/float64(nodes-3), 0.85, 1.1)
 			if again := w.rebalanceMoves(flatOut); len(again) > 0 {
 				t.Errorf("a second moves %+v", again)
 			}

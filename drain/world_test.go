@@ -11,6 +11,7 @@ import (
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -24,12 +25,15 @@ var flatOut = metadata.Options{Rate: units.Unlimited}
 // world is the real metadata and mover, with made-up nodes that obey orders a tick late.
 type world struct {
 	View
-	tb    testing.TB
-	mover Mover
-	nodes map[ids.Node]*fakeNode
-	sizes map[ids.Partition]int64
+	tb       testing.TB
+	mover    Mover
+	reliever Reliever
+	nodes    map[ids.Node]*fakeNode
+	sizes    map[ids.Partition]int64
 	// writes is what producers add to each partition, and bandwidth what a receiver takes, each second.
 	writes, bandwidth int64
+	// busy is what is reported as written to some partitions besides. They do not grow by it.
+	busy map[ids.Partition]int64
 	// batch is the least that a copy takes at a time.
 	batch  int64
 	p99    time.Duration
@@ -53,10 +57,10 @@ type fakeNode struct {
 
 // newWorld has a node for each rack. Node 1 is the only voter.
 func newWorld(tb testing.TB, racks ...string) *world {
-	w := &world{tb: tb, nodes: map[ids.Node]*fakeNode{}, sizes: map[ids.Partition]int64{}, bandwidth: 1 << 40}
+	w := &world{tb: tb, nodes: map[ids.Node]*fakeNode{}, sizes: map[ids.Partition]int64{}, busy: map[ids.Partition]int64{}, bandwidth: 1 << 40}
 	w.Now, w.Board = time.Unix(1_800_000_000, 0), &heartbeat.Board{}
 	for i, rack := range racks {
-		register := metadata.Register{Node: ids.Node(i + 1), Member: ids.Member(i + 1), Disk: ids.Disk(i + 1), Rack: rack}
+		register := metadata.Register{Node: ids.Node(i + 1), Member: ids.Member(i + 1), Disk: ids.Disk(i + 1), Rack: rack, Release: release.This()}
 		w.nodes[register.Node] = &fakeNode{capacity: 1 << 50, holds: map[ids.Partition]int64{}}
 		if i == 0 {
 			w.State = metadata.Found("test", register)
@@ -143,7 +147,7 @@ func (w *world) report() {
 	}
 	for _, p := range w.State.Partitions() {
 		for _, n := range p.Replicas {
-			r, size := reports[n], heartbeat.Size{Partition: p.ID, Bytes: w.sizes[p.ID], Rate: w.writes}
+			r, size := reports[n], heartbeat.Size{Partition: p.ID, Bytes: w.sizes[p.ID], Rate: w.writes + w.busy[p.ID]}
 			if p.Receiving(n) {
 				size.Bytes = w.nodes[n].holds[p.ID]
 			}
@@ -202,6 +206,9 @@ func (w *world) tick() Step {
 	step := w.mover.Step(w.View)
 	for _, c := range step.Commands {
 		w.apply(c)
+	}
+	if relief, due := w.reliever.Step(w.View); due {
+		w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{relief}, At: w.Now}})
 	}
 	for id, n := range w.nodes {
 		if !n.deaf {

@@ -4,7 +4,7 @@ package api
 type Outlook struct {
 	Nodes   []NodeOutlook `json:"nodes"`
 	Changes []Change      `json:"changes"`
-	// Partial means that this is only the first part of a very large rebalance. The job plans the next when that is done.
+	// Partial means that the search ran out of time. The job plans again when these changes are made.
 	Partial bool `json:"partial"`
 }
 

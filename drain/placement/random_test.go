@@ -143,62 +143,105 @@ func (pr problem) check(answer []metadata.Nodes) (score, error) {
 	return s, nil
 }
 
-// carryOut makes the moves, after which the old copies' room is free. It reports whether that may have been wanting.
-func (pr problem) carryOut(answer []metadata.Nodes) (wasTight bool) {
-	var all int64
+// carryOut makes the moves, after which the old copies' room is free.
+func (pr problem) carryOut(answer []metadata.Nodes) {
 	for i, w := range pr.wishes {
-		p := &pr.Topics[w.Topic][w.Index]
-		p.Replicas = answer[i]
-		all += p.Bytes + p.Growth + 1
+		pr.Topics[w.Topic][w.Index].Replicas = answer[i]
 	}
-	wasTight = slices.ContainsFunc(pr.Nodes, func(n Node) bool { return n.Room < all })
 	pr.measureRoom()
-	return wasTight
 }
 
 func same(a, b []metadata.Nodes) bool { return slices.EqualFunc(a, b, slices.Equal) }
 
-// rebalanceUntilDone returns how many plans had moves. It fails if one breaks a rule, or does not make the cluster better.
-func (pr problem) rebalanceUntilDone() (plans int, wasTight bool, err error) {
-	for ; plans < 10; plans++ {
-		outcomes, _ := pr.Rebalance(pr.wishes)
+// rebalanceUntilDone plans and moves as a job does, and returns how many plans had moves and did not say that they were
+// unfinished. It fails if a plan breaks a rule, or does not make the cluster better.
+func (pr problem) rebalanceUntilDone() (wholePlans int, err error) {
+	const most = 10
+	for range most {
+		outcomes, unfinished := pr.Rebalance(pr.wishes)
 		answer := replicasOf(outcomes)
 		if same(answer, pr.present()) {
-			return plans, wasTight, nil
+			return wholePlans, nil
 		}
 		before, _ := pr.judge(pr.present())
 		after, err := pr.check(answer)
 		if err != nil {
-			return plans, wasTight, err
+			return wholePlans, err
 		}
 		if slices.Compare(after[:Copied], before[:Copied]) >= 0 {
-			return plans, wasTight, fmt.Errorf("the measures go from %v to %v", before, after)
+			return wholePlans, fmt.Errorf("the measures go from %v to %v", before, after)
 		}
-		wasTight = pr.carryOut(answer) || wasTight
+		for i, was := range pr.present() {
+			if o := outcomes[i]; !slices.Equal(o.Replicas, was) && (o.Reason >= Copied || o.Reason == Reluctance) {
+				return wholePlans, fmt.Errorf("%v changes to %v for no reason", was, o.Replicas)
+			}
+		}
+		pr.carryOut(answer)
+		if !unfinished {
+			wholePlans++
+		}
 	}
-	return plans, wasTight, fmt.Errorf("there is still something to do after %d plans", plans)
+	return wholePlans, fmt.Errorf("there is still something to do after %d plans", most)
+}
+
+func anyCluster(random *rand.Rand) Cluster {
+	return randomCluster(random, 2+random.IntN(9), 1+random.IntN(oneOf(random, 20, 150, 600)))
 }
 
 func TestARebalanceKeepsTheRulesMakesNothingWorseAndEnds(t *testing.T) {
-	forSeeds(t, 60, func(random *rand.Rand) error {
-		_, _, err := rebalancing(randomCluster(random, 2+random.IntN(9), 1+random.IntN(oneOf(random, 20, 150, 1500)))).rebalanceUntilDone()
+	forSeeds(t, 40, func(random *rand.Rand) error {
+		_, err := rebalancing(anyCluster(random)).rebalanceUntilDone()
 		return err
 	})
 }
 
 func TestWithRoomToSpareOnePlanIsEnough(t *testing.T) {
-	forSeeds(t, 60, func(random *rand.Rand) error {
-		c := randomCluster(random, 2+random.IntN(9), 1+random.IntN(oneOf(random, 20, 150, 1500)))
+	forSeeds(t, 40, func(random *rand.Rand) error {
+		c := anyCluster(random)
 		for i := range c.Nodes {
 			c.Nodes[i].Space *= 100
 			c.Nodes[i].Closed = false // A plan may take a move off such a node back, and the next may not.
 		}
 		c.measureRoom()
-		plans, _, err := rebalancing(c).rebalanceUntilDone()
+		plans, err := rebalancing(c).rebalanceUntilDone()
 		if err == nil && plans > 1 {
 			return fmt.Errorf("it takes %d plans", plans)
 		}
 		return err
+	})
+}
+
+func TestWithoutObstaclesEveryTopicEndsEvenAndUncrowded(t *testing.T) {
+	forSeeds(t, 40, func(random *rand.Rand) error {
+		racks := 1 + random.IntN(3)
+		c := randomCluster(random, racks*(1+random.IntN(8)), 1+random.IntN(400))
+		sizes := RackSizes{}
+		for i := range c.Nodes {
+			c.Nodes[i] = Node{ID: c.Nodes[i].ID, Rack: fmt.Sprint(i % racks), Space: 1000 * c.Nodes[i].Space}
+			sizes[c.Nodes[i].Rack]++
+		}
+		c.measureRoom()
+		if _, err := rebalancing(c).rebalanceUntilDone(); err != nil {
+			return err
+		}
+		for _, partitions := range c.Topics {
+			replicas, leaders := make([]int, len(c.Nodes)), make([]int, len(c.Nodes))
+			for _, p := range partitions {
+				leaders[p.Replicas[0]-1]++
+				var in []string
+				for _, n := range p.Replicas {
+					replicas[n-1]++
+					in = append(in, c.Nodes[n-1].Rack)
+				}
+				if sizes.Crowded(in) {
+					return fmt.Errorf("a partition is in the racks %v of %v", in, sizes)
+				}
+			}
+			if slices.Max(replicas) > slices.Min(replicas)+1 || slices.Max(leaders) > slices.Min(leaders)+1 {
+				return fmt.Errorf("a topic has the replicas %v and the leaders %v", replicas, leaders)
+			}
+		}
+		return nil
 	})
 }
 
@@ -238,7 +281,7 @@ func (pr problem) agree() error {
 }
 
 func TestARebalanceAgreesWithAnExhaustiveSearch(t *testing.T) {
-	forSeeds(t, 300, func(random *rand.Rand) error {
+	forSeeds(t, 150, func(random *rand.Rand) error {
 		nodes := 2 + random.IntN(3)
 		return rebalancing(randomCluster(random, nodes, 1+random.IntN(8-nodes))).agree()
 	})

@@ -62,6 +62,12 @@ func (l *layout) commit(steps ...step) {
 		l.apply(s)
 	}
 	reason, _ := l.score.against(&before)
+	if reason >= Copied {
+		// These steps do the work of earlier ones more cheaply, and so have the same reason.
+		for _, s := range steps {
+			reason = min(reason, s.part.copiedFor, s.part.ledFor)
+		}
+	}
 	for _, s := range steps {
 		p := s.part
 		if s.from != nil {
