@@ -17,7 +17,7 @@ import (
 
 const (
 	// reliefAfter is how long a disk must have been filling before replicas are moved off it. Retention may be about to make room.
-	// It is also the wait before a relief that found no room is planned again.
+	// It is also the least time between two plans.
 	reliefAfter = 15 * time.Second
 	// gaugeEvery is how often the disks are looked at.
 	gaugeEvery = time.Second
@@ -40,16 +40,22 @@ func (r *Reliever) Step(v View) (metadata.JobSpec, bool) {
 	r.look(v)
 	due := maps.Clone(r.since)
 	maps.DeleteFunc(due, func(_ ids.Node, since time.Time) bool { return v.Now.Sub(since) < reliefAfter })
-	last := v.State.JobFor(metadata.KindRelief, ids.NoNode)
-	lastMayCount := last != nil && (last.Active() || v.Now.Sub(last.Ended) < freedWithin)
-	justTried := r.stuck && v.Now.Sub(r.plannedAt) < reliefAfter
-	if len(due) == 0 || lastMayCount || justTried || !v.State.Level.Has(release.Placement) {
+	justPlanned := v.Now.Sub(r.plannedAt) < reliefAfter
+	if len(due) == 0 || justPlanned || !v.State.Level.Has(release.Placement) {
 		return metadata.JobSpec{}, false
 	}
-	moves := v.relieve(func(n ids.Node) bool { return !due[n].IsZero() })
+	spec := metadata.JobSpec{Kind: metadata.KindRelief, Node: ids.NoNode}
+	switch last := v.State.JobFor(spec.Kind, spec.Node); {
+	case last == nil:
+	case last.Active() && last.Blockage().Blocked:
+		spec.Job = last.ID // Other disks must not wait for it.
+	case last.Active(), v.Now.Sub(last.Ended) < freedWithin:
+		return metadata.JobSpec{}, false
+	}
+	spec.Moves = v.relieve(func(n ids.Node) bool { return !due[n].IsZero() })
 	r.plannedAt = v.Now
-	r.stuck = len(moves) == 0
-	return metadata.JobSpec{Kind: metadata.KindRelief, Node: ids.NoNode, Moves: moves}, !r.stuck
+	r.stuck = len(spec.Moves) == 0 && spec.Job == 0
+	return spec, len(spec.Moves) > 0
 }
 
 func (r *Reliever) look(v View) {

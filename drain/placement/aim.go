@@ -127,7 +127,7 @@ func (a aim) holds(p *part, n *node) bool {
 
 // givers lists the nodes that have too much, or none once the work is spent.
 func (l *layout) givers(a aim) []*node {
-	if len(l.staying) == 0 || l.spent() {
+	if len(l.staying) == 0 || len(l.parts) == 0 || l.spent() {
 		return nil
 	}
 	l.work += len(l.staying)

@@ -313,5 +313,16 @@ func (r *run) endDrain(ctx context.Context, safe bool) error {
 	if err != nil {
 		return err
 	}
+	// Every other time, a rebalance begins to give the node its share back. The next drain and the next faults find it under way.
+	if (r.Drains+r.Cancels)%2 == 1 {
+		r.logf("rebalance")
+		err = await.Until(ctx, func() error {
+			_, err := r.cluster.Client().Rebalance(ctx, api.JobOptions{Rate: drainRate})
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
 	return r.recovered(ctx)
 }

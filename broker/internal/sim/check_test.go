@@ -192,6 +192,8 @@ func (w *world) noteJob(j, was *metadata.Job) {
 		w.counts[cancelledJobs]++
 	case j.Kind == metadata.KindDrain:
 		w.counts[finishedDrains]++
+	case j.Kind == metadata.KindRelief:
+		w.counts[finishedReliefs]++
 	default:
 		w.counts[finishedOthers]++
 	}

@@ -69,6 +69,9 @@ func (p *process) beat() time.Duration {
 	p.set.Apply(state)
 	report := p.reporter.Whole(p.reporter.Report(p.clock()))
 	report.Figures, report.Full = metadata.Figures{Free: capacity, Capacity: capacity}, p.fullUntil > w.now
+	if p.crampedUntil > w.now {
+		report.Figures = metadata.Figures{Bytes: capacity / 10 * 9, Free: capacity / 10, Capacity: capacity}
+	}
 	if w.now-p.orderedAt > ordersHold {
 		p.tasks = nil
 	}

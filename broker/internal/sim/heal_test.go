@@ -18,6 +18,7 @@ func (w *world) heal() {
 	w.determined = true
 	for _, m := range w.machines {
 		m.stalledUntil, m.fullUntil, m.blockedUntil, m.skew, m.away = 0, 0, 0, 0, false
+		m.crampedUntil = 0
 		for to := range w.routes[m.id] {
 			r := &w.routes[m.id][to]
 			r.cutUntil, r.slowUntil, r.thinUntil = 0, 0, 0
@@ -42,8 +43,8 @@ func (w *world) makeFeasible() {
 		w.addMachine().start()
 	}
 	for _, j := range w.truth.Jobs {
-		if j.Active() && (j.Paused || !j.AcceptFewerRacks) {
-			w.steerJob(j, api.JobOptions{Paused: new(false), AcceptFewerRacks: true, Rate: "30KiB/s"})
+		if j.Active() && (j.Paused || !j.AcceptFewerRacks || j.To != nil) {
+			w.steerJob(j, api.JobOptions{Paused: new(false), AcceptFewerRacks: true, To: []int32{}, Rate: "30KiB/s"})
 		}
 	}
 }

@@ -77,6 +77,7 @@ func (w *world) submit(r controller.Request) {
 		declare, _, err := c.Judge(r)
 		w.tell("operator: %s %v %s: accepted %t, error %v", r.Kind, r.Nodes, r.Topic, declare != nil, err)
 		if declare != nil {
+			w.checkPlacement(c.State, declare)
 			p.propose(metadata.Command{Declare: declare}, 3*time.Second, func(quorum.Outcome) {})
 		}
 	})
@@ -112,7 +113,11 @@ func (w *world) drain() {
 		w.join()
 		return
 	}
-	w.submit(controller.Request{Kind: metadata.KindDrain, Nodes: nodes, Options: w.anyPace()})
+	options := w.anyPace()
+	if w.oneIn(5) {
+		options.To = metadata.Nodes{w.anyNode()}.With(w.anyNode()).Int32s()
+	}
+	w.submit(controller.Request{Kind: metadata.KindDrain, Nodes: nodes, Options: options})
 }
 
 func (w *world) steer() {
@@ -243,7 +248,7 @@ func (w *world) create(name string, partitions int) {
 	if w.sturdy {
 		c.Settings["min.insync.replicas"] = "2"
 	}
-	w.command(metadata.Command{CreateTopic: c}, nil)
+	w.placeAndCreate(metadata.Command{CreateTopic: c})
 }
 
 func (w *world) createTopic() { w.create(pick(w, "a", "b"), 1+w.IntN(2)) }

@@ -37,7 +37,7 @@ type machine struct {
 	// marked is the highest level that its directory has seen.
 	marked release.Level
 
-	stalledUntil, fullUntil, blockedUntil time.Duration
+	stalledUntil, fullUntil, crampedUntil, blockedUntil time.Duration
 	// refuses means that the process is gone and the machine says so.
 	refuses bool
 	// gone means that it never starts again.

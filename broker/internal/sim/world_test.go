@@ -114,6 +114,9 @@ func (w *world) run() {
 	defer func() { w.counts[events] = w.fired }()
 	w.found()
 	w.runUntil("the cluster is set up", w.unready)
+	if w.oneIn(6) {
+		w.awaitRelief()
+	}
 	w.stormy = true
 	w.repeat(w.faultEvery, func() {
 		if w.mayStrike() {
