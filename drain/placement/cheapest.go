@@ -19,7 +19,7 @@ func (c *cheapest) consider(p *part, n *node, cost score) {
 // outranks reports whether a replica would cost more on a node than on the best so far, if that is quick to tell.
 // It only saves time: in a large cluster most nodes lose by the first measures that differ.
 func (c *cheapest) outranks(p *part, n *node) bool {
-	if c.node == nil || c.cost[Room] != 0 || c.cost[Reluctance] != 0 {
+	if c.node == nil || c.cost[Overflow] != 0 || c.cost[Room] != 0 || c.cost[Reluctance] != 0 {
 		return false
 	}
 	if n.rack != c.node.rack {

@@ -17,12 +17,21 @@ func (p *part) isOn(n *node) bool { return slices.Contains(p.on, n) }
 // overbooked is by how much so many booked bytes would pass the node's Room.
 func (n *node) overbooked(booked int64) int64 { return max(booked-max(n.Room, 0), 0) }
 
+// overflow is above 0 if the node cannot take so many booked bytes, of which some have arrived.
+func (n *node) overflow(booked, arrived int64) int64 {
+	if booked <= n.Room || arrived <= n.Squeeze {
+		return 0
+	}
+	return booked - max(n.Room, n.Squeeze, 0)
+}
+
 // replicaCost is what a replica would add to the score, on a node that has none of the partition.
 func (p *part) replicaCost(n *node) (cost score) {
 	cost[Racks] = int64(p.inRack(n.rack))
 	if p.wasOn(n) {
 		cost[Room] = max(n.excess+p.need(), 0) - max(n.excess, 0)
 	} else {
+		cost[Overflow] = n.overflow(n.booked+p.booking(), n.arrived+p.Bytes) - n.overflow(n.booked, n.arrived)
 		cost[Room] = n.overbooked(n.booked+p.booking()) - n.overbooked(n.booked)
 		cost[Reluctance] = n.Reluctance
 		cost[Copied] = p.weight()

@@ -128,6 +128,8 @@ func (l *layout) canGain(m Measure, p *part) bool {
 	switch m {
 	case Racks:
 		return len(l.racks) > 1 && p.span() < len(p.on)
+	case Overflow:
+		return slices.ContainsFunc(p.on, func(n *node) bool { return n.overflow(n.booked, n.arrived) > 0 })
 	case Room:
 		return slices.ContainsFunc(p.on, func(n *node) bool { return n.excess > 0 || n.overbooked(n.booked) > 0 })
 	case Reluctance:
@@ -161,7 +163,7 @@ func (l *layout) steps(p *part) iter.Seq[step] {
 			from := p.on[i]
 			for _, to := range l.nodes {
 				l.work++
-				if !p.mayMove(from, to) {
+				if !p.mayPass(from, to) {
 					continue
 				}
 				if !p.leaderIsFixed() && !yield(step{part: p, from: from, to: to, leader: to}) {

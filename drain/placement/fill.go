@@ -16,12 +16,12 @@ type Refusal struct {
 	Roomiest ids.Node
 }
 
-// fill gives each partition as many replicas as it is to have, and a leader.
-func (l *layout) fill() {
+// fill gives each partition as many replicas as it is to have, and a leader. A node may be given one if it passes the rules before some rule.
+func (l *layout) fill(before Rule) {
 	for _, p := range l.wished {
 		l.vacate(p)
 		for len(p.on) < p.Factor && p.refusal == nil {
-			l.fillVacancy(p)
+			l.fillVacancy(p, before)
 		}
 		if p.refusal == nil {
 			l.addLeader(p, p.bestLeader())
@@ -30,6 +30,22 @@ func (l *layout) fill() {
 		}
 	}
 	l.parts = slices.DeleteFunc(l.parts, func(p *part) bool { return p.refusal != nil })
+}
+
+// repack is for when the earlier partitions may have taken the only room that later ones could use. It lets
+// disks overflow, and then moves replicas until none does. It returns nil if it finds no way.
+func repack(c Cluster, wishes []Wish) *layout {
+	l := newLayout(c, wishes)
+	l.fill(NoRoom)
+	l.index()
+	l.pour(l.roomAim())
+	for more := true; more && !l.spent(); {
+		more = l.deepen(Overflow, Overflow)
+	}
+	if l.score[Overflow] > 0 {
+		return nil
+	}
+	return l
 }
 
 // vacate takes away the leader, and the replicas that must go. Of too many, only those stay that must.
@@ -57,7 +73,7 @@ func (l *layout) restore(p *part) {
 	}
 }
 
-func (l *layout) fillVacancy(p *part) {
+func (l *layout) fillVacancy(p *part, before Rule) {
 	needsNewRack := p.Racks-p.span() >= p.Factor-len(p.on)
 	objection := func(n *node) Rule {
 		rule := p.objection(n)
@@ -68,7 +84,7 @@ func (l *layout) fillVacancy(p *part) {
 	}
 	var best cheapest
 	for _, n := range l.nodes {
-		if !best.outranks(p, n) && objection(n) == noObjection {
+		if !best.outranks(p, n) && objection(n) >= before {
 			best.consider(p, n, p.replicaCost(n))
 		}
 	}

@@ -17,7 +17,7 @@ func (l *layout) improve() {
 		before := l.commits
 		l.sweep(o)
 		if l.commits == before {
-			l.deepen(Racks, Leaders)
+			l.deepen(Overflow, Leaders)
 		}
 		if l.commits == before {
 			l.tidy()

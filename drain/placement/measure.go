@@ -10,8 +10,9 @@ type Measure int
 
 // The measures. A sum of squares is least when its terms are even.
 const (
-	Racks         Measure = iota // The pairs of a partition's replicas that share a rack.
-	Room                         // The bytes that nodes have no room for.
+	Overflow      Measure = iota // The bytes that nodes cannot take at all. A search may pass through some, but no answer has any.
+	Racks                        // The pairs of a partition's replicas that share a rack.
+	Room                         // The bytes that are in excess, or squeezed in.
 	Reluctance                   // What reluctant nodes are given, and the leaderships of leaving ones.
 	TopicReplicas                // The squares of how many replicas of each topic each node has.
 	TopicLeaders                 // The same for leaderships.

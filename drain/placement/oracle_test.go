@@ -188,7 +188,7 @@ func (pr problem) exhaust() (best []metadata.Nodes, bestScore score) {
 	for _, w := range pr.wishes {
 		options = append(options, slices.Collect(pr.options(w)))
 	}
-	bestScore[0] = math.MaxInt64
+	bestScore[Overflow] = math.MaxInt64
 	answer := make([]metadata.Nodes, len(pr.wishes))
 	var walk func(i int)
 	walk = func(i int) {

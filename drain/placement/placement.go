@@ -1,7 +1,7 @@
 // Package placement is the one model of where replicas belong. It is pure, and knows nothing of jobs or heartbeats.
 //
 // A caller describes a Cluster, and gives a Wish for each partition that may change. Every answer keeps the hard rules:
-// a partition's replicas are on distinct nodes, no step crowds them into fewer racks, and no node gets more than it has room for.
+// a partition's replicas are on distinct nodes, they end in no fewer racks than they must, and no node gets more than it has room for.
 // Within those, one layout is better than another if it is lower in the first Measure in which they differ.
 //
 // The best layout cannot be computed in general, since to even out disks is to pack bins. So the model fills each vacancy with
@@ -9,6 +9,9 @@
 package placement
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -80,7 +83,11 @@ type Outcome struct {
 // Place fills the vacancies, those of the first wishes first, and makes the best of what may change.
 func (c Cluster) Place(wishes []Wish) []Outcome {
 	l := newLayout(c, wishes)
-	l.fill()
+	l.fill(noObjection)
+	lacksRoom := func(p *part) bool { return p.refusal != nil && p.refusal.Rule == NoRoom }
+	if slices.ContainsFunc(l.wished, lacksRoom) {
+		l = cmp.Or(repack(c, wishes), l)
+	}
 	l.improve()
 	return l.outcomes()
 }

@@ -7,20 +7,13 @@ type RackSizes map[string]int
 
 // Crowded reports whether replicas in these racks could be spread better.
 func (sizes RackSizes) Crowded(racks []string) bool {
-	pairs := 0
-	for i, rack := range racks {
-		for _, earlier := range racks[:i] {
-			if rack == earlier {
-				pairs++
-			}
-		}
-	}
-	return pairs > 0 && pairs > sizes.fewestPairs(len(racks))
+	has := pairs(racks, func(rack string) string { return rack })
+	return has > 0 && has > sizes.fewestPairs(len(racks))
 }
 
 // fewestPairs deals replicas out to the racks in rounds. Each shares its rack with those of the rounds before.
 func (sizes RackSizes) fewestPairs(replicas int) int {
-	pairs := 0
+	count := 0
 	for round := 0; replicas > 0; round++ {
 		open := 0
 		for _, size := range sizes {
@@ -29,10 +22,10 @@ func (sizes RackSizes) fewestPairs(replicas int) int {
 			}
 		}
 		dealt := min(replicas, max(open, 1))
-		pairs += dealt * round
+		count += dealt * round
 		replicas -= dealt
 	}
-	return pairs
+	return count
 }
 
 type rack struct {
@@ -50,6 +43,21 @@ func (p *part) inRack(r *rack) int {
 	}
 	return count
 }
+
+// pairs counts the pairs of replicas that share a rack.
+func pairs[Replica, Rack comparable](replicas []Replica, rackOf func(Replica) Rack) int {
+	count := 0
+	for i, r := range replicas {
+		for _, earlier := range replicas[:i] {
+			if rackOf(earlier) == rackOf(r) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func rackOf(n *node) *rack { return n.rack }
 
 // span counts the racks that the partition is in.
 func (p *part) span() int {

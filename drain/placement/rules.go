@@ -26,7 +26,7 @@ func (p *part) objection(n *node) Rule {
 		return noObjection
 	case n.Closed, p.Factor < len(p.Replicas): // To lose replicas is no reason to copy any.
 		return Unavailable
-	case n.booked+p.booking() > n.Room && n.arrived+p.Bytes > n.Squeeze:
+	case n.overflow(n.booked+p.booking(), n.arrived+p.Bytes) > 0:
 		return NoRoom
 	}
 	return noObjection
@@ -46,4 +46,18 @@ func (p *part) crowds(from *node, to *rack) bool {
 // mayMove reports whether a replica may go from one node to another.
 func (p *part) mayMove(from, to *node) bool {
 	return p.mayLeave(from) && !p.crowds(from, to.rack) && p.objection(to) == noObjection
+}
+
+// mayPass is mayMove for a step that later ones may make up for. It may overflow a disk.
+// It may also crowd a partition as much as that was, since another could make better use of the same room.
+func (p *part) mayPass(from, to *node) bool {
+	if !p.mayLeave(from) || p.objection(to) < NoRoom {
+		return false
+	}
+	if !p.crowds(from, to.rack) {
+		return true
+	}
+	hadVacancy := len(p.Avoid) > 0 || len(p.home) != p.Factor
+	pairsAfter := pairs(p.on, rackOf) + p.inRack(to.rack) - (p.inRack(from.rack) - 1)
+	return !hadVacancy && pairsAfter <= pairs(p.home, rackOf)
 }
