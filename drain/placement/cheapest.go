@@ -37,3 +37,13 @@ func (c *cheapest) outranks(p *part, n *node) bool {
 	}
 	return p.Writes == 0 && n.replicas > c.node.replicas
 }
+
+// lot decides between nodes that are equally good. It looks random, so that the same nodes do not keep company in every partition.
+func (p *part) lot(n *node) uint64 {
+	x := uint64(p.serial)<<24 + uint64(n.index) + 1
+	for range 2 {
+		x *= 0x9e3779b97f4a7c15 // This is 2^64 divided by the golden ratio, as in Fibonacci hashing.
+		x ^= x >> 32
+	}
+	return x
+}

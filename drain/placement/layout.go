@@ -6,7 +6,6 @@ import (
 	"sort"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/metadata"
 )
 
 // layout is a cluster while the model works on it. Its score is kept up to date by the four methods in cost.go,
@@ -223,59 +222,4 @@ func (n *node) partsOf(t *topic) []*part {
 	first, _ := slices.BinarySearchFunc(n.parts, t.parts[0], bySerial)
 	rest := n.parts[first:]
 	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].topic != t })]
-}
-
-func (l *layout) outcomes() []Outcome {
-	outcomes := make([]Outcome, len(l.wished))
-	for i, p := range l.wished {
-		outcomes[i] = Outcome{Replicas: p.Replicas, Refusal: p.refusal}
-		switch {
-		case p.refusal != nil:
-		case p.hasNewReplicas():
-			outcomes[i] = Outcome{Replicas: p.listed(), Reason: p.copiedFor}
-		case p.leader != p.home[0]:
-			outcomes[i] = Outcome{Replicas: p.listed(), Reason: min(p.ledFor, p.copiedFor)}
-		}
-	}
-	return outcomes
-}
-
-func (p *part) hasNewReplicas() bool {
-	return len(p.on) != len(p.Replicas) || slices.ContainsFunc(p.on, func(n *node) bool { return !p.wasOn(n) })
-}
-
-// listed keeps the order of the replicas that stay, and puts new ones in the places of those that go. The second is the first
-// to take over, so new ones come in an order that differs between partitions.
-func (p *part) listed() metadata.Nodes {
-	arrivals := slices.DeleteFunc(slices.Clone(p.on), p.wasOn)
-	slices.SortFunc(arrivals, func(a, b *node) int { return cmp.Compare(p.lot(a), p.lot(b)) })
-	list := append(make(metadata.Nodes, 0, len(p.on)), p.leader.ID)
-	add := func(n *node) {
-		if n != p.leader {
-			list = append(list, n.ID)
-		}
-	}
-	for _, n := range p.home {
-		switch {
-		case p.isOn(n):
-			add(n)
-		case len(arrivals) > 0:
-			add(arrivals[0])
-			arrivals = arrivals[1:]
-		}
-	}
-	for _, n := range arrivals {
-		add(n)
-	}
-	return list
-}
-
-// lot decides between nodes that are equally good. It looks random, so that the same nodes do not keep company in every partition.
-func (p *part) lot(n *node) uint64 {
-	x := uint64(p.serial)<<24 + uint64(n.index) + 1
-	for range 2 {
-		x *= 0x9e3779b97f4a7c15 // This is 2^64 divided by the golden ratio, as in Fibonacci hashing.
-		x ^= x >> 32
-	}
-	return x
 }
