@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/units"
 )
 
 // DeleteTopic deletes a topic and its records.
@@ -57,7 +58,8 @@ func (x *tx) growTopic(c GrowTopic) *Error {
 	assignmentFits := len(c.Assignment) == more && more > 0 && len(c.Assignment[0]) == factor
 	switch {
 	case more < 1:
-		return Errorf(InvalidPartitions, "topic %q has %d partitions already, and their number can only rise", t.Name, len(t.Partitions))
+		return Errorf(InvalidPartitions, "topic %q has %s already, and their number can only rise",
+			t.Name, units.Count(len(t.Partitions), "partition"))
 	case len(c.Assignment) > 0 && !assignmentFits:
 		return Errorf(InvalidAssignment, "give %d replicas for each of the %d new partitions", factor, more)
 	}

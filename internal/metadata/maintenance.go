@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/units"
 )
 
 // Maintenance keeps leaderships off a node, or lets them return.
@@ -15,7 +16,7 @@ func (x *tx) maintenance(c Maintenance) *Error {
 		return err
 	}
 	if needs := x.Needing(c.Node); c.On && len(needs) > 0 {
-		return Errorf(Conflict, "stopping node %d would block writes to %d partitions", c.Node, len(needs)).naming(needs)
+		return Errorf(Conflict, "stopping node %d would block writes to %s", c.Node, units.Count(len(needs), "partition")).naming(needs)
 	}
 	x.editNode(c.Node).Maintenance = c.On
 	return nil

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/units"
 )
 
 // Remove forgets a node for good. What it still holds is rebuilt by a repair.
@@ -80,12 +81,12 @@ func (x *tx) checkRemoval(n *Node, held holdings, acceptLoss bool) *Error {
 	case len(held.current) > 0 || keepsItsSeat:
 		return Errorf(Conflict, "node %d is up and in use; run `ebb drain %[1]d` first", n.ID).naming(held.current)
 	case len(held.lost) > 0 && !acceptLoss:
-		return Errorf(Conflict, "no other node has a complete copy of %d partitions; "+
+		return Errorf(Conflict, "no other node has a complete copy of %s; "+
 			"start node %d's data directory anywhere and drain it, or give their records up with --accept-loss",
-			len(held.lost), n.ID).naming(held.lost)
+			units.Count(len(held.lost), "partition"), n.ID).naming(held.lost)
 	case len(held.atRisk) > 0 && !acceptLoss:
-		return Errorf(Conflict, "the other complete copies of %d partitions are on nodes that are down too; "+
-			"start one of them first, or take the risk with --accept-loss", len(held.atRisk)).naming(held.atRisk)
+		return Errorf(Conflict, "the other complete copies of %s are on nodes that are down too; "+
+			"start one of them first, or take the risk with --accept-loss", units.Count(len(held.atRisk), "partition")).naming(held.atRisk)
 	case voting && len(otherVoters) <= len(x.Voters)/2:
 		return Errorf(Conflict, "the metadata quorum needs node %d; start the voters that are down, or wait until its seat has moved", n.ID)
 	case len(otherHosts) == 0:
