@@ -133,7 +133,18 @@ func (c *Core) trouble(t *metadata.Topic, p *metadata.Partition, cutFrom map[ids
 		return problem.Cause{}, false
 	}
 	missing := p.Settled().Without(p.ISR...)
+	removed := missing.That(func(n ids.Node) bool { return c.State.Node(n).Removed })
 	switch {
+	case len(removed) > 0 && len(removed) == len(missing):
+		cause := problem.Cause{
+			Code:   api.ReplicaDown,
+			What:   fmt.Sprintf("copies have yet to be rebuilt after the removal of %s", problem.Nodes(removed)),
+			Remedy: "wait for the repair; if no node can take the copies, add one, or lower the replicas with `ebb topic alter TOPIC -r N`",
+		}
+		if len(p.ISR) < t.MinISR(p) {
+			cause.Code = api.WritesBlocked
+		}
+		return cause, true
 	case len(p.ISR) < t.MinISR(p):
 		return problem.Cause{
 			Code:   api.WritesBlocked,
