@@ -67,4 +67,11 @@ func (c *Client) RemoveNode(ctx context.Context, node int32, acceptLoss bool) (a
 	return call[api.Removal](ctx, c, request{method: http.MethodDelete, path: path})
 }
 
+// RemoveNodes is RemoveNode for several nodes, and returns them by id. If one is refused, none is
+// removed. It passes over a node that is removed already, so a call that was cut short can be repeated.
+func (c *Client) RemoveNodes(ctx context.Context, nodes []int32, acceptLoss bool) ([]api.Removal, error) {
+	body := api.RemovalRequest{Nodes: nodes, AcceptLoss: acceptLoss}
+	return callNewer[[]api.Removal](ctx, c, request{http.MethodPost, "/v1/removals", body})
+}
+
 func maintenancePath(node int32) string { return fmt.Sprintf("/v1/nodes/%d/maintenance", node) }

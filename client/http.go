@@ -198,7 +198,7 @@ func decode[Reply any](r response) (Reply, error) {
 		return reply, nil
 	}
 	reasons, parsed := parse[api.Error](r)
-	if !parsed || reasons.Message == "" {
+	if !parsed || reasons.Message == "" || lacksField(r.status, reasons) {
 		return none, r.foreign()
 	}
 	if kind, known := failureKinds[r.status]; known {

@@ -11,7 +11,12 @@ import (
 	"github.com/ebb/ebb/client/api"
 )
 
-const rebalancePath = "/v1/rebalance"
+const (
+	drainsPath    = "/v1/drains"
+	rebalancePath = "/v1/rebalance"
+)
+
+func rackPath(rack string) string { return drainsPath + "?rack=" + url.QueryEscape(rack) }
 
 func drainPath(node int32) string { return fmt.Sprintf("/v1/drains/%d", node) }
 
@@ -25,8 +30,28 @@ func (c *Client) Drain(ctx context.Context, node int32, opts api.JobOptions) (ap
 // DrainNodes is Drain for several nodes, which are checked together and
 // emptied one after another.
 func (c *Client) DrainNodes(ctx context.Context, nodes []int32, opts api.JobOptions) ([]api.Job, error) {
-	req := request{http.MethodPost, "/v1/drains", api.DrainRequest{Nodes: nodes, JobOptions: opts}}
-	jobs, err := submit(ctx, c, req, func(jobs []api.Job) bool { return slices.ContainsFunc(jobs, isRefused) })
+	return c.drainSeveral(ctx, api.DrainRequest{Nodes: nodes, JobOptions: opts})
+}
+
+// DrainRack is DrainNodes for every node that is in a rack now. With only
+// Paused set, it pauses or resumes the drains that the rack has.
+func (c *Client) DrainRack(ctx context.Context, rack string, opts api.JobOptions) ([]api.Job, error) {
+	return c.drainSeveral(ctx, api.DrainRequest{Rack: rack, JobOptions: opts})
+}
+
+// RackDrainStatus is DrainStatus for each node of a rack.
+func (c *Client) RackDrainStatus(ctx context.Context, rack string) ([]api.Job, error) {
+	return callNewer[[]api.Job](ctx, c, request{method: http.MethodGet, path: rackPath(rack)})
+}
+
+// CancelRackDrain is CancelDrain for each node of a rack.
+func (c *Client) CancelRackDrain(ctx context.Context, rack string) ([]api.Job, error) {
+	return callNewer[[]api.Job](ctx, c, request{method: http.MethodDelete, path: rackPath(rack)})
+}
+
+func (c *Client) drainSeveral(ctx context.Context, r api.DrainRequest) ([]api.Job, error) {
+	req := request{http.MethodPost, drainsPath, r}
+	jobs, err := submitNewer(ctx, c, req, func(jobs []api.Job) bool { return slices.ContainsFunc(jobs, isRefused) })
 	var blockers []api.Problem
 	for _, job := range jobs {
 		blockers = append(blockers, job.Blockers...)
@@ -55,9 +80,9 @@ func (c *Client) CancelDrain(ctx context.Context, node int32) (api.Job, error) {
 	return c.job(ctx, request{method: http.MethodDelete, path: drainPath(node)})
 }
 
-// Rebalance starts to even out bytes and leaderships, changes the options of
-// the rebalance under way or, with DryRun, plans one. It does not wait: see
-// WaitRebalance. It is refused as Drain is.
+// Rebalance starts to even out replicas and leaderships, changes the options of
+// the rebalance under way or, with DryRun, plans one, and sets the job's Outlook.
+// It does not wait: see WaitRebalance. It is refused as Drain is.
 func (c *Client) Rebalance(ctx context.Context, opts api.JobOptions) (api.Job, error) {
 	return c.submitJob(ctx, "rebalance", request{http.MethodPut, rebalancePath, opts})
 }
@@ -100,7 +125,7 @@ func (c *Client) job(ctx context.Context, req request) (api.Job, error) {
 
 // submitJob makes a call that starts or steers a job. what names the job in a refusal.
 func (c *Client) submitJob(ctx context.Context, what string, req request) (api.Job, error) {
-	job, err := submit(ctx, c, req, isRefused)
+	job, err := submitNewer(ctx, c, req, isRefused)
 	if err == nil && lacksQuorum(job.Blockers) {
 		c.nodes.moveOn()
 	}

@@ -3,13 +3,15 @@ package client
 import (
 	"context"
 	"errors"
+	"net/http"
+	"strings"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/release"
 )
 
 // errOnlyLevel1 means that the cluster answers, but that none of its nodes knows a call.
-var errOnlyLevel1 = failf(ErrRefused, "the nodes that answer run an older ebb, which lacks this command; "+
+var errOnlyLevel1 = failf(ErrRefused, "the nodes that answer run an older ebb, which lacks this command or option; "+
 	"upgrade every node, and then run `ebb upgrade finish`")
 
 // pastLevel1 makes a call that a node of level 1 does not know. Such a node names the others, of which
@@ -34,6 +36,18 @@ func pastLevel1[Reply any](ctx context.Context, c *Client, ask func() (Reply, er
 func callNewer[Reply any](ctx context.Context, c *Client, req request) (Reply, error) {
 	reply, _, err := pastLevel1(ctx, c, func() (Reply, error) { return call[Reply](ctx, c, req) })
 	return reply, err
+}
+
+// submitNewer is submit for a request that a node of level 1 may not know, or may not know all of.
+func submitNewer[Reply any](ctx context.Context, c *Client, req request, refused func(Reply) bool) (Reply, error) {
+	reply, _, err := pastLevel1(ctx, c, func() (Reply, error) { return submit(ctx, c, req, refused) })
+	return reply, err
+}
+
+// lacksField reports whether a node has turned a request down for a field that it is too old to know.
+// It has then done nothing, as for a call that it lacks.
+func lacksField(status int, reasons api.Error) bool {
+	return status == http.StatusBadRequest && strings.Contains(reasons.Message, "json: unknown field")
 }
 
 // askOfUpgrade makes a call about an upgrade. If all nodes are of level 1, the answer is worked out here.

@@ -19,6 +19,13 @@ func level1Node(t *testing.T, other string, otherIsUp bool) string {
 		fmt.Fprintf(w, `{"healthy":true,"controller":1,"nodes":[{"id":1,"address":%q,"up":true},{"id":2,"address":%q,"up":%v}]}`,
 			r.Host, other, otherIsUp)
 	})
+	// The tests send these calls only with a field that it does not know.
+	for pattern, field := range map[string]string{"PUT /v1/drains/{node}": "to", "POST /v1/drains": "rack"} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusBadRequest)
+			fmt.Fprintf(w, `{"error":"the body is not the JSON object that this call takes: json: unknown field \"%s\"","problems":[]}`, field)
+		})
+	}
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return server.Listener.Addr().String()
@@ -65,8 +72,26 @@ func TestSilenceDoesNotPassForLevel1(t *testing.T) {
 
 func TestACallThatLevel1LacksNamesTheUpgrade(t *testing.T) {
 	old := level1Node(t, always(t, 0, nil), false)
-	_, err := dial(t, old).AcceptLoss(t.Context(), api.LossRequest{})
-	if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "ebb upgrade finish") {
-		t.Error(err)
+	c, ctx := dial(t, old), t.Context()
+	for name, err := range map[string]error{
+		"a loss":           errorOf(c.AcceptLoss(ctx, api.LossRequest{})),
+		"receivers":        errorOf(c.Drain(ctx, 1, api.JobOptions{To: []int32{2}})),
+		"a rack":           errorOf(c.DrainRack(ctx, "a", api.JobOptions{})),
+		"a rack's status":  errorOf(c.RackDrainStatus(ctx, "a")),
+		"several removals": errorOf(c.RemoveNodes(ctx, []int32{1, 2}, false)),
+		"several topics":   errorOf(c.AlterTopics(ctx, []string{"a", "b"}, TopicOptions{Replicas: 2})),
+	} {
+		if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "ebb upgrade finish") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestAFieldThatLevel1LacksGoesToANewerNode(t *testing.T) {
+	old := level1Node(t, always(t, http.StatusOK, []api.Job{{Node: 2, State: api.JobRunning}}), true)
+	if got, err := dial(t, old).DrainRack(t.Context(), "a", api.JobOptions{}); err != nil || len(got) != 1 {
+		t.Errorf("%+v, %v", got, err)
 	}
 }

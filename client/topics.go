@@ -136,11 +136,7 @@ func (c *Client) Offsets(ctx context.Context, topic string) ([]OffsetRange, erro
 
 // SetPartitions raises a topic's number of partitions to count.
 func (c *Client) SetPartitions(ctx context.Context, topic string, count int) error {
-	if count < 1 || count > math.MaxInt32 {
-		return failf(ErrInvalid, "%s cannot have %d partitions", topicSubject(topic), count)
-	}
-	resps, err := c.admin.UpdatePartitions(ctx, count, topic)
-	return c.kafkaFailure(topicSubject(topic), cmp.Or(err, resps[topic].Err), resps[topic].ErrMessage)
+	return c.growTopics(ctx, c.admin.UpdatePartitions, []string{topic}, count)
 }
 
 // TopicSettings lists a topic's settings by key.
@@ -161,15 +157,5 @@ func (c *Client) TopicSettings(ctx context.Context, topic string) ([]TopicSettin
 // SetTopicSettings makes all the changes or none. An empty value returns a
 // setting to its default.
 func (c *Client) SetTopicSettings(ctx context.Context, topic string, changes map[string]string) error {
-	var alter []kadm.AlterConfig
-	for key, value := range changes {
-		if value == "" {
-			alter = append(alter, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
-		} else {
-			alter = append(alter, kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: &value})
-		}
-	}
-	resps, err := c.admin.AlterTopicConfigs(ctx, alter, topic)
-	resp, missing := resps.On(topic, nil)
-	return c.kafkaFailure(topicSubject(topic), cmp.Or(err, missing, resp.Err), resp.ErrMessage)
+	return c.configureTopics(ctx, c.admin.AlterTopicConfigs, []string{topic}, changes)
 }

@@ -2,7 +2,9 @@ package drain
 
 import (
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -52,6 +54,32 @@ func (v View) Specify(kind metadata.JobKind, nodes metadata.Nodes, given api.Job
 		specs = append(specs, spec)
 	}
 	return specs, nil
+}
+
+// NodesOfRack returns the nodes that a request for the drains of a rack is about. That is all of them,
+// except that a pause passes over the nodes that have no drain.
+func NodesOfRack(state *metadata.State, rack string, given api.JobOptions) (metadata.Nodes, *metadata.Error) {
+	racks := map[string]metadata.Nodes{}
+	for _, n := range state.Members() {
+		if n.Rack != "" {
+			racks[n.Rack] = append(racks[n.Rack], n.ID)
+		}
+	}
+	nodes := racks[rack]
+	switch {
+	case len(racks) == 0:
+		return nil, metadata.Errorf(metadata.NotFound, "there is no rack %.100q; no node was given one with `ebb serve --rack`", rack)
+	case len(nodes) == 0:
+		known := strings.Join(slices.Sorted(maps.Keys(racks)), ", ")
+		return nil, metadata.Errorf(metadata.NotFound, "there is no rack %.100q; `ebb node list` shows these: %s", rack, known)
+	case !onlyPauses(given):
+		return nodes, nil
+	}
+	nodes = nodes.That(func(n ids.Node) bool { return state.Node(n).Draining })
+	if len(nodes) == 0 {
+		return nil, metadata.Errorf(metadata.NotFound, "there is no drain in rack %.100q to pause or resume", rack)
+	}
+	return nodes, nil
 }
 
 // onlyPauses reports whether a request only pauses or resumes. Such a request must not start a job.

@@ -30,7 +30,9 @@ type JobOptions struct {
 // DrainRequest drains several nodes, which are checked together and emptied
 // one after another.
 type DrainRequest struct {
-	Nodes []int32 `json:"nodes"`
+	Nodes []int32 `json:"nodes,omitempty"`
+	// Rack stands for every node that is in it now, in the place of Nodes.
+	Rack string `json:"rack,omitempty"`
 	JobOptions
 }
 
@@ -149,4 +151,12 @@ type Event struct {
 // ReplicationFactor is the body that changes how many replicas a topic has.
 type ReplicationFactor struct {
 	Replicas int `json:"replicas"`
+}
+
+// ResizeRequest changes how many replicas several topics have, for all or for none.
+type ResizeRequest struct {
+	Topics   []string `json:"topics"`
+	Replicas int      `json:"replicas"`
+	// DryRun plans and checks, and changes nothing.
+	DryRun bool `json:"dry_run,omitempty"`
 }

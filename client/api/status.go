@@ -60,6 +60,13 @@ type Maintenance struct {
 	Blockers      []Problem `json:"blockers"`
 }
 
+// RemovalRequest removes several nodes, which are checked together.
+type RemovalRequest struct {
+	Nodes []int32 `json:"nodes"`
+	// AcceptLoss gives up the partitions that have no other complete copy.
+	AcceptLoss bool `json:"accept_loss,omitempty"`
+}
+
 // Removal is the result of removing a node.
 type Removal struct {
 	Node int32 `json:"node"`

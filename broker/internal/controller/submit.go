@@ -3,21 +3,24 @@ package controller
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// Request asks for drains, a rebalance, or another replication factor for a topic. It crosses the peer protocol as JSON.
+// Request asks for drains, a rebalance, or another replication factor for topics. It crosses the peer protocol as JSON.
 // The options are passed on whole, as they were typed. Package drain reads them.
 type Request struct {
 	Kind    metadata.JobKind `json:"kind"`
 	Nodes   metadata.Nodes   `json:"nodes,omitempty"`
 	Options api.JobOptions   `json:"options"`
 	OnStop  bool             `json:"on_stop,omitempty"`
-	Topic   string           `json:"topic,omitempty"`
 	Factor  int              `json:"factor,omitempty"`
+	// Topic is for one topic, and Topics for several. A controller of level 1 knows only the former.
+	Topic  string   `json:"topic,omitempty"`
+	Topics []string `json:"topics,omitempty"`
 }
 
 // submit answers Submit on the controller. It takes the lock.
@@ -89,15 +92,24 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 }
 
 func (c *Core) resize(r Request) ([]metadata.Retarget, []api.Problem, *metadata.Error) {
-	switch t := c.State.Topic(r.Topic); {
-	case t == nil:
-		return nil, nil, metadata.Errorf(metadata.NotFound, "there is no topic %.300q; `ebb topic list` shows the topics", r.Topic)
-	case t.Internal():
-		return nil, nil, metadata.Errorf(metadata.Invalid, "the replication factor of %s follows the number of nodes", t.Name)
-	case r.Factor < 1:
-		return nil, nil, metadata.Errorf(metadata.InvalidFactor, "the replication factor must be at least 1")
-	default:
-		moves, lacking := c.Resize(r.Factor, t)
-		return moves, lacking, nil
+	names := r.Topics
+	if len(names) == 0 {
+		names = []string{r.Topic}
 	}
+	var topics []*metadata.Topic
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		t := c.State.Topic(name)
+		switch {
+		case t == nil:
+			return nil, nil, metadata.Errorf(metadata.NotFound, "there is no topic %.300q; `ebb topic list` shows the topics", name)
+		case t.Internal():
+			return nil, nil, metadata.Errorf(metadata.Invalid, "the replication factor of %s follows the number of nodes", t.Name)
+		}
+		topics = append(topics, t)
+	}
+	if r.Factor < 1 {
+		return nil, nil, metadata.Errorf(metadata.InvalidFactor, "the replication factor must be at least 1")
+	}
+	moves, lacking := c.Resize(r.Factor, topics...)
+	return moves, lacking, nil
 }

@@ -27,13 +27,16 @@ func check(t testing.TB, err error) {
 	}
 }
 
+// rack has every node of a cluster. Its name needs escaping in a URL.
+const rack = "zone a&b"
+
 // startCluster returns healthy nodes in the order of their ids, and a client of the first.
 func startCluster(t testing.TB, size int) ([]*broker.Node, *client.Client) {
 	var nodes []*broker.Node
 	var join []string
 	for range size {
 		node := must(broker.Start(t.Context(), broker.Config{
-			DataDir: t.TempDir(), Listen: "127.0.0.1:0", Join: join, MaxDisk: 1 << 30, Logger: slog.New(slog.DiscardHandler),
+			DataDir: t.TempDir(), Listen: "127.0.0.1:0", Join: join, Rack: rack, MaxDisk: 1 << 30, Logger: slog.New(slog.DiscardHandler),
 		}))(t)
 		t.Cleanup(func() { node.Close() })
 		nodes = append(nodes, node)

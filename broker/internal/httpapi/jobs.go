@@ -41,6 +41,9 @@ func (s *server) job(kind metadata.JobKind) func(*http.Request) (api.Job, error)
 }
 
 func (s *server) submit(ctx context.Context, request controller.Request) ([]api.Job, error) {
+	if err := s.checkLevel(ctx, request); err != nil {
+		return nil, err
+	}
 	jobs, err := s.Controller.Submit(ctx, request)
 	if err == nil && jobs[0].State == api.JobRefused {
 		err = errRefused
@@ -76,6 +79,15 @@ func (s *server) drainSeveral(r *http.Request) ([]api.Job, error) {
 		return nil, err
 	}
 	request := controller.Request{Kind: metadata.KindDrain, Nodes: metadata.NodesOf(body.Nodes), Options: body.JobOptions}
+	switch {
+	case body.Rack != "" && len(body.Nodes) > 0:
+		err = metadata.Errorf(metadata.Invalid, "name nodes or a rack, not both")
+	case body.Rack != "":
+		request.Nodes, err = s.nodesOfRack(r.Context(), body.Rack, body.JobOptions)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return s.submit(r.Context(), request)
 }
 
@@ -85,6 +97,23 @@ func (s *server) resize(r *http.Request) (api.Job, error) {
 		return api.Job{}, err
 	}
 	return s.submitOne(r.Context(), controller.Request{Kind: metadata.KindReassign, Topic: r.PathValue("name"), Factor: body.Replicas})
+}
+
+func (s *server) resizeSeveral(r *http.Request) (api.Job, error) {
+	body, err := read[api.ResizeRequest](r)
+	if err != nil {
+		return api.Job{}, err
+	}
+	request := controller.Request{Kind: metadata.KindReassign, Factor: body.Replicas, Options: api.JobOptions{DryRun: body.DryRun}}
+	switch len(body.Topics) {
+	case 0:
+		return api.Job{}, metadata.Errorf(metadata.Invalid, "name the topics to change")
+	case 1:
+		request.Topic = body.Topics[0]
+	default:
+		request.Topics = body.Topics
+	}
+	return s.submitOne(r.Context(), request)
 }
 
 func (s *server) cancel(kind metadata.JobKind) func(*http.Request) (api.Job, error) {

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/ebb/ebb/client/api"
@@ -65,20 +64,4 @@ func offlineIn(state *metadata.State) (names []string) {
 		}
 	}
 	return names
-}
-
-// checkUnproven refuses to remove a node whose copies may be newer than all others.
-func (s *server) checkUnproven(ctx context.Context, id ids.Node) error {
-	state, err := s.freshState(ctx)
-	if err != nil {
-		return err
-	}
-	unproven := state.Unproven(id)
-	if len(unproven) == 0 {
-		return nil
-	}
-	refusal := metadata.Errorf(metadata.Conflict,
-		"node %d may have newer records of %d partitions than any other; start it, or give them up with --accept-loss", id, len(unproven))
-	refusal.Partitions = unproven
-	return refusal
 }

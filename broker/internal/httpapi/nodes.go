@@ -3,7 +3,6 @@ package httpapi
 import (
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -99,28 +98,4 @@ func (s *server) setMaintenance(on bool) func(*http.Request) (api.Maintenance, e
 		}
 		return s.maintenance(r)
 	}
-}
-
-func (s *server) remove(r *http.Request) (api.Removal, error) {
-	id, err := node(r)
-	if err != nil {
-		return api.Removal{}, err
-	}
-	remove := &metadata.Remove{Node: id, AcceptLoss: r.URL.Query().Get("accept_loss") == "true", At: time.Now()}
-	if !remove.AcceptLoss {
-		err = s.checkUnproven(r.Context(), id)
-	}
-	var result metadata.Result
-	if err == nil {
-		result, err = s.propose(r.Context(), metadata.Command{Remove: remove})
-	}
-	cause := problem.Cause{
-		Code:   api.OnlyCopyOffline,
-		What:   fmt.Sprintf("node %d holds a copy that is needed", id),
-		Remedy: fmt.Sprintf("run `ebb drain %d` while the node is up", id),
-	}
-	if n := s.Metadata.State().Node(id); n != nil && n.Up {
-		cause.Code = api.ReplicaDown // Nothing is offline, but a replica would be.
-	}
-	return api.Removal{Node: int32(id), Lost: append([]string{}, result.Lost...)}, explain(err, cause)
 }

@@ -107,9 +107,23 @@ paths:
         "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Upgrade"}, {$ref: "#/components/schemas/Error"}]}}}}
         default: {$ref: "#/components/responses/Failure"}
   /v1/drains:
+    get:
+      operationId: rackDrainStatus
+      summary: The drain of each node of a rack
+      parameters: [{$ref: "#/components/parameters/rack"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Job"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: cancelRackDrain
+      summary: Return every node of a rack to service
+      parameters: [{$ref: "#/components/parameters/rack"}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Job"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
     post:
       operationId: drainSeveral
-      summary: Drain several nodes, one after another
+      summary: Plan, start, pause, resume or change the drains of several nodes, or of a rack
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/DrainRequest"}}}}
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Job"}}}}}
@@ -190,6 +204,15 @@ paths:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
         "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/Error"}]}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/replication-factor:
+    post:
+      operationId: resizeSeveral
+      summary: Change how many replicas several topics have, all or none
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ResizeRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
+        "409": {description: "Refused, with the blockers; nothing has changed", content: {application/json: {schema: {oneOf: [{$ref: "#/components/schemas/Job"}, {$ref: "#/components/schemas/Error"}]}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/nodes/{node}/maintenance:
     parameters: [{$ref: "#/components/parameters/node"}]
     get:
@@ -219,6 +242,14 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Removal"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/removals:
+    post:
+      operationId: removeNodes
+      summary: Forget several nodes, or none if one is refused; a node that is removed already is passed over
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RemovalRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Removal"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/nodes/{node}/leftovers:
     parameters: [{$ref: "#/components/parameters/node"}]
     get:
@@ -247,10 +278,11 @@ components:
   parameters:
     node: {name: node, in: path, required: true, schema: {type: integer, format: int32}}
     name: {name: name, in: path, required: true, schema: {type: string}}
+    rack: {name: rack, in: query, required: true, schema: {type: string}}
     file: {name: file, in: path, required: true, schema: {type: string}}
   responses:
     Failure:
-      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node or topic, 409 refused, 503 starting or no quorum
+      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node, rack or topic, 409 refused, 503 starting or no quorum
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
     Client:
@@ -265,9 +297,9 @@ components:
       description: Drains several nodes, which are checked together and emptied one after another.
       type: object
       allOf: [{$ref: "#/components/schemas/JobOptions"}]
-      required: [nodes]
       properties:
         nodes: {type: array, items: {type: integer, format: int32}}
+        rack: {type: string, description: "Stands for every node that is in it now, in the place of nodes."}
     Error:
       description: The body of every reply that is not a success, except a refused job or finish, whose 409 carries the Job or the Upgrade with its blockers.
       type: object
@@ -336,6 +368,7 @@ components:
         thin: {type: array, items: {type: string}, description: "Lists the partitions, as topic/index, that are short of a current copy or have just one. They go first."}
         clients: {type: array, items: {$ref: "#/components/schemas/Client"}, description: Still connected to the node.}
         receipt: {oneOf: [{$ref: "#/components/schemas/Receipt"}, {type: "null"}], description: Null until the job is done or cancelled.}
+        outlook: {$ref: "#/components/schemas/Outlook", description: There only in the dry run of a new rebalance.}
     JobOptions:
       description: Steer a drain or a rebalance. A field that is left out keeps its value in a job that exists, and takes its default in a new one. Sizes and durations are written as on the command line.
       type: object
@@ -345,6 +378,7 @@ components:
         at: {type: string, format: date-time, description: Schedules the start.}
         max_latency: {type: string, description: Slows the copy while the p99 of produce requests is above it. "0" takes the limit away.}
         exclude: {type: array, items: {type: integer, format: int32}, description: Lists nodes that receive nothing. An empty list clears it.}
+        to: {type: array, items: {type: integer, format: int32}, description: Lists the only nodes that may receive a drain's replicas. An empty list clears it. Needs cluster level 2.}
         accept_fewer_racks: {type: boolean, description: Lets a partition end up in fewer racks than it is in now.}
         paused: {type: boolean, description: Pauses or resumes the job.}
         dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
@@ -402,6 +436,43 @@ components:
         version: {type: string, description: "Empty for a node that has reported none, as one of level 1 does not."}
         min_level: {type: integer, description: The level of the oldest release beside which it runs.}
         max_level: {type: integer, description: The highest cluster level that it supports.}
+    Outlook:
+      description: What a rebalance would do.
+      type: object
+      required: [nodes, changes, partial]
+      properties:
+        nodes: {type: array, items: {$ref: "#/components/schemas/NodeOutlook"}}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        partial: {type: boolean, description: Means that the search ran out of time. The job plans again when these changes are made.}
+    NodeOutlook:
+      description: Compares a node before and after a rebalance. Both count the moves of other jobs as made.
+      type: object
+      required: [node, before, after]
+      properties:
+        node: {type: integer, format: int32}
+        before: {$ref: "#/components/schemas/Load"}
+        after: {$ref: "#/components/schemas/Load"}
+    Load:
+      description: What a node has to carry.
+      type: object
+      required: [replicas, leaders, bytes, disk_share, traffic]
+      properties:
+        replicas: {type: integer}
+        leaders: {type: integer, description: Counts the partitions that prefer the node as their leader.}
+        bytes: {type: integer, format: int64}
+        disk_share: {type: number, description: "The bytes as a share, from 0 to 1, of what the node holds and has free. It is 0 if the disk's size is unknown."}
+        traffic: {type: integer, format: int64, description: "The bytes a second that it receives and sends, if each partition has one reader."}
+    Change:
+      description: Gives a partition other replicas, or only another leader. The first of each list is the preferred leader.
+      type: object
+      required: [topic, partition, from, to, bytes, reason]
+      properties:
+        topic: {type: string}
+        partition: {type: integer, format: int32}
+        from: {type: array, items: {type: integer, format: int32}}
+        to: {type: array, items: {type: integer, format: int32}}
+        bytes: {type: integer, format: int64, description: What must be copied.}
+        reason: {$ref: "#/components/schemas/Reason"}
     Partition:
       description: Says where a partition is.
       type: object
@@ -483,6 +554,13 @@ components:
       properties:
         what: {type: string}
         bytes: {type: integer, format: int64}
+    RemovalRequest:
+      description: Removes several nodes, which are checked together.
+      type: object
+      required: [nodes]
+      properties:
+        nodes: {type: array, items: {type: integer, format: int32}}
+        accept_loss: {type: boolean, description: Gives up the partitions that have no other complete copy.}
     Removal:
       description: The result of removing a node.
       type: object
@@ -496,6 +574,14 @@ components:
       required: [replicas]
       properties:
         replicas: {type: integer}
+    ResizeRequest:
+      description: Changes how many replicas several topics have, for all or for none. More than one topic needs cluster level 2.
+      type: object
+      required: [topics, replicas]
+      properties:
+        topics: {type: array, items: {type: string}}
+        replicas: {type: integer}
+        dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
     Setting:
       description: One cluster setting.
       type: object
@@ -551,11 +637,15 @@ components:
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
-      enum: [no_receiver, no_space, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated]
+      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated]
     JobKind:
       description: Says why replicas move.
       type: string
-      enum: [drain, repair, rescue, rebalance, reassign]
+      enum: [drain, repair, rescue, rebalance, relief, reassign]
+    Reason:
+      description: The rule or the aim that a change serves, the weightiest first. Later releases may add reasons.
+      type: string
+      enum: [racks, room, topic_replicas, topic_leaders, disks, traffic, replicas, leaders]
     JobState:
       description: Where a job stands.
       type: string

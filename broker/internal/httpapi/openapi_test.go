@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"maps"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -213,11 +214,17 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 		"PATCH /v1/config":                         `{"move-rate": "1MiB/s"}`,
 		"POST /v1/accept-loss":                     `{"all": true}`,
 		"POST /v1/drains":                          `{"nodes": [2], "dry_run": true}`,
+		"POST /v1/removals":                        `{"nodes": [1, 2]}`,
+		"POST /v1/replication-factor":              `{"topics": ["orders"], "replicas": 1, "dry_run": true}`,
+		"PUT /v1/rebalance":                        `{"dry_run": true}`,
 		"PUT /v1/drains/{node}":                    `{"dry_run": true}`,
 		"PUT /v1/topics/{name}/replication-factor": `{"replicas": 2}`,
 	}
 	for _, name := range slices.Sorted(maps.Keys(operations)) {
 		method, path, _ := strings.Cut(strings.NewReplacer("{node}", "2", "{name}", "orders", "{file}", "app.js").Replace(name), " ")
+		if path == "/v1/drains" && method != http.MethodPost {
+			path += "?rack=" + url.QueryEscape(rack)
+		}
 		got := call(t, nodes[0], method, path, bodies[name])
 		described, ok := operations[name].Responses[strconv.Itoa(got.status)]
 		kind, _, _ := strings.Cut(got.header.Get("Content-Type"), ";")

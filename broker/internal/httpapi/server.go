@@ -79,6 +79,8 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/nodes/{node}/leftovers":           reply(s.leftovers(true)),
 		"DELETE /v1/nodes/{node}/leftovers":        reply(s.leftovers(false)),
 		"POST /v1/drains":                          reply(s.drainSeveral),
+		"GET /v1/drains":                           reply(s.rackDrains),
+		"DELETE /v1/drains":                        reply(s.cancelRackDrains),
 		"GET /v1/drains/{node}":                    reply(s.job(metadata.KindDrain)),
 		"PUT /v1/drains/{node}":                    reply(s.start(metadata.KindDrain)),
 		"DELETE /v1/drains/{node}":                 reply(s.cancel(metadata.KindDrain)),
@@ -89,10 +91,12 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/topics":                           reply(s.topics),
 		"GET /v1/topics/{name}/partitions":         reply(s.partitions),
 		"PUT /v1/topics/{name}/replication-factor": reply(s.resize),
+		"POST /v1/replication-factor":              reply(s.resizeSeveral),
 		"GET /v1/nodes/{node}/maintenance":         reply(s.maintenance),
 		"PUT /v1/nodes/{node}/maintenance":         reply(s.setMaintenance(true)),
 		"DELETE /v1/nodes/{node}/maintenance":      reply(s.setMaintenance(false)),
 		"DELETE /v1/nodes/{node}":                  reply(s.remove),
+		"POST /v1/removals":                        reply(s.removeSeveral),
 	}
 }
 

@@ -1,0 +1,31 @@
+package httpapi
+
+import (
+	"context"
+
+	"github.com/ebb/ebb/broker/internal/controller"
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
+)
+
+// checkLevel refuses a request of which a controller of level 1 would drop a part without a word.
+func (s *server) checkLevel(ctx context.Context, request controller.Request) error {
+	var what string
+	switch {
+	case s.Metadata.State().Level.Has(release.Placement):
+		return nil
+	case len(request.Options.To) > 0:
+		what = "naming a drain's receivers"
+	case len(request.Topics) > 0:
+		what = "changing the replicas of several topics together"
+	default:
+		return nil
+	}
+	// This node may not have heard of the finish yet.
+	state, err := s.freshState(ctx)
+	if err != nil || state.Level.Has(release.Placement) {
+		return err
+	}
+	return metadata.Errorf(metadata.Conflict, "%s needs cluster level %d, and this cluster is at level %d; "+
+		"upgrade every node, and then run `ebb upgrade finish`", what, release.Placement.Level(), state.Level)
+}

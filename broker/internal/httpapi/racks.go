@@ -1,0 +1,59 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// nodesOfRack looks a rack up here and not on the controller, which may be of a release that cannot.
+func (s *server) nodesOfRack(ctx context.Context, rack string, given api.JobOptions) (metadata.Nodes, error) {
+	if rack == "" {
+		return nil, metadata.Errorf(metadata.Invalid, "name a rack, as in ?rack=zone-a")
+	}
+	state, err := s.freshState(ctx)
+	if err != nil {
+		return nil, err
+	}
+	nodes, refusal := drain.NodesOfRack(state, rack, given)
+	if refusal != nil {
+		return nil, refusal
+	}
+	return nodes, nil
+}
+
+func (s *server) rackDrains(r *http.Request) ([]api.Job, error) {
+	nodes, err := s.nodesOfRack(r.Context(), r.URL.Query().Get("rack"), api.JobOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var jobs []api.Job
+	for _, id := range nodes {
+		job, err := s.Controller.Job(r.Context(), metadata.KindDrain, id)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, s.withClients(r.Context(), job))
+	}
+	return jobs, nil
+}
+
+func (s *server) cancelRackDrains(r *http.Request) ([]api.Job, error) {
+	nodes, err := s.nodesOfRack(r.Context(), r.URL.Query().Get("rack"), api.JobOptions{})
+	if err != nil {
+		return nil, err
+	}
+	// The last in the queue goes first, so that no drain gets its turn in between.
+	for _, id := range slices.Backward(nodes) {
+		cancel := &metadata.Cancel{Kind: metadata.KindDrain, Node: id, At: time.Now()}
+		if _, err := s.propose(r.Context(), metadata.Command{Cancel: cancel}); err != nil {
+			return nil, err
+		}
+	}
+	return s.rackDrains(r)
+}
