@@ -11,6 +11,7 @@ import (
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
 	"github.com/ebb/ebb/cmd/ebb/internal/view"
+	"github.com/ebb/ebb/internal/units"
 )
 
 const aclHelp = `USER is a name, or '*' for every user. OPERATIONS is a list of read, write, create,
@@ -69,10 +70,10 @@ func (a *app) removeACLs(ctx context.Context, c *client.Client, acls []client.AC
 		return err
 	}
 	if removed < len(acls) {
-		err := fmt.Errorf("removed %d of %s; the rest did not exist", removed, view.Count(len(acls), "ACL"))
+		err := fmt.Errorf("removed %d of %s; the rest did not exist", removed, units.Count(len(acls), "ACL"))
 		return advised{err, "`ebb acl list` shows what there is."}
 	}
-	return answer(a, acls, view.Linef("Removed %s.", view.Count(removed, "ACL")))
+	return answer(a, acls, view.Linef("Removed %s.", units.Count(removed, "ACL")))
 }
 
 // aclAction adds or removes the ACLs that a command line names.

@@ -81,7 +81,7 @@ func (a *app) nodeCommand() *cobra.Command {
 		}
 		return answer(a, status.Nodes, view.Nodes(status))
 	})
-	cmd := &cobra.Command{Use: "node", Short: "List nodes, prepare one for a restart, or remove one", Example: "  ebb node list"}
+	cmd := &cobra.Command{Use: "node", Short: "List nodes, prepare one for a restart, or remove some", Example: "  ebb node list"}
 	return parent(cmd, list, a.maintenanceCommand(), a.removeCommand(), a.discardCommand())
 }
 
@@ -124,21 +124,38 @@ func (a *app) maintenanceCommand() *cobra.Command {
 func (a *app) removeCommand() *cobra.Command {
 	var acceptLoss bool
 	cmd := &cobra.Command{
-		Use:     "remove NODE",
-		Short:   "Take a node out of the cluster for good",
-		Long:    "Take a node out of the cluster for good. This is refused while it has the only copy of a partition.",
-		Example: "  ebb drain 4 && ebb node remove 4",
-		Args:    arguments("NODE"),
+		Use:   "remove NODE...",
+		Short: "Take nodes out of the cluster for good",
+		Long: `Take a node out of the cluster for good. This is refused while it has the only copy of a partition.
+Several nodes are checked together: if one is refused, none is removed.`,
+		Example: `  ebb drain 4 && ebb node remove 4
+  ebb node remove 4 5`,
+		Args: arguments("NODE..."),
 	}
 	cmd.Flags().BoolVar(&acceptLoss, "accept-loss", false, "remove it even so, and lose the records that only it holds")
 	flags.TypedOnly(cmd.Flags(), "accept-loss")
-	return a.withClient(cmd, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
-		removal, err := c.RemoveNode(ctx, node, acceptLoss)
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		nodes, err := parseNodes(cmd, args)
 		if err != nil {
 			return err
 		}
-		return answer(a, removal, view.Removal(removal))
-	}))
+		if len(nodes) == 1 {
+			removal, err := c.RemoveNode(ctx, nodes[0], acceptLoss)
+			if err != nil {
+				return err
+			}
+			return answer(a, removal, view.Removal(removal))
+		}
+		removals, err := c.RemoveNodes(ctx, nodes, acceptLoss)
+		if err != nil {
+			return err
+		}
+		var text view.Text
+		for _, removal := range removals {
+			text = append(text, view.Removal(removal)...)
+		}
+		return answer(a, removals, text)
+	})
 }
 
 func (a *app) configCommand() *cobra.Command {

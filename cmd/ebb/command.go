@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,6 +51,24 @@ func nodeAction(do func(ctx context.Context, c *client.Client, node int32) error
 		}
 		return do(ctx, c, node)
 	}
+}
+
+// parseNodes reads arguments that are nodes, or lists of them.
+func parseNodes(cmd *cobra.Command, args []string) ([]int32, error) {
+	nodes, err := flags.Split(strings.Join(args, ","), flags.Node)
+	switch {
+	case err != nil:
+		return nil, usageError{err}
+	case len(nodes) == 0:
+		return nil, usagef("NODE is missing: %s", cmd.UseLine())
+	case repeats(nodes):
+		return nil, usagef("a node is named twice in %q", strings.Join(args, " "))
+	}
+	return nodes, nil
+}
+
+func repeats[T cmp.Ordered](items []T) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(items)))) < len(items)
 }
 
 func (a *app) jsonFlag(cmd *cobra.Command) {

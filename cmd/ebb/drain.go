@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,12 +10,12 @@ import (
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
-	"github.com/ebb/ebb/cmd/ebb/internal/view"
 	"github.com/ebb/ebb/internal/spell"
 )
 
 func (a *app) drainCommand() *cobra.Command {
 	var j jobFlags
+	var rack string
 	cmd := &cobra.Command{
 		Use:   "drain NODE...",
 		Short: "Empty a node, and exit 0 when it is safe to stop",
@@ -25,59 +23,61 @@ func (a *app) drainCommand() *cobra.Command {
 
 The drain belongs to the cluster: Ctrl-C only detaches from it. Running the command
 again attaches, and changes the options that are given. Several nodes are checked
-together and emptied one after another.`,
+together and emptied one after another, and so are the nodes of a rack.`,
 		Example: `  ebb drain 4 --dry-run           how much, where to and how long
   ebb drain 4 --rate 50MiB/s && systemctl stop ebb
-  ebb drain 4 5 --within 6h --at 22:00 --detach`,
-		Args: arguments("NODE..."),
+  ebb drain 4 5 --within 6h --at 22:00 --detach
+  ebb drain 4 --to 5              replace node 4 with node 5
+  ebb drain --rack zone-a`,
 	}
 	j.add(cmd)
+	rackFlag(cmd, &rack, "NODE...")
+	cmd.Flags().Var(flags.List(&j.options.To, "NODE,...", flags.Node), "to", "the only nodes that may receive; '' clears the list")
 	cmd.Flags().BoolVar(&j.options.AcceptFewerRacks, "accept-fewer-racks", false,
 		"let partitions end up in fewer racks than they are in now")
-	flags.TypedOnly(cmd.Flags(), "accept-fewer-racks")
+	flags.TypedOnly(cmd.Flags(), "accept-fewer-racks", "to")
 	cmd.AddCommand(
 		a.drainStatusCommand(),
-		a.steerDrain("pause", "Stop copying, and keep the partial copies", (*client.Client).PauseDrain),
-		a.steerDrain("resume", "End a pause", (*client.Client).ResumeDrain),
-		a.steerDrain("cancel", "Return a draining or drained node to service", (*client.Client).CancelDrain),
+		a.steerDrain("pause", "Stop copying, and keep the partial copies", (*client.Client).PauseDrain, pauseRack(true)),
+		a.steerDrain("resume", "End a pause", (*client.Client).ResumeDrain, pauseRack(false)),
+		a.steerDrain("cancel", "Return a draining or drained node to service", (*client.Client).CancelDrain, (*client.Client).CancelRackDrain),
 	)
 	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		nodes, err := flags.Split(strings.Join(args, ","), flags.Node)
+		if rack != "" {
+			jobs, err := c.DrainRack(ctx, rack, j.options)
+			if err == nil {
+				err = a.attach(ctx, c, jobs, j, "--rack "+rack, "--rack "+rack)
+			}
+			return a.answerJobs(jobs, err)
+		}
+		nodes, err := parseNodes(cmd, args)
 		if _, mistyped := spell.Closest(args[0], subcommandNames(cmd)); err != nil && mistyped {
 			return unknownCommand(cmd, args[0])
 		}
-		switch {
-		case err != nil:
-			return usageError{err}
-		case len(nodes) == 0:
-			return usagef("NODE is missing: %s", cmd.UseLine())
-		case len(slices.Compact(slices.Sorted(slices.Values(nodes)))) < len(nodes):
-			return usagef("a node is named twice in %q", strings.Join(args, " "))
+		if err != nil {
+			return err
 		}
-		return a.drain(ctx, c, nodes, j)
+		jobs, err := declare(ctx, c, nodes, j.options)
+		if err == nil {
+			err = a.attach(ctx, c, jobs, j, strings.Trim(fmt.Sprint(nodes), "[]"), "NODE")
+		}
+		if len(jobs) == 1 {
+			return a.answerJob(jobs[0], err)
+		}
+		return a.answerJobs(jobs, err)
 	})
 }
 
-func (a *app) drain(ctx context.Context, c *client.Client, nodes []int32, j jobFlags) error {
-	jobs, err := declare(ctx, c, nodes, j.options)
-	if len(jobs) == 0 {
-		return err
+// attach waits for drains that were just declared, unless the flags say not to. If the wait
+// is cut short, its advice has the arguments with which to attach again, and to cancel.
+func (a *app) attach(ctx context.Context, c *client.Client, jobs []api.Job, j jobFlags, toAttach, toCancel string) error {
+	if j.options.DryRun || j.detach {
+		return nil
 	}
-	if err == nil && !j.options.DryRun && !j.detach {
-		ctx, cancel := j.timeout.bound(ctx)
-		defer cancel()
-		named := strings.Trim(fmt.Sprint(nodes), "[]")
-		err = waited(ctx, a.awaitDrains(ctx, c, jobs),
-			fmt.Sprintf("The drain goes on. `ebb drain %s` attaches again, and `ebb drain cancel NODE` ends it.", named))
-	}
-	if len(nodes) == 1 {
-		return a.answerJob(jobs[0], err)
-	}
-	var text view.Text
-	for _, job := range jobs {
-		text.Section(view.Job(job))
-	}
-	return cmp.Or(answer(a, jobs, text), spoken(err))
+	ctx, cancel := j.timeout.bound(ctx)
+	defer cancel()
+	return waited(ctx, awaitDrains(ctx, c, jobs, a.follow),
+		fmt.Sprintf("The drain goes on. `ebb drain %s` attaches again, and `ebb drain cancel %s` ends it.", toAttach, toCancel))
 }
 
 func declare(ctx context.Context, c *client.Client, nodes []int32, options api.JobOptions) ([]api.Job, error) {
@@ -93,10 +93,10 @@ func declare(ctx context.Context, c *client.Client, nodes []int32, options api.J
 
 // awaitDrains keeps jobs up to date until every node is safe to stop. A verdict
 // is good only when it is given, so after any wait the others are asked again.
-func (a *app) awaitDrains(ctx context.Context, c *client.Client, jobs []api.Job) error {
+func awaitDrains(ctx context.Context, c *client.Client, jobs []api.Job, follow follower) error {
 	for i, safeInARow := 0, 0; safeInARow < len(jobs); i = (i + 1) % len(jobs) {
 		declared := jobs[i]
-		job, err := a.follow(ctx, func(ctx context.Context, show func(api.Job)) (api.Job, error) {
+		job, err := follow(ctx, func(ctx context.Context, show func(api.Job)) (api.Job, error) {
 			return c.WaitDrain(ctx, declared.Node, func(job api.Job) {
 				if !job.SafeToStop {
 					safeInARow = 0
@@ -118,17 +118,19 @@ func (a *app) awaitDrains(ctx context.Context, c *client.Client, jobs []api.Job)
 
 func (a *app) drainStatusCommand() *cobra.Command {
 	var watch bool
+	var rack string
 	var limit timeout
 	cmd := &cobra.Command{
 		Use:   "status NODE",
 		Short: "Show a drain, and exit 0 only if the node is safe to stop",
 		Example: `  ebb drain status 4 && systemctl stop ebb
-  ebb drain status 4 --watch --json`,
-		Args: arguments("NODE"),
+  ebb drain status 4 --watch --json
+  ebb drain status --rack zone-a`,
 	}
+	rackFlag(cmd, &rack, "NODE")
 	cmd.Flags().BoolVar(&watch, "watch", false, "follow the drain until the node is safe to stop")
 	limit.flag(cmd)
-	return a.withClient(cmd, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
+	ofNode := nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
 		ctx, cancel := limit.bound(ctx)
 		defer cancel()
 		job, err := c.DrainStatus(ctx, node)
@@ -145,12 +147,31 @@ func (a *app) drainStatusCommand() *cobra.Command {
 			err = a.answerJob(job, err)
 		}
 		return waited(ctx, err, "")
-	}))
+	})
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		if rack == "" {
+			return ofNode(ctx, c, args)
+		}
+		ctx, cancel := limit.bound(ctx)
+		defer cancel()
+		return waited(ctx, a.rackStatus(ctx, c, rack, watch), "")
+	})
 }
 
-func (a *app) steerDrain(verb, short string, steer func(*client.Client, context.Context, int32) (api.Job, error)) *cobra.Command {
-	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Example: "  ebb drain " + verb + " 4", Args: arguments("NODE")}
-	return a.withClient(cmd, nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
-		return a.answerJob(steer(c, ctx, node))
-	}))
+// nodeSteerer pauses, resumes or cancels the drain of a node.
+type nodeSteerer func(*client.Client, context.Context, int32) (api.Job, error)
+
+func (a *app) steerDrain(verb, short string, steerNode nodeSteerer, steerRack rackSteerer) *cobra.Command {
+	var rack string
+	cmd := &cobra.Command{Use: verb + " NODE", Short: short, Example: fmt.Sprintf("  ebb drain %s 4\n  ebb drain %[1]s --rack zone-a", verb)}
+	rackFlag(cmd, &rack, "NODE")
+	ofNode := nodeAction(func(ctx context.Context, c *client.Client, node int32) error {
+		return a.answerJob(steerNode(c, ctx, node))
+	})
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		if rack == "" {
+			return ofNode(ctx, c, args)
+		}
+		return a.answerJobs(steerRack(c, ctx, rack))
+	})
 }

@@ -63,6 +63,9 @@ func parseStart(s string, now time.Time) (time.Time, error) {
 // waiter waits for one job, and reports its progress meanwhile.
 type waiter func(ctx context.Context, progress func(api.Job)) (api.Job, error)
 
+// follower shows a job until the wait is over.
+type follower func(ctx context.Context, wait waiter) (api.Job, error)
+
 // follow shows a job's progress on stderr until the wait is over.
 func (a *app) follow(ctx context.Context, wait waiter) (api.Job, error) {
 	progress := view.NewProgress(a.stderr)
@@ -76,16 +79,22 @@ func (a *app) watch(ctx context.Context, wait waiter) error {
 		job, err := a.follow(ctx, wait)
 		return a.answerJob(job, err)
 	}
+	_, err := a.stream(ctx, wait)
+	return err
+}
+
+// stream prints a line of JSON for each look at a job, until the wait is over.
+func (a *app) stream(ctx context.Context, wait waiter) (api.Job, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var printErr error
-	_, err := wait(ctx, func(job api.Job) {
+	job, err := wait(ctx, func(job api.Job) {
 		printErr = answer(a, job, nil)
 		if printErr != nil {
 			stop()
 		}
 	})
-	return cmp.Or(printErr, err)
+	return job, cmp.Or(printErr, err)
 }
 
 // answerJob prints a job, if the call that ended in err returned one.
@@ -94,6 +103,14 @@ func (a *app) answerJob(job api.Job, err error) error {
 		return err
 	}
 	return cmp.Or(answer(a, job, view.Job(job)), spoken(err))
+}
+
+// answerJobs is answerJob for several, whose JSON is an array.
+func (a *app) answerJobs(jobs []api.Job, err error) error {
+	if len(jobs) == 0 {
+		return err
+	}
+	return cmp.Or(answer(a, jobs, view.Jobs(jobs)), spoken(err))
 }
 
 // spoken keeps a refusal or cancellation from being reported again after the

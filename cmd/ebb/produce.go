@@ -146,13 +146,13 @@ func (a *app) produce(ctx context.Context, c *client.Client, topic string, p pro
 	err = cmp.Or(flushErr, context.Cause(reading), err)
 	result := produced{topic, acknowledged.Load()}
 	if err == nil {
-		return answer(a, result, view.Linef("Wrote %s to %s.", view.Count(result.Records, "record"), topic))
+		return answer(a, result, view.Linef("Wrote %s to %s.", units.Count(result.Records, "record"), topic))
 	}
 	if result.Records < sent {
 		count := fmt.Sprintf("Only %d of the first %d records were acknowledged.", result.Records, sent)
 		return advised{err, count + " `ebb status` shows the cluster's health."}
 	}
-	advice := fmt.Sprintf("Written before that: %s.", view.Count(sent, "record"))
+	advice := fmt.Sprintf("Written before that: %s.", units.Count(sent, "record"))
 	if errors.Is(err, client.ErrInvalid) {
 		advice += fmt.Sprintf(" `ebb topic alter %s -c max.message.bytes=N` raises the limit.", topic)
 	}

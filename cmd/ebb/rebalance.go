@@ -15,6 +15,7 @@ func (a *app) rebalanceCommand() *cobra.Command {
 		Use:   "rebalance",
 		Short: "Even out data and leaderships, as after adding a node",
 		Long: `Even out data and leaderships, moving as little as possible, and wait until that is done.
+--dry-run shows each node before and after, and the reason for each move.
 Ctrl-C only detaches. Running the command again attaches, and changes the options that are given.`,
 		Example: `  ebb rebalance --dry-run
   ebb rebalance --rate 50MiB/s`,

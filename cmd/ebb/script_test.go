@@ -59,7 +59,7 @@ func number(ts *testscript.TestScript, s string) int {
 	return n
 }
 
-// nodes N starts N more nodes, and points the commands at node 1.
+// nodes N [RACK] starts N more nodes, and points the commands at node 1.
 func startNodes(ts *testscript.TestScript, _ bool, args []string) {
 	c := ts.Value(clusterKey{}).(*cluster)
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -68,6 +68,9 @@ func startNodes(ts *testscript.TestScript, _ bool, args []string) {
 		id := strconv.Itoa(len(c.nodes) + 1)
 		// With a limit of its own, a node receives copies however full the machine's disk is.
 		cfg := broker.Config{DataDir: ts.MkAbs("node" + id), Listen: "127.0.0.1:0", MaxDisk: 1 << 30, Logger: slog.New(slog.DiscardHandler)}
+		if len(args) > 1 {
+			cfg.Rack = args[1]
+		}
 		if len(c.nodes) > 0 {
 			cfg.Join = []string{c.nodes[0].Addr()}
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
 	"github.com/ebb/ebb/cmd/ebb/internal/view"
+	"github.com/ebb/ebb/internal/units"
 )
 
 func (a *app) topicCommand() *cobra.Command {
@@ -76,28 +78,41 @@ func (a *app) createTopicCommand() *cobra.Command {
 		if err := c.CreateTopic(ctx, name, o); err != nil {
 			return advise(err, client.ErrExists, "`ebb topic describe %s` shows it, and `ebb topic alter` changes it.", name)
 		}
-		return a.answerTopic(ctx, c, "Created", name, o.Partitions)
+		return a.answerTopics(ctx, c, "Created", args, o.Partitions)
 	})
 }
 
-// answerTopic prints a topic that was just made or changed to have at least so
-// many partitions. The node that is asked may hear of that a moment later.
-func (a *app) answerTopic(ctx context.Context, c *client.Client, verb, name string, partitions int) error {
+// answerTopics prints topics that were just made or changed to have at least so many partitions. The JSON of several is an array.
+func (a *app) answerTopics(ctx context.Context, c *client.Client, verb string, names []string, partitions int) error {
+	var topics []client.Topic
+	var text view.Text
+	for _, name := range names {
+		t, err := awaitTopic(ctx, c, name, partitions)
+		if err != nil {
+			return err
+		}
+		topics = append(topics, t)
+		text.Addf("%s topic %s: %s, %s each.",
+			verb, name, units.Count(len(t.Partitions), "partition"), units.Count(view.Replicas(t), "replica"))
+	}
+	if len(topics) == 1 {
+		return answer(a, topics[0], text)
+	}
+	return answer(a, topics, text)
+}
+
+// awaitTopic returns a topic once it has so many partitions. The node that is asked may hear of a change a moment later.
+func awaitTopic(ctx context.Context, c *client.Client, name string, partitions int) (client.Topic, error) {
 	const patience, pause = 5 * time.Second, 20 * time.Millisecond
 	began := time.Now()
 	for {
 		t, err := c.Topic(ctx, name)
 		tooFew := err == nil && len(t.Partitions) < partitions
 		stale := tooFew || errors.Is(err, client.ErrNotFound)
-		switch {
-		case stale && time.Since(began) < patience:
-			time.Sleep(pause)
-		case err != nil:
-			return err
-		default:
-			return answer(a, t, view.Linef("%s topic %s: %s, %s each.",
-				verb, name, view.Count(len(t.Partitions), "partition"), view.Count(view.Replicas(t), "replica")))
+		if !stale || time.Since(began) >= patience {
+			return t, err
 		}
+		time.Sleep(pause)
 	}
 }
 
@@ -143,13 +158,14 @@ func (a *app) alterTopicCommand() *cobra.Command {
 	var detach bool
 	var limit timeout
 	cmd := &cobra.Command{
-		Use:   "alter NAME",
-		Short: "Change a topic's settings, partitions or replicas",
-		Long: `Change a topic's settings, then its partitions, then its replicas, and stop at the first that fails.
+		Use:   "alter NAME...",
+		Short: "Change the settings, partitions or replicas of topics",
+		Long: `Change the topics' settings, then their partitions, then their replicas.
+All changes are checked first: if one is refused, none is made.
 More partitions change where keys go. New replicas are copied at the setting move-rate.`,
 		Example: `  ebb topic alter orders -c retention.ms=86400000
-  ebb topic alter orders -p 24 -r 3`,
-		Args: arguments("NAME"),
+  ebb topic alter orders refunds -p 24 -r 3`,
+		Args: arguments("NAME..."),
 	}
 	topicFlags(cmd, &o, "raise the number of partitions to this",
 		"copies of each partition", "a topic setting; KEY= returns it to its default; repeatable")
@@ -157,34 +173,43 @@ More partitions change where keys go. New replicas are copied at the setting mov
 	limit.flag(cmd)
 	// Defaults that are meant for new topics must not change old ones.
 	flags.TypedOnly(cmd.Flags(), "partitions", "replicas", "setting", "detach")
-	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		name := args[0]
-		if len(o.Config) == 0 && o.Partitions == 0 && o.Replicas == 0 {
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, names []string) error {
+		switch {
+		case len(o.Config) == 0 && o.Partitions == 0 && o.Replicas == 0:
 			return usagef("nothing to change: give -c, -p or -r")
+		case repeats(names):
+			return usagef("a topic is named twice in %q", strings.Join(names, " "))
 		}
-		if len(o.Config) > 0 {
-			if err := c.SetTopicSettings(ctx, name, o.Config); err != nil {
-				return err
-			}
-		}
-		if o.Partitions > 0 {
-			if err := c.SetPartitions(ctx, name, o.Partitions); err != nil {
-				return err
-			}
+		job, err := c.AlterTopics(ctx, names, o)
+		if err != nil || o.Replicas > 0 && detach {
+			return a.answerJob(job, err)
 		}
 		if o.Replicas > 0 {
-			if job, err := c.SetReplicas(ctx, name, o.Replicas); err != nil || detach {
-				return a.answerJob(job, err)
-			}
 			ctx, cancel := limit.bound(ctx)
 			defer cancel()
-			_, err := a.follow(ctx, func(ctx context.Context, show func(api.Job)) (api.Job, error) {
-				return c.WaitReplicas(ctx, name, o.Replicas, show)
-			})
-			if err != nil {
+			if err := a.awaitReplicas(ctx, c, names, o.Replicas); err != nil {
 				return waited(ctx, err, "The change goes on, and `ebb status` shows it.")
 			}
 		}
-		return a.answerTopic(ctx, c, "Altered", name, o.Partitions)
+		return a.answerTopics(ctx, c, "Altered", names, o.Partitions)
 	})
+}
+
+func (a *app) awaitReplicas(ctx context.Context, c *client.Client, names []string, replicas int) error {
+	_, err := a.follow(ctx, func(ctx context.Context, show func(api.Job)) (job api.Job, err error) {
+		for i, name := range names {
+			isLast := i == len(names)-1
+			job, err = c.WaitReplicas(ctx, name, replicas, func(job api.Job) {
+				// The topics share one job, which is not done when the first of them is.
+				if job.State != api.JobDone || isLast {
+					show(job)
+				}
+			})
+			if err != nil {
+				break
+			}
+		}
+		return job, err
+	})
+	return err
 }

@@ -22,6 +22,7 @@ const Config = "config"
 
 const (
 	typedOnlyMark = "ebb-typed-only"
+	namesakeMark  = "ebb-namesake"
 	rivalMark     = "ebb-rival"
 )
 
@@ -31,6 +32,13 @@ func TypedOnly(set *pflag.FlagSet, names ...string) {
 	for _, name := range names {
 		mark(set.Lookup(name), typedOnlyMark, "")
 	}
+}
+
+// Namesake is TypedOnly for a flag whose name means something else to `ebb serve`.
+// The variable is meant for that, so it is passed over without a warning.
+func Namesake(set *pflag.FlagSet, name string) {
+	TypedOnly(set, name)
+	mark(set.Lookup(name), namesakeMark, "")
 }
 
 // Rivals makes two flags exclude each other. The one of higher rank wins, and
@@ -63,7 +71,7 @@ func Fill(cmd *cobra.Command) (warnings []string, err error) {
 	set.VisitAll(func(f *pflag.Flag) {
 		name := "EBB_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		switch value := strings.TrimSpace(os.Getenv(name)); {
-		case value == "":
+		case value == "", f.Annotations[namesakeMark] != nil:
 		case !typedOnly(f):
 			environment[f.Name] = setting{origin: name, values: []string{value}}
 		case !f.Changed:

@@ -29,7 +29,7 @@ func Status(s api.Status) Text {
 
 // StatusFrame is the progress of a wait for health.
 func StatusFrame(s api.Status, wantNodes int) Frame {
-	waiting := "Waiting for " + choose(NodesUp(s) < wantNodes, Count(wantNodes, "node"), "health")
+	waiting := "Waiting for " + choose(NodesUp(s) < wantNodes, units.Count(wantNodes, "node"), "health")
 	return Frame{Topic: waiting + ". " + health(s), Label: "Problem", Problems: s.Problems}
 }
 
@@ -45,16 +45,16 @@ func NodesUp(s api.Status) int {
 }
 
 func health(s api.Status) string {
-	line := fmt.Sprintf("%s: %d of %s up, %s", choose(s.Healthy, "Healthy", "NOT healthy"), NodesUp(s), Count(len(s.Nodes), "node"),
+	line := fmt.Sprintf("%s: %d of %s up, %s", choose(s.Healthy, "Healthy", "NOT healthy"), NodesUp(s), units.Count(len(s.Nodes), "node"),
 		choose(s.Controller < 0, "no quorum", "controller "+number(s.Controller)))
 	if s.Controller < 0 {
 		return line + ", state of the partitions unknown."
 	}
 	if s.PartitionsOffline > 0 {
-		line += ", " + Count(s.PartitionsOffline, "partition") + " offline"
+		line += ", " + units.Count(s.PartitionsOffline, "partition") + " offline"
 	}
 	if s.PartitionsUnderReplicated > 0 {
-		line += ", " + Count(s.PartitionsUnderReplicated, "partition") + " under-replicated"
+		line += ", " + units.Count(s.PartitionsUnderReplicated, "partition") + " under-replicated"
 	}
 	return line + "."
 }
@@ -82,7 +82,7 @@ func Maintenance(m api.Maintenance) Text {
 	case m.SafeToRestart && m.On:
 		t.Addf("Node %d leads nothing and is safe to restart. Afterwards: ebb node maintenance off %[1]d", m.Node)
 	case m.On:
-		t.Addf("Node %d is in maintenance, but NOT safe to restart: it has %s.", m.Node, Count(m.LeadersLeft, "leadership"))
+		t.Addf("Node %d is in maintenance, but NOT safe to restart: it has %s.", m.Node, units.Count(m.LeadersLeft, "leadership"))
 	default:
 		t.Addf("Node %d is not in maintenance.", m.Node)
 	}
@@ -91,7 +91,7 @@ func Maintenance(m api.Maintenance) Text {
 
 // MaintenanceFrame is the progress of a node towards a restart.
 func MaintenanceFrame(m api.Maintenance) Frame {
-	left := Count(m.LeadersLeft, "leadership") + " to go"
+	left := units.Count(m.LeadersLeft, "leadership") + " to go"
 	return Frame{Topic: "Maintenance of node " + number(m.Node), Figures: left, Block: Text{left}, Label: "Blocked", Problems: m.Blockers}
 }
 
@@ -99,7 +99,7 @@ func MaintenanceFrame(m api.Maintenance) Frame {
 func Removal(r api.Removal) Text {
 	t := Linef("Node %d is removed.", r.Node)
 	if len(r.Lost) > 0 {
-		t.Addf("It had the only complete copy of %s:", Count(len(r.Lost), "partition"))
+		t.Addf("It had the only complete copy of %s:", units.Count(len(r.Lost), "partition"))
 	}
 	for _, partition := range r.Lost {
 		t.Addf("  %s", partition)

@@ -14,6 +14,9 @@ const timeLayout = "2006-01-02 15:04:05 MST"
 
 // Job describes a job in whatever state it is: its plan, its progress or its receipt.
 func Job(job api.Job) Text {
+	if job.State == api.JobPlanned && job.Outlook != nil {
+		return rebalancePlan(job)
+	}
 	t := Linef("%s", headline(job))
 	switch job.State {
 	case api.JobPlanned:
@@ -35,10 +38,25 @@ func Job(job api.Job) Text {
 	return t
 }
 
+// Jobs describes the drains of several nodes.
+func Jobs(jobs []api.Job) Text {
+	var t Text
+	for _, job := range jobs {
+		if job.State == api.JobRefused && len(job.Blockers) == 0 {
+			t.Section(Linef("%s is refused with the others. Nothing has changed.", title(job)))
+		} else {
+			t.Section(Job(job))
+		}
+	}
+	return t
+}
+
 func title(job api.Job) string {
 	switch job.Kind {
 	case api.KindRebalance:
 		return "Rebalance"
+	case api.KindRelief:
+		return "Relief of filling disks"
 	case api.KindReassign:
 		return "Reassignment"
 	case api.KindRepair:
@@ -81,7 +99,13 @@ func state(job api.Job) string {
 func plan(job api.Job) Text {
 	var t Text
 	t.Addf("To move:      %s in %s, and %s",
-		units.Size(job.BytesLeft), Count(job.ReplicasLeft, "replica"), Count(job.LeadersLeft, "leadership"))
+		units.Size(job.BytesLeft), units.Count(job.ReplicasLeft, "replica"), units.Count(job.LeadersLeft, "leadership"))
+	return append(t, copying(job)...)
+}
+
+// copying says how long a plan's copies take, and where they go.
+func copying(job api.Job) Text {
+	var t Text
 	if job.ETASeconds != nil {
 		t.Addf("Duration:     %s at %s", seconds(*job.ETASeconds), limit(job))
 	} else {
@@ -132,7 +156,7 @@ func figures(job api.Job) string {
 }
 
 func remaining(job api.Job) string {
-	s := Count(job.ReplicasLeft, "replica") + " and " + Count(job.LeadersLeft, "leadership") + " to go"
+	s := units.Count(job.ReplicasLeft, "replica") + " and " + units.Count(job.LeadersLeft, "leadership") + " to go"
 	if job.LiveRate > 0 {
 		s += ", with " + units.Rate(job.LiveRate) + " of live writes on top"
 	}
@@ -159,7 +183,7 @@ func receipt(r api.Receipt) Text {
 		took += " (predicted " + seconds(*r.PredictedSeconds) + ")"
 	}
 	t.Addf("Took:            %s", took)
-	t.Addf("Moved:           %s, %s verified", units.Size(r.Bytes), Count(r.CopiesVerified, "copy"))
+	t.Addf("Moved:           %s, %s verified", units.Size(r.Bytes), units.Count(r.CopiesVerified, "copy"))
 	held := choose(r.Handovers > 0, ", which held writes for at most "+seconds(r.LongestPauseSeconds), "")
 	t.Addf("Handovers:       %d%s", r.Handovers, held)
 	if r.FewestCurrentCopies > 0 {
@@ -174,7 +198,7 @@ func receipt(r api.Receipt) Text {
 func clients(connected []api.Client) string {
 	names := make([]string, len(connected))
 	for i, c := range connected {
-		names[i] = fmt.Sprintf("%q from %s (%s)", c.ClientID, c.Host, Count(c.Connections, "connection"))
+		names[i] = fmt.Sprintf("%q from %s (%s)", c.ClientID, c.Host, units.Count(c.Connections, "connection"))
 	}
 	return some(names)
 }
@@ -200,7 +224,7 @@ func JobFrame(job api.Job) Frame {
 	f.Block.Addf("%s", figures(job))
 	f.Block.Addf("%s", remaining(job))
 	for _, r := range slices.SortedFunc(slices.Values(job.Receivers), func(a, b api.Receiver) int { return int(a.Node - b.Node) }) {
-		f.Block.Addf("-> node %d: %s in %s", r.Node, units.Size(r.BytesLeft), Count(r.Replicas, "replica"))
+		f.Block.Addf("-> node %d: %s in %s", r.Node, units.Size(r.BytesLeft), units.Count(r.Replicas, "replica"))
 	}
 	return f
 }

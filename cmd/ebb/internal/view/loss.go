@@ -9,7 +9,7 @@ import (
 
 // Losses says which copy each partition goes on with.
 func Losses(losses []api.Loss, dryRun bool) Text {
-	t := Linef("%s for %s:", choose(dryRun, "This would accept the loss", "Accepted the loss"), Count(len(losses), "partition"))
+	t := Linef("%s for %s:", choose(dryRun, "This would accept the loss", "Accepted the loss"), units.Count(len(losses), "partition"))
 	for _, loss := range losses {
 		kept := choose(len(loss.Keep) == 1, "the copy on node", "the longest copy on nodes")
 		t.Addf("  %s goes on with %s %s", loss.Partition, kept, numbers(loss.Keep))

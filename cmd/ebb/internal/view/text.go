@@ -156,17 +156,6 @@ func some(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 }
 
-// Count writes a number with its noun, such as "1 replica" or "2 copies".
-func Count[N int | int64](n N, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "y"):
-		return fmt.Sprintf("%d %sies", n, noun[:len(noun)-1])
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // number writes n, or nothing for the -1 that means unknown.
 func number[N int | int32 | int64](n N) string {
 	if n < 0 {

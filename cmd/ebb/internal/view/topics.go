@@ -2,6 +2,7 @@ package view
 
 import (
 	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/internal/units"
 )
 
 // TopicReport is everything about one topic.
@@ -41,7 +42,7 @@ func Replicas(t client.Topic) int {
 
 // Topic describes one topic.
 func Topic(r TopicReport) Text {
-	t := Linef("Topic %s: %s", r.Name, Count(len(r.Partitions), "partition"))
+	t := Linef("Topic %s: %s", r.Name, units.Count(len(r.Partitions), "partition"))
 	t.Section(table("PARTITION\tLEADER\tREPLICAS\tIN SYNC\tSTART\tEND", r.Partitions, func(p PartitionReport) []string {
 		if r.Unknown {
 			offset := func(o int64) string { return choose(o < 0, unknown, number(o)) }
@@ -69,7 +70,7 @@ func Groups(groups []client.Group) Text {
 
 // Group describes one consumer group.
 func Group(g client.Group) Text {
-	t := Linef("Group %s: %s, %s, lag %d, coordinator %d", g.Name, g.State, Count(len(g.Members), "member"), g.Lag, g.Coordinator)
+	t := Linef("Group %s: %s, %s, lag %d, coordinator %d", g.Name, g.State, units.Count(len(g.Members), "member"), g.Lag, g.Coordinator)
 	members := map[string]client.GroupMember{}
 	for _, m := range g.Members {
 		members[m.ID] = m

@@ -27,6 +27,7 @@ func TestNamesStayText(t *testing.T) {
 		"version": Nodes(api.Status{Nodes: []api.Node{{Version: unruly}}}),
 		"upgrade": Upgrade(api.Upgrade{Nodes: []api.NodeRelease{{Version: unruly}}, Blockers: problems, NextStep: unruly}),
 		"finish":  Finish(api.Upgrade{Raised: true, Brings: []string{unruly}}),
+		"outlook": Job(planned(api.Outlook{Changes: []api.Change{{Topic: unruly, From: []int32{1}, To: []int32{2}, Reason: unruly}}})),
 		"removal": Removal(api.Removal{Lost: []string{unruly}}),
 	} {
 		if all := strings.Join(text, " "); !strings.Contains(all, want) || strings.ContainsAny(all, "\x1b\r\n\t\u009b\u202e\x7f") {
