@@ -47,16 +47,14 @@ func TestAnOfflinePartitionIsCalledOffline(t *testing.T) {
 		t.Fatalf("the groups are %v", groups)
 	}
 
-	// The first three nodes vote, so the quorum outlives the last three.
-	stopped := []int32{3, 4, 5}
+	// The first three nodes vote, so the quorum outlives the other two and one more.
+	// With an even spread those two have more replicas than there are partitions, and so they share one.
 	partitions := must(c.Topic(ctx, offsets))(t).Partitions
-	lost := slices.IndexFunc(partitions, func(p client.Partition) bool {
-		return slices.Equal(slices.Sorted(slices.Values(p.Replicas)), stopped)
-	})
+	lost := slices.IndexFunc(partitions, func(p client.Partition) bool { return slices.Contains(p.Replicas, 4) && slices.Contains(p.Replicas, 5) })
 	if lost < 0 {
-		t.Fatalf("no partition is on the nodes %v: %v", stopped, partitions)
+		t.Fatalf("no partition is on both nodes 4 and 5: %v", partitions)
 	}
-	for _, id := range stopped {
+	for _, id := range partitions[lost].Replicas {
 		nodes[id].Close()
 	}
 	await.Eventually(t, "the partition to go offline", func() bool { return must(c.Topic(ctx, offsets))(t).Partitions[lost].Leader < 0 })
