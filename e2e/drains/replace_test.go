@@ -9,8 +9,15 @@ import (
 )
 
 func TestANodeIsReplacedByTheOneThatIsNamed(t *testing.T) {
-	r := start(t, testbed.Options{Nodes: 5})
+	r := start(t, testbed.Options{Nodes: 4})
 	topic := r.orders()
+	// The groups' own topic is made before the new nodes come, so that they are empty.
+	r.run(0, "group seek readers --to beginning --topic orders")
+	for range 2 {
+		_, err := r.Add(r.ctx)
+		r.must(err)
+	}
+	r.must(r.WaitHealthy(r.ctx))
 	traffic := r.traffic(topic)
 	goesOnlyTo := func(node int32) func(api.Job) bool {
 		return func(j api.Job) bool {
@@ -18,9 +25,9 @@ func TestANodeIsReplacedByTheOneThatIsNamed(t *testing.T) {
 		}
 	}
 
-	// Nodes 3 and 5 are both empty, so without --to each would get a share.
-	r.run(0, "drain 4 --to 3 --detach --rate "+crawl)
-	r.wait(4, "copies to node 3", goesOnlyTo(3))
+	// Without --to, nodes 3, 5 and 6 would each get a share.
+	r.run(0, "drain 4 --to 6 --detach --rate "+crawl)
+	r.wait(4, "copies to node 6", goesOnlyTo(6))
 	r.run(0, "drain 4 --to 5 --detach")
 	r.wait(4, "copies to node 5", goesOnlyTo(5))
 
