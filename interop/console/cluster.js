@@ -15,9 +15,9 @@ export class Cluster {
   #env = { ...process.env, EBB_CLUSTER_SECRET: randomUUID(), EBB_ADMIN_PASSWORD: password, EBB_PASSWORD: password };
   #nodes = [];
 
-  async add() {
+  async add(rack) {
     const id = this.#nodes.length + 1, joining = id > 1 ? ["--join", this.addresses[0]] : [];
-    const args = ["serve", "--id", id, "--data-dir", join(this.#dir, `d${id}`), "--listen", "127.0.0.1:0", "--max-disk", "2GiB", "--log-format", "json", ...joining];
+    const args = ["serve", "--id", id, "--data-dir", join(this.#dir, `d${id}`), "--rack", rack, "--listen", "127.0.0.1:0", "--max-disk", "2GiB", "--log-format", "json", ...joining];
     const child = spawn(process.env.EBB, args, { env: this.#env, stdio: ["ignore", "ignore", "pipe"] });
     const exited = once(child, "close"), log = [];
     this.#nodes.push({ child, exited });

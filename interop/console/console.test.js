@@ -40,7 +40,7 @@ async function plan(rate) {
 }
 
 before(async () => {
-  for (let i = 0; i < 4; i++) await cluster.add();
+  for (const rack of ["a", "a", "b & c/d", "b & c/d"]) await cluster.add(rack);
   await cluster.ebb(["status", "--wait", "--nodes", "4"]);
   await cluster.ebb(["topic", "create", "orders", "-p", "12"]);
   await cluster.ebb(["produce", "orders"], lines(records));
@@ -120,6 +120,37 @@ test("each node shows its version, and an unfinished upgrade raises no alarm", a
   await see("td .name", version);
 });
 
+test("a relief and a filling disk are named, and raise no alarm", async () => {
+  const relief = { ...(await drainStatus()), kind: "relief", node: -1, state: "running" };
+  await editStatus((status) => {
+    status.jobs = [relief];
+    status.problems = [{ code: "disk_filling", message: "the disk of node 4 is filling", remedy: "nothing", partitions: [] }];
+  });
+  await see("td", "relief of filling disks");
+  await see(".badge.warn", "disk_filling");
+  await page.unrouteAll({ behavior: "wait" });
+});
+
+test("a rack is refused, planned, steered and returned to service as a whole", async () => {
+  await cluster.ebb(["topic", "alter", "orders", "-r", "2"]);
+  await page.getByRole("link", { name: "b & c/d" }).first().click();
+  await plan("1 KiB/s");
+  await see("li", "fewer racks");
+  assert.ok(await button("Start drain").isDisabled());
+  await page.getByLabel("Accept fewer racks").check();
+  await plan("1 KiB/s");
+  await see("#verdict", "can be done");
+  await shoot("rack");
+  await button("Start drain").click();
+  await button("Pause").click();
+  await see("h1", "paused");
+  assert.equal((await drainStatus()).state, "paused");
+  await button("Cancel drain").click();
+  await button("Plan").waitFor();
+  assert.equal((await drainStatus()).state, "cancelled");
+  await cluster.ebb(["topic", "alter", "orders", "-r", "3"]);
+});
+
 test("a plan changes nothing, and a bad value is explained", async () => {
   await tab("Nodes");
   await see("dd", "4 of 4");
@@ -133,10 +164,14 @@ test("a plan changes nothing, and a bad value is explained", async () => {
   assert.ok(await button("Start drain").isDisabled());
   await shoot("refused");
   await page.getByLabel("Exclude nodes").fill("");
+  await page.getByLabel("Only to nodes").fill("1");
+  await plan("");
+  await see("li", "--to names only node 1");
+  await page.getByLabel("Only to nodes").fill("");
   await plan("100 KiB/s");
   await see("#verdict", "can be done");
   assert.equal(await page.locator(".stream").count(), 3);
-  assert.equal((await drainStatus()).state, "none");
+  assert.equal((await drainStatus()).state, "cancelled");
   await shoot("plan");
 });
 
@@ -168,6 +203,27 @@ test("a drain is given a new rate and runs until the node is safe to stop", asyn
   await page.emulateMedia({ colorScheme: "dark" });
   await shoot("done");
   await page.emulateMedia({ colorScheme: "light" });
+});
+
+test("a rebalance is previewed and run, and then has nothing to do", async () => {
+  await button("Return to service").click();
+  await button("Plan").waitFor();
+  await tab("Nodes");
+  await page.getByRole("link", { name: "Rebalance…" }).click();
+  await plan("unlimited");
+  await see("#verdict", "can be done");
+  await see("td", /^0 → [1-9]/);
+  await see("td", "evens out the topic's replicas");
+  await shoot("rebalance");
+  await button("Start rebalance").click();
+  await see("h1", "done");
+  await plan("");
+  await see("#verdict", "Nothing to do");
+  assert.ok(await button("Start rebalance").isDisabled());
+});
+
+test("no record is lost with a drained node", async () => {
+  await cluster.ebb(["drain", "4"]);
   await cluster.kill(4);
   assert.equal((await cluster.ebb(["consume", "orders", "-o", "beginning", "-e", "-f", "."])).length, records);
 });

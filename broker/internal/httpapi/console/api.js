@@ -29,7 +29,8 @@ export async function call(method, path, body) {
   } catch {
     throw new Refusal(0, `${location.host} does not answer. Any other node serves this console too.`);
   }
-  if (!response.ok && document.state !== "refused") throw new Refusal(response.status, document.error);
+  const refusedJob = [document].flat()[0]?.state === "refused";
+  if (!response.ok && !refusedJob) throw new Refusal(response.status, document.error);
   return document;
 }
 

@@ -6,6 +6,8 @@ import { groups } from "./groups.js";
 import { record } from "./history.js";
 import { nodes } from "./nodes.js";
 import { badge, prose } from "./parts.js";
+import { rack } from "./rack.js";
+import { rebalance } from "./rebalance.js";
 import { partitions, topics } from "./topics.js";
 
 const period = 1000; // ms between polls, at the least
@@ -17,7 +19,8 @@ let latest = 0; // only the latest poll may show what it found
 
 function open() {
   const [, section, subject] = location.hash.split("/");
-  const screen = section === "drain" ? drain : section === "groups" ? groups : section !== "topics" ? nodes : subject ? partitions : topics;
+  const screens = new Map(Object.entries({ drain, rack, rebalance, groups, topics: subject ? partitions : topics }));
+  const screen = screens.get(section) ?? nodes;
   const opened = {
     screen, subject, memory: {},
     remember(changes) {

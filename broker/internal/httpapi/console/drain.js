@@ -1,8 +1,8 @@
-import { get } from "./api.js";
+import { call, get } from "./api.js";
 import { h } from "./dom.js";
 import { count, duration, percent, plural, rate, size, time } from "./format.js";
 import { samplesOf } from "./history.js";
-import { badge, card, figures, name, note, problems, table } from "./parts.js";
+import { badge, banner, card, figures, name, note, problems, table } from "./parts.js";
 import { chart, flow } from "./picture.js";
 import { controls } from "./steer.js";
 import { topicLink } from "./topics.js";
@@ -10,17 +10,16 @@ import { topicLink } from "./topics.js";
 const mostRows = 6;
 
 function verdict(job, stale) {
-  const say = (tone, words, why) => h("p", { id: "verdict", class: `banner ${tone}`, role: "status" }, h("b", {}, words), why);
-  if (stale) return say("warn", "Not known", "The figures below are old. Do not stop the node on their word.");
-  if (job.safe_to_stop) return say("good", "Safe to stop", `Node ${job.node} holds no replica, leadership or vote, and nothing that it held is short of a copy.`);
+  if (stale) return banner("warn", "Not known", "The figures below are old. Do not stop the node on their word.");
+  if (job.safe_to_stop) return banner("good", "Safe to stop", `Node ${job.node} holds no replica, leadership or vote, and nothing that it held is short of a copy.`);
   const holds = `Node ${job.node} holds ${plural(job.replicas_left, "replica")} and leads ${plural(job.leaders_left, "partition")}.`;
   switch (job.state) {
-    case "planned": return say("busy", "The drain can be done", "This is a plan. Nothing has changed yet.");
-    case "refused": return say("bad", "The drain cannot be done", "Nothing has changed.");
-    case "none": case "cancelled": return say("", "Not drained", holds);
-    case "done": return say("bad", "Not safe to stop", "The drain is over, but see the blockers.");
-    case "scheduled": return say("warn", "Not safe to stop", `${holds} The drain starts at ${time(job.starts_at)}.`);
-    default: return say("warn", "Not safe to stop", job.replicas_left > 0 ? holds : "The data has moved, and the drain is about to end.");
+    case "planned": return banner("busy", "The drain can be done", "This is a plan. Nothing has changed yet.");
+    case "refused": return banner("bad", "The drain cannot be done", "Nothing has changed.");
+    case "none": case "cancelled": return banner("", "Not drained", holds);
+    case "done": return banner("bad", "Not safe to stop", "The drain is over, but see the blockers.");
+    case "scheduled": return banner("warn", "Not safe to stop", `${holds} The drain starts at ${time(job.starts_at)}.`);
+    default: return banner("warn", "Not safe to stop", job.replicas_left > 0 ? holds : "The data has moved, and the drain is about to end.");
   }
 }
 
@@ -39,7 +38,7 @@ function excerpt(title, columns, rows) {
   return rows.length > 0 && card(title, table(columns, rows.slice(0, mostRows)), rows.length > mostRows && note(`and ${count(rows.length - mostRows)} more`));
 }
 
-const receipt = (r, state) => card(r.finished || state === "done" ? "Receipt" : "Receipt of the cancelled drain",
+export const receipt = ({ receipt: r, state, kind }) => card(r.finished || state === "done" ? "Receipt" : `Receipt of the cancelled ${kind}`,
   figures(
     ["Took", duration(r.actual_seconds), { remark: r.predicted_seconds !== null && `predicted ${duration(r.predicted_seconds)}` }],
     ["Moved", size(r.bytes)],
@@ -58,13 +57,17 @@ export const drain = {
     return [
       h("h1", {}, h("a", { href: "#/nodes" }, "Nodes"), ` / Drain of node ${job.node} `, job.state !== "none" && badge(job.state)),
       verdict(job, page.stale),
-      controls(page, page.data),
+      controls(page, {
+        kind: "drain", state: page.data.state, subject: `node ${job.node}`, nodes: [job.node],
+        put: (body) => call("PUT", `drains/${job.node}`, body),
+        cancel: () => call("DELETE", `drains/${job.node}`),
+      }),
       problems("Blockers", job.blockers),
       moving && progress(job),
       h("div", { class: "split" },
         card("Where the data goes", flow(job, page.status.nodes)),
         card("Rate", samples.length > 0 ? chart(samples) : note("Drawn while a drain runs and this page is open."))),
-      job.receipt && receipt(job.receipt, job.state),
+      job.receipt && receipt(job),
       h("div", { class: "split" },
         excerpt("Moves left", { Partition: (m) => [topicLink(m.topic), `/${m.partition}`], To: (m) => `node ${m.to}`, "#Left": (m) => size(m.bytes_left) }, job.moves),
         excerpt("Clients still connected", { Client: (c) => name(c.client_id), Host: (c) => c.host, "#Connections": (c) => c.connections }, job.clients)),

@@ -1,6 +1,6 @@
 import { h } from "./dom.js";
-import { count, duration, rate, size } from "./format.js";
-import { badge, bar, card, figures, name, problems, prose, table } from "./parts.js";
+import { count, size } from "./format.js";
+import { badge, bar, card, figures, jobTable, name, problems, prose, table } from "./parts.js";
 
 const total = (nodes, field) => nodes.reduce((sum, n) => sum + n[field], 0);
 
@@ -19,14 +19,8 @@ function disk(n, status) {
   return [bar("Disk", n.bytes, n.bytes + n.bytes_free), h("small", {}, `${size(n.bytes)} held, ${size(n.bytes_free)} free`)];
 }
 
-const jobs = (list) => list.length > 0 && card("Moving data", table({
-  Job: (j) => (j.kind === "drain" ? h("a", { href: `#/drain/${j.node}` }, `drain of node ${j.node}`) : j.node < 0 ? j.kind : `${j.kind} of node ${j.node}`),
-  State: (j) => badge(j.state),
-  Progress: (j) => bar("Progress", j.bytes_total - j.bytes_left, j.bytes_total),
-  "#Left": (j) => size(j.bytes_left),
-  "#Rate": (j) => rate(j.rate),
-  "#Time left": (j) => duration(j.eta_seconds),
-}, list));
+// These leave the cluster healthy.
+const toneOf = (problem) => (["disk_filling", "rack"].includes(problem.code) ? "warn" : "bad");
 
 // An unfinished upgrade is no fault, so its line has no tone.
 const upgrade = (status) => status.upgrade_unfinished && h("p", { id: "upgrade", class: "banner" },
@@ -38,20 +32,20 @@ export const nodes = {
     const up = status.nodes.filter((n) => n.up).length;
     const known = (figure) => (status.controller < 0 ? "unknown" : figure);
     return [
-      h("h1", {}, "Nodes"),
+      h("div", { class: "row" }, h("h1", {}, "Nodes"), h("a", { class: "button push", href: "#/rebalance" }, "Rebalance…")),
       figures(
         ["Nodes up", `${up} of ${status.nodes.length}`],
         ["Partitions", count(total(status.nodes, "leaders") + status.partitions_offline)],
         ["Under-replicated", known(count(status.partitions_under_replicated)), { tone: status.partitions_under_replicated > 0 && "warn" }],
         ["Offline", known(count(status.partitions_offline)), { tone: status.partitions_offline > 0 && "bad" }],
         ["Stored", known(size(total(status.nodes, "bytes")))]),
-      problems("Problems", status.problems),
+      problems("Problems", status.problems, toneOf),
       upgrade(status),
-      jobs(status.jobs),
+      jobTable("Moving data", status.jobs),
       card(null, table({
         Node: (n) => h("b", {}, n.id),
         Address: (n) => n.address,
-        Rack: (n) => n.rack || "–",
+        Rack: (n) => (n.rack ? h("a", { href: `#/rack/${encodeURIComponent(n.rack)}` }, n.rack) : "–"),
         State: (n) => [badge(n.state), " ", absence(n)],
         Seat: (n) => seat(n, status),
         "#Replicas": (n) => count(n.replicas),

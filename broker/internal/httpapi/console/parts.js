@@ -1,6 +1,6 @@
 // What several views share.
 import { h } from "./dom.js";
-import { count, time } from "./format.js";
+import { count, duration, rate, size, time } from "./format.js";
 
 const tones = {
   active: "good", done: "good", Stable: "good",
@@ -56,9 +56,27 @@ export function listing(page, { what, rows, text, columns }) {
 // prose sets the `commands` in a node's message as code.
 export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
-export const problems = (title, list) =>
+export const problems = (title, list, tone = () => "bad") =>
   list.length > 0 && card(title, h("ul", { class: "problems" }, list.map((p) =>
     h("li", {},
-      h("div", {}, badge(p.code, "bad"), " ", prose(p.message), p.since && h("span", { class: "note" }, ` (since ${time(p.since)})`)),
+      h("div", {}, badge(p.code, tone(p)), " ", prose(p.message), p.since && h("span", { class: "note" }, ` (since ${time(p.since)})`)),
       note("What to do: ", prose(p.remedy)),
       p.partitions.length > 0 && note(name(p.partitions.join(", ")))))));
+
+function jobName(job) {
+  if (job.kind === "drain") return h("a", { href: `#/drain/${job.node}` }, `drain of node ${job.node}`);
+  if (job.kind === "rebalance") return h("a", { href: "#/rebalance" }, "rebalance");
+  if (job.kind === "relief") return "relief of filling disks";
+  return job.node < 0 ? job.kind : `${job.kind} of node ${job.node}`;
+}
+
+export const jobTable = (title, list) => list.length > 0 && card(title, table({
+  Job: jobName,
+  State: (j) => badge(j.state),
+  Progress: (j) => bar("Progress", j.bytes_total - j.bytes_left, j.bytes_total),
+  "#Left": (j) => size(j.bytes_left),
+  "#Rate": (j) => rate(j.rate),
+  "#Time left": (j) => duration(j.eta_seconds),
+}, list));
+
+export const banner = (tone, words, why) => h("p", { id: "verdict", class: `banner ${tone}`, role: "status" }, h("b", {}, words), why);
