@@ -39,8 +39,9 @@ function planForm(page, { kind, put }) {
     field("Exclude nodes", "exclude", "e.g. 2, 5"), isDrain && field("Only to nodes", "to", "e.g. 5"),
     field("Start at", "at", null, "datetime-local"),
     isDrain && h("label", { class: "check" }, h("input", { type: "checkbox", name: "accept_fewer_racks" }), "Accept fewer racks"),
-    h("button", { class: feasible ? "push" : "push primary" }, "Plan"),
-    h("button", { type: "button", class: feasible && "primary", disabled: !feasible, onclick: start }, `Start ${kind}`));
+    h("div", { class: "row push" },
+      h("button", { class: !feasible && "primary" }, "Plan"),
+      h("button", { type: "button", class: feasible && "primary", disabled: !feasible, onclick: start }, `Start ${kind}`)));
 }
 
 function changeForm(page, { kind, state, subject, put }, cancel) {
