@@ -39,7 +39,7 @@ func (rs *refusals) add(v View, p *metadata.Partition, no *placement.Refusal) {
 	case no.Rule == placement.FewerRacks:
 		cause.Code = api.Rack
 		cause.What = "every node that could take a copy would leave the partition in fewer racks"
-		cause.Remedy = "add a node in the same rack, or accept the risk with --accept-fewer-racks"
+		cause.Remedy = "add a node in a rack that would be left without a copy, or accept the risk with --accept-fewer-racks"
 	case len(named) > 0 && p.Target().HasAll(named):
 		cause.What = fmt.Sprintf("--to names only %s, where there is a copy already, and copies must be on distinct nodes", problem.Nodes(named))
 		cause.Remedy = "name another node in --to as well, or leave --to out"

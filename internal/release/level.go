@@ -48,7 +48,7 @@ var features = [...]struct {
 	DecoyKey:         {2, "hiding from a failed login which users exist"},
 	Forwarding:       {2, "forwarding clients' requests after a handover"},
 	Readiness:        {2, "showing a node to clients only once it is ready"},
-	Placement:        {2, "`ebb drain --to`, placing new partitions by disks and traffic, and relieving a disk"},
+	Placement:        {2, "`ebb drain --to`, `ebb topic alter -r` for several topics, or placement by disks and traffic"},
 }
 
 // Level is the lowest level that has the feature.
