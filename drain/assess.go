@@ -57,7 +57,13 @@ func (mem *jobMemory) assess(v View) *assessment {
 			a.checkRelease(p)
 		}
 	}
-	if len(mem.concerned) == 0 && j.ID != 0 && !v.idle(j) {
+	if len(mem.line.copies) > 0 && !a.moving {
+		// Those in line may be able to go on, which the next step finds out.
+		mem.surveyedUntil = time.Time{}
+		a.moving = true
+	}
+	nothingLeft := len(mem.concerned)+len(mem.line.copies) == 0
+	if nothingLeft && j.ID != 0 && !v.idle(j) {
 		a.checkEnd(j)
 	}
 	mem.waits = a.waits
@@ -102,13 +108,22 @@ func (a *assessment) checkCopy(c copying) {
 func (a *assessment) checkRelease(p *metadata.Partition) {
 	w := a.noteWait(p.ID, a.releasable(a.State.TopicByID(p.ID.Topic), p))
 	if a.heardSince(w, a.State.Stayers(p)) && len(a.holdouts(p)) == 0 {
-		copied := a.Board.Size(p).Bytes * int64(len(p.Adding()))
+		copied := a.finalSize(p) * int64(len(p.Adding()))
 		a.releases = append(a.releases, metadata.Release{Partition: p.ID, Version: p.Version, Bytes: copied})
 	} else if a.overdue(w) {
 		a.blockers.Add(a.unreleased(p, w), a.State, p.ID)
 		return
 	}
 	a.moving = true
+}
+
+// finalSize is the size of a partition whose move ends. A receiver that leads by now may not have measured its copy yet.
+func (v View) finalSize(p *metadata.Partition) int64 {
+	bytes := v.Board.Size(p).Bytes
+	if p.Adding().Has(p.Leader) {
+		bytes = max(bytes, v.Board.Node(p.Settled()[0]).Holds(p.ID))
+	}
+	return bytes
 }
 
 // checkEnd looks at a job that has no partition left.

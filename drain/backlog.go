@@ -1,12 +1,27 @@
 package drain
 
-// backlog is the bytes that a job has yet to copy.
-func (v View) backlog(s *survey) int64 {
-	total := s.unplaced
+// backlog is what a job has yet to copy.
+type backlog struct {
+	// bytes is all of it, and unplaced the part that has no receiver.
+	bytes, unplaced int64
+	// copies has what each copy lacks.
+	copies []int64
+}
+
+func (v View) backlog(s *survey) backlog {
+	b := backlog{bytes: s.unplaced, unplaced: s.unplaced, copies: make([]int64, 0, len(s.copies)+len(s.line.copies))}
 	for _, c := range s.copies {
-		total += v.left(c)
+		b.add(v.left(c))
 	}
-	return total
+	for _, c := range s.line.copies {
+		b.add(s.line.left(c, v.Now))
+	}
+	return b
+}
+
+func (b *backlog) add(left int64) {
+	b.bytes += left
+	b.copies = append(b.copies, left)
 }
 
 // left is the bytes that a copy lacks: as its receiver last heard from the

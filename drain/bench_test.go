@@ -35,9 +35,11 @@ func BenchmarkLargeCluster(b *testing.B) {
 	}
 	w := large(b, 90)
 	step := func() { w.mover.Step(w.View) }
-	// Any command makes the mover survey its jobs again.
+	// The change is to a partition of the running job, as nearly every change is.
+	changed := w.concerned(&metadata.Job{Kind: metadata.KindDrain, Node: 4})[0].ID
 	stepAfterChange := func() {
-		w.apply(metadata.Command{ReserveProducerIDs: &metadata.ReserveProducerIDs{Count: 1}})
+		_, p := w.State.Partition(changed)
+		w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version}}})
 		step()
 	}
 	run("plan a drain", func() { w.plan(metadata.Options{}, 4) })
@@ -55,4 +57,6 @@ func BenchmarkLargeCluster(b *testing.B) {
 	w.tick()
 	run("step with nine queued", step)
 	run("step with nine queued after a change", stepAfterChange)
+	w.status(5)
+	run("status of a queued drain", func() { w.status(5) })
 }

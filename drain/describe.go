@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -11,16 +12,24 @@ import (
 	"github.com/ebb/ebb/internal/units"
 )
 
+// maxListed bounds the moves and the thin partitions in a job's status, which is asked for several times a second.
+const maxListed = 1000
+
 // Describe returns the status of the latest job of a kind for a node, as of
 // the Mover's latest Step.
 func (m *Mover) Describe(v View, kind metadata.JobKind, node ids.Node) api.Job {
-	v.lags = &m.lags
+	v = m.follow(v)
 	j := v.State.JobFor(kind, node)
 	if j == nil || !j.Active() {
 		return v.describeOver(kind, node, j)
 	}
-	mem := m.recall(v, j, v.newPlacer)
-	out := v.describe(mem.survey)
+	mem := m.recall(v, j)
+	mem.review(v, v.newPlacer(), false)
+	if mem.dormant {
+		mem.assess(v)
+	}
+	out := v.describe(mem.survey, maxListed)
+	out.BytesTotal = max(out.BytesTotal, mem.opening.began.bytes)
 	out.Blockers = append(out.Blockers, mem.blockers...)
 	// A job that is blocked and has no blocker of its own waits for the moves of another.
 	queued := m.running != 0 || mem.blocked
@@ -62,16 +71,28 @@ func (m *Mover) inherited(mem *jobMemory) []api.Problem {
 	return blockers
 }
 
-// describePace adds the rate that a running job has, and what holds it back. The ETA goes by that rate,
-// unless the job keeps to a limit.
+// describePace adds the rate that a running job has, and what holds it back. The ETA goes by what has been measured,
+// unless the job keeps to its limits.
 func (mem *jobMemory) describePace(v View, out *api.Job) {
 	pc := &mem.pacer
 	out.Rate = pc.measured()
+	if pc.at.IsZero() {
+		return
+	}
+	expected := pc.rate
+	if expected == units.Unlimited {
+		expected = max(cmp.Or(v.topSpeed().bytes, modestSpeed), pc.peak)
+	}
+	actual := atRate(out.Rate)
+	copies, small := pc.onSmallCopies(expected)
+	if small {
+		actual = speed{bytes: expected, copies: min(copies, copyRate)}
+	}
+	slowAtCopies := small && copies < copyRate*pc.share*9/10
+	justBegun := pc.watched() < meterWindow/2 || pc.watched() < meterWindow && out.ETASeconds != nil
 	var cause problem.Cause
 	switch {
-	case pc.at.IsZero():
-		return
-	case pc.tooSlow(v.Now) && len(mem.blockers) == 0:
+	case pc.tooSlow(v.Now) && !small && len(mem.blockers) == 0:
 		cause = problem.Cause{Code: api.TooSlow, Remedy: "wait longer, or lower --rate to leave clients more room"}
 		cause.Say("the disks or the network manage %s of the %s asked for; produce p99 is %s",
 			problem.Figure(units.Rate(out.Rate)), problem.Figure(units.Rate(pc.rate)), problem.Figure(units.Duration(v.p99())))
@@ -80,15 +101,21 @@ func (mem *jobMemory) describePace(v View, out *api.Job) {
 		limit := problem.Figure(units.Duration(mem.job.MaxLatency))
 		cause.Say("slowed to %s: produce p99 is %s, and the limit %s",
 			problem.Figure(units.Rate(pc.rate)), problem.Figure(units.Duration(v.p99())), limit)
-	case pc.rate != units.Unlimited:
+	case slowAtCopies:
+	case pc.rate != units.Unlimited, justBegun:
 		return
 	}
 	if cause.Code != "" {
 		out.Blockers = append(out.Blockers, dated(cause.Problem(), pc.onPaceAt))
 	}
-	out.ETASeconds = nil
-	if out.Rate > 0 {
-		out.ETASeconds = new(duration(out.BytesLeft, out.Rate).Seconds())
+	b := v.backlog(mem.survey)
+	switch {
+	case b.bytes == 0:
+		out.ETASeconds = new(actual.begin(len(b.copies)).Seconds())
+	case actual.bytes > 0:
+		out.ETASeconds = new(b.takes(actual).Seconds())
+	default:
+		out.ETASeconds = nil
 	}
 }
 
@@ -105,37 +132,50 @@ func blank(kind metadata.JobKind, node ids.Node, state api.JobState) api.Job {
 	}
 }
 
-// describe gives what a job has before it, which is all that a plan shows.
-func (v View) describe(s *survey) api.Job {
+// describe gives what a job has before it, which is all that a plan shows. It lists at most so many moves and thin partitions.
+func (v View) describe(s *survey, listed int) api.Job {
 	j := s.job
+	b := v.backlog(s)
+	concerned := slices.Concat(s.concerned, s.line.all())
 	out := blank(j.Kind, j.Node, api.JobPlanned)
-	out.BytesLeft = v.backlog(s)
+	out.BytesLeft = b.bytes
 	out.BytesTotal = max(j.BytesTotal, out.BytesLeft)
-	out.ReplicasLeft = len(s.concerned)
+	out.ReplicasLeft = len(concerned)
 	if j.Phase != metadata.Started || v.Now.Before(j.At) {
 		out.StartsAt = j.At
 	}
-	if limit := v.limit(j, out.BytesLeft); limit != units.Unlimited {
+	limit := v.limit(j, b)
+	if limit != units.Unlimited {
 		out.RateLimit = &limit
-		out.ETASeconds = new(duration(out.BytesLeft, limit).Seconds())
 	}
-	for _, p := range s.concerned {
+	if takes, known := v.predict(b, limit); known {
+		out.ETASeconds = new(takes.Seconds())
+	}
+	for _, p := range concerned {
 		leaderLeaves := p.Leader == j.Node || !p.Target().Has(p.Leader)
 		if p.Leader != ids.NoNode && leaderLeaves {
 			out.LeadersLeft++
 		}
-		if p.Short() || len(p.ISR) == 1 {
+		thin := p.Short() || len(p.ISR) == 1
+		if thin && len(out.Thin) < listed {
 			out.Thin = append(out.Thin, v.State.Name(p.ID))
 		}
 	}
 	receivers := map[ids.Node]api.Receiver{}
-	for _, c := range s.copies {
-		left := v.left(c)
+	add := func(c copying, left, rate int64) {
 		r := receivers[c.to]
 		receivers[c.to] = api.Receiver{Node: int32(c.to), Replicas: r.Replicas + 1, BytesLeft: r.BytesLeft + left}
-		topic := v.State.TopicByID(c.ID.Topic).Name
-		out.Moves = append(out.Moves, api.Move{Topic: topic, Partition: c.ID.Index, To: int32(c.to), BytesLeft: left})
-		out.LiveRate += v.Board.Size(c.Partition).Rate
+		out.LiveRate += rate
+		if len(out.Moves) < listed {
+			topic := v.State.TopicByID(c.ID.Topic).Name
+			out.Moves = append(out.Moves, api.Move{Topic: topic, Partition: c.ID.Index, To: int32(c.to), BytesLeft: left})
+		}
+	}
+	for _, c := range s.copies {
+		add(c, v.left(c), v.Board.Size(c.Partition).Rate)
+	}
+	for _, c := range s.line.copies {
+		add(c.copying, s.line.left(c, v.Now), c.rate)
 	}
 	for _, n := range slices.Sorted(maps.Keys(receivers)) {
 		r := receivers[n]
@@ -162,7 +202,7 @@ func (v View) describeOver(kind metadata.JobKind, node ids.Node, j *metadata.Job
 	out.State = api.JobCancelled
 	out.BytesTotal = max(j.BytesTotal, out.BytesLeft)
 	out.Receipt = receipt(j)
-	if limit := v.limit(j, j.BytesTotal); limit != units.Unlimited && j.Within == 0 {
+	if limit := v.limit(j, backlog{}); limit != units.Unlimited && j.Within == 0 {
 		out.RateLimit = &limit
 	}
 	if j.Phase == metadata.Done {

@@ -68,9 +68,17 @@ func (rd round) order(c copying, leave int64) {
 	rd.orders[c.to] = append(rd.orders[c.to], heartbeat.Order{Partition: c.ID, Source: g.source, Leave: leave})
 }
 
-// share lowers what the copies must leave, the first ones first, until due
-// bytes are granted and not yet copied.
-func (rd round) share(ready []copying, due, rate int64) {
+// allowance is what a job may do in one step.
+type allowance struct {
+	// due is how many bytes may be granted and not yet copied. It does not count if rate is units.Unlimited.
+	due, rate int64
+	// begin is how many copies may get their first grant.
+	begin int
+}
+
+// share lowers what the copies must leave, the first ones first, until the allowance is spent. It returns how many it has begun.
+func (rd round) share(ready []copying, may allowance) (begun int) {
+	due, rate := may.due, may.rate
 	type standing struct {
 		left int64
 		// ahead is how much of that the copy has been granted already.
@@ -97,7 +105,8 @@ func (rd round) share(ready []copying, due, rate int64) {
 	for i, c := range ready {
 		s := copies[i]
 		receiverIsBusy := !s.granted && len(rd.orders[c.to]) >= maxOrders
-		if c.planned || receiverIsBusy {
+		tooSoon := !s.granted && begun >= may.begin
+		if c.planned || receiverIsBusy || tooSoon {
 			continue
 		}
 		more := max(min(due, min(s.left, window)-s.ahead), 0)
@@ -110,8 +119,14 @@ func (rd round) share(ready []copying, due, rate int64) {
 			rd.order(c, leave)
 		case s.granted:
 			rd.order(c, leave+debt)
+		default:
+			continue
+		}
+		if !s.granted {
+			begun++
 		}
 	}
+	return begun
 }
 
 // probe orders the least that shows when a copy's trouble is over.

@@ -53,13 +53,19 @@ func (l *lags) look(v View) {
 	copies := map[copyKey]lag{}
 	for _, p := range v.State.Partitions() {
 		for _, n := range p.Replicas {
-			if !inSync(p, n) && v.alive(n) {
+			if !inSync(p, n) && v.alive(n) && !v.awaitsOrder(p, n) {
 				copies[copyKey{p.ID, n}] = l.measure(v, p, n)
 			}
 		}
 	}
 	l.lookedAt = v.Now
 	l.copies = copies
+}
+
+// awaitsOrder reports whether a copy is new, and is not meant to make progress yet.
+func (v View) awaitsOrder(p *metadata.Partition, n ids.Node) bool {
+	_, ordered := v.Board.Node(n).Copy(p.ID)
+	return !ordered && p.Receiving(n)
 }
 
 func (l *lags) measure(v View, p *metadata.Partition, n ids.Node) lag {

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -12,6 +13,9 @@ import (
 const (
 	// surveyHolds is how long a survey is used while the metadata stands still.
 	surveyHolds = time.Second
+	// lineHoldsEach is how long a line is used for each copy in it, if that comes to more. So to look at
+	// all of a job again takes the same share of the controller's time, however large the job is.
+	lineHoldsEach = 200 * time.Microsecond
 	// noteAfter is how long a blocker must have stood before the job's receipt tells of it.
 	noteAfter = time.Second
 )
@@ -19,6 +23,14 @@ const (
 // jobMemory is what a Mover remembers of one job.
 type jobMemory struct {
 	*survey
+	stale staleness
+	// surveyedUntil is when all of the job is to be surveyed again.
+	surveyedUntil time.Time
+	choices       choices
+	// dormant means that steps pass the job over, and so it is surveyed only when someone asks.
+	dormant bool
+
+	opening    opening
 	pacer      pacer
 	replanning replanning
 	// grants and waits are those of the latest step.
@@ -34,16 +46,60 @@ type jobMemory struct {
 	turnAt time.Time
 }
 
-// recall returns the memory of a job, with a survey of the view's state. Only Step keeps a memory that is new.
-func (m *Mover) recall(v View, j *metadata.Job, newPlacer func() *placer) *jobMemory {
+// recall returns the memory of a job.
+func (m *Mover) recall(v View, j *metadata.Job) *jobMemory {
 	mem := m.memories[j.ID]
 	if mem == nil {
-		mem = &jobMemory{turnAt: v.Now}
+		mem = &jobMemory{survey: &survey{}, stale: overtaken, turnAt: v.Now}
+		m.memories[j.ID] = mem
 	}
-	if mem.survey == nil || mem.outdated(v) {
-		mem.survey = v.survey(j, newPlacer())
-	}
+	mem.job = j
 	return mem
+}
+
+// review brings the survey up to date, and looks at no more than that needs.
+func (mem *jobMemory) review(v View, pl *placer, mayPropose bool) {
+	j := mem.job
+	aged := v.Now.After(mem.surveyedUntil)
+	if mem.choices.expired(v, mayPropose) {
+		mem.choices = choices{}
+		aged = true
+	}
+	switch {
+	case mem.stale == overtaken:
+		mem.surveyAll(v, v.concerned(j), pl)
+	case aged:
+		mem.surveyAll(v, v.stillConcerned(j, slices.Concat(mem.concerned, mem.line.all())), pl)
+	default:
+		mem.surveyFront(v, pl)
+	}
+	mem.stale = upToDate
+}
+
+func (mem *jobMemory) surveyAll(v View, concerned []*metadata.Partition, pl *placer) {
+	concerned = v.thinnestFirst(concerned)
+	if vacancies := v.vacancies(mem.job, concerned, pl); !mem.choices.answer(vacancies) {
+		mem.choices = v.choose(mem.job, vacancies, pl)
+	}
+	mem.survey = v.surveyWith(mem.job, concerned, mem.choices)
+	mem.surveyedUntil = v.Now.Add(max(surveyHolds, time.Duration(len(mem.copies))*lineHoldsEach))
+}
+
+// surveyFront surveys the partitions that are not in line, if they have changed or others join them.
+func (mem *jobMemory) surveyFront(v View, pl *placer) {
+	called := mem.line.callUp()
+	if mem.stale == upToDate && len(called) == 0 {
+		return
+	}
+	rest := mem.line
+	front := v.thinnestFirst(v.stillConcerned(mem.job, slices.Concat(mem.concerned, called)))
+	if !mem.choices.answer(v.vacancies(mem.job, front, pl)) {
+		// What has opened a vacancy may have opened others, and the model is to see them together.
+		mem.surveyAll(v, append(front, v.stillConcerned(mem.job, rest.all())...), pl)
+		return
+	}
+	mem.survey = v.surveyWith(mem.job, front, mem.choices)
+	mem.line = rest
 }
 
 // setBlockers replaces the blockers, and dates each from when its kind came up.

@@ -17,6 +17,11 @@ type Mover struct {
 	// running is the job that may copy, or 0.
 	running metadata.JobID
 	lags    lags
+
+	// followed is the latest state that it has seen, and moves counts the moves that each job has there.
+	followed *metadata.State
+	moves    map[metadata.JobID]int
+	recalled measurement
 }
 
 // Step is what the controller is to do now.
@@ -31,22 +36,29 @@ type Step struct {
 // Step decides what to propose and what to copy.
 func (m *Mover) Step(v View) Step {
 	m.running = 0
-	v.lags = &m.lags
+	v = m.follow(v)
 	if slices.ContainsFunc(v.State.Jobs, (*metadata.Job).Standing) {
 		m.lags.look(v)
 	}
-	// Moves that outlived a cancel are the work of job 0, which takes no turn.
-	jobs := append(v.queue(), &metadata.Job{Node: ids.NoNode})
+	jobs := v.queue()
+	if m.moves[0] > 0 {
+		// Moves that outlived a cancel are the work of job 0, which takes no turn.
+		jobs = append(jobs, &metadata.Job{Node: ids.NoNode})
+	}
 	memories := make(map[metadata.JobID]*jobMemory, len(jobs))
 	newPlacer := v.placers()
 	step := Step{Orders: map[ids.Node][]heartbeat.Order{}}
 	for _, j := range jobs {
-		mem := m.recall(v, j, newPlacer)
+		mem := m.recall(v, j)
 		memories[j.ID] = mem
-		work := m.advance(v, mem, step.Orders)
-		if worthProposing(work) {
-			work.LongestPause = v.longestPause(j)
-			step.Commands = append(step.Commands, metadata.Command{Work: &work})
+		if v.idle(j) {
+			mem.turnAt = v.Now
+		}
+		mayGetTheTurn := m.running == 0 && !v.idle(j)
+		mem.dormant = !mayGetTheTurn && !m.hasBegun(mem)
+		if !mem.dormant {
+			mem.review(v, newPlacer(), mayGetTheTurn)
+			m.advance(v, mem, &step)
 		}
 	}
 	m.memories = memories
@@ -54,56 +66,70 @@ func (m *Mover) Step(v View) Step {
 	return step
 }
 
-// advance takes one job's step. It adds to the orders, and returns what to propose.
+// hasBegun reports whether a job may have something to do even without the turn: moves to end, or news for its receipt.
+func (m *Mover) hasBegun(mem *jobMemory) bool {
+	j := mem.job
+	return j.Phase != metadata.Waiting || m.moves[j.ID] > 0 || mem.opening.underWay() || j.Blockage().Blocked
+}
+
+// advance takes one job's step, and adds its commands and orders.
 // The jobs come to it as they stand in the queue, and the first that can copy gets the turn.
-func (m *Mover) advance(v View, mem *jobMemory, orders map[ids.Node][]heartbeat.Order) metadata.Work {
+func (m *Mover) advance(v View, mem *jobMemory, step *Step) {
 	j := mem.job
 	a := mem.assess(v)
 	work := metadata.Work{Job: j.ID, At: v.Now, Releases: a.releases, Finish: a.finish}
 	if blockage, due := mem.blockageToNote(v); due {
 		work.Note = blockage.Text()
 	}
-	rd := round{View: v, old: mem.grants, grants: map[copyKey]grant{}, orders: orders}
+	rd := round{View: v, old: mem.grants, grants: map[copyKey]grant{}, orders: step.Orders}
 	if !v.idle(j) {
 		rd.probe(a.troubled)
 	}
+	var start *metadata.Work
 	switch {
 	case j.ID == 0:
-		rd.share(a.ready, 0, units.Unlimited)
+		rd.share(a.ready, allowance{rate: units.Unlimited, begin: len(a.ready)})
 	case v.idle(j):
-		mem.turnAt = v.Now
-		mem.pacer.rest()
+		start = mem.standBy()
 	case m.running != 0 || mem.blocked:
-		mem.pacer.rest()
+		start = mem.standBy()
 		rd.keepJoining(a.ready)
 	default:
 		m.running = j.ID
 		mem.turnAt = v.Now
-		backlog := v.backlog(mem.survey)
+		b := v.backlog(mem.survey)
 		work.Moves = mem.moves
-		work.Start = v.start(j, backlog)
-		target := mem.pacer.step(v, j, backlog)
-		rd.share(a.ready, backlog-target, mem.pacer.rate)
+		start = mem.opening.step(v, j, b)
+		begun := rd.share(a.ready, mem.pacer.step(v, j, b))
+		mem.pacer.spend(begun)
 	}
 	mem.grants = rd.grants
+	mem.lineUp(v, a.ready)
 	mem.replanning.extend(v, j, &work)
-	return work
+	switch {
+	case start == nil:
+	case start.At.Equal(work.At):
+		work.Start = start.Start
+	default:
+		step.Commands = append(step.Commands, metadata.Command{Work: start})
+	}
+	if worthProposing(work) {
+		work.LongestPause = v.longestPause(j)
+		step.Commands = append(step.Commands, metadata.Command{Work: &work})
+	}
+}
+
+// standBy is the step of a job without the turn. It returns what starts the job's clock, if that was still to come.
+func (mem *jobMemory) standBy() *metadata.Work {
+	mem.pacer.rest()
+	if !mem.opening.underWay() {
+		return nil
+	}
+	return mem.opening.end(mem.job, 0)
 }
 
 func worthProposing(work metadata.Work) bool {
 	return work.Start != nil || len(work.Moves) > 0 || len(work.Releases) > 0 || work.Note != "" || work.Finish
-}
-
-// start returns what begins a job's clock, unless it runs already.
-func (v View) start(j *metadata.Job, backlog int64) *metadata.Start {
-	if j.Phase != metadata.Waiting {
-		return nil
-	}
-	start := &metadata.Start{Bytes: backlog}
-	if limit := v.limit(j, backlog); limit != units.Unlimited {
-		start.Predicted = duration(backlog, limit)
-	}
-	return start
 }
 
 // longestPause is the longest that any node has held writes for the job's handovers.

@@ -11,6 +11,8 @@ import (
 const (
 	// credit is how far a job may fall behind its pace and still make it up.
 	credit = time.Second
+	// copyCredit is how many copies a job that has begun too few may make up.
+	copyCredit = copyRate / 2
 	// overshoot is how far a backlog may lie below its pace because batches are
 	// copied whole. If it lies further, records were deleted.
 	overshoot = 8 << 20
@@ -43,6 +45,8 @@ type pacer struct {
 	// debt is how far whole batches have taken the copy past its pace. It outlasts
 	// a fresh start, each of which would else let another batch through.
 	debt float64
+	// mayBegin is how many copies may begin now. It grows at copyRate.
+	mayBegin float64
 	// Credit has been forfeited again and again from behindSince to behindAt.
 	behindSince, behindAt time.Time
 	// onPaceAt is when nothing last held the copy back.
@@ -57,13 +61,15 @@ type pacer struct {
 	samples []sample
 }
 
+// sample is a backlog at some time.
 type sample struct {
-	at      time.Time
-	backlog int64
+	at     time.Time
+	bytes  int64
+	copies int
 }
 
 // limit is the rate that a job's options ask for, given what is left.
-func (v View) limit(j *metadata.Job, backlog int64) int64 {
+func (v View) limit(j *metadata.Job, b backlog) int64 {
 	if j.Within == 0 {
 		return cmp.Or(j.Rate, v.State.Settings.MoveRate)
 	}
@@ -72,15 +78,7 @@ func (v View) limit(j *metadata.Job, backlog int64) int64 {
 	if j.Phase == metadata.Started {
 		remaining -= v.Now.Sub(j.Started)
 	}
-	if remaining < credit/10 {
-		return units.Unlimited
-	}
-	return max(int64(float64(backlog)/remaining.Seconds()), 1)
-}
-
-// duration is how long so many bytes take at a rate. It is capped, so that it cannot overflow.
-func duration(bytes, rate int64) time.Duration {
-	return time.Duration(min(float64(bytes)/float64(rate)*float64(time.Second), float64(metadata.Forever/2)))
+	return b.rateFor(remaining)
 }
 
 // p99 is the worst produce latency that any node reports.
@@ -94,27 +92,38 @@ func (v View) p99() time.Duration {
 	return worst
 }
 
-// step returns the backlog that the job should have, given the one that it has.
-func (pc *pacer) step(v View, j *metadata.Job, backlog int64) int64 {
+// step returns what the job may do now, given its backlog.
+func (pc *pacer) step(v View, j *metadata.Job, b backlog) allowance {
 	steered := pc.askedRate != j.Rate || pc.askedWithin != j.Within
 	if pc.at.IsZero() || steered {
 		*pc = pacer{
 			askedRate:   j.Rate,
 			askedWithin: j.Within,
-			target:      float64(backlog) + pc.debt,
+			target:      float64(b.bytes) + pc.debt,
+			mayBegin:    headStart,
 			at:          v.Now,
 			onPaceAt:    v.Now,
 			share:       1,
 			sharedAt:    v.Now,
 		}
 	}
-	pc.measure(v.Now, backlog)
-	pc.rate = pc.heed(v, j, v.limit(j, backlog))
+	pc.measure(v.Now, b)
+	pc.rate = pc.heed(v, j, v.limit(j, b))
 	if pc.share == 1 && !pc.behind(v.Now) {
 		pc.onPaceAt = v.Now
 	}
 	elapsed := v.Now.Sub(pc.at)
 	pc.at = v.Now
+	pc.mayBegin = min(pc.mayBegin+copyRate*pc.share*elapsed.Seconds(), copyCredit)
+	target := pc.aim(v, b.bytes, elapsed)
+	return allowance{due: b.bytes - target, rate: pc.rate, begin: int(pc.mayBegin)}
+}
+
+// spend notes that so many copies have begun.
+func (pc *pacer) spend(begun int) { pc.mayBegin -= float64(begun) }
+
+// aim moves the line on, and returns the bytes that the job should have left, given those that it has.
+func (pc *pacer) aim(v View, backlog int64, elapsed time.Duration) int64 {
 	if pc.rate == units.Unlimited {
 		pc.target = float64(backlog)
 		pc.debt = 0
@@ -172,11 +181,11 @@ func deadlinePresses(j *metadata.Job, limit int64) bool {
 	return limit == units.Unlimited || duration(j.BytesTotal, limit) < j.Within/maxDeadlineHaste
 }
 
-func (pc *pacer) measure(now time.Time, backlog int64) {
+func (pc *pacer) measure(now time.Time, b backlog) {
 	for len(pc.samples) > 1 && now.Sub(pc.samples[1].at) >= meterWindow {
 		pc.samples = pc.samples[1:]
 	}
-	pc.samples = append(pc.samples, sample{now, backlog})
+	pc.samples = append(pc.samples, sample{at: now, bytes: b.bytes, copies: len(b.copies)})
 }
 
 // measured is how fast the backlog has been shrinking. Over a moment, one batch would look like a flood.
@@ -186,7 +195,29 @@ func (pc *pacer) measured() int64 {
 	}
 	first, last := pc.samples[0], pc.samples[len(pc.samples)-1]
 	over := max(last.at.Sub(first.at), meterWindow/2)
-	return max(int64(float64(first.backlog-last.backlog)/over.Seconds()), 0)
+	return max(int64(float64(first.bytes-last.bytes)/over.Seconds()), 0)
+}
+
+// watched is the time that the measurements cover.
+func (pc *pacer) watched() time.Duration {
+	if len(pc.samples) == 0 {
+		return 0
+	}
+	return pc.samples[len(pc.samples)-1].at.Sub(pc.samples[0].at)
+}
+
+// onSmallCopies reports whether the copies that have ended lately were small at some rate, and how many ended each second.
+// It is then their number that takes the time, and the bytes a second say nothing of the hardware.
+func (pc *pacer) onSmallCopies(rate int64) (perSecond float64, small bool) {
+	if pc.watched() < meterWindow {
+		return 0, false
+	}
+	first, last := pc.samples[0], pc.samples[len(pc.samples)-1]
+	ended := first.copies - last.copies
+	if ended <= headStart {
+		return 0, false
+	}
+	return float64(ended) / pc.watched().Seconds(), atRate(rate).small((first.bytes - last.bytes) / int64(ended))
 }
 
 func (pc *pacer) behind(now time.Time) bool { return now.Sub(pc.behindAt) < credit }

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/ebb/ebb/client/api"
@@ -37,6 +38,7 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	v.recalled = v.topSpeed()
 	v.State = after
 	// The jobs share one placer, so that each counts on the moves of those ahead of it.
 	pl := v.newPlacer()
@@ -54,7 +56,7 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 			plans = append(plans, v.describeOver(spec.Kind, spec.Node, j))
 			continue
 		}
-		plan := v.describe(s)
+		plan := v.describe(s, math.MaxInt)
 		for i, r := range plan.Receivers {
 			d := disks()[ids.Node(r.Node)]
 			plan.Receivers[i].DiskUseAfter = d.useAfter(d.incoming) // This includes what other jobs bring it.

@@ -3,7 +3,6 @@ package drain
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -12,12 +11,11 @@ import (
 
 // survey is what a job has before it, as of one state.
 type survey struct {
-	job   *metadata.Job
-	index uint64
-	at    time.Time
+	job *metadata.Job
 
-	// concerned are the partitions that the job has work on, thinnest first.
+	// concerned are the partitions that the job has work on, thinnest first, but for those in line.
 	concerned []*metadata.Partition
+	line      line
 	// moves are yet to be proposed.
 	moves []metadata.Retarget
 	// copies are not current yet. The first of them goes first.
@@ -35,46 +33,61 @@ type copying struct {
 	planned bool
 }
 
-// outdated reports whether the job must be surveyed again. Job 0 places nothing, so only the metadata matters to it.
-func (s *survey) outdated(v View) bool {
-	aged := s.job.ID != 0 && v.Now.Sub(s.at) > surveyHolds
-	return s.index != v.State.Index || aged
-}
-
 // survey places what a job has not placed yet.
 func (v View) survey(j *metadata.Job, pl *placer) *survey {
-	s := &survey{job: j, index: v.State.Index, at: v.Now, concerned: v.thinnestFirst(j)}
-	var vacancies []vacancy
-	for _, p := range s.concerned {
+	concerned := v.thinnestFirst(v.concerned(j))
+	vacancies := v.vacancies(j, concerned, pl)
+	return v.surveyWith(j, concerned, v.choose(j, vacancies, pl))
+}
+
+// concerned walks all partitions for those that a job has work on.
+func (v View) concerned(j *metadata.Job) (concerned []*metadata.Partition) {
+	for _, p := range v.State.Partitions() {
+		if v.State.Concerns(j, p) {
+			concerned = append(concerned, p)
+		}
+	}
+	return concerned
+}
+
+// stillConcerned returns, as they are now, those of some partitions that a job still has work on.
+func (v View) stillConcerned(j *metadata.Job, known []*metadata.Partition) []*metadata.Partition {
+	concerned := make([]*metadata.Partition, 0, len(known))
+	for _, was := range known {
+		if _, p := v.State.Partition(was.ID); p != nil && v.State.Concerns(j, p) {
+			concerned = append(concerned, p)
+		}
+	}
+	return concerned
+}
+
+func (v View) vacancies(j *metadata.Job, concerned []*metadata.Partition, pl *placer) (vacancies []vacancy) {
+	for _, p := range concerned {
 		if old := v.toReplace(j, p, pl); old != ids.NoNode {
 			vacancies = append(vacancies, vacancy{Partition: p, old: old})
 		}
 	}
-	outcomes := pl.replace(j, vacancies)
-	refused := refusals{job: j}
-	next := 0
-	for _, p := range s.concerned {
-		if next == len(vacancies) || vacancies[next].Partition != p {
+	return vacancies
+}
+
+// surveyWith surveys some partitions, given the choices for their vacancies.
+func (v View) surveyWith(j *metadata.Job, concerned []*metadata.Partition, cs choices) *survey {
+	s := &survey{job: j, concerned: concerned, refused: cs.refused}
+	for _, p := range concerned {
+		c, vacant := cs.byPartition[p.ID]
+		switch {
+		case !vacant:
 			if j.Moves(p) || v.adopts(j, p) {
 				s.add(p, p.Target(), nil)
 			}
-			continue
-		}
-		old, outcome := vacancies[next].old, outcomes[next]
-		next++
-		switch {
-		case outcome.Refusal == nil:
-			others := pl.target(p).Without(p.Target()...)
-			pl.targets[p.ID] = outcome.Replicas
-			s.add(p, outcome.Replicas, others)
-		case j.Moves(p) && !barred(j.Options, v.State.Node(old)):
-			s.add(p, p.Target(), nil) // For want of another, it waits for the receiver that it has.
+		case c.Refusal == nil:
+			s.add(p, c.Replicas, c.was.Without(p.Target()...))
+		case v.keepsReceiver(j, vacancy{Partition: p, old: c.old}):
+			s.add(p, p.Target(), nil)
 		default:
-			refused.add(v, p, outcome.Refusal)
 			s.unplaced += v.Board.Size(p).Bytes
 		}
 	}
-	s.refused = refused.problems(pl)
 	return s
 }
 
@@ -92,18 +105,19 @@ func (s *survey) add(p *metadata.Partition, to, others metadata.Nodes) {
 	}
 }
 
-// thinnestFirst lists the partitions that a job has work on. Among equally
+// thinnestFirst sorts partitions in place, and returns them. Among equally
 // thin ones the largest come first, which evens receivers out best.
-func (v View) thinnestFirst(j *metadata.Job) []*metadata.Partition {
+func (v View) thinnestFirst(partitions []*metadata.Partition) []*metadata.Partition {
 	type ranked struct {
 		*metadata.Partition
 		current int
 		bytes   int64
 	}
-	var all []ranked
-	for _, p := range v.State.Partitions() {
-		if v.State.Concerns(j, p) {
-			all = append(all, ranked{p, len(p.ISR.Within(p.Settled())), v.Board.Size(p).Bytes})
+	all := make([]ranked, len(partitions))
+	for i, p := range partitions {
+		all[i] = ranked{Partition: p, bytes: v.Board.Size(p).Bytes}
+		for _, n := range p.Settled() {
+			all[i].current += metadata.FalseFirst(p.ISR.Has(n))
 		}
 	}
 	slices.SortFunc(all, func(a, b ranked) int {
@@ -112,7 +126,6 @@ func (v View) thinnestFirst(j *metadata.Job) []*metadata.Partition {
 		}
 		return a.ID.Compare(b.ID)
 	})
-	partitions := make([]*metadata.Partition, len(all))
 	for i, r := range all {
 		partitions[i] = r.Partition
 	}

@@ -16,6 +16,8 @@ type View struct {
 
 	// lags is set within a Mover, which has watched the copies that are behind.
 	lags *lags
+	// recalled is the top speed as of earlier states, whose receipts a new job may have replaced.
+	recalled measurement
 }
 
 func (v View) alive(n ids.Node) bool { return v.Board.Alive(v.Now, v.State.Node(n)) }

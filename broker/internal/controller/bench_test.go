@@ -1,8 +1,11 @@
 package controller
 
 import (
+	"slices"
 	"testing"
+	"time"
 
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -32,6 +35,7 @@ func BenchmarkLargeCluster(b *testing.B) {
 			}
 		}
 	})
+	b.Run("step with nine drains queued", benchmarkQueuedDrains)
 	snapshot := whole.Encode()
 	b.Run("write a snapshot", func(b *testing.B) {
 		for b.Loop() {
@@ -46,4 +50,40 @@ func BenchmarkLargeCluster(b *testing.B) {
 			}
 		}
 	})
+}
+
+// benchmarkQueuedDrains times only the steps, while one drain runs and nine wait. Before each step a moving partition changes,
+// and a period passes, so the work that is done once a second is included. No copy ever ends, which is the dearest case.
+func benchmarkQueuedDrains(b *testing.B) {
+	r := newRig(b, make([]string, 100)...)
+	r.apply(metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: ids.Topic{1}, Partitions: 100_000, Factor: 3}})
+	for n := range ids.Node(10) {
+		r.drain(10 + n)
+	}
+	r.pass(calmPeriod)
+	moving := slices.IndexFunc(r.state.Topic("t").Partitions, func(p *metadata.Partition) bool { return p.Move != nil })
+	var decision Decision
+	r.amend = func(report *heartbeat.Report) {
+		for _, o := range decision.Orders[report.Node] {
+			report.Copies = append(report.Copies, heartbeat.Copy{Partition: o.Partition, Left: 1})
+		}
+	}
+	var slowest time.Duration
+	for b.Loop() {
+		b.StopTimer()
+		p := r.state.Topic("t").Partitions[moving]
+		r.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version}}})
+		r.now = r.now.Add(busyPeriod)
+		for _, n := range r.state.Members() {
+			r.hear(n)
+		}
+		b.StartTimer()
+		began := time.Now()
+		decision = r.core.Step(r.now, r.state, r.seat)
+		slowest = max(slowest, time.Since(began))
+		if !decision.Pacing {
+			b.Fatal("no drain runs")
+		}
+	}
+	b.ReportMetric(slowest.Seconds()*1000, "slowest-ms")
 }
