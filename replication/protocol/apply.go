@@ -85,6 +85,9 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	if r.mayHaveLostItsSequel(old) {
 		r.disown()
 	}
+	if p.Leader == ids.NoNode {
+		r.set.troubled.Store(true)
+	}
 	if p.Leader != old.Leader {
 		r.queuedFor = ids.NoNode
 	}

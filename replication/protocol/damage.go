@@ -17,6 +17,7 @@ func (r *Replica) noticeDamage() {
 			return
 		}
 		r.damagedIn = r.part.Epoch
+		r.set.troubled.Store(true)
 		r.dropSession()
 	}
 	replaceable := r.part.Leader != ids.NoNode && !r.part.Complete().Has(r.self())
@@ -27,7 +28,7 @@ func (r *Replica) noticeDamage() {
 		// It is the last complete copy, or there is no leader to copy from.
 	case r.set.doubts.has(r.id) && !r.givenUp():
 		// Its intact part may be the only copy of something, so an operator must choose.
-		r.forked = true
+		r.fork()
 	default:
 		r.rebuild()
 	}

@@ -23,7 +23,7 @@ func (r *Replica) cutBack(shared Position) error {
 		logger.Warn("deleting committed records that an accepted loss has given up", "partition", r.name(), "from", end, "to", b.End)
 		return r.reset(logstate.Checkpoint{})
 	}
-	r.forked = true
+	r.fork()
 	r.set.doubts.add(r.id)
 	logger.Error("the leader lacks records that were committed; keeping them, and not following",
 		"partition", r.name(), "leader", r.part.Leader, "from", end, "to", b.End)
@@ -34,4 +34,10 @@ func (r *Replica) cutBack(shared Position) error {
 // lock.
 func (r *Replica) givenUp() bool {
 	return r.part.LossEpoch > 0 && r.log.Epochs().Last() < r.part.LossEpoch
+}
+
+// fork notes that the replica has committed records that its leader lacks. It needs the lock.
+func (r *Replica) fork() {
+	r.forked = true
+	r.set.troubled.Store(true)
 }

@@ -7,8 +7,13 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// rateWindow is the time over which a partition's write rate is taken.
-const rateWindow = 2 * time.Second
+const (
+	// rateWindow is the time over which a partition's write rate is taken.
+	rateWindow = 2 * time.Second
+	// Sizes are good for so long for each replica, up to a bound. Every change of the metadata brings a heartbeat,
+	// so to measure all replicas for each would make a move cost more the more partitions there are.
+	sizesHoldEach, sizesHoldAtMost = 20 * time.Microsecond, 500 * time.Millisecond
+)
 
 // Reporter writes the part of a node's heartbeats that is about its replicas. It is for one goroutine.
 type Reporter struct {
@@ -18,6 +23,8 @@ type Reporter struct {
 	// spare is the slice of the report before, which the next report uses again.
 	spare    []tally
 	windowAt time.Time
+	// soundUntil is until when the replicas need not be looked at, since they all had a leader and were sound.
+	soundUntil time.Time
 }
 
 type tally struct {
@@ -29,8 +36,20 @@ type tally struct {
 // NewReporter returns a reporter whose first report has all sizes.
 func NewReporter(set *Set) *Reporter { return &Reporter{set: set} }
 
-// Report describes the replicas, with the sizes that changed since the last call.
+// Report describes the replicas, with the sizes that changed since they were last measured.
 func (rp *Reporter) Report(now time.Time) heartbeat.Report {
+	set := rp.set
+	report := heartbeat.Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
+	// This is read after the index, so a report never has an index without the trouble that was known by then.
+	troubled := set.troubled.Swap(false)
+	if troubled || !now.Before(rp.soundUntil) {
+		rp.measure(now, &report)
+	}
+	return report
+}
+
+// measure adds what a look at every replica shows.
+func (rp *Reporter) measure(now time.Time, report *heartbeat.Report) {
 	if rp.windowAt.IsZero() {
 		rp.windowAt = now
 	}
@@ -38,12 +57,10 @@ func (rp *Reporter) Report(now time.Time) heartbeat.Report {
 	if window >= rateWindow {
 		rp.windowAt = now
 	}
-	set := rp.set
-	report := heartbeat.Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
 	old := rp.tallies
 	rp.tallies = rp.spare[:0]
 	rp.spare = old
-	for _, r := range set.All() {
+	for _, r := range rp.set.All() {
 		for len(old) > 0 && old[0].Partition.Compare(r.id) < 0 {
 			report.Sizes = append(report.Sizes, heartbeat.Size{Partition: old[0].Partition})
 			old = old[1:]
@@ -59,12 +76,15 @@ func (rp *Reporter) Report(now time.Time) heartbeat.Report {
 			report.Sizes = append(report.Sizes, after.Size)
 		}
 		rp.tallies = append(rp.tallies, after)
-		reportStanding(&report, r, status)
+		reportStanding(report, r, status)
 	}
 	for _, gone := range old {
 		report.Sizes = append(report.Sizes, heartbeat.Size{Partition: gone.Partition})
 	}
-	return report
+	rp.soundUntil = now
+	if len(report.Logs)+len(report.Unsound) == 0 {
+		rp.soundUntil = now.Add(min(time.Duration(len(rp.tallies))*sizesHoldEach, sizesHoldAtMost))
+	}
 }
 
 // next measures a replica again. The rate changes only when a whole window has passed.

@@ -24,6 +24,8 @@ type Set struct {
 	controls atomic.Bool
 	// full is true while the disk is too full for producers' writes.
 	full atomic.Bool
+	// troubled means that a replica has lost its leader, is damaged or has forked, and the Reporter has yet to look.
+	troubled atomic.Bool
 	// unreached are the nodes that this one cannot dial.
 	unreached atomic.Pointer[metadata.Nodes]
 

@@ -60,7 +60,7 @@ func (t *Tenure) Restore(c logstate.Checkpoint) error {
 	lastCommitted := min(b.Committed, c.Start) - 1
 	givenUp := epochs.At(b.Committed-1) < r.part.LossEpoch
 	if epochs.Contradict(c.Epochs, lastCommitted) && !givenUp {
-		r.forked = true
+		r.fork()
 		return ErrForkedFromStore
 	}
 	if err := r.reset(c); err != nil {
