@@ -42,7 +42,7 @@ const (
 func All() []Scenario {
 	return slices.Concat(
 		group("compare", nil, append(writeScenarios(), comparedScenarios()...)),
-		group("drain", []result.System{result.Ebb}, append(drainScenarios(), steeringScenarios()...)),
+		group("drain", []result.System{result.Ebb}, slices.Concat(drainScenarios(), estimateScenarios(), steeringScenarios())),
 		group("faults", []result.System{result.Ebb}, faultScenarios()),
 		group("growth", []result.System{result.Ebb}, growthScenarios()),
 		group("shared", []result.System{result.Ebb}, sharedScenarios()),
