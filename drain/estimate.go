@@ -16,6 +16,8 @@ const (
 
 	// modestSpeed is the fewest bytes a second that an unlimited job is taken to copy, before any has been measured.
 	modestSpeed = 50 << 20
+	// unmeasurable is a size of job whose time goes on handovers, elections and waiting rather than on bytes.
+	unmeasurable = 50 << 20
 	// tolerance is how uncertain an estimate may be, and still be given.
 	tolerance = time.Second
 )
@@ -38,6 +40,9 @@ func (s speed) begin(copies int) time.Duration {
 	return time.Duration(float64(max(copies-headStart, 0)) / s.copies * float64(time.Second))
 }
 
+// follow is begin for copies that come after large ones, during which the job has saved up its credit.
+func (s speed) follow(copies int) time.Duration { return s.begin(copies - (copyCredit - headStart)) }
+
 // takes is the estimate: large copies take the time of their bytes, and then small ones that of their number.
 // Empty ones need no bytes, so they begin beside the large ones.
 func (b backlog) takes(s speed) time.Duration {
@@ -46,7 +51,7 @@ func (b backlog) takes(s speed) time.Duration {
 		return all
 	}
 	largeBytes, small := b.divide(s)
-	return max(duration(largeBytes, s.bytes)+s.begin(small), duration(b.bytes, s.bytes), all)
+	return max(duration(largeBytes, s.bytes)+s.follow(small), duration(b.bytes, s.bytes), all)
 }
 
 // divide returns the bytes of the large copies, and the number of the small ones that are not empty.
@@ -70,7 +75,7 @@ func (b backlog) rateFor(d time.Duration) int64 {
 	rate := max(int64(float64(b.bytes)/d.Seconds()), 1)
 	for {
 		largeBytes, small := b.divide(atRate(rate))
-		needed := int64(float64(largeBytes) / (d - atRate(rate).begin(small)).Seconds())
+		needed := int64(float64(largeBytes) / (d - atRate(rate).follow(small)).Seconds())
 		if needed <= rate {
 			return rate
 		}
@@ -120,6 +125,3 @@ func (v View) topSpeed() measurement {
 	}
 	return latest
 }
-
-// unmeasurable is a size of job whose time goes on handovers, elections and waiting rather than on bytes.
-const unmeasurable = modestSpeed

@@ -8,8 +8,8 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// lookAhead is how many copies of a lane that have yet to begin a step looks at. It lasts a quarter of a second at copyRate.
-const lookAhead = copyRate / 4
+// lookAhead is how many copies of a lane that have yet to begin a step looks at. It is enough for a wave that comes late.
+const lookAhead = copyWave * 3 / 2
 
 // line has the copies of a large job that are far from their turn, in their sequence. Steps do not look at
 // them, so that a step costs no more for a job of 100,000 partitions than for one of 1,000. The zero value is empty.

@@ -13,6 +13,9 @@ const (
 	credit = time.Second
 	// copyCredit is how many copies a job that has begun too few may make up.
 	copyCredit = copyRate / 2
+	// copyWave is how many copies begin together once a job has begun all that it may. They then share their commits
+	// of the metadata, each of which costs every node a sync and a heartbeat.
+	copyWave = copyRate / 4
 	// overshoot is how far a backlog may lie below its pace because batches are
 	// copied whole. If it lies further, records were deleted.
 	overshoot = 8 << 20
@@ -47,6 +50,8 @@ type pacer struct {
 	debt float64
 	// mayBegin is how many copies may begin now. It grows at copyRate.
 	mayBegin float64
+	// gathering means that it has run out, and has yet to reach copyWave again.
+	gathering bool
 	// Credit has been forfeited again and again from behindSince to behindAt.
 	behindSince, behindAt time.Time
 	// onPaceAt is when nothing last held the copy back.
@@ -116,11 +121,19 @@ func (pc *pacer) step(v View, j *metadata.Job, b backlog) allowance {
 	pc.at = v.Now
 	pc.mayBegin = min(pc.mayBegin+copyRate*pc.share*elapsed.Seconds(), copyCredit)
 	target := pc.aim(v, b.bytes, elapsed)
-	return allowance{due: b.bytes - target, rate: pc.rate, begin: int(pc.mayBegin)}
+	may := allowance{due: b.bytes - target, rate: pc.rate}
+	pc.gathering = pc.gathering && pc.mayBegin < copyWave
+	if !pc.gathering {
+		may.begin = int(pc.mayBegin)
+	}
+	return may
 }
 
 // spend notes that so many copies have begun.
-func (pc *pacer) spend(begun int) { pc.mayBegin -= float64(begun) }
+func (pc *pacer) spend(begun int) {
+	pc.mayBegin -= float64(begun)
+	pc.gathering = pc.gathering || pc.mayBegin < 1
+}
 
 // aim moves the line on, and returns the bytes that the job should have left, given those that it has.
 func (pc *pacer) aim(v View, backlog int64, elapsed time.Duration) int64 {
