@@ -6,13 +6,17 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// A job whose duration cannot be predicted is watched until it has copied a tenth of its bytes, but within these bounds.
-const leastWatch, mostWatch = time.Second, 3 * time.Second
+const (
+	// A job whose duration cannot be predicted is watched until it has copied a third of its bytes, but within these bounds.
+	leastWatch, mostWatch = time.Second, 3 * time.Second
+	// spurt is left out of the measurement, since a copy begins faster than it goes on.
+	spurt = 500 * time.Millisecond
+)
 
 // opening is a job's first moments. The command that starts the job's clock also fixes its prediction. So where there is
 // none yet, that command waits until the job's speed has been measured, and is then dated back. The zero value has not begun.
 type opening struct {
-	// began is the job's first turn, and flowing the latest step before any byte was copied.
+	// began is the job's first turn, and flowing its latest step within the spurt.
 	began, flowing sample
 }
 
@@ -33,11 +37,11 @@ func (o *opening) step(v View, j *metadata.Job, b backlog) *metadata.Work {
 			return o.end(j, onlyIf(known, predicted))
 		}
 	}
-	if b.bytes >= o.began.bytes {
+	watched := v.Now.Sub(o.began.at)
+	if watched <= spurt {
 		o.flowing = now
 	}
-	watched := v.Now.Sub(o.began.at)
-	seenEnough := v.Now.Sub(o.flowing.at) >= leastWatch && b.bytes <= o.began.bytes-o.began.bytes/10
+	seenEnough := watched >= leastWatch && b.bytes <= o.began.bytes-o.began.bytes/3
 	switch {
 	case b.bytes == 0:
 		return o.end(j, 0) // What is over is not predicted.
