@@ -21,6 +21,7 @@ type choices struct {
 	refused []api.Problem
 	// placed means that some vacancy has found a node.
 	placed bool
+	sketch bool
 
 	index     uint64
 	at, until time.Time
@@ -44,6 +45,7 @@ func (v View) choose(j *metadata.Job, vacancies []vacancy, pl *placer) choices {
 	}
 	cs := choices{
 		byPartition: make(map[ids.Partition]choice, len(vacancies)),
+		sketch:      pl.sketch,
 		index:       v.State.Index,
 		at:          v.Now,
 		until:       v.Now.Add(max(surveyHolds, time.Duration(partitions)*choiceHoldsEach)),
@@ -55,7 +57,7 @@ func (v View) choose(j *metadata.Job, vacancies []vacancy, pl *placer) choices {
 		switch {
 		case outcome.Refusal == nil:
 			cs.placed = true
-			pl.targets[vac.ID] = outcome.Replicas
+			pl.note(vac.Partition, outcome.Replicas)
 		case !v.keepsReceiver(j, vac):
 			refused.add(v, vac.Partition, outcome.Refusal)
 		}
@@ -78,9 +80,9 @@ func (cs choices) answer(vacancies []vacancy) bool {
 	return len(vacancies) == len(cs.byPartition) && !slices.ContainsFunc(vacancies, unanswered)
 }
 
-// expired reports whether the model must be asked again. Old choices are good enough to be shown, but not to be proposed.
+// expired reports whether the model must be asked again. Old choices and sketches are good enough to be shown, but not to be proposed.
 func (cs choices) expired(v View, mayPropose bool) bool {
 	recent := cs.index == v.State.Index && v.Now.Sub(cs.at) <= surveyHolds
-	tooOldToPropose := mayPropose && cs.placed && !recent
-	return len(cs.byPartition) > 0 && (v.Now.After(cs.until) || tooOldToPropose)
+	unfit := mayPropose && cs.placed && (cs.sketch || !recent)
+	return len(cs.byPartition) > 0 && (v.Now.After(cs.until) || unfit)
 }

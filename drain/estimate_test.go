@@ -180,3 +180,15 @@ func TestTheModelIsNotAskedForAJobThatCannotGoOn(t *testing.T) {
 		t.Errorf("it was asked at %v and %v for the blocked job, and at %v for the paused one", asked, blocked.choices.at, paused.choices.at)
 	}
 }
+
+func TestASharedDeadlineAllowsForTheNumberOfCopies(t *testing.T) {
+	w := newWorld(t, plain(3)...)
+	w.topic("empty", 0, slices.Repeat([]metadata.Nodes{{2}}, 2100)...)
+	w.topic("large", 300*mib, metadata.Nodes{3})
+	options := metadata.Options{Within: 10 * time.Second}
+	d := w.declaration(options, 2, 3)
+	if err := w.shareDeadline(d.Jobs, w.plan(options, 2, 3)); err != nil {
+		t.Fatal(err)
+	}
+	w.between("the share of the large partition", d.Jobs[1].Options.Within.Seconds(), 7.9, 8)
+}

@@ -60,6 +60,7 @@ func (m *Mover) recall(v View, j *metadata.Job) *jobMemory {
 // review brings the survey up to date, and looks at no more than that needs.
 func (mem *jobMemory) review(v View, pl *placer, mayPropose bool) {
 	j := mem.job
+	pl.sketch = !mayPropose
 	aged := v.Now.After(mem.surveyedUntil)
 	if mem.choices.expired(v, mayPropose) {
 		mem.choices = choices{}

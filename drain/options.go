@@ -137,7 +137,7 @@ func steerPace(o *metadata.Options, given api.JobOptions) (err error) {
 }
 
 // shareDeadline divides the time that several jobs are all to finish within among
-// them, by the bytes in their plans, since they copy one after another.
+// them, since they copy one after another. Each gets the time that its number of copies takes, and the rest goes by bytes.
 func (v View) shareDeadline(specs []metadata.JobSpec, plans []api.Job) error {
 	within := specs[0].Options.Within
 	if v.haveShared(specs, within) {
@@ -149,12 +149,22 @@ func (v View) shareDeadline(specs []metadata.JobSpec, plans []api.Job) error {
 		return nil
 	}
 	var bytes int64
+	var forCopies time.Duration
 	for _, plan := range plans {
 		bytes += plan.BytesTotal + placement.EmptyWeight
+		forCopies += atRate(units.Unlimited).begin(len(plan.Moves))
 	}
+	// If the time is too short even for that, all fall short alike.
+	granted := min(float64(within)/float64(max(forCopies, 1)), 1)
 	for i := range specs {
 		own := plans[i].BytesTotal + placement.EmptyWeight
-		share := max(time.Duration(float64(within)*(float64(own)/float64(bytes))), 1)
+		forOwnCopies := atRate(units.Unlimited).begin(len(plans[i].Moves))
+		forBytes := float64(within) - granted*float64(forCopies)
+		share := max(time.Duration(granted*float64(forOwnCopies)+forBytes*(float64(own)/float64(bytes))), 1)
+		if i == len(specs)-1 {
+			share = max(within, 1) // The shares must add up, for haveShared.
+		}
+		forCopies -= forOwnCopies
 		specs[i].Options.Within = share
 		within -= share
 		bytes -= own

@@ -19,6 +19,10 @@ type placer struct {
 	stock func() *stock
 	// targets are the replicas that it has chosen, which are not in the metadata yet.
 	targets map[ids.Partition]metadata.Nodes
+	// booked are the disks with those choices, or nil before the first.
+	booked map[ids.Node]disk
+	// sketch means that its answers are only shown, and are worked out again when the job has its turn.
+	sketch bool
 }
 
 // stock is the cluster as it will be once the moves in the metadata have ended.
@@ -91,15 +95,22 @@ func (pl *placer) ref(p *metadata.Partition) placement.Ref {
 	return placement.Ref{Topic: pl.stock().topicAt[p.ID.Topic], Index: int(p.ID.Index)}
 }
 
-// disks returns each node's disk, with what the placer's choices bring to it.
+// disks returns each node's disk, with what the placer's choices bring to it. It is only to be read.
 func (pl *placer) disks() map[ids.Node]disk {
-	disks := maps.Clone(pl.stock().disks)
-	for id, to := range pl.targets {
-		_, p := pl.State.Partition(id)
-		at := pl.ref(p)
-		pl.book(disks, p, pl.stock().topics[at.Topic][at.Index], p.Target(), to)
+	if pl.booked == nil {
+		return pl.stock().disks
 	}
-	return disks
+	return pl.booked
+}
+
+// note takes a choice as made.
+func (pl *placer) note(p *metadata.Partition, to metadata.Nodes) {
+	if pl.booked == nil {
+		pl.booked = maps.Clone(pl.stock().disks)
+	}
+	at := pl.ref(p)
+	pl.book(pl.booked, p, pl.stock().topics[at.Topic][at.Index], pl.target(p), to)
+	pl.targets[p.ID] = to
 }
 
 // terms say what a node may receive on one occasion. They get the node as a drain without options would find it.
@@ -107,7 +118,7 @@ type terms func(n *metadata.Node, d disk, as *placement.Node)
 
 // cluster describes the cluster to the model, with the placer's choices taken as made.
 func (pl *placer) cluster(amend terms) placement.Cluster {
-	c := placement.Cluster{Topics: slices.Clone(pl.stock().topics)}
+	c := placement.Cluster{Topics: slices.Clone(pl.stock().topics), Sketch: pl.sketch}
 	copied := map[int]bool{}
 	for id, to := range pl.targets {
 		at := pl.stock().topicAt[id.Topic]

@@ -3,7 +3,6 @@ package drain
 import (
 	"fmt"
 	"math"
-	"sync"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -42,11 +41,11 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 	v.State = after
 	// The jobs share one placer, so that each counts on the moves of those ahead of it.
 	pl := v.newPlacer()
+	pl.sketch = len(v.queue()) > 1
 	surveys := map[metadata.JobID]*survey{}
 	for _, j := range v.queue() {
 		surveys[j.ID] = v.survey(j, pl)
 	}
-	disks := sync.OnceValue(pl.disks)
 	var plans []api.Job
 	refused := false
 	for _, spec := range d.Jobs {
@@ -58,7 +57,7 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 		}
 		plan := v.describe(s, math.MaxInt)
 		for i, r := range plan.Receivers {
-			d := disks()[ids.Node(r.Node)]
+			d := pl.disks()[ids.Node(r.Node)]
 			plan.Receivers[i].DiskUseAfter = d.useAfter(d.incoming) // This includes what other jobs bring it.
 		}
 		plan.Blockers = append(plan.Blockers, s.refused...)

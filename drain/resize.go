@@ -47,7 +47,7 @@ func (v View) Resize(factor int, topics ...*metadata.Topic) ([]metadata.Retarget
 	outcomes := pl.cluster(v.forJob(j)).Place(wishes)
 	refused := refusals{job: j}
 	for i, p := range partitions {
-		pl.targets[p.ID] = outcomes[i].Replicas
+		pl.note(p, outcomes[i].Replicas)
 		if no := outcomes[i].Refusal; no != nil {
 			refused.add(v, p, no)
 		}

@@ -9,6 +9,9 @@ import (
 // maxWork keeps a plan under a second. A rebalance that needs more is made in several plans.
 const maxWork = 20_000_000
 
+// sketchWork keeps ten sketches under a second.
+const sketchWork = maxWork / 50
+
 // improve makes the layout better until no search finds a way, or the work is spent. Whether a search finds one depends only on
 // the layout. So unless the work was spent, or room has since been freed, to improve the result again changes nothing.
 func (l *layout) improve() {

@@ -21,6 +21,8 @@ type Cluster struct {
 	Nodes []Node
 	// Topics has the partitions of each topic.
 	Topics [][]Partition
+	// Sketch has Place stop early on a large cluster. It is for answers that are only shown.
+	Sketch bool
 }
 
 // Node is a place for replicas.
@@ -87,6 +89,9 @@ func (c Cluster) Place(wishes []Wish) []Outcome {
 	lacksRoom := func(p *part) bool { return p.refusal != nil && p.refusal.Rule == NoRoom }
 	if slices.ContainsFunc(l.wished, lacksRoom) {
 		l = cmp.Or(repack(c, wishes), l)
+	}
+	if c.Sketch {
+		l.work = max(l.work, maxWork-sketchWork)
 	}
 	l.improve()
 	return l.outcomes()
