@@ -36,7 +36,7 @@ type DrainRequest struct {
 	JobOptions
 }
 
-// Job is a drain, or other work that moves replicas.
+// Job is a drain, or other work that moves replicas. A dry run lists all Moves and Thin, and a status the first 1,000.
 type Job struct {
 	Kind JobKind `json:"kind"`
 	// Node is the node that is being emptied, or -1.
@@ -128,7 +128,7 @@ type Receipt struct {
 	Ended   time.Time `json:"ended"`
 	// Finished is false for a job that was cancelled halfway. To return a drained node to service does not change it.
 	Finished bool `json:"finished"`
-	// PredictedSeconds is null for a job that started without a rate limit.
+	// PredictedSeconds is null for a job without a rate limit that ended or stopped before its speed was measured.
 	PredictedSeconds *float64 `json:"predicted_seconds"`
 	ActualSeconds    float64  `json:"actual_seconds"`
 	Bytes            int64    `json:"bytes"`
