@@ -89,7 +89,7 @@ func (a *assessment) checkCopy(c copying) {
 	unanswered := a.oldGrants[c.key()].unanswered
 	longUnanswered := !unanswered.IsZero() && a.Now.Sub(unanswered) > patience
 	if !answered && !c.planned && longUnanswered {
-		a.blockers.Add(deaf(c.to), a.State, c.ID)
+		a.blockers.Add(deaf(c), a.State, c.ID)
 		a.troubled = append(a.troubled, c)
 		return
 	}

@@ -59,17 +59,25 @@ func (v View) trouble(c copying) (problem.Cause, bool) {
 		return problem.Cause{
 			Code:   api.ReceiverStalled,
 			What:   fmt.Sprintf("the receiver, node %d: %s", c.to, progress.Trouble),
-			Remedy: fmt.Sprintf("check the network and the disks of those nodes, or choose another receiver with --exclude %d", c.to),
+			Remedy: c.orExclude("check the network and the disks of those nodes"),
 		}, true
 	}
 	return problem.Cause{}, false
 }
 
-func deaf(receiver ids.Node) problem.Cause {
+// orExclude adds to a remedy how to do without the receiver.
+func (c copying) orExclude(remedy string) string {
+	if !c.excludable {
+		return remedy
+	}
+	return fmt.Sprintf("%s, or choose another receiver with --exclude %d", remedy, c.to)
+}
+
+func deaf(c copying) problem.Cause {
 	return problem.Cause{
 		Code:   api.ReceiverStalled,
-		What:   fmt.Sprintf("the controller's orders do not reach the receiver, node %d", receiver),
-		Remedy: fmt.Sprintf("check that the other nodes can dial its peer port, or choose another receiver with --exclude %d", receiver),
+		What:   fmt.Sprintf("the controller's orders do not reach the receiver, node %d", c.to),
+		Remedy: c.orExclude("check that the other nodes can dial its peer port"),
 	}
 }
 
@@ -120,7 +128,7 @@ func (v View) cannotJoin(c copying) problem.Cause {
 	return problem.Cause{
 		Code:   api.ReceiverStalled,
 		What:   fmt.Sprintf("the receiver, node %d, has the history but does not catch up with the leader, node %d", c.to, c.Leader),
-		Remedy: fmt.Sprintf("check the network between them, or choose another receiver with --exclude %d", c.to),
+		Remedy: c.orExclude("check the network between them"),
 	}
 }
 

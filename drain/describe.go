@@ -93,7 +93,7 @@ func (mem *jobMemory) describePace(v View, out *api.Job) {
 	var cause problem.Cause
 	switch {
 	case pc.tooSlow(v.Now) && !small && len(mem.blockers) == 0:
-		cause = problem.Cause{Code: api.TooSlow, Remedy: "wait longer, or lower --rate to leave clients more room"}
+		cause = problem.Cause{Code: api.TooSlow, Remedy: "wait longer, or lower the rate to leave clients more room"}
 		cause.Say("the disks or the network manage %s of the %s asked for; produce p99 is %s",
 			problem.Figure(units.Rate(out.Rate)), problem.Figure(units.Rate(pc.rate)), problem.Figure(units.Duration(v.p99())))
 	case pc.share < 1:

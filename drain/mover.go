@@ -102,6 +102,9 @@ func (m *Mover) advance(v View, mem *jobMemory, step *Step) {
 		start = mem.opening.step(v, j, b)
 		begun := rd.share(a.ready, mem.pacer.step(v, j, b))
 		mem.pacer.spend(begun)
+		if b.bytes == 0 && len(b.copies) == 0 {
+			mem.pacer.rest() // The moves of a next plan would look like a setback.
+		}
 	}
 	mem.grants = rd.grants
 	mem.lineUp(v, a.ready)

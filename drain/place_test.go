@@ -220,6 +220,22 @@ func TestAReliefMovesNoMoreThanItMust(t *testing.T) {
 	}
 }
 
+func TestAReliefDoesNotWaitForAReceiverThatIsGone(t *testing.T) {
+	w := newWorld(t, plain(3)...)
+	w.nodes[2].capacity = 10_000 * mib
+	w.topic("orders", 4500*mib, metadata.Nodes{1, 2}, metadata.Nodes{1, 2})
+	w.pass(reliefAfter + 2*time.Second)
+	if len(w.queue()) != 1 {
+		t.Fatalf("the jobs are %+v", w.State.Jobs)
+	}
+	w.kill(3)
+	w.pass(time.Minute)
+	problems := w.reliever.Problems(w.View)
+	if len(w.queue()) > 0 || len(problems) != 1 || !strings.HasPrefix(problems[0].Remedy, "add a node") {
+		t.Errorf("the jobs are %+v, and the problems %+v", w.queue(), problems)
+	}
+}
+
 func TestWithoutRoomElsewhereStatusSaysWhatToDo(t *testing.T) {
 	w := filling(t)
 	for _, n := range w.nodes {

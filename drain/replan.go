@@ -11,7 +11,8 @@ const (
 	// maxPlans ends a rebalance of a cluster that changes faster than replicas can follow.
 	maxPlans = 20
 	// freedWithin is how long a node may take to give back the space of the copies that it has dropped, and to say so.
-	freedWithin = 3 * time.Second
+	// A node measures its disk once a second.
+	freedWithin = 1500 * time.Millisecond
 	// felt is the share of a disk, as one part in so many, from which that space makes a difference to a plan.
 	felt = 100
 )

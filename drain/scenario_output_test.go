@@ -37,8 +37,12 @@ func (s *scenario) printWork(work *metadata.Work) {
 			name += fmt.Sprint(" ", j.Node)
 		}
 	}
-	var moves, releases, parts []string
+	var moves, undone, releases, parts []string
 	for _, m := range work.Moves {
+		if m.To == nil {
+			undone = append(undone, s.State.Name(m.Partition))
+			continue
+		}
 		moves = append(moves, fmt.Sprintf("%s to %v", s.State.Name(m.Partition), m.To))
 	}
 	for _, r := range work.Releases {
@@ -52,6 +56,9 @@ func (s *scenario) printWork(work *metadata.Work) {
 	}
 	if len(moves) > 0 {
 		parts = append(parts, "move "+few(moves))
+	}
+	if len(undone) > 0 {
+		parts = append(parts, "take back "+few(undone))
 	}
 	if len(releases) > 0 {
 		parts = append(parts, "release "+few(releases))

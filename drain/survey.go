@@ -29,6 +29,8 @@ type survey struct {
 type copying struct {
 	*metadata.Partition
 	to ids.Node
+	// excludable means that its job takes --exclude.
+	excludable bool
 	// planned means that its move is not in the metadata as this job's yet.
 	planned bool
 }
@@ -76,6 +78,8 @@ func (v View) surveyWith(j *metadata.Job, concerned []*metadata.Partition, cs ch
 	for _, p := range concerned {
 		c, vacant := cs.byPartition[p.ID]
 		switch {
+		case v.takesBack(j, p):
+			s.moves = append(s.moves, metadata.Retarget{Partition: p.ID, Was: p.Target()})
 		case !vacant:
 			if j.Moves(p) || v.adopts(j, p) {
 				s.add(p, p.Target(), nil)
@@ -98,9 +102,10 @@ func (s *survey) add(p *metadata.Partition, to, others metadata.Nodes) {
 	if planned {
 		s.moves = append(s.moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
 	}
+	excludable := s.job.Kind == metadata.KindDrain || s.job.Kind == metadata.KindRebalance
 	for _, n := range to {
 		if !p.Settled().Has(n) && !p.ISR.Has(n) && !others.Has(n) {
-			s.copies = append(s.copies, copying{Partition: p, to: n, planned: planned})
+			s.copies = append(s.copies, copying{Partition: p, to: n, excludable: excludable, planned: planned})
 		}
 	}
 }
@@ -154,7 +159,7 @@ func (v View) toReplace(j *metadata.Job, p *metadata.Partition, pl *placer) ids.
 
 // receiverToReplace returns the receiver, if any, that a job gives up in a move of its own.
 func (v View) receiverToReplace(j *metadata.Job, p *metadata.Partition, pl *placer) ids.Node {
-	choosesReceivers := j.Kind != metadata.KindReassign && j.ID != 0
+	choosesReceivers := j.Kind != metadata.KindReassign && j.ID != 0 && !optional(j)
 	if !choosesReceivers {
 		return ids.NoNode
 	}
@@ -165,6 +170,22 @@ func (v View) receiverToReplace(j *metadata.Job, p *metadata.Partition, pl *plac
 		}
 	}
 	return ids.NoNode
+}
+
+// optional reports whether a job's partitions could as well stay where they are.
+func optional(j *metadata.Job) bool {
+	return j.Kind == metadata.KindRebalance || j.Kind == metadata.KindRelief
+}
+
+// takesBack reports whether a job undoes a move whose receiver is unfit. That move was one part of a plan,
+// so another receiver might make things worse. The next plan finds out.
+func (v View) takesBack(j *metadata.Job, p *metadata.Partition) bool {
+	if !optional(j) || !j.Moves(p) {
+		return false
+	}
+	t := v.State.TopicByID(p.ID.Topic)
+	givenUp := func(n ids.Node) bool { return p.Receiving(n) && v.unfit(j, v.State.Node(n)) && t.CanAbandon(p, n) }
+	return slices.ContainsFunc(p.Adding(), givenUp)
 }
 
 // releasable reports whether a move's old copies may go. Unlike the metadata's own

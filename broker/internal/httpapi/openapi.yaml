@@ -362,10 +362,10 @@ components:
         starts_at: {type: string, format: date-time}
         replicas_left: {type: integer}
         leaders_left: {type: integer}
-        moves: {type: array, items: {$ref: "#/components/schemas/Move"}}
+        moves: {type: array, items: {$ref: "#/components/schemas/Move"}, description: "A dry run lists all, and a status the first 1,000. The receivers count all."}
         blockers: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         receivers: {type: array, items: {$ref: "#/components/schemas/Receiver"}, description: The nodes that the remaining moves go to.}
-        thin: {type: array, items: {type: string}, description: "Lists the partitions, as topic/index, that are short of a current copy or have just one. They go first."}
+        thin: {type: array, items: {type: string}, description: "Lists the partitions, as topic/index, that are short of a current copy or have just one. They go first. A status lists 1,000 at most."}
         clients: {type: array, items: {$ref: "#/components/schemas/Client"}, description: Still connected to the node.}
         receipt: {oneOf: [{$ref: "#/components/schemas/Receipt"}, {type: "null"}], description: Null until the job is done or cancelled.}
         outlook: {$ref: "#/components/schemas/Outlook", description: There only in the dry run of a new rebalance.}
@@ -506,7 +506,7 @@ components:
         started: {type: string, format: date-time}
         ended: {type: string, format: date-time}
         finished: {type: boolean, description: False for a job that was cancelled halfway.}
-        predicted_seconds: {type: [number, "null"], description: Null for a job that started without a rate limit.}
+        predicted_seconds: {type: [number, "null"], description: "Null for a job without a rate limit that ended or stopped before its speed was measured."}
         actual_seconds: {type: number}
         bytes: {type: integer, format: int64}
         copies_verified: {type: integer}

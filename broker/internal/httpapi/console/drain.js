@@ -8,6 +8,8 @@ import { controls } from "./steer.js";
 import { topicLink } from "./topics.js";
 
 const mostRows = 6;
+// A job's status lists no more moves or thin partitions than this.
+const mostListed = 1000;
 
 function verdict(job, stale) {
   if (stale) return banner("warn", "Not known", "The figures below are old. Do not stop the node on their word.");
@@ -31,11 +33,12 @@ function progress(job) {
     [planned ? "Will take" : "Time left", duration(job.eta_seconds),
       { remark: job.state === "running" && job.eta_seconds !== null && `until ${time(Date.now() + 1000 * job.eta_seconds)}` }],
     ["Live writes", rate(job.live_rate), { remark: "copied on top of the rate" }],
-    ["Thin partitions", count(job.thin.length), { tone: job.thin.length > 0 && "warn", remark: "few copies, so they go first" }]);
+    ["Thin partitions", count(job.thin.length) + (!planned && job.thin.length === mostListed ? " or more" : ""),
+      { tone: job.thin.length > 0 && "warn", remark: "few copies, so they go first" }]);
 }
 
-function excerpt(title, columns, rows) {
-  return rows.length > 0 && card(title, table(columns, rows.slice(0, mostRows)), rows.length > mostRows && note(`and ${count(rows.length - mostRows)} more`));
+function excerpt(title, columns, rows, total = rows.length) {
+  return rows.length > 0 && card(title, table(columns, rows.slice(0, mostRows)), total > mostRows && note(`and ${count(total - mostRows)} more`));
 }
 
 export const receipt = ({ receipt: r, state, kind }) => card(r.finished || state === "done" ? "Receipt" : `Receipt of the cancelled ${kind}`,
@@ -69,7 +72,8 @@ export const drain = {
         card("Rate", samples.length > 0 ? chart(samples) : note("Drawn while a drain runs and this page is open."))),
       job.receipt && receipt(job),
       h("div", { class: "split" },
-        excerpt("Moves left", { Partition: (m) => [topicLink(m.topic), `/${m.partition}`], To: (m) => `node ${m.to}`, "#Left": (m) => size(m.bytes_left) }, job.moves),
+        excerpt("Moves left", { Partition: (m) => [topicLink(m.topic), `/${m.partition}`], To: (m) => `node ${m.to}`, "#Left": (m) => size(m.bytes_left) },
+          job.moves, job.receivers.reduce((sum, r) => sum + r.replicas, 0)),
         excerpt("Clients still connected", { Client: (c) => name(c.client_id), Host: (c) => c.host, "#Connections": (c) => c.connections }, job.clients)),
     ];
   },
