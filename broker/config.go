@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/ebb/ebb/internal/release"
@@ -55,6 +56,7 @@ type Config struct {
 func (c *Config) complete() error {
 	c.DataDir = cmp.Or(c.DataDir, "ebb-data")
 	c.Listen = cmp.Or(c.Listen, "127.0.0.1:9092")
+	c.Rack = strings.TrimSpace(c.Rack)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.release = cmp.Or(c.release, release.This())
 	if c.wall == nil {

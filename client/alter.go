@@ -98,6 +98,12 @@ func (c *Client) growTopics(ctx context.Context, grow grower, topics []string, c
 	if count < 1 || count > math.MaxInt32 {
 		return failf(ErrInvalid, "%s cannot have %d partitions", topicSubject(topics[0]), count)
 	}
+	if len(topics) > 1 { // So a change of several topics that has stopped halfway can be repeated.
+		topics = slices.DeleteFunc(slices.Clone(topics), func(name string) bool {
+			t, err := c.Topic(ctx, name)
+			return err == nil && len(t.Partitions) == count
+		})
+	}
 	resps, err := grow(ctx, count, topics...)
 	for _, topic := range topics {
 		if err := cmp.Or(err, resps[topic].Err); err != nil {

@@ -59,7 +59,7 @@ func (v View) choose(j *metadata.Job, vacancies []vacancy, pl *placer) choices {
 			cs.placed = true
 			pl.note(vac.Partition, outcome.Replicas)
 		case !v.keepsReceiver(j, vac):
-			refused.add(v, vac.Partition, outcome.Refusal)
+			refused.add(pl, vac.Partition, outcome.Refusal)
 		}
 	}
 	cs.refused = refused.problems(pl)

@@ -140,6 +140,9 @@ func (v View) describe(s *survey, listed int) api.Job {
 	out := blank(j.Kind, j.Node, api.JobPlanned)
 	out.BytesLeft = b.bytes
 	out.BytesTotal = max(j.BytesTotal, out.BytesLeft)
+	if j.Kind == metadata.KindRebalance {
+		out.BytesTotal = max(out.BytesTotal, j.BytesMoved+out.BytesLeft) // A later plan adds to it.
+	}
 	out.ReplicasLeft = len(concerned)
 	if j.Phase != metadata.Started || v.Now.Before(j.At) {
 		out.StartsAt = j.At

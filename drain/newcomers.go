@@ -90,6 +90,7 @@ func (v View) place(wanted []Wanted, promised [][]placement.Partition) []Placed 
 	cluster := pl.cluster(forNewcomers(anywhere))
 	cluster.Topics = append(cluster.Topics, promised...)
 	racks := len(v.rackSizes())
+	// A node that is being repaired counts as staying, and is left to the metadata to use.
 	hosts := len(slices.DeleteFunc(v.State.Staying(), (*metadata.Node).Leaving))
 	room := metadata.MaxPartitions
 	var wishes []placement.Wish

@@ -83,6 +83,11 @@ func (v View) limit(j *metadata.Job, b backlog) int64 {
 	if j.Phase == metadata.Started {
 		remaining -= v.Now.Sub(j.Started)
 	}
+	// A rebalance's deadline is for its first plan, and is no reason to make the later ones at full speed.
+	overtime := j.Kind == metadata.KindRebalance && j.Phase == metadata.Started && remaining < credit/10
+	if usual := v.State.Settings.MoveRate; overtime && usual != units.Unlimited {
+		return max(usual, int64(float64(j.BytesTotal)/j.Within.Seconds()))
+	}
 	return b.rateFor(remaining)
 }
 

@@ -150,13 +150,17 @@ func (pl *placer) cluster(amend terms) placement.Cluster {
 
 // forJob are the terms on which a job's copies are placed.
 func (v View) forJob(j *metadata.Job) terms {
+	var spokenFor metadata.Nodes
+	for _, other := range v.queue() {
+		spokenFor = spokenFor.With(other.To.Without(j.To...)...)
+	}
 	return func(n *metadata.Node, d disk, as *placement.Node) {
 		as.Closed = as.Closed || barred(j.Options, n)
 		as.Squeeze = d.squeeze(j.BytesTotal)
 		switch {
 		case !v.alive(n.ID):
 			as.Reluctance = 2
-		case n.Maintenance:
+		case n.Maintenance, spokenFor.Has(n.ID):
 			as.Reluctance = 1
 		}
 	}

@@ -84,6 +84,26 @@ func TestNewPartitionsKeepTheHardRulesOrAreRefused(t *testing.T) {
 	}
 }
 
+func TestANewTopicGoesIntoTheMarginRatherThanToANodeThatIsDown(t *testing.T) {
+	w := newWorld(t, plain(3)...)
+	w.nodes[1].capacity = 1000 * mib
+	w.nodes[2].capacity = 1000 * mib
+	w.topic("ballast", 810*mib, metadata.Nodes{1, 2})
+	w.kill(3)
+	w.expectCounts(w.placeOne(Wanted{Topic: "new", Total: 4, Factor: 1}).Replicas, []int{2, 2, 0}, []int{2, 2, 0})
+}
+
+func TestFewerReplicasKeepThoseThatServe(t *testing.T) {
+	w := newWorld(t, plain(3)...)
+	w.topic("orders", mib, metadata.Nodes{1, 2, 3}, metadata.Nodes{2, 3, 1}, metadata.Nodes{3, 1, 2})
+	w.kill(2)
+	w.kill(3)
+	moves, _ := w.Resize(1, w.State.Topic("orders"))
+	if len(moves) != 3 || slices.ContainsFunc(moves, func(m metadata.Retarget) bool { return m.To[0] != 1 }) {
+		t.Errorf("the moves are %+v", moves)
+	}
+}
+
 func (w *world) expectReasons(want api.Reason, copies bool) {
 	w.tb.Helper()
 	_, outlook := w.Rebalance(flatOut)
@@ -175,6 +195,89 @@ func TestASmallChangeOfSizesGivesARebalanceNothingToDo(t *testing.T) {
 	}
 }
 
+func TestADiskThatCannotReachItsShareSetsOffNoTrading(t *testing.T) {
+	w := newWorld(t, plain(4)...)
+	for n, capacity := range []int64{3000 * mib, 3000 * mib, 3000 * mib, 1000 * mib} {
+		w.nodes[ids.Node(n+1)].capacity = capacity
+	}
+	for i, p := range w.topic("orders", 0, slices.Repeat([]metadata.Nodes{{1, 2}, {2, 3}, {3, 1}}, 4)...).Partitions {
+		w.sizes[p.ID] = 30*mib + int64(i)*mib/6
+	}
+	w.report()
+	w.rebalance()
+	w.between("the MiB copied for six replicas of 30 to 32", float64(w.copied/mib), 180, 192)
+}
+
+func TestARebalancePlansNoMoveThatWouldWaitForAFullDisk(t *testing.T) {
+	w := newWorld(t, plain(3)...)
+	for _, p := range w.topic("orders", mib, slices.Repeat([]metadata.Nodes{{1, 2, 3}}, 6)...).Partitions {
+		w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Drop: metadata.Nodes{3}}}})
+	}
+	w.fillUp(3)
+	if moves := w.rebalanceMoves(flatOut); len(moves) > 0 {
+		t.Errorf("it moves %+v", moves)
+	}
+}
+
+func TestARebalanceSaysWhatItLeaves(t *testing.T) {
+	w := newWorld(t, "a", "a", "b")
+	w.topic("orders", mib, metadata.Nodes{1, 2}, metadata.Nodes{1, 3})
+	w.kill(3)
+	left := w.Unmended(w.rebalanceMoves(flatOut))
+	if len(left) != 2 || !slices.Equal(slices.Concat(left[0].Partitions, left[1].Partitions), []string{"orders/0", "orders/1"}) {
+		t.Errorf("it says %+v", left)
+	}
+}
+
+func (w *world) declareRebalance(o metadata.Options, moves []metadata.Retarget) {
+	spec := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: o, Moves: moves}
+	w.apply(metadata.Command{Declare: &metadata.Declare{At: w.Now, Jobs: []metadata.JobSpec{spec}}})
+}
+
+func TestAMoveThatIsTakenBackKeepsTheCopyThatIsCurrent(t *testing.T) {
+	w := newWorld(t, plain(4)...)
+	p := w.topic("orders", 100*mib, metadata.Nodes{1, 2}).Partitions[0]
+	w.nodes[4].broken = metadata.Nodes{1, 2, 3}
+	w.declareRebalance(flatOut, []metadata.Retarget{{Partition: p.ID, Was: p.Replicas, To: metadata.Nodes{3, 4}}})
+	w.pass(2 * time.Second)
+	w.kill(2)
+	w.fillUp(4)
+	w.finish()
+	if _, p = w.State.Partition(p.ID); !p.ISR.HasAll(metadata.Nodes{1, 3}) {
+		t.Errorf("the partition is %+v", p)
+	}
+}
+
+func TestALaterPlanIsPacedThoughTheDeadlineHasPassed(t *testing.T) {
+	w := newWorld(t, plain(2)...)
+	w.nodes[2].capacity = 1100 * mib
+	w.topic("large", 900*mib, metadata.Nodes{2})
+	w.topic("small", 300*mib, metadata.Nodes{1}, metadata.Nodes{1})
+	within := metadata.Options{Within: 100 * time.Second}
+	w.declareRebalance(within, w.rebalanceMoves(within))
+	for len(w.queue()) > 0 {
+		w.between("the bytes a second", w.pass(time.Second), 0, 1.2*float64(w.State.Settings.MoveRate))
+	}
+	w.between("the MiB copied", float64(w.copied/mib), 1200, 1200)
+}
+
+func TestADrainDoesNotCrowdARackThoughItKeepsBoth(t *testing.T) {
+	w := newWorld(t, "a", "a", "b", "b", "a", "b")
+	w.topic("orders", mib, metadata.Nodes{1, 2, 3, 4})
+	w.expect(w.plan(metadata.Options{To: metadata.Nodes{5}}, 4)[0], api.JobRefused, api.Rack, "crowd one")
+	w.drain(4, metadata.Options{To: metadata.Nodes{6}})
+	w.expect(w.plan(metadata.Options{To: metadata.Nodes{5}}, 4)[0], api.JobRefused, api.Rack, "crowd one")
+}
+
+func TestANodeThatALaterDrainNamesIsLeftForIt(t *testing.T) {
+	w := newWorld(t, plain(6)...)
+	w.topic("orders", mib, slices.Repeat([]metadata.Nodes{{1, 3, 4}, {2, 3, 4}}, 6)...)
+	w.drain(4, metadata.Options{To: metadata.Nodes{5}, At: w.Now.Add(time.Minute)})
+	w.expect(w.plan(metadata.Options{To: metadata.Nodes{5}}, 3)[0], api.JobRefused, api.NoReceiver, "the drain of node 4 could not finish")
+	w.drain(3, flatOut)
+	w.between("the seconds that both take", w.finish(), 60, 65)
+}
+
 func TestADrainGoesToTheNodesThatItNames(t *testing.T) {
 	w := newWorld(t, plain(6)...)
 	w.topic("orders", mib, metadata.Nodes{4, 1}, metadata.Nodes{2, 4}, metadata.Nodes{4, 5})
@@ -208,6 +311,33 @@ func TestADiskThatIsFillingIsRelievedBeforeItIsFull(t *testing.T) {
 	if !named || w.State.JobFor(metadata.KindRelief, ids.NoNode) == nil {
 		t.Errorf("it was named: %v; the jobs are %+v", named, w.State.Jobs)
 	}
+}
+
+func TestAJobThatIsHoursAwayHoldsUpNoRelief(t *testing.T) {
+	for name, declare := range map[string]func(*world, metadata.Options){
+		"a rebalance":           func(w *world, o metadata.Options) { w.declareRebalance(o, w.rebalanceMoves(o)) },
+		"the node's own drain":  func(w *world, o metadata.Options) { w.drain(4, o) },
+		"the drain of its peer": func(w *world, o metadata.Options) { w.drain(3, o) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, plain(5)...)
+			w.nodes[4].capacity = 1000 * mib
+			w.topic("orders", 70*mib, slices.Repeat([]metadata.Nodes{{4, 3}}, 10)...)
+			declare(w, metadata.Options{At: w.Now.Add(8 * time.Hour)})
+			w.writes = 100 << 10
+			w.pass(5 * time.Minute)
+			w.between("the MiB that are free", float64(w.Board.Node(4).Figures.Free/mib), 150, 1000)
+		})
+	}
+}
+
+func TestTheWritesOfANodeThatHasDiedAreForgotten(t *testing.T) {
+	w := newWorld(t, plain(2)...)
+	w.busy[w.topic("orders", mib, metadata.Nodes{2}).Partitions[0].ID] = 50 * mib
+	w.pass(time.Minute)
+	w.kill(2)
+	w.pass(5 * time.Minute)
+	w.between("the MiB that it is expected to grow", float64(w.disks()[2].growth/mib), 0, 20)
 }
 
 func TestAReliefMovesNoMoreThanItMust(t *testing.T) {

@@ -3,6 +3,7 @@ package drain
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -27,7 +28,8 @@ func (v View) Plan(d *metadata.Declare, given api.JobOptions) ([]api.Job, error)
 }
 
 // try applies a declaration to a copy of the state, behind the jobs that there are, and describes each of its jobs.
-// If one cannot finish, all are refused. Only jobs that are new are judged: one that exists can always be steered.
+// If one cannot finish, all are refused. Only jobs that are new are judged: one that exists can always be steered,
+// but for new receivers that cannot take what is left.
 func (v View) try(d metadata.Declare) ([]api.Job, error) {
 	before := v.State
 	if err := before.Allow(metadata.Command{Declare: &d}.Needs()); err != nil {
@@ -41,9 +43,11 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 	v.State = after
 	// The jobs share one placer, so that each counts on the moves of those ahead of it.
 	pl := v.newPlacer()
-	pl.sketch = len(v.queue()) > 1
+	jobs := v.queue()
+	slices.SortStableFunc(jobs, func(a, b *metadata.Job) int { return trueFirst(!v.idle(a), !v.idle(b)) })
+	pl.sketch = len(jobs) > 1
 	surveys := map[metadata.JobID]*survey{}
-	for _, j := range v.queue() {
+	for _, j := range jobs {
 		surveys[j.ID] = v.survey(j, pl)
 	}
 	var plans []api.Job
@@ -65,6 +69,8 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 			plan.Blockers = append(plan.Blockers, v.quorumAfter(j)...)
 			plan.Blockers = append(plan.Blockers, v.starved(before, surveys)...)
 			refused = refused || len(plan.Blockers) > 0
+		} else if len(j.To) > 0 && !slices.Equal(j.To, before.Job(j.ID).To) {
+			refused = refused || len(s.refused) > 0
 		}
 		plan.Blockers = append(plan.Blockers, v.waits(s)...)
 		plans = append(plans, plan)

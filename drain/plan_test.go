@@ -21,8 +21,8 @@ func TestRefusals(t *testing.T) {
 	}{
 		"too few nodes": {nodes: metadata.Nodes{3, 4}, code: api.NoReceiver, words: "has a copy already"},
 		"every node":    {nodes: metadata.Nodes{1, 2, 3, 4}, code: api.NoReceiver, words: "no node would stay"},
-		"excluded":      {options: metadata.Options{Exclude: metadata.Nodes{3}}, code: api.NoReceiver, words: "only node 3"},
-		"down":          {arrange: func(w *world) { w.kill(3) }, code: api.NoReceiver, words: "only node 3"},
+		"excluded":      {options: metadata.Options{Exclude: metadata.Nodes{3}}, code: api.NoReceiver, words: "excluded: node 3"},
+		"down":          {arrange: func(w *world) { w.kill(3) }, code: api.NoReceiver, words: "excluded: node 3"},
 		"no headroom":   {arrange: func(w *world) { w.nodes[3].capacity = 80 * mib }, code: api.NoSpace, words: "node 3 is 12 MiB short"},
 		"no quorum":     {arrange: func(w *world) { w.kill(2); w.kill(3) }, code: api.NoQuorum, words: "without node 4"},
 		"another starves": {

@@ -35,6 +35,11 @@ func (v View) urgency(j *metadata.Job) int {
 	return slices.Index(byUrgency, j.Kind)
 }
 
+// steerable reports whether an operator chooses a job's time, rate and receivers. The job may be nil.
+func steerable(j *metadata.Job) bool {
+	return j != nil && (j.Kind == metadata.KindDrain || j.Kind == metadata.KindRebalance)
+}
+
 // idle reports whether a job is paused, or is scheduled for later.
 func (v View) idle(j *metadata.Job) bool { return j.Paused || v.Now.Before(j.At) }
 

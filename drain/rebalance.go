@@ -7,18 +7,23 @@ import (
 	"github.com/ebb/ebb/drain/placement"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/problem"
 )
 
 // Rebalance returns the moves that make the placement better by the model's measures, and says what they would do.
 func (v View) Rebalance(o metadata.Options) ([]metadata.Retarget, *api.Outlook) {
 	pl := v.newPlacer()
 	cluster := pl.cluster(v.unforced(o))
-	movable := v.movable()
+	movable := v.movable(takesItsShare)
 	wishes := make([]placement.Wish, len(movable))
 	for i, p := range movable {
 		wishes[i] = placement.Wish{Ref: pl.ref(p), Factor: len(p.Replicas)}
+		if !p.ISR.HasAll(p.Replicas) {
+			wishes[i].Keep = p.ISR
+		}
 	}
 	outcomes, unfinished := cluster.Rebalance(wishes)
+	dropUnending(movable, outcomes)
 
 	moves := retargets(movable, outcomes)
 	outlook := &api.Outlook{Changes: []api.Change{}, Partial: unfinished}
@@ -39,6 +44,35 @@ func (v View) Rebalance(o metadata.Options) ([]metadata.Retarget, *api.Outlook) 
 	return moves, outlook
 }
 
+func takesItsShare(n *metadata.Node) bool { return n.Serving() && !n.Leaving() }
+
+// Unmended says what a rebalance with these moves cannot mend, and which partitions it leaves out.
+func (v View) Unmended(moves []metadata.Retarget) []api.Problem {
+	copied := map[ids.Partition]bool{}
+	for _, m := range moves {
+		copied[m.Partition] = !m.Was.HasAll(m.To)
+	}
+	crowded := v.crowded(copied, problem.Cause{
+		Code:   api.Rack,
+		What:   "replicas stay in one rack, since no node of another is up, has room, and may receive",
+		Remedy: "start the nodes of the other racks, make room on them, or add one there",
+	})
+	var leftOut problem.List
+	movable := v.movable(takesItsShare)
+	for _, p := range v.State.Partitions() {
+		if len(movable) > 0 && movable[0] == p {
+			movable = movable[1:]
+			continue
+		}
+		leftOut.Add(problem.Cause{
+			Code:   api.Queued,
+			What:   "partitions are left out while they move, lack a current copy, or have one on a node that is down or leaving",
+			Remedy: "rebalance again when `ebb status` shows no job and no problem",
+		}, v.State, p.ID)
+	}
+	return append(crowded, leftOut.Problems()...)
+}
+
 // unforced are the terms for moves that nothing forces. They never go into a node's margin, or to a node that does not answer.
 func (v View) unforced(o metadata.Options) terms {
 	return func(n *metadata.Node, d disk, as *placement.Node) {
@@ -48,12 +82,12 @@ func (v View) unforced(o metadata.Options) terms {
 	}
 }
 
-// movable lists the partitions that are not moving, and whose copies are all current on nodes that stay.
+// movable lists the partitions that are not moving, and whose copies are all current on steady nodes.
 // A copy on a full disk need not be current, since only a move can help it.
-func (v View) movable() []*metadata.Partition {
+func (v View) movable(isSteady func(*metadata.Node) bool) []*metadata.Partition {
 	steady := map[ids.Node]bool{}
 	for _, n := range v.State.Nodes {
-		steady[n.ID] = n.Serving() && !n.Leaving()
+		steady[n.ID] = isSteady(n)
 	}
 	var movable []*metadata.Partition
 	for _, p := range v.State.Partitions() {
@@ -63,6 +97,15 @@ func (v View) movable() []*metadata.Partition {
 		}
 	}
 	return movable
+}
+
+// dropUnending takes back the outcomes that keep a copy which is not current. Their moves would wait for that copy.
+func dropUnending(partitions []*metadata.Partition, outcomes []placement.Outcome) {
+	for i, p := range partitions {
+		if !p.ISR.HasAll(outcomes[i].Replicas.Within(p.Replicas)) {
+			outcomes[i] = placement.Outcome{Replicas: p.Replicas}
+		}
+	}
 }
 
 // retargets returns a move for each partition that its outcome changes.

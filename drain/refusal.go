@@ -2,6 +2,7 @@ package drain
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/drain/placement"
@@ -20,8 +21,7 @@ type refusals struct {
 }
 
 // add puts a refusal into words. One for want of space waits until it is known how much is lacking in all.
-func (rs *refusals) add(v View, p *metadata.Partition, no *placement.Refusal) {
-	named := rs.job.To
+func (rs *refusals) add(pl *placer, p *metadata.Partition, no *placement.Refusal) {
 	// A node that the job itself empties, or that --to leaves out, is no news to the operator.
 	unavailable := no.Unavailable.Without(rs.job.Node).Without(p.Target().Without(rs.job.Exclude...)...)
 	cause := problem.Cause{Code: api.NoReceiver}
@@ -38,24 +38,46 @@ func (rs *refusals) add(v View, p *metadata.Partition, no *placement.Refusal) {
 		cause.Remedy = "start the nodes of the other racks, or add one there"
 	case no.Rule == placement.FewerRacks:
 		cause.Code = api.Rack
-		cause.What = "every node that could take a copy would leave the partition in fewer racks"
-		cause.Remedy = "add a node in a rack that would be left without a copy, or accept the risk with --accept-fewer-racks"
-	case len(named) > 0 && p.Target().HasAll(named):
-		cause.What = fmt.Sprintf("--to names only %s, where there is a copy already, and copies must be on distinct nodes", problem.Nodes(named))
-		cause.Remedy = "name another node in --to as well, or leave --to out"
-	case len(named) > 0:
-		cause.What = fmt.Sprintf("of the nodes in --to only %s could take a copy, but is down, stopping, leaving or excluded",
-			problem.Nodes(named.Without(p.Target()...)))
-		cause.Remedy = "start it, or name another node in --to"
+		cause.What = "every node that could take a copy would leave the partition in fewer racks, or crowd one"
+		cause.Remedy = "add a node in the rack that would lose a copy, or accept the risk with --accept-fewer-racks"
+		if len(rs.job.To) > 0 {
+			cause.Remedy = "name a node of the rack that would lose a copy in --to, or accept the risk with --accept-fewer-racks"
+		}
+	case len(rs.job.To) > 0:
+		cause.What = "no node in --to can take a copy: " + pl.whyNotNamed(rs.job, p)
+		cause.Remedy = "name another node in --to, or leave --to out"
 	case len(unavailable) > 0:
 		nodes := problem.Nodes(unavailable)
-		cause.What = fmt.Sprintf("only %s could take a copy, but is down, stopping or excluded", nodes)
-		cause.Remedy = fmt.Sprintf("start %s or leave it out of --exclude, or add a node with `ebb serve --join`", nodes)
+		cause.What = fmt.Sprintf("every node that could take a copy is down, stopping or excluded: %s", nodes)
+		cause.Remedy = fmt.Sprintf("start %s, or add a node with `ebb serve --join`", nodes)
+		if len(unavailable.Within(rs.job.Exclude)) > 0 {
+			cause.Remedy = fmt.Sprintf("exclude fewer nodes, start %s, or add a node with `ebb serve --join`", nodes)
+		}
 	default:
 		cause.What = "every node that stays has a copy already"
 		cause.Remedy = "add a node with `ebb serve --join`, or lower the replication factor with `ebb topic alter TOPIC -r N`"
 	}
-	rs.Add(cause, v.State, p.ID)
+	rs.Add(cause, pl.State, p.ID)
+}
+
+// whyNotNamed says what keeps each node in a job's --to from a partition.
+func (pl *placer) whyNotNamed(j *metadata.Job, p *metadata.Partition) string {
+	var reasons []string
+	for _, id := range j.To {
+		why := "is down or stopping"
+		switch {
+		case pl.State.Node(id).Leaving():
+			why = "is leaving"
+		case p.Settled().Has(id):
+			why = "has one already, and copies must be on distinct nodes"
+		case pl.target(p).Has(id):
+			why = "is to get one from another job, and copies must be on distinct nodes"
+		case j.Exclude.Has(id):
+			why = "is excluded"
+		}
+		reasons = append(reasons, fmt.Sprintf("node %d %s", id, why))
+	}
+	return strings.Join(reasons, "; ")
 }
 
 // problems returns the refusals. It is to be called once, when the placer has noted all that was placed.

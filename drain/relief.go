@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -28,8 +29,9 @@ type Reliever struct {
 	lookedAt, plannedAt time.Time
 	// since is when each disk that is filling began to.
 	since map[ids.Node]time.Time
-	// stuck means that the latest plan found nothing to move.
+	// stuck means that the latest plan found nothing to move. That may change with the number of nodes that are alive.
 	stuck bool
+	alive int
 }
 
 // Step returns the relief to declare, if one is due.
@@ -60,14 +62,20 @@ func (r *Reliever) Step(v View) (metadata.JobSpec, bool) {
 
 func (r *Reliever) look(v View) {
 	since := map[ids.Node]time.Time{}
+	alive := 0
 	for id, d := range v.disks() {
-		if d.filling() && d.Bytes > 0 && v.alive(id) && !v.State.Node(id).Leaving() {
+		alive += metadata.FalseFirst(v.alive(id) && v.State.Node(id).Serving())
+		if d.filling() && d.Bytes > 0 && v.alive(id) {
 			since[id] = cmp.Or(r.since[id], v.Now)
 		}
 	}
 	r.lookedAt = v.Now
 	r.since = since
-	r.stuck = r.stuck && len(since) > 0
+	if r.stuck && (alive > r.alive || len(since) == 0) {
+		r.stuck = false
+		r.plannedAt = time.Time{}
+	}
+	r.alive = alive
 }
 
 // relieve returns the moves that take the excess off some nodes.
@@ -75,13 +83,47 @@ func (v View) relieve(due func(ids.Node) bool) []metadata.Retarget {
 	pl := v.newPlacer()
 	var partitions []*metadata.Partition
 	var wishes []placement.Wish
-	for _, p := range v.movable() {
+	for _, p := range v.movable((*metadata.Node).Serving) {
 		if going := p.Replicas.That(due); len(going) > 0 {
 			partitions = append(partitions, p)
 			wishes = append(wishes, placement.Wish{Ref: pl.ref(p), Factor: len(p.Replicas), Keep: p.Replicas.Without(going...)})
 		}
 	}
-	return retargets(partitions, pl.cluster(v.unforced(metadata.Options{})).Relieve(wishes))
+	outcomes := pl.cluster(v.unforced(metadata.Options{})).Relieve(wishes)
+	dropUnending(partitions, outcomes)
+	return append(pl.hasten(due), retargets(partitions, outcomes)...)
+}
+
+// hasten takes over as many of the moves off some nodes as these need. The model has counted on them all,
+// but those of a drain or a rebalance may be hours away.
+func (pl *placer) hasten(due func(ids.Node) bool) (moves []metadata.Retarget) {
+	need := func(p *metadata.Partition) int64 {
+		at := pl.ref(p)
+		size := pl.stock().topics[at.Topic][at.Index]
+		return size.Bytes + size.Growth
+	}
+	disks := maps.Clone(pl.disks())
+	count := func(p *metadata.Partition, sign int64) {
+		for _, n := range p.Removing() {
+			d := disks[n]
+			d.outgoing += sign * need(p)
+			disks[n] = d
+		}
+	}
+	var leisurely []*metadata.Partition
+	for _, p := range pl.State.Partitions() {
+		if p.Move != nil && steerable(pl.State.Job(p.Move.Job)) {
+			leisurely = append(leisurely, p)
+			count(p, -1)
+		}
+	}
+	for _, p := range leisurely {
+		if slices.ContainsFunc(p.Removing(), func(n ids.Node) bool { return due(n) && disks[n].excess() > 0 }) {
+			moves = append(moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: p.Target()})
+			count(p, 1)
+		}
+	}
+	return moves
 }
 
 // Problems names the disks that are filling, and says what is being done. A disk that is full has a problem of its own.
@@ -109,5 +151,5 @@ func (r *Reliever) remedy(v View) string {
 	case r.stuck:
 		return fmt.Sprintf("%s; no replica can move, since the nodes that lack a copy have no room or would crowd a rack", makeRoom)
 	}
-	return fmt.Sprintf("nothing, if other nodes have room: after %s a relief moves replicas there, at the setting move-rate", reliefAfter)
+	return fmt.Sprintf("nothing, if other nodes have room and the racks allow it: after %s a relief moves replicas there, at the setting move-rate", reliefAfter)
 }

@@ -9,7 +9,7 @@ import (
 
 const (
 	// maxPlans ends a rebalance of a cluster that changes faster than replicas can follow.
-	maxPlans = 20
+	maxPlans = 40
 	// freedWithin is how long a node may take to give back the space of the copies that it has dropped, and to say so.
 	// A node measures its disk once a second.
 	freedWithin = 1500 * time.Millisecond
@@ -35,12 +35,18 @@ func (r *replanning) extend(v View, j *metadata.Job, work *metadata.Work) {
 		r.doneAt = v.Now
 	}
 	feelsIt := func(n *metadata.Node) bool { return v.disk(n).sized() && j.BytesMoved > v.disk(n).space()/felt }
-	waits := v.Now.Sub(r.doneAt) < freedWithin && slices.ContainsFunc(v.State.Staying(), feelsIt)
-	if waits || v.idle(j) {
-		work.Finish = false
+	if v.Now.Sub(r.doneAt) < freedWithin && slices.ContainsFunc(v.State.Staying(), feelsIt) {
+		// The figures are old, which is good enough only to see that nothing is left, and that room is not why.
+		tight := func(n *metadata.Node) bool { return v.disk(n).ease() < j.BytesMoved }
+		work.Finish = r.doneAt.Equal(v.Now) && !slices.ContainsFunc(v.State.Staying(), tight) && v.balanced(j.Options)
 		return
 	}
 	r.plans++
 	work.Moves, _ = v.Rebalance(j.Options)
 	work.Finish = len(work.Moves) == 0
+}
+
+func (v View) balanced(o metadata.Options) bool {
+	moves, _ := v.Rebalance(o)
+	return len(moves) == 0
 }

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/drain/placement"
@@ -49,15 +50,18 @@ func (v View) Resize(factor int, topics ...*metadata.Topic) ([]metadata.Retarget
 	for i, p := range partitions {
 		pl.note(p, outcomes[i].Replicas)
 		if no := outcomes[i].Refusal; no != nil {
-			refused.add(v, p, no)
+			refused.add(pl, p, no)
 		}
 	}
 	return retargets(partitions, outcomes), refused.problems(pl)
 }
 
-// spare returns at most so many replicas that go first, whatever the model would choose: those that lack records, and then those that are leaving.
+// spare returns at most so many replicas that go first, whatever the model would choose. It lists the least useful first.
 func (v View) spare(p *metadata.Partition, most int) metadata.Nodes {
+	incomplete := p.Target().Without(p.Complete()...)
+	silent := p.Target().That(func(n ids.Node) bool { return !v.alive(n) })
+	behind := p.Target().Without(p.ISR...)
 	leaving := p.Target().That(func(n ids.Node) bool { return v.State.Node(n).Leaving() })
-	spare := p.Target().Without(p.Complete()...).With(leaving...)
+	spare := incomplete.With(slices.Concat(silent, behind, leaving)...)
 	return spare[:min(len(spare), most)]
 }

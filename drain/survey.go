@@ -77,9 +77,10 @@ func (v View) surveyWith(j *metadata.Job, concerned []*metadata.Partition, cs ch
 	s := &survey{job: j, concerned: concerned, refused: cs.refused}
 	for _, p := range concerned {
 		c, vacant := cs.byPartition[p.ID]
+		back, takesBack := v.takeBack(j, p)
 		switch {
-		case v.takesBack(j, p):
-			s.moves = append(s.moves, metadata.Retarget{Partition: p.ID, Was: p.Target()})
+		case takesBack:
+			s.moves = append(s.moves, back)
 		case !vacant:
 			if j.Moves(p) || v.adopts(j, p) {
 				s.add(p, p.Target(), nil)
@@ -102,10 +103,9 @@ func (s *survey) add(p *metadata.Partition, to, others metadata.Nodes) {
 	if planned {
 		s.moves = append(s.moves, metadata.Retarget{Partition: p.ID, Was: p.Target(), To: to})
 	}
-	excludable := s.job.Kind == metadata.KindDrain || s.job.Kind == metadata.KindRebalance
 	for _, n := range to {
 		if !p.Settled().Has(n) && !p.ISR.Has(n) && !others.Has(n) {
-			s.copies = append(s.copies, copying{Partition: p, to: n, excludable: excludable, planned: planned})
+			s.copies = append(s.copies, copying{Partition: p, to: n, excludable: steerable(s.job), planned: planned})
 		}
 	}
 }
@@ -177,15 +177,26 @@ func optional(j *metadata.Job) bool {
 	return j.Kind == metadata.KindRebalance || j.Kind == metadata.KindRelief
 }
 
-// takesBack reports whether a job undoes a move whose receiver is unfit. That move was one part of a plan,
-// so another receiver might make things worse. The next plan finds out.
-func (v View) takesBack(j *metadata.Job, p *metadata.Partition) bool {
+// takeBack returns what a job does about a move whose receiver is unfit, if it has no need to find another. The move was
+// one part of a plan, so another receiver might make things worse. The next plan finds out.
+func (v View) takeBack(j *metadata.Job, p *metadata.Partition) (_ metadata.Retarget, due bool) {
 	if !optional(j) || !j.Moves(p) {
-		return false
+		return metadata.Retarget{}, false
 	}
 	t := v.State.TopicByID(p.ID.Topic)
-	givenUp := func(n ids.Node) bool { return p.Receiving(n) && v.unfit(j, v.State.Node(n)) && t.CanAbandon(p, n) }
-	return slices.ContainsFunc(p.Adding(), givenUp)
+	unfit := p.Adding().That(func(n ids.Node) bool { return p.Receiving(n) && v.unfit(j, v.State.Node(n)) && t.CanAbandon(p, n) })
+	back := metadata.Retarget{Partition: p.ID, Was: p.Target()}
+	if len(unfit) == 0 || len(p.Adding().Within(p.Complete())) == 0 {
+		return back, len(unfit) > 0
+	}
+	// Another receiver has every record by now, and the partition may need that copy. So only one old replica comes back.
+	old := p.Removing().That(func(n ids.Node) bool { return v.State.Node(n).Staying() })
+	if len(old) == 0 {
+		return back, false
+	}
+	back.To = slices.Clone(p.Target())
+	back.To[slices.Index(back.To, unfit[0])] = old.Within(p.ISR).With(old...)[0]
+	return back, true
 }
 
 // releasable reports whether a move's old copies may go. Unlike the metadata's own

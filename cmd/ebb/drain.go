@@ -36,6 +36,7 @@ together and emptied one after another, and so are the nodes of a rack.`,
 	cmd.Flags().BoolVar(&j.options.AcceptFewerRacks, "accept-fewer-racks", false,
 		"let partitions end up in fewer racks than they are in now")
 	flags.TypedOnly(cmd.Flags(), "accept-fewer-racks", "to")
+	checkLists := flags.Unbroken(cmd.Flags(), "to", "exclude")
 	cmd.AddCommand(
 		a.drainStatusCommand(),
 		a.steerDrain("pause", "Stop copying, and keep the partial copies", (*client.Client).PauseDrain, pauseRack(true)),
@@ -43,6 +44,9 @@ together and emptied one after another, and so are the nodes of a rack.`,
 		a.steerDrain("cancel", "Return a draining or drained node to service", (*client.Client).CancelDrain, (*client.Client).CancelRackDrain),
 	)
 	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		if err := checkLists(); err != nil {
+			return usageError{err}
+		}
 		if rack != "" {
 			jobs, err := c.DrainRack(ctx, rack, j.options)
 			if err == nil {

@@ -173,7 +173,8 @@ More partitions change where keys go. New replicas are copied at the setting mov
 	limit.flag(cmd)
 	// Defaults that are meant for new topics must not change old ones.
 	flags.TypedOnly(cmd.Flags(), "partitions", "replicas", "setting", "detach")
-	return a.withClient(cmd, func(ctx context.Context, c *client.Client, names []string) error {
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		names, _ := flags.Split(strings.Join(args, ","), flags.Text) // Text refuses nothing.
 		switch {
 		case len(o.Config) == 0 && o.Partitions == 0 && o.Replicas == 0:
 			return usagef("nothing to change: give -c, -p or -r")

@@ -133,8 +133,10 @@ func (l *layout) givers(a aim) []*node {
 	l.work += len(l.staying)
 	lowest := slices.MinFunc(l.staying, a.compare)
 	var givers []*node
-	for _, n := range l.staying {
-		if a.gives(n, lowest) {
+	for _, n := range l.nodes {
+		// A leaving node has no share to be measured against, but its disk can fill.
+		mayGive := !n.Leaving || a.measure == Room
+		if mayGive && a.gives(n, lowest) {
 			givers = append(givers, n)
 		}
 	}

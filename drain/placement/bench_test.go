@@ -4,19 +4,30 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// BenchmarkRebalance has 100 nodes, and 300,000 replicas on 90 of them.
+// BenchmarkRebalance has 100 nodes, and 300,000 replicas on 90 of them. It plans until nothing is left to do, since later plans take longer.
 func BenchmarkRebalance(b *testing.B) {
 	for _, topicSize := range []int{1, 2, 12, 100, 100_000} {
 		for _, unlike := range []bool{false, true} {
 			b.Run(fmt.Sprintf("topics of %d/unlike disks and racks %v", topicSize, unlike), func(b *testing.B) {
-				pr := rebalancing(large(topicSize, unlike))
+				var slowest time.Duration
+				var plans int
 				for b.Loop() {
-					pr.Rebalance(pr.wishes)
+					pr := rebalancing(large(topicSize, unlike))
+					for done := false; !done; plans++ {
+						began := time.Now()
+						outcomes, _ := pr.Rebalance(pr.wishes)
+						slowest = max(slowest, time.Since(began))
+						done = same(replicasOf(outcomes), pr.present())
+						pr.carryOut(replicasOf(outcomes))
+					}
 				}
+				b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
+				b.ReportMetric(float64(plans)/float64(b.N), "plans/op")
 			})
 		}
 	}

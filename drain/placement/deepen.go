@@ -15,7 +15,7 @@ func (l *layout) deepen(first, last Measure) bool {
 	if len(l.parts)*len(l.nodes) > deepSize {
 		return false
 	}
-	d := descent{layout: l, start: l.score, until: l.work + deepWork, deeper: true}
+	d := descent{layout: l, start: l.score, was: l.standing(), until: l.work + deepWork, deeper: true}
 	for depth := 1; d.deeper && l.work < d.until; depth++ {
 		d.deeper = false
 		for d.aim = first; d.aim <= last; d.aim++ {
@@ -37,6 +37,7 @@ func (l *layout) deepen(first, last Measure) bool {
 type descent struct {
 	*layout
 	start score
+	was   standing
 	aim   Measure
 	// until is the work at which the search gives up.
 	until int
@@ -59,7 +60,7 @@ func (d *descent) search(hash uint64, depth int) []step {
 		undo := d.apply(s)
 		var steps []step
 		switch {
-		case d.score.beats(&d.start):
+		case d.score.beats(&d.start) && d.worthTheCopies():
 			steps = []step{}
 		case !hasSlope(wanting) && d.score[wanting] >= before:
 		case depth == 1:
@@ -77,6 +78,12 @@ func (d *descent) search(hash uint64, depth int) []step {
 		}
 	}
 	return nil
+}
+
+// worthTheCopies keeps a rebalance from trading partitions of nearly the same size. That would pay whenever
+// one node cannot reach its share, since the others then miss theirs too, and every byte between them counts.
+func (d *descent) worthTheCopies() bool {
+	return !d.thrifty || d.score[Copied] <= d.start[Copied] || d.standing().clearlyBeats(d.was)
 }
 
 // hash is the same for a step and for the one that takes it back, and is taken before the step is made.

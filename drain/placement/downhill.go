@@ -74,7 +74,7 @@ func (l *layout) steps(p *part) iter.Seq[step] {
 			from := p.on[i]
 			for _, to := range l.nodes {
 				l.work++
-				if !p.mayPass(from, to) {
+				if !p.mayPass(from, to) || l.keepsSpread && p.crowds(from, to.rack) {
 					continue
 				}
 				if !p.leaderIsFixed() && !yield(step{part: p, from: from, to: to, leader: to}) {

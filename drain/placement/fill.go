@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -75,9 +76,13 @@ func (l *layout) restore(p *part) {
 
 func (l *layout) fillVacancy(p *part, before Rule) {
 	needsNewRack := p.Racks-p.span() >= p.Factor-len(p.on)
+	company := l.mostPairs(p) - pairs(p.on, rackOf)
+	if needsNewRack {
+		company = 0
+	}
 	objection := func(n *node) Rule {
 		rule := p.objection(n)
-		if rule > FewerRacks && needsNewRack && p.inRack(n.rack) > 0 {
+		if rule > FewerRacks && p.inRack(n.rack) > company {
 			return FewerRacks
 		}
 		return rule
@@ -93,6 +98,15 @@ func (l *layout) fillVacancy(p *part, before Rule) {
 		return
 	}
 	l.addReplica(p, best.node)
+}
+
+// mostPairs is how many pairs of a partition's replicas may share a rack. With more replicas than racks, the span alone would allow 3 and 1.
+func (l *layout) mostPairs(p *part) int {
+	changesFactor := len(p.home) > 0 && len(p.home) != p.Factor
+	if p.Racks == 0 || changesFactor {
+		return math.MaxInt
+	}
+	return max(pairs(p.home, rackOf), l.rackSizes.fewestPairs(p.Factor))
 }
 
 func (l *layout) refuse(objection func(*node) Rule) *Refusal {

@@ -7,10 +7,10 @@ import (
 )
 
 // maxWork keeps a plan under a second. A rebalance that needs more is made in several plans.
-const maxWork = 20_000_000
+const maxWork = 13_000_000
 
 // sketchWork keeps ten sketches under a second.
-const sketchWork = maxWork / 50
+const sketchWork = maxWork / 32
 
 // improve makes the layout better until no search finds a way, or the work is spent. Whether a search finds one depends only on
 // the layout. So unless the work was spent, or room has since been freed, to improve the result again changes nothing.
@@ -21,6 +21,12 @@ func (l *layout) improve() {
 		l.sweep(o)
 		if l.commits == before {
 			l.deepen(Overflow, Leaders)
+		}
+		if l.commits == before && l.score[Racks] < 0 {
+			// The next plan would have fewer ways to try, and so would search deeper.
+			l.keepsSpread = true
+			l.deepen(Overflow, Leaders)
+			l.keepsSpread = false
 		}
 		if l.commits == before {
 			l.tidy()

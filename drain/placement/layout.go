@@ -20,6 +20,10 @@ type layout struct {
 	topics []*topic
 
 	score score
+	// thrifty means that a deep search copies nothing for a slight gain of a gauge.
+	thrifty bool
+	// keepsSpread means that it does not pass through layouts that crowd a partition again.
+	keepsSpread bool
 	// work counts the places and steps that were weighed. It stands in for a clock.
 	work int
 	// commits counts the times that the layout was made better, and indexed is what that was when it was last indexed.

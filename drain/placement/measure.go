@@ -12,8 +12,8 @@ type Measure int
 const (
 	Overflow      Measure = iota // The bytes that nodes cannot take at all. A search may pass through some, but no answer has any.
 	Racks                        // The pairs of a partition's replicas that share a rack.
-	Room                         // The bytes that are in excess, or squeezed in.
 	Reluctance                   // What reluctant nodes are given, and the leaderships of leaving ones.
+	Room                         // The bytes that are in excess, or squeezed in.
 	TopicReplicas                // The squares of how many replicas of each topic each node has.
 	TopicLeaders                 // The same for leaderships.
 	Disks                        // How far disks are from being filled to a like share.

@@ -16,10 +16,17 @@ func (l *layout) outcomes() []Outcome {
 		case p.hasNewReplicas():
 			outcomes[i] = Outcome{Replicas: p.listed(), Reason: p.copiedFor}
 		case p.leader != p.home[0]:
-			outcomes[i] = Outcome{Replicas: p.listed(), Reason: min(p.ledFor, p.copiedFor)}
+			outcomes[i] = Outcome{Replicas: p.listed(), Reason: l.whyLeads(p)}
 		}
 	}
 	return outcomes
+}
+
+// whyLeads returns the first measure that a partition's old leader would change.
+func (l *layout) whyLeads(p *part) Measure {
+	undone := l.try(step{part: p, leader: p.home[0]})
+	first, _ := undone.against(&l.score)
+	return min(first, Leaders)
 }
 
 func (p *part) hasNewReplicas() bool {

@@ -69,7 +69,8 @@ type Wish struct {
 	Keep metadata.Nodes
 	// Avoid are the nodes that must end without a replica.
 	Avoid metadata.Nodes
-	// Racks is how many racks it must span, if it has a vacancy.
+	// Racks is how many racks it must span, if it has a vacancy. Unless that is 0, a partition that is new,
+	// or that keeps its factor, must also not become crowded.
 	Racks int
 }
 
@@ -101,6 +102,7 @@ func (c Cluster) Place(wishes []Wish) []Outcome {
 // lost in the ups and downs of sizes and traffic. It reports whether it has stopped for want of time.
 func (c Cluster) Rebalance(wishes []Wish) (outcomes []Outcome, unfinished bool) {
 	l := newLayout(c, wishes)
+	l.thrifty = true
 	before := l.standing()
 	l.improve()
 	if !l.standing().clearlyBeats(before) {
@@ -108,7 +110,6 @@ func (c Cluster) Rebalance(wishes []Wish) (outcomes []Outcome, unfinished bool) 
 			l.dropLeader(p)
 			l.restore(p)
 		}
-		return l.outcomes(), false
 	}
 	return l.outcomes(), l.spent()
 }

@@ -101,6 +101,7 @@ func rebalancing(c Cluster) problem {
 func filling(random *rand.Rand, c Cluster) problem {
 	for i := range c.Nodes {
 		c.Nodes[i].Excess = 0
+		c.Nodes[i].Squeeze = oneOf(random, -1, c.Nodes[i].Room+c.Nodes[i].Space/20)
 		c.Nodes[i].Reluctance = oneOf[int64](random, 0, 0, 0, 0, 1)
 	}
 	factor := 1 + random.IntN(min(len(c.Nodes), 3))
@@ -116,7 +117,16 @@ func filling(random *rand.Rand, c Cluster) problem {
 	case 1:
 		had := random.IntN(len(c.Topics[0]))
 		clear(c.Topics[0][had:])
-		return wishing(c, func(_ Ref, p Partition) Wish { return Wish{Factor: factor * (1 - min(len(p.Replicas), 1))} })
+		racks := map[string]bool{}
+		for _, n := range c.Nodes {
+			racks[n.Rack] = true
+		}
+		return wishing(c, func(_ Ref, p Partition) Wish {
+			if len(p.Replicas) > 0 {
+				return Wish{}
+			}
+			return Wish{Factor: factor, Racks: min(factor, len(racks))}
+		})
 	}
 	return wishing(c, func(ref Ref, p Partition) Wish {
 		switch {

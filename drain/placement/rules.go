@@ -9,7 +9,7 @@ type Rule int
 const (
 	Distinct    Rule = iota // The node has a replica already, or is leaving.
 	Unavailable             // It is closed, or the wish avoids it.
-	FewerRacks              // The partition would span fewer racks than it must.
+	FewerRacks              // The partition would span fewer racks than it must, or crowd one.
 	NoRoom                  // The replica does not fit.
 	noObjection
 )
@@ -57,7 +57,10 @@ func (p *part) mayPass(from, to *node) bool {
 	if !p.crowds(from, to.rack) {
 		return true
 	}
-	hadVacancy := len(p.Avoid) > 0 || len(p.home) != p.Factor
+	spanAfter := p.span()
+	if p.inRack(from.rack) == 1 {
+		spanAfter--
+	}
 	pairsAfter := pairs(p.on, rackOf) + p.inRack(to.rack) - (p.inRack(from.rack) - 1)
-	return !hadVacancy && pairsAfter <= pairs(p.home, rackOf)
+	return spanAfter >= p.Racks && pairsAfter <= pairs(p.home, rackOf)
 }

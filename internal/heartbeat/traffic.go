@@ -14,7 +14,9 @@ const Lately = time.Minute
 
 // traffic has a moving mean of the writes to each partition that has had any. It outlasts a change of leader.
 type traffic struct {
-	flows   map[ids.Partition]flow
+	flows map[ids.Partition]flow
+	// heardAt has the nodes whose rates count.
+	heardAt map[ids.Node]time.Time
 	sweptAt time.Time
 }
 
@@ -33,11 +35,17 @@ func (f flow) meanAt(now time.Time) float64 {
 func (t *traffic) hear(now time.Time, r Report) {
 	if t.flows == nil {
 		t.flows = map[ids.Partition]flow{}
+		t.heardAt = map[ids.Node]time.Time{}
+	}
+	t.heardAt[r.Node] = now
+	for node, at := range t.heardAt {
+		if now.Sub(at) > Quiet {
+			t.stop(at, node)
+			delete(t.heardAt, node)
+		}
 	}
 	if r.AllSizes {
-		for id := range t.flows {
-			t.note(now, r.Node, Size{Partition: id})
-		}
+		t.stop(now, r.Node)
 	}
 	for _, size := range r.Sizes {
 		t.note(now, r.Node, size)
@@ -45,6 +53,13 @@ func (t *traffic) hear(now time.Time, r Report) {
 	if now.Sub(t.sweptAt) > Lately {
 		t.sweptAt = now
 		maps.DeleteFunc(t.flows, func(_ ids.Partition, f flow) bool { return f.rate == 0 && f.meanAt(now) < 1 })
+	}
+}
+
+// stop ends the rates that a node has reported.
+func (t *traffic) stop(at time.Time, node ids.Node) {
+	for id := range t.flows {
+		t.note(at, node, Size{Partition: id})
 	}
 }
 

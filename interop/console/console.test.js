@@ -166,7 +166,7 @@ test("a plan changes nothing, and a bad value is explained", async () => {
   await page.getByLabel("Exclude nodes").fill("");
   await page.getByLabel("Only to nodes").fill("1");
   await plan("");
-  await see("li", "--to names only node 1");
+  await see("li", "no node in --to can take a copy");
   await page.getByLabel("Only to nodes").fill("");
   await plan("100 KiB/s");
   await see("#verdict", "can be done");

@@ -91,7 +91,7 @@ func addReported(problems *problem.List, v drain.View, n *metadata.Node) (health
 		problems.Add(problem.Cause{
 			Code:   api.NoSpace,
 			What:   fmt.Sprintf("the disk of node %d is full, so its partitions refuse writes", n.ID),
-			Remedy: "free space, shorten retention or add a node; if other nodes have room, `ebb rebalance` moves replicas there",
+			Remedy: "free space, shorten retention or add a node; if other nodes have room and the racks allow it, `ebb rebalance` moves replicas there",
 		}, v.State)
 		healthy = !v.State.Holds(n.ID)
 	}

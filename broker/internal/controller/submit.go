@@ -80,7 +80,10 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	plans[0].Outlook = outlook
+	if outlook != nil && r.Options.DryRun {
+		plans[0].Outlook = outlook
+		plans[0].Blockers = append(plans[0].Blockers, c.Unmended(specs[0].Moves)...)
+	}
 	if len(lacking) > 0 {
 		plans[0].State = api.JobRefused
 		plans[0].Blockers = lacking

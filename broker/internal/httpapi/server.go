@@ -53,7 +53,7 @@ func New(cfg Config) http.Handler {
 	askDiscard.Handle(cfg.Transport, cfg.Leftovers.Discard)
 	mux := http.NewServeMux()
 	for pattern, handler := range s.routes() {
-		mux.Handle(pattern, handler)
+		mux.Handle(pattern, checkQuery(handler))
 	}
 	if cfg.Pprof {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
@@ -26,6 +27,17 @@ func TestWhatAnOldControllerWouldDropIsRefusedAtLevel1(t *testing.T) {
 		if got.status != http.StatusConflict || !strings.Contains(string(got.body), "needs cluster level 2") {
 			t.Errorf("%v: %d %s", r, got.status, got.body)
 		}
+	}
+}
+
+func TestADryRunInTheQueryChangesNothing(t *testing.T) {
+	t.Parallel()
+	nodes, c := startCluster(t, 2)
+	if got := call(t, nodes[0], http.MethodPut, "/v1/drains/2?dry_run=true", ""); got.status != http.StatusBadRequest {
+		t.Errorf("%d %s", got.status, got.body)
+	}
+	if job := must(c.DrainStatus(t.Context(), 2))(t); job.State != api.JobNone {
+		t.Errorf("the drain is %s", job.State)
 	}
 }
 

@@ -141,3 +141,39 @@ func AddPair(pairs map[string]string, s string) error {
 	pairs[key] = value
 	return nil
 }
+
+// Unbroken guards list flags of a command whose arguments look like their items. After parsing, the function that it
+// returns fails if a space may have cut a list short, and so made an argument of its end.
+func Unbroken(set *pflag.FlagSet, names ...string) func() error {
+	var lists []*watchedList
+	for _, name := range names {
+		flag := set.Lookup(name)
+		list := &watchedList{Value: flag.Value, set: set, name: name}
+		flag.Value = repeatable{&value{kind: flag.Value.Type(), set: list.Set}}
+		lists = append(lists, list)
+	}
+	return func() error {
+		for _, l := range lists {
+			if l.mayGoOn && set.NArg() > l.argsBefore {
+				return fmt.Errorf("it is not clear whether %s belongs to --%s: write that list without spaces, and all other nodes before it",
+					set.Arg(l.argsBefore), l.name)
+			}
+		}
+		return nil
+	}
+}
+
+type watchedList struct {
+	pflag.Value
+	set  *pflag.FlagSet
+	name string
+	// argsBefore is how many arguments had been parsed when the flag was.
+	argsBefore int
+	mayGoOn    bool
+}
+
+func (l *watchedList) Set(s string) error {
+	l.argsBefore = l.set.NArg()
+	l.mayGoOn = l.argsBefore > 0 || strings.HasSuffix(s, ",")
+	return l.Value.Set(s)
+}
