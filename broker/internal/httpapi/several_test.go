@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
