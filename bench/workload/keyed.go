@@ -191,7 +191,7 @@ func (k *Keyed) entries(ctx context.Context, p Partition) ([]checker.Entry, erro
 }
 
 // CheckReplicas is Check for every replica. Only leaders can be read, so it makes each lead in turn.
-// No node may be down, draining or in maintenance.
+// No node may be down, draining or in maintenance, and no replica may be moving.
 func (k *Keyed) CheckReplicas(ctx context.Context) error {
 	partitions, err := k.Topic.Partitions(ctx)
 	if err != nil {

@@ -213,6 +213,9 @@ func (r *run) round(ctx context.Context, round int) error {
 			return err
 		}
 	}
+	if err := patiently(ctx, "finishing the other jobs", r.finishJobs); err != nil {
+		return err
+	}
 	if err := patiently(ctx, "ending the round", r.audit); err != nil {
 		return err
 	}

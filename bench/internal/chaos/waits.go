@@ -171,3 +171,16 @@ func (r *run) finishDrain(ctx context.Context) error {
 	}
 	return r.endDrain(ctx, true)
 }
+
+// finishJobs waits until no replica is moving, since the audit reads every one.
+func (r *run) finishJobs(ctx context.Context) error {
+	return await.Until(ctx, func() error {
+		status, err := r.cluster.Client().Status(ctx)
+		for _, job := range status.Jobs {
+			if job.State != api.JobDone {
+				return fmt.Errorf("a %s is %s, with the blockers %+v", job.Kind, job.State, job.Blockers)
+			}
+		}
+		return err
+	})
+}
