@@ -44,7 +44,8 @@ func BenchmarkLargeCluster(b *testing.B) {
 	}
 	run("plan a drain", func() { w.plan(metadata.Options{}, 4) })
 	run("plan ten drains", func() { w.plan(metadata.Options{}, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11) })
-	run("plan a rebalance", func() { w.Rebalance(metadata.Options{}) })
+	run("plan a rebalance", func() { w.Rebalance(metadata.Options{}).Outlook() })
+	run("place a topic", func() { new(Newcomers).Place(w.View, []Wanted{{Topic: "new", Total: 12}}, true) })
 	run("step without jobs after a change", stepAfterChange)
 	w.drain(4, metadata.Options{})
 	w.tick()

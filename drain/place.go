@@ -95,6 +95,12 @@ func (pl *placer) ref(p *metadata.Partition) placement.Ref {
 	return placement.Ref{Topic: pl.stock().topicAt[p.ID.Topic], Index: int(p.ID.Index)}
 }
 
+// stocked is a partition as the stock has it, with its size and growth.
+func (pl *placer) stocked(p *metadata.Partition) placement.Partition {
+	at := pl.ref(p)
+	return pl.stock().topics[at.Topic][at.Index]
+}
+
 // disks returns each node's disk, with what the placer's choices bring to it. It is only to be read.
 func (pl *placer) disks() map[ids.Node]disk {
 	if pl.booked == nil {
@@ -108,8 +114,7 @@ func (pl *placer) note(p *metadata.Partition, to metadata.Nodes) {
 	if pl.booked == nil {
 		pl.booked = maps.Clone(pl.stock().disks)
 	}
-	at := pl.ref(p)
-	pl.book(pl.booked, p, pl.stock().topics[at.Topic][at.Index], pl.target(p), to)
+	pl.book(pl.booked, p, pl.stocked(p), pl.target(p), to)
 	pl.targets[p.ID] = to
 }
 

@@ -106,7 +106,7 @@ func TestFewerReplicasKeepThoseThatServe(t *testing.T) {
 
 func (w *world) expectReasons(want api.Reason, copies bool) {
 	w.tb.Helper()
-	_, outlook := w.Rebalance(flatOut)
+	outlook := w.Rebalance(flatOut).Outlook()
 	wrong := func(c api.Change) bool { return c.Reason != want || (c.Bytes > 0) != copies }
 	if len(outlook.Changes) == 0 || slices.ContainsFunc(outlook.Changes, wrong) {
 		w.tb.Errorf("the changes are %+v, want all for %s", outlook.Changes, want)
@@ -117,7 +117,7 @@ func TestLeadershipAloneMovesWhereThatIsEnough(t *testing.T) {
 	w := newWorld(t, plain(4)...)
 	w.topic("orders", mib, slices.Repeat([]metadata.Nodes{{1, 2, 3}, {1, 2, 4}, {1, 3, 4}, {2, 3, 4}}, 3)...)
 	w.expectReasons(api.ForTopicLeaders, false)
-	_, outlook := w.Rebalance(flatOut)
+	outlook := w.Rebalance(flatOut).Outlook()
 	first := outlook.Nodes[0]
 	if first.Before.Leaders != 9 || first.After.Leaders != 3 || first.After.Bytes != 9*mib {
 		t.Errorf("the outlook of node 1 is %+v", first)
@@ -175,7 +175,7 @@ func TestARebalanceGoesOnIntoTheRoomThatItHasFreed(t *testing.T) {
 	w.expectReasons(api.ForRoom, true)
 	w.rebalance()
 	w.expectCounts(w.assignment("small"), []int{1, 1}, []int{1, 1})
-	if again := w.rebalanceMoves(flatOut); len(again) > 0 {
+	if again := w.Rebalance(flatOut).Moves; len(again) > 0 {
 		t.Errorf("a second moves %+v", again)
 	}
 }
@@ -190,7 +190,7 @@ func TestASmallChangeOfSizesGivesARebalanceNothingToDo(t *testing.T) {
 		w.sizes[p.ID] += w.sizes[p.ID] / 100 * int64(p.Leader%3)
 	}
 	w.report()
-	if again := w.rebalanceMoves(flatOut); len(again) > 0 {
+	if again := w.Rebalance(flatOut).Moves; len(again) > 0 {
 		t.Errorf("it moves %+v", again)
 	}
 }
@@ -214,7 +214,7 @@ func TestARebalancePlansNoMoveThatWouldWaitForAFullDisk(t *testing.T) {
 		w.apply(metadata.Command{Alter: []metadata.Alter{{Partition: p.ID, Version: p.Version, Drop: metadata.Nodes{3}}}})
 	}
 	w.fillUp(3)
-	if moves := w.rebalanceMoves(flatOut); len(moves) > 0 {
+	if moves := w.Rebalance(flatOut).Moves; len(moves) > 0 {
 		t.Errorf("it moves %+v", moves)
 	}
 }
@@ -223,7 +223,7 @@ func TestARebalanceSaysWhatItLeaves(t *testing.T) {
 	w := newWorld(t, "a", "a", "b")
 	w.topic("orders", mib, metadata.Nodes{1, 2}, metadata.Nodes{1, 3})
 	w.kill(3)
-	left := w.Unmended(w.rebalanceMoves(flatOut))
+	left := w.Rebalance(flatOut).Unmended()
 	if len(left) != 2 || !slices.Equal(slices.Concat(left[0].Partitions, left[1].Partitions), []string{"orders/0", "orders/1"}) {
 		t.Errorf("it says %+v", left)
 	}
@@ -254,7 +254,7 @@ func TestALaterPlanIsPacedThoughTheDeadlineHasPassed(t *testing.T) {
 	w.topic("large", 900*mib, metadata.Nodes{2})
 	w.topic("small", 300*mib, metadata.Nodes{1}, metadata.Nodes{1})
 	within := metadata.Options{Within: 100 * time.Second}
-	w.declareRebalance(within, w.rebalanceMoves(within))
+	w.declareRebalance(within, w.Rebalance(within).Moves)
 	for len(w.queue()) > 0 {
 		w.between("the bytes a second", w.pass(time.Second), 0, 1.2*float64(w.State.Settings.MoveRate))
 	}
@@ -315,7 +315,7 @@ func TestADiskThatIsFillingIsRelievedBeforeItIsFull(t *testing.T) {
 
 func TestAJobThatIsHoursAwayHoldsUpNoRelief(t *testing.T) {
 	for name, declare := range map[string]func(*world, metadata.Options){
-		"a rebalance":           func(w *world, o metadata.Options) { w.declareRebalance(o, w.rebalanceMoves(o)) },
+		"a rebalance":           func(w *world, o metadata.Options) { w.declareRebalance(o, w.Rebalance(o).Moves) },
 		"the node's own drain":  func(w *world, o metadata.Options) { w.drain(4, o) },
 		"the drain of its peer": func(w *world, o metadata.Options) { w.drain(3, o) },
 	} {

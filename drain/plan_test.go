@@ -117,13 +117,8 @@ func TestResizeKeepsCurrentCopiesAndRacks(t *testing.T) {
 	}
 }
 
-func (w *world) rebalanceMoves(o metadata.Options) []metadata.Retarget {
-	moves, _ := w.Rebalance(o)
-	return moves
-}
-
 func (w *world) rebalance() {
-	spec := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.rebalanceMoves(flatOut)}
+	spec := metadata.JobSpec{Kind: metadata.KindRebalance, Node: ids.NoNode, Options: flatOut, Moves: w.Rebalance(flatOut).Moves}
 	w.apply(metadata.Command{Declare: &metadata.Declare{Jobs: []metadata.JobSpec{spec}}})
 	w.finish()
 }
@@ -145,7 +140,7 @@ func TestOneRebalanceEvensOutAndASecondMovesNothing(t *testing.T) {
 			w.between("the spread of bytes", bytes, 0, 0.11)
 			w.between("the spread of leaderships", float64(leaders), 0, 2)
 			w.between("what was moved over the new nodes' share", float64(w.copied)/float64(total)*float64(nodes)/float64(nodes-3), 0.85, 1.1)
-			if again := w.rebalanceMoves(flatOut); len(again) > 0 {
+			if again := w.Rebalance(flatOut).Moves; len(again) > 0 {
 				t.Errorf("a second moves %+v", again)
 			}
 		})
@@ -156,7 +151,7 @@ func TestARebalanceKeepsRacksApartAndHeedsExclude(t *testing.T) {
 	w := newWorld(t, "a", "b", "c", "a", "b")
 	w.topic("orders", mib, slices.Repeat([]metadata.Nodes{{1, 2, 3}}, 20)...)
 	moved := 0
-	for _, m := range w.rebalanceMoves(metadata.Options{Exclude: metadata.Nodes{5}}) {
+	for _, m := range w.Rebalance(metadata.Options{Exclude: metadata.Nodes{5}}).Moves {
 		if moved += metadata.FalseFirst(m.To.Has(4)); m.To.Has(5) || !m.To.HasAll(metadata.Nodes{2, 3}) {
 			t.Errorf("a partition goes to %v", m.To)
 		}

@@ -10,46 +10,66 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
-// Rebalance returns the moves that make the placement better by the model's measures, and says what they would do.
-func (v View) Rebalance(o metadata.Options) ([]metadata.Retarget, *api.Outlook) {
-	pl := v.newPlacer()
-	cluster := pl.cluster(v.unforced(o))
-	movable := v.movable(takesItsShare)
-	wishes := make([]placement.Wish, len(movable))
-	for i, p := range movable {
-		wishes[i] = placement.Wish{Ref: pl.ref(p), Factor: len(p.Replicas)}
+// Rebalancing is one plan of a rebalance.
+type Rebalancing struct {
+	// Moves make the placement better by the model's measures.
+	Moves []metadata.Retarget
+
+	placer *placer
+	// before is the cluster that the model was asked about, on these terms.
+	before placement.Cluster
+	terms  terms
+	// outcomes has an entry for each of the movable partitions.
+	movable    []*metadata.Partition
+	outcomes   []placement.Outcome
+	unfinished bool
+}
+
+// Rebalance plans a rebalance.
+func (v View) Rebalance(o metadata.Options) *Rebalancing {
+	r := &Rebalancing{placer: v.newPlacer(), terms: v.unforced(o), movable: v.movable(takesItsShare)}
+	r.before = r.placer.cluster(r.terms)
+	wishes := make([]placement.Wish, len(r.movable))
+	for i, p := range r.movable {
+		wishes[i] = placement.Wish{Ref: r.placer.ref(p), Factor: len(p.Replicas)}
 		if !p.ISR.HasAll(p.Replicas) {
 			wishes[i].Keep = p.ISR
 		}
 	}
-	outcomes, unfinished := cluster.Rebalance(wishes)
-	dropUnending(movable, outcomes)
-
-	moves := retargets(movable, outcomes)
-	outlook := &api.Outlook{Changes: []api.Change{}, Partial: unfinished}
-	before := cluster.Loads()
-	for i, p := range movable {
-		if to := outcomes[i].Replicas; !slices.Equal(to, p.Replicas) {
-			// No other placer shares this one's stock.
-			cluster.Topics[wishes[i].Topic][wishes[i].Index].Replicas = to
-			outlook.Changes = append(outlook.Changes, v.change(p, outcomes[i]))
-		}
-	}
-	for i, after := range cluster.Loads() {
-		if n := v.State.Nodes[i]; !n.Removed {
-			d := v.disk(n)
-			outlook.Nodes = append(outlook.Nodes, api.NodeOutlook{Node: int32(n.ID), Before: d.show(before[i]), After: d.show(after)})
-		}
-	}
-	return moves, outlook
+	r.outcomes, r.unfinished = r.before.Rebalance(wishes)
+	dropUnending(r.movable, r.outcomes)
+	r.Moves = retargets(r.movable, r.outcomes)
+	return r
 }
 
 func takesItsShare(n *metadata.Node) bool { return n.Serving() && !n.Leaving() }
 
-// Unmended says what a rebalance with these moves cannot mend, and which partitions it leaves out.
-func (v View) Unmended(moves []metadata.Retarget) []api.Problem {
+// Outlook says what the moves would do.
+func (r *Rebalancing) Outlook() *api.Outlook {
+	pl := r.placer
+	outlook := &api.Outlook{Changes: []api.Change{}, Partial: r.unfinished}
+	for i, p := range r.movable {
+		if to := r.outcomes[i].Replicas; !slices.Equal(to, p.Replicas) {
+			pl.note(p, to)
+			outlook.Changes = append(outlook.Changes, pl.change(p, r.outcomes[i]))
+		}
+	}
+	before := r.before.Loads()
+	after := pl.cluster(r.terms).Loads()
+	for i, n := range pl.State.Nodes {
+		if !n.Removed {
+			d := pl.disk(n)
+			outlook.Nodes = append(outlook.Nodes, api.NodeOutlook{Node: int32(n.ID), Before: d.show(before[i]), After: d.show(after[i])})
+		}
+	}
+	return outlook
+}
+
+// Unmended says what the moves cannot mend, and which partitions they leave out.
+func (r *Rebalancing) Unmended() []api.Problem {
+	v := r.placer.View
 	copied := map[ids.Partition]bool{}
-	for _, m := range moves {
+	for _, m := range r.Moves {
 		copied[m.Partition] = !m.Was.HasAll(m.To)
 	}
 	crowded := v.crowded(copied, problem.Cause{
@@ -58,7 +78,7 @@ func (v View) Unmended(moves []metadata.Retarget) []api.Problem {
 		Remedy: "start the nodes of the other racks, make room on them, or add one there",
 	})
 	var leftOut problem.List
-	movable := v.movable(takesItsShare)
+	movable := r.movable
 	for _, p := range v.State.Partitions() {
 		if len(movable) > 0 && movable[0] == p {
 			movable = movable[1:]

@@ -97,16 +97,12 @@ func (v View) relieve(due func(ids.Node) bool) []metadata.Retarget {
 // hasten takes over as many of the moves off some nodes as these need. The model has counted on them all,
 // but those of a drain or a rebalance may be hours away.
 func (pl *placer) hasten(due func(ids.Node) bool) (moves []metadata.Retarget) {
-	need := func(p *metadata.Partition) int64 {
-		at := pl.ref(p)
-		size := pl.stock().topics[at.Topic][at.Index]
-		return size.Bytes + size.Growth
-	}
 	disks := maps.Clone(pl.disks())
 	count := func(p *metadata.Partition, sign int64) {
+		size := pl.stocked(p)
 		for _, n := range p.Removing() {
 			d := disks[n]
-			d.outgoing += sign * need(p)
+			d.outgoing += sign * (size.Bytes + size.Growth)
 			disks[n] = d
 		}
 	}

@@ -42,11 +42,8 @@ func (r *replanning) extend(v View, j *metadata.Job, work *metadata.Work) {
 		return
 	}
 	r.plans++
-	work.Moves, _ = v.Rebalance(j.Options)
+	work.Moves = v.Rebalance(j.Options).Moves
 	work.Finish = len(work.Moves) == 0
 }
 
-func (v View) balanced(o metadata.Options) bool {
-	moves, _ := v.Rebalance(o)
-	return len(moves) == 0
-}
+func (v View) balanced(o metadata.Options) bool { return len(v.Rebalance(o).Moves) == 0 }

@@ -15,7 +15,7 @@ func (l *layout) deepen(first, last Measure) bool {
 	if len(l.parts)*len(l.nodes) > deepSize {
 		return false
 	}
-	d := descent{layout: l, start: l.score, was: l.standing(), until: l.work + deepWork, deeper: true}
+	d := descent{layout: l, start: l.standing(), until: l.work + deepWork, deeper: true}
 	for depth := 1; d.deeper && l.work < d.until; depth++ {
 		d.deeper = false
 		for d.aim = first; d.aim <= last; d.aim++ {
@@ -36,8 +36,7 @@ func (l *layout) deepen(first, last Measure) bool {
 // a sum of convex terms, so one of the steps towards a lower figure takes from a node whose term rises more steeply than the taker's.
 type descent struct {
 	*layout
-	start score
-	was   standing
+	start standing
 	aim   Measure
 	// until is the work at which the search gives up.
 	until int
@@ -49,7 +48,7 @@ type descent struct {
 
 // search returns the steps that it has found, the last one first. It leaves the layout as it was.
 func (d *descent) search(hash uint64, depth int) []step {
-	worse, _ := d.score.against(&d.start)
+	worse, _ := d.score.against(&d.start.score)
 	wanting := min(worse, d.aim)
 	before := d.score[wanting]
 	for s := range d.downhill(wanting) {
@@ -60,7 +59,7 @@ func (d *descent) search(hash uint64, depth int) []step {
 		undo := d.apply(s)
 		var steps []step
 		switch {
-		case d.score.beats(&d.start) && d.worthTheCopies():
+		case d.score.beats(&d.start.score) && d.worthTheCopies():
 			steps = []step{}
 		case !hasSlope(wanting) && d.score[wanting] >= before:
 		case depth == 1:
@@ -83,7 +82,7 @@ func (d *descent) search(hash uint64, depth int) []step {
 // worthTheCopies keeps a rebalance from trading partitions of nearly the same size. That would pay whenever
 // one node cannot reach its share, since the others then miss theirs too, and every byte between them counts.
 func (d *descent) worthTheCopies() bool {
-	return !d.thrifty || d.score[Copied] <= d.start[Copied] || d.standing().clearlyBeats(d.was)
+	return !d.thrifty || d.score[Copied] <= d.start.score[Copied] || d.standing().clearlyBeats(d.start)
 }
 
 // hash is the same for a step and for the one that takes it back, and is taken before the step is made.

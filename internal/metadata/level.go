@@ -91,8 +91,13 @@ func (s *State) Allow(f release.Feature) error {
 	if s.Level.Has(f) {
 		return nil
 	}
+	return s.TooLow(f.String(), f.Level())
+}
+
+// TooLow is the refusal of something that needs a higher level than the cluster's.
+func (s *State) TooLow(what string, needs release.Level) *Error {
 	return Errorf(Conflict, "%s needs cluster level %d, and this cluster is at level %d; "+
-		"upgrade every node, and then run `ebb upgrade finish`", f, f.Level(), s.Level)
+		"upgrade every node, and then run `ebb upgrade finish`", what, needs, s.Level)
 }
 
 // Unsupported is the refusal of a node whose release cannot run at the cluster's level.

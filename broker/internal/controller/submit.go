@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -61,13 +62,14 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 		return nil, nil, refusal
 	}
 	var lacking []api.Problem
-	var outlook *api.Outlook
+	var rebalancing *drain.Rebalancing
 	for i := range specs {
 		spec := &specs[i]
 		spec.OnStop = r.OnStop
 		switch {
 		case r.Kind == metadata.KindRebalance && spec.Job == 0:
-			spec.Moves, outlook = c.Rebalance(spec.Options)
+			rebalancing = c.Rebalance(spec.Options)
+			spec.Moves = rebalancing.Moves
 		case r.Kind == metadata.KindReassign:
 			spec.Moves, lacking, refusal = c.resize(r)
 			if refusal != nil {
@@ -80,9 +82,9 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if outlook != nil && r.Options.DryRun {
-		plans[0].Outlook = outlook
-		plans[0].Blockers = append(plans[0].Blockers, c.Unmended(specs[0].Moves)...)
+	if rebalancing != nil && r.Options.DryRun {
+		plans[0].Outlook = rebalancing.Outlook()
+		plans[0].Blockers = append(plans[0].Blockers, rebalancing.Unmended()...)
 	}
 	if len(lacking) > 0 {
 		plans[0].State = api.JobRefused

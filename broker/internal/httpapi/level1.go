@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ebb/ebb/broker/internal/controller"
-	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/release"
 )
 
@@ -26,6 +25,5 @@ func (s *server) checkLevel(ctx context.Context, request controller.Request) err
 	if err != nil || state.Level.Has(release.Placement) {
 		return err
 	}
-	return metadata.Errorf(metadata.Conflict, "%s needs cluster level %d, and this cluster is at level %d; "+
-		"upgrade every node, and then run `ebb upgrade finish`", what, release.Placement.Level(), state.Level)
+	return state.TooLow(what, release.Placement.Level())
 }
