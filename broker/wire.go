@@ -6,19 +6,24 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/coordinator/txn"
 	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/broker/internal/timekeeper"
+	"github.com/ebb/ebb/broker/internal/transactions"
 	"github.com/ebb/ebb/broker/internal/upgrade"
 	"github.com/ebb/ebb/drain/transfer"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -59,31 +64,48 @@ func (n *incarnation) wire() {
 		Notices:      n.notices,
 		Logger:       n.log,
 	})
+	// Each of the two coordinators calls the other.
+	var txns *transactions.Coordinator
 	groups := coordinator.New(coordinator.Config{
 		Node:     n.process.Node,
 		Metadata: placing{Node: quorum, controller: control},
 		Replicas: replicas,
 		Clock:    n.clock,
 		Notices:  n.notices,
-		Fail:     n.end,
-		Logger:   n.log,
+		Admit: func(ctx context.Context, req txn.Admit) (record.Serial, *kerr.Error) {
+			return txns.AdmitOffsets(ctx, req)
+		},
+		Fail:   n.end,
+		Logger: n.log,
+	})
+	txns = transactions.New(transactions.Config{
+		Node:      n.process.Node,
+		Metadata:  placing{Node: quorum, controller: control},
+		Transport: transport,
+		Replicas:  replicas,
+		Groups:    groups,
+		Clock:     n.clock,
+		Notices:   n.notices,
+		Fail:      n.end,
+		Logger:    n.log,
 	})
 	forwarder := forward.New(forward.Config{Node: n.process.Node, Metadata: quorum, Transport: transport, HandedOver: replicas.HandedOver})
 	n.atEnd(forwarder.Close)
 	logins := n.cfg.Security.logins()
 	n.kafka = kafka.New(kafka.Config{
-		Node:       n.process.Node,
-		DataDir:    n.cfg.DataDir,
-		Metadata:   quorum,
-		Replicas:   replicas,
-		Groups:     groups,
-		Forwarder:  forwarder,
-		Reassigner: control,
-		Placer:     control,
-		Logins:     logins,
-		Storage:    n.storage,
-		Notices:    n.notices,
-		Logger:     n.log,
+		Node:         n.process.Node,
+		DataDir:      n.cfg.DataDir,
+		Metadata:     quorum,
+		Replicas:     replicas,
+		Groups:       groups,
+		Transactions: txns,
+		Forwarder:    forwarder,
+		Reassigner:   control,
+		Placer:       control,
+		Logins:       logins,
+		Storage:      n.storage,
+		Notices:      n.notices,
+		Logger:       n.log,
 	})
 	leftovers := &leftover.Keeper{
 		Node:     n.process.Node,
@@ -122,7 +144,7 @@ func (n *incarnation) wire() {
 		Logger:     n.log,
 	}
 
-	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run)
+	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, txns.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run)
 	n.launch(func(ctx context.Context) { setup.AwaitDecoyKey(ctx, n.member, n.cfg.forSetup(n.log)) })
 	forwarder.Serve(n.kafka.Forwarded())
 	n.launchKafka()

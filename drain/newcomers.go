@@ -85,8 +85,8 @@ func partitionsOf(t *metadata.Topic) int {
 
 func (v View) place(wanted []Wanted, promised [][]placement.Partition) []Placed {
 	pl := v.newPlacer()
-	// Groups must find their coordinator whatever the state of the disks.
-	anywhere := len(wanted) == 1 && wanted[0].Topic == metadata.OffsetsTopic
+	// Clients must find their coordinator whatever the state of the disks.
+	anywhere := len(wanted) == 1 && v.State.Reserved(wanted[0].Topic)
 	cluster := pl.cluster(forNewcomers(anywhere))
 	cluster.Topics = append(cluster.Topics, promised...)
 	racks := len(v.rackSizes())

@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"errors"
 	"iter"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -25,8 +26,8 @@ func (l logs) Open(id ids.Partition, c *metadata.TopicConfig) protocol.Log {
 type replicaLog struct{ *storage.Log }
 
 // CheckProducer says whether a leader may append b, or has already done so.
-func (l replicaLog) CheckProducer(b record.Batch) (first logstate.Duplicate, refusal error) {
-	err := l.Inspect(func(state logstate.View) { first, refusal = state.Check(b) })
+func (l replicaLog) CheckProducer(b record.Batch, admitted record.Serial) (first logstate.Duplicate, refusal error) {
+	err := l.Inspect(func(state logstate.View) { first, refusal = state.Check(b, admitted) })
 	if err != nil {
 		return logstate.Duplicate{}, err
 	}
@@ -84,4 +85,17 @@ func (w *Writer) KnowsProducer(id int64) bool {
 	var known bool
 	err := w.log.Inspect(func(state logstate.View) { known = state.Knows(id) })
 	return err == nil && known
+}
+
+// NeedsAdmission reports whether a batch would begin a transaction here.
+func (w *Writer) NeedsAdmission(b record.Batch) bool {
+	_, err := replicaLog{w.log}.CheckProducer(b, record.Serial{})
+	return errors.Is(err, logstate.ErrNotAdmitted)
+}
+
+// Producers returns those that the log remembers, and its open transactions.
+func (r *Reader) Producers() (producers []logstate.Producer, open []logstate.Open, err error) {
+	err = r.log.Inspect(func(state logstate.View) { producers = state.List() })
+	open = r.log.OpenTransactions()
+	return producers, open, r.readError(err)
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage"
 )
 
@@ -32,28 +32,28 @@ func (r *Reader) offloaded() (*metadata.Partition, ids.Offset) {
 	return part, localStart
 }
 
-// ReadOffloaded is Read for an offset that is Offloaded. It reads into memory of its own.
-func (r *Reader) ReadOffloaded(ctx context.Context, from ids.Offset, maxBytes int) (record.Batches, error) {
+// ReadOffloaded is ReadAt for an offset that is Offloaded, where every transaction is decided. It reads into memory of its own.
+func (r *Reader) ReadOffloaded(ctx context.Context, from ids.Offset, maxBytes int) (logstate.Decided, error) {
 	part, _ := r.offloaded()
 	if part == nil || from < part.Remote.Start {
-		return nil, r.readError(ErrOutOfRange) // It has expired just now.
+		return logstate.Decided{}, r.readError(ErrOutOfRange) // It has expired just now.
 	}
-	batches, err := r.shared.Read(ctx, part, from, maxBytes)
-	return batches, r.readError(err)
+	read, err := r.shared.Read(ctx, part, from, maxBytes)
+	return read, r.readError(err)
 }
 
 // OffsetForTime returns the first committed record at or after a time. Only the wait for the shared store ends with ctx.
-func (r *Reader) OffsetForTime(ctx context.Context, ms int64) (storage.Position, error) {
-	return r.search(ctx, ms, false)
+func (r *Reader) OffsetForTime(ctx context.Context, isolation Isolation, ms int64) (storage.Position, error) {
+	return r.search(ctx, isolation, ms, false)
 }
 
 // MaxTimestamp returns the committed record with the latest timestamp.
-func (r *Reader) MaxTimestamp(ctx context.Context) (storage.Position, error) {
-	return r.search(ctx, 0, true)
+func (r *Reader) MaxTimestamp(ctx context.Context, isolation Isolation) (storage.Position, error) {
+	return r.search(ctx, isolation, 0, true)
 }
 
 // search looks on the disk first. What is dropped from there meanwhile is then searched twice, and not missed.
-func (r *Reader) search(ctx context.Context, ms int64, latest bool) (found storage.Position, err error) {
+func (r *Reader) search(ctx context.Context, isolation Isolation, ms int64, latest bool) (found storage.Position, err error) {
 	o, err := r.Offsets()
 	// A new leader may not have dropped yet what the metadata says is deleted.
 	r.log.SetStart(o.Start)
@@ -61,10 +61,10 @@ func (r *Reader) search(ctx context.Context, ms int64, latest bool) (found stora
 	case err != nil:
 		return storage.Position{Offset: ids.NoOffset}, err
 	case latest:
-		found, err = r.log.MaxTimestamp(o.Committed)
+		found, err = r.log.MaxTimestamp(isolation.Limit(o))
 		ms = max(found.Timestamp, 0)
 	default:
-		found, err = r.log.OffsetForTime(ms, o.Committed)
+		found, err = r.log.OffsetForTime(ms, isolation.Limit(o))
 	}
 	part, localStart := r.offloaded()
 	if part == nil || err != nil {

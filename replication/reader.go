@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication/protocol"
 	"github.com/ebb/ebb/replication/tier"
@@ -49,23 +50,51 @@ func (r *Reader) Bytes() int64 { return r.log.Bounds().Bytes }
 // Read appends committed batches to dst[:0], from the one that holds from: at
 // least one if there is one, and then up to about maxBytes.
 func (r *Reader) Read(dst []byte, from ids.Offset, maxBytes int) (record.Batches, Offsets, error) {
+	read, o, err := r.ReadAt(Uncommitted, dst, from, maxBytes)
+	return read.Batches, o, err
+}
+
+// Isolation says what a client reads of transactions. The names are Kafka's: even Uncommitted reads only below the high watermark.
+type Isolation int8
+
+// The values are those of Kafka's protocol.
+const (
+	Uncommitted Isolation = iota // It reads all records.
+	Committed                    // It stops at the first open transaction, and is told which were aborted.
+)
+
+// Limit is the offset at which a client stops.
+func (i Isolation) Limit(o Offsets) ids.Offset {
+	if i == Committed {
+		return o.Stable
+	}
+	return o.Committed
+}
+
+// ReadAt is Read at some isolation.
+func (r *Reader) ReadAt(isolation Isolation, dst []byte, from ids.Offset, maxBytes int) (logstate.Decided, Offsets, error) {
+	none := logstate.Decided{Chunk: logstate.Chunk{Batches: dst[:0]}}
 	o, err := r.KnownOffsets()
+	var read logstate.Decided
 	switch {
 	case err != nil:
-		return dst[:0], o, err
+		return none, o, err
 	case from < o.Start || from > o.End:
-		return dst[:0], o, r.OutOfRange(from)
-	case from >= o.Committed:
-		return dst[:0], o, nil
+		return none, o, r.OutOfRange(from)
+	case from >= isolation.Limit(o):
+		return none, o, nil
+	case isolation == Committed:
+		read, err = r.log.ReadDecided(dst, from, o.Stable, maxBytes)
+	default:
+		read.Chunk, err = r.log.Read(dst, from, o.Committed, maxBytes)
 	}
-	chunk, err := r.log.Read(dst, from, o.Committed, maxBytes)
 	if errors.Is(err, ErrOutOfRange) && r.Offloaded(from) {
 		err = ErrOffloaded
 	}
 	if err != nil {
-		return dst[:0], o, r.readError(err)
+		return none, o, r.readError(err)
 	}
-	return chunk.Batches, o, nil
+	return read, o, nil
 }
 
 // OutOfRange returns the error for an offset that was found outside the log. While the

@@ -31,6 +31,9 @@ func (w *Writer) Confirm(ctx context.Context) error {
 // Ended is closed when the tenure is over.
 func (w *Writer) Ended() <-chan struct{} { return w.tenure.Ended() }
 
+// FirstEpoch is the epoch in which the tenure began.
+func (w *Writer) FirstEpoch() ids.Epoch { return w.tenure.FirstEpoch() }
+
 // Offsets is the same as Reader.Offsets.
 func (w *Writer) Offsets() (Offsets, error) { return w.tenure.Offsets() }
 
@@ -58,14 +61,15 @@ func (w *Writer) await(ctx context.Context, events protocol.Event, done func() b
 
 // Produce stamps a validated batch in place and appends a copy. It waits out a
 // handover, and for the disk when that is behind. After an error nothing was written.
-func (w *Writer) Produce(ctx context.Context, batch record.Batch, acksAll bool) (Write, error) {
+// The serial is that of the transaction to which the coordinator has admitted the batch, if it was asked.
+func (w *Writer) Produce(ctx context.Context, batch record.Batch, acksAll bool, admitted record.Serial) (Write, error) {
 	if err := w.manager.cfg.Storage.Admit(ctx); err != nil {
 		return Write{}, translate(err)
 	}
 	var span protocol.Span
 	var refusal error
 	err := w.await(ctx, protocol.Released, func() bool {
-		span, refusal = w.tenure.Append(batch, acksAll)
+		span, refusal = w.tenure.AppendAdmitted(batch, acksAll, admitted)
 		return !errors.Is(refusal, protocol.ErrHeld)
 	})
 	if err != nil {

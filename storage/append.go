@@ -44,6 +44,7 @@ func (l *Log) Append(c logstate.Chunk) error {
 		return err
 	}
 	l.derived.append(e.data)
+	l.transactions.append(e.data, e.Arrived)
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.layout.append(e, now)
 	l.countUnsynced()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
+	"github.com/ebb/ebb/storage/internal/clean"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
@@ -123,7 +124,9 @@ func (c *committer) prepare(l *Log) {
 	l.durability.syncing = lay.storable()
 	l.backlog.storeEpochs(c.batch, l.id, l.epochs.Below(lay.staged))
 	l.derived.store(c.batch, l.id, lay.start, l.backlog.lazy)
-	l.backlog.storeHead(c.batch, l.id, l.head())
+	head := l.head()
+	l.transactions.store(c.batch, l.id, max(head.Start, clean.Upto(head.Cleaning)), head.Committed)
+	l.backlog.storeHead(c.batch, l.id, head)
 	l.schedule()
 	if lay.hasTailBelowStart() {
 		l.commitSoon() // What was just staged can be deleted already.
@@ -188,6 +191,7 @@ func (c *committer) finish(l *Log, now time.Time) {
 		c.raiseDurable(l, now)
 	}
 	damage := l.damage.takeUntold()
+	l.transactions.endCommit()
 	l.backlog.endCommit()
 	l.mu.Unlock()
 

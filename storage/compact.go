@@ -43,7 +43,7 @@ func (o CompactOptions) isOverdue(since int64) bool {
 }
 
 // Compact drops the committed records that a later one with the same key has
-// replaced, and tombstones that have served their time. It returns at once if
+// replaced, aborted records, and tombstones and markers that have served their time. It stops at Stable. It returns at once if
 // nothing is due. A tail or open segment is sealed for it once it is older than
 // SegmentAge or MaxLag. Memory is bounded, so very many keys take several passes. It takes the lock.
 func (l *Log) Compact(ctx context.Context, o CompactOptions) error {
@@ -145,10 +145,12 @@ func (c *compactor) plan(o CompactOptions, begun bool) (r round, due bool) {
 	}
 	var dirty, total int64
 	overdue := false
+	stable := l.stable()
 	for _, f := range lay.segmentsAfter(lay.start) {
 		if f.Next > from {
 			tooYoung := o.MinLag > 0 && f.MaxTime > lagged
-			if !lay.isSealed(f) || tooYoung {
+			undecided := f.Next > stable
+			if !lay.isSealed(f) || tooYoung || undecided {
 				break
 			}
 			r.limit = f.Next

@@ -87,7 +87,7 @@ func settle(t tester, l *Log) {
 
 // checkProducer asks a log's derived state whether it would take a batch.
 func checkProducer(l *Log, b record.Batch) (first logstate.Duplicate, refusal error) {
-	if err := l.Inspect(func(v logstate.View) { first, refusal = v.Check(b) }); err != nil {
+	if err := l.Inspect(func(v logstate.View) { first, refusal = v.Check(b, record.Serial{}) }); err != nil {
 		return logstate.Duplicate{}, err
 	}
 	return first, refusal

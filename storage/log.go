@@ -32,6 +32,7 @@ func (c LogConfig) hasAged(since int64, now time.Time) bool {
 //   - layout knows where each offset lies: in a segment, in the tail, or only in memory.
 //   - backlog holds the edits that the catalogue has yet to get, and durability says what is synced.
 //   - derived feeds the state that follows from the batches, and stores its snapshots.
+//   - transactions knows which are open, and which were aborted.
 //   - spiller moves records into segments, and compactor drops those that later ones have replaced.
 //
 // The lock is never held across I/O, or every append would wait for the slowest
@@ -52,12 +53,13 @@ type Log struct {
 	epochs          logstate.Epochs
 	damage          damage
 
-	layout     layout
-	backlog    backlog
-	durability durability
-	derived    derived
-	spiller    spiller
-	compactor  compactor
+	layout       layout
+	backlog      backlog
+	durability   durability
+	derived      derived
+	transactions transactions
+	spiller      spiller
+	compactor    compactor
 }
 
 func newLog(e *Engine, id ids.Partition) *Log {
@@ -112,12 +114,18 @@ func (l *Log) Bounds() logstate.Bounds {
 	return logstate.Bounds{
 		Start:       l.layout.start,
 		StoredStart: l.durability.synced.start,
+		Stable:      l.stable(),
 		Committed:   l.layout.committed,
 		Durable:     l.durability.synced.end,
 		End:         l.layout.end,
 		Purged:      l.compactor.purged,
 		Bytes:       l.layout.bytes,
 	}
+}
+
+// stable is the last stable offset. It needs the lock.
+func (l *Log) stable() ids.Offset {
+	return l.transactions.state.Stable(l.layout.start, l.layout.committed)
 }
 
 // BytesFrom returns the size of the batches from offset to the end. Within a

@@ -98,7 +98,7 @@ func (m model) explains(got []record.Record, purged ids.Offset) error {
 func (m model) sameProducers(l *Log) error {
 	reference := m.producers()
 	for _, b := range m.batches {
-		want, wantErr := reference.Check(b)
+		want, wantErr := reference.Check(b, record.Serial{})
 		if got, err := checkProducer(l, b); got != want || (err == nil) != (wantErr == nil) {
 			return fmt.Errorf("batch %d sent again: got %v, refused: %v; want %v, refused: %v", b.BaseOffset(), got, err != nil, want, wantErr != nil)
 		}

@@ -39,15 +39,19 @@ func (l *Log) restore(stored *catalog.Log, files map[segment.ID]bool) error {
 	return l.replay(stored)
 }
 
-// replay restores the derived state from its snapshot and the batches that follow it. Like restore, it is called without the lock.
+// replay restores the derived state and the transactions from what is stored of them, and the batches that follow.
+// Like restore, it is called without the lock.
 func (l *Log) replay(stored *catalog.Log) error {
 	if err := l.derived.restore(stored); err != nil {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	from := max(stored.SnapshotAt, l.layout.start)
+	l.transactions.restore(stored)
+	from := max(min(stored.SnapshotAt, stored.Committed), l.layout.start)
 	limit := min(stored.ReplayEnd, l.layout.end)
+	arrived := l.layout.arrived(from, limit)
 	err := l.scan(from, limit, func(b record.Batch) error {
 		l.derived.state.Append(b)
+		l.transactions.state.Append(b, arrived)
 		return nil
 	})
 	l.derived.state.Commit(l.layout.committed)

@@ -13,7 +13,7 @@ import (
 // decides which records stay, and the round sees to it that a crash at any point leaves a right log:
 //
 //   - A record is dropped only for a successor that is durable, and stored as committed.
-//   - Segments are replaced oldest first, so a tombstone outlasts the records that it deletes.
+//   - Segments are replaced oldest first, so a tombstone outlasts the records that it deletes, and a marker those that it ends.
 //   - Purged is stored before the tombstones below it go.
 //
 // It runs inside Engine.exclusively. All its methods take the log's lock.
@@ -23,6 +23,7 @@ type round struct {
 	from, limit ids.Offset // The offsets between them have not been compacted before.
 	purgeBelow  ids.Offset
 	pass        *compaction.Pass
+	aborts      abortFinder
 }
 
 // run does the round. It reports false if not all the keys fitted into memory, so that another must follow.
@@ -31,6 +32,7 @@ func (r *round) run(ctx context.Context, o CompactOptions) (finished bool, err e
 	if err := l.sync(ctx); err != nil {
 		return true, err
 	}
+	r.aborts = abortFinder{log: l}
 	r.pass = compaction.NewPass(l.engine.limits.keys, r.from, r.limit, r.purgeBelow)
 	if err := r.learnKeys(ctx); err != nil {
 		return true, err
@@ -50,6 +52,10 @@ func (r *round) run(ctx context.Context, o CompactOptions) (finished bool, err e
 
 func (r *round) learnKeys(ctx context.Context) error {
 	return r.log.scan(r.from, r.limit, func(b record.Batch) error {
+		aborted, err := r.aborts.aborted(b)
+		if err != nil || aborted {
+			return errors.Join(err, ctx.Err())
+		}
 		more, err := r.pass.Learn(b)
 		if err == nil && !more {
 			return errStop
@@ -99,8 +105,12 @@ func (r *round) compactGroup(ctx context.Context, group []*file) error {
 }
 
 func (r *round) filter(b record.Batch) (record.Batch, error) {
+	aborted, err := r.aborts.aborted(b)
+	if err != nil {
+		return nil, err
+	}
 	r.log.mu.RLock()
 	needsHeader := r.log.derived.state.NeedsHeader(b)
 	r.log.mu.RUnlock()
-	return r.pass.Filter(b, needsHeader)
+	return r.pass.Filter(b, compaction.Standing{Aborted: aborted, NeedsHeader: needsHeader})
 }

@@ -28,6 +28,7 @@ func (l *Log) Truncate(end ids.Offset) error {
 	l.epochs = l.epochs.Below(end)
 	l.backlog.rewriteEpochs()
 	l.derived.truncate(end)
+	l.transactions.state.Truncate(end)
 	l.countUnsynced()
 	l.commitSoon()
 	return nil
@@ -73,6 +74,7 @@ func (l *Log) wipe(start ids.Offset, state logstate.Derived) {
 	}
 	l.durability.restart(start)
 	l.derived.restart(state)
+	l.transactions.restart(start, &l.backlog)
 	l.spiller.restart()
 	l.compactor.restart()
 	l.epochs = nil

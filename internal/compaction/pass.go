@@ -22,14 +22,17 @@ type Pass struct {
 	from, limit, purgeBelow ids.Offset
 	purged, tombstone       ids.Offset
 	dropped                 int64
+	// unended has the producers of whose transactions a batch has stayed, and whose markers are yet to come.
+	unended map[int64]bool
 }
 
 // NewPass begins a pass that learns from [from, limit), and drops tombstones
-// below purgeBelow, which must not be above from.
+// below purgeBelow, which must not be above from. The limit must not be above the last stable offset.
 func NewPass(maxKeys int, from, limit, purgeBelow ids.Offset) *Pass {
 	return &Pass{
 		seeds:      [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		latest:     map[digest]ids.Offset{},
+		unended:    map[int64]bool{},
 		maxKeys:    maxKeys,
 		from:       from,
 		limit:      limit,
@@ -43,7 +46,7 @@ func (p *Pass) digest(key []byte) digest {
 }
 
 // Learn notes a batch's keys, and reports whether there is room for more. If
-// there is not, the pass ends at the first record that did not fit.
+// there is not, the pass ends at the first record that did not fit. It must not be shown aborted batches.
 func (p *Pass) Learn(b record.Batch) (more bool, err error) {
 	if b.Control() {
 		return true, nil
@@ -65,26 +68,51 @@ func (p *Pass) Learn(b record.Batch) (more bool, err error) {
 	return more, err
 }
 
+// Standing is what the log knows of a batch.
+type Standing struct {
+	Aborted bool
+	// NeedsHeader means that the log's derived state needs the batch's header.
+	NeedsHeader bool
+}
+
 // Filter returns what stays of a batch, or nil. A bare header stays of the pass's
 // last batch, so that consumers reach the end, and of one whose header the log's derived state needs.
-func (p *Pass) Filter(b record.Batch, needsHeader bool) (record.Batch, error) {
-	if b.BaseOffset() >= p.limit || b.Control() {
+func (p *Pass) Filter(b record.Batch, standing Standing) (record.Batch, error) {
+	switch {
+	case b.BaseOffset() >= p.limit:
 		return b, nil
+	case b.Control():
+		return p.filterMarker(b), nil
 	}
-	kept, err := b.Filter(p.keep)
+	kept, err := b.Filter(func(r record.Record) bool { return !standing.Aborted && p.keep(r) })
 	if err != nil {
 		return nil, err
 	}
 	p.dropped += int64(b.Count() - kept.Count())
 	endsPass := b.NextOffset() >= p.limit
-	if kept.Count() == 0 && !needsHeader && !endsPass {
+	if kept.Count() == 0 && !standing.NeedsHeader && !endsPass {
 		p.dropped++
 		return nil, nil
+	}
+	if b.Transactional() {
+		p.unended[b.ProducerID()] = true
 	}
 	return kept, nil
 }
 
-// keep reports whether a record stays, and notes what becomes of a tombstone.
+// filterMarker keeps a marker for as long as a batch of its transaction stays, even a bare header.
+// A copy would otherwise join that batch to the next marker. Afterwards it goes as a tombstone does.
+func (p *Pass) filterMarker(b record.Batch) record.Batch {
+	needed := p.unended[b.ProducerID()] || b.NextOffset() >= p.limit
+	delete(p.unended, b.ProducerID())
+	if needed || p.keepTombstone(b.BaseOffset()) {
+		return b
+	}
+	p.dropped++
+	return nil
+}
+
+// keep reports whether a record stays.
 func (p *Pass) keep(r record.Record) bool {
 	switch {
 	case r.Offset >= p.limit:
@@ -95,12 +123,18 @@ func (p *Pass) keep(r record.Record) bool {
 		return false
 	case r.Value != nil:
 		return true
-	case r.Offset < p.purgeBelow:
-		p.purged = r.Offset + 1
+	}
+	return p.keepTombstone(r.Offset)
+}
+
+// keepTombstone reports whether a tombstone that nothing replaces stays, and notes what becomes of it.
+func (p *Pass) keepTombstone(offset ids.Offset) bool {
+	if offset < p.purgeBelow {
+		p.purged = offset + 1
 		return false
 	}
 	if p.tombstone == ids.NoOffset {
-		p.tombstone = r.Offset
+		p.tombstone = offset
 	}
 	return true
 }

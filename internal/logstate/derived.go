@@ -7,8 +7,8 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-// Derived is the state that follows from a log's batches, which today is its
-// idempotent producers. The log feeds it and stores snapshots of it, and knows
+// Derived is the state that follows from a log's batches, which is its
+// producers. The log feeds it and stores snapshots of it, and knows
 // nothing of what it holds.
 //
 // A snapshot covers only committed batches, so no truncation can make it wrong.
@@ -43,9 +43,12 @@ type Derived interface {
 // View is what may be asked of the derived state. A log hands it to its callers, and asks none of this itself.
 type View interface {
 	// Check says whether a leader may append a batch, or has already done so.
-	Check(record.Batch) (Duplicate, error)
+	// The serial is that of the transaction to which the coordinator has admitted the batch, if it was asked.
+	Check(b record.Batch, admitted record.Serial) (Duplicate, error)
 	// Knows reports whether Check has a sequence to hold a producer to.
 	Knows(producer int64) bool
+	// List returns the producers.
+	List() []Producer
 }
 
 // DerivedExpiry is the age at which Derived.Expire forgets.

@@ -19,10 +19,17 @@ type Chunk struct {
 	Arrived int64
 }
 
-// Bounds is where a log stands. Start <= Committed <= End, and Durable <= End.
+// Decided is a chunk below the last stable offset, with the aborts that overlap it, sorted by First.
+type Decided struct {
+	Chunk
+	Aborts []Abort
+}
+
+// Bounds is where a log stands. Start <= Stable <= Committed <= End, and Durable <= End.
 type Bounds struct {
 	Start       ids.Offset // It is the first offset that can be read.
 	StoredStart ids.Offset // It is Start, as synced.
+	Stable      ids.Offset // Every transaction that begins below it has a committed marker.
 	Committed   ids.Offset // It is the high watermark. Nothing below it is ever truncated.
 	Durable     ids.Offset // All below it is synced. It is NoOffset while a reset is not.
 	End         ids.Offset // The next append goes here.

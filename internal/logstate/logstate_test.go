@@ -47,7 +47,7 @@ func batch(id int64, epoch int16, sequence int32, base ids.Offset) record.Batch 
 
 func TestCheck(t *testing.T) {
 	var ps Producers
-	if _, err := ps.Check(batch(1, 0, 2, 0)); !errors.Is(err, ErrOutOfOrder) {
+	if _, err := ps.Check(batch(1, 0, 2, 0), record.Serial{}); !errors.Is(err, ErrOutOfOrder) {
 		t.Errorf("a second batch on a log that was never written: %v", err)
 	}
 	for i := range int32(6) {
@@ -72,7 +72,7 @@ func TestCheck(t *testing.T) {
 		"a stranger":         {batch: batch(3, 0, 50, 0)},
 		"no producer":        {batch: batch(-1, -1, -1, 0)},
 	} {
-		if got, err := ps.Check(c.batch); got != c.want || !errors.Is(err, c.err) {
+		if got, err := ps.Check(c.batch, record.Serial{}); got != c.want || !errors.Is(err, c.err) {
 			t.Errorf("%s: %v, %v; want %v, %v", name, got, err, c.want, c.err)
 		}
 	}
@@ -110,8 +110,8 @@ func TestProducersFollowTheLog(t *testing.T) {
 					replayed.Append(b)
 				}
 				for _, b := range ever {
-					want, wantErr := replayed.Check(b)
-					if got, err := ps.Check(b); got != want || !errors.Is(err, errors.Unwrap(wantErr)) {
+					want, wantErr := replayed.Check(b, record.Serial{})
+					if got, err := ps.Check(b, record.Serial{}); got != want || !errors.Is(err, errors.Unwrap(wantErr)) {
 						t.Fatalf("sequence %d: %v, %v; want %v, %v", b.BaseSequence(), got, err, want, wantErr)
 					}
 				}

@@ -9,10 +9,10 @@ import (
 )
 
 // DefaultFactor is the replication factor of a topic that names none, and the
-// one that the offsets topic is kept at.
+// one that the internal topics are kept at.
 func (s *State) DefaultFactor() int { return min(len(s.Staying()), 3) }
 
-// CreateTopic makes a topic. For OffsetsTopic only the id and Placed count.
+// CreateTopic makes a topic. For a Reserved name only the id and Placed count.
 type CreateTopic struct {
 	Name string    `json:"name"`
 	ID   ids.Topic `json:"id"`
@@ -37,10 +37,11 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	if nameTaken || idTaken {
 		return Errorf(Exists, "topic %q exists already", c.Name)
 	}
-	if c.Name == OffsetsTopic {
-		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: OffsetsPartitions, Placed: c.Placed, Settings: offsetsSettings()}
+	if x.Reserved(c.Name) {
+		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: InternalPartitions, Placed: c.Placed, Settings: internalSettings()}
 	}
 	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage}
+	t.Transactions = c.Name == TransactionsTopic && x.Reserved(c.Name)
 	x.forgetFormer(c.Name)
 	if err := t.choose(c.Settings); err != nil {
 		return err

@@ -9,13 +9,16 @@ import (
 	"strings"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
 	// OffsetsTopic holds consumer groups' offsets and members.
 	OffsetsTopic = "__consumer_offsets"
-	// OffsetsPartitions is fixed, since a group's partition follows from its name.
-	OffsetsPartitions = 8
+	// TransactionsTopic holds the state of each transactional id.
+	TransactionsTopic = "__transaction_state"
+	// InternalPartitions is how many each of the two has. It is fixed, since a key's partition follows from it.
+	InternalPartitions = 8
 	// MaxPartitions bounds a cluster: every node holds the whole state, and the
 	// controller walks it several times a second while a job runs.
 	MaxPartitions = 200_000
@@ -36,12 +39,25 @@ type Topic struct {
 	Hints      map[string]string `json:"hints,omitempty"`
 	Partitions []*Partition      `json:"partitions"`
 	Heritage   Heritage          `json:"heritage,omitzero"`
+	// Transactions marks ebb's own TransactionsTopic. At level 1 a user could give a topic that name.
+	Transactions bool `json:"transactions,omitempty"`
 	// Config is Chosen, parsed, with the defaults filled in.
 	Config *TopicConfig `json:"-"`
 }
 
 // Internal reports whether the topic is ebb's own.
-func (t *Topic) Internal() bool { return t.Name == OffsetsTopic }
+func (t *Topic) Internal() bool { return t.Name == OffsetsTopic || t.Transactions }
+
+// Reserved reports whether a new topic of this name would be ebb's own.
+func (s *State) Reserved(name string) bool {
+	return name == OffsetsTopic || name == TransactionsTopic && s.Level.Has(release.Transactions)
+}
+
+// InternalTopics returns those of ebb's own topics that exist.
+func (s *State) InternalTopics() []*Topic {
+	topics := []*Topic{s.Topic(OffsetsTopic), s.Topic(TransactionsTopic)}
+	return slices.DeleteFunc(topics, func(t *Topic) bool { return t == nil || !t.Internal() })
+}
 
 // PartitionName writes a partition as users do: orders/3.
 func (t *Topic) PartitionName(index int32) string { return t.Name + "/" + strconv.Itoa(int(index)) }

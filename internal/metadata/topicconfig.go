@@ -113,7 +113,7 @@ func (c *TopicConfig) settings() []TopicSetting {
 
 const minISRSetting = "min.insync.replicas"
 
-func offsetsSettings() map[string]string {
+func internalSettings() map[string]string {
 	return map[string]string{
 		"cleanup.policy":    "compact",
 		"segment.bytes":     "8388608",

@@ -9,8 +9,8 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// maxIdleCallers is how many connections to one node outlast a burst of calls.
-const maxIdleCallers = 4
+// maxIdleCallers is how many connections to one node outlast a burst of calls. Each transaction makes a few.
+const maxIdleCallers = 32
 
 // caller is a connection for calls. It is read even while idle, so that one
 // whose other end has gone is found out before a call is lost on it.

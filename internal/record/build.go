@@ -56,6 +56,14 @@ func BuildFrom(p Producer, records []Record) Batch {
 	return b
 }
 
+// BuildInTransaction is BuildFrom for a batch that is part of a transaction.
+func BuildInTransaction(p Producer, records []Record) Batch {
+	b := BuildFrom(p, records)
+	b[atAttributes+1] |= transactionalBit
+	b.seal()
+	return b
+}
+
 func appendBytes(dst, field []byte) []byte {
 	if field == nil {
 		return binary.AppendVarint(dst, -1)

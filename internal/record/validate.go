@@ -24,7 +24,6 @@ var inflating = make(chan struct{}, runtime.GOMAXPROCS(0))
 // Validate checks what a producer sent for one partition, and returns it as a
 // batch that shares raw's bytes. They stay as sent, unless the header's
 // timestamp is wrong, as some clients leave it: that is mended in place.
-// Whether transactions are served is for the caller to say.
 func Validate(raw []byte, rules Rules) (Batch, error) {
 	b, err := frame(raw)
 	if err != nil {
@@ -42,6 +41,8 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 		return nil, fmt.Errorf("%w: %d records with a last offset delta of %d", ErrInvalid, b.Count(), b.int32At(atLastDelta))
 	case b.ProducerID() >= 0 && lacksSequence:
 		return nil, fmt.Errorf("%w: producer %d gives a negative sequence or epoch", ErrInvalid, b.ProducerID())
+	case b.Transactional() && b.ProducerID() < 0:
+		return nil, fmt.Errorf("%w: it is part of a transaction, and has no producer id", ErrInvalid)
 	case b.has(logAppendTimeBit):
 		return nil, fmt.Errorf("%w: only a broker may set the log-append time", ErrTimestamp)
 	}

@@ -31,6 +31,7 @@ const (
 	Forwarding
 	Readiness
 	Placement
+	Transactions
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -49,6 +50,7 @@ var features = [...]struct {
 	Forwarding:       {2, "forwarding clients' requests after a handover"},
 	Readiness:        {2, "showing a node to clients only once it is ready"},
 	Placement:        {2, "`ebb drain --to`, `ebb topic alter -r` for several topics, or placement by disks and traffic"},
+	Transactions:     {2, "a transaction"},
 }
 
 // Level is the lowest level that has the feature.

@@ -14,7 +14,7 @@ type Row struct {
 }
 
 // Number writes a field, or reads into it.
-func Number[T ~int | ~int32 | ~int64 | ~uint8 | ~uint32 | ~uint64](r *Row, field *T) {
+func Number[T ~int | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint32 | ~uint64](r *Row, field *T) {
 	if !r.Reading {
 		r.Bytes = binary.AppendVarint(r.Bytes, int64(*field))
 		return

@@ -14,7 +14,7 @@ import (
 type Log interface {
 	Bounds() logstate.Bounds
 	Epochs() logstate.Epochs
-	CheckProducer(record.Batch) (logstate.Duplicate, error)
+	CheckProducer(b record.Batch, admitted record.Serial) (logstate.Duplicate, error)
 	Checkpoint() logstate.Checkpoint
 	Damaged() bool
 	Append(logstate.Chunk) error

@@ -28,8 +28,8 @@ func (l *memoryLog) Bounds() logstate.Bounds { return l.bounds }
 func (l *memoryLog) Epochs() logstate.Epochs { return l.epochs }
 func (l *memoryLog) Damaged() bool           { return l.damaged }
 
-func (l *memoryLog) CheckProducer(b record.Batch) (logstate.Duplicate, error) {
-	return l.producers.Check(b)
+func (l *memoryLog) CheckProducer(b record.Batch, admitted record.Serial) (logstate.Duplicate, error) {
+	return l.producers.Check(b, admitted)
 }
 
 func (l *memoryLog) Checkpoint() logstate.Checkpoint {

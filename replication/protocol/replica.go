@@ -22,7 +22,7 @@ type Replica struct {
 	set *Set
 	id  ids.Partition
 	log Log
-	// internal is true of a partition that holds consumer groups.
+	// internal is true of a partition that holds the state of a coordinator.
 	internal bool
 
 	// mu guards all that follows, and the tenure.

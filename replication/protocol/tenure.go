@@ -86,14 +86,18 @@ func (t *Tenure) end(last *metadata.Partition) {
 // Ended is closed when the tenure is over. It needs no lock.
 func (t *Tenure) Ended() <-chan struct{} { return t.ended }
 
+// FirstEpoch is the epoch in which the tenure began. A later tenure has a higher one. It needs no lock.
+func (t *Tenure) FirstEpoch() ids.Epoch { return t.firstEpoch }
+
 // Log is the partition's records. What was read from it counts only if the
 // tenure had not ended afterwards. It needs no lock.
 func (t *Tenure) Log() Log { return t.r.log }
 
 // Offsets is where a leader's log stands.
 type Offsets struct {
-	Start, Committed, End ids.Offset
-	Epoch                 ids.Epoch
+	// Stable is the last stable offset: every transaction that begins below it is decided.
+	Start, Stable, Committed, End ids.Offset
+	Epoch                         ids.Epoch
 }
 
 // Offsets returns where the log stands. It does so even with ErrOffsetNotAvailable, which says that Committed may be below
@@ -106,6 +110,7 @@ func (t *Tenure) Offsets() (Offsets, error) {
 	}
 	b := t.r.log.Bounds()
 	o := Offsets{Start: t.r.logStart(b), Committed: b.Committed, End: b.End, Epoch: t.r.part.Epoch}
+	o.Stable = min(max(b.Stable, o.Start), b.Committed)
 	if b.Committed < t.start || t.behindStore() {
 		return o, ErrOffsetNotAvailable
 	}

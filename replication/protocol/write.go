@@ -15,6 +15,11 @@ type Span struct{ Base, Next ids.Offset }
 // Append stamps a batch with its offset and epoch, and adds it to the log. A batch
 // that an idempotent producer sent before gets the offsets that it had. It takes the lock.
 func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
+	return t.AppendAdmitted(b, acksAll, record.Serial{})
+}
+
+// AppendAdmitted is Append for a batch that a coordinator has admitted to the transaction with this serial. It takes the lock.
+func (t *Tenure) AppendAdmitted(b record.Batch, acksAll bool, admitted record.Serial) (Span, error) {
 	r := t.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -26,11 +31,12 @@ func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
 	case acksAll && r.belowMinISR():
 		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
 	}
-	first, err := r.checkProducer(b)
+	first, err := r.checkProducer(b, admitted)
 	if err != nil || first.Found {
 		return Span{first.Base, first.Next}, err
 	}
-	if full := t.fullNode(); full != ids.NoNode {
+	// Without its marker a transaction would stop readers too.
+	if full := t.fullNode(); full != ids.NoNode && !b.Control() {
 		return Span{}, fmt.Errorf("%w on node %d; free some space or drain it", ErrFull, full)
 	}
 	base := r.log.Bounds().End
@@ -64,8 +70,8 @@ func (t *Tenure) epochsFrom(end ids.Offset) logstate.Epochs {
 
 // checkProducer is the log's check, except that on a recreated topic a producer
 // may carry on the sequence that it had on the deleted one. It needs the lock.
-func (r *Replica) checkProducer(b record.Batch) (logstate.Duplicate, error) {
-	first, err := r.log.CheckProducer(b)
+func (r *Replica) checkProducer(b record.Batch, admitted record.Serial) (logstate.Duplicate, error) {
+	first, err := r.log.CheckProducer(b, admitted)
 	if !errors.Is(err, logstate.ErrOutOfOrder) || r.log.Bounds().End > 0 {
 		return first, err
 	}
@@ -75,8 +81,8 @@ func (r *Replica) checkProducer(b record.Batch) (logstate.Duplicate, error) {
 	return first, err
 }
 
-// fullNode returns a current replica that has no room, or NoNode. The partitions of groups never name one, so that consumers
-// can go on. It needs the lock.
+// fullNode returns a current replica that has no room, or NoNode. The partitions of coordinators never name one, so that consumers
+// can go on, and transactions can end. It needs the lock.
 func (t *Tenure) fullNode() ids.Node {
 	if t.r.internal {
 		return ids.NoNode

@@ -9,8 +9,8 @@ import (
 
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication/protocol"
 )
 
@@ -156,13 +156,13 @@ func (a *Access) ClientWait() time.Duration {
 }
 
 // Read is Store.Read for a client. It takes the lock, but does not hold it while it reads.
-func (a *Access) Read(ctx context.Context, p *metadata.Partition, from ids.Offset, maxBytes int) (record.Batches, error) {
+func (a *Access) Read(ctx context.Context, p *metadata.Partition, from ids.Offset, maxBytes int) (logstate.Decided, error) {
 	store, err := a.open()
 	if err != nil {
-		return nil, a.forClient(ctx, err)
+		return logstate.Decided{}, a.forClient(ctx, err)
 	}
-	batches, err := store.Read(ctx, p, from, maxBytes)
-	return batches, a.forClient(ctx, err)
+	read, err := store.Read(ctx, p, from, maxBytes)
+	return read, a.forClient(ctx, err)
 }
 
 // Search is Store.Search for a client. It takes the lock as Read does.

@@ -40,6 +40,8 @@ type index struct {
 type block struct {
 	metadata.Extent
 	metadata.Range
+	// Aborts are those that overlap the block, sorted by First.
+	Aborts []logstate.Abort `json:"aborts,omitempty"`
 }
 
 func rangeOf(at int, data []byte) metadata.Range {
@@ -68,12 +70,12 @@ func (g *Segment) Room() []byte { return g.data[len(g.data):] }
 func (g *Segment) Bytes() int64 { return int64(len(g.data)) }
 
 // Add takes the log's next chunk as a block.
-func (g *Segment) Add(c logstate.Chunk) {
+func (g *Segment) Add(c logstate.Decided) {
 	e := metadata.Extent{From: c.From, Next: c.Next, Bytes: int64(len(c.Batches)), MaxTime: record.NoTimestamp}
 	for b := range c.Batches.All() {
 		e.MaxTime = max(e.MaxTime, b.MaxTimestamp())
 	}
-	g.blocks = append(g.blocks, block{e, rangeOf(len(g.data), c.Batches)})
+	g.blocks = append(g.blocks, block{Extent: e, Range: rangeOf(len(g.data), c.Batches), Aborts: c.Aborts})
 	g.data = append(g.data, c.Batches...)
 	g.arrived = max(g.arrived, c.Arrived)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
@@ -34,13 +35,15 @@ type scan struct {
 	id    ids.Partition
 	// wanted picks the objects and blocks to look into.
 	wanted func(metadata.Extent) bool
-	// visit returns false to end the pass.
-	visit func(record.Batch) bool
+	// visit gets each batch and its block, and returns false to end the pass.
+	visit func(record.Batch, *block) bool
 	over  bool
 }
 
 // scan shows visit the batches of the wanted blocks, until it returns false.
-func (s *Store) scan(ctx context.Context, p *metadata.Partition, wanted func(metadata.Extent) bool, visit func(record.Batch) bool) error {
+func (s *Store) scan(
+	ctx context.Context, p *metadata.Partition, wanted func(metadata.Extent) bool, visit func(record.Batch, *block) bool,
+) error {
 	pass := scan{store: s, id: p.ID, wanted: wanted, visit: visit}
 	var readErr error
 	walkErr := s.walk(ctx, p.ID, p.Remote.Objects, func(o metadata.Object) bool {
@@ -73,7 +76,7 @@ func (sc *scan) object(ctx context.Context, o metadata.Object) error {
 			return err
 		}
 		for b := range record.Batches(data).All() {
-			sc.over = !sc.visit(b)
+			sc.over = !sc.visit(b, &ix.Blocks[i])
 			if sc.over {
 				return nil
 			}
@@ -84,25 +87,36 @@ func (sc *scan) object(ctx context.Context, o metadata.Object) error {
 
 // Read returns whole batches, from the one that holds an offset: at least one
 // with a record if there is one, and then up to maxBytes.
-func (s *Store) Read(ctx context.Context, p *metadata.Partition, from ids.Offset, maxBytes int) (record.Batches, error) {
-	var batches record.Batches
+//
+// It does not go past a block in which an aborted transaction is still without its marker. After an
+// accepted loss that marker may never come, and the abort would hide its producer's records in later objects.
+func (s *Store) Read(ctx context.Context, p *metadata.Partition, from ids.Offset, maxBytes int) (logstate.Decided, error) {
+	read := logstate.Decided{Chunk: logstate.Chunk{From: from, Next: from}}
 	budget := record.Budget{Left: maxBytes}
-	err := s.scan(ctx, p, func(e metadata.Extent) bool { return e.Next > from }, func(b record.Batch) bool {
+	var last *block
+	err := s.scan(ctx, p, func(e metadata.Extent) bool { return e.Next > from }, func(b record.Batch, in *block) bool {
 		if b.NextOffset() <= from {
 			return true
 		}
-		if !budget.Fits(b) {
+		unended := func(a logstate.Abort) bool { return a.Marker >= in.From }
+		if !budget.Fits(b) || in != last && slices.ContainsFunc(read.Aborts, unended) {
 			return false
 		}
-		batches = append(batches, b...)
+		if in != last {
+			read.Aborts = append(read.Aborts, in.Aborts...)
+			last = in
+		}
+		read.Batches = append(read.Batches, b...)
+		read.Next = b.NextOffset()
 		budget.Spend(b)
 		// The next block is not loaded unless another batch like this one would fit.
 		return budget.Fits(b)
 	})
+	read.Aborts = slices.DeleteFunc(read.Aborts, func(a logstate.Abort) bool { return !a.Overlaps(from, read.Next) })
 	if budget.HasRecord {
-		return batches, nil // The rest can wait for the next request.
+		return read, nil // The rest can wait for the next request.
 	}
-	return batches, err
+	return read, err
 }
 
 // Found is a record that a search by time has found.
@@ -125,7 +139,7 @@ func (s *Store) Search(ctx context.Context, p *metadata.Partition, limit ids.Off
 	var malformed error
 	done := false
 	mayHoldIt := func(e metadata.Extent) bool { return e.Next > start && e.From < limit && e.MaxTime >= ms }
-	err := s.scan(ctx, p, mayHoldIt, func(b record.Batch) bool {
+	err := s.scan(ctx, p, mayHoldIt, func(b record.Batch, _ *block) bool {
 		if b.MaxTimestamp() < ms {
 			return true
 		}

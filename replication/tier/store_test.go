@@ -60,7 +60,7 @@ func (l *log) send(blocks int) (metadata.Archive, error) {
 			{Offset: 1, Value: fmt.Append(nil, base+1), Timestamp: l.stamp(base + 1)},
 		})
 		b.Stamp(base, 3)
-		g.Add(logstate.Chunk{From: at, Next: base + 2, Batches: append(g.Room(), b...), Arrived: l.arrival(base)})
+		g.Add(logstate.Decided{Chunk: logstate.Chunk{From: at, Next: base + 2, Batches: append(g.Room(), b...), Arrived: l.arrival(base)}})
 		at = base + 2
 	}
 	o, err := l.Upload(l.t.Context(), p, g, logstate.Checkpoint{Start: at, Epochs: logstate.Epochs{{Epoch: 3}}, ProducersAt: at, Producers: []byte{byte(at)}})
@@ -88,7 +88,8 @@ func (l *log) verify() {
 	l.forget()
 	t, p := l.t, l.p()
 	for at := p.Remote.Start; at < p.Uploaded(); {
-		batches, err := l.Read(t.Context(), p, at, 1000)
+		read, err := l.Read(t.Context(), p, at, 1000)
+		batches := read.Batches
 		if must(t, err); len(batches) == 0 || len(batches) > 1000 {
 			t.Fatalf("%d bytes at offset %d", len(batches), at)
 		}
@@ -295,8 +296,8 @@ func TestDamageIsNeverServedAndDeletesNothing(t *testing.T) {
 					must(t, l.bucket.put(ctx, key, data))
 				}
 				l.forget()
-				if got, err := l.Read(ctx, p, o.From, 1); err == nil || len(got) > 0 || len(data) == len(sound) && !errors.Is(err, ErrDamaged) {
-					t.Errorf("depth %d, %s: %d bytes, %v", o.Depth, how, len(got), err)
+				if got, err := l.Read(ctx, p, o.From, 1); err == nil || len(got.Batches) > 0 || len(data) == len(sound) && !errors.Is(err, ErrDamaged) {
+					t.Errorf("depth %d, %s: %d bytes, %v", o.Depth, how, len(got.Batches), err)
 				}
 				if err := l.sweep(p); o.Depth > 0 && err == nil {
 					t.Errorf("%s: a sweep goes on without a list", how)

@@ -147,7 +147,7 @@ func (s *Store) differs(ctx context.Context, p *metadata.Partition, u Unlisted) 
 
 func (s *Store) batchAt(ctx context.Context, p *metadata.Partition, offset ids.Offset) (found record.Batch, err error) {
 	holds := func(e metadata.Extent) bool { return e.From <= offset && offset < e.Next }
-	err = s.scan(ctx, p, holds, func(b record.Batch) bool {
+	err = s.scan(ctx, p, holds, func(b record.Batch, _ *block) bool {
 		found = b
 		return b.NextOffset() <= offset
 	})

@@ -75,7 +75,7 @@ func (a *archiving) commit(ctx context.Context, change metadata.Archive) error {
 // noteWaiting keeps waitingSince up to date.
 func (a *archiving) noteWaiting(status protocol.Status) {
 	b := a.log.Bounds()
-	waiting := min(b.Committed, b.Durable) > max(status.Partition.Uploaded(), b.Start)
+	waiting := min(b.Stable, b.Durable) > max(status.Partition.Uploaded(), b.Start)
 	switch {
 	case !waiting, !status.Config.Remote, status.Damaged:
 		a.waitingSince = time.Time{}
@@ -90,8 +90,8 @@ func (a *archiving) uploadIsDue(status protocol.Status) bool {
 	}
 	b := a.log.Bounds()
 	from := max(status.Partition.Uploaded(), b.Start)
-	committed := a.log.BytesFrom(from) - a.log.BytesFrom(b.Committed)
-	large := committed >= min(status.Config.SegmentBytes, objectBytes)
+	decided := a.log.BytesFrom(from) - a.log.BytesFrom(b.Stable)
+	large := decided >= min(status.Config.SegmentBytes, objectBytes)
 	old := time.Since(a.waitingSince) >= min(status.Config.SegmentAge, objectAge)
 	return large || old
 }
@@ -132,7 +132,8 @@ func (a *archiving) uploadNext(ctx context.Context, store *Store) error {
 	status := a.Status()
 	p := status.Partition
 	end := a.log.Checkpoint()
-	limit := min(end.ProducersAt, a.log.Bounds().Committed)
+	// An object lists its aborts, so it can hold nothing of a transaction that is open.
+	limit := min(end.ProducersAt, a.log.Bounds().Stable)
 	segment, next, err := a.gather(ctx, p.Uploaded(), limit, min(status.Config.SegmentBytes, objectBytes))
 	if err != nil {
 		return err
@@ -165,7 +166,7 @@ func (a *archiving) gather(ctx context.Context, from, limit ids.Offset, size int
 	segment := NewSegment(min(size, a.log.BytesFrom(from)))
 	next := from
 	for next < limit && segment.Bytes() < size {
-		chunk, err := a.log.Read(segment.Room(), next, limit, int(min(BlockBytes, size-segment.Bytes())))
+		chunk, err := a.log.ReadDecided(segment.Room(), next, limit, int(min(BlockBytes, size-segment.Bytes())))
 		if err == nil {
 			err = a.archiver.pace.WaitN(ctx, min(len(chunk.Batches), objectBytes))
 		}

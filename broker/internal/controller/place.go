@@ -54,8 +54,8 @@ func Wants(state *metadata.State, command metadata.Command) (drain.Wanted, bool)
 	create, grow := command.CreateTopic, command.GrowTopic
 	switch {
 	case !state.Level.Has(release.Placement):
-	case create != nil && create.Name == metadata.OffsetsTopic:
-		return drain.Wanted{Topic: create.Name, Total: metadata.OffsetsPartitions}, true
+	case create != nil && state.Reserved(create.Name):
+		return drain.Wanted{Topic: create.Name, Total: metadata.InternalPartitions}, true
 	case create != nil && len(create.Assignment) == 0:
 		return drain.Wanted{Topic: create.Name, Total: int(cmp.Or(create.Partitions, 1)), Factor: create.Factor}, true
 	case grow != nil && len(grow.Assignment) == 0 && state.TopicByID(grow.ID) != nil:

@@ -33,10 +33,13 @@ func (c *Core) upkeep() []metadata.Command {
 	if relief, due := c.reliever.Step(c.View); due {
 		declare(relief)
 	}
-	// The offsets topic follows the number of nodes. Drains shrink it, and this grows it.
+	// The internal topics follow the number of nodes. Drains shrink them, and this grows them.
 	factor := c.State.DefaultFactor()
 	thin := func(p *metadata.Partition) bool { return len(p.Target()) < factor }
-	if t := c.State.Topic(metadata.OffsetsTopic); t != nil && slices.ContainsFunc(t.Partitions, thin) {
+	for _, t := range c.State.InternalTopics() {
+		if !slices.ContainsFunc(t.Partitions, thin) {
+			continue
+		}
 		moves, _ := c.Resize(factor, t) // What finds no receiver is tried again in a later step.
 		moves = slices.DeleteFunc(moves, func(m metadata.Retarget) bool { return t.Partitions[m.Partition.Index].Move != nil })
 		if len(moves) > 0 {

@@ -21,9 +21,11 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/coordinator/shard"
+	"github.com/ebb/ebb/broker/internal/coordinator/txn"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/problem"
+	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -40,6 +42,8 @@ type Config struct {
 	Replicas *replication.Manager
 	Clock    Clock
 	Notices  *problem.Notices
+	// Admit asks a transaction's coordinator about a partition. It returns the serial, or why a commit is to be refused.
+	Admit func(context.Context, txn.Admit) (record.Serial, *kerr.Error)
 	// Fail stops the node, after a panic that may have left groups half changed.
 	Fail   func(error)
 	Logger *slog.Logger
@@ -48,15 +52,16 @@ type Config struct {
 // Coordinator serves the groups whose partitions this node leads.
 type Coordinator struct {
 	shards *shard.Set[*group.Machine]
+	admit  func(context.Context, txn.Admit) (record.Serial, *kerr.Error)
 }
 
 // New returns a Coordinator, which answers once Run is called.
 func New(cfg Config) *Coordinator { return newCoordinator(cfg, shard.OnReplicas(cfg.Replicas)) }
 
 func newCoordinator(cfg Config, open shard.Opener) *Coordinator {
-	return &Coordinator{shards: shard.NewSet(shard.Config[*group.Machine]{
+	return &Coordinator{admit: cfg.Admit, shards: shard.NewSet(shard.Config[*group.Machine]{
 		Topic:        metadata.OffsetsTopic,
-		Partitions:   metadata.OffsetsPartitions,
+		Partitions:   metadata.InternalPartitions,
 		NewMachine:   func() *group.Machine { return group.New(world{cfg.Clock, cfg.Metadata}) },
 		Subject:      "consumer groups",
 		ShortSubject: "groups",

@@ -162,6 +162,8 @@ type fakeJournal struct {
 
 func (j fakeJournal) Ended() <-chan struct{} { return j.ended }
 
+func (fakeJournal) FirstEpoch() ids.Epoch { return 0 }
+
 func (j fakeJournal) Confirm(context.Context) error {
 	j.site.mu.Lock()
 	defer j.site.mu.Unlock()

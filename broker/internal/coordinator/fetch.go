@@ -20,7 +20,7 @@ type fetched = kmsg.OffsetFetchResponseGroup
 
 func (c *Coordinator) fetchOffsets(ctx context.Context, req *kmsg.OffsetFetchRequest) func() kmsg.Response {
 	wait := shard.Gather(askedGroups(req), func(asked kmsg.OffsetFetchRequestGroup) func() fetched {
-		return c.fetchGroup(ctx, asked, req.Version)
+		return c.fetchGroup(ctx, asked, req)
 	})
 	return func() kmsg.Response { return fetchAnswer(req, wait()) }
 }
@@ -42,11 +42,15 @@ func fetchAnswer(req *kmsg.OffsetFetchRequest, groups []fetched) *kmsg.OffsetFet
 // fetchGroup waits for the group's own commits that are under way. If they cannot
 // be written, it answers from the log: COORDINATOR_NOT_AVAILABLE makes Java 3.8
 // throw, and librdkafka never ask again.
-func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, version int16) func() fetched {
+func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, req *kmsg.OffsetFetchRequest) func() fetched {
 	wait := shard.Read(ctx, c.shards.Of(asked.Group), func(m *group.Machine) shard.Reading[fetched] {
 		reading := shard.Reading[fetched]{Stored: m.FetchStored(asked), Ahead: !m.OffsetsStored(asked.Group)}
 		if reading.Ahead {
 			reading.Latest = m.Fetch(asked)
+		}
+		if req.RequireStable {
+			m.Withhold(&reading.Stored, true)
+			m.Withhold(&reading.Latest, false)
 		}
 		return reading
 	})
@@ -58,7 +62,7 @@ func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequ
 		if err.Code == kerr.CoordinatorNotAvailable.Code { // Too many requests wait for the load.
 			err = kerr.CoordinatorLoadInProgress
 		}
-		return fetchRefusal(asked, version, err)
+		return fetchRefusal(asked, req.Version, err)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
-// Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 42 and 47),
+// Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 28, 42 and 47),
 // queues it behind those before it, and returns a function that waits for the
 // response and must be called at most once. It keeps the request, whose byte slices it replaces by copies.
 func (c *Coordinator) Handle(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
@@ -55,6 +55,8 @@ func (c *Coordinator) route(ctx context.Context, client group.Client, req kmsg.R
 	case *kmsg.OffsetCommitRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommit,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Commit(now, req) }, refuse)
+	case *kmsg.TxnOffsetCommitRequest:
+		return func() kmsg.Response { return c.commitPending(ctx, req) }
 	case *kmsg.OffsetDeleteRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommit,
 			func(m *group.Machine, _ time.Time) kmsg.Response { return m.DeleteOffsets(req) }, refuse)

@@ -23,6 +23,8 @@ func Refusal(req kmsg.Request, err *kerr.Error) kmsg.Response {
 		return &kmsg.LeaveGroupResponse{ErrorCode: err.Code}
 	case *kmsg.OffsetCommitRequest:
 		return group.CommitAnswer(req, func(string, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error { return err })
+	case *kmsg.TxnOffsetCommitRequest:
+		return group.PendingAnswer(req, func(string, *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error { return err })
 	case *kmsg.OffsetDeleteRequest:
 		return &kmsg.OffsetDeleteResponse{ErrorCode: err.Code}
 	case *kmsg.OffsetFetchRequest:

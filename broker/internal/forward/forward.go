@@ -33,15 +33,13 @@ type Kind uint8
 
 // The kinds.
 const (
-	Produce Kind = 1
-	Group   Kind = 2
+	Produce     Kind = 1
+	Group       Kind = 2
+	Transaction Kind = 3
 )
 
 func (k Kind) String() string {
-	if k == Produce {
-		return "produce"
-	}
-	return "group"
+	return [...]string{Produce: "produce", Group: "group", Transaction: "transaction"}[k]
 }
 
 // Handler serves a forwarded request. It returns nil to turn it away, and must then have done nothing of it.
@@ -96,7 +94,7 @@ func New(cfg Config) *Forwarder {
 
 // Instrument shows what is forwarded in the metrics.
 func (f *Forwarder) Instrument(registry prometheus.Registerer) {
-	for _, kind := range []Kind{Produce, Group} {
+	for _, kind := range []Kind{Produce, Group, Transaction} {
 		f.sent.WithLabelValues(kind.String()) // The series then begins at 0.
 	}
 	registry.MustRegister(f.sent)

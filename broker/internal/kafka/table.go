@@ -7,6 +7,8 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/groups"
 	"github.com/ebb/ebb/broker/internal/kafka/records"
+	"github.com/ebb/ebb/broker/internal/kafka/txns"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // newTable lists every API that is served: its key, its oldest and newest version, its largest frame and its handler.
@@ -30,9 +32,23 @@ func (srv *Server) newTable(cfg Config, limits conn.Limits) conn.Table {
 	t.Add(kmsg.ListOffsets, 1, 7, lists, conn.Plain(records.NewListOffsets(partitions)))
 	t.Add(kmsg.OffsetForLeaderEpoch, 2, 4, lists, conn.Plain(records.OffsetForLeaderEpoch{Partitions: partitions}))
 	t.Add(kmsg.DeleteRecords, 0, 2, lists, conn.Plain(records.DeleteRecords{Partitions: partitions}))
-	t.Add(kmsg.InitProducerID, 0, 4, small, conn.Plain(records.InitProducerID{IDs: srv.producerIDs, Codes: srv.codes}))
 
-	find := groups.FindCoordinator{Coordinator: cfg.Groups, Metadata: srv.metadata, Codes: srv.codes}
+	router := srv.transactions
+	t.Add(kmsg.InitProducerID, 0, 5, small, conn.Deferred(txns.InitProducerID{Router: router, Codes: srv.codes}))
+	addTransactional := func(key kmsg.Key, maxVersion int16, maxFrame int, h conn.Handler) {
+		h.Needs = release.Transactions
+		t.Add(key, 0, maxVersion, maxFrame, h)
+	}
+	addTransactional(kmsg.AddPartitionsToTxn, 3, lists, conn.Deferred(txns.AddPartitionsToTxn{Router: router}))
+	addTransactional(kmsg.AddOffsetsToTxn, 4, small, conn.Deferred(txns.AddOffsetsToTxn{Router: router}))
+	addTransactional(kmsg.TxnOffsetCommit, 5, lists, conn.Deferred(groups.TxnOffsetCommit{Router: srv.router, Metadata: srv.metadata}))
+	addTransactional(kmsg.EndTxn, 5, small, conn.Deferred(txns.EndTxn{Router: router}))
+	addTransactional(kmsg.WriteTxnMarkers, 2, lists, conn.Plain(txns.WriteTxnMarkers{Router: router, Codes: srv.codes}))
+	addTransactional(kmsg.DescribeProducers, 0, lists, conn.Plain(txns.DescribeProducers{Router: router, Codes: srv.codes}))
+	addTransactional(kmsg.DescribeTransactions, 0, lists, conn.Deferred(txns.DescribeTransactions{Router: router}))
+	addTransactional(kmsg.ListTransactions, 2, lists, conn.Deferred(txns.ListTransactions{Router: router}))
+
+	find := groups.FindCoordinator{Groups: cfg.Groups, Transactions: cfg.Transactions, Metadata: srv.metadata, Codes: srv.codes}
 	t.Add(kmsg.FindCoordinator, 0, 4, lists, conn.Plain(find))
 	t.Add(kmsg.JoinGroup, 0, 9, lists, conn.Deferred(groups.JoinGroup{Router: srv.router}))
 	t.Add(kmsg.SyncGroup, 0, 5, lists, conn.Deferred(groups.SyncGroup{Router: srv.router}))

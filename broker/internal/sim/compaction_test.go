@@ -176,7 +176,7 @@ func (l *log) rewrite(index int, segment []record.Batch, pass *compaction.Pass) 
 	w := l.ledger.w
 	kept := slices.Clone(l.batches[:index])
 	for _, b := range segment {
-		left, err := pass.Filter(b, l.producers.NeedsHeader(b))
+		left, err := pass.Filter(b, compaction.Standing{NeedsHeader: l.producers.NeedsHeader(b)})
 		if err != nil {
 			w.fail("a batch can be read", "%v", err)
 		}

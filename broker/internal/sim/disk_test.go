@@ -182,7 +182,7 @@ func (im *image) from(offset ids.Offset) []record.Batch {
 
 func (l *log) Bounds() logstate.Bounds {
 	return logstate.Bounds{
-		Start: l.start, StoredStart: l.storedStart, Committed: l.committed, Durable: l.durable, End: l.end,
+		Start: l.start, StoredStart: l.storedStart, Stable: l.committed, Committed: l.committed, Durable: l.durable, End: l.end,
 		Purged: l.purged, Bytes: l.bytes,
 	}
 }
@@ -190,8 +190,8 @@ func (l *log) Bounds() logstate.Bounds {
 func (l *log) Epochs() logstate.Epochs { return l.epochs }
 func (l *log) Damaged() bool           { return l.damaged }
 
-func (l *log) CheckProducer(b record.Batch) (logstate.Duplicate, error) {
-	duplicate, err := l.producers.Check(b)
+func (l *log) CheckProducer(b record.Batch, admitted record.Serial) (logstate.Duplicate, error) {
+	duplicate, err := l.producers.Check(b, admitted)
 	if duplicate.Found {
 		l.ledger.w.counts[duplicates]++
 	}

@@ -22,6 +22,9 @@ type Log struct {
 	Epochs   logstate.Epochs
 	Snapshot []byte    // of the derived state
 	Segments []Segment // ascending
+	// Open are the transactions that are open at Committed, ascending. AbortsNext is above the marker of every abort, or 0.
+	Open       []logstate.Open
+	AbortsNext ids.Offset
 }
 
 // each shows visit the entries in [lower, upper), until it returns an error.
@@ -60,12 +63,15 @@ func (db *DB) Logs() (map[ids.Partition]*Log, error) {
 		case kindDerived:
 			l.Snapshot = bytes.Clone(value)
 			return nil
+		case kindOpen:
+			l.Open = append(l.Open, logstate.Open{})
+			return decode(key, value, openFields, &l.Open[len(l.Open)-1])
 		default:
 			l.Segments = append(l.Segments, Segment{})
 			return decode(key, value, segmentFields, &l.Segments[len(l.Segments)-1])
 		}
 	}
-	for _, kind := range []byte{kindLog, kindEpochs, kindDerived, kindSegment} {
+	for _, kind := range []byte{kindLog, kindEpochs, kindDerived, kindOpen, kindSegment} {
 		if err := db.each([]byte{kind}, []byte{kind + 1}, load); err != nil {
 			return nil, err
 		}
@@ -76,7 +82,7 @@ func (db *DB) Logs() (map[ids.Partition]*Log, error) {
 			return nil, fmt.Errorf("%w: the catalogue has a hole in partition %v", segment.ErrDamaged, p)
 		}
 	}
-	return logs, nil
+	return logs, db.findLastAborts(logs)
 }
 
 // whole reports whether the segments and the tail cover the log without a gap.

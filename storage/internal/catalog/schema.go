@@ -11,11 +11,13 @@ import (
 
 // A key is a kind, a partition, and then big-endian numbers.
 const (
+	kindAbort   = 'a' // Its number is the offset of a marker.
 	kindDisk    = 'd' // Nothing follows it.
 	kindEpochs  = 'e'
 	kindTable   = 'i' // Its numbers are a segment id and a position.
 	kindLog     = 'l'
 	kindNote    = 'n' // Nothing follows it.
+	kindOpen    = 'o' // Its number is a transaction's first offset.
 	kindDerived = 'p'
 	kindSegment = 's' // Its number is a segment id.
 	kindTail    = 't' // Its number is the first offset.

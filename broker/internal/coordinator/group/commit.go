@@ -34,13 +34,15 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		case len(text(p.Metadata)) > maxOffsetMetadata:
 			return kerr.OffsetMetadataTooLarge
 		}
-		g.offsets.commit(place{topic, p.Partition}, id, commit{
+		s := spot{g.name, place{topic, p.Partition}}
+		g.offsets.commit(s.place, id, commit{
 			offset:   ids.Offset(p.Offset),
 			epoch:    ids.Epoch(p.LeaderEpoch),
 			metadata: text(p.Metadata),
 			at:       stamp,
 			expires:  expires,
 		})
+		m.dropPending(s, m.pending.at(s))
 		return nil
 	})
 	createdInVain := !existed && g != nil && len(g.offsets.topics) == 0
@@ -122,7 +124,9 @@ func (m *Machine) DeleteOffsets(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDelet
 			case subscribed(t.Topic):
 				err = kerr.GroupSubscribedToTopic
 			default:
-				g.offsets.drop(place{t.Topic, p.Partition})
+				s := spot{g.name, place{t.Topic, p.Partition}}
+				g.offsets.drop(s.place)
+				m.dropPending(s, m.pending.at(s))
 			}
 			topic.Partitions = append(topic.Partitions,
 				kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})

@@ -11,8 +11,11 @@ func (m *Machine) sweep() {
 	for _, name := range slices.Sorted(maps.Keys(m.groups)) {
 		g := m.groups[name]
 		g.offsets.dropDeletedTopics(m.env)
-		g.dropExpiredOffsets()
-		nothingLeft := g.vacant() && len(g.offsets.topics) == 0
+		hasPending := len(m.pending.byGroup[name]) > 0
+		if !hasPending {
+			g.dropExpiredOffsets()
+		}
+		nothingLeft := g.vacant() && len(g.offsets.topics) == 0 && !hasPending
 		if nothingLeft && hasPassed(m.env, sweepInterval, g.since) {
 			m.drop(g)
 		}

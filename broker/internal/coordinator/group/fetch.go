@@ -21,6 +21,19 @@ func (m *Machine) FetchStored(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetch
 	return stored.visible(m.env).fetch(req)
 }
 
+// Withhold refuses, in an answer of Fetch or FetchStored, the offsets that a transaction is about to change.
+// A consumer that took them would repeat the work of that transaction.
+func (m *Machine) Withhold(resp *kmsg.OffsetFetchResponseGroup, stored bool) {
+	for _, t := range resp.Topics {
+		for i, p := range t.Partitions {
+			s := spot{resp.Group, place{t.Topic, p.Partition}}
+			if len(m.pending.at(s)) > 0 || stored && m.out.undo.marked(s) {
+				t.Partitions[i] = noOffset(p.Partition, kerr.UnstableOffsetCommit)
+			}
+		}
+	}
+}
+
 // OffsetsStored reports whether the log has every change to a group's offsets.
 func (m *Machine) OffsetsStored(name string) bool { return !m.out.undo.has(name) }
 
@@ -65,15 +78,19 @@ func NoOffsets(req kmsg.OffsetFetchRequestGroup, err *kerr.Error) kmsg.OffsetFet
 	for _, t := range req.Topics {
 		topic := kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic}
 		for _, index := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-				Partition:   index,
-				Offset:      int64(ids.NoOffset),
-				LeaderEpoch: int32(ids.NoEpoch),
-				Metadata:    new(""),
-				ErrorCode:   code(err),
-			})
+			topic.Partitions = append(topic.Partitions, noOffset(index, err))
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
 	return resp
+}
+
+func noOffset(index int32, err *kerr.Error) kmsg.OffsetFetchResponseGroupTopicPartition {
+	return kmsg.OffsetFetchResponseGroupTopicPartition{
+		Partition:   index,
+		Offset:      int64(ids.NoOffset),
+		LeaderEpoch: int32(ids.NoEpoch),
+		Metadata:    new(""),
+		ErrorCode:   code(err),
+	}
 }

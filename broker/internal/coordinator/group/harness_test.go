@@ -47,7 +47,7 @@ func newWorld(t reporter) *world {
 		gained: map[string]int{}, epochs: map[string]int64{},
 	}
 	w.m = New(w)
-	w.m.Start(w.now)
+	w.m.Start(w.now, 1)
 	return w
 }
 
@@ -112,7 +112,7 @@ func (w *world) move() {
 			w.t.Fatalf("replay: %v", err)
 		}
 	}
-	w.m.Start(w.now)
+	w.m.Start(w.now, 1)
 }
 
 // elect gives a partition of the topic "a" a new leader.

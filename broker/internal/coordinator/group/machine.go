@@ -50,17 +50,30 @@ type Machine struct {
 	groups map[string]*group
 	timed  map[string]*group // These are the groups that may have a timer running.
 
+	// epoch is that of the tenure, and marks are the markers that it has had lately, by producer.
+	epoch   ids.Epoch
+	marks   map[int64]mark
+	pending pendings
+
 	due       time.Time // No timer runs out before this.
 	nextSweep time.Time
 }
 
 // New returns a Machine without groups. Replay its partition, then call Start.
 func New(env Env) *Machine {
-	return &Machine{env: env, out: newOutbox(), groups: map[string]*group{}, timed: map[string]*group{}}
+	return &Machine{
+		env:     env,
+		out:     newOutbox(),
+		groups:  map[string]*group{},
+		timed:   map[string]*group{},
+		marks:   map[int64]mark{},
+		pending: newPendings(),
+	}
 }
 
 // Start ends the replay. Members get a whole session in which to find their new coordinator.
-func (m *Machine) Start(now time.Time) {
+func (m *Machine) Start(now time.Time, epoch ids.Epoch) {
+	m.epoch = epoch
 	m.due = now
 	m.nextSweep = now
 	for name, g := range m.groups {
@@ -89,6 +102,7 @@ func (m *Machine) Tick(now time.Time) {
 	}
 	if !now.Before(m.nextSweep) {
 		m.sweep()
+		m.forgetOldMarks(now)
 		m.nextSweep = now.Add(sweepInterval)
 	}
 	m.due = m.nextSweep
@@ -158,6 +172,7 @@ func (m *Machine) create(name string) (*group, *kerr.Error) {
 // drop removes a group and its offsets.
 func (m *Machine) drop(g *group) {
 	g.offsets.dropAll()
+	m.dropAllPending(g.name)
 	delete(m.groups, g.name)
 	delete(m.timed, g.name)
 	g.markChanged()

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -12,6 +13,10 @@ import (
 type place struct {
 	topic     string
 	partition int32
+}
+
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(p.topic, other.topic), cmp.Compare(p.partition, other.partition))
 }
 
 // commit is what a group has committed for one place.

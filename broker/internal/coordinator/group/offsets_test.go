@@ -205,7 +205,7 @@ func FuzzReplay(f *testing.F) {
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		w := newWorld(t)
 		if w.m.Replay(record.Record{Key: key, Value: value}) == nil {
-			w.m.Start(w.now)
+			w.m.Start(w.now, 1)
 			w.pass(time.Hour)
 		}
 	})

@@ -17,6 +17,8 @@ const (
 	offsetKeyVersion = 1
 	groupKeyVersion  = 2
 	valueVersion     = 4
+	// pendingKeyVersion is ebb's own, and far from Kafka's. Such a key is an offset's, followed by the producer's id.
+	pendingKeyVersion = 1000
 )
 
 // What Kafka does not store goes into tagged fields, which other readers skip.
@@ -24,6 +26,8 @@ const (
 const (
 	// tagExpires holds when an offset expires, in milliseconds since 1970.
 	tagExpires = 1000
+	// tagTransaction holds, for a pending offset, the producer's epoch and the transaction's serial.
+	tagTransaction = 1001
 	// tagPhase holds a group's phase, so that a rebalance survives a move.
 	tagPhase = 1000
 	// tagProtocols holds all that a member offered, so that a move changes no vote.
@@ -36,6 +40,32 @@ func offsetTombstone(group string, at place) record.Record {
 }
 
 func offsetRecord(group string, at place, topic ids.Topic, c commit) record.Record {
+	value := offsetValue(topic, c)
+	r := offsetTombstone(group, at)
+	r.Value = value.AppendTo(nil)
+	return r
+}
+
+func pendingTombstone(s spot, producer int64) record.Record {
+	key := kbin.AppendInt16(nil, pendingKeyVersion)
+	key = kbin.AppendString(key, s.group)
+	key = kbin.AppendString(key, s.topic)
+	key = kbin.AppendInt32(key, s.partition)
+	return record.Record{Key: kbin.AppendInt64(key, producer)}
+}
+
+func pendingRecord(s spot, p pending) record.Record {
+	field := kbin.AppendInt16(nil, p.epoch)
+	field = kbin.AppendInt32(field, int32(p.serial.Coordinator))
+	field = kbin.AppendInt64(field, p.serial.Number)
+	value := offsetValue(p.topic, p.commit)
+	value.UnknownTags.Set(tagTransaction, field)
+	r := pendingTombstone(s, p.producer)
+	r.Value = value.AppendTo(nil)
+	return r
+}
+
+func offsetValue(topic ids.Topic, c commit) kmsg.OffsetCommitValue {
 	value := kmsg.OffsetCommitValue{
 		Version:         valueVersion,
 		Offset:          int64(c.offset),
@@ -47,9 +77,7 @@ func offsetRecord(group string, at place, topic ids.Topic, c commit) record.Reco
 	if !c.expires.IsZero() {
 		value.UnknownTags.Set(tagExpires, kbin.AppendInt64(nil, c.expires.UnixMilli()))
 	}
-	r := offsetTombstone(group, at)
-	r.Value = value.AppendTo(nil)
-	return r
+	return value
 }
 
 // groupRecord is a tombstone if g is nil.

@@ -24,6 +24,8 @@ func (m *Machine) Replay(r record.Record) error {
 		return m.replayOffset(r)
 	case groupKeyVersion:
 		return m.replayGroup(r)
+	case pendingKeyVersion:
+		return m.replayPending(r)
 	}
 	return fmt.Errorf("its key has the unknown version %d; a newer ebb may have written it", version)
 }
@@ -60,6 +62,37 @@ func (m *Machine) replayOffset(r record.Record) error {
 	if err := value.ReadFrom(r.Value); err != nil {
 		return err
 	}
+	m.replayed(key.Group).offsets.topics.set(at, value.TopicID, commitOf(value))
+	return nil
+}
+
+func (m *Machine) replayPending(r record.Record) error {
+	key := kbin.Reader{Src: r.Key}
+	key.Int16()
+	s := spot{group: key.String(), place: place{topic: key.String(), partition: key.Int32()}}
+	p := pending{producer: key.Int64()}
+	if err := key.Complete(); err != nil {
+		return err
+	}
+	if r.Value == nil {
+		m.pending.remove(s, p.producer)
+		return nil
+	}
+	var value kmsg.OffsetCommitValue
+	if err := value.ReadFrom(r.Value); err != nil {
+		return err
+	}
+	p.topic = value.TopicID
+	p.commit = commitOf(value)
+	field := tagged(value.UnknownTags, tagTransaction)
+	p.epoch = field.Int16()
+	p.serial = record.Serial{Coordinator: ids.Epoch(field.Int32()), Number: field.Int64()}
+	m.replayed(s.group)
+	m.pending.put(s, p)
+	return field.Complete()
+}
+
+func commitOf(value kmsg.OffsetCommitValue) commit {
 	c := commit{
 		offset:   ids.Offset(value.Offset),
 		epoch:    ids.Epoch(value.LeaderEpoch),
@@ -71,8 +104,7 @@ func (m *Machine) replayOffset(r record.Record) error {
 	if field.Ok() {
 		c.expires = time.UnixMilli(expires)
 	}
-	m.replayed(key.Group).offsets.topics.set(at, value.TopicID, c)
-	return nil
+	return c
 }
 
 func (m *Machine) replayGroup(r record.Record) error {

@@ -21,6 +21,8 @@ type former struct {
 	existed bool
 	topic   ids.Topic
 	commit  commit
+	// marked means that a transaction's marker is among the changes.
+	marked bool
 }
 
 // remember must come before every change to a group's table, except in a replay.
@@ -33,6 +35,18 @@ func (u *undoLog) remember(group string, table offsetTable, at place) {
 	}
 	c, topic, existed := table.get(at)
 	u.unflushed[group][at] = former{existed: existed, topic: topic, commit: c}
+}
+
+// noteMarked follows a change that a marker has made.
+func (u *undoLog) noteMarked(s spot) {
+	was := u.unflushed[s.group][s.place]
+	was.marked = true
+	u.unflushed[s.group][s.place] = was
+}
+
+// marked reports whether a marker has changed an offset, and that is not committed.
+func (u *undoLog) marked(s spot) bool {
+	return u.unflushed[s.group][s.place].marked || u.flushed[s.group][s.place].marked
 }
 
 // flush follows a Flush. It swaps the two maps, since stored has emptied the older one.

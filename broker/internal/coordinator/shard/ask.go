@@ -59,6 +59,29 @@ func Park[M statemachine.Machine](
 	}
 }
 
+// Persist is Ask, at the pace AfterCommit, for a request that the machine may hold. When the machine
+// gives its ticket back, it is made again, unless its sender has gone meanwhile.
+func Persist[M statemachine.Machine, T any](
+	ctx context.Context, s *Shard[M], try func(M, time.Time, statemachine.Ticket) (answer T, held bool), refuse func(*kerr.Error) T,
+) func() T {
+	var answer T
+	c := &call[M]{pace: AfterCommit}
+	c.apply = func(m M, now time.Time, t statemachine.Ticket) {
+		if ctx.Err() != nil {
+			answer, c.holds = refuse(kerr.NotCoordinator), false
+			return
+		}
+		answer, c.holds = try(m, now, t)
+	}
+	wait := s.submit(ctx, c)
+	return func() T {
+		if err := wait(); err != nil {
+			return refuse(err)
+		}
+		return answer
+	}
+}
+
 // Reading is the answer to a question that changes nothing, in two versions.
 type Reading[T any] struct {
 	// Stored is the answer by what is committed.

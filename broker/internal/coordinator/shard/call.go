@@ -17,6 +17,8 @@ type call[M statemachine.Machine] struct {
 	apply func(M, time.Time, statemachine.Ticket)
 	// mayGoUnstored is set only for a call that is parked, and chooses its pace.
 	mayGoUnstored func(M) bool
+	// holds is set by apply if the machine holds the call, which is then applied again.
+	holds bool
 
 	// done delivers a refusal, or nil if the answer stands. The fields below it may be read after that.
 	done chan *kerr.Error
@@ -119,7 +121,7 @@ func (s *Shard[M]) apply(c *call[M]) {
 	s.lastTicket++
 	c.log = s.log
 	c.apply(s.machine, time.Now(), s.lastTicket)
-	if parks {
+	if parks || c.holds {
 		s.parked[s.lastTicket] = c
 	} else {
 		s.queue(c)
@@ -149,8 +151,15 @@ func (s *Shard[M]) collect() {
 	for _, a := range s.machine.Answers() {
 		c := s.parked[a.Ticket]
 		delete(s.parked, a.Ticket)
+		if c.holds {
+			s.apply(c)
+			continue
+		}
 		c.answer = a.Response
 		s.queue(c)
+	}
+	if s.cfg.Dispatch != nil {
+		s.cfg.Dispatch(s.tenure, s.machine)
 	}
 	if s.writer == idle && !s.machine.Dirty() {
 		for _, c := range s.uncommitted {

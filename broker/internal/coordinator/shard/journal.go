@@ -19,6 +19,8 @@ type Journal interface {
 	Append(context.Context, []record.Record) error
 	// Confirm returns nil if no later leader had answered any request when it was called.
 	Confirm(context.Context) error
+	// FirstEpoch is the epoch in which the tenure began.
+	FirstEpoch() ids.Epoch
 	// Ended is closed when the tenure is over.
 	Ended() <-chan struct{}
 }
@@ -87,7 +89,7 @@ func (j partitionJournal) Append(ctx context.Context, records []record.Record) e
 	for len(records) > 0 {
 		n := batchLength(records)
 		var err error
-		last, err = j.Produce(ctx, record.Build(records[:n]), true)
+		last, err = j.Produce(ctx, record.Build(records[:n]), true, record.Serial{})
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,9 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
+// ErrNameTaken means that a topic from before the cluster's level reserved its name is in the way.
+var ErrNameTaken = errors.New("a topic of that name exists, and is not ebb's own; delete it")
+
 // Metadata is this node's member of the metadata quorum.
 type Metadata interface {
 	State() *metadata.State
@@ -35,6 +38,9 @@ type Config[M statemachine.Machine] struct {
 	Partitions int32
 	// NewMachine returns an empty machine, for each tenure.
 	NewMachine func() M
+	// Dispatch, if set, takes from a machine what else it has to say, after every change. It is called
+	// under the shard's lock, so it must not wait. The context ends with the machine's tenure.
+	Dispatch func(context.Context, M)
 	// Subject names what is coordinated, as operators are told of it: "consumer groups". ShortSubject is for debug lines.
 	Subject, ShortSubject string
 
@@ -85,6 +91,14 @@ func (set *Set[M]) Of(key string) *Shard[M] {
 	return set.shards[max(hash, -hash)%set.cfg.Partitions]
 }
 
+// At returns the shard of one of the topic's partitions, or nil for any other.
+func (set *Set[M]) At(id ids.Partition) *Shard[M] {
+	if id.Index < 0 || id.Index >= set.cfg.Partitions || set.shards[id.Index].ID() != id {
+		return nil
+	}
+	return set.shards[id.Index]
+}
+
 // Led returns the shards whose partitions this node leads.
 func (set *Set[M]) Led() []*Shard[M] {
 	return slices.DeleteFunc(slices.Clone(set.shards), func(s *Shard[M]) bool { return !s.leads() })
@@ -113,8 +127,12 @@ func (set *Set[M]) createTopic(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if set.cfg.Metadata.State().Topic(set.cfg.Topic) != nil {
+	switch t := set.cfg.Metadata.State().Topic(set.cfg.Topic); {
+	case t == nil:
+	case t.Internal():
 		return nil
+	default:
+		return ErrNameTaken
 	}
 	_, err := set.cfg.Metadata.Propose(ctx, metadata.Command{
 		CreateTopic: &metadata.CreateTopic{Name: set.cfg.Topic, ID: ids.NewTopic()},

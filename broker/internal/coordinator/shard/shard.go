@@ -3,7 +3,7 @@
 // those are committed or the leadership is confirmed. So a coordinator fails over and drains as records do.
 //
 // It knows no machine but through statemachine.Machine. A kind of coordinator is a pure package that implements
-// that, a Set, and glue that turns each request into a call to Ask, Park or Read. tally_test.go has a small one.
+// that, a Set, and glue that turns each request into a call to Ask, Park, Persist or Read. tally_test.go has a small one.
 package shard
 
 import (
@@ -39,7 +39,8 @@ type Shard[M statemachine.Machine] struct {
 	wake   await.Signal
 
 	mu sync.Mutex
-	// log and machine are set only while the partition is led here and loaded.
+	// These are set only while the partition is led here and loaded. tenure ends when that does.
+	tenure  context.Context
 	log     Journal
 	machine M
 
@@ -74,7 +75,7 @@ func (s *Shard[M]) ID() ids.Partition {
 
 // partition is nil until the topic exists.
 func (s *Shard[M]) partition() *metadata.Partition {
-	if t := s.cfg.Metadata.State().Topic(s.cfg.Topic); t != nil {
+	if t := s.cfg.Metadata.State().Topic(s.cfg.Topic); t != nil && t.Internal() {
 		return t.Partitions[s.index]
 	}
 	return nil

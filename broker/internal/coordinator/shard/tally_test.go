@@ -68,10 +68,10 @@ func (m *tally) Replay(r record.Record) (err error) {
 	return err
 }
 
-func (m *tally) Start(time.Time)         { m.flushed, m.stored = m.total, m.total }
-func (m *tally) RestartTimers(time.Time) {}
-func (m *tally) Dirty() bool             { return m.total != m.flushed }
-func (m *tally) Stored()                 { m.stored = m.flushed }
+func (m *tally) Start(time.Time, ids.Epoch) { m.flushed, m.stored = m.total, m.total }
+func (m *tally) RestartTimers(time.Time)    {}
+func (m *tally) Dirty() bool                { return m.total != m.flushed }
+func (m *tally) Stored()                    { m.stored = m.flushed }
 
 func (m *tally) Due() time.Time {
 	if len(m.waiting) == 0 {
@@ -168,6 +168,8 @@ type memoryJournal struct {
 }
 
 func (j memoryJournal) Ended() <-chan struct{} { return j.ended }
+
+func (memoryJournal) FirstEpoch() ids.Epoch { return 0 }
 
 func (j memoryJournal) Confirm(context.Context) error {
 	if await.IsClosed(j.ended) {

@@ -46,7 +46,7 @@ func (s *Shard[M]) lead(ctx context.Context) {
 	}
 	s.logger.Debug("coordinating "+s.cfg.ShortSubject, "load", time.Since(began))
 	s.cfg.Notices.Withdraw(s.Name())
-	s.takeOffice(log, machine)
+	s.takeOffice(ctx, log, machine)
 	defer s.locked(s.resign)
 	s.serve(ctx, log)
 }
@@ -80,9 +80,10 @@ func (s *Shard[M]) cannotLoad(err error) {
 }
 
 // takeOffice starts a machine that is loaded, and gives it the held calls. It takes the lock.
-func (s *Shard[M]) takeOffice(log Journal, machine M) {
+func (s *Shard[M]) takeOffice(ctx context.Context, log Journal, machine M) {
 	s.locked(func() {
-		machine.Start(time.Now())
+		machine.Start(time.Now(), log.FirstEpoch())
+		s.tenure = ctx
 		s.log = log
 		s.machine = machine
 		for len(s.held) > 0 {

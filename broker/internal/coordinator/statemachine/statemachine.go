@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -17,8 +18,8 @@ import (
 type Machine interface {
 	// Replay applies one record of the log, and keeps none of its bytes.
 	Replay(record.Record) error
-	// Start ends the replay. Only Replay is called before it.
-	Start(now time.Time)
+	// Start ends the replay. Only Replay is called before it. Each later tenure has a higher epoch.
+	Start(now time.Time, epoch ids.Epoch)
 
 	// Due is when Tick should be called next. Any request can bring it forward.
 	Due() time.Time
@@ -41,7 +42,7 @@ type Machine interface {
 // Ticket names a parked request, which is one whose answer may come later. It is never zero.
 type Ticket uint64
 
-// Answer is the response to the request that had the ticket.
+// Answer is the response to the request that had the ticket. For a request that was only held it is nil, and the request is then made again.
 type Answer struct {
 	Ticket   Ticket
 	Response kmsg.Response

@@ -47,6 +47,11 @@ func Group(name string) metadata.Resource {
 	return metadata.Resource{Type: kmsg.ACLResourceTypeGroup, Name: name}
 }
 
+// TransactionalID is a transactional id as ACLs name it.
+func TransactionalID(id string) metadata.Resource {
+	return metadata.Resource{Type: kmsg.ACLResourceTypeTransactionalId, Name: id}
+}
+
 // Caller is all that a handler learns of the connection on which a request came.
 type Caller struct {
 	Host string
@@ -119,6 +124,8 @@ func (c Caller) Need(op kmsg.ACLOperation, r metadata.Resource) error {
 		return codes.Refuse(kerr.TopicAuthorizationFailed, "user %q is not allowed %s on this topic", user, verb)
 	case kmsg.ACLResourceTypeGroup:
 		return codes.Refuse(kerr.GroupAuthorizationFailed, "user %q is not allowed %s on this group", user, verb)
+	case kmsg.ACLResourceTypeTransactionalId:
+		return codes.Refuse(kerr.TransactionalIDAuthorizationFailed, "user %q is not allowed %s on this transactional id", user, verb)
 	}
 	return codes.Refuse(kerr.ClusterAuthorizationFailed, "user %q is not allowed %s on the cluster", user, verb)
 }

@@ -160,7 +160,7 @@ func (h DescribeConfigs) brokerConfigs(state *metadata.State) []configEntry {
 	add("log.dirs", kmsg.ConfigTypeString, h.DataDir)
 	add("node.id", kmsg.ConfigTypeInt, strconv.Itoa(int(h.Node)))
 	add("num.partitions", kmsg.ConfigTypeInt, "1")
-	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(metadata.OffsetsPartitions))
+	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(metadata.InternalPartitions))
 	add("replica.lag.time.max.ms", kmsg.ConfigTypeLong, strconv.FormatInt(state.Settings.ReplicaLagTime.Milliseconds(), 10))
 	add("socket.request.max.bytes", kmsg.ConfigTypeInt, strconv.Itoa(conn.MaxProduceFrame))
 	for _, setting := range metadata.TopicSettings(state.Level) {

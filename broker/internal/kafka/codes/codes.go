@@ -77,6 +77,10 @@ func Classify(err error) *kerr.Error {
 		return kerr.OutOfOrderSequenceNumber
 	case is(logstate.ErrStaleProducer):
 		return kerr.InvalidProducerEpoch
+	case is(logstate.ErrTransactionState):
+		return kerr.InvalidTxnState
+	case is(logstate.ErrNotAdmitted), is(logstate.ErrTooManyOpen):
+		return kerr.NotEnoughReplicas // It is the code on which every producer tries again.
 	case is(record.ErrCorrupt):
 		return kerr.CorruptMessage
 	case is(record.ErrInvalid), is(record.ErrOldFormat):

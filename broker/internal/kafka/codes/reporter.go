@@ -6,6 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
+
+	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // MaxMessage bounds an error message, which may quote a client's text, and that may be as long as a string can be.
@@ -49,8 +52,13 @@ func (r *Reporter) Status(err error) (code int16, message *string) {
 	return r.Code(err), new(text)
 }
 
-// RefuseTransactions uses the one code on which every client gives up at once; librdkafka retries the others for ever.
-func (r *Reporter) RefuseTransactions(host, clientID string) error {
-	r.Warn("refused a transactional producer: ebb has no transactions", "client", host, "client_id", clientID)
-	return Refuse(kerr.TransactionalIDAuthorizationFailed, "ebb does not support transactions: unset transactional.id")
+// NeedTransactions refuses a transactional producer while the cluster's level lacks transactions.
+// It uses the one code on which every client gives up at once; librdkafka retries the others for ever.
+func (r *Reporter) NeedTransactions(state *metadata.State, host, clientID string) error {
+	err := state.Allow(release.Transactions)
+	if err == nil {
+		return nil
+	}
+	r.Warn("refused a transactional producer", "client", host, "client_id", clientID, "error", err)
+	return Refuse(kerr.TransactionalIDAuthorizationFailed, "%v", err)
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/release"
 )
 
 // APIVersions returns the handler that tells a client what the table holds.
@@ -41,6 +43,13 @@ func (s *session) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
 		if level.Has(api.Needs) {
 			resp.ApiKeys = append(resp.ApiKeys, api.advertised())
 		}
+	}
+	if level.Has(release.Transactions) {
+		// Clients take up the protocol of KIP-890 only if they find this. The level never falls, and so serves as the epoch.
+		const feature, version = "transaction.version", 2
+		resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: feature, MinVersion: version, MaxVersion: version}}
+		resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: feature, MinVersionLevel: version, MaxVersionLevel: version}}
+		resp.FinalizedFeaturesEpoch = int64(level)
 	}
 	return resp, nil
 }

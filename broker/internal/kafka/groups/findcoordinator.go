@@ -3,17 +3,20 @@ package groups
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
+	"github.com/ebb/ebb/broker/internal/transactions"
 )
 
 // FindCoordinator may look for these.
@@ -22,11 +25,12 @@ const (
 	transactionCoordinator = 1
 )
 
-// FindCoordinator names the node that coordinates a group.
+// FindCoordinator names the node that coordinates a group or a transactional id.
 type FindCoordinator struct {
-	Coordinator *coordinator.Coordinator
-	Metadata    *fresh.Metadata
-	Codes       *codes.Reporter
+	Groups       *coordinator.Coordinator
+	Transactions *transactions.Coordinator
+	Metadata     *fresh.Metadata
+	Codes        *codes.Reporter
 }
 
 func (FindCoordinator) Shape() shape.Shape {
@@ -65,18 +69,30 @@ func (FindCoordinator) FirstCode(resp *kmsg.FindCoordinatorResponse) int16 {
 
 func (h FindCoordinator) find(ctx context.Context, caller access.Caller, kind int8, key string) (lookup.Broker, error) {
 	none := lookup.Broker{ID: -1, Port: -1}
+	var refusal error
+	find := h.Groups.Find
 	switch kind {
 	case groupCoordinator:
-		if err := caller.Need(access.Describe, access.Group(key)); err != nil {
-			return none, err
-		}
-		node, err := h.Coordinator.Find(ctx, key)
-		if err != nil {
-			return none, codes.Refuse(kerr.CoordinatorNotAvailable, "%v", err)
-		}
-		return lookup.BrokerOf(h.Metadata.State().Node(node)), nil
+		refusal = caller.Need(access.Describe, access.Group(key))
 	case transactionCoordinator:
-		return none, h.Codes.RefuseTransactions(caller.Host, caller.ClientID)
+		find = h.Transactions.Find
+		refusal = caller.Need(access.Describe, access.TransactionalID(key))
+		if refusal == nil {
+			refusal = h.Codes.NeedTransactions(h.Metadata.State(), caller.Host, caller.ClientID)
+		}
+	default:
+		refusal = codes.Refuse(kerr.InvalidRequest, "ebb has no coordinator of type %d", kind)
 	}
-	return none, codes.Refuse(kerr.InvalidRequest, "ebb has no coordinator of type %d", kind)
+	if refusal != nil {
+		return none, refusal
+	}
+	node, err := find(ctx, key)
+	switch {
+	case errors.Is(err, shard.ErrNameTaken):
+		h.Codes.Warn("refused a transactional producer", "client", caller.Host, "error", err)
+		return none, codes.Refuse(kerr.TransactionalIDAuthorizationFailed, "%v", err)
+	case err != nil:
+		return none, codes.Refuse(kerr.CoordinatorNotAvailable, "%v", err)
+	}
+	return lookup.BrokerOf(h.Metadata.State().Node(node)), nil
 }

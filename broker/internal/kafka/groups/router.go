@@ -129,6 +129,8 @@ func memberGroup(req kmsg.Request) (string, bool) {
 		return req.Group, true
 	case *kmsg.OffsetCommitRequest:
 		return req.Group, true
+	case *kmsg.TxnOffsetCommitRequest:
+		return req.Group, true
 	case *kmsg.OffsetFetchRequest:
 		if req.Version < firstWithManyGroups {
 			return req.Group, true
@@ -155,6 +157,8 @@ func notCoordinator(resp kmsg.Response) bool {
 		code = resp.ErrorCode
 	case *kmsg.OffsetCommitResponse:
 		code = OffsetCommit{}.FirstCode(resp)
+	case *kmsg.TxnOffsetCommitResponse:
+		code = TxnOffsetCommit{}.FirstCode(resp)
 	case *kmsg.OffsetFetchResponse:
 		code = OffsetFetch{}.FirstCode(resp)
 	}

@@ -163,11 +163,19 @@ func (c *Client) ForwardsGroup(key kmsg.Key, calm bool, handedOver, now time.Tim
 	case kmsg.Heartbeat:
 		mayTell := calm || c.leaving.Load()
 		return !mayTell || !c.due(handedOver, now)
+	case kmsg.TxnOffsetCommit:
+		return c.ForwardsTransaction(handedOver, now)
 	case kmsg.OffsetCommit:
 		hasHeard := !c.told.IsZero() && now.Sub(c.told) > inFlightFor
 		return !hasHeard || !c.named.Load()
 	}
 	return true
+}
+
+// ForwardsTransaction reports whether a request for a transaction's coordinator is forwarded. Clients that name themselves look
+// again when they are refused. kafkajs would fail its commit, and looks before each request anyway.
+func (c *Client) ForwardsTransaction(handedOver, now time.Time) bool {
+	return !c.named.Load() || !c.due(handedOver, now)
 }
 
 // Expected reports whether the client is yet to be sent on: as a producer that still comes here, or as a member of a group.

@@ -3,6 +3,7 @@ package records
 import (
 	"bytes"
 	"context"
+	"reflect"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 )
 
 // The tests that need the real table or a rig are in package records_test, since both import this package.
@@ -44,7 +46,7 @@ func compareProduce(t *testing.T, r conn.Request, got *production) {
 	}
 	batches := got.batches
 	if got.acks != want.Acks || got.timeoutMillis != want.TimeoutMillis ||
-		got.transactional != (want.TransactionID != nil) || len(got.topics) != len(want.Topics) {
+		!reflect.DeepEqual(got.transactionalID, want.TransactionID) || len(got.topics) != len(want.Topics) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
 	for i, topic := range want.Topics {
@@ -62,8 +64,9 @@ func compareProduce(t *testing.T, r conn.Request, got *production) {
 
 // CheckFetchResponse holds fetchWriter to kmsg's encoding of the same response.
 func CheckFetchResponse(t *testing.T, h conn.Header) {
+	aborts := []logstate.Abort{{Producer: 5, First: 3}, {Producer: 4, First: 6}}
 	results := []fetchResult{
-		{index: 1, highWatermark: 9, logStart: 2, leader: -1, leaderEpoch: -1, records: []byte("copied")},
+		{index: 1, highWatermark: 9, stable: 8, aborts: aborts, logStart: 2, leader: -1, leaderEpoch: -1, records: []byte("copied")},
 		{index: 0, highWatermark: 7, leader: -1, leaderEpoch: -1, records: bytes.Repeat([]byte("spliced"), conn.MinSplice)},
 		{index: 2, code: 6, highWatermark: -1, logStart: -1, leader: -1, leaderEpoch: -1},
 	}
@@ -84,9 +87,13 @@ func CheckFetchResponse(t *testing.T, h conn.Header) {
 		w.partition(r)
 		p := kmsg.NewFetchResponseTopicPartition()
 		p.Partition, p.ErrorCode, p.RecordBatches = r.index, r.code, append([]byte{}, r.records...)
-		p.HighWatermark, p.LastStableOffset, p.LogStartOffset = r.highWatermark, r.highWatermark, r.logStart
+		p.HighWatermark, p.LastStableOffset, p.LogStartOffset = r.highWatermark, r.stable, r.logStart
 		p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = r.leader, r.leaderEpoch
 		p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+		for _, a := range r.aborts {
+			aborted := kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: a.Producer, FirstOffset: int64(a.First)}
+			p.AbortedTransactions = append(p.AbortedTransactions, aborted)
+		}
 		want.Topics[0].Partitions = append(want.Topics[0].Partitions, p)
 	}
 	w.endTopic()

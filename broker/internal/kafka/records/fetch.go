@@ -14,6 +14,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
@@ -89,10 +90,13 @@ type fetchPart struct {
 
 	offsets replication.Offsets
 	records record.Batches
+	// aborts are those that overlap the records, for a client that asks for them.
+	aborts []logstate.Abort
 
 	// offloaded says that the records are only in the shared store, and loaded is what came from there.
-	offloaded bool
-	loaded    record.Batches
+	offloaded    bool
+	loaded       record.Batches
+	loadedAborts []logstate.Abort
 }
 
 // serve finds the partitions, and leaves the reading to the reply.
@@ -127,6 +131,10 @@ func (h *Fetch) serve(ctx context.Context, call conn.Call) (conn.Reply, error) {
 	}
 	find.awaitLeaders(ctx, len(f.parts), func(i int) *located { return &f.parts[i].located })
 	return f, nil
+}
+
+func (f *fetching) isolation() replication.Isolation {
+	return replication.Isolation(f.req.IsolationLevel)
 }
 
 // Ready is false, so that a fetch has the output to itself.

@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sort"
 
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
+
+// perAbort is the memory of one aborted transaction in a response. It counts against the limit on bytes.
+const perAbort = 48
 
 var errEpochRose = fmt.Errorf("%w: the next records are of a later one", replication.ErrFencedEpoch)
 
@@ -55,6 +60,7 @@ func (f *fetching) maxBytes() int { return min(int(f.req.MaxBytes), maxFetchByte
 // gatherPart reports whether the part has an error, or more records than the response can take.
 func (f *fetching) gatherPart(ctx context.Context, p *fetchPart, out *conn.Output) (urgent bool) {
 	p.records = nil
+	p.aborts = nil
 	if p.err == nil {
 		p.offsets, p.err = p.reader.KnownOffsets()
 	}
@@ -63,10 +69,10 @@ func (f *fetching) gatherPart(ctx context.Context, p *fetchPart, out *conn.Outpu
 	if p.err == nil && outside {
 		p.err = p.reader.OutOfRange(p.from)
 	}
-	if p.err == nil && p.next < p.offsets.Committed {
+	if p.err == nil && p.next < f.isolation().Limit(p.offsets) {
 		p.err = f.read(ctx, p, out)
 	}
-	return p.err != nil || p.next < p.offsets.Committed
+	return p.err != nil || p.next < f.isolation().Limit(p.offsets)
 }
 
 // read gives a part as many of its next records as the response has room for.
@@ -80,13 +86,15 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *conn.Output) err
 	if p.offloaded && p.loaded == nil {
 		return nil // its turn has not come
 	}
-	records := p.loaded
+	records, aborts := p.loaded, p.loadedAborts
 	if !p.offloaded {
 		room, err := out.Room(ctx, limit)
 		if room == nil {
 			return err
 		}
-		records, p.offsets, err = p.reader.Read(room, p.next, max(limit, 1))
+		var read logstate.Decided
+		read, p.offsets, err = p.reader.ReadAt(f.isolation(), room, p.next, max(limit, 1))
+		records, aborts = read.Batches, read.Aborts
 		if errors.Is(err, replication.ErrOffloaded) {
 			return nil // The records have left the disk just now. The client's next fetch loads them.
 		}
@@ -95,7 +103,7 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *conn.Output) err
 		}
 	}
 	if len(records) == 0 {
-		p.next = p.offsets.Committed // compaction has left nothing to wait for
+		p.next = max(p.next, f.isolation().Limit(p.offsets)) // compaction has left nothing to wait for
 		return nil
 	}
 	size, err := p.take(records, limit, first)
@@ -109,6 +117,11 @@ func (f *fetching) read(ctx context.Context, p *fetchPart, out *conn.Output) err
 	p.records = records[:size]
 	p.bytes += size
 	f.bytes += size
+	if f.isolation() == replication.Committed {
+		// They are sorted by their first offset.
+		p.aborts = aborts[:sort.Search(len(aborts), func(i int) bool { return aborts[i].First >= p.next })]
+		f.unfit += perAbort * len(p.aborts)
+	}
 	if !p.offloaded {
 		out.Keep(p.records)
 	}

@@ -94,7 +94,7 @@ func (f *fetching) hasLocalRecords() bool {
 			continue
 		}
 		offsets, err := p.reader.KnownOffsets()
-		if err == nil && p.from < offsets.Committed {
+		if err == nil && p.from < f.isolation().Limit(offsets) {
 			return true
 		}
 	}
@@ -103,12 +103,13 @@ func (f *fetching) hasLocalRecords() bool {
 
 // load reads a part from the shared store. It is no error if a brief wait was too short.
 func (p *fetchPart) load(ctx context.Context, limit int, brief bool) {
-	batches, err := p.reader.ReadOffloaded(ctx, p.from, limit)
+	read, err := p.reader.ReadOffloaded(ctx, p.from, limit)
 	switch {
-	case err == nil && batches == nil:
+	case err == nil && read.Batches == nil:
 		p.loaded = record.Batches{}
 	case err == nil:
-		p.loaded = batches
+		p.loaded = read.Batches
+		p.loadedAborts = read.Aborts
 	case ctx.Err() == nil || !brief:
 		p.err = err
 	}

@@ -25,11 +25,13 @@ func (f *fetching) write(h conn.Header, out *conn.Output) {
 }
 
 func (f *fetching) result(p *fetchPart, index int32, hints *hints) fetchResult {
-	r := fetchResult{index: index, highWatermark: -1, logStart: -1, leader: -1, leaderEpoch: -1}
+	r := fetchResult{index: index, highWatermark: -1, stable: -1, logStart: -1, leader: -1, leaderEpoch: -1}
 	if p.err == nil {
 		r.highWatermark = int64(p.offsets.Committed)
 		r.logStart = int64(p.offsets.Start)
+		r.stable = int64(p.offsets.Stable)
 		r.records = p.records
+		r.aborts = p.aborts
 		return r
 	}
 	r.code = fetchCode(f.api.codes.Code(p.err), f.req.Version)

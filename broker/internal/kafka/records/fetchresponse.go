@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
+	"github.com/ebb/ebb/internal/logstate"
 )
 
 // fetchWriter encodes a Fetch response of version 4 or later. kmsg would copy
@@ -18,11 +19,12 @@ type fetchWriter struct {
 
 // fetchResult is one partition's part of the response.
 type fetchResult struct {
-	index                   int32
-	code                    int16
-	highWatermark, logStart int64
-	leader, leaderEpoch     int32 // -1 for no hint
-	records                 []byte
+	index                           int32
+	code                            int16
+	highWatermark, stable, logStart int64
+	leader, leaderEpoch             int32 // -1 for no hint
+	records                         []byte
+	aborts                          []logstate.Abort
 }
 
 // These are the tags of a partition and of the response.
@@ -68,12 +70,18 @@ func (w fetchWriter) partition(r fetchResult) {
 	b := kbin.AppendInt32(w.out.Bytes, r.index)
 	b = kbin.AppendInt16(b, r.code)
 	b = kbin.AppendInt64(b, r.highWatermark)
-	// Without transactions the last stable offset is the high watermark.
-	b = kbin.AppendInt64(b, r.highWatermark)
+	b = kbin.AppendInt64(b, r.stable)
 	if w.Version >= 5 {
 		b = kbin.AppendInt64(b, r.logStart)
 	}
-	b = w.appendLength(b, 0) // aborted transactions
+	b = w.appendLength(b, len(r.aborts))
+	for _, a := range r.aborts {
+		b = kbin.AppendInt64(b, a.Producer)
+		b = kbin.AppendInt64(b, int64(a.First))
+		if w.Flexible {
+			b = append(b, 0) // no tags
+		}
+	}
 	if w.Version >= 11 {
 		b = kbin.AppendInt32(b, -1) // preferred read replica
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// gapFor is how long the batches that followed a refused one may still be on their way.
+	// gapFor is how long the batches that followed a refused one may still be on their way. It outlasts a wait for admission.
 	gapFor = 5 * time.Second
 	// maxGaps bounds the table to a few MiB.
 	maxGaps = 50_000
@@ -79,10 +79,14 @@ func (gs *gaps) note(s stream, b record.Batch, why error) {
 		maps.DeleteFunc(gs.byStream, func(uint64, gap) bool { return len(gs.byStream) > maxGaps/2 })
 	}
 	key := maphash.Comparable(gs.seed, s)
-	if !gs.byStream[key].precedes(b) {
-		gs.latest = time.Now()
-		gs.byStream[key] = gap{epoch: b.ProducerEpoch(), sequence: b.BaseSequence(), refused: gs.latest}
+	g := gs.byStream[key]
+	if !g.precedes(b) {
+		g = gap{epoch: b.ProducerEpoch(), sequence: b.BaseSequence()}
 	}
+	// The batches behind this one may each have to wait as long as it has, so the gap's time begins again.
+	gs.latest = time.Now()
+	g.refused = gs.latest
+	gs.byStream[key] = g
 }
 
 // check refuses a batch that would overtake its producer's first one. It takes the lock, unless the table is empty.

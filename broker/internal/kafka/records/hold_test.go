@@ -53,7 +53,7 @@ func withHandover(t *testing.T, test func(*handover)) {
 		}
 		h := &handover{Rig: r, released: make(chan struct{}), version: 12, refusal: replication.ErrNotEnoughReplicas, successor: newSuccessor()}
 		r.State = state
-		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, h.successor, r.Codes), nil, r.Memory)
+		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, h.successor, r.Codes), nil, r.Memory, nil)
 		r.Replace(kmsg.Produce, produce.Handler())
 		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
 			if h.unaware.Add(-1) >= 0 || id.Index == heldPartition && !h.awaitRelease(ctx) {
@@ -83,7 +83,9 @@ func (*handover) Offsets() (replication.Offsets, error) { return replication.Off
 
 func (*handover) KnowsProducer(int64) bool { return false }
 
-func (h *handover) Produce(_ context.Context, b record.Batch, _ bool) (replication.Write, error) {
+func (*handover) NeedsAdmission(record.Batch) bool { return false }
+
+func (h *handover) Produce(_ context.Context, b record.Batch, _ bool, _ record.Serial) (replication.Write, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.appended = append(h.appended, b.MaxTimestamp())

@@ -18,7 +18,6 @@ import (
 const (
 	kafkaJSProduce = 7
 	kafkaJSFetch   = 11
-	readCommitted  = 1
 )
 
 const (
@@ -44,7 +43,7 @@ func (p *production) fromKafkaJS() bool {
 // movedFromKafkaJS returns when a partition that kafkajs asks for was handed over, if one was.
 // kafkajs fetches on a connection of its own, on which it asks for no versions.
 func (f *fetching) movedFromKafkaJS() (time.Time, bool) {
-	fromKafkaJS := f.req.Version == kafkaJSFetch && f.req.IsolationLevel == readCommitted && f.client.Bare()
+	fromKafkaJS := f.req.Version == kafkaJSFetch && f.isolation() == replication.Committed && f.client.Bare()
 	if !fromKafkaJS {
 		return time.Time{}, false
 	}

@@ -56,7 +56,7 @@ func (ListOffsets) AnswerCost(*kmsg.ListOffsetsRequest) int { return 0 }
 
 func (h ListOffsets) Answer(ctx context.Context, caller access.Caller, req *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	queries := h.queriesOf(ctx, caller, req)
-	h.search(ctx, queries, req.Version)
+	h.search(ctx, queries, req)
 
 	resp := kmsg.NewPtrListOffsetsResponse()
 	for _, t := range req.Topics {
@@ -116,14 +116,14 @@ func (h ListOffsets) queriesOf(ctx context.Context, caller access.Caller, req *k
 }
 
 // search answers the queries. Those that need the shared store go side by side, under one deadline.
-func (h ListOffsets) search(ctx context.Context, queries []offsetQuery, version int16) {
+func (h ListOffsets) search(ctx context.Context, queries []offsetQuery, req *kmsg.ListOffsetsRequest) {
 	ctx, cancel := context.WithTimeout(ctx, h.replicas.SharedStore().ClientWait())
 	defer cancel()
 	var searches errgroup.Group
 	searches.SetLimit(maxConcurrentLoads)
 	for i := range queries {
 		q := &queries[i]
-		answer := func() { q.at, q.err = position(ctx, q.reader, q.timestamp, version) }
+		answer := func() { q.at, q.err = position(ctx, q.reader, q.timestamp, req) }
 		switch {
 		case q.err != nil:
 		case q.timestamp == latestOffset, q.timestamp == earliestOffset:
@@ -148,15 +148,16 @@ func (h ListOffsets) search(ctx context.Context, queries []offsetQuery, version 
 	_ = searches.Wait() // each has put its error in its query
 }
 
-func position(ctx context.Context, reader *replication.Reader, timestamp int64, version int16) (storage.Position, error) {
+func position(ctx context.Context, reader *replication.Reader, timestamp int64, req *kmsg.ListOffsetsRequest) (storage.Position, error) {
+	version, isolation := req.Version, replication.Isolation(req.IsolationLevel)
 	switch {
 	case timestamp >= 0:
-		return reader.OffsetForTime(ctx, timestamp)
+		return reader.OffsetForTime(ctx, isolation, timestamp)
 	case timestamp == latestTime && version >= 7:
-		return reader.MaxTimestamp(ctx)
+		return reader.MaxTimestamp(ctx, isolation)
 	case timestamp == latestOffset:
 		o, err := reader.Offsets()
-		return storage.Position{Offset: o.Committed, Timestamp: record.NoTimestamp, Epoch: o.Epoch}, err
+		return storage.Position{Offset: isolation.Limit(o), Timestamp: record.NoTimestamp, Epoch: o.Epoch}, err
 	case timestamp == earliestOffset:
 		o, err := reader.KnownOffsets()
 		return storage.Position{Offset: o.Start, Timestamp: record.NoTimestamp, Epoch: reader.EpochAt(o.Start)}, err

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/txn"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
@@ -22,17 +23,22 @@ const perProduced = 1024
 type writer interface {
 	Offsets() (replication.Offsets, error)
 	KnowsProducer(id int64) bool
-	Produce(ctx context.Context, batch record.Batch, acksAll bool) (replication.Write, error)
+	NeedsAdmission(record.Batch) bool
+	Produce(ctx context.Context, batch record.Batch, acksAll bool, admitted record.Serial) (replication.Write, error)
 }
 
-// Produce appends batches. A request is parsed, each batch is checked and then appended, held or forwarded, and
-// the reply waits for the replicas. Each of those steps has a file.
+// admitter asks a transaction's coordinator.
+type admitter = func(context.Context, txn.Admit) txn.Admission
+
+// Produce appends batches. A request is parsed, each batch is checked, admitted to its transaction, and then
+// appended, held or forwarded, and the reply waits for the replicas. Each of those steps has a file.
 type Produce struct {
 	*Partitions
 	storage *storage.Engine
 	memory  *conn.Memory
 	// writer waits for a partition that this node leads.
 	writer func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error)
+	admit  admitter
 
 	gaps gaps
 	// outages takes the place of stalls for the lines that are never hurried, and so has only what outlasted a whole hold.
@@ -41,7 +47,7 @@ type Produce struct {
 }
 
 // NewProduce returns the one that all connections of a node share.
-func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Memory) *Produce {
+func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Memory, admit admitter) *Produce {
 	return &Produce{
 		Partitions: partitions,
 		storage:    engine,
@@ -49,6 +55,7 @@ func NewProduce(partitions *Partitions, engine *storage.Engine, memory *conn.Mem
 		writer: func(ctx context.Context, arrived time.Time, id ids.Partition) (writer, error) {
 			return partitions.replicas.Writer(ctx, arrived, id)
 		},
+		admit: admit,
 		times: newLatencies(),
 	}
 }
@@ -128,12 +135,12 @@ func (w *producer) Wait() { w.holds.running.Wait() }
 
 // production is a Produce request, from its appends to its answer.
 type production struct {
-	version       int16
-	transactional bool
-	acks          int16
-	timeoutMillis int32
-	topics        []producedTopic
-	batches       []producedBatch // of all topics, in order
+	version         int16
+	transactionalID *string
+	acks            int16
+	timeoutMillis   int32
+	topics          []producedTopic
+	batches         []producedBatch // of all topics, in order
 
 	api *Produce
 	// client is nil for a request that another node has forwarded.
@@ -174,9 +181,11 @@ type producedBatch struct {
 	line      *line // set if the batch was held
 	// forwarded says that another node has written the batch, and hinted that the answer is to name the leader.
 	forwarded, hinted bool
-	bad               []record.BadRecord
-	write             replication.Write
-	appendTime        int64
-	logStart          ids.Offset
-	err               error
+	// admitted is the serial of the transaction that the batch may begin.
+	admitted   record.Serial
+	bad        []record.BadRecord
+	write      replication.Write
+	appendTime int64
+	logStart   ids.Offset
+	err        error
 }

@@ -13,15 +13,12 @@ import (
 
 // appendAll leaves each batch appended, refused, or in its partition's line.
 func (p *production) appendAll(ctx context.Context, caller access.Caller) {
-	refused := p.checkRequest(caller)
-	find := p.api.finder(caller, access.Write)
+	p.checkAll(caller)
+	p.admitAll(p.version >= firstToAdd)
 	allHeld := true
 	for i := range p.batches {
 		b := &p.batches[i]
-		err := refused
-		if err == nil {
-			err = p.check(&find, b)
-		}
+		err := b.err
 		if err == nil {
 			err = p.appendNow(b)
 		}
@@ -98,7 +95,7 @@ func (p *production) append(ctx context.Context, led writer, b *producedBatch) (
 	}
 	offsets, _ := led.Offsets() // Produce reports a lost leadership
 	b.logStart = offsets.Start
-	b.write, err = led.Produce(ctx, batch, p.acks == -1)
+	b.write, err = led.Produce(ctx, batch, p.acks == -1, b.admitted)
 	return err
 }
 

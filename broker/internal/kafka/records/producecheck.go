@@ -18,15 +18,26 @@ import (
 // maxRecordErrors is how many bad records one Produce response names.
 const maxRecordErrors = 10_000
 
+// checkAll leaves an error in each batch that is refused.
+func (p *production) checkAll(caller access.Caller) {
+	refused := p.checkRequest()
+	find := p.api.finder(caller, access.Write)
+	for i := range p.batches {
+		b := &p.batches[i]
+		b.err = refused
+		if refused == nil {
+			b.err = p.check(&find, b)
+		}
+	}
+}
+
 // checkRequest returns why all of the request's batches are refused, if they are.
-func (p *production) checkRequest(caller access.Caller) error {
+func (p *production) checkRequest() error {
 	switch {
 	case p.version < 3:
 		return codes.Refuse(kerr.UnsupportedVersion, "Produce v%d is older than Kafka 0.11", p.version)
 	case p.acks < -1 || p.acks > 1:
 		return codes.Refuse(kerr.InvalidRequiredAcks, "acks must be 0, 1 or all, not %d", p.acks)
-	case p.transactional:
-		return p.api.codes.RefuseTransactions(caller.Host, caller.ClientID)
 	}
 	return nil
 }
@@ -54,10 +65,10 @@ func (p *production) check(find *finder, b *producedBatch) error {
 	case err != nil:
 		p.nameBadRecords(b, err)
 		return err
-	case batch.Transactional():
-		return codes.Refuse(kerr.InvalidRecord, "ebb does not support transactions")
 	case batch.Codec() == record.Zstd && p.version < 7:
 		return codes.Refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
+	case batch.Transactional():
+		return p.checkTransactional(find)
 	}
 	return nil
 }

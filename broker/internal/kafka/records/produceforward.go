@@ -55,13 +55,21 @@ func (ps *Partitions) drainedOf(id ids.Partition) bool {
 func forwardable(waiting []heldBatch) []heldBatch {
 	size := 0
 	for i, held := range waiting {
-		fits := size < maxForwardedBytes && held.request.acks == waiting[0].request.acks
+		fits := size < maxForwardedBytes && held.request.isLike(waiting[0].request)
 		if !fits || !held.forwards() {
 			return waiting[:i]
 		}
 		size += len(held.batch.raw)
 	}
 	return waiting
+}
+
+// isLike reports whether the batches of two requests can be forwarded as one.
+func (p *production) isLike(other *production) bool {
+	if p.transactionalID == nil || other.transactionalID == nil {
+		return p.acks == other.acks && p.transactionalID == other.transactionalID
+	}
+	return p.acks == other.acks && *p.transactionalID == *other.transactionalID
 }
 
 // forwardBatches returns the outcomes of the first batches. It returns none if they are for this node after all.
@@ -78,6 +86,7 @@ func forwardBatches(batches []heldBatch) []error {
 	}
 	req := kmsg.ProduceRequest{
 		Version:       forwardedVersion,
+		TransactionID: p.transactionalID,
 		Acks:          p.acks,
 		TimeoutMillis: int32(max(time.Until(deadline).Milliseconds(), 1)),
 		Topics:        []kmsg.ProduceRequestTopic{topic},
@@ -165,12 +174,13 @@ func (api *Produce) ServeForwarded(ctx context.Context, request []byte) ([]byte,
 
 // appendForwarded returns how many batches it has appended or refused. It stops where this node does not lead.
 func (p *production) appendForwarded() int {
-	find := p.api.finder(access.Anyone(""), access.Write)
+	p.checkAll(access.Anyone(""))
+	p.admitAll(false) // The former leader has added the partition, if its client's protocol asks for that.
 	held, cancel := context.WithTimeout(p.bounded, maxHold)
 	defer cancel()
 	for i := range p.batches {
 		b := &p.batches[i]
-		err := p.check(&find, b)
+		err := b.err
 		var led writer
 		if err == nil {
 			led, err = p.awaitWriter(held, b.id)

@@ -13,7 +13,7 @@ func parseProduce(req conn.Request) (_ *production, err error) {
 	r := produceReader{Reader: kbin.Reader{Src: req.Body}, flexible: req.Flexible}
 	p := &production{version: req.Version}
 	if req.Version >= 3 {
-		p.transactional = r.nullableText() != nil
+		p.transactionalID = r.nullableText()
 	}
 	p.acks = r.Int16()
 	p.timeoutMillis = r.Int32()

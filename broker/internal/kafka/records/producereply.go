@@ -125,8 +125,11 @@ func (p *production) describe(r *kmsg.ProduceResponseTopicPartition, b *produced
 
 // produceCode is code, in words that a producer of this version knows.
 func produceCode(code, version int16) int16 {
-	if code == kerr.KafkaStorageError.Code && version < 4 {
+	switch {
+	case code == kerr.KafkaStorageError.Code && version < 4:
 		return kerr.NotLeaderForPartition.Code
+	case code == kerr.TransactionAbortable.Code && version < firstWithAbortable:
+		return kerr.InvalidTxnState.Code
 	}
 	return code
 }
