@@ -48,6 +48,9 @@ type Topic struct {
 // Internal reports whether the topic is ebb's own.
 func (t *Topic) Internal() bool { return t.Name == OffsetsTopic || t.Transactions }
 
+// InTheWay reports whether the topic is a user's, and has a name that ebb has reserved since.
+func (t *Topic) InTheWay() bool { return t.Name == TransactionsTopic && !t.Transactions }
+
 // Reserved reports whether a new topic of this name would be ebb's own.
 func (s *State) Reserved(name string) bool {
 	return name == OffsetsTopic || name == TransactionsTopic && s.Level.Has(release.Transactions)

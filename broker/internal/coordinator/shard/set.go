@@ -129,10 +129,10 @@ func (set *Set[M]) createTopic(ctx context.Context) error {
 	}
 	switch t := set.cfg.Metadata.State().Topic(set.cfg.Topic); {
 	case t == nil:
-	case t.Internal():
-		return nil
-	default:
+	case t.InTheWay():
 		return ErrNameTaken
+	default:
+		return nil
 	}
 	_, err := set.cfg.Metadata.Propose(ctx, metadata.Command{
 		CreateTopic: &metadata.CreateTopic{Name: set.cfg.Topic, ID: ids.NewTopic()},

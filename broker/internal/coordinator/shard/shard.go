@@ -75,7 +75,7 @@ func (s *Shard[M]) ID() ids.Partition {
 
 // partition is nil until the topic exists.
 func (s *Shard[M]) partition() *metadata.Partition {
-	if t := s.cfg.Metadata.State().Topic(s.cfg.Topic); t != nil && t.Internal() {
+	if t := s.cfg.Metadata.State().Topic(s.cfg.Topic); t != nil && !t.InTheWay() {
 		return t.Partitions[s.index]
 	}
 	return nil
