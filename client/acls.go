@@ -21,9 +21,10 @@ type ResourceKind string
 
 // The kinds of resource.
 const (
-	OnTopic   ResourceKind = "topic"
-	OnGroup   ResourceKind = "group"
-	OnCluster ResourceKind = "cluster"
+	OnTopic           ResourceKind = "topic"
+	OnGroup           ResourceKind = "group"
+	OnCluster         ResourceKind = "cluster"
+	OnTransactionalID ResourceKind = "transactional-id"
 )
 
 // ACL allows or denies one operation, as in Kafka. A denial beats any permission but an admin's.
@@ -35,7 +36,7 @@ type ACL struct {
 	// describe-configs, alter-configs or idempotent-write.
 	Operation string       `json:"operation"`
 	Resource  ResourceKind `json:"resource"`
-	// Name is a topic's or a group's, or * for all. It is empty for the cluster.
+	// Name is a topic's, a group's or a transactional id, or * for all. It is empty for the cluster.
 	Name string `json:"name"`
 	// Prefix makes the ACL cover every name that begins with Name.
 	Prefix bool `json:"prefix"`
@@ -65,7 +66,7 @@ func (a ACL) creation() (kmsg.CreateACLsRequestCreation, error) {
 	}
 	c.ResourceType, err = kmsg.ParseACLResourceType(string(a.Resource))
 	if err != nil || c.ResourceType == kmsg.ACLResourceTypeAny {
-		return c, failf(ErrInvalid, "an ACL is about a topic, a group or the cluster, not %q", a.Resource)
+		return c, failf(ErrInvalid, "an ACL is about a topic, a group, a transactional id or the cluster, not %q", a.Resource)
 	}
 	return c, nil
 }

@@ -104,9 +104,10 @@ func (a *app) aclChange(verb, short, example string, deny *bool, do aclAction) *
 	set := cmd.Flags()
 	set.VarP(flags.Each("TOPIC,...", each(client.OnTopic)), "topic", "t", "topics that it is about")
 	set.VarP(flags.Each("GROUP,...", each(client.OnGroup)), "group", "g", "groups that it is about")
+	set.Var(flags.Each("ID,...", each(client.OnTransactionalID)), "transactional-id", "transactional ids that it is about")
 	whole := set.Bool("cluster", false, "it is about the cluster")
 	host := set.String("host", "*", "the client's `IP` address")
-	flags.TypedOnly(set, "topic", "group", "cluster", "host")
+	flags.TypedOnly(set, "topic", "group", "transactional-id", "cluster", "host")
 	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if *whole {
 			subjects = append(subjects, client.ACL{Resource: client.OnCluster})
@@ -117,7 +118,7 @@ func (a *app) aclChange(verb, short, example string, deny *bool, do aclAction) *
 			return usageError{err}
 		}
 		if len(subjects) == 0 {
-			return usagef("say what it is about, with --topic, --group or --cluster")
+			return usagef("say what it is about, with --topic, --group, --transactional-id or --cluster")
 		}
 		var acls []client.ACL
 		for _, acl := range subjects {

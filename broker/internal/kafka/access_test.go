@@ -21,6 +21,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/internal/record"
 )
 
 const password = "the same for all"
@@ -138,9 +139,18 @@ func annMay(text string) client.ACL {
 func TestEveryAPINeedsItsACL(t *testing.T) {
 	const partitions, ids = `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[{}]}]`, `"Topics":[{"Topic":"t","Partitions":[0]}]`
 	const topicConfig = `"Resources":[{"ResourceType":"TOPIC","ResourceName":"t"}]`
+	const txn = `"TransactionalID":"x",`
 	type need struct{ body, acls string }
 	needs := map[kmsg.Key]need{
 		kmsg.ApiVersions: {}, kmsg.SASLHandshake: {}, kmsg.SASLAuthenticate: {}, kmsg.DescribeCluster: {}, kmsg.ListGroups: {},
+		kmsg.ListTransactions:             {},
+		kmsg.AddPartitionsToTxn:           {txn + ids, "write transactional-id x,write topic t"},
+		kmsg.AddOffsetsToTxn:              {txn + `"Group":"g"`, "write transactional-id x,read group g"},
+		kmsg.TxnOffsetCommit:              {txn + `"Group":"g",` + partitions, "write transactional-id x,read group g,read topic t"},
+		kmsg.EndTxn:                       {txn + `"Commit":true`, "write transactional-id x"},
+		kmsg.DescribeTransactions:         {`"TransactionalIDs":["x"]`, "describe transactional-id x"},
+		kmsg.DescribeProducers:            {ids, "read topic t"},
+		kmsg.WriteTxnMarkers:              {`"Markers":[{` + ids + `}]`, "alter cluster"},
 		kmsg.Produce:                      {`"Acks":1,` + partitions, "write topic t"},
 		kmsg.Fetch:                        {partitions, "read topic t"},
 		kmsg.ListOffsets:                  {partitions, "describe topic t"},
@@ -179,8 +189,8 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 	id, _ := json.Marshal(admin.Create("t", nil, []int32{1}).ID)
 	kafkatest.Ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 	noError(t, users.CreateUser(t.Context(), "ann", password, false))
-	ann, refusals := loggedInAs(admin.Another(), "ann"), regexp.MustCompile(`"ErrorCode":(29|30|31)\b`)
-	codes := map[client.ResourceKind]string{client.OnTopic: "29", client.OnGroup: "30", client.OnCluster: "31"}
+	ann, refusals := loggedInAs(admin.Another(), "ann"), regexp.MustCompile(`"ErrorCode":(29|30|31|53)\b`)
+	codes := map[client.ResourceKind]string{client.OnTopic: "29", client.OnGroup: "30", client.OnCluster: "31", client.OnTransactionalID: "53"}
 
 	for _, api := range kafkatest.Ask[*kmsg.ApiVersionsResponse](ann, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		key := kmsg.Key(api.ApiKey)
@@ -219,6 +229,34 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 			_, err := users.RemoveACLs(t.Context(), granted...)
 			noError(t, err)
 		}
+	}
+}
+
+func TestATransactionalIDNeedsItsACLWhereverItIsNamed(t *testing.T) {
+	users, admin := startSecured(t)
+	topic := admin.Create("t", nil, []int32{1})
+	noError(t, users.CreateUser(t.Context(), "ann", password, false))
+	noError(t, users.AddACLs(t.Context(), annMay("write topic t")))
+	ann := loggedInAs(admin.Another(), "ann")
+	try := func(want *kerr.Error) (listed int) {
+		found := kafkatest.Ask[*kmsg.FindCoordinatorResponse](ann, &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 1, CoordinatorKey: "x"})
+		kafkatest.WantCode(t, "find", found.ErrorCode, want)
+		init := &kmsg.InitProducerIDRequest{TransactionalID: new("x"), TransactionTimeoutMillis: 60_000}
+		inited := kafkatest.Ask[*kmsg.InitProducerIDResponse](ann, init)
+		kafkatest.WantCode(t, "init", inited.ErrorCode, want)
+		by := record.Producer{ID: max(inited.ProducerID, 0), Epoch: max(inited.ProducerEpoch, 0)}
+		produce := topic.Produce(0, record.BuildInTransaction(by, []record.Record{{Timestamp: record.NoTimestamp}}))
+		produce.TransactionID = new("x")
+		kafkatest.WantCode(t, "produce", ann.Produce(produce).ErrorCode, want)
+		return len(kafkatest.Ask[*kmsg.ListTransactionsResponse](ann, &kmsg.ListTransactionsRequest{}).TransactionStates)
+	}
+	may := annMay("write transactional-id x")
+	noError(t, users.AddACLs(t.Context(), may))
+	allowed := try(nil)
+	_, err := users.RemoveACLs(t.Context(), may)
+	noError(t, err)
+	if denied := try(kerr.TransactionalIDAuthorizationFailed); allowed != 1 || denied != 0 {
+		t.Errorf("it lists %d ids with the ACL, and %d without", allowed, denied)
 	}
 }
 

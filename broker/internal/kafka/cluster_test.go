@@ -2,11 +2,7 @@ package kafka_test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 )
@@ -21,15 +17,4 @@ func TestEveryNodeKnowsANewTopicAtOnce(t *testing.T) {
 			t.Fatalf("metadata: %+v", got)
 		}
 	}
-}
-
-func TestTransactionsAreRefused(t *testing.T) {
-	c := kafkatest.StartNodes(t, 1)[0]
-	found := kafkatest.Ask[*kmsg.FindCoordinatorResponse](c, &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 1, CoordinatorKey: "tx"})
-	kafkatest.WantCode(t, "find", found.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
-	if !strings.Contains(*found.ErrorMessage, "does not support transactions") {
-		t.Errorf("the refusal is %q", *found.ErrorMessage)
-	}
-	inited := kafkatest.Ask[*kmsg.InitProducerIDResponse](c, &kmsg.InitProducerIDRequest{TransactionalID: new("tx")})
-	kafkatest.WantCode(t, "init", inited.ErrorCode, kerr.TransactionalIDAuthorizationFailed)
 }

@@ -184,6 +184,34 @@ func TestAFormerCoordinatorForwards(t *testing.T) {
 	}
 }
 
+func TestATransactionGoesOnThroughItsFormerCoordinatorAndLeader(t *testing.T) {
+	p := newPlanned(t)
+	coordinator := func() int32 {
+		find := &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 1, CoordinatorKey: "x"}
+		found := kafkatest.Ask[*kmsg.FindCoordinatorResponse](p.watcher, find)
+		kafkatest.WantCode(t, "find", found.ErrorCode, nil)
+		return found.NodeID
+	}
+	former := coordinator()
+	c, leader := p.dial(former, "admin"), p.dial(2, "admin")
+	inited := kafkatest.Ask[*kmsg.InitProducerIDResponse](c, &kmsg.InitProducerIDRequest{TransactionalID: new("x"), TransactionTimeoutMillis: 60_000})
+	by := record.Producer{ID: inited.ProducerID, Epoch: inited.ProducerEpoch}
+	p.maintain(former, true)
+	p.maintain(2, true)
+	for moved := false; !moved; {
+		moved = coordinator() != former && p.leader() != 2
+		for by.Sequence = 0; by.Sequence < 2; by.Sequence++ {
+			produce := p.topic.Produce(0, record.BuildInTransaction(by, []record.Record{{Timestamp: record.NoTimestamp}}))
+			produce.TransactionID = new("x")
+			kafkatest.WantCode(t, "produce", leader.Produce(produce).ErrorCode, nil)
+		}
+		end := &kmsg.EndTxnRequest{Version: 5, TransactionalID: "x", ProducerID: by.ID, ProducerEpoch: by.Epoch, Commit: true}
+		ended := kafkatest.Ask[*kmsg.EndTxnResponse](c, end)
+		kafkatest.WantCode(t, "end", ended.ErrorCode, nil)
+		by = record.Producer{ID: ended.ProducerID, Epoch: ended.ProducerEpoch}
+	}
+}
+
 func TestAStoppingCoordinatorWaitsForMembersThatHaveYetToCome(t *testing.T) {
 	p := newPlanned(t)
 	coordinator := int32(1)

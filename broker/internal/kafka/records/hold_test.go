@@ -20,6 +20,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -37,6 +38,8 @@ type handover struct {
 	version   int16
 	// unaware is how many more times the node says at once that it does not lead.
 	unaware atomic.Int32
+	// unanswered is how many more times a transaction's coordinator does not answer.
+	unanswered atomic.Int32
 
 	mu       sync.Mutex
 	appended []int64
@@ -46,14 +49,14 @@ var taken, sentAway = kerr.NotEnoughReplicas.Code, kerr.NotLeaderForPartition.Co
 
 func withHandover(t *testing.T, test func(*handover)) {
 	kafkatest.WithRig(t, nil, func(r *kafkatest.Rig) {
-		state := metadata.Found("c", metadata.Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2"})
+		state := metadata.Found("c", metadata.Register{Member: 1, Disk: 1, Address: "a:1", PeerAddress: "a:2", Release: release.This()})
 		state, _, err := state.Apply(2, metadata.Command{CreateTopic: &metadata.CreateTopic{Name: "t", ID: ids.NewTopic(), Partitions: 2}})
 		if err != nil {
 			r.T.Fatal(err)
 		}
 		h := &handover{Rig: r, released: make(chan struct{}), version: 12, refusal: replication.ErrNotEnoughReplicas, successor: newSuccessor()}
 		r.State = state
-		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, h.successor, r.Codes), nil, r.Memory, nil)
+		produce := records.NewProduce(records.NewPartitions(ids.NoNode, r.Metadata, nil, h.successor, r.Codes), nil, r.Memory, h.admit)
 		r.Replace(kmsg.Produce, produce.Handler())
 		produce.SetWriter(func(ctx context.Context, _ time.Time, id ids.Partition) (records.Writer, error) {
 			if h.unaware.Add(-1) >= 0 || id.Index == heldPartition && !h.awaitRelease(ctx) {
@@ -83,7 +86,7 @@ func (*handover) Offsets() (replication.Offsets, error) { return replication.Off
 
 func (*handover) KnowsProducer(int64) bool { return false }
 
-func (*handover) NeedsAdmission(record.Batch) bool { return false }
+func (*handover) NeedsAdmission(record.Batch) bool { return true }
 
 func (h *handover) Produce(_ context.Context, b record.Batch, _ bool, _ record.Serial) (replication.Write, error) {
 	h.mu.Lock()

@@ -57,20 +57,21 @@ func TestRefusedWritesLeaveNothing(t *testing.T) {
 		edit(req)
 		return req
 	}
+	inTransaction := record.BuildInTransaction(record.Producer{ID: 1}, []record.Record{{Timestamp: record.NoTimestamp}})
 	damaged := kafkatest.BatchOf(10)
 	damaged[len(damaged)-2]++
 	for name, test := range map[string]struct {
 		req  *kmsg.ProduceRequest
 		want *kerr.Error
 	}{
-		"null batch":        {small.Produce(0, nil), kerr.InvalidRecord},
-		"damaged":           {small.Produce(0, damaged), kerr.CorruptMessage},
-		"too large":         {small.Produce(0, kafkatest.BatchOf(1000)), kerr.MessageTooLarge},
-		"unknown partition": {small.Produce(1, kafkatest.BatchOf(1)), kerr.UnknownTopicOrPartition},
-		"unknown id":        {kafkatest.Topic{ID: [16]byte{1}}.Produce(0, kafkatest.BatchOf(1)), kerr.UnknownTopicID},
-		"old version":       {edited(func(r *kmsg.ProduceRequest) { r.Version = 2 }), kerr.UnsupportedVersion},
-		"acks":              {edited(func(r *kmsg.ProduceRequest) { r.Acks = 2 }), kerr.InvalidRequiredAcks},
-		"transaction":       {edited(func(r *kmsg.ProduceRequest) { r.TransactionID = new("tx") }), kerr.TransactionalIDAuthorizationFailed},
+		"null batch":          {small.Produce(0, nil), kerr.InvalidRecord},
+		"damaged":             {small.Produce(0, damaged), kerr.CorruptMessage},
+		"too large":           {small.Produce(0, kafkatest.BatchOf(1000)), kerr.MessageTooLarge},
+		"unknown partition":   {small.Produce(1, kafkatest.BatchOf(1)), kerr.UnknownTopicOrPartition},
+		"unknown id":          {kafkatest.Topic{ID: [16]byte{1}}.Produce(0, kafkatest.BatchOf(1)), kerr.UnknownTopicID},
+		"old version":         {edited(func(r *kmsg.ProduceRequest) { r.Version = 2 }), kerr.UnsupportedVersion},
+		"acks":                {edited(func(r *kmsg.ProduceRequest) { r.Acks = 2 }), kerr.InvalidRequiredAcks},
+		"unnamed transaction": {small.Produce(0, inTransaction), kerr.TransactionalIDAuthorizationFailed},
 	} {
 		p := c.Produce(test.req)
 		if kafkatest.WantCode(t, name, p.ErrorCode, test.want); p.BaseOffset != -1 {

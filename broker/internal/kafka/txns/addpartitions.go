@@ -38,7 +38,7 @@ func (h AddPartitionsToTxn) Start(ctx context.Context, caller access.Caller, ask
 func (AddPartitionsToTxn) EncodedSize(*kmsg.AddPartitionsToTxnResponse) int { return 0 }
 
 func (AddPartitionsToTxn) FirstCode(resp *kmsg.AddPartitionsToTxnResponse) int16 {
-	var code int16
+	code := resp.ErrorCode
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			code = cmp.Or(code, p.ErrorCode)
