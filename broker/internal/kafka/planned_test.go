@@ -196,10 +196,7 @@ func TestATransactionGoesOnThroughItsFormerCoordinatorAndLeader(t *testing.T) {
 	c, leader := p.dial(former, "admin"), p.dial(2, "admin")
 	inited := kafkatest.Ask[*kmsg.InitProducerIDResponse](c, &kmsg.InitProducerIDRequest{TransactionalID: new("x"), TransactionTimeoutMillis: 60_000})
 	by := record.Producer{ID: inited.ProducerID, Epoch: inited.ProducerEpoch}
-	p.maintain(former, true)
-	p.maintain(2, true)
-	for moved := false; !moved; {
-		moved = coordinator() != former && p.leader() != 2
+	transact := func() {
 		for by.Sequence = 0; by.Sequence < 2; by.Sequence++ {
 			produce := p.topic.Produce(0, record.BuildInTransaction(by, []record.Record{{Timestamp: record.NoTimestamp}}))
 			produce.TransactionID = new("x")
@@ -209,6 +206,14 @@ func TestATransactionGoesOnThroughItsFormerCoordinatorAndLeader(t *testing.T) {
 		ended := kafkatest.Ask[*kmsg.EndTxnResponse](c, end)
 		kafkatest.WantCode(t, "end", ended.ErrorCode, nil)
 		by = record.Producer{ID: ended.ProducerID, Epoch: ended.ProducerEpoch}
+	}
+	for node, moved := range map[int32]func() bool{former: func() bool { return coordinator() != former }, 2: func() bool { return p.leader() != 2 }} {
+		p.maintain(node, true)
+		for !moved() {
+			transact()
+		}
+		transact()
+		p.maintain(node, false)
 	}
 }
 

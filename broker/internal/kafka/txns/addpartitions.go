@@ -39,6 +39,13 @@ func (AddPartitionsToTxn) EncodedSize(*kmsg.AddPartitionsToTxnResponse) int { re
 
 func (AddPartitionsToTxn) FirstCode(resp *kmsg.AddPartitionsToTxnResponse) int16 {
 	code := resp.ErrorCode
+	for _, transaction := range resp.Transactions {
+		for _, t := range transaction.Topics {
+			for _, p := range t.Partitions {
+				code = cmp.Or(code, p.ErrorCode)
+			}
+		}
+	}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			code = cmp.Or(code, p.ErrorCode)
