@@ -88,6 +88,10 @@ controller.quorum.voters=1@%[2]s
 log.dirs=%[3]s/data
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=8
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=8
+transaction.abort.timed.out.transaction.cleanup.interval.ms=100
 group.initial.rebalance.delay.ms=0
 `, a[0], a[1], dir), 0o600)
 	if err != nil {

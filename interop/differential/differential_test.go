@@ -47,6 +47,14 @@ var scenarios = map[kmsg.Key]func(*client){
 	kmsg.ListPartitionReassignments: listReassignmentsScenario,
 	kmsg.OffsetDelete:               offsetDeleteScenario,
 	kmsg.DescribeCluster:            describeClusterScenario,
+	kmsg.AddPartitionsToTxn:         addPartitionsScenario,
+	kmsg.AddOffsetsToTxn:            addOffsetsScenario,
+	kmsg.EndTxn:                     endTxnScenario,
+	kmsg.TxnOffsetCommit:            txnOffsetCommitScenario,
+	kmsg.WriteTxnMarkers:            writeTxnMarkersScenario,
+	kmsg.DescribeProducers:          describeProducersScenario,
+	kmsg.DescribeTransactions:       describeTransactionsScenario,
+	kmsg.ListTransactions:           listTransactionsScenario,
 }
 
 // needLogin are the APIs that only mean something on a cluster with users, which these two are not.
@@ -55,7 +63,7 @@ var needLogin = []kmsg.Key{
 	kmsg.DescribeClientQuotas, kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials,
 }
 
-// connect waits until the broker serves groups, and asks what it advertises.
+// connect waits until the broker serves groups and transactions, and asks what it advertises.
 func connect(t *testing.T, address string) client {
 	c := client{t: t, address: address, key: -1, ranges: map[int16]kmsg.ApiVersionsResponseApiKey{}}
 	defer c.close()
@@ -65,6 +73,11 @@ func connect(t *testing.T, address string) client {
 	c.until("it coordinates groups", func() bool {
 		return ask[*kmsg.FindCoordinatorResponse](&c, &kmsg.FindCoordinatorRequest{CoordinatorKey: "any"}).ErrorCode == 0 &&
 			ask[*kmsg.ListGroupsResponse](&c, kmsg.NewPtrListGroupsRequest()).ErrorCode == 0
+	})
+	c.key, c.version = kmsg.FindCoordinator, 1 // It is the first that has a type.
+	c.until("it coordinates transactions", func() bool {
+		return ask[*kmsg.FindCoordinatorResponse](&c, &kmsg.FindCoordinatorRequest{CoordinatorType: 1, CoordinatorKey: "any"}).ErrorCode == 0 &&
+			ask[*kmsg.ListTransactionsResponse](&c, kmsg.NewPtrListTransactionsRequest()).ErrorCode == 0
 	})
 	c.close()
 	return c

@@ -21,13 +21,13 @@ func (d *difference) covers(key kmsg.Key, path, value string) bool {
 }
 
 var intended = []*difference{
-	{"Transactions", kmsg.FindCoordinator, `transaction: .*ErrorCode`, "53"},
-	{"Transactions", kmsg.InitProducerID, `transactional: .ErrorCode`, "53"},
-	{"Feature flags", kmsg.ApiVersions, `features: `, "0"},
+	{"A commit by WriteTxnMarkers", kmsg.WriteTxnMarkers, `commit: .*ErrorCode`, "42"},
+	{"Feature flags", kmsg.ApiVersions, `features: `, "1"},
 	{"Produce below version 3", kmsg.Produce, `first: answered`, "true"},
 	{"A refused batch", kmsg.Produce,
 		`(control batch|far future|gap|new epoch not at 0|no key|old epoch|overlap|retry of the sixth last|wrong count): .*LogStartOffset`, "-1"},
-	{"A retried batch", kmsg.Produce, `retry( of the fifth last)?: .*LogAppendTime`, "-1"},
+	{"A refused batch", kmsg.Produce, `(gap in a transaction|outside its transaction|next epoch not at 0): .*LogStartOffset`, "-1"},
+	{"A retried batch", kmsg.Produce, `retry( of the fifth last| in a transaction)?: .*LogAppendTime`, "-1"},
 	{"Fetch sessions", kmsg.Fetch, `new session: .SessionID`, "0"},
 	{"A fetch limit inside a batch", kmsg.Fetch, `partition limit inside a batch: .*RecordBatches`, "173 bytes.*"},
 	{"An item named twice", kmsg.ListOffsets, `twice: .*Partitions.len`, "2"},

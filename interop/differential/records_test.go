@@ -58,6 +58,7 @@ func produceScenario(c *client) {
 	c.step("no key", produce(compacted, 0, record.Build([]record.Record{{Timestamp: epoch, Value: []byte("v")}})))
 	c.step("log-append time", produce(c.topic("stamped", 1, "message.timestamp.type=LogAppendTime"), 0, batch(1)))
 	idempotence(c)
+	produceInTransactions(c)
 }
 
 func idempotence(c *client) {
@@ -131,6 +132,7 @@ func fetchScenario(c *client) {
 	ask[*kmsg.DeleteRecordsResponse](c, deleteRecords(t, 0, 4))
 	c.step("before the start", fetch(t, 3, 0))
 	c.step("at the start", fetch(t, 4, 0))
+	fetchInTransactions(c)
 }
 
 // wokenFetch returns the answer to a fetch that waits for the first batch of an empty partition.
@@ -172,6 +174,7 @@ func listOffsetsScenario(c *client) {
 	ask[*kmsg.DeleteRecordsResponse](c, deleteRecords(t, 0, 2))
 	c.step("trimmed start", listOffsets(t, 0, -1, -2))
 	c.step("trimmed time", listOffsets(t, 0, -1, 0))
+	listOffsetsInTransactions(c)
 }
 
 func deleteRecordsScenario(c *client) {
@@ -200,9 +203,7 @@ func initProducerIDScenario(c *client) {
 	c.note("ids differ", first.ProducerID != second.ProducerID)
 	c.step("id without epoch", with(kmsg.NewPtrInitProducerIDRequest(), func(r request) { r.ProducerID = 1 }))
 	c.step("empty transactional id", with(kmsg.NewPtrInitProducerIDRequest(), func(r request) { r.TransactionalID = new("") }))
-	c.step("transactional", with(kmsg.NewPtrInitProducerIDRequest(), func(r request) {
-		r.TransactionalID, r.TransactionTimeoutMillis = new("tx"), 1000
-	}))
+	initInTransactions(c)
 }
 
 func offsetForLeaderEpochScenario(c *client) {

@@ -18,6 +18,9 @@ const epoch = 1_700_000_000_000
 // forever keeps retention away from such old records.
 const forever = "retention.ms=-1"
 
+// oneSegment keeps Kafka from beginning a segment for a marker, which is years younger than such records. A fetch would end there.
+const oneSegment = "segment.ms=9000000000000"
+
 func newTopic(name string, partitions int32, replicas int16, configs ...string) kmsg.CreateTopicsRequestTopic {
 	t := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: replicas}
 	for _, config := range configs {

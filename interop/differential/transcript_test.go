@@ -55,7 +55,7 @@ func (tr transcript) field(path, name string, v reflect.Value, alias func(string
 	switch name {
 	case "Version", "UnknownTags", "ErrorMessage", "Documentation":
 		// The wording is each broker's own.
-	case "Port", "ProducerID", "LogAppendTime", "TotalBytes", "UsableBytes":
+	case "Port", "ProducerID", "LogAppendTime", "StartTimestamp", "LastTimestamp", "TotalBytes", "UsableBytes":
 		if v.Int() < 0 || v.Int() == 0 && name != "ProducerID" {
 			tr[path] = fmt.Sprint(v.Int())
 		} else {

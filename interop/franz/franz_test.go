@@ -20,9 +20,6 @@ import (
 
 const kgo = "github.com/twmb/franz-go/pkg/kgo"
 
-// transactional is the one test that does not skip itself on a broker without its feature.
-const transactional = "TestTxnEtl"
-
 // unadvertised matches the tests that may skip themselves: those of the newer
 // consumer-group protocol and of share groups, and one that needs a broker that does not advertise Produce v2.
 var unadvertised = regexp.MustCompile(`848|Share|^TestIssueProduceBrokerTooOldFailsRecords$`)
@@ -52,12 +49,12 @@ func integrationTests(t *testing.T) []string {
 			t.Fatal(err)
 		}
 		for _, match := range function.FindAllStringSubmatch(string(source), -1) {
-			if connects.MatchString(match[0]) && match[1] != transactional {
+			if connects.MatchString(match[0]) {
 				names = append(names, match[1])
 			}
 		}
 	}
-	if !slices.Contains(names, "TestGroupETL") {
+	if !slices.Contains(names, "TestGroupETL") || !slices.Contains(names, "TestTxnEtl") {
 		t.Fatalf("franz-go's tests have changed shape: found only %v", names)
 	}
 	return names
@@ -130,6 +127,5 @@ func TestFranzGo(t *testing.T) {
 	if exit != nil {
 		t.Errorf("go test: %v\n%s", exit, printed[""])
 	}
-	t.Logf("%d tests and subtests passed; left out: %s; skipped themselves: %s",
-		len(outcomes["pass"]), transactional, strings.Join(outcomes["skip"], " "))
+	t.Logf("%d tests and subtests passed; skipped themselves: %s", len(outcomes["pass"]), strings.Join(outcomes["skip"], " "))
 }
