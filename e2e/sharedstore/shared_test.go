@@ -39,6 +39,7 @@ func TestSharedStorage(t *testing.T) {
 		{"silent directory", 1, (*site).silentDirectory},
 		{"history and failover", 3, (*site).historyAndFailover},
 		{"drain", 2, (*site).drain},
+		{"abort across the end of uploads", 2, (*site).abortAcrossTheEndOfUploads},
 		{"deposed leader", 2, (*site).deposedLeader},
 		{"retention and deletion", 1, (*site).retentionAndDeletion},
 		{"turned off", 1, (*site).turnedOff},
@@ -154,24 +155,26 @@ func (s *site) historyAndFailover() {
 	s.read(333)
 }
 
+// toCopy is what a drain of a node would copy.
+func (s *site) toCopy(node int32) int64 {
+	plan, err := s.ebb.Drain(s.ctx, node, api.JobOptions{DryRun: true})
+	s.must(err)
+	return plan.BytesTotal
+}
+
 func (s *site) drain() {
 	s.must(s.configure("remote-store=file://" + s.TempDir()))
 	s.create(1, "")
 	s.write(2000)
 	leaving := s.partition().Leader
-	toCopy := func() int64 {
-		plan, err := s.ebb.Drain(s.ctx, leaving, api.JobOptions{DryRun: true})
-		s.must(err)
-		return plan.BytesTotal
-	}
 	// Until a heartbeat has brought the size, 0 does not mean that all is uploaded.
-	await.Eventually(s, "the records to be counted", func() bool { return toCopy() >= 2000*valueSize })
+	await.Eventually(s, "the records to be counted", func() bool { return s.toCopy(leaving) >= 2000*valueSize })
 	s.set(shared + "local.retention.ms=-2")
-	await.Eventually(s, "nothing to be left to copy", func() bool { return toCopy() == 0 })
+	await.Eventually(s, "nothing to be left to copy", func() bool { return s.toCopy(leaving) == 0 })
 	s.set("remote.storage.enable=false")
 	s.write(50)
-	await.Eventually(s, "the rest to be counted", func() bool { return toCopy() > 0 })
-	if bytes := toCopy(); bytes > 60*valueSize {
+	await.Eventually(s, "the rest to be counted", func() bool { return s.toCopy(leaving) > 0 })
+	if bytes := s.toCopy(leaving); bytes > 60*valueSize {
 		s.Errorf("the dry run counts %d bytes for 50 records", bytes)
 	}
 	_, err := s.ebb.Drain(s.ctx, leaving, api.JobOptions{})
