@@ -99,3 +99,12 @@ func (r *Reader) Producers() (producers []logstate.Producer, open []logstate.Ope
 	open = r.log.OpenTransactions()
 	return producers, open, r.readError(err)
 }
+
+// OpenTransactions returns those that have no marker in the log.
+func (r *Reader) OpenTransactions() ([]logstate.Open, error) {
+	open := r.log.OpenTransactions()
+	return open, r.readError(nil)
+}
+
+// Transacting lists the partitions whose logs may have an open transaction.
+func (m *Manager) Transacting() []ids.Partition { return m.cfg.Storage.Transacting() }

@@ -45,6 +45,7 @@ func (l *Log) Append(c logstate.Chunk) error {
 	}
 	l.derived.append(e.data)
 	l.transactions.append(e.data, e.Arrived)
+	l.joinTransacting()
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.layout.append(e, now)
 	l.countUnsynced()

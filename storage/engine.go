@@ -64,6 +64,8 @@ type Engine struct {
 	totals  totals
 	upkeep  dbguard.Trouble
 
+	transacting transacting
+
 	mu   sync.RWMutex
 	logs map[ids.Partition]*Log
 	shut bool // Close has begun.

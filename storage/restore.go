@@ -55,6 +55,7 @@ func (l *Log) replay(stored *catalog.Log) error {
 		return nil
 	})
 	l.derived.state.Commit(l.layout.committed)
+	l.joinTransacting()
 	if errors.Is(err, ErrDamaged) {
 		return nil // The read has marked the log.
 	}

@@ -24,6 +24,8 @@ type transactions struct {
 	storedFrom, storedNext ids.Offset
 	// catalogued means that the catalogue may have anything of this, even of a log that was wiped since.
 	catalogued bool
+	// joined means that the log is known to be in the engine's transacting.
+	joined bool
 }
 
 func (t *transactions) append(batches record.Batches, arrived int64) {

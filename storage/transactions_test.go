@@ -10,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -84,6 +85,19 @@ func TestCompactionStopsAtAnOpenTransactionAndLearnsNothingFromAnAbortedOne(t *t
 	c.end(7, false)
 	c.compactAfter(2)
 	c.expectCommitted("a1 b2 ")
+}
+
+func TestOnlyLogsWithAnUnsettledTransactionAreTransacting(t *testing.T) {
+	c := newCompacted(t, vfs.NewMem(), "a=1")
+	for producer := range int64(2) {
+		await.Eventually(t, "no log is transacting", func() bool { return len(c.engine.Transacting()) == 0 })
+		c.writeIn(producer, "a=2")
+		if got := c.engine.Transacting(); !slices.Equal(got, []ids.Partition{c.id}) {
+			t.Fatalf("%v are transacting", got)
+		}
+		c.end(producer, true)
+		c.write("b=1")
+	}
 }
 
 // This is KAFKA-13727.

@@ -120,6 +120,9 @@ func (ts *Transactions) Truncate(end ids.Offset) {
 	}
 }
 
+// Idle reports whether no transaction is open, and none could be after a truncation.
+func (ts *Transactions) Idle() bool { return len(ts.live) == 0 }
+
 // Oldest returns the first transaction that has no marker below the high watermark.
 func (ts *Transactions) Oldest(hw ids.Offset) (Open, bool) {
 	for _, t := range ts.live {
