@@ -22,6 +22,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/transactions"
 	"github.com/ebb/ebb/broker/internal/upgrade"
 	"github.com/ebb/ebb/drain/transfer"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
@@ -51,6 +52,8 @@ func (n *incarnation) wire() {
 	})
 	n.replicas.Store(replicas)
 	copier := transfer.NewCopier(replicas, transport)
+	// The controller and the groups' coordinator call this one, which calls them.
+	var txns *transactions.Coordinator
 	control := controller.New(controller.Config{
 		Process:      n.process,
 		Metadata:     quorum,
@@ -61,11 +64,10 @@ func (n *incarnation) wire() {
 		Copier:       copier,
 		P99:          func() time.Duration { return n.kafka.ProduceP99() },
 		StoreTrouble: replicas.SharedStore().Trouble,
+		Oldest:       func() heartbeat.Transaction { return txns.Oldest() },
 		Notices:      n.notices,
 		Logger:       n.log,
 	})
-	// Each of the two coordinators calls the other.
-	var txns *transactions.Coordinator
 	groups := coordinator.New(coordinator.Config{
 		Node:     n.process.Node,
 		Metadata: placing{Node: quorum, controller: control},
@@ -150,17 +152,18 @@ func (n *incarnation) wire() {
 	n.launchKafka()
 
 	api := httpapi.New(httpapi.Config{
-		Node:       n.process.Node,
-		Metadata:   quorum,
-		Transport:  transport,
-		Controller: control,
-		Kafka:      n.kafka,
-		Groups:     groups,
-		Replicas:   replicas,
-		Storage:    n.storage,
-		Leftovers:  leftovers,
-		Upgrader:   upgrader,
-		Pprof:      n.cfg.Pprof,
+		Node:         n.process.Node,
+		Metadata:     quorum,
+		Transport:    transport,
+		Controller:   control,
+		Kafka:        n.kafka,
+		Groups:       groups,
+		Transactions: txns,
+		Replicas:     replicas,
+		Storage:      n.storage,
+		Leftovers:    leftovers,
+		Upgrader:     upgrader,
+		Pprof:        n.cfg.Pprof,
 	})
 	n.port.Open(n.kafka, n.guard(logins, api))
 	n.advertise()

@@ -3,19 +3,21 @@ package client
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // bounds tracks what a read with an end has left to do. Seeing the last offset
-// is not enough: compaction or retention may have removed that record, or
-// another member of the group may read it.
+// is not enough: compaction or retention may have removed that record, it may
+// be aborted, or another member of the group may read it.
 type bounds struct {
-	client *Client
-	group  string
+	client    *Client
+	group     string
+	isolation Isolation
+	// busyAt is when a record before the end last came, or gaps were last looked for.
+	busyAt time.Time
 	// left has only the partitions whose end is not reached.
 	left map[topicPartition]span
 }
@@ -23,12 +25,15 @@ type bounds struct {
 type span struct{ next, end int64 }
 
 func (c *Client) newBounds(ctx context.Context, opts ConsumeOptions, partitions []topicPartition) (*bounds, error) {
-	starts, err := c.resolve(ctx, opts.From, partitions)
+	starts, err := c.resolve(ctx, opts.From, opts.Isolation, partitions)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := c.resolve(ctx, *opts.Until, partitions)
+	ends, err := c.resolve(ctx, *opts.Until, opts.Isolation, partitions)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.tellHeldBack(ctx, opts, partitions, ends); err != nil {
 		return nil, err
 	}
 	var committed map[topicPartition]int64
@@ -38,7 +43,7 @@ func (c *Client) newBounds(ctx context.Context, opts ConsumeOptions, partitions 
 			return nil, err
 		}
 	}
-	b := &bounds{client: c, group: opts.Group, left: map[topicPartition]span{}}
+	b := &bounds{client: c, group: opts.Group, isolation: opts.Isolation, busyAt: time.Now(), left: map[topicPartition]span{}}
 	for _, tp := range partitions {
 		next, ok := committed[tp]
 		if !ok {
@@ -49,6 +54,32 @@ func (c *Client) newBounds(ctx context.Context, opts ConsumeOptions, partitions 
 		}
 	}
 	return b, nil
+}
+
+// tellHeldBack calls opts.HeldBack if an open transaction has brought any of the ends forward.
+func (c *Client) tellHeldBack(ctx context.Context, opts ConsumeOptions, partitions []topicPartition, ends map[topicPartition]int64) error {
+	if opts.HeldBack == nil || opts.Isolation == ReadUncommitted || opts.Until.countsBack() {
+		return nil
+	}
+	wanted, err := c.resolve(ctx, *opts.Until, ReadUncommitted, partitions)
+	if err != nil {
+		return err
+	}
+	// A record that has only come since the ends were listed is not held back.
+	stable, err := c.listOffsets(ctx, c.admin.ListCommittedOffsets, partitions)
+	if err != nil {
+		return err
+	}
+	held := 0
+	for tp, end := range ends {
+		if end < wanted[tp] && end == stable[tp] {
+			held++
+		}
+	}
+	if held > 0 {
+		opts.HeldBack(held)
+	}
+	return nil
 }
 
 func (b *bounds) reached() bool { return len(b.left) == 0 }
@@ -67,6 +98,19 @@ func (b *bounds) advance(tp topicPartition, next int64) {
 	} else {
 		delete(b.left, tp)
 	}
+}
+
+// skipGapsIfIdle takes no record that lies past an end for progress, or one busy partition would keep the read from ending.
+func (b *bounds) skipGapsIfIdle(ctx context.Context, admitted int) (err error) {
+	switch {
+	case admitted > 0:
+	case time.Since(b.busyAt) < idleCheck:
+		return nil
+	default:
+		err = b.skipGaps(ctx)
+	}
+	b.busyAt = time.Now()
+	return err
 }
 
 // skipGaps advances past offsets that will never arrive. What it cannot find
@@ -89,8 +133,9 @@ func (b *bounds) skipGaps(ctx context.Context) error {
 			}
 			topics[tp.topic] = topic
 		}
+		p := probe{client: b.client, isolation: b.isolation, topic: topic, partition: tp.partition}
 		for left, ok := b.left[tp]; ok; left, ok = b.left[tp] {
-			next := b.client.nextRecord(ctx, topic, tp.partition, left.next)
+			next := p.nextRecord(ctx, left.next)
 			if next <= left.next {
 				break
 			}
@@ -98,33 +143,4 @@ func (b *bounds) skipGaps(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// nextRecord returns an offset such that no record lies between from and it.
-func (c *Client) nextRecord(ctx context.Context, topic kadm.TopicDetail, partition int32, from int64) int64 {
-	placed, ok := topic.Partitions[partition]
-	if !ok || placed.Leader < 0 {
-		return from
-	}
-	p := kmsg.NewFetchRequestTopicPartition()
-	p.Partition = partition
-	p.FetchOffset = from
-	p.PartitionMaxBytes = 1 // That is one batch.
-	req := kmsg.NewPtrFetchRequest()
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-	resp, err := req.RequestWith(ctx, c.kafka.Broker(int(placed.Leader)))
-	if err != nil || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return from
-	}
-	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: from, Topic: topic.Topic, Partition: partition},
-		&resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	switch {
-	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
-		tp := topicPartition{topic.Topic, partition}
-		starts, _ := c.resolve(ctx, Start(), []topicPartition{tp})
-		return max(from, starts[tp])
-	case len(fetched.Records) > 0:
-		return fetched.Records[0].Offset
-	}
-	return next
 }

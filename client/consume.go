@@ -18,6 +18,8 @@ const (
 	// idleCheck is how long a bounded read waits for records before it asks
 	// whether any are left to come.
 	idleCheck = 500 * time.Millisecond
+	// growthCheck is how often a read of named partitions that follows whole topics asks for new ones.
+	growthCheck = 30 * time.Second
 	// commitTimeout bounds the last commit, which outlives the caller's context.
 	commitTimeout = 10 * time.Second
 )
@@ -37,6 +39,10 @@ type ConsumeOptions struct {
 	Until *Position
 	// Limit, unless 0, ends the read after this many records.
 	Limit int64
+	// Isolation defaults to ReadCommitted.
+	Isolation Isolation
+	// HeldBack, if set, is told before the read in how many partitions an open transaction makes it end before Until.
+	HeldBack func(partitions int)
 }
 
 // Consume passes records to handle, each partition's in order, until Until or
@@ -50,6 +56,8 @@ func (c *Client) Consume(ctx context.Context, opts ConsumeOptions, handle func([
 		return failf(ErrInvalid, "a group is given its partitions: choose either a group or partitions")
 	case opts.Limit < 0:
 		return failf(ErrInvalid, "cannot consume %d records", opts.Limit)
+	case opts.Isolation != ReadCommitted && opts.Isolation != ReadUncommitted:
+		return failf(ErrInvalid, "%d is not an isolation", opts.Isolation)
 	}
 	partitions, err := c.selectPartitions(ctx, opts.Topics, opts.Partitions)
 	if err != nil {
@@ -62,7 +70,12 @@ func (c *Client) Consume(ctx context.Context, opts ConsumeOptions, handle func([
 			return err
 		}
 	}
-	r.kafka, err = c.connect(r.kafkaOptions(partitions)...)
+	if err := r.findStarts(ctx, partitions); err != nil {
+		return err
+	}
+	// Markers show how far a read has come, and a group that commits them is left with no lag.
+	level, _ := opts.Isolation.kafka()
+	r.kafka, err = c.connect(append(r.kafkaOptions(partitions), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())...)
 	if err != nil {
 		return err
 	}
@@ -85,6 +98,26 @@ type reader struct {
 	// bounds is nil without Until.
 	bounds  *bounds
 	handled int64
+	// starts is nil if franz-go can find them itself. With bounds it lacks the partitions that have nothing to read.
+	starts map[topicPartition]int64
+	// growthCheckedAt is zero unless the reader must itself look for partitions that are added.
+	growthCheckedAt time.Time
+}
+
+func (r *reader) findStarts(ctx context.Context, partitions []topicPartition) (err error) {
+	switch {
+	case r.bounds != nil:
+		r.starts = map[topicPartition]int64{}
+		for tp, left := range r.bounds.left {
+			r.starts[tp] = left.next
+		}
+	case r.opts.From.countsBack():
+		r.starts, err = r.client.resolve(ctx, r.opts.From, r.opts.Isolation, partitions)
+		if r.opts.Group == "" && len(r.opts.Partitions) == 0 {
+			r.growthCheckedAt = time.Now()
+		}
+	}
+	return err
 }
 
 func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
@@ -93,20 +126,21 @@ func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
 		return []kgo.Opt{
 			kgo.ConsumeTopics(r.opts.Topics...), kgo.ConsumeStartOffset(from), kgo.ConsumerGroup(r.opts.Group),
 			kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second), kgo.BlockRebalanceOnPoll(),
+			kgo.AdjustFetchOffsetsFn(r.startUncommitted),
 		}
 	}
-	if r.bounds == nil && len(r.opts.Partitions) == 0 {
+	if r.starts == nil && len(r.opts.Partitions) == 0 {
 		// By topic, so that partitions which are added later are read too.
 		return []kgo.Opt{kgo.ConsumeTopics(r.opts.Topics...), kgo.ConsumeStartOffset(from)}
 	}
 	offsets := map[string]map[int32]kgo.Offset{}
 	for _, tp := range partitions {
-		if r.bounds != nil {
-			left, ok := r.bounds.left[tp]
+		if r.starts != nil {
+			start, ok := r.starts[tp]
 			if !ok {
 				continue
 			}
-			from = kgo.NewOffset().At(left.next)
+			from = kgo.NewOffset().At(start)
 		}
 		if offsets[tp.topic] == nil {
 			offsets[tp.topic] = map[int32]kgo.Offset{}
@@ -114,6 +148,34 @@ func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
 		offsets[tp.topic][tp.partition] = from
 	}
 	return []kgo.Opt{kgo.ConsumePartitions(offsets)}
+}
+
+// startUncommitted puts the starts in where a group has no commit, since franz-go would count back by offsets.
+func (r *reader) startUncommitted(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	for topic, partitions := range offsets {
+		for partition, offset := range partitions {
+			start, found := r.starts[topicPartition{topic, partition}]
+			if found && offset.EpochOffset().Offset < 0 {
+				partitions[partition] = kgo.NewOffset().At(start)
+			}
+		}
+	}
+	return offsets, nil
+}
+
+// followGrowth reads the partitions that were added since it last looked. What it cannot find out now, it does later.
+func (r *reader) followGrowth(ctx context.Context) {
+	if r.growthCheckedAt.IsZero() || time.Since(r.growthCheckedAt) < growthCheck {
+		return
+	}
+	r.growthCheckedAt = time.Now()
+	partitions, _ := r.client.selectPartitions(ctx, r.opts.Topics, nil)
+	for _, tp := range partitions {
+		if _, known := r.starts[tp]; !known {
+			r.starts[tp] = 0
+			r.kafka.AddConsumePartitions(map[string]map[int32]kgo.Offset{tp.topic: {tp.partition: kgo.NewOffset().AtStart()}})
+		}
+	}
 }
 
 func (r *reader) done() bool {
@@ -126,22 +188,15 @@ func (r *reader) run(ctx context.Context) error {
 	for !r.done() {
 		polled, err := r.poll(ctx)
 		if r.bounds != nil {
-			if len(polled) == 0 && err == nil {
-				err = r.bounds.skipGaps(ctx)
-			}
 			polled = slices.DeleteFunc(polled, func(record *kgo.Record) bool { return !r.bounds.admit(record) })
-		}
-		if len(polled) > 0 {
-			records := make([]Record, len(polled))
-			for i, record := range polled {
-				records[i] = newRecord(record)
+			if err == nil {
+				err = r.bounds.skipGapsIfIdle(ctx, len(polled))
 			}
-			if err := r.handle(records); err != nil {
-				return err
-			}
-			r.handled += int64(len(records))
-			r.kafka.MarkCommitRecords(polled...)
 		}
+		if err := r.pass(polled); err != nil {
+			return err
+		}
+		r.followGrowth(ctx)
 		r.kafka.AllowRebalance()
 		if err != nil {
 			return err
@@ -150,10 +205,28 @@ func (r *reader) run(ctx context.Context) error {
 	return nil
 }
 
+// pass has the records among those that were polled handled, and then lets the group commit all.
+func (r *reader) pass(polled []*kgo.Record) error {
+	records := make([]Record, 0, len(polled))
+	for _, record := range polled {
+		if !record.Attrs.IsControl() {
+			records = append(records, newRecord(record))
+		}
+	}
+	if len(records) > 0 {
+		if err := r.handle(records); err != nil {
+			return err
+		}
+	}
+	r.handled += int64(len(records))
+	r.kafka.MarkCommitRecords(polled...)
+	return nil
+}
+
 // poll may return records together with an error.
 func (r *reader) poll(ctx context.Context) ([]*kgo.Record, error) {
 	wait := ctx
-	if r.bounds != nil {
+	if r.bounds != nil || !r.growthCheckedAt.IsZero() {
 		var cancel context.CancelFunc
 		wait, cancel = context.WithTimeout(ctx, idleCheck)
 		defer cancel()

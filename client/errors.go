@@ -19,7 +19,7 @@ import (
 // errors.As finds an *api.Error that lists them with their remedies.
 var (
 	ErrInvalid     = errors.New("invalid value")
-	ErrNotFound    = errors.New("no such node, topic, group, user or job")
+	ErrNotFound    = errors.New("no such node, topic, group, user, job or transaction")
 	ErrExists      = errors.New("exists already")
 	ErrRefused     = errors.New("refused")
 	ErrLogin       = errors.New("the login is missing or wrong")
@@ -27,6 +27,9 @@ var (
 	ErrCancelled   = errors.New("cancelled")
 	ErrUnavailable = errors.New("the cluster cannot answer now") // no quorum or no leader
 	ErrUnreachable = errors.New("no node answers")
+
+	ErrTransactionTimeout = errors.New("the transaction has outlasted its timeout")
+	ErrOutcomeUnknown     = errors.New("the transaction may or may not be committed")
 )
 
 // failure gives an error a kind without changing its words.
@@ -104,3 +107,5 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 
 func topicSubject(name string) string { return fmt.Sprintf("topic %q", name) }
 func groupSubject(name string) string { return fmt.Sprintf("group %q", name) }
+
+func transactionSubject(id string) string { return fmt.Sprintf("transactional id %q", id) }

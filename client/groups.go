@@ -172,7 +172,12 @@ func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) 
 	if err != nil {
 		return nil, err
 	}
-	targets, err := c.resolve(ctx, opts.To, partitions)
+	// A group may be put past a transaction that is open, but only committed records count as its last ones.
+	isolation := ReadUncommitted
+	if opts.To.countsBack() {
+		isolation = ReadCommitted
+	}
+	targets, err := c.resolve(ctx, opts.To, isolation, partitions)
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,8 @@ func (c *Client) accessFailure(subject string, code *kerr.Error) error {
 		return failf(ErrDenied, "this cluster has no logins: leave out the user")
 	case kerr.SecurityDisabled.Code:
 		return failf(ErrDenied, "this cluster has no logins, and so no users or ACLs")
-	case kerr.TopicAuthorizationFailed.Code, kerr.GroupAuthorizationFailed.Code, kerr.ClusterAuthorizationFailed.Code:
+	case kerr.TopicAuthorizationFailed.Code, kerr.GroupAuthorizationFailed.Code, kerr.ClusterAuthorizationFailed.Code,
+		kerr.TransactionalIDAuthorizationFailed.Code:
 		return failf(ErrDenied, "%s: no ACL allows that to %s (%s)", subject, userSubject(c.user), code.Message)
 	}
 	return nil

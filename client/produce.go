@@ -70,7 +70,7 @@ type ProducerOptions struct {
 	Timeout time.Duration
 }
 
-func (o ProducerOptions) kafkaOptions() ([]kgo.Opt, error) {
+func (o ProducerOptions) kafkaOptions(transactional bool) ([]kgo.Opt, error) {
 	codec, ok := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
@@ -84,7 +84,9 @@ func (o ProducerOptions) kafkaOptions() ([]kgo.Opt, error) {
 	}
 	switch o.Acks {
 	case "", "all", "-1":
-		opts = append(opts, kgo.AllowIdempotentProduceCancellation())
+		if !transactional { // franz-go refuses the two together.
+			opts = append(opts, kgo.AllowIdempotentProduceCancellation())
+		}
 	case "1":
 		opts = append(opts, kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite())
 	case "0":
@@ -114,10 +116,15 @@ type Producer struct {
 // allows that. It reads the topic's number of partitions and max.message.bytes
 // once, so that a record which cannot be stored fails before it is sent.
 func (c *Client) NewProducer(ctx context.Context, topic string, opts ProducerOptions) (*Producer, error) {
-	options, err := opts.kafkaOptions()
+	return c.newProducer(ctx, topic, opts)
+}
+
+func (c *Client) newProducer(ctx context.Context, topic string, opts ProducerOptions, ofTransaction ...kgo.Opt) (*Producer, error) {
+	options, err := opts.kafkaOptions(len(ofTransaction) > 0)
 	if err != nil {
 		return nil, err
 	}
+	options = append(options, ofTransaction...)
 	p := &Producer{
 		client:     c,
 		topic:      topic,
@@ -156,6 +163,9 @@ func (c *Client) ensureTopic(ctx context.Context, topic string) (int, error) {
 			return 0, c.kafkaFailure(topicSubject(topic), cmp.Or(err, ErrUnavailable), "")
 		}
 		t := resp.Topics[0]
+		if t.IsInternal {
+			return 0, failf(ErrInvalid, "only ebb writes to %s", topicSubject(topic))
+		}
 		if t.ErrorCode != kerr.LeaderNotAvailable.Code || time.Since(began) > retryTimeout {
 			return len(t.Partitions), c.kafkaFailure(topicSubject(topic), kerr.ErrorForCode(t.ErrorCode), "")
 		}
@@ -219,14 +229,18 @@ func (p *Producer) check(r Record) error {
 	return nil
 }
 
-func (p *Producer) send(ctx context.Context, r Record, done func(Record, error)) {
+func (p *Producer) kafkaRecord(r Record) *kgo.Record {
 	record := &kgo.Record{Topic: p.topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Timestamp: r.Time}
 	for _, h := range r.Headers {
 		record.Headers = append(record.Headers, kgo.RecordHeader(h))
 	}
+	return record
+}
+
+func (p *Producer) send(ctx context.Context, r Record, done func(Record, error)) {
 	// franz-go's own delivery timeout cannot be shorter than a second, and is looked at only when a request is sent or answered.
 	delivery, cancel := context.WithTimeout(ctx, p.timeout)
-	p.kafka.Produce(delivery, record, func(stored *kgo.Record, err error) {
+	p.kafka.Produce(delivery, p.kafkaRecord(r), func(stored *kgo.Record, err error) {
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			cause := p.cause.get(ctx, p.client, p.topic)

@@ -70,6 +70,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A {{ $labels.kind }} cannot go on. `ebb status` gives the cause and the remedy.
+      # No transaction's timeout is above 15 minutes.
+      - alert: EbbTransactionOverdue
+        expr: max by (job) (ebb_oldest_transaction_age_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction has been open for {{ $value | humanizeDuration }}, and readers wait for it. See `ebb txn list`."
       # The codes that send a client to a new leader are part of every handover, and are left out.
       - alert: EbbRequestsFailing
         expr: sum by (job, api, code) (rate(ebb_request_errors_total{code=~"KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|REQUEST_TIMED_OUT|CORRUPT_MESSAGE"}[2m])) > 0

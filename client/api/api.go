@@ -51,6 +51,8 @@ const (
 	Stopping        ProblemCode = "stopping"          // a node was told to stop, and waits for something
 	Exhausted       ProblemCode = "exhausted"         // a node is out of descriptors or another resource
 	Outdated        ProblemCode = "outdated"          // a node does not support the next cluster level
+
+	TransactionOverdue ProblemCode = "transaction_overdue" // a transaction has been open for longer than any timeout
 )
 
 // Error is the body of every reply that is not a success, with two exceptions. When a drain, a rebalance or a change of

@@ -17,6 +17,8 @@ type Status struct {
 	Level int `json:"level,omitempty"`
 	// UpgradeUnfinished means that some nodes support a higher level. That is no fault.
 	UpgradeUnfinished bool `json:"upgrade_unfinished"`
+	// OldestTransaction is nil if none is open, and without a quorum. It may be a second or two out of date.
+	OldestTransaction *OldestTransaction `json:"oldest_transaction,omitempty"`
 }
 
 // Node is one broker. One that is down keeps its last known figures.

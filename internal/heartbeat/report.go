@@ -45,6 +45,15 @@ type Report struct {
 	StoreTrouble string           `json:"store_trouble,omitempty"`
 	Pause        Pause            `json:"pause,omitzero"`
 	Notices      []problem.Notice `json:"notices,omitempty"`
+	// Oldest is zero unless a partition that the node leads has an open transaction. So it is never sent at level 1.
+	Oldest Transaction `json:"oldest,omitzero"`
+}
+
+// Transaction is one that is open in a partition. It has an age and no time, so that the controller's clock plays no part.
+type Transaction struct {
+	Partition ids.Partition `json:"partition"`
+	Producer  int64         `json:"producer"`
+	Age       time.Duration `json:"age"`
 }
 
 // Size is how much of a replica is not in the shared store and, on its leader, how fast producers add to it.

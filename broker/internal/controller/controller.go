@@ -51,8 +51,10 @@ type Config struct {
 	P99 func() time.Duration
 	// StoreTrouble is why this node cannot use the shared store, or nil.
 	StoreTrouble func() error
-	Notices      *problem.Notices
-	Logger       *slog.Logger
+	// Oldest is the transaction that has been open longest in the partitions that this node leads.
+	Oldest  func() heartbeat.Transaction
+	Notices *problem.Notices
+	Logger  *slog.Logger
 }
 
 // Controller is one node's part in the control plane. A method that says nothing of the lock has nothing to do with it.

@@ -88,6 +88,7 @@ func (c *Controller) compose(reporter *protocol.Reporter, state *metadata.State)
 	if err := c.cfg.StoreTrouble(); err != nil {
 		report.StoreTrouble = err.Error()
 	}
+	report.Oldest = c.cfg.Oldest()
 	report.Notices = c.cfg.Notices.List()
 	report.Mark = c.cfg.Ledger.Mark()
 	report.Reached, report.Unreached = c.reach.findings(state)

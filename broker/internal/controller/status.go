@@ -172,6 +172,7 @@ func (c *Core) Status(controller ids.Node) api.Status {
 	out := c.status(controller)
 	out.Problems = append(out.Problems, c.reliever.Problems(c.View)...)
 	out.Problems = append(out.Problems, c.Crowded()...)
+	addOldestTransaction(&out, c.View)
 	for _, j := range c.State.Jobs {
 		if j.Active() {
 			job := c.Describe(j.Kind, j.Node)

@@ -33,6 +33,23 @@ func TestANodeThatMissesTheMetadataIsNotHealthy(t *testing.T) {
 	r.expectOnly(api.WritesBlocked, "node 3 does not take in")
 }
 
+func TestAnOverdueTransactionIsAProblemThatLeavesTheClusterHealthy(t *testing.T) {
+	r := newRig(t, "", "", "")
+	r.topic(1, 2, 3)
+	for age, problems := range map[time.Duration]int{15 * time.Minute: 0, time.Hour: 1} {
+		r.amend = func(report *heartbeat.Report) {
+			ages := map[ids.Node]time.Duration{1: time.Second, 2: age, 3: time.Minute}
+			report.Oldest = heartbeat.Transaction{Partition: r.partition().ID, Producer: int64(report.Node), Age: ages[report.Node]}
+		}
+		r.pass(time.Second)
+		status := r.core.Status(1)
+		want := api.OldestTransaction{Partition: "t/0", ProducerID: 2, AgeSeconds: age.Seconds()}
+		if *status.OldestTransaction != want || !status.Healthy || len(status.Problems) != problems {
+			t.Errorf("at %v the status is %+v, with %+v", age, status, status.OldestTransaction)
+		}
+	}
+}
+
 func TestAStatusWithoutAQuorumGoesByWhoAnswers(t *testing.T) {
 	r := newRig(t, "", "", "", "", "")
 	for _, c := range []struct {

@@ -118,6 +118,11 @@ func (s *server) measureGroups(ctx context.Context, m scrape) {
 func (s *server) measureCluster(ctx context.Context, m scrape) {
 	status := s.Controller.Status(ctx)
 	m.set("ebb_healthy", "Whether `ebb status` would succeed.", one(status.Healthy))
+	var age float64
+	if status.OldestTransaction != nil {
+		age = status.OldestTransaction.AgeSeconds
+	}
+	m.set("ebb_oldest_transaction_age_seconds", "The age of the transaction that has been open longest in any partition, or 0.", age)
 	for _, p := range status.Problems {
 		m.set("ebb_problem", "A kind of problem that `ebb status` lists.", 1, "code", string(p.Code))
 	}

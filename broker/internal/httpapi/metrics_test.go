@@ -77,10 +77,13 @@ func rules(t *testing.T) []rule {
 func (all samples) tripped(t *testing.T, rules []rule) (alerts []string) {
 	for _, r := range rules {
 		values, trips := all.values(r.Expr), false
+		_, floor, above := strings.Cut(r.Expr, " > ")
 		switch head, limit, _ := strings.Cut(r.Expr, " < "); {
 		case strings.HasPrefix(r.Expr, "absent("):
 			trips = !slices.Contains(values, 1)
-		case strings.HasSuffix(r.Expr, " > 0"), strings.HasSuffix(r.Expr, " == 1"):
+		case above:
+			trips = all.sum(r.Expr) > must(strconv.ParseFloat(floor, 64))(t)
+		case strings.HasSuffix(r.Expr, " == 1"):
 			trips = all.sum(r.Expr) > 0
 		case strings.HasSuffix(r.Expr, " == 0"):
 			trips = slices.Contains(values, 0)

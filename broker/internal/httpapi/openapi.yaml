@@ -179,6 +179,30 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Groups"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/transactions:
+    get:
+      operationId: transactions
+      summary: The transactions of the whole cluster that have not ended, and those that hang. It needs cluster level 2
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Transactions"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/transaction:
+    parameters: [{name: id, in: query, required: true, schema: {type: string}}]
+    get:
+      operationId: transaction
+      summary: One transactional id, also if it has nothing open
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Transaction"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/aborts:
+    post:
+      operationId: abort
+      summary: Abort the open transaction of an id and fence its producer, or abort a transaction that hangs
+      description: It is refused with 409 if the id's latest transaction is committed, or if the producer's transaction does not hang.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/AbortRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Abort"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/topics:
     get:
       operationId: topics
@@ -282,9 +306,25 @@ components:
     file: {name: file, in: path, required: true, schema: {type: string}}
   responses:
     Failure:
-      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node, rack or topic, 409 refused, 503 starting or no quorum
+      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node, rack, topic or transaction, 409 refused, 503 starting or no quorum
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
+    Abort:
+      description: The result of an AbortRequest.
+      type: object
+      required: [aborted, hanging]
+      properties:
+        aborted: {type: boolean, description: False if the id had nothing open. Nothing has changed then.}
+        transaction: {$ref: "#/components/schemas/Transaction"}
+        hanging: {type: array, items: {$ref: "#/components/schemas/HangingTransaction"}, description: Where the named producer's transaction was aborted.}
+    AbortRequest:
+      description: Names either a transactional id, or the producer of a hanging transaction.
+      type: object
+      properties:
+        id: {type: string}
+        producer_id: {type: integer, format: int64}
+        topic: {type: string, description: Narrows down where the producer's hanging transaction is aborted.}
+        partition: {type: integer, format: int32, description: Needs topic.}
     Client:
       description: An application that is connected to a node.
       type: object
@@ -606,6 +646,47 @@ components:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "Those that are running or waiting, without their moves."}
         level: {type: integer, description: The cluster's level. It is absent if the node that answers is too old to say.}
         upgrade_unfinished: {type: boolean, description: Means that some nodes support a higher level. That is no fault.}
+        oldest_transaction: {$ref: "#/components/schemas/OldestTransaction"}
+    OldestTransaction:
+      description: The transaction that has been open longest, as the partitions that have a leader see it. A status lacks it if none is open, and without a quorum.
+      type: object
+      required: [partition, producer_id, age_seconds]
+      properties:
+        partition: {type: string, description: Written topic/index.}
+        producer_id: {type: integer, format: int64}
+        age_seconds: {type: number, description: "Counts from when its first batch or offset arrived there, by the nodes' clocks."}
+    HangingTransaction:
+      description: A transaction that is open in a partition, and that no coordinator will end there.
+      type: object
+      required: [topic, partition, producer_id, producer_epoch, first_offset, age_seconds]
+      properties:
+        topic: {type: string}
+        partition: {type: integer, format: int32}
+        producer_id: {type: integer, format: int64}
+        producer_epoch: {type: integer, format: int32}
+        first_offset: {type: [integer, "null"], format: int64, description: "Null for a group's pending offsets, which are in __consumer_offsets."}
+        age_seconds: {type: number}
+    Transaction:
+      description: A transactional id, with the latest of its transactions.
+      type: object
+      required: [id, state, producer_id, producer_epoch, coordinator, timeout_seconds, age_seconds, partitions]
+      properties:
+        id: {type: string}
+        state: {type: string, description: "Kafka's: Empty, Ongoing, PrepareCommit, PrepareAbort, CompleteCommit or CompleteAbort."}
+        producer_id: {type: integer, format: int64}
+        producer_epoch: {type: integer, format: int32}
+        coordinator: {type: integer, format: int32}
+        timeout_seconds: {type: number}
+        age_seconds: {type: [number, "null"], description: Null unless the transaction is unfinished.}
+        partitions: {type: array, items: {type: string}, description: "Those of an unfinished transaction, written topic/index."}
+    Transactions:
+      description: The transactions of a cluster that have not ended.
+      type: object
+      required: [transactions, hanging, incomplete]
+      properties:
+        transactions: {type: array, items: {$ref: "#/components/schemas/Transaction"}, description: "Those that are open, or whose markers are being written, by id."}
+        hanging: {type: array, items: {$ref: "#/components/schemas/HangingTransaction"}, description: The oldest comes first.}
+        incomplete: {type: boolean, description: "A coordinator or a partition is offline or did not answer, so either list may lack some."}
     Topic:
       description: A topic at a glance.
       type: object
@@ -637,7 +718,7 @@ components:
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
-      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated]
+      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated, transaction_overdue]
     JobKind:
       description: Says why replicas move.
       type: string

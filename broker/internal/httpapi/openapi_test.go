@@ -2,6 +2,7 @@ package httpapi_test
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"go/ast"
 	"go/parser"
@@ -20,6 +21,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/ebb/ebb/client"
 )
 
 type schema struct {
@@ -209,8 +212,11 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 	t.Parallel()
 	nodes, c := startCluster(t, 2)
 	fill(t, c, "orders", 2, 2, "billing")
+	none := func(context.Context, func(client.Record) error) error { return nil }
+	must(c.ProduceAtomically(t.Context(), "orders", client.AtomicOptions{TransactionalID: "import"}, none))(t)
 	operations, schemas := readSpec(t)
 	bodies := map[string]string{
+		"POST /v1/aborts":                          `{"id": "import"}`,
 		"PATCH /v1/config":                         `{"move-rate": "1MiB/s"}`,
 		"POST /v1/accept-loss":                     `{"all": true}`,
 		"POST /v1/drains":                          `{"nodes": [2], "dry_run": true}`,
@@ -224,6 +230,9 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 		method, path, _ := strings.Cut(strings.NewReplacer("{node}", "2", "{name}", "orders", "{file}", "app.js").Replace(name), " ")
 		if path == "/v1/drains" && method != http.MethodPost {
 			path += "?rack=" + url.QueryEscape(rack)
+		}
+		if path == "/v1/transaction" {
+			path += "?id=import"
 		}
 		got := call(t, nodes[0], method, path, bodies[name])
 		described, ok := operations[name].Responses[strconv.Itoa(got.status)]

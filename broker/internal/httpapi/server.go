@@ -13,6 +13,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/leftover"
+	"github.com/ebb/ebb/broker/internal/transactions"
 	"github.com/ebb/ebb/broker/internal/upgrade"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -28,16 +29,17 @@ const proposeFor = 5 * time.Second
 
 // Config is what the API works with.
 type Config struct {
-	Node       ids.Node
-	Metadata   *quorum.Node
-	Transport  *peer.Transport
-	Controller *controller.Controller
-	Kafka      *kafka.Server
-	Groups     *coordinator.Coordinator
-	Replicas   *replication.Manager
-	Storage    *storage.Engine
-	Leftovers  *leftover.Keeper
-	Upgrader   *upgrade.Upgrader
+	Node         ids.Node
+	Metadata     *quorum.Node
+	Transport    *peer.Transport
+	Controller   *controller.Controller
+	Kafka        *kafka.Server
+	Groups       *coordinator.Coordinator
+	Transactions *transactions.Coordinator
+	Replicas     *replication.Manager
+	Storage      *storage.Engine
+	Leftovers    *leftover.Keeper
+	Upgrader     *upgrade.Upgrader
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
 }
@@ -51,6 +53,7 @@ func New(cfg Config) http.Handler {
 	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx) })
 	askExtents.Handle(cfg.Transport, s.localExtents)
 	askDiscard.Handle(cfg.Transport, cfg.Leftovers.Discard)
+	s.answerOfTransactions()
 	mux := http.NewServeMux()
 	for pattern, handler := range s.routes() {
 		mux.Handle(pattern, checkQuery(handler))
@@ -88,6 +91,9 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"PUT /v1/rebalance":                        reply(s.start(metadata.KindRebalance)),
 		"DELETE /v1/rebalance":                     reply(s.cancel(metadata.KindRebalance)),
 		"GET /v1/groups":                           reply(s.groups),
+		"GET /v1/transactions":                     reply(s.transactions),
+		"GET /v1/transaction":                      reply(s.transaction),
+		"POST /v1/aborts":                          reply(s.abort),
 		"GET /v1/topics":                           reply(s.topics),
 		"GET /v1/topics/{name}/partitions":         reply(s.partitions),
 		"PUT /v1/topics/{name}/replication-factor": reply(s.resize),

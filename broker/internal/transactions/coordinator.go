@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -51,6 +52,8 @@ type Coordinator struct {
 	shards *shard.Set[*txn.Machine]
 	// sending has a goroutine for each order that is being carried out.
 	sending sync.WaitGroup
+	// oldest is what watch has last found, or nil.
+	oldest atomic.Pointer[Open]
 }
 
 // New returns a Coordinator, which answers once Run is called.
@@ -77,6 +80,9 @@ func New(cfg Config) *Coordinator {
 
 // Run follows the leadership of the transactions topic until ctx ends.
 func (c *Coordinator) Run(ctx context.Context) {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { c.watch(ctx) })
 	c.shards.Run(ctx)
 	c.sending.Wait()
 }
@@ -133,15 +139,17 @@ type Description struct {
 
 // Describe returns a function that waits for the description of an id that is coordinated here.
 func (c *Coordinator) Describe(ctx context.Context, id string) func() Description {
-	describe := func(m *txn.Machine, _ time.Time) Description {
-		summary, partitions, found := m.Describe(id)
-		if !found {
-			return Description{Err: kerr.TransactionalIDNotFound}
-		}
-		return Description{Summary: summary, Partitions: partitions}
-	}
+	ask := func(m *txn.Machine, _ time.Time) Description { return describe(m, id) }
 	refuse := func(err *kerr.Error) Description { return Description{Err: err} }
-	return shard.Ask(ctx, c.shards.Of(id), shard.AfterCommitOrStall, describe, refuse)
+	return shard.Ask(ctx, c.shards.Of(id), shard.AfterCommitOrStall, ask, refuse)
+}
+
+func describe(m *txn.Machine, id string) Description {
+	summary, partitions, found := m.Describe(id)
+	if !found {
+		return Description{Err: kerr.TransactionalIDNotFound}
+	}
+	return Description{Summary: summary, Partitions: partitions}
 }
 
 // Summaries describes the ids that are coordinated here, or only those with an unfinished transaction, by id.

@@ -9,6 +9,7 @@ import { badge, prose } from "./parts.js";
 import { rack } from "./rack.js";
 import { rebalance } from "./rebalance.js";
 import { partitions, topics } from "./topics.js";
+import { transactions } from "./transactions.js";
 
 const period = 1000; // ms between polls, at the least
 const shelfLife = 5000; // ms for which a poll's figures count as current, beyond the wait for the next
@@ -19,7 +20,7 @@ let latest = 0; // only the latest poll may show what it found
 
 function open() {
   const [, section, subject] = location.hash.split("/");
-  const screens = new Map(Object.entries({ drain, rack, rebalance, groups, topics: subject ? partitions : topics }));
+  const screens = new Map(Object.entries({ drain, rack, rebalance, groups, transactions, topics: subject ? partitions : topics }));
   const screen = screens.get(section) ?? nodes;
   const opened = {
     screen, subject, memory: {},
@@ -87,7 +88,7 @@ function health() {
 
 const header = () => h("header", {},
   brand(),
-  h("nav", {}, ["Nodes", "Topics", "Groups"].map((tab) =>
+  h("nav", {}, ["Nodes", "Topics", "Groups", "Transactions"].map((tab) =>
     h("a", { href: `#/${tab.toLowerCase()}`, "aria-current": page.screen.tab === tab.toLowerCase() && "page" }, tab))),
   h("span", { class: "push" }, health()),
   me?.secured && [h("bdi", {}, me.user), h("button", { onclick: () => askForLogin("") }, "Log out")]);

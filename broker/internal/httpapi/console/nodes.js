@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { count, size } from "./format.js";
+import { count, duration, size } from "./format.js";
 import { badge, bar, card, figures, jobTable, name, problems, prose, table } from "./parts.js";
 
 const total = (nodes, field) => nodes.reduce((sum, n) => sum + n[field], 0);
@@ -20,11 +20,16 @@ function disk(n, status) {
 }
 
 // These leave the cluster healthy.
-const toneOf = (problem) => (["disk_filling", "rack"].includes(problem.code) ? "warn" : "bad");
+const toneOf = (problem) => (["disk_filling", "rack", "transaction_overdue"].includes(problem.code) ? "warn" : "bad");
 
 // An unfinished upgrade is no fault, so its line has no tone.
 const upgrade = (status) => status.upgrade_unfinished && h("p", { id: "upgrade", class: "banner" },
   prose(`An upgrade is unfinished: the cluster is still at level ${status.level}. \`ebb upgrade status\` shows the next step.`));
+
+function oldestTransaction({ oldest_transaction: oldest, problems }) {
+  const overdue = problems.some((p) => p.code === "transaction_overdue");
+  return oldest ? [h("a", { href: "#/transactions" }, duration(oldest.age_seconds)), { tone: overdue && "warn", remark: name(oldest.partition) }] : ["none"];
+}
 
 export const nodes = {
   tab: "nodes",
@@ -38,7 +43,8 @@ export const nodes = {
         ["Partitions", count(total(status.nodes, "leaders") + status.partitions_offline)],
         ["Under-replicated", known(count(status.partitions_under_replicated)), { tone: status.partitions_under_replicated > 0 && "warn" }],
         ["Offline", known(count(status.partitions_offline)), { tone: status.partitions_offline > 0 && "bad" }],
-        ["Stored", known(size(total(status.nodes, "bytes")))]),
+        ["Stored", known(size(total(status.nodes, "bytes")))],
+        ["Oldest transaction", ...(status.controller < 0 ? ["unknown"] : oldestTransaction(status))]),
       problems("Problems", status.problems, toneOf),
       upgrade(status),
       jobTable("Moving data", status.jobs),

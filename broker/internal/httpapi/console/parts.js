@@ -4,7 +4,7 @@ import { count, duration, rate, size, time } from "./format.js";
 
 const tones = {
   active: "good", done: "good", Stable: "good",
-  running: "busy", draining: "busy", planned: "busy",
+  running: "busy", draining: "busy", planned: "busy", Ongoing: "busy",
   maintenance: "warn", paused: "warn", queued: "warn", scheduled: "warn", PreparingRebalance: "warn", CompletingRebalance: "warn",
   down: "bad", blocked: "bad", refused: "bad",
 };
