@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
 	"github.com/ebb/ebb/cmd/ebb/internal/lines"
 	"github.com/ebb/ebb/cmd/ebb/internal/view"
+	"github.com/ebb/ebb/internal/units"
 )
 
 func (a *app) consumeCommand() *cobra.Command {
@@ -26,6 +28,7 @@ func (a *app) consumeCommand() *cobra.Command {
 		Short: "Print a topic's records",
 		Long: `Print a topic's records, one a line, from the beginning, and wait for more.
 A group goes on from its commits, and -o counts only where it has none.
+It passes over aborted records, and waits at a transaction that is open. For -e, a partition ends there.
 
 ` + offsetHelp + `
 As in kcat, -o s@TIME starts and -o e@TIME ends at a time.
@@ -45,6 +48,8 @@ In --format: %s value, %k key, %h headers, %t topic, %p partition, %o offset,
 	set.VarP(flags.Value(&count, "N", "", flags.Count), "count", "n", "exit after this many records")
 	set.BoolVarP(&exit, "exit", "e", false, "exit at the end of the topic, as it is now")
 	set.VarP(flags.List(&o.Partitions, "N,...", flags.Partition), "partition", "p", "partitions to read (default: all)")
+	set.Var(flags.Value(&o.Isolation, "LEVEL", "committed", parseIsolation),
+		"isolation", "committed, or uncommitted to print open and aborted transactions too")
 	set.VarP(flags.Value(&format, "FORMAT", "", lines.ParseFormat), "format", "f", "print each record after this template")
 	set.VarP(flags.Value(&keyDelimiter, "TEXT", "", lines.Unescape), "key-delimiter", "K", "print the key and this before each value")
 	set.VarP(flags.Value(&delimiter, "TEXT", `\n`, lines.Unescape), "delimiter", "D", "print this after each record")
@@ -53,6 +58,9 @@ In --format: %s value, %k key, %h headers, %t topic, %p partition, %o offset,
 		o.Limit = int64(count)
 		if exit && o.Until == nil {
 			o.Until = new(client.End())
+		}
+		o.HeldBack = func(partitions int) {
+			a.notef("In %s the read ends early, at an open transaction. `ebb txn list` shows it.", units.Count(partitions, "partition"))
 		}
 		if format == nil {
 			format = lines.Plain(keyDelimiter, delimiter)
@@ -63,6 +71,17 @@ In --format: %s value, %k key, %h headers, %t topic, %p partition, %o offset,
 	set.Lookup("json").Usage = "print a JSON object a line, which loses nothing"
 	flags.Rivals(set, "json", "format")
 	return cmd
+}
+
+// parseIsolation takes Kafka's names too.
+func parseIsolation(s string) (client.Isolation, error) {
+	switch strings.ToLower(s) {
+	case "committed", "read_committed":
+		return client.ReadCommitted, nil
+	case "uncommitted", "read_uncommitted":
+		return client.ReadUncommitted, nil
+	}
+	return 0, fmt.Errorf("%q is not an isolation level: choose committed or uncommitted", s)
 }
 
 func setOffset(o *client.ConsumeOptions, s string) (err error) {

@@ -21,6 +21,7 @@ const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitNo          = 3
+	exitUnknown     = 4
 	exitInterrupted = 130
 )
 
@@ -42,6 +43,14 @@ type advised struct {
 
 func (e advised) Unwrap() error { return e.error }
 
+// prefaced is an error with a sentence that goes before the usual advice for its kind.
+type prefaced struct {
+	error
+	preface string
+}
+
+func (e prefaced) Unwrap() error { return e.error }
+
 // advise attaches advice to err if it is of the given kind.
 func advise(err, kind error, format string, args ...any) error {
 	if !errors.Is(err, kind) {
@@ -55,6 +64,8 @@ func classify(cmd *cobra.Command, err error) (code int, advice string) {
 	_, usage := errors.AsType[usageError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
+	case errors.Is(err, client.ErrOutcomeUnknown):
+		return exitUnknown, ""
 	case errors.Is(err, context.Canceled) && cmd.Context() != nil && cmd.Context().Err() != nil:
 		return exitInterrupted, ""
 	case usage, errors.Is(err, client.ErrInvalid), errors.Is(err, lines.ErrInput):
@@ -69,6 +80,8 @@ func classify(cmd *cobra.Command, err error) (code int, advice string) {
 		return exitFailed, "" // the cluster has named a command itself
 	case errors.Is(err, client.ErrNotFound):
 		return exitFailed, fmt.Sprintf("`%s` shows what there is.", lister(cmd))
+	case errors.Is(err, client.ErrTransactionTimeout):
+		return exitNo, "--transaction-timeout allows up to 15m, and `ebb status` shows the cluster's health."
 	case errors.Is(err, client.ErrUnavailable):
 		return exitNo, "`ebb status` shows what is wrong; try again once it is healthy."
 	case errors.Is(err, errNo), errors.Is(err, client.ErrRefused), errors.Is(err, client.ErrCancelled), errors.Is(err, errTimedOut):
@@ -85,7 +98,7 @@ func lister(cmd *cobra.Command) string {
 	switch cmd.Name() {
 	case "topic", "produce", "consume":
 		return "ebb topic list"
-	case "group", "config", "user":
+	case "group", "config", "user", "txn":
 		return "ebb " + cmd.Name() + " list"
 	}
 	return "ebb status"
@@ -109,6 +122,9 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	code, advice := classify(cmd, err)
 	if specific, ok := errors.AsType[advised](err); ok {
 		advice = specific.advice
+	}
+	if p, ok := errors.AsType[prefaced](err); ok {
+		advice = strings.TrimSpace(p.preface + " " + advice)
 	}
 	report := api.Error{Message: strings.ReplaceAll(err.Error(), "\n", "; "), Problems: []api.Problem{}}
 	if code == exitInterrupted {

@@ -73,7 +73,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `ebb is a replicated log broker for Kafka clients, whose nodes are easy to empty.
 
 A flag beats the variable EBB_<FLAG>, which beats the YAML file of --config.
-Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted.`,
+Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 4 outcome unknown, 130 interrupted.`,
 		Example: `  ebb demo                        watch a node being drained under traffic
   ebb serve                       start a node on 127.0.0.1:9092
   echo hello | ebb produce greetings
@@ -95,7 +95,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 130 interrupted
 	root.AddCommand(
 		a.demoCommand(), a.serveCommand(), a.statusCommand(), a.drainCommand(), a.nodeCommand(), a.rebalanceCommand(),
 		a.configCommand(), a.topicCommand(), a.produceCommand(), a.consumeCommand(), a.groupCommand(),
-		a.userCommand(), a.aclCommand(), a.upgradeCommand(), a.versionCommand(),
+		a.txnCommand(), a.userCommand(), a.aclCommand(), a.upgradeCommand(), a.versionCommand(),
 	)
 	root.SetOut(a.stdout) // the completion commands keep the writer that they find
 	root.InitDefaultCompletionCmd()

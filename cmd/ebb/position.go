@@ -10,7 +10,7 @@ import (
 	"github.com/ebb/ebb/internal/units"
 )
 
-const offsetHelp = `An OFFSET is beginning, end, a number, -N for N before the end, or a time:
+const offsetHelp = `An OFFSET is beginning, end, a number, -N for N records before the end, or a time:
 -15m, 09:30, 2030-01-31T09:30:00Z, or @ and milliseconds since 1970.`
 
 func parsePosition(s string) (client.Position, error) { return positionAt(s, time.Now()) }

@@ -28,6 +28,8 @@ type production struct {
 	// partition is -1 unless one was named.
 	partition      int32
 	keepPartitions bool
+	atomic         bool
+	atomicOptions  client.AtomicOptions
 }
 
 // produced is the result of `ebb produce`.
@@ -42,9 +44,11 @@ func (a *app) produceCommand() *cobra.Command {
 		Use:   "produce TOPIC",
 		Short: "Write the lines of standard input to a topic",
 		Long: `Write each line of standard input to a topic, and exit 0 when all are acknowledged.
-Lines may end in LF or CRLF, and empty ones are skipped. With -D, bytes are taken as they are.`,
+Lines may end in LF or CRLF, and empty ones are skipped. With -D, bytes are taken as they are.
+With --atomic, readers of committed records get all of the input or none of it.`,
 		Example: `  echo hello | ebb produce greetings
   ebb produce orders -K : -H source=import -z zstd < orders.txt
+  ebb produce orders --atomic < orders.txt
   ebb consume orders -e --json | ebb produce copy --json`,
 		Args: arguments("TOPIC"),
 	}
@@ -67,18 +71,32 @@ Lines may end in LF or CRLF, and empty ones are skipped. With -D, bytes are take
 		"acks", "how many replicas must have a record; only all survives a crash")
 	set.Var(flags.Value(&p.options.Timeout, "DURATION", "2m", units.ParseDuration),
 		"delivery-timeout", "give up on a record after this long")
+	set.BoolVar(&p.atomic, "atomic", false, "write all of the input in one transaction, or none")
+	set.Var(flags.Value(&p.atomicOptions.Timeout, "DURATION", "1m", parseTransactionTimeout),
+		"transaction-timeout", "with --atomic, abort this long after the first record; at most 15m")
+	set.Var(flags.Value(&p.atomicOptions.TransactionalID, "ID", "", parseName),
+		"transactional-id", "with --atomic, the id to use (default: ebb- and a random text)")
 	a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		if p.keepPartitions && !a.json {
+		switch {
+		case p.keepPartitions && !a.json:
 			return usagef("--keep-partitions needs --json, whose records name their partitions")
+		case !p.atomic && (set.Changed("transaction-timeout") || set.Changed("transactional-id")):
+			return usagef("--transaction-timeout and --transactional-id need --atomic")
+		case p.atomic && (p.options.Acks == "0" || p.options.Acks == "1"):
+			return usagef("--atomic needs --acks all")
 		}
 		p.syntax.JSON = a.json
 		p.options.ManualPartitions = p.keepPartitions || p.partition >= 0
+		if p.atomic {
+			return a.produceAtomically(ctx, c, args[0], p)
+		}
 		return a.produce(ctx, c, args[0], p)
 	})
 	set.Lookup("json").Usage = "read a JSON object a line, as ebb consume --json prints, and print JSON"
 	flags.Rivals(set, "partition", "keep-partitions")
 	flags.Rivals(set, "json", "key-delimiter")
-	flags.TypedOnly(set, "acks")
+	flags.Rivals(set, "atomic", "delivery-timeout")
+	flags.TypedOnly(set, "acks", "atomic", "transaction-timeout", "transactional-id")
 	return cmd
 }
 
@@ -116,9 +134,7 @@ func (a *app) produce(ctx context.Context, c *client.Client, topic string, p pro
 		return advise(err, client.ErrNotFound, "`ebb topic create %s` creates it.", topic)
 	}
 	defer producer.Close()
-	if _, terminal := view.Terminal(a.stdin); terminal {
-		a.notef("Type a record a line, and Ctrl-D to finish.")
-	}
+	a.promptForRecords()
 	// An interrupt or a failed record ends the reading. What was read before
 	// is still delivered, unless a second interrupt comes.
 	reading, stop := context.WithCancelCause(ctx)
@@ -157,6 +173,12 @@ func (a *app) produce(ctx context.Context, c *client.Client, topic string, p pro
 		advice += fmt.Sprintf(" `ebb topic alter %s -c max.message.bytes=N` raises the limit.", topic)
 	}
 	return advised{err, advice}
+}
+
+func (a *app) promptForRecords() {
+	if _, terminal := view.Terminal(a.stdin); terminal {
+		a.notef("Type a record a line, and Ctrl-D to finish.")
+	}
 }
 
 // interruptible lets ctx end a read. One of standard input cannot be cancelled,

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -31,6 +32,9 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ebb": main})
 // cluster is the nodes that one script has started, in order.
 type cluster struct{ nodes []*broker.Node }
 
+// pipesKey has the open pipes of one script, by name.
+type pipesKey struct{}
+
 type clusterKey struct{}
 
 func TestScripts(t *testing.T) {
@@ -44,11 +48,12 @@ func TestScripts(t *testing.T) {
 			env.Setenv("EBB_BROKERS", nobody.Listener.Addr().String())
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[clusterKey{}] = &cluster{}
+			env.Values[pipesKey{}] = map[string]*os.File{}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"nodes": startNodes, "secured-node": startSecured, "crash": crashNode, "exits": exits, "until": until, "noise": noise,
-			"stored-node": unpackNode, "level1-node": mockLevel1,
+			"stored-node": unpackNode, "level1-node": mockLevel1, "open-pipe": openPipe, "close-pipe": closePipe,
 		},
 	})
 }
@@ -143,4 +148,19 @@ func noise(ts *testscript.TestScript, _ bool, args []string) {
 		line[i] = '0' + b%64
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), append(line, '\n'), 0o600))
+}
+
+// open-pipe FILE LINE makes a named pipe that has one line, and does not end until close-pipe FILE.
+func openPipe(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(syscall.Mkfifo(ts.MkAbs(args[0]), 0o600))
+	pipe, err := os.OpenFile(ts.MkAbs(args[0]), os.O_RDWR, 0)
+	ts.Check(err)
+	ts.Defer(func() { _ = pipe.Close() })
+	ts.Value(pipesKey{}).(map[string]*os.File)[args[0]] = pipe
+	_, err = fmt.Fprintln(pipe, args[1])
+	ts.Check(err)
+}
+
+func closePipe(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(ts.Value(pipesKey{}).(map[string]*os.File)[args[0]].Close())
 }

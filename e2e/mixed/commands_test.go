@@ -129,6 +129,23 @@ func (s *scene) upgradeIsFinished() {
 	}
 }
 
+func (s *scene) transactionsAreRefused() {
+	s.t.Helper()
+	for _, address := range s.Addresses() {
+		s.says(e2etest.Binary(), 3, "cluster level 2", "produce", "shop", "--atomic", "-b", address)
+		s.says(e2etest.Binary(), 3, "cluster level 2", "txn", "list", "-b", address)
+	}
+}
+
+func (s *scene) transactionsAreServed() {
+	s.t.Helper()
+	for _, address := range s.Addresses() {
+		s.run(e2etest.Binary(), "atomic at "+address, 0, "produce", "shop", "--atomic", "--transactional-id", "till", "-b", address)
+		s.says(e2etest.Binary(), 0, "atomic at "+address, "consume", "shop", "-o", "-1", "-n", "1", "-b", address)
+		s.says(e2etest.Binary(), 0, "Commit", "txn", "describe", "till", "-b", address)
+	}
+}
+
 // releaseCannotJoin fails unless a new node of the release exits, and says why.
 func (s *scene) releaseCannotJoin(released string) {
 	s.t.Helper()

@@ -38,6 +38,7 @@ func TestASecuredClusterIsUpgradedUnderTraffic(t *testing.T) {
 	s.restart(2, ours)
 	s.finishIsRefusedFor(3, 4)
 	s.upgradeIsUnfinished()
+	s.transactionsAreRefused()
 
 	// The drained node shares a topic with the other node of its kind alone, so that copy must cross between the kinds.
 	s.step("drain from released nodes to ours, under our controller")
@@ -73,8 +74,10 @@ func TestASecuredClusterIsUpgradedUnderTraffic(t *testing.T) {
 	s.step("finish")
 	s.says(ours, 0, "from level 1 to 2", "upgrade", "finish", "--dry-run")
 	s.upgradeIsUnfinished()
+	s.transactionsAreRefused()
 	s.says(ours, 0, "level 2", "upgrade", "finish")
 	s.upgradeIsFinished()
+	s.transactionsAreServed()
 	s.tryCommands(released, ours)
 
 	s.step("drain again")

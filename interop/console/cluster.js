@@ -32,6 +32,13 @@ export class Cluster {
     return this.run([...args, "--brokers", this.addresses[0], "--user", "admin"], input);
   }
 
+  // begin starts a client command whose input stays open. Its exited is the exit code.
+  begin(args, input) {
+    const child = spawn(process.env.EBB, [...args, "--brokers", this.addresses[0], "--user", "admin"], { env: this.#env, stdio: ["pipe", "ignore", "ignore"] });
+    child.stdin.write(input);
+    return { end: () => child.stdin.end(), exited: once(child, "close").then(([code]) => code) };
+  }
+
   // run runs any command, and fails unless it exits 0.
   run(args, input = "") {
     return new Promise((resolve, reject) => {

@@ -131,6 +131,32 @@ test("a relief and a filling disk are named, and raise no alarm", async () => {
   await page.unrouteAll({ behavior: "wait" });
 });
 
+test("an open transaction shows its age and its id as text, until it is aborted", async (t) => {
+  const oldest = page.locator(".figures div", { hasText: "Oldest transaction" }).locator("dd");
+  assert.equal(await oldest.textContent(), "none");
+  const writer = cluster.begin(["produce", "orders", "-p", "3", "--atomic", "--transactional-id", markup, "--transaction-timeout", "15m"], "aborted\n");
+  t.after(writer.end);
+  await see("dd", /\d m?s\s*orders\/3/);
+  await oldest.getByRole("link").click();
+  await see("td", "Ongoing");
+  assert.deepEqual(await page.locator("td .name").allTextContents(), [markup, "orders/3"]);
+  assert.equal(await page.locator("main img, main script").count(), 0);
+  await cluster.ebb(["txn", "abort", markup]);
+  await see("p", "There are no transactions");
+  writer.end();
+  assert.equal(await writer.exited, 3);
+
+  const hanging = [{ topic: "orders", partition: 3, producer_id: 17, producer_epoch: 0, first_offset: 1234, age_seconds: 3900 }];
+  await page.route("**/v1/transactions", (route) => route.fulfill({ json: { transactions: [], hanging, incomplete: true } }));
+  await see("td", "1 h 5 min");
+  await see("code", "ebb txn abort --producer");
+  await see(".banner.warn", "may be missing");
+  await shoot("transactions");
+  await page.unrouteAll({ behavior: "wait" });
+  await tab("Nodes");
+  await see("dd", /^none$/);
+});
+
 test("a rack is refused, planned, steered and returned to service as a whole", async () => {
   await cluster.ebb(["topic", "alter", "orders", "-r", "2"]);
   await page.getByRole("link", { name: "b & c/d" }).first().click();

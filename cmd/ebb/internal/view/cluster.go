@@ -17,6 +17,10 @@ func Status(s api.Status) Text {
 	if s.UpgradeUnfinished {
 		t.Addf("An upgrade is unfinished: the cluster is still at level %d. `ebb upgrade status` shows the next step.", s.Level)
 	}
+	if o := s.OldestTransaction; o != nil {
+		t.Addf("The oldest open transaction is %s old: producer %d in %s. `ebb txn list` shows all.",
+			seconds(o.AgeSeconds), o.ProducerID, o.Partition)
+	}
 	if len(s.Nodes) > 0 {
 		t.Section(Nodes(s))
 	}
