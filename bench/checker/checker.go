@@ -4,7 +4,8 @@
 //
 // Checker keeps 12 bytes a record and no payloads. It expects a log without
 // gaps: no transactions, no compaction, and no retention within the run. Table
-// checks a compacted partition, and Answers checks offsets that may only grow.
+// checks a compacted partition, Ledger checks transactions, and Answers checks
+// offsets that may only grow.
 package checker
 
 import (

@@ -22,6 +22,9 @@ const (
 	Corrupt    Kind = "corrupt"     // bytes that nobody wrote, or a position that cannot be
 	Returned   Kind = "returned"    // a deleted key has a value again
 	Stale      Kind = "stale"       // an answer is older than what was known before the question
+	DirtyRead  Kind = "dirty_read"  // a reader at read_committed got a part of a transaction that is open or aborted
+	Torn       Kind = "torn"        // a transaction in doubt took effect only in part
+	Unfenced   Kind = "unfenced"    // a commit was acknowledged after its transaction was aborted
 )
 
 // A few of each kind tell the story; one fault can touch millions of records.
