@@ -43,6 +43,41 @@ func TestTheAuditSeesARealLoss(t *testing.T) {
 	}
 }
 
+// A stranger's transaction that stays open is one that hangs, and its record, once committed, is one that nobody wrote.
+func TestTheAuditOfTransactionsSeesARealHangOnASecuredCluster(t *testing.T) {
+	t.Parallel()
+	ctx := e2etest.Context(t)
+	c := e2etest.Start(t, testbed.Options{Nodes: 1, Secured: true})
+	plain := e2etest.Topic(t, c, workload.TopicSpec{Name: "plain", Replicas: 1})
+	settings := map[string]string{"cleanup.policy": "compact", "segment.ms": "1000"}
+	compacted := e2etest.Topic(t, c, workload.TopicSpec{Name: "compacted", Replicas: 1, Configs: settings})
+	endings := []workload.Ending{workload.Commit, workload.Abort, workload.Fence, workload.Vanish}
+	load := plain.Transact(ctx, compacted,
+		workload.Script{Endings: endings, Timeout: time.Minute, Varied: true, Rest: time.Second},
+		workload.Script{Endings: endings, Timeout: time.Minute, Varied: true, Rest: time.Second, OldProtocol: true})
+	defer load.Close()
+	e2etest.Must(t, load.Follow(ctx))
+	e2etest.Must(t, load.AwaitCoverage(ctx))
+	if report, err := load.Audit(ctx); err != nil || report.Read == 0 || report.Failed == 0 {
+		t.Fatalf("intact topics give %+v, %v", report, err)
+	}
+
+	stranger, err := workload.NewClient(c, kgo.DefaultProduceTopic(plain.Name), kgo.TransactionalID("stranger"), kgo.TransactionTimeout(10*time.Minute))
+	e2etest.Must(t, err)
+	defer stranger.Close()
+	e2etest.Must(t, stranger.BeginTransaction())
+	e2etest.Must(t, stranger.ProduceSync(ctx, kgo.StringRecord("something else")).FirstErr())
+	milestone, err := load.Milestone(ctx)
+	e2etest.Must(t, err)
+	if behind, err := load.Behind(ctx, milestone); behind != 1 || !strings.Contains(err.Error(), "hangs in plain/0") {
+		t.Errorf("an open transaction gives %d, %v", behind, err)
+	}
+	e2etest.Must(t, stranger.EndTransaction(ctx, kgo.TryCommit))
+	if report, err := load.Audit(ctx); err == nil || report.Faults[checker.Corrupt] != 2 {
+		t.Errorf("a stranger's record, which the consumer and the audit both read, gives %+v, %v", report, err)
+	}
+}
+
 func TestLatencyCountsFromWhenARecordWasDue(t *testing.T) {
 	t.Parallel()
 	ctx := e2etest.Context(t)

@@ -20,15 +20,26 @@ func namingVersions() kgo.Opt {
 	return kgo.MaxVersions(versions)
 }
 
-// scan reads a partition from its start to its end, and fails unless its leader stays the same throughout.
-func scan(ctx context.Context, client *kgo.Client, topic string, p Partition) ([]*kgo.Record, error) {
+// isolation is a reader's level, as a fetch gives it.
+type isolation int8
+
+const (
+	uncommitted isolation = iota
+	committed
+)
+
+// scan reads a partition from its start to its end, markers included, and fails unless its leader stays the same throughout.
+func scan(ctx context.Context, client *kgo.Client, topic string, p Partition, level isolation) ([]*kgo.Record, error) {
 	var records []*kgo.Record
 	for offset := int64(0); ; {
-		answer, err := fetch(ctx, client.Broker(int(p.Leader)), topic, p, offset)
+		answer, err := fetch(ctx, client.Broker(int(p.Leader)), topic, p, offset, level)
 		if err != nil {
 			return nil, err
 		}
-		options := kgo.ProcessFetchPartitionOpts{Offset: offset, Topic: topic, Partition: p.Partition}
+		options := kgo.ProcessFetchPartitionOpts{Offset: offset, Topic: topic, Partition: p.Partition, KeepControlRecords: true}
+		if level == committed {
+			options.IsolationLevel = kgo.ReadCommitted()
+		}
 		fetched, next := kgo.ProcessFetchPartition(options, answer, kgo.DefaultDecompressor(), nil)
 		if fetched.Err != nil {
 			return nil, fetched.Err
@@ -38,17 +49,20 @@ func scan(ctx context.Context, client *kgo.Client, topic string, p Partition) ([
 			return records, nil
 		}
 		if next == offset {
-			return nil, fmt.Errorf("nothing comes from offset %d, though the end is %d", offset, fetched.HighWatermark)
+			return nil, fmt.Errorf("nothing comes from offset %d, though the end is %d, and the last stable offset %d",
+				offset, fetched.HighWatermark, fetched.LastStableOffset)
 		}
 		offset = next
 	}
 }
 
-func fetch(ctx context.Context, leader *kgo.Broker, topic string, p Partition, offset int64) (*kmsg.FetchResponseTopicPartition, error) {
+func fetch(
+	ctx context.Context, leader *kgo.Broker, topic string, p Partition, offset int64, level isolation,
+) (*kmsg.FetchResponseTopicPartition, error) {
 	part := kmsg.NewFetchRequestTopicPartition()
 	part.Partition, part.CurrentLeaderEpoch, part.FetchOffset, part.PartitionMaxBytes = p.Partition, p.LeaderEpoch, offset, 8<<20
 	request := kmsg.NewPtrFetchRequest()
-	request.MinBytes, request.MaxWaitMillis = 1, 500
+	request.MinBytes, request.MaxWaitMillis, request.IsolationLevel = 1, 500, int8(level)
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
 	response, err := request.RequestWith(ctx, leader)
 	if err != nil {

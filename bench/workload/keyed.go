@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ebb/ebb/bench/checker"
@@ -125,12 +124,13 @@ func (k *Keyed) write(ctx context.Context, s *shard, count int) error {
 
 // Check reads each partition from its leader, and fails if a deleted key has a value or a latest value is gone.
 func (k *Keyed) Check(ctx context.Context) error {
-	for _, s := range k.shards {
-		if err := k.check(ctx, s, func(Partition) bool { return true }); err != nil {
-			return err
-		}
+	return k.Topic.visitLeaders(ctx, k.checker(ctx))
+}
+
+func (k *Keyed) checker(ctx context.Context) visitor {
+	return func(partition int32, wanted func(Partition) bool) error {
+		return k.check(ctx, k.shards[partition], wanted)
 	}
-	return nil
 }
 
 // check holds back the partition's writes, and judges the first leader that is wanted.
@@ -139,22 +139,13 @@ func (k *Keyed) check(ctx context.Context, s *shard, wanted func(Partition) bool
 		return fmt.Errorf("checking %s: %w", k.Topic.Name, err)
 	}
 	defer s.release()
-	return await.Until(ctx, func() error {
-		partitions, err := k.Topic.Partitions(ctx)
+	return k.Topic.atLeader(ctx, s.partition, wanted, func(p Partition) error {
+		cleaning, report, err := k.judge(ctx, s.table, p)
 		if err != nil {
 			return err
 		}
-		p := partitions[s.partition]
-		where := fmt.Sprintf("%s/%d on node %d", k.Topic.Name, p.Partition, p.Leader)
-		if p.Leader < 0 || !wanted(p) {
-			return fmt.Errorf("%s waits for another leader among %v", where, p.Replicas)
-		}
-		cleaning, report, err := k.judge(ctx, s.table, p)
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", where, err)
-		}
 		if err := report.Err(k.tolerated...); err != nil {
-			return await.Never(fmt.Errorf("%s: %w", where, err))
+			return await.Never(fmt.Errorf("%s: %w", k.Topic.where(p), err))
 		}
 		s.cleaning.Compacted = max(s.cleaning.Compacted, cleaning.Compacted)
 		s.cleaning.Purged = max(s.cleaning.Purged, cleaning.Purged)
@@ -178,7 +169,7 @@ func (k *Keyed) judge(ctx context.Context, table *checker.Table, p Partition) (c
 }
 
 func (k *Keyed) entries(ctx context.Context, p Partition) ([]checker.Entry, error) {
-	records, err := scan(ctx, k.client, k.Topic.Name, p)
+	records, err := scan(ctx, k.client, k.Topic.Name, p, uncommitted)
 	var entries []checker.Entry
 	for _, r := range records {
 		value, intact := checker.Decode(r.Value)
@@ -193,49 +184,7 @@ func (k *Keyed) entries(ctx context.Context, p Partition) ([]checker.Entry, erro
 // CheckReplicas is Check for every replica. Only leaders can be read, so it makes each lead in turn.
 // No node may be down, draining or in maintenance, and no replica may be moving.
 func (k *Keyed) CheckReplicas(ctx context.Context) error {
-	partitions, err := k.Topic.Partitions(ctx)
-	if err != nil {
-		return err
-	}
-	for turn := range partitions[0].Replicas {
-		var orders kadm.AlterPartitionAssignmentsReq
-		for _, p := range partitions {
-			orders.Assign(k.Topic.Name, p.Partition, slices.Concat(p.Replicas[turn:], p.Replicas[:turn]))
-		}
-		if err := k.Topic.reorder(ctx, orders); err != nil {
-			return err
-		}
-		for _, s := range k.shards {
-			node := partitions[s.partition].Replicas[turn]
-			if err := k.check(ctx, s, func(p Partition) bool { return p.Leader == node }); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// reorder changes the preferred leaders of the topic's partitions, and has them elected.
-func (t *Topic) reorder(ctx context.Context, orders kadm.AlterPartitionAssignmentsReq) error {
-	admin := kadm.NewClient(t.client)
-	var all kadm.TopicsSet
-	for p := range orders[t.Name] {
-		all.Add(t.Name, p)
-	}
-	err := await.Until(ctx, func() error {
-		answers, err := admin.AlterPartitionAssignments(ctx, orders)
-		return errors.Join(err, answers.Error())
-	})
-	if err != nil {
-		return fmt.Errorf("reordering the replicas of %s: %w", t.Name, err)
-	}
-	return t.WaitFor(ctx, func(p Partition) error {
-		if p.Leader == orders[t.Name][p.Partition][0] {
-			return nil
-		}
-		_, err := admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, all)
-		return errors.Join(errors.New("the preferred replica does not lead"), err)
-	})
+	return k.Topic.visitReplicas(ctx, k.checker(ctx))
 }
 
 // Cleaning is what compaction had dropped at the checks so far. No check may be running.

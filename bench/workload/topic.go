@@ -19,6 +19,7 @@ import (
 
 	"github.com/ebb/ebb/bench/checker"
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/ids"
 )
 
 // Brokers tells where a cluster can be reached at present.
@@ -129,6 +130,12 @@ func (t *Topic) Close() { t.client.Close() }
 func (t *Topic) Delete(ctx context.Context) error {
 	_, err := kadm.NewClient(t.client).DeleteTopic(ctx, t.Name)
 	return err
+}
+
+// ID asks for the id that the cluster has given the topic.
+func (t *Topic) ID(ctx context.Context) (ids.Topic, error) {
+	topics, err := kadm.NewClient(t.client).ListTopics(ctx, t.Name)
+	return ids.Topic(topics[t.Name].ID), cmp.Or(err, topics.Error())
 }
 
 // Acknowledged returns, for each partition, the end of a write that was acknowledged lately.
