@@ -21,6 +21,7 @@ import (
 	"github.com/ebb/ebb/bench/internal/result"
 	"github.com/ebb/ebb/bench/internal/scenario"
 	"github.com/ebb/ebb/bench/testbed"
+	"github.com/ebb/ebb/bench/workload"
 )
 
 // ErrInvalid marks options that cannot be run, before anything has started.
@@ -91,7 +92,7 @@ type ChaosOptions struct {
 func Faults() []string { return chaos.Kinds() }
 
 // Chaos drains the nodes of a cluster under traffic and faults. It fails if a
-// record is lost, repeated or reordered, if a deleted key returns or an answer is stale,
+// record is lost, repeated or reordered, if a deleted key returns or an answer is stale, if a transaction is torn or hangs,
 // if the cluster or a drain does not recover, or if a node leaks goroutines, files or memory.
 func Chaos(ctx context.Context, options ChaosOptions) error {
 	for _, name := range options.Faults {
@@ -142,6 +143,10 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 		"%d refused and %d in doubt\n",
 		summary.Forwarded.Produce, summary.Forwarded.Group, summary.Stale.Acknowledged, summary.Stale.Refused, summary.Stale.InDoubt)
 	fmt.Fprintf(options.Out, "keys     %d values compacted away, %d tombstones purged\n", summary.Cleaning.Compacted, summary.Cleaning.Purged)
+	ended := summary.Transactions
+	fmt.Fprintf(options.Out, "txns     %d committed, %d aborted, %d fenced, %d timed out, %d left during their commit, %d client errors\n",
+		ended[workload.Commit], ended[workload.Abort], ended[workload.Fence], ended[workload.Abandon], ended[workload.Vanish],
+		summary.FailedTransactions)
 	fmt.Fprintf(options.Out, "answers  %d offsets checked for their age\n", summary.Answers)
 	if options.Upgrade {
 		fmt.Fprintf(options.Out, "upgrade  %d times a node went up, %d times back; deleted keys and answers count only in rounds after the finish\n",
@@ -150,7 +155,8 @@ func Chaos(ctx context.Context, options ChaosOptions) error {
 	for _, name := range slices.Sorted(maps.Keys(summary.Skipped)) {
 		fmt.Fprintf(options.Out, "skipped  %s: %v\n", name, summary.Skipped[name])
 	}
-	fmt.Fprintln(options.Out, "No record was lost, repeated or reordered, no deleted key returned, no answer was stale, and nothing leaked.")
+	fmt.Fprintln(options.Out, "No record was lost, repeated or reordered, no deleted key returned, no transaction was torn or hung, "+
+		"no answer was stale, and nothing leaked.")
 	return nil
 }
 

@@ -53,6 +53,9 @@ type Summary struct {
 	// Stale is what became of the batches of the stale producers, and Forwarded is a lower bound.
 	Stale     workload.StaleCounts
 	Forwarded Forwarded
+	// Transactions counts those that went as planned by their endings, and FailedTransactions the others.
+	Transactions       map[workload.Ending]int64
+	FailedTransactions int64
 	// Upgrades and Downgrades count the times that a node changed its program.
 	Upgrades, Downgrades int
 }
@@ -100,6 +103,7 @@ type run struct {
 // directory is then kept, and the error names it.
 func Run(ctx context.Context, options Options) (Summary, error) {
 	r := &run{Options: options, kinds: choose(options), random: rand.New(rand.NewPCG(options.Seed, 0)), began: time.Now()}
+	r.Transactions = map[workload.Ending]int64{}
 	r.counted = map[*proc.Process]Forwarded{}
 	var err error
 	r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true})
@@ -195,6 +199,9 @@ func (r *run) round(ctx context.Context, round int) error {
 	if err := r.startLoad(ctx, round); err != nil {
 		return err
 	}
+	if err := r.startTransactions(ctx, round); err != nil {
+		return err
+	}
 	steps := stepsPerRound
 	if round == 0 {
 		steps = max(steps, len(r.inflictable())) // Only this round may kill all nodes, so it must reach every kind.
@@ -205,6 +212,9 @@ func (r *run) round(ctx context.Context, round int) error {
 			return err
 		}
 		if err := r.advanceUpgrade(ctx); err != nil {
+			return err
+		}
+		if err := r.startTransactions(ctx, round); err != nil {
 			return err
 		}
 	}
@@ -262,6 +272,9 @@ func (r *run) step(ctx context.Context, p plan) error {
 	}
 	r.starved = false
 	if err := r.load.keyed.Check(ctx); err != nil {
+		return err
+	}
+	if err := r.transactionsFlow(ctx); err != nil {
 		return err
 	}
 	job, err := r.leaving.WaitJob(ctx, func(api.Job) error { return nil })

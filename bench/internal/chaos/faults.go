@@ -22,6 +22,8 @@ type kind struct {
 	restarts bool
 	// bearable marks a kind that is not healed until every partition takes writes in spite of it, or status says why not.
 	bearable bool
+	// planned marks a kind that is an operator's ordinary work, and so may fail no transaction.
+	planned bool
 	// prepare, if set, runs before the step, while the cluster is healthy.
 	prepare func(ctx context.Context, r *run, f fault) error
 	inflict func(ctx context.Context, r *run, f fault) (heal func() error, err error)
@@ -60,7 +62,7 @@ func kinds() []kind {
 			r.cluster.KillAll()
 			return r.launchAll, nil
 		}},
-		{name: "stop", restarts: true, inflict: func(ctx context.Context, _ *run, f fault) (func() error, error) {
+		{name: "stop", restarts: true, planned: true, inflict: func(ctx context.Context, _ *run, f fault) (func() error, error) {
 			return f.victim.Launch, f.victim.Stop(ctx)
 		}},
 		{name: midForward, restarts: true, inflict: killInMidForward},

@@ -18,7 +18,9 @@ type load struct {
 	questions *workload.Questions
 	// stayers are the stale producers.
 	stayers *workload.Stale
-	closers []func()
+	// transactions is nil until the cluster's level allows them.
+	transactions *transactions
+	closers      []func()
 	// mixed says that the round began before the upgrade was finished.
 	mixed bool
 }
@@ -111,6 +113,9 @@ func (r *run) audit(ctx context.Context) error {
 	if err := r.auditKeys(ctx); err != nil {
 		return err
 	}
+	if err := r.auditTransactions(ctx); err != nil {
+		return err
+	}
 	traffic, group, questions := r.load.traffic, r.load.group, r.load.questions
 	questions.Stop()
 	if err := r.load.stale(); err != nil {
@@ -139,10 +144,7 @@ func (r *run) audit(ctx context.Context) error {
 	r.InDoubt += report.Unknown
 	r.ClientErrors += traffic.Producer.Failures() + traffic.Consumer.Failures() + group.Failures()
 	r.logf("all %d acknowledged records of %s read back", report.Acknowledged, traffic.Topic.Name)
-	if r.SharedStore {
-		return r.deleteFromStore(ctx, traffic.Topic)
-	}
-	return traffic.Topic.Delete(ctx)
+	return r.deleteTopic(ctx, traffic.Topic)
 }
 
 // stopStayers ends the stale producers. Their records are judged with all others of the topic.

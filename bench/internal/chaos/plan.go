@@ -91,6 +91,9 @@ func (r *run) suffer(ctx context.Context, p plan) error {
 	var heals []func() error
 	bearable := true
 	for _, f := range p.faults {
+		if !f.planned {
+			r.load.disturb()
+		}
 		heal, err := f.inflict(ctx, r, f)
 		if errors.Is(err, errVictimDown) {
 			continue

@@ -42,6 +42,7 @@ func backUp(ctx context.Context, r *run, f fault) error {
 	var err error
 	if f.coin(1) {
 		r.logf("back up node %d while it is frozen", n.ID)
+		r.load.disturb()
 		n.Freeze()
 		err = n.Backup(ctx, backup)
 		n.Thaw()

@@ -38,17 +38,20 @@ func hideStore(_ context.Context, r *run, _ fault) (func() error, error) {
 	return func() error { return os.Rename(away, r.store()) }, os.Rename(r.store(), away)
 }
 
-// deleteFromStore deletes a topic, and fails if it never used the store or does not leave it.
-func (r *run) deleteFromStore(ctx context.Context, topic *workload.Topic) error {
-	objects := func() []string {
-		found, _ := filepath.Glob(filepath.Join(r.store(), "*", "*", "*", "*")) // The pattern is well formed.
-		return found
+// deleteTopic deletes a topic that has topicSettings. With a shared store, it fails if the topic never used that or does not leave it.
+func (r *run) deleteTopic(ctx context.Context, topic *workload.Topic) error {
+	if !r.SharedStore {
+		return topic.Delete(ctx)
 	}
-	uploaded := objects()
+	id, err := topic.ID(ctx)
+	if err != nil {
+		return err
+	}
+	uploaded, _ := filepath.Glob(filepath.Join(r.store(), "*", id.String(), "*", "*")) // The pattern is well formed.
 	if len(uploaded) == 0 {
-		return errors.New("nothing was uploaded to the shared store")
+		return fmt.Errorf("nothing of %s was uploaded to the shared store", topic.Name)
 	}
-	r.logf("%d objects were in the shared store", len(uploaded))
+	r.logf("%d objects of %s were in the shared store", len(uploaded), topic.Name)
 	if err := topic.Delete(ctx); err != nil {
 		return err
 	}

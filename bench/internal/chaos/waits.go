@@ -96,6 +96,7 @@ func (r *run) supervise() error {
 		if !r.mayExit(n) {
 			return await.Never(err)
 		}
+		r.load.disturb()
 		r.logf("node %d exited for its disk, and is started again", n.ID)
 		return errors.Join(err, n.Launch())
 	}
