@@ -33,6 +33,8 @@ type Lab struct {
 
 	kafka    *kafkapeer.Cluster
 	kafkaErr error // a start that failed is not tried again
+	// Kafka is warmed for each kind of work when that is first measured.
+	warm, warmForTransactions bool
 }
 
 // Run runs a scenario once on a system.
@@ -55,21 +57,36 @@ func (l *Lab) StopKafka() error {
 	return l.kafka.Close()
 }
 
-// warmKafka starts and warms the shared cluster when it is first needed. It
-// stays up and idle while ebb is measured: frozen, it would wake to expired
-// sessions and elections.
-func (t *trial) warmKafka() *kafkapeer.Cluster {
+// startKafka starts the shared cluster when it is first needed. It stays up and
+// idle while ebb is measured: frozen, it would wake to expired sessions and elections.
+func (t *trial) startKafka() *kafkapeer.Cluster {
 	if t.kafka == nil && t.kafkaErr == nil {
-		fmt.Fprintf(t.Progress, "  starting Kafka and warming it for %v\n", t.Warmup)
+		fmt.Fprintln(t.Progress, "  starting Kafka")
 		t.kafka, t.kafkaErr = kafkapeer.Start(t.ctx, t.KafkaLibs, t.Dir, 4)
-		systems := []result.System{result.Kafka, result.Kafka, result.KafkaSync}
-		for round, began := 0, time.Now(); t.kafkaErr == nil && time.Since(began) < t.Warmup; round++ {
-			warming := &trial{Lab: t.Lab, ctx: t.ctx, sample: &result.Sample{System: systems[round%len(systems)]}}
-			t.kafkaErr = warming.attempt(func(t *trial) { t.exercise(min(t.Warmup/24, 5*time.Second)) })
-		}
 	}
 	t.must(t.kafkaErr)
 	return t.kafka
+}
+
+// warmKafka returns the shared cluster, once it is warm for all but transactions.
+func (t *trial) warmKafka() *kafkapeer.Cluster {
+	kafka := t.startKafka()
+	if !t.warm {
+		t.warm = true
+		t.warmWith("writes, reads and reassignments", (*trial).exercise)
+	}
+	return kafka
+}
+
+// warmWith repeats an exercise for the time of the warm-up, every third time with syncs.
+func (t *trial) warmWith(what string, exercise func(t *trial, each time.Duration)) {
+	fmt.Fprintf(t.Progress, "  warming Kafka with %s for %v\n", what, t.Warmup)
+	systems := []result.System{result.Kafka, result.Kafka, result.KafkaSync}
+	for round, began := 0, time.Now(); t.kafkaErr == nil && time.Since(began) < t.Warmup; round++ {
+		warming := &trial{Lab: t.Lab, ctx: t.ctx, sample: &result.Sample{System: systems[round%len(systems)]}}
+		t.kafkaErr = warming.attempt(func(t *trial) { exercise(t, min(t.Warmup/24, 5*time.Second)) })
+	}
+	t.must(t.kafkaErr)
 }
 
 // exercise takes Kafka's compiler through each path that the scenarios time.

@@ -41,7 +41,7 @@ const (
 // All lists the scenarios in the order in which they run.
 func All() []Scenario {
 	return slices.Concat(
-		group("compare", nil, append(writeScenarios(), comparedScenarios()...)),
+		group("compare", nil, slices.Concat(writeScenarios(), comparedScenarios(), transactionScenarios())),
 		group("drain", []result.System{result.Ebb}, slices.Concat(drainScenarios(), estimateScenarios(), steeringScenarios())),
 		group("faults", []result.System{result.Ebb}, faultScenarios()),
 		group("growth", []result.System{result.Ebb}, growthScenarios()),
