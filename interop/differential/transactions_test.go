@@ -159,6 +159,8 @@ func txnOffsetCommitScenario(c *client) {
 	c.step("other producer id", p.stranger().commitOffset(alone, t, 0, 6))
 	c.step("pending", offsetFetch(alone.group, t, 0, 1))
 	c.step("pending, stable only", stable)
+	c.step("first of its partition", p.commitOffset(alone, t, 1, 5))
+	c.step("all that is stable", with(offsetFetch(alone.group, t), func(r *kmsg.OffsetFetchRequest) { r.RequireStable = true }))
 	p = c.finish(p, commit)
 	c.step("committed", stable)
 
