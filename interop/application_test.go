@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -24,12 +23,9 @@ const (
 	feedEvery = 500 * time.Millisecond
 	// askEvery keeps the questions of nine waiting applications from loading the cluster.
 	askEvery = 200 * time.Millisecond
-	// restartAfter keeps a client that cannot start from taking a core.
-	restartAfter = time.Second
 )
 
 // application is one client's producer, with a topic of its own, and a group that reads the topic.
-// A process that exits is started again, as a supervisor would do.
 type application struct {
 	client
 	cluster *cluster
@@ -45,31 +41,22 @@ type application struct {
 	commits map[int32]int64 // the latest seen
 }
 
-// worker is the producer or one consumer, through all its processes.
-type worker struct {
-	name    string
-	argv    []string
-	log     func(line string)
-	process atomic.Pointer[process]
-	hasRead atomic.Bool
-}
-
 func newApplication(c *cluster, client client, group string) *application {
 	a := &application{client: client, cluster: c, group: group, commits: map[int32]int64{}}
 	newWorker := func(name, role string) *worker {
-		return &worker{name: name, argv: a.command(role, c.brokers, a.name, group), log: c.logs.file(a.name + "-" + name)}
+		return c.newWorker(client, name, &a.ledger, a.command(role, c.brokers, a.name, group))
 	}
 	var consuming sync.WaitGroup
 	for i := range consumers {
 		consumer := newWorker(fmt.Sprint("consumer-", i+1), "consume")
 		a.consumers = append(a.consumers, consumer)
-		consuming.Go(func() { a.supervise(c.t.Context(), consumer, func(p *process) { <-p.exited }) })
+		consuming.Go(func() { consumer.supervise(c.t.Context(), awaitExit) })
 	}
 	a.pace = paceOf(c.t, client)
 	a.producer = newWorker("producer", "produce")
 	var feeding context.Context
 	feeding, a.stopFeed = context.WithCancel(c.t.Context())
-	a.producing.Go(func() { a.supervise(feeding, a.producer, func(p *process) { a.feed(feeding, p) }) })
+	a.producing.Go(func() { a.producer.supervise(feeding, func(p *process) { a.feed(feeding, p) }) })
 	c.t.Cleanup(consuming.Wait)
 	c.t.Cleanup(a.producing.Wait)
 	return a
@@ -85,38 +72,6 @@ func paceOf(t *testing.T, c client) time.Duration {
 		t.Fatalf("PACE is %q, not a duration such as 50ms", asked)
 	}
 	return pace
-}
-
-// supervise runs one process after another until ctx ends. Attend returns once the process has exited.
-func (a *application) supervise(ctx context.Context, w *worker, attend func(*process)) {
-	for ctx.Err() == nil {
-		p, err := launch(a.cluster.t, func(line string) { a.hear(w, line) }, w.argv...)
-		if err != nil {
-			a.note(failed, fmt.Sprintf("%s did not start: %v", w.name, err))
-			return
-		}
-		w.process.Store(p)
-		attend(p)
-		if ctx.Err() != nil && p.err == nil {
-			return
-		}
-		w.log(fmt.Sprint("the process has ended: ", p.cmd.ProcessState))
-		a.note(failed, fmt.Sprintf("%s: %v: %s", w.name, p.cmd.ProcessState, p.stderr.lastLine()))
-		await.Pause(ctx, restartAfter)
-	}
-}
-
-func (a *application) hear(w *worker, line string) {
-	said := line
-	if a.translate != nil {
-		said = a.translate(line)
-	}
-	delivered := a.ledger.hear(w.name, said)
-	if delivered {
-		w.hasRead.Store(true)
-	} else {
-		w.log(line)
-	}
 }
 
 func (a *application) note(k kind, detail string) { a.ledger.add(fault{time.Now(), k, detail}) }

@@ -2,6 +2,7 @@ package interop
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -34,6 +35,61 @@ func TestTheLedgerFindsEachFault(t *testing.T) {
 			got[f.kind]++
 		}
 		if !maps.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
+// Orders 0 and 1 are committed, 2 is aborted and 3 is held. Each case spoils that in one way.
+func TestTheAuditOfOrdersFindsEachFault(t *testing.T) {
+	type outcome struct {
+		copies, read map[int]int
+		offset       int64
+		printed      []string
+	}
+	storeFirst := func(copies int) func(*outcome) {
+		return func(o *outcome) {
+			for n := range orderRecords {
+				o.copies[n] = copies
+			}
+		}
+	}
+	for name, c := range map[string]struct {
+		spoil func(*outcome)
+		want  []kind
+	}{
+		"all is well":              {func(*outcome) {}, nil},
+		"a record is missing":      {func(o *outcome) { o.copies[1] = 0 }, []kind{torn}},
+		"an order is missing":      {storeFirst(0), []kind{lostSilently}},
+		"an order is there twice":  {storeFirst(2), []kind{storedTwice}},
+		"a lost commit was redone": {func(o *outcome) { o.printed = []string{"committed 0", "committed 0"} }, []kind{lostSilently}},
+		"a record is skipped":      {func(o *outcome) { delete(o.read, 1) }, []kind{unread}},
+		"an abort is in the log":   {func(o *outcome) { o.copies[2*orderRecords] = 1 }, []kind{exposed}},
+		"an open record is read":   {func(o *outcome) { o.read[3*orderRecords] = 1 }, []kind{exposed}},
+		"an aborted offset counts": {func(o *outcome) { o.offset = 3 }, []kind{exposed}},
+		"the offset is behind":     {func(o *outcome) { o.offset = 1 }, []kind{forgotten}},
+	} {
+		given := outcome{copies: map[int]int{}, read: map[int]int{}, offset: 2}
+		for n := range 2 * orderRecords {
+			given.copies[n] = 1
+			given.read[n] = 1
+		}
+		c.spoil(&given)
+		o := newOrders()
+		for range 4 {
+			o.place()
+		}
+		for n := range given.read {
+			o.hear("reader", strings.TrimSpace(recordLine(n)))
+		}
+		for _, line := range given.printed {
+			o.hear("transactor", line)
+		}
+		var got []kind
+		for _, f := range o.audit(3, given.offset, given.copies) {
+			got = append(got, f.kind)
+		}
+		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 //
 // Each takes ROLE BROKERS TOPIC GROUP. To "produce", it sends each line of its input as a
 // record's key and value, and exits with 0 once it knows the outcome of all. To "consume", it
-// prints each value. Lines of these forms are counted, and all others are its log:
+// prints each value, and to "consume-committed" it does so at read_committed. For "transact", see transactor.
+// Lines of these forms are counted, and all others are its log:
 //
 //	error: REASON VALUE...    a send or a poll failed
 //	background error: REASON  the library reported this to a callback or a channel, and goes on by itself
@@ -68,10 +69,9 @@ func translateKcat(line string) string {
 	return line
 }
 
-// chosenClients returns those that ONLY names, or all.
-func chosenClients(t *testing.T) []client {
+func trialClients() []client {
 	python := installed("python/bin/python")
-	all := []client{
+	return []client{
 		{name: "java", command: program(java("Client")...), durable: true, idempotent: true},
 		{name: "confluent-kafka", command: program(python, "clients/python/confluent.py"), unspared: []kind{disconnected}, durable: true},
 		{name: "kcat", command: kcatCommand, translate: translateKcat, unspared: []kind{disconnected}, durable: true},
@@ -82,16 +82,32 @@ func chosenClients(t *testing.T) []client {
 		{name: "sarama", command: program(installed("go-client"), "sarama"), unspared: []kind{disconnected}},
 		{name: "kafka-go", command: program(installed("go-client"), "kafka-go"), unspared: []kind{readTwice}, commitsFirst: true},
 	}
-	var chosen []client
-	for name := range strings.FieldsSeq(os.Getenv("ONLY")) {
-		i := slices.IndexFunc(all, func(c client) bool { return c.name == name })
-		if i < 0 {
+}
+
+// transactionalClients are those whose programs can "transact". Java 3.8 is there for the protocol before KIP-890.
+func transactionalClients() []client {
+	all := append(trialClients(), client{name: "java-3.8", command: program(olderJava("Client")...)})
+	return named(all, "java", "java-3.8", "confluent-kafka", "franz-go", "sarama", "kafkajs")
+}
+
+func named(clients []client, names ...string) []client {
+	return slices.DeleteFunc(clients, func(c client) bool { return !slices.Contains(names, c.name) })
+}
+
+// chosen returns those of the clients that ONLY names, or all.
+func chosen(t *testing.T, clients []client) []client {
+	names := strings.Fields(os.Getenv("ONLY"))
+	if len(names) == 0 {
+		return clients
+	}
+	for _, name := range names {
+		if len(named(append(trialClients(), transactionalClients()...), name)) == 0 {
 			t.Fatalf("no client is called %q", name)
 		}
-		chosen = append(chosen, all[i])
 	}
-	if chosen == nil {
-		return all
+	clients = named(clients, names...)
+	if len(clients) == 0 {
+		t.Skip("ONLY names none of its clients")
 	}
-	return chosen
+	return clients
 }

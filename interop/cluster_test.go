@@ -29,6 +29,7 @@ type cluster struct {
 	command func(id int32) []string // runs a node
 	client  *kgo.Client
 	admin   *kadm.Client
+	steps   []step // those that were announced
 }
 
 // planCluster starts nothing.
@@ -39,7 +40,7 @@ func planCluster(t *testing.T, addrs []string) *cluster {
 		c.addrs[int32(i+1)] = addr
 	}
 	var err error
-	c.client, err = c.newClient()
+	c.client, err = c.newClient(kgo.ProducerBatchCompression(kgo.NoCompression())) // kafkajs cannot read the default, snappy.
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -124,6 +125,16 @@ func (c *cluster) coordinator(group string) int32 {
 	return found.NodeID
 }
 
+func (c *cluster) transactionCoordinator(id string) int32 {
+	c.t.Helper()
+	var found kadm.FindCoordinatorResponse
+	c.must("find the coordinator of "+id, func() error {
+		found = c.admin.FindTxnCoordinators(c.t.Context(), id)[id]
+		return found.Err
+	})
+	return found.NodeID
+}
+
 // groupOn invents a name for a group that the node coordinates.
 func (c *cluster) groupOn(id int32, prefix string) string {
 	c.t.Helper()
@@ -137,9 +148,13 @@ func (c *cluster) groupOn(id int32, prefix string) string {
 }
 
 func (c *cluster) ends(topic string) (map[int32]int64, error) {
+	return c.listOffsets(topic, c.admin.ListEndOffsets)
+}
+
+func (c *cluster) listOffsets(topic string, list func(context.Context, ...string) (kadm.ListedOffsets, error)) (map[int32]int64, error) {
 	ends := map[int32]int64{}
 	err := eventually(func() error {
-		listed, err := c.admin.ListEndOffsets(c.t.Context(), topic)
+		listed, err := list(c.t.Context(), topic)
 		listed.Each(func(end kadm.ListedOffset) { ends[end.Partition] = end.Offset })
 		return cmp.Or(err, listed.Error())
 	})
@@ -152,8 +167,29 @@ func (c *cluster) read(topic string) ([]*kgo.Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	return c.readTo(topic, ends)
+}
+
+// readCommitted returns what a topic holds before its first open transactions, without what was aborted, and the markers apart.
+func (c *cluster) readCommitted(topic string) (records, markers []*kgo.Record, err error) {
+	ends, err := c.listOffsets(topic, c.admin.ListCommittedOffsets)
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err := c.readTo(topic, ends, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	for _, r := range all {
+		if r.Attrs.IsControl() {
+			markers = append(markers, r)
+		} else {
+			records = append(records, r)
+		}
+	}
+	return records, markers, err
+}
+
+func (c *cluster) readTo(topic string, ends map[int32]int64, options ...kgo.Opt) ([]*kgo.Record, error) {
 	maps.DeleteFunc(ends, func(_ int32, end int64) bool { return end == 0 })
-	reader, err := c.newClient(kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))
+	reader, err := c.newClient(append(options, kgo.ConsumeTopics(topic), kgo.FetchMaxWait(100*time.Millisecond))...)
 	if err != nil {
 		return nil, err
 	}

@@ -60,7 +60,7 @@ func TestStreams(t *testing.T) {
 		}
 	}
 
-	first := start(t, java("Count", c.brokers, "words", "counts", t.TempDir())...)
+	first := start(t, java("Count", c.brokers, "words", "counts", t.TempDir(), "at_least_once")...)
 	count(first)
 	drained := c.coordinator("count")
 	ebbOperator{c}.drain(drained)
@@ -69,25 +69,5 @@ func TestStreams(t *testing.T) {
 	if _ = first.terminate(); first.running() { // a JVM that obeys SIGTERM exits with 143
 		t.Fatalf("the application did not stop:\n%s", first.stderr.tail())
 	}
-	count(start(t, java("Count", c.brokers, "words", "counts", t.TempDir())...))
-}
-
-// A client that is not refused retries until it reports a timeout, so the error tells promptness, and no clock has to.
-func TestTransactionsAreRefused(t *testing.T) {
-	only(t, "transactions")
-	c := newCluster(t, 1)
-	c.createTopic("ledger", 1)
-	for name, argv := range map[string][]string{
-		"java": java("Client", "transact", c.brokers),
-		"kcat": kcat("-P", "-b", c.brokers, "-t", "ledger", "-m", "60", "-X", "transactional.id=ledger"),
-	} {
-		p := start(t, argv...)
-		err := p.wait()
-		said := strings.ToLower(p.stderr.String())
-		if err == nil || p.running() || !strings.Contains(said, "transaction") ||
-			strings.Contains(said, "timeout") || strings.Contains(said, "timed out") {
-			t.Errorf("%s: %v\n%s", name, err, p.stderr.tail())
-		}
-		t.Logf("%s: %.300s", name, p.stderr.String())
-	}
+	count(start(t, java("Count", c.brokers, "words", "counts", t.TempDir(), "at_least_once")...))
 }

@@ -11,6 +11,8 @@ cd "$(dirname "$0")"
 go build -o "$cache/go-client" ./clients/go
 
 kafka/fetch.sh "$cache/kafka"
+[ -f "$cache/kafka-3.8/kafka-clients-3.8.1.jar" ] ||
+	mvn -q -B dependency:copy -Dartifact=org.apache.kafka:kafka-clients:3.8.1 -DoutputDirectory="$cache/kafka-3.8"
 javac -proc:none -cp "$cache/kafka/*" -d "$cache/java" clients/java/*.java
 cp clients/java/log4j2.properties "$cache/java"
 

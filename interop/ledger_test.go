@@ -27,10 +27,16 @@ const (
 	rejoined     kind = "rejoins"       // A consumer was given partitions again, perhaps in the same generation.
 	forgotten    kind = "forgotten"     // A commit went back, and not because the client asked.
 	stalled      kind = "stalls"        // The application did not get on within patience.
+	torn         kind = "torn"          // The log has some records of a transaction more often than others.
+	exposed      kind = "exposed"       // A record or an offset took effect, though its transaction is aborted or open.
 )
 
 var kinds = []kind{
 	failed, background, disconnected, lostTold, lostSilently, unread, storedTwice, readTwice, rebalanced, rejoined, forgotten, stalled,
+}
+
+func without(all []kind, excused ...kind) []kind {
+	return slices.DeleteFunc(slices.Clone(all), func(k kind) bool { return slices.Contains(excused, k) })
 }
 
 type fault struct {
@@ -96,6 +102,12 @@ func (l *ledger) add(f fault) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.faults = append(l.faults, f)
+}
+
+func (l *ledger) noted() []fault {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.faults)
 }
 
 // hear notes a line that a process has printed, and reports whether it delivered a record.

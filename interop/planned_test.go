@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"testing"
 
@@ -35,9 +34,7 @@ func TestPlannedWork(t *testing.T) {
 	switch broker := cmp.Or(os.Getenv("BROKER"), "ebb"); broker {
 	case "ebb":
 		c := newCluster(t, nodes)
-		newTrial(c).work(ebbOperator{c}, rounds).forbid(t, func(c client) []kind {
-			return slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return slices.Contains(c.unspared, k) })
-		})
+		newTrial(c).work(ebbOperator{c}, rounds).forbid(t, func(c client) []kind { return without(kinds, c.unspared...) })
 	case "kafka":
 		k := newKafka(t)
 		newTrial(k.cluster).work(k, rounds)

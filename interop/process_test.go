@@ -42,11 +42,19 @@ func only(t *testing.T, name string) {
 // installed is the path of something that install.sh made.
 func installed(name string) string { return filepath.Join(os.Getenv("CLIENTS"), name) }
 
-// java is tuned for programs that start often and do little.
-func java(class string, args ...string) []string {
+func java(class string, args ...string) []string { return jvm(installed("kafka/*"), class, args...) }
+
+// olderJava has the client of Kafka 3.8, and of the newer Kafka's jars only those for logging.
+func olderJava(class string) []string {
+	logging, _ := filepath.Glob(installed("kafka/*4j-*.jar"))
+	return jvm(installed("kafka-3.8/*")+":"+strings.Join(logging, ":"), class)
+}
+
+// jvm is tuned for programs that start often and do little.
+func jvm(jars, class string, args ...string) []string {
 	return append([]string{
 		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote", "-Xmx256m",
-		"-cp", installed("java") + ":" + installed("kafka/*"), class,
+		"-cp", installed("java") + ":" + jars, class,
 	}, args...)
 }
 

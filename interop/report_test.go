@@ -12,7 +12,30 @@ import (
 // report is the outcome of a trial.
 type report struct {
 	steps   []step
+	columns []kind
 	results []result
+}
+
+type step struct {
+	at   time.Time
+	name string
+}
+
+// announce enters the step that begins now in the timeline.
+func (c *cluster) announce(format string, args ...any) {
+	c.t.Helper()
+	s := step{time.Now(), fmt.Sprintf(format, args...)}
+	c.steps = append(c.steps, s)
+	c.t.Log(s.at.Format(clock), s.name)
+}
+
+// report also prints what it returns.
+func (c *cluster) report(columns []kind, results []result) report {
+	r := report{c.steps, columns, results}
+	text := fmt.Sprintf("\n%s\n%s", r.timeline(), r.table())
+	c.logs.file("report")(text)
+	c.t.Log(text)
+	return r
 }
 
 type result struct {
@@ -48,12 +71,12 @@ func (r report) table() string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprint(w, "client\trecords\t")
-	for _, k := range kinds {
+	for _, k := range r.columns {
 		fmt.Fprintf(w, "%s\t", k)
 	}
 	for _, result := range r.results {
 		fmt.Fprintf(w, "\n%s\t%d\t", result.name, result.records)
-		for _, k := range kinds {
+		for _, k := range r.columns {
 			fmt.Fprintf(w, "%d\t", result.count(k))
 		}
 	}

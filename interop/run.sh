@@ -1,6 +1,6 @@
 #!/bin/sh
 # Runs stock Kafka clients and tools against ebb. With no arguments it runs every case.
-# For "planned" and "crash", ONLY names some of the clients. For "planned", ROUNDS is 1
+# For "planned", "crash" and "transactions", ONLY names some of the clients. For "planned", ROUNDS is 1
 # unless it is set, and BROKER=kafka runs it on Apache Kafka. Logs go to .cache/logs.
 set -eu
 cases="planned crash codecs tools streams transactions differential franz security"

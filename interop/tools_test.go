@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // tool runs one of Apache Kafka's command-line tools, which its kafka-*.sh scripts only start.
@@ -51,6 +54,7 @@ func TestTools(t *testing.T) {
 	c := newCluster(t, 4)
 	for name, test := range map[string]func(*testing.T, *cluster){
 		"topics": topicTools, "configs": configTools, "records": recordTools, "placement": placementTools, "perf": perfTools,
+		"transactions": transactionTools,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -139,4 +143,36 @@ func perfTools(_ *testing.T, c *cluster) {
 	c.createTopic("perf", 4)
 	c.tool("ProducerPerformance").prints("--topic perf --num-records 20000 --record-size 200 --throughput -1", "^20000 records sent.*99th")
 	c.tool("ConsumerPerformance").prints("--topic perf --num-records 20000 --timeout 60000", ", 20000, ")
+}
+
+func transactionTools(t *testing.T, c *cluster) {
+	c.createTopic("accounts", 1)
+	run(t, "plain\n", kcat("-P", "-b", c.brokers, "-t", "accounts")...)
+	producer, err := c.newClient(kgo.TransactionalID("teller"), kgo.TransactionTimeout(10*time.Minute), kgo.DefaultProduceTopic("accounts"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer producer.Close()
+	if err := producer.BeginTransaction(); err != nil {
+		t.Fatal(err)
+	}
+	// The old timestamp makes find-hanging suspect the transaction, and ask its coordinator.
+	open := &kgo.Record{Value: []byte("open"), Timestamp: time.Now().Add(-time.Hour)}
+	if err := producer.ProduceSync(t.Context(), open).FirstErr(); err != nil {
+		t.Fatal(err)
+	}
+	id, epoch, coordinator := open.ProducerID, open.ProducerEpoch, c.transactionCoordinator("teller")
+
+	transactions := c.tool("TransactionsCommand")
+	transactions.prints("list", fmt.Sprintf(`^teller\s+%d\s+%d\s+Ongoing`, coordinator, id))
+	transactions.prints("describe --transactional-id teller",
+		fmt.Sprintf(`^%d\s+teller\s+%d\s+%d\s+Ongoing\s+600000\s+\d{13}\s+\d+\s+accounts-0`, coordinator, id, epoch))
+	transactions.prints("describe-producers --topic accounts --partition 0",
+		fmt.Sprintf(`^%d\s+%d\s+-1\s+0\s+%d\s+1\s*$`, id, epoch, open.Timestamp.UnixMilli()))
+	transactions.prints("find-hanging --topic accounts", `\ATopic\s+Partition\s+ProducerId.*\n\z`)
+
+	run(t, "later\n", kcat("-P", "-b", c.brokers, "-t", "accounts")...)
+	transactions.prints("abort --topic accounts --partition 0 --start-offset 1")
+	c.tool("consumer.ConsoleConsumer").prints(
+		"--topic accounts --partition 0 --offset earliest --isolation-level read_committed --max-messages 2", `\Aplain\nlater\n\z`)
 }

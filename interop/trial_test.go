@@ -2,7 +2,6 @@ package interop
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -17,18 +16,12 @@ type trial struct {
 	apps        []*application
 	began       time.Time
 	generations map[*application]int32 // when it began
-	steps       []step
-}
-
-type step struct {
-	at   time.Time
-	name string
 }
 
 // newTrial returns once every application is at work. The last node coordinates all their groups.
 func newTrial(c *cluster) *trial {
 	t := &trial{cluster: c, generations: map[*application]int32{}}
-	for _, client := range chosenClients(c.t) {
+	for _, client := range chosen(c.t, trialClients()) {
 		if _, err := c.admin.CreateTopic(c.t.Context(), partitions, 3, nil, client.name); err != nil {
 			c.t.Fatalf("create the topic %s: %v", client.name, err)
 		}
@@ -68,14 +61,6 @@ func (t *trial) each(do func(*application)) {
 	wg.Wait()
 }
 
-// announce enters the step that begins now in the timeline.
-func (t *trial) announce(format string, args ...any) {
-	t.t.Helper()
-	s := step{time.Now(), fmt.Sprintf(format, args...)}
-	t.steps = append(t.steps, s)
-	t.t.Log(s.at.Format(clock), s.name)
-}
-
 // coordinatedBy returns the applications whose groups the node coordinates.
 func (t *trial) coordinatedBy(id int32) []*application {
 	return slices.DeleteFunc(slices.Clone(t.apps), func(a *application) bool { return t.coordinator(a.group) != id })
@@ -112,9 +97,5 @@ func (t *trial) finish() report {
 		_, rebalances := a.generation(records, t.generations[a])
 		results[i].faults = append(faults, rebalances...)
 	}
-	r := report{t.steps, results}
-	text := fmt.Sprintf("\n%s\n%s", r.timeline(), r.table())
-	t.logs.file("report")(text)
-	t.t.Log(text)
-	return r
+	return t.report(kinds, results)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -30,9 +31,14 @@ func franzProduce(j job) error {
 
 func franzConsume(j job) error {
 	assigned := func(context.Context, *kgo.Client, map[string][]int32) { fmt.Println("assigned") }
-	client, err := kgo.NewClient(
+	options := []kgo.Opt{
 		kgo.SeedBrokers(j.brokers...), kgo.ConsumeTopics(j.topic), kgo.ConsumerGroup(j.group),
-		kgo.OnPartitionsAssigned(assigned), kgo.AutoCommitCallback(franzCommitted), franzLogger())
+		kgo.OnPartitionsAssigned(assigned), kgo.AutoCommitCallback(franzCommitted), franzLogger(),
+	}
+	if j.committed {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	client, err := kgo.NewClient(options...)
 	if err != nil {
 		return err
 	}
@@ -58,4 +64,60 @@ func franzCommitted(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.O
 	if err != nil {
 		fmt.Println("background error: commit:", err)
 	}
+}
+
+func franzTransact(j job) error {
+	ctx := context.Background()
+	session, err := kgo.NewGroupTransactSession(
+		kgo.SeedBrokers(j.brokers...), kgo.TransactionalID(j.topic), kgo.DefaultProduceTopic(j.topic),
+		kgo.ConsumeTopics(j.topic+"-orders"), kgo.ConsumerGroup(j.group), franzLogger())
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	// This ends what a predecessor has left, whose pending offset would keep the consumer waiting.
+	if _, _, err := session.Client().ProducerID(ctx); err != nil {
+		return err
+	}
+	done := int64(-1)
+	for {
+		fetches := session.PollRecords(ctx, 1)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		for order := range fetches.RecordsAll() {
+			if order.Offset <= done {
+				continue // After an abort the session reads the order again.
+			}
+			if err := franzCarryOut(ctx, j, session, order); err != nil {
+				return err
+			}
+			done = order.Offset
+		}
+	}
+}
+
+// franzCarryOut gives the offset only to a commit, since the session sends it when the transaction ends.
+func franzCarryOut(ctx context.Context, j job, session *kgo.GroupTransactSession, order *kgo.Record) error {
+	if err := session.Begin(); err != nil {
+		return err
+	}
+	var records []*kgo.Record
+	for word := range strings.FieldsSeq(string(order.Value)) {
+		records = append(records, kgo.KeyStringRecord(word, word))
+	}
+	if err := session.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return err
+	}
+	commit := j.commits(order.Offset)
+	committed, err := session.End(ctx, kgo.TransactionEndTry(commit))
+	switch {
+	case err != nil:
+		return err
+	case committed:
+		fmt.Println("committed", order.Offset)
+	case commit:
+		return fmt.Errorf("the session has aborted order %d", order.Offset)
+	}
+	return nil
 }

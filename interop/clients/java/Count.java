@@ -4,7 +4,7 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 
 /**
- * Count BROKERS INPUT OUTPUT STATE_DIR: a Kafka Streams application that counts equal values,
+ * Count BROKERS INPUT OUTPUT STATE_DIR GUARANTEE: a Kafka Streams application that counts equal values,
  * through a repartition topic and a store with a changelog, and writes "value count".
  */
 public class Count {
@@ -13,6 +13,7 @@ public class Count {
         config.put("application.id", "count");
         config.put("bootstrap.servers", args[0]);
         config.put("state.dir", args[3]);
+        config.put("processing.guarantee", args[4]);
         config.put("commit.interval.ms", "200");
         config.put("repartition.purge.interval.ms", "200");
         config.put("main.consumer.session.timeout.ms", "6000"); // Streams does not leave its group when it stops

@@ -1,4 +1,5 @@
 // kafkajs. See clients_test.go.
+const readline = require('readline')
 const { Kafka } = require('kafkajs')
 
 const [role, brokers, topic, groupId] = process.argv.slice(2)
@@ -18,7 +19,7 @@ async function produce() {
   await producer.disconnect()
 }
 
-async function consume() {
+async function subscribe(topic) {
   const consumer = kafka.consumer({ groupId })
   consumer.on(consumer.events.GROUP_JOIN, () => console.log('assigned'))
   consumer.on(consumer.events.CRASH, ({ payload }) => {
@@ -30,8 +31,47 @@ async function consume() {
   })
   await consumer.connect()
   await consumer.subscribe({ topic, fromBeginning: true })
+  return consumer
+}
+
+async function consume() {
+  const consumer = await subscribe(topic)
   await consumer.run({ eachMessage: async ({ message }) => console.log(String(message.value)) })
 }
 
-const roles = { produce, consume }
+async function transact() {
+  const verdicts = readline.createInterface({ input: process.stdin })[Symbol.asyncIterator]()
+  const producer = kafka.producer({ transactionalId: topic, idempotent: true, maxInFlightRequests: 1 })
+  await producer.connect()
+  // Only a transaction makes kafkajs end what its predecessor has left, and that must come before the group's offset is read.
+  const empty = await producer.transaction()
+  await empty.abort()
+  const consumer = await subscribe(`${topic}-orders`)
+  // kafkajs would retry a handler that throws, though the producer is of no more use.
+  const giveUp = (error) => {
+    console.error(String(error))
+    process.exit(1)
+  }
+  await consumer.run({ autoCommit: false, eachMessage: (order) => carryOut(order, producer, verdicts).catch(giveUp) })
+}
+
+async function carryOut(order, producer, verdicts) {
+  const { offset, value } = order.message
+  const transaction = await producer.transaction()
+  const messages = String(value).split(' ').map((word) => ({ key: word, value: word }))
+  await transaction.send({ topic, messages })
+  const partitions = [{ partition: order.partition, offset: String(Number(offset) + 1) }]
+  await transaction.sendOffsets({ consumerGroupId: groupId, topics: [{ topic: order.topic, partitions }] })
+  console.log(`open ${offset}`)
+  const verdict = await verdicts.next()
+  if (verdict.value === 'commit') {
+    await transaction.commit()
+    console.log(`committed ${offset}`)
+  } else {
+    await transaction.abort()
+  }
+}
+
+// kafkajs reads only committed records by default.
+const roles = { produce, consume, 'consume-committed': consume, transact }
 roles[role]()

@@ -1,7 +1,8 @@
 """confluent-kafka (librdkafka). See clients_test.go."""
 import sys
+from contextlib import closing
 
-from confluent_kafka import Consumer, KafkaError, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 role, brokers, topic, group = sys.argv[1:]
 
@@ -15,11 +16,12 @@ def background(error):
     say(f"disconnected: {error}" if error.code() == KafkaError._TRANSPORT else f"background error: {error}")
 
 
-def produce():
-    def delivered(error, message):
-        if error:
-            say(f"error: {error} {message.value().decode()}")
+def delivered(error, message):
+    if error:
+        say(f"error: {error} {message.value().decode()}")
 
+
+def produce():
     producer = Producer({"bootstrap.servers": brokers, "error_cb": background})
     for line in sys.stdin:
         producer.poll(0)
@@ -48,4 +50,40 @@ def consume():
             say(f"error: {message.error()}" if message.error() else message.value().decode())
 
 
-{"produce": produce, "consume": consume}[role]()
+def transact():
+    producer = Producer({"bootstrap.servers": brokers, "transactional.id": topic, "error_cb": background})
+    producer.init_transactions()
+    consumer = Consumer({
+        "bootstrap.servers": brokers,
+        "group.id": group,
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": False,
+        "error_cb": background,
+    })
+    consumer.subscribe([topic + "-orders"])
+    with closing(consumer):
+        while True:
+            order = consumer.poll(1)
+            if order is not None:
+                carry_out(order, producer, consumer)
+
+
+def carry_out(order, producer, consumer):
+    if order.error():
+        raise KafkaException(order.error())
+    producer.begin_transaction()
+    for word in order.value().split():
+        producer.produce(topic, key=word, value=word, callback=delivered)
+    producer.flush()
+    following = TopicPartition(order.topic(), order.partition(), order.offset() + 1)
+    producer.send_offsets_to_transaction([following], consumer.consumer_group_metadata())
+    say(f"open {order.offset()}")
+    if input() == "commit":
+        producer.commit_transaction()
+        say(f"committed {order.offset()}")
+    else:
+        producer.abort_transaction()
+
+
+# librdkafka reads only committed records by default.
+{"produce": produce, "consume": consume, "consume-committed": consume, "transact": transact}[role]()
