@@ -35,7 +35,7 @@ const (
 // leaves the metadata: sarama and librdkafka hang up on a node that is not listed, and send again what it had not answered.
 func (srv *Server) SendClientsOn(ctx context.Context) {
 	srv.Leave()
-	waitWhile(ctx, spare(ctx, sendOnWithin), func() bool { return srv.membersMayCome() || srv.Awaited() })
+	waitWhile(ctx, spare(ctx, sendOnWithin), func() bool { return srv.membersMayCome() || srv.Awaited() || srv.Refreshing() })
 }
 
 // membersMayCome reports whether a member could have been told that this node is its coordinator, and not have come yet.
@@ -50,8 +50,10 @@ func (srv *Server) membersMayCome() bool {
 
 // Linger goes on forwarding for the clients that must find the new leaders by themselves.
 func (srv *Server) Linger(ctx context.Context) {
+	srv.Unlist()
 	waitWhile(ctx, spare(ctx, minLinger), func() bool { return srv.Connections() > 0 })
-	waitWhile(ctx, spare(ctx, maxLinger-minLinger), func() bool { return srv.Unrefusable() || !srv.forwarder.Unused(unusedFor) })
+	inUse := func() bool { return srv.Unrefusable() || srv.Refreshing() || !srv.forwarder.Unused(unusedFor) }
+	waitWhile(ctx, spare(ctx, maxLinger-minLinger), inUse)
 }
 
 // Close answers every request that has been read, and closes each connection between two requests.

@@ -6,12 +6,22 @@ import (
 )
 
 // Leave says that the node is about to stop. Clients that can safely be refused are no longer forwarded.
-func (srv *Server) Leave() { srv.leaving.Store(true) }
+func (srv *Server) Leave() { srv.stop.Leave() }
 
 // Awaited reports whether any client is yet to be sent on. It takes the lock.
 func (srv *Server) Awaited() bool {
 	now := time.Now()
 	return slices.ContainsFunc(srv.connected(), func(s *session) bool { return s.client.Expected(now) })
+}
+
+// Unlist says that the node has left the metadata.
+func (srv *Server) Unlist() { srv.stop.Unlist() }
+
+// Refreshing reports whether any client is yet to be made to read the metadata, or to act on that. It takes the lock.
+func (srv *Server) Refreshing() bool {
+	now := time.Now()
+	stale := slices.ContainsFunc(srv.connected(), func(s *session) bool { return s.client.Stale(now) })
+	return stale || srv.stop.Refreshing(now)
 }
 
 // Unrefusable reports whether a producer is connected that must find the new leaders by itself. It takes the lock.

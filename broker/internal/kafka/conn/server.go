@@ -14,6 +14,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
@@ -42,8 +43,9 @@ type Server struct {
 	// meters is nil until Instrument is called.
 	meters  meters
 	buffers buffer.Pool
-	// leaving is set by Leave, and closing by CloseAll.
-	leaving, closing atomic.Bool
+	stop    moveon.Stop
+	// closing is set by CloseAll.
+	closing atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}

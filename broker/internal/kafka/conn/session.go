@@ -73,7 +73,7 @@ type queued struct {
 func newSession(srv *Server, socket net.Conn, stop context.CancelCauseFunc) *session {
 	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String()) // empty for a pipe
 	s := &session{srv: srv, socket: socket, host: host, stop: stop, evict: func() { stop(errEvicted) }}
-	s.client = moveon.New(time.Now(), &srv.leaving)
+	s.client = moveon.New(time.Now(), &srv.stop)
 	s.out.session = s
 	s.lastHeard.Store(time.Now().UnixNano())
 	return s

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -47,6 +49,9 @@ func (h FindCoordinator) Answer(ctx context.Context, caller access.Caller, req *
 	resp := kmsg.NewPtrFindCoordinatorResponse()
 	if req.Version < 4 {
 		b, err := h.find(ctx, caller, req.CoordinatorType, req.CoordinatorKey)
+		if err == nil && req.CoordinatorType == transactionCoordinator {
+			b.ID = idFor(caller, req.Version, b.ID)
+		}
 		resp.NodeID, resp.Host, resp.Port = b.ID, b.Host, b.Port
 		resp.ErrorCode, resp.ErrorMessage = h.Codes.Status(err)
 	}
@@ -57,6 +62,16 @@ func (h FindCoordinator) Answer(ctx context.Context, caller access.Caller, req *
 		resp.Coordinators = append(resp.Coordinators, c)
 	}
 	return resp
+}
+
+// idFor returns the id under which a client is told of a transaction's coordinator. One that it does not know makes kafkajs
+// read the metadata and ask again. A client that was taken for kafkajs goes by the address, which is the coordinator's.
+func idFor(caller access.Caller, version int16, coordinator int32) int32 {
+	refresh := caller.Client.LookedUp(version, time.Now())
+	if refresh {
+		return math.MaxInt32 - coordinator
+	}
+	return coordinator
 }
 
 func (FindCoordinator) FirstCode(resp *kmsg.FindCoordinatorResponse) int16 {

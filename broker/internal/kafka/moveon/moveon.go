@@ -37,10 +37,9 @@ const (
 // Client is what one connection has shown of its client. It is safe for concurrent use, and a method says if it takes the lock.
 type Client struct {
 	connected time.Time
-	// leaving is set when the node is about to stop.
-	leaving *atomic.Bool
+	stop      *Stop
 
-	askedVersions, named, produces, unacknowledged atomic.Bool
+	askedVersions, named, produces, unacknowledged, unlikeKafkaJS atomic.Bool
 	// forwarding counts the Produce requests whose answers are awaited from another node.
 	forwarding atomic.Int64
 
@@ -49,11 +48,15 @@ type Client struct {
 	told time.Time
 	// These say when the next heartbeat, commit, and batch for a partition that has moved are expected at the latest.
 	beatDue, commitDue, staleDue time.Time
+	// lookedUp is when kafkajs last asked for a transaction's coordinator.
+	lookedUp time.Time
+	// refreshedIn is the last stage of the stop in which it was made to read the metadata.
+	refreshedIn stage
 }
 
 // New returns the client of a connection that begins now.
-func New(now time.Time, leaving *atomic.Bool) *Client {
-	return &Client{connected: now, leaving: leaving}
+func New(now time.Time, stop *Stop) *Client {
+	return &Client{connected: now, stop: stop}
 }
 
 // NoteVersions notes an ApiVersions request.
@@ -61,6 +64,9 @@ func (c *Client) NoteVersions(version int16) {
 	c.askedVersions.Store(true)
 	if version >= firstWithSoftwareName {
 		c.named.Store(true)
+	}
+	if version != kafkaJSVersions {
+		c.unlikeKafkaJS.Store(true)
 	}
 }
 
@@ -127,7 +133,7 @@ func (c *Client) lag() time.Duration {
 // due reports whether it is time to send the client to the leader that took over at a time.
 // A client that has connected since then gets its grace too.
 func (c *Client) due(handedOver, now time.Time) bool {
-	return c.leaving.Load() || min(now.Sub(handedOver), now.Sub(c.connected)) > Grace
+	return c.stop.begun() || min(now.Sub(handedOver), now.Sub(c.connected)) > Grace
 }
 
 // Batch is what counts of a batch for a partition that has been handed over.
@@ -161,7 +167,7 @@ func (c *Client) ForwardsGroup(key kmsg.Key, calm bool, handedOver, now time.Tim
 	defer c.mu.Unlock()
 	switch key {
 	case kmsg.Heartbeat:
-		mayTell := calm || c.leaving.Load()
+		mayTell := calm || c.stop.begun()
 		return !mayTell || !c.due(handedOver, now)
 	case kmsg.TxnOffsetCommit:
 		return c.ForwardsTransaction(handedOver, now)

@@ -1,7 +1,6 @@
 package moveon
 
 import (
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,8 +13,10 @@ const past = Grace + time.Second
 func at(d time.Duration) time.Time { return time.Unix(1e9, 0).Add(d) }
 
 func newClient(apiVersions int16, leaving bool) *Client {
-	c := New(at(0), new(atomic.Bool))
-	c.leaving.Store(leaving)
+	c := New(at(0), new(Stop))
+	if leaving {
+		c.stop.Leave()
+	}
 	c.NoteVersions(apiVersions)
 	return c
 }
@@ -70,7 +71,7 @@ func TestAMemberIsSentOnAtAHeartbeatAndOnlyThenAtACommit(t *testing.T) {
 		expect(kmsg.Heartbeat, false, past, true)
 		expect(kmsg.OffsetCommit, true, past, true)
 		expect(kmsg.Heartbeat, true, past, false)
-		c.leaving.Store(true)
+		c.stop.Leave()
 		expect(kmsg.Heartbeat, false, 0, false)
 		c.Answered(kmsg.Heartbeat, kerr.NotCoordinator.Code, at(past))
 		expect(kmsg.OffsetCommit, true, past, true)
