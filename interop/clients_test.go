@@ -86,8 +86,17 @@ func trialClients() []client {
 
 // transactionalClients are those whose programs can "transact". Java 3.8 is there for the protocol before KIP-890.
 func transactionalClients() []client {
-	all := append(trialClients(), client{name: "java-3.8", command: program(olderJava("Client")...)})
-	return named(all, "java", "java-3.8", "confluent-kafka", "franz-go", "sarama", "kafkajs")
+	return append(named(trialClients(), "java", "confluent-kafka", "franz-go", "sarama"),
+		client{name: "java-3.8", command: program(olderJava("Client")...)},
+		client{name: "kafkajs", command: program("node", installed("node/client.js")), translate: translateKafkaJS})
+}
+
+// translateKafkaJS counts each send that kafkajs repeats, since only luck then decides whether its transaction is torn.
+func translateKafkaJS(line string) string {
+	if strings.Contains(line, "[Producer] Failed to send") {
+		return "background error: " + line
+	}
+	return line
 }
 
 func named(clients []client, names ...string) []client {

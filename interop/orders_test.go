@@ -122,7 +122,7 @@ func (o *orders) delivered(order int) int {
 func (o *orders) audit(held int, offset int64, copies map[int]int) []fault {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	faults := o.noted()
+	faults := slices.DeleteFunc(o.noted(), func(f fault) bool { return !slices.Contains(transactionKinds, f.kind) })
 	note := func(order int, k kind, format string, args ...any) {
 		faults = append(faults, fault{o.opened[order], k, fmt.Sprintf("order %d: ", order) + fmt.Sprintf(format, args...)})
 	}

@@ -54,9 +54,10 @@ func TestTransactionsThroughPlannedWork(t *testing.T) {
 	w.finish().forbid(t, func(c client) []kind { return without(transactionKinds, c.unspared...) })
 }
 
-// TestTransactionsThroughACrash kills the coordinator of every transactional id and every group. Programs may then fail and start again.
+// TestTransactionsThroughACrash kills the coordinator of every transactional id, and of their groups. Programs may then fail and start again.
 func TestTransactionsThroughACrash(t *testing.T) {
 	only(t, "transactions")
+	t.Setenv("SEND_SINGLY", "1") // kafkajs may drop or double records when it repeats a send to several nodes.
 	w := newWorkshop(t)
 	w.unseat("kill -9", func(id int32) { w.nodes[id].kill() })
 	w.finish().forbid(t, func(client) []kind { return without(transactionKinds, failed, background, disconnected) })

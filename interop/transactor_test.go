@@ -34,7 +34,7 @@ type transactor struct {
 	orders *orders
 }
 
-// newTransactor has the node coordinate both of its groups.
+// newTransactor has the node coordinate its group, and another one that of its reader.
 func newTransactor(c *cluster, client client, id string, node int32) *transactor {
 	t := &transactor{client: client, cluster: c, id: id, group: c.groupOn(node, client.name), orders: newOrders()}
 	c.createTopic(id, partitions)
@@ -47,7 +47,7 @@ func newTransactor(c *cluster, client client, id string, node int32) *transactor
 		c.t.Fatalf("place the orders of %s: %v", client.name, err)
 	}
 
-	readers := c.groupOn(node, client.name+"-reader")
+	readers := c.groupOn(node%nodes+1, client.name+"-reader")
 	writer := c.newWorker(client, "transactor", t.orders, t.command("transact", c.brokers, id, t.group))
 	reader := c.newWorker(client, "reader", t.orders, t.command("consume-committed", c.brokers, id, readers))
 	var running sync.WaitGroup

@@ -52,14 +52,24 @@ async function transact() {
     console.error(String(error))
     process.exit(1)
   }
-  await consumer.run({ autoCommit: false, eachMessage: (order) => carryOut(order, producer, verdicts).catch(giveUp) })
+  let done = -1
+  const eachMessage = async (order) => {
+    // When kafkajs joins again it does not wait for a pending offset, so it may get the one before its last commit.
+    if (Number(order.message.offset) > done) {
+      await carryOut(order, producer, verdicts).catch(giveUp)
+      done = Number(order.message.offset)
+    }
+  }
+  await consumer.run({ autoCommit: false, eachMessage })
 }
 
 async function carryOut(order, producer, verdicts) {
   const { offset, value } = order.message
   const transaction = await producer.transaction()
   const messages = String(value).split(' ').map((word) => ({ key: word, value: word }))
-  await transaction.send({ topic, messages })
+  for (const together of process.env.SEND_SINGLY ? messages.map((message) => [message]) : [messages]) {
+    await transaction.send({ topic, messages: together })
+  }
   const partitions = [{ partition: order.partition, offset: String(Number(offset) + 1) }]
   await transaction.sendOffsets({ consumerGroupId: groupId, topics: [{ topic: order.topic, partitions }] })
   console.log(`open ${offset}`)
