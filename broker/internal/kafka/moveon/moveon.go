@@ -22,6 +22,9 @@ const (
 	BeatWithin = 3500 * time.Millisecond
 	// commitWithin is the same for its next commit. Only sarama must be told on a commit too, and it commits each second.
 	commitWithin = 1200 * time.Millisecond
+	// offsetsWithin is the same for a transaction's offsets. Only a refusal makes librdkafka's producer
+	// forget a group's coordinator, and it waits without end for one that has left the metadata.
+	offsetsWithin = 10 * time.Second
 	// kafkajs may sit in a fetch for so long before it sends a heartbeat, and again before it acts on the answer.
 	// It commits here meanwhile, and crashes if the node has left the metadata.
 	unnamedLag = 5500 * time.Millisecond
@@ -46,8 +49,8 @@ type Client struct {
 	mu sync.Mutex
 	// told is since when heartbeats have been answered with NOT_COORDINATOR, or zero.
 	told time.Time
-	// These say when the next heartbeat, commit, and batch for a partition that has moved are expected at the latest.
-	beatDue, commitDue, staleDue time.Time
+	// These say by when the next heartbeat, commit, offsets of a transaction, and batch for a partition that has moved are expected.
+	beatDue, commitDue, offsetsDue, staleDue time.Time
 	// lookedUp is when kafkajs last asked for a transaction's coordinator.
 	lookedUp time.Time
 	// refreshedIn is the last stage of the stop in which it was made to read the metadata.
@@ -89,10 +92,13 @@ func (c *Client) Forwarding() (done func()) {
 
 // Watches reports whether Answered must hear of an answer, by its API and its first error code.
 func Watches(key kmsg.Key, code int16) bool {
-	if key == kmsg.Produce {
+	switch key {
+	case kmsg.Produce:
 		return code == kerr.NotLeaderForPartition.Code
+	case kmsg.Heartbeat, kmsg.SyncGroup, kmsg.OffsetCommit, kmsg.TxnOffsetCommit, kmsg.LeaveGroup:
+		return true
 	}
-	return key == kmsg.Heartbeat || key == kmsg.SyncGroup || key == kmsg.OffsetCommit || key == kmsg.LeaveGroup
+	return false
 }
 
 // Answered notes the first error code of an answer that it Watches. It takes the lock.
@@ -104,6 +110,11 @@ func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
 	switch {
 	case key == kmsg.Produce:
 		c.staleDue = now.Add(staleWithin)
+	case key == kmsg.TxnOffsetCommit:
+		c.offsetsDue = time.Time{}
+		if !sentAway && c.named.Load() {
+			c.offsetsDue = now.Add(offsetsWithin)
+		}
 	case key == kmsg.LeaveGroup:
 		c.beatDue = time.Time{}
 		c.commitDue = time.Time{}
@@ -191,7 +202,7 @@ func (c *Client) Expected(now time.Time) bool {
 	defer c.mu.Unlock()
 	comesHere := c.forwarding.Load() > 0 || now.Before(c.staleDue)
 	producing := comesHere && !c.Unrefusable()
-	return producing || now.Before(c.beatDue) || now.Before(c.commitDue)
+	return producing || now.Before(c.beatDue) || now.Before(c.commitDue) || now.Before(c.offsetsDue)
 }
 
 // Unrefusable reports whether the client produces, and is never refused while it is forwarded.

@@ -134,3 +134,23 @@ func TestNoHintLetsABatchWithoutSequenceOvertake(t *testing.T) {
 		t.Error("the hint must go with idempotence")
 	}
 }
+
+func TestAProducerOfOffsetsIsExpectedUntilItHasBeenRefused(t *testing.T) {
+	if !Watches(kmsg.TxnOffsetCommit, 0) {
+		t.Fatal("a transaction's offsets are not watched")
+	}
+	c := newClient(3, true)
+	c.Answered(kmsg.TxnOffsetCommit, 0, at(0))
+	if !c.Expected(at(offsetsWithin-time.Second)) || c.Expected(at(offsetsWithin)) {
+		t.Error("it is to be expected for as long as its next transaction may take to come")
+	}
+	c.Answered(kmsg.TxnOffsetCommit, kerr.NotCoordinator.Code, at(0))
+	if c.Expected(at(0)) {
+		t.Error("it is expected after its refusal")
+	}
+	unnamed := newClient(2, true)
+	unnamed.Answered(kmsg.TxnOffsetCommit, 0, at(0))
+	if unnamed.Expected(at(0)) {
+		t.Error("a producer that is never refused is expected")
+	}
+}
