@@ -59,6 +59,7 @@ func newCounter(c *cluster) *counter {
 		}
 	})
 	c.t.Cleanup(feeding.Wait)
+	c.t.Cleanup(c.client.Close) // Nothing else ends a send that was under way when the nodes were killed.
 	return s
 }
 

@@ -1,5 +1,7 @@
 """confluent-kafka (librdkafka). See clients_test.go."""
+import os
 import sys
+import threading
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -76,13 +78,24 @@ def carry_out(order, producer, consumer):
         producer.produce(topic, key=word, value=word, callback=delivered)
     producer.flush()
     following = TopicPartition(order.topic(), order.partition(), order.offset() + 1)
+    # This call ignores its timeout, and may never return if the group's coordinator has left the metadata.
+    watchdog = threading.Timer(15, give_up, [consumer])
+    watchdog.daemon = True
+    watchdog.start()
     producer.send_offsets_to_transaction([following], consumer.consumer_group_metadata())
+    watchdog.cancel()
     say(f"open {order.offset()}")
     if input() == "commit":
         producer.commit_transaction()
         say(f"committed {order.offset()}")
     else:
         producer.abort_transaction()
+
+
+def give_up(consumer):
+    consumer.close()
+    print("send_offsets_to_transaction hangs", file=sys.stderr, flush=True)
+    os._exit(1)
 
 
 # librdkafka reads only committed records by default.
