@@ -110,12 +110,14 @@ type transactor struct {
 
 func (t transactor) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
 	for order := range claim.Messages() {
-		if session.Context().Err() != nil {
-			break // What is left in the channel belongs to the next session.
+		select {
+		case <-session.Context().Done():
+			return nil // What is left in the channel belongs to the next session.
+		default:
 		}
 		if err := t.carryOut(session, order); err != nil {
 			t.fail(err)
-			break
+			return err
 		}
 	}
 	return nil
