@@ -53,10 +53,10 @@ func (r *round) run(ctx context.Context, o CompactOptions) (finished bool, err e
 func (r *round) learnKeys(ctx context.Context) error {
 	return r.log.scan(r.from, r.limit, func(b record.Batch) error {
 		aborted, err := r.aborts.aborted(b)
-		if err != nil || aborted {
-			return errors.Join(err, ctx.Err())
+		if err != nil {
+			return err
 		}
-		more, err := r.pass.Learn(b)
+		more, err := r.pass.Learn(b, aborted)
 		if err == nil && !more {
 			return errStop
 		}

@@ -43,11 +43,11 @@ func (t *transactions) restore(stored *catalog.Log) {
 }
 
 // restart is for a log that was wiped.
-func (t *transactions) restart(start ids.Offset, edits *backlog) {
+func (t *transactions) restart(state logstate.Transactions, edits *backlog) {
 	if t.catalogued {
 		edits.add((*catalog.Batch).DeleteTransactions)
 	}
-	*t = transactions{state: logstate.RestoreTransactions(start, nil)}
+	*t = transactions{state: state}
 }
 
 // store adds to a commit what has changed up to the high watermark that it stores. It deletes the aborts that end below floor.

@@ -49,7 +49,7 @@ func (l *Log) Reset(c logstate.Checkpoint) error {
 	if err := l.writable(); err != nil {
 		return err
 	}
-	l.wipe(c.Start, state)
+	l.wipe(c.Start, state, c.Transactions())
 	l.compactor.purged = c.Purged
 	l.epochs = slices.Clone(c.Epochs.Below(c.Start))
 	return nil
@@ -59,13 +59,13 @@ func (l *Log) Reset(c logstate.Checkpoint) error {
 func (l *Log) delete() {
 	l.mu.Lock()
 	defer l.endChange()
-	l.wipe(0, logstate.NewDerived(0))
+	l.wipe(0, logstate.NewDerived(0), logstate.Transactions{})
 	l.closed = true
 	l.deleted = true
 }
 
 // wipe leaves an empty log that starts at start. It needs the lock.
-func (l *Log) wipe(start ids.Offset, state logstate.Derived) {
+func (l *Log) wipe(start ids.Offset, state logstate.Derived, transactions logstate.Transactions) {
 	l.generation++
 	l.layout.restart(start)
 	if l.backlog.catalogued {
@@ -74,7 +74,7 @@ func (l *Log) wipe(start ids.Offset, state logstate.Derived) {
 	}
 	l.durability.restart(start)
 	l.derived.restart(state)
-	l.transactions.restart(start, &l.backlog)
+	l.transactions.restart(transactions, &l.backlog)
 	l.spiller.restart()
 	l.compactor.restart()
 	l.epochs = nil

@@ -46,9 +46,9 @@ func (p *Pass) digest(key []byte) digest {
 }
 
 // Learn notes a batch's keys, and reports whether there is room for more. If
-// there is not, the pass ends at the first record that did not fit. It must not be shown aborted batches.
-func (p *Pass) Learn(b record.Batch) (more bool, err error) {
-	if b.Control() {
+// there is not, the pass ends at the first record that did not fit. An aborted batch replaces nothing.
+func (p *Pass) Learn(b record.Batch, aborted bool) (more bool, err error) {
+	if b.Control() || aborted {
 		return true, nil
 	}
 	more = true

@@ -59,3 +59,7 @@ func NewCheckpoint(start, purged ids.Offset, epochs Epochs, state Derived) Check
 func (c Checkpoint) Restore() (Derived, error) {
 	return RestoreDerived(max(c.ProducersAt, c.Start), c.Producers)
 }
+
+// Transactions returns those with which a log begins at the checkpoint. It learns them from its
+// batches, even from those below ProducersAt, or it would not know which of these were aborted.
+func (c Checkpoint) Transactions() Transactions { return RestoreTransactions(c.Start, nil) }

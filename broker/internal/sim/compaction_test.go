@@ -137,7 +137,7 @@ func (l *log) beginPass(status protocol.Status) {
 	}
 	pass := compaction.NewPass(pick(w, 3, 1000, 1000), from, limit, purgeBelow)
 	for _, b := range l.from(from) {
-		more, err := pass.Learn(b)
+		more, err := pass.Learn(b, false)
 		if err != nil {
 			w.fail("a batch can be read", "%v", err)
 		}
