@@ -141,6 +141,7 @@ func (c *compactor) plan(o CompactOptions, begun bool) (r round, due bool) {
 		generation: l.generation,
 		from:       from,
 		limit:      from,
+		purged:     c.purged,
 		purgeBelow: min(o.TombstoneFloor, clean.UptoAt(c.cleaning, retained)),
 	}
 	var dirty, total int64

@@ -119,6 +119,7 @@ func (l *Log) Bounds() logstate.Bounds {
 		Durable:     l.durability.synced.end,
 		End:         l.layout.end,
 		Purged:      l.compactor.purged,
+		AnyOpen:     l.transactions.state.AnyOpen(),
 		Bytes:       l.layout.bytes,
 	}
 }

@@ -18,12 +18,12 @@ import (
 //
 // It runs inside Engine.exclusively. All its methods take the log's lock.
 type round struct {
-	log         *Log
-	generation  uint64
-	from, limit ids.Offset // The offsets between them have not been compacted before.
-	purgeBelow  ids.Offset
-	pass        *compaction.Pass
-	aborts      abortFinder
+	log                *Log
+	generation         uint64
+	from, limit        ids.Offset // The offsets between them have not been compacted before.
+	purged, purgeBelow ids.Offset
+	pass               *compaction.Pass
+	aborts             abortFinder
 }
 
 // run does the round. It reports false if not all the keys fitted into memory, so that another must follow.
@@ -33,7 +33,7 @@ func (r *round) run(ctx context.Context, o CompactOptions) (finished bool, err e
 		return true, err
 	}
 	r.aborts = abortFinder{log: l}
-	r.pass = compaction.NewPass(l.engine.limits.keys, r.from, r.limit, r.purgeBelow)
+	r.pass = compaction.NewPass(l.engine.limits.keys, r.from, r.limit, r.purged, r.purgeBelow)
 	if err := r.learnKeys(ctx); err != nil {
 		return true, err
 	}

@@ -21,23 +21,27 @@ type Pass struct {
 
 	from, limit, purgeBelow ids.Offset
 	purged, tombstone       ids.Offset
-	dropped                 int64
+	// purgedBefore is the log's Purged when the pass began.
+	purgedBefore ids.Offset
+	dropped      int64
 	// unended has the producers of whose transactions a batch has stayed, and whose markers are yet to come.
 	unended map[int64]bool
 }
 
 // NewPass begins a pass that learns from [from, limit), and drops tombstones
 // below purgeBelow, which must not be above from. The limit must not be above the last stable offset.
-func NewPass(maxKeys int, from, limit, purgeBelow ids.Offset) *Pass {
+// The log has purged so far already.
+func NewPass(maxKeys int, from, limit, purged, purgeBelow ids.Offset) *Pass {
 	return &Pass{
-		seeds:      [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		latest:     map[digest]ids.Offset{},
-		unended:    map[int64]bool{},
-		maxKeys:    maxKeys,
-		from:       from,
-		limit:      limit,
-		purgeBelow: purgeBelow,
-		tombstone:  ids.NoOffset,
+		seeds:        [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		latest:       map[digest]ids.Offset{},
+		unended:      map[int64]bool{},
+		maxKeys:      maxKeys,
+		from:         from,
+		limit:        limit,
+		purgeBelow:   purgeBelow,
+		purgedBefore: purged,
+		tombstone:    ids.NoOffset,
 	}
 }
 
@@ -105,9 +109,17 @@ func (p *Pass) Filter(b record.Batch, standing Standing) (record.Batch, error) {
 func (p *Pass) filterMarker(b record.Batch) record.Batch {
 	needed := p.unended[b.ProducerID()] || b.NextOffset() >= p.limit
 	delete(p.unended, b.ProducerID())
-	if needed || p.keepTombstone(b.BaseOffset()) {
+	if needed {
 		return b
 	}
+	// A marker may outlast later tombstones. Purged must rise even then, or a copy that awaits the marker could not tell.
+	// If there is no room for that, the marker waits for a pass that has some.
+	purged := max(p.purged, p.purgedBefore, b.BaseOffset()) + 1
+	noRoom := b.BaseOffset() < p.purgeBelow && purged > p.purgeBelow
+	if noRoom || p.keepTombstone(b.BaseOffset()) {
+		return b
+	}
+	p.purged = purged
 	p.dropped++
 	return nil
 }
@@ -130,7 +142,7 @@ func (p *Pass) keep(r record.Record) bool {
 // keepTombstone reports whether a tombstone that nothing replaces stays, and notes what becomes of it.
 func (p *Pass) keepTombstone(offset ids.Offset) bool {
 	if offset < p.purgeBelow {
-		p.purged = offset + 1
+		p.purged = max(p.purged, offset+1)
 		return false
 	}
 	if p.tombstone == ids.NoOffset {

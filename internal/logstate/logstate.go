@@ -35,6 +35,7 @@ type Bounds struct {
 	End         ids.Offset // The next append goes here.
 	Purged      ids.Offset // Tombstones below it may have been dropped.
 	Bytes       int64      // It is the size of the batches in [Start, End).
+	AnyOpen     bool       // Some transaction has no marker below End.
 }
 
 // Checkpoint is what an empty replica installs before it copies from Start.

@@ -141,6 +141,9 @@ func (ts *Transactions) Stable(start, hw ids.Offset) ids.Offset {
 	return hw
 }
 
+// AnyOpen reports whether some transaction has no marker.
+func (ts *Transactions) AnyOpen() bool { return len(ts.open) > 0 }
+
 // Open lists the transactions that have no marker, sorted by First.
 func (ts *Transactions) Open() []Open {
 	var open []Open

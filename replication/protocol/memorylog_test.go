@@ -44,6 +44,9 @@ func (l *memoryLog) Append(c logstate.Chunk) error {
 	for b := range slices.Clone(c.Batches).All() {
 		l.batches = append(l.batches, b)
 		l.producers.Append(b)
+		if b.Transactional() {
+			l.bounds.AnyOpen = !b.Control() // No test has two transactions at once.
+		}
 	}
 	l.bounds.End, l.epochs = c.Next, l.epochs.Extend(c.Epochs)
 	return nil

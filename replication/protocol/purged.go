@@ -18,6 +18,10 @@ import (
 // source that has purged as far can keep it. With any other source the copy
 // first takes the promise back, and keeps what it has. If it then returns to a
 // source that has purged further, it must start again.
+//
+// A marker stays while a batch of its transaction does, so it may lie below
+// Purged on one source and be gone from another. A copy that has such a batch
+// and awaits the marker therefore keeps its promise with no other source.
 
 // mustRestart reports whether a log that has come as far as next cannot go on
 // from this one as it is: what follows is gone, lacks tombstones that it has
@@ -40,6 +44,14 @@ func (r *Replica) retract(purged ids.Offset) bool {
 	return true
 }
 
+// purgedBy returns how much of the log's promise a source that has purged so far can keep. It needs the lock.
+func (r *Replica) purgedBy(source ids.Node, purged ids.Offset) ids.Offset {
+	if r.promisedBy != r.originOf(source) && r.log.Bounds().AnyOpen {
+		return 0
+	}
+	return purged
+}
+
 // disown takes back all that a checkpoint has said about records that the log lacks. It is for when other records may come
 // to have their offsets. The producers' state would otherwise pass over those, and so take a batch twice. It needs the lock.
 func (r *Replica) disown() {
@@ -59,7 +71,7 @@ func (r *Replica) mayHaveLostItsSequel(old *metadata.Partition) bool {
 // restart takes a Restart, after which the replica must ask again. If only its promise was
 // in the way, it keeps its records. If more was, it will be told once more. It needs the lock.
 func (r *Replica) restart(source ids.Node, c logstate.Checkpoint) error {
-	retracted := r.retract(c.Purged)
+	retracted := r.retract(r.purgedBy(source, c.Purged))
 	if !retracted {
 		if err := r.reset(c); err != nil {
 			return err
@@ -75,6 +87,7 @@ func (r *Replica) holdToPromise(source ids.Node, purged ids.Offset) (kept bool) 
 	if r.promisedByLevel1(source, purged) {
 		return true
 	}
-	retracted := r.retract(purged)
+	retracted := r.retract(r.purgedBy(source, purged))
+	r.promisedBy = r.originOf(source)
 	return !retracted
 }

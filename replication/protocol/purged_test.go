@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/record"
 )
 
 // In this test a log has six records. The tombstone at one offset deletes the value at the other.
@@ -58,6 +59,34 @@ func TestACopyThatMixesSourcesBringsNoKeyBack(t *testing.T) {
 			}
 			if held := s.offsetsHeld(4); slices.Contains(held, deletedValue) && !slices.Contains(held, tombstone) {
 				t.Fatal("the copy has the deleted value, and not its tombstone")
+			}
+		})
+	}
+}
+
+// A marker goes only after its batch, so of two sources that have purged as far, one may have both and the other neither.
+func TestACopyThatMixesSourcesLeavesNoBatchWithoutItsMarker(t *testing.T) {
+	const batch, marker ids.Offset = 0, 1
+	for name, purgedToo := range map[string]ids.Offset{"as far": tombstone, "less far": tombstone - 1} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			serial := record.Serial{Number: 1}
+			for _, b := range []record.Batch{
+				record.BuildInTransaction(record.Producer{ID: 7}, []record.Record{{Value: []byte("v")}}),
+				record.Marker{Producer: 7, Commit: true, Serial: serial}.Batch(0),
+			} {
+				_, err := s.tenure(1).AppendAdmitted(b, false, serial)
+				s.wantErr(err, nil)
+			}
+			s.write(1, 4)
+			s.pass(TickEvery)
+			s.compact(1, tombstone)
+			s.compact(2, batch, marker, purgedToo)
+			s.move(1, 2, 4)
+			s.pullUpTo(1, 1, release{})
+			s.pullUpTo(6, 2, release{})
+			if held := s.offsetsHeld(4); slices.Contains(held, batch) && !slices.Contains(held, marker) {
+				t.Fatal("the copy has the transaction's batch, and not its marker")
 			}
 		})
 	}

@@ -40,7 +40,7 @@ type Replica struct {
 	follower
 	// filling is true of a new copy until it has taken the history. It does not follow until then.
 	filling bool
-	// promisedBy is the source from which the log has its Purged.
+	// promisedBy is the latest source that has kept the promise of the log's Purged.
 	promisedBy origin
 	// damagedIn is the epoch in which damage was found, or NoEpoch.
 	damagedIn ids.Epoch

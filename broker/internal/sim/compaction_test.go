@@ -135,7 +135,7 @@ func (l *log) beginPass(status protocol.Status) {
 	if limit == from && purgeBelow <= l.purged {
 		return
 	}
-	pass := compaction.NewPass(pick(w, 3, 1000, 1000), from, limit, purgeBelow)
+	pass := compaction.NewPass(pick(w, 3, 1000, 1000), from, limit, l.purged, purgeBelow)
 	for _, b := range l.from(from) {
 		more, err := pass.Learn(b, false)
 		if err != nil {
