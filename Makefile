@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop trial console s3 simulate power-cuts chaos mixed fuzz bench dist
+.PHONY: build test race lint interop trial console s3 simulate break-rules power-cuts chaos mixed fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -46,6 +46,10 @@ s3:
 
 simulate:
 	go test ./broker/internal/sim -run Seeds -v -timeout 0 -first $(FIRST) -seeds $(SEEDS)
+
+# Breaks one rule of transactions after another, in an overlay of the source, and wants the simulation to notice each.
+break-rules:
+	go test ./broker/internal/sim -run BrokenRules -v -timeout 0 -break -seeds 300
 
 power-cuts:
 	go test ./storage -run PowerCuts -v -power-cuts 2000

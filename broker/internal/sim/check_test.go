@@ -131,6 +131,7 @@ func (w *world) learn(state *metadata.State) {
 		for _, n := range p.ISR {
 			if was != nil && !was.ISR.Has(n) && !w.hasLost(n, id) {
 				l.checkKeys(w.machine(n).disk.find(id))
+				l.checkReads(w.machine(n).disk.find(id))
 			}
 		}
 		l.recheck()
@@ -142,7 +143,11 @@ func (w *world) learn(state *metadata.State) {
 
 func (w *world) noteNew(t *metadata.Topic, p *metadata.Partition) {
 	l := w.ledger(p.ID)
-	if !t.Internal() || p.ID.Index == 0 {
+	l.isJournal = t.Transactions && p.ID.Index < journals
+	if l.isJournal {
+		w.journals = append(w.journals, l)
+	}
+	if !t.Internal() || p.ID.Index == 0 || l.isJournal {
 		l.compacted = t.Config.Compact
 		w.addProducer(l)
 	}

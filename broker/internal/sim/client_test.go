@@ -22,6 +22,11 @@ type write struct {
 	producer *producer // nil for a batch that is sent once: with acks=1, or by a stale client
 	fate     *fate     // nil unless a stale client has sent it
 	sequence int32
+	// transaction is nil unless the batch holds records of one. journalled means that a coordinator has written it.
+	transaction *transaction
+	journalled  bool
+	// dawdles means that it waits between its admission and its append, as it would for a slow disk.
+	dawdles bool
 	// committed is where the ledger has it, or zero.
 	committed protocol.Span
 	answered  bool
@@ -31,14 +36,19 @@ type write struct {
 
 func (w *world) writeOf(b record.Batch) *write { return w.writes[b.MaxTimestamp()] }
 
-func (w *world) newWrite(to *ledger, by *producer) *write {
-	records := make([]record.Record, 1+w.IntN(2))
+func (l *ledger) anyRecords(timestamp int64) []record.Record {
+	records := make([]record.Record, 1+l.w.IntN(2))
 	for i := range records {
-		if to.compacted {
-			records[i] = to.anyKeyed()
+		if l.compacted {
+			records[i] = l.anyKeyed()
 		}
-		records[i].Timestamp = int64(len(w.writes))
+		records[i].Timestamp = timestamp
 	}
+	return records
+}
+
+func (w *world) newWrite(to *ledger, by *producer) *write {
+	records := to.anyRecords(int64(len(w.writes)))
 	wr := &write{producer: by, era: to.era}
 	if by == nil {
 		wr.batch = record.Build(records)
@@ -92,7 +102,8 @@ func (pr *producer) turn() {
 		pr.window = nil
 		return
 	}
-	wantsMore := !w.healing || l.open
+	// A journal is its coordinator's. It gets other writes only where the checks need one, and a load passes over those.
+	wantsMore := !w.healing && !l.isJournal || l.open
 	if !wantsMore && len(pr.window) == 0 {
 		pr.awake = false
 		return

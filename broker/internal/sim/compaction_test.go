@@ -23,7 +23,12 @@ func (h keyHistory) deleted() bool { return slices.Contains(h.tombstones, h.late
 
 // anyKeyed draws from a window of keys that moves on, so that most tombstones stay their key's last word.
 func (l *ledger) anyKeyed() record.Record {
-	r := record.Record{Key: strconv.AppendInt(nil, int64(l.end)/6+l.w.Int64N(5), 10)}
+	key := int64(l.end)/6 + l.w.Int64N(5)
+	// A transaction that loses its last record late has its marker on some replicas, and not on others that have purged as far.
+	if l.w.transacting && l.w.oneIn(3) {
+		key = l.w.Int64N(key + 1)
+	}
+	r := record.Record{Key: strconv.AppendInt(nil, key, 10)}
 	if !l.w.oneIn(3) {
 		r.Value = []byte("v")
 	}
@@ -43,7 +48,7 @@ func (w *world) each(b record.Batch, visit func(record.Record)) {
 func (l *ledger) noteKeys(b record.Batch) {
 	l.w.each(b, func(r record.Record) {
 		h := l.keys[string(r.Key)]
-		h.latest = r.Offset
+		h.latest = max(h.latest, r.Offset) // A transaction's keys count only from its marker on.
 		if r.Value == nil {
 			h.tombstones = append(h.tombstones, r.Offset)
 		}
@@ -58,7 +63,9 @@ func (l *ledger) checkKeys(held *log) {
 	}
 	read := make(map[string]ids.Offset, len(l.keys))
 	for _, b := range held.batches[:len(held.batches)-len(held.from(l.end))] {
-		l.w.each(b, func(r record.Record) { read[string(r.Key)] = r.Offset })
+		if l.counts(b) {
+			l.w.each(b, func(r record.Record) { read[string(r.Key)] = r.Offset })
+		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(l.keys)) {
 		h := l.keys[key]
@@ -79,8 +86,13 @@ func (l *ledger) checkPromise(by *log, b record.Batch) {
 		return
 	}
 	l.w.each(b, func(r record.Record) {
-		for _, tombstone := range l.keys[string(r.Key)].tombstones {
-			if r.Offset < tombstone && tombstone < by.purged {
+		// A tombstone that a later record has replaced goes without a rise of Purged. That record then replaces the older ones too.
+		h := l.keys[string(r.Key)]
+		if h.latest >= by.purged {
+			return
+		}
+		for _, tombstone := range h.tombstones {
+			if r.Offset < tombstone {
 				l.w.fail("a deleted key never returns", "%v takes key %s at %d, whose tombstone at %d is below its Purged of %d",
 					by, r.Key, r.Offset, tombstone, by.purged)
 			}
@@ -98,21 +110,37 @@ func (w *world) harassCopy(l *log, times int) {
 		w.routes[m.id][receiver.id].rate, w.routes[m.id][receiver.id].thinUntil = 1000, w.now+3*time.Second
 	}
 	w.after(w.upTo(1500*ms), nil, func() {
-		_, p := w.truth.Partition(l.ledger.id)
-		if !w.mayStrike() || p == nil || p.Leader == ids.NoNode || receiver.process == nil || l.purged <= l.end {
-			return
+		crashed := w.crashSource(l)
+		if crashed {
+			w.harassCopy(l, times-1)
 		}
-		source := w.machine(p.Leader)
-		for _, t := range receiver.process.tasks {
-			if t.Partition == p.ID {
-				source = w.machine(t.Source)
-			}
-		}
-		w.fault(source, "crash, during a copy from it")
-		w.counts[crashes]++
-		source.crash(true, w.upTo(500*ms))
-		w.harassCopy(l, times-1)
 	})
+}
+
+// crashSource reports whether it could do that to a log which is still copying below its Purged.
+func (w *world) crashSource(l *log) bool {
+	_, p := w.truth.Partition(l.ledger.id)
+	receiver := l.disk.host
+	if !w.mayStrike() || p == nil || p.Leader == ids.NoNode || receiver.process == nil || l.purged <= l.end {
+		return false
+	}
+	source := w.machine(p.Leader)
+	for _, t := range receiver.process.tasks {
+		if t.Partition == p.ID {
+			source = w.machine(t.Source)
+		}
+	}
+	w.fault(source, "crash, during a copy from it")
+	w.counts[crashes]++
+	source.crash(true, w.upTo(500*ms))
+	return true
+}
+
+// ambushCopy sometimes parts a copy from its source between a transaction's batch and its marker, which the next source may lack.
+func (w *world) ambushCopy(l *log) {
+	if l.purged > l.end && l.transactions.AnyOpen() && w.oneIn(2) {
+		w.after(0, nil, func() { w.crashSource(l) })
+	}
 }
 
 // compact has each node compact at its own pace, so that replicas differ as much as they can.
@@ -130,14 +158,14 @@ func (p *process) compact() {
 func (l *log) beginPass(status protocol.Status) {
 	w := l.ledger.w
 	from := max(l.start, l.cleaned)
-	limit := max(from, min(l.anyBoundary(), l.durable, l.ledger.producer.firstUnanswered()))
+	limit := max(from, min(l.anyBoundary(), l.stable(), l.durable, l.ledger.producer.firstUnanswered()))
 	purgeBelow := min(status.TombstoneFloor, l.cleaned)
 	if limit == from && purgeBelow <= l.purged {
 		return
 	}
 	pass := compaction.NewPass(pick(w, 3, 1000, 1000), from, limit, l.purged, purgeBelow)
 	for _, b := range l.from(from) {
-		more, err := pass.Learn(b, false)
+		more, err := pass.Learn(b, l.aborted(b))
 		if err != nil {
 			w.fail("a batch can be read", "%v", err)
 		}
@@ -176,17 +204,26 @@ func (l *log) rewrite(index int, segment []record.Batch, pass *compaction.Pass) 
 	w := l.ledger.w
 	kept := slices.Clone(l.batches[:index])
 	for _, b := range segment {
-		left, err := pass.Filter(b, compaction.Standing{NeedsHeader: l.producers.NeedsHeader(b)})
+		standing := compaction.Standing{Aborted: l.aborted(b), NeedsHeader: l.producers.NeedsHeader(b)}
+		left, err := pass.Filter(b, standing)
 		if err != nil {
 			w.fail("a batch can be read", "%v", err)
 		}
-		if left != nil {
+		switch {
+		case left != nil:
 			kept = append(kept, left)
+		case standing.Aborted:
+			w.counts[compactedAborts]++
+		case b.Control():
+			w.counts[expiredMarkers]++
 		}
 	}
 	l.batches = append(kept, l.batches[index+len(segment):]...)
 	l.bytes, l.sealed = l.BytesFrom(l.start), max(l.sealed, l.committed)
 	l.producersAt, l.snapshot = l.producers.Snapshot()
+	if w.transacting {
+		l.settleTransactions()
+	}
 	if pass.Purged() > l.purged {
 		l.purged = pass.Purged()
 		w.tell("%v drops tombstones below %d", l, l.purged)

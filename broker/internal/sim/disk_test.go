@@ -37,9 +37,10 @@ type image struct {
 	// The producers as of a committed offset. The rest is replayed after a crash.
 	producersAt ids.Offset
 	snapshot    []byte
-	rotten      bool // a read will find it damaged
-	damaged     bool
-	deleted     bool
+	catalogue
+	rotten  bool // a read will find it damaged
+	damaged bool
+	deleted bool
 }
 
 // log is a protocol.Log.
@@ -47,8 +48,9 @@ type log struct {
 	disk   *disk
 	ledger *ledger
 	image
-	producers *logstate.Producers
-	bytes     int64
+	producers    *logstate.Producers
+	transactions logstate.Transactions
+	bytes        int64
 
 	// stored survives a crash, and inFlight may. earlier is what a torn write-ahead log leaves.
 	earlier, stored, inFlight image
@@ -100,7 +102,7 @@ func (d *disk) Partitions() []ids.Partition {
 func (d *disk) Delete(id ids.Partition) {
 	if l := d.find(id); l != nil {
 		l.ledger.checkDestruction(l, max(l.committed, l.inherited))
-		l.wipe(image{deleted: true}, new(logstate.Producers))
+		l.wipe(image{deleted: true}, new(logstate.Producers), logstate.Transactions{})
 	}
 }
 
@@ -125,6 +127,10 @@ func (d *disk) beginSync() {
 func (l *log) stage() {
 	if l.producersAt < l.start {
 		l.producersAt, l.snapshot = l.producers.Snapshot()
+	}
+	// The catalogue often lags, so that a restart has more to replay.
+	if w := l.ledger.w; w.transacting && (l.settled < l.start || w.oneIn(2)) {
+		l.settleTransactions()
 	}
 	l.inFlight, l.willBeDurable, l.dirty, l.flying = l.image, l.end, false, true
 }
@@ -161,7 +167,7 @@ func (l *log) recover() {
 	l.arrivals = slices.Clip(l.arrivals)
 	l.batches, l.durable, l.storedStart = slices.Clip(l.batches), l.end, l.start
 	if l.ledger.w.oneIn(2) {
-		l.committed = max(l.start, l.sealed) // nothing may rest on a stored high watermark
+		l.committed = max(l.start, l.sealed, l.settled) // nothing may rest on a stored high watermark
 	}
 	var err error
 	if l.producers, err = logstate.RestoreProducers(l.producersAt, l.snapshot); err != nil {
@@ -171,6 +177,7 @@ func (l *log) recover() {
 		l.producers.Append(b)
 	}
 	l.producers.Commit(l.committed)
+	l.restoreTransactions()
 	l.bytes = l.BytesFrom(l.start)
 	l.ledger.recheck()
 }
@@ -182,8 +189,8 @@ func (im *image) from(offset ids.Offset) []record.Batch {
 
 func (l *log) Bounds() logstate.Bounds {
 	return logstate.Bounds{
-		Start: l.start, StoredStart: l.storedStart, Stable: l.committed, Committed: l.committed, Durable: l.durable, End: l.end,
-		Purged: l.purged, Bytes: l.bytes,
+		Start: l.start, StoredStart: l.storedStart, Stable: l.stable(), Committed: l.committed, Durable: l.durable, End: l.end,
+		Purged: l.purged, Bytes: l.bytes, AnyOpen: l.transactions.AnyOpen(),
 	}
 }
 
@@ -192,8 +199,12 @@ func (l *log) Damaged() bool           { return l.damaged }
 
 func (l *log) CheckProducer(b record.Batch, admitted record.Serial) (logstate.Duplicate, error) {
 	duplicate, err := l.producers.Check(b, admitted)
-	if duplicate.Found {
+	switch {
+	case !duplicate.Found:
+	case !b.Control():
 		l.ledger.w.counts[duplicates]++
+	case l.hasOpen(b.ProducerID()):
+		l.ledger.w.counts[lateMarkers]++
 	}
 	return duplicate, err
 }
@@ -213,7 +224,11 @@ func (l *log) Append(c logstate.Chunk) error {
 			l.ledger.w.fail("a log has no gaps", "%v appends %d at %d", l, b.BaseOffset(), l.end)
 		}
 		l.ledger.checkPromise(l, b)
+		if b.Control() && b.NextOffset() <= l.producers.At() {
+			l.ledger.w.counts[copiedMarkers]++
+		}
 		l.producers.Append(b)
+		l.transactions.Append(b, 0)
 		l.batches, l.end, l.bytes = append(l.batches, b), b.NextOffset(), l.bytes+int64(len(b))
 	}
 	if l.end > c.Next || gapless && l.end != c.Next {
@@ -221,6 +236,7 @@ func (l *log) Append(c logstate.Chunk) error {
 	}
 	l.end, l.inherited = c.Next, 0
 	l.noteArrival()
+	l.ledger.w.ambushCopy(l)
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.changed()
 	return nil
@@ -246,10 +262,14 @@ func (l *log) Truncate(end ids.Offset) error {
 	}
 	l.ledger.w.tell("%v cuts to %d", l, end)
 	l.ledger.w.counts[truncations]++
+	if slices.ContainsFunc(l.from(end), record.Batch.Control) {
+		l.ledger.w.counts[cutMarkers]++
+	}
 	l.batches = slices.Clip(l.batches[:len(l.batches)-len(l.from(end))])
 	l.end, l.durable, l.willBeDurable = end, min(l.durable, end), min(l.willBeDurable, end)
 	l.epochs, l.bytes = l.epochs.Below(end), l.BytesFrom(l.start)
 	l.producers.Truncate(end)
+	l.transactions.Truncate(end)
 	if i := slices.IndexFunc(l.arrivals, func(a arrival) bool { return a.next >= end }); i >= 0 {
 		l.arrivals = append(slices.Clip(l.arrivals[:i]), arrival{next: end, at: l.arrivals[i].at})
 	}
@@ -266,11 +286,14 @@ func (l *log) Reset(c logstate.Checkpoint) error {
 	if err == nil {
 		l.ledger.w.tell("%v restarts at %d", l, c.Start)
 		l.ledger.w.counts[resets]++
+		if l.stable() < l.committed && l.end < c.Purged {
+			l.ledger.w.counts[missedMarkers]++
+		}
 		l.ledger.checkDestruction(l, max(l.committed, l.inherited))
 		l.wipe(image{
 			start: c.Start, committed: c.Start, end: c.Start, purged: c.Purged,
 			epochs: c.Epochs.Below(c.Start), producersAt: at, snapshot: c.Producers,
-		}, producers)
+		}, producers, c.Transactions())
 		if c.Purged > c.Start {
 			l.ledger.w.harassCopy(l, 3)
 		}
@@ -278,8 +301,8 @@ func (l *log) Reset(c logstate.Checkpoint) error {
 	return err
 }
 
-func (l *log) wipe(to image, producers *logstate.Producers) {
-	l.image, l.producers, l.bytes = to, producers, 0
+func (l *log) wipe(to image, producers *logstate.Producers, transactions logstate.Transactions) {
+	l.image, l.producers, l.transactions, l.bytes = to, producers, transactions, 0
 	l.inherited, l.discarded = 0, false
 	l.generation++
 	l.durable, l.willBeDurable, l.storedStart = ids.NoOffset, ids.NoOffset, min(l.storedStart, to.start)

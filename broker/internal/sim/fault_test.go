@@ -23,7 +23,7 @@ func (w *world) allFaults() []func() {
 
 // mayStrike holds faults off while a log is torn. No one can know what it lacks, so
 // ebb promises to recover from that only if the other copies are there to be compared.
-func (w *world) mayStrike() bool { return w.stormy && len(w.torn) == 0 }
+func (w *world) mayStrike() bool { return w.stormy && !w.calm && len(w.torn) == 0 }
 
 // victim favours leaders, whose faults have the most consequences.
 func (w *world) victim() *machine {

@@ -54,7 +54,8 @@ func (w *world) unsettled() string {
 	w.makeFeasible()
 	w.followRemedies()
 	for _, obstacle := range []func() string{
-		w.unsettledLevel, w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites, w.unsettledStore, w.unsettledStrays,
+		w.unsettledLevel, w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites, w.unsettledStore,
+		w.unsettledTransactions, w.unsettledStrays,
 	} {
 		if why := obstacle(); why != "" {
 			return why
@@ -146,6 +147,7 @@ func (w *world) unsettledStrays() string {
 
 // checkEnd reads everything once more, trusting none of the checks along the way.
 func (w *world) checkEnd() {
+	w.checkCommits()
 	want := w.truth.Encode()
 	for _, m := range w.machines {
 		if m.gone {
@@ -178,4 +180,5 @@ func (l *ledger) checkCopy(held *log) {
 		l.w.fail("nothing committed is lost", "%v holds up to %d of %d", held, at, l.end)
 	}
 	l.checkKeys(held)
+	l.checkReads(held)
 }

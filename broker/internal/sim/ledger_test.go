@@ -22,6 +22,9 @@ type ledger struct {
 	epochs logstate.Epochs
 	end    ids.Offset
 	keys   map[string]keyHistory
+	// verdicts has each batch of a transaction, by its offset, and pending those that have no marker yet.
+	verdicts map[ids.Offset]verdict
+	pending  []record.Batch
 
 	open bool
 	// era counts the decisions that have given records up, and firstEpoch is the first after the latest.
@@ -41,8 +44,8 @@ type ledger struct {
 	shown    ids.Offset
 	servedIn ids.Epoch
 
-	producer  *producer // nil if nobody writes to it
-	compacted bool
+	producer             *producer // nil if nobody writes to it
+	compacted, isJournal bool
 	// deleted means that the metadata has no such partition, and condemned that an operator asked for that.
 	deleted, condemned bool
 	suspect            bool
@@ -58,7 +61,7 @@ type trueArrival struct {
 
 func (w *world) ledger(id ids.Partition) *ledger {
 	if w.ledgers[id] == nil {
-		w.ledgers[id] = &ledger{w: w, id: id, name: w.truth.Name(id), keys: map[string]keyHistory{}}
+		w.ledgers[id] = &ledger{w: w, id: id, name: w.truth.Name(id), keys: map[string]keyHistory{}, verdicts: map[ids.Offset]verdict{}}
 	}
 	return w.ledgers[id]
 }
@@ -115,7 +118,10 @@ func (l *ledger) enter(from *log, b record.Batch, span protocol.Span) {
 	}
 	l.checkOrder(wr)
 	wr.committed, l.end, l.epochs = span, span.Next, from.epochs.Below(span.Next)
-	if l.compacted {
+	switch {
+	case b.Transactional():
+		l.enterTransactional(b)
+	case l.compacted:
 		l.noteKeys(b)
 	}
 	l.recheck()
@@ -130,6 +136,8 @@ func (l *ledger) giveUp(firstEpoch ids.Epoch) {
 	l.open, l.firstEpoch, l.shown = true, firstEpoch, 0
 	l.era++
 	clear(l.keys)
+	clear(l.verdicts)
+	l.pending = nil
 	l.w.addProducer(l)
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -57,6 +58,11 @@ func (w *world) allChores() []func() {
 		w.drain, w.drain, w.steer, w.cancel, w.retire, w.retire, w.join, w.remove, w.stop, w.maintain,
 		w.rebalance, w.resize, w.reassign, w.createTopic, w.deleteTopic, w.setMinimum, w.trim, w.trim, w.backUp, w.backUp, w.followRemedies,
 	}
+}
+
+// plannedChores are those that no client should notice.
+func (w *world) plannedChores() []func() {
+	return []func(){w.drain, w.drain, w.steer, w.cancel, w.join, w.stopInTurn, w.stopInTurn, w.maintain, w.rebalance, w.reassign}
 }
 
 // command proposes through any node. done is called if the outcome becomes known.
@@ -199,6 +205,19 @@ func (w *world) stop() {
 	}
 }
 
+// stopInTurn is a step of a rolling restart, which waits until the cluster is whole again.
+func (w *world) stopInTurn() {
+	for _, p := range w.truth.Partitions() {
+		if p.Short() {
+			return
+		}
+	}
+	if p := w.anyServing(); p != nil && !slices.ContainsFunc(w.machines, (*machine).troubled) {
+		w.tell("operator: stop node %d", p.id)
+		w.after(0, p, p.stop)
+	}
+}
+
 func (w *world) maintain() {
 	n := w.truth.Node(w.anyNode())
 	w.command(metadata.Command{Maintenance: &metadata.Maintenance{Node: n.ID, On: !n.Maintenance}}, nil)
@@ -209,6 +228,9 @@ func (w *world) rebalance() {
 }
 
 func (w *world) anyFactor() int {
+	if w.calm {
+		return 3
+	}
 	if w.sturdy {
 		return pick(w, 2, 3, 3, 3)
 	}

@@ -23,7 +23,7 @@ func (w *world) placeAndCreate(create metadata.Command) {
 		}
 		for _, replicas := range placed.Replicas {
 			for _, n := range replicas {
-				if c.Board.Node(n).Full && c.State.Node(n).Up && wanted.Topic != metadata.OffsetsTopic {
+				if c.Board.Node(n).Full && c.State.Node(n).Up && !c.State.Reserved(wanted.Topic) {
 					w.fail("a new partition avoids full disks", "%s gets %v", wanted.Topic, replicas)
 				}
 			}

@@ -75,7 +75,8 @@ type process struct {
 	forwarder
 	controlPlane
 	lease
-	stopping bool
+	coordinators [journals]*coordinator
+	stopping     bool
 }
 
 func (w *world) addMachine() *machine {
@@ -208,6 +209,9 @@ func (p *process) tick() {
 		p.set.SetFull(p.fullUntil > p.w.now)
 		p.set.Tick()
 		p.tickLease()
+		for _, journal := range p.w.journals {
+			p.coordinating(journal)
+		}
 	}
 	if p.set != nil && p.ticks%20 == 0 {
 		p.w.must(p.custody.Advance(p.disk.written, p.set.Doubted()))

@@ -143,7 +143,7 @@ func (l *ledger) unlisted(p *metadata.Partition) (all []tier.Unlisted) {
 // upload puts an object, which may land after its leader has gone, and then asks for it to be listed.
 func (p *process) upload(t *protocol.Tenure, held *log, from ids.Offset) {
 	w, l, end := p.w, held.ledger, held.Checkpoint()
-	next := min(held.anyBoundary(), end.ProducersAt)
+	next := min(held.anyBoundary(), held.stable(), end.ProducersAt)
 	if next <= from || held.rotten {
 		return
 	}

@@ -14,6 +14,7 @@ var (
 	seedCount = flag.Uint64("seeds", 60, "how many seeds to run")
 	minEvents = flag.Int("events", 20_000, "events in each seed before the faults end")
 	story     = flag.Bool("story", false, "print faults, requests and changes to the metadata")
+	stride    = flag.Uint64("stride", 1, "the step from one seed to the next; 4 from seed 1 runs only those with transactions")
 	keepGoing = flag.Bool("keep-going", false, "go on after a seed has failed")
 )
 
@@ -77,6 +78,30 @@ const (
 	turnedAway        counter = "starts of the older release turned away"
 	deferredRemedies  counter = "remedies refused until the finish"
 	deadBlockers      counter = "attempts to remove a dead node that blocks the finish"
+
+	oldCommits              counter = "commits in the old protocol"
+	newCommits              counter = "commits in the protocol of KIP-890"
+	abortsAnswered          counter = "aborts that a producer asked for"
+	timeouts                counter = "transactions that timed out"
+	fencedZombies           counter = "requests of zombies refused"
+	heldRequests            counter = "requests held for markers"
+	inheritedOpen           counter = "open transactions taken over"
+	inheritedDecisions      counter = "decisions taken over"
+	refusedAdmissions       counter = "batches that their coordinator did not admit"
+	lateBatches             counter = "admitted batches overtaken by their marker"
+	lateMarkers             counter = "late markers kept from the next transaction"
+	cutMarkers              counter = "truncations that cut a marker"
+	copiedMarkers           counter = "markers copied below a checkpoint's producers"
+	deletedUnderTransaction counter = "partitions deleted under a transaction"
+	shownBatches            counter = "committed batches read"
+	hiddenBatches           counter = "aborted batches passed over"
+	heldReaders             counter = "reads that stopped at an open transaction"
+	compactedAborts         counter = "aborted batches compacted away"
+	expiredMarkers          counter = "markers expired"
+	missedMarkers           counter = "logs restarted that may have missed an expired marker"
+	operatorAborts          counter = "transactions aborted by the operator after a loss"
+	calmCommits             counter = "commits among planned work"
+	calmHandovers           counter = "open transactions handed over by planned work"
 )
 
 func counters() []counter {
@@ -87,6 +112,9 @@ func counters() []counter {
 		retractions, setbacks, discards, relisted, reliefWaits, finishedReliefs, placedTopics,
 		forwards, forwardedWrites, doubtfulForwards, secondHops, recalledForwards, withheldForwards, senderCrashes, serverCrashes,
 		finishes, refusedFinishes, overtakenFinishes, lostFinishes, waysBack, turnedAway, deferredRemedies, deadBlockers,
+		oldCommits, newCommits, abortsAnswered, timeouts, fencedZombies, heldRequests, inheritedOpen, inheritedDecisions,
+		refusedAdmissions, lateBatches, lateMarkers, cutMarkers, copiedMarkers, deletedUnderTransaction, shownBatches,
+		hiddenBatches, heldReaders, compactedAborts, expiredMarkers, missedMarkers, operatorAborts, calmCommits, calmHandovers,
 	}
 }
 
@@ -97,6 +125,12 @@ func (c counter) dueWithin() int {
 		return 500
 	case reliefWaits: // This takes a stop just after another node has come back.
 		return 200
+	case refusedAdmissions, lateBatches, deletedUnderTransaction, calmHandovers: // Only some of the seeds have transactions.
+		return 200
+	case lateMarkers, cutMarkers: // These take a fault just as a marker is written.
+		return 1000
+	case missedMarkers, operatorAborts: // These take a loss, or a change of sources, within a transaction.
+		return 4000
 	case lostFinishes: // This takes a disaster around the one finish of a seed.
 		return 2000
 	}
@@ -126,7 +160,7 @@ func play(t *testing.T, seed uint64) (w *world, failure string) {
 func TestSeeds(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is tiny, and would be collected all the time
 	totals, ran, failed := map[counter]int{}, 0, 0
-	for seed := *firstSeed; seed < *firstSeed+*seedCount && (failed == 0 || *keepGoing); seed++ {
+	for seed := *firstSeed; uint64(ran) < *seedCount && (failed == 0 || *keepGoing); seed += *stride {
 		w, failure := play(t, seed)
 		ran++
 		if failure != "" {

@@ -90,7 +90,7 @@ func (w *world) connectStale() *line {
 	}
 	at := pick(w, recent...)
 	p := at.machine.process
-	if p == nil || p.set == nil || at.ledger.deleted || at.ledger.producer == nil {
+	if p == nil || p.set == nil || at.ledger.deleted || at.ledger.producer == nil || at.ledger.isJournal {
 		return nil
 	}
 	return &line{host: p, ledger: at.ledger}

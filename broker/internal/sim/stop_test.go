@@ -29,6 +29,9 @@ func (p *process) stop() {
 	}
 	p.stopping = true
 	s := &stopper{process: p, began: p.w.now, deadline: p.w.now + p.w.spell(), heard: map[ids.Node]protocol.Progress{}}
+	if p.w.calm {
+		s.deadline = p.w.now + forever
+	}
 	p.propose(metadata.Command{Stop: new(p.run)}, stop.QuorumWait, func(o quorum.Outcome) {
 		if o.Err != nil {
 			s.leave(o)

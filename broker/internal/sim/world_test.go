@@ -17,6 +17,8 @@ const (
 	maxMachines = 16
 	// healWithin is how long a cluster may take to converge once the faults have ended.
 	healWithin = 2 * time.Minute
+	// transactEvery says how rare the seeds with transactions are, which take longer.
+	transactEvery = 4
 )
 
 // world is one cluster with all that surrounds it.
@@ -54,6 +56,11 @@ type world struct {
 	writes    []*write
 	// posts has an entry for each tenure, oldest first.
 	posts []post
+
+	journals     []*ledger
+	transactions []*transaction
+	// transactors counts those that have not finished.
+	transactors int
 }
 
 // climate is what a seed draws once. Seeds differ in kind, since a fault that
@@ -80,6 +87,10 @@ type climate struct {
 	upgrading, hesitant bool
 	upgradePause        time.Duration
 	wayBackOdds         int
+	// transacting clusters have transactional producers, of whose messages one in detourOdds is late, lost or repeated.
+	// Those that are calm too see no fault, but only planned work.
+	transacting, calm bool
+	detourOdds        int
 }
 
 func newWorld(seed uint64) *world {
@@ -107,6 +118,14 @@ func newWorld(seed uint64) *world {
 		w.hesitant = w.oneIn(2) && (w.reckless || w.disasters > 0 || w.oneIn(3))
 		w.raises, w.levels = map[quorum.RequestID]bool{}, map[entryID]release.Level{}
 	}
+	w.transacting, w.calm = seed%transactEvery == 1, seed%(6*transactEvery) == 5
+	if w.transacting {
+		w.detourOdds = pick(w, 8, 20, 100)
+		w.compacting = w.compacting || w.oneIn(2)
+	}
+	if w.calm {
+		w.sturdy, w.reckless, w.disasters, w.chores = true, false, 0, w.plannedChores()
+	}
 	return w
 }
 
@@ -131,11 +150,16 @@ func (w *world) run() {
 	for range w.disasters {
 		w.after(w.upTo(20*time.Second), nil, w.disaster)
 	}
-	for w.fired < *minEvents {
+	length := *minEvents
+	if w.transacting {
+		w.addTransactors()
+		length += length / 2 // The transactions would otherwise leave these seeds less time for faults.
+	}
+	for w.fired < length {
 		w.step()
 	}
 	w.heal()
-	if w.oneIn(4) {
+	if w.oneIn(4) && !w.calm {
 		w.outlast()
 	}
 	w.runUntil("all converges once the faults end", w.unsettled)
