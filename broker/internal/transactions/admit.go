@@ -26,10 +26,11 @@ const askAdmit peer.Method[txn.Admit, admission] = "admit-to-transaction"
 
 func (c *Coordinator) serveAdmit(ctx context.Context, req txn.Admit) (admission, error) {
 	a := c.AdmitHere(ctx, req)
+	answer := admission{Serial: a.Serial, Missing: a.Missing}
 	if a.Err != nil {
-		return admission{Code: a.Err.Code}, nil
+		answer.Code = a.Err.Code
 	}
-	return admission{Serial: a.Serial, Missing: a.Missing}, nil
+	return answer, nil
 }
 
 // Admit asks the coordinator, wherever that is, on behalf of partitions that this node leads. If it
