@@ -202,7 +202,8 @@ func (m *machine) writeAlone(id ids.Partition, size int) bool {
 	if err != nil {
 		return false
 	}
-	span, err := tenure.Append(record.Build([]record.Record{{Key: []byte(unconfirmed), Value: make([]byte, size), Timestamp: time.Now().UnixMilli()}}), false)
+	batch := record.Build([]record.Record{{Key: []byte(unconfirmed), Value: make([]byte, size), Timestamp: time.Now().UnixMilli()}})
+	span, err := tenure.Append(batch, false, record.Serial{})
 	m.plant.until("the leader's own sync", func() (done bool) {
 		if err == nil {
 			done, err = tenure.Outcome(span, false)

@@ -69,7 +69,7 @@ func (w *Writer) Produce(ctx context.Context, batch record.Batch, acksAll bool, 
 	var span protocol.Span
 	var refusal error
 	err := w.await(ctx, protocol.Released, func() bool {
-		span, refusal = w.tenure.AppendAdmitted(batch, acksAll, admitted)
+		span, refusal = w.tenure.Append(batch, acksAll, admitted)
 		return !errors.Is(refusal, protocol.ErrHeld)
 	})
 	if err != nil {

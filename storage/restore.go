@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -49,15 +50,30 @@ func (l *Log) replay(stored *catalog.Log) error {
 	from := max(min(stored.SnapshotAt, stored.Committed), l.layout.start)
 	limit := min(stored.ReplayEnd, l.layout.end)
 	arrived := l.layout.arrived(from, limit)
+	next := stored.Committed
 	err := l.scan(from, limit, func(b record.Batch) error {
+		next = max(next, b.NextOffset())
 		l.derived.state.Append(b)
 		l.transactions.state.Append(b, arrived)
 		return nil
 	})
+	if errors.Is(err, ErrDamaged) { // The read has marked the log.
+		err = l.replayPastDamage(max(next, from), limit, arrived)
+	}
 	l.derived.state.Commit(l.layout.committed)
 	l.joinTransacting()
-	if errors.Is(err, ErrDamaged) {
-		return nil // The read has marked the log.
-	}
 	return err
+}
+
+// replayPastDamage gives the transactions each batch that is intact. Those stay readable, and must not pass for committed.
+func (l *Log) replayPastDamage(from, limit ids.Offset, arrived int64) error {
+	for from < limit {
+		c, err := l.Read(nil, from, limit, 1)
+		if err != nil && !errors.Is(err, ErrDamaged) {
+			return err
+		}
+		l.transactions.append(c.Batches, arrived)
+		from = max(c.Next, from+1)
+	}
+	return nil
 }

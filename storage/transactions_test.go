@@ -15,13 +15,13 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-func (c *compacted) writeIn(producer int64, text string) {
-	must(c.t, c.Append(chunkOf(c.Bounds().End, record.BuildInTransaction(record.Producer{ID: producer}, keyed(text, c.Now)))))
+func (c *compacted) writeIn(text string) {
+	must(c.t, c.Append(chunkOf(c.Bounds().End, record.BuildInTransaction(record.Producer{ID: 7}, keyed(text, c.Now)))))
 	settle(c.t, c.Log)
 }
 
-func (c *compacted) end(producer int64, commit bool) {
-	must(c.t, c.Append(chunkOf(c.Bounds().End, record.Marker{Producer: producer, Commit: commit}.Batch(c.Now.UnixMilli()))))
+func (c *compacted) end(commit bool) {
+	must(c.t, c.Append(chunkOf(c.Bounds().End, record.Marker{Producer: 7, Commit: commit}.Batch(c.Now.UnixMilli()))))
 	settle(c.t, c.Log)
 }
 
@@ -78,24 +78,24 @@ func (c *compacted) markers() (offsets []ids.Offset) {
 
 func TestCompactionStopsAtAnOpenTransactionAndLearnsNothingFromAnAbortedOne(t *testing.T) {
 	c := newCompacted(t, vfs.NewMem(), "a=1", "b=1")
-	c.writeIn(7, "a=2")
+	c.writeIn("a=2")
 	c.write("b=2")
 	c.compactAfter(2)
 	c.expectCommitted("a1 b1 ")
-	c.end(7, false)
+	c.end(false)
 	c.compactAfter(2)
 	c.expectCommitted("a1 b2 ")
 }
 
 func TestOnlyLogsWithAnUnsettledTransactionAreTransacting(t *testing.T) {
 	c := newCompacted(t, vfs.NewMem(), "a=1")
-	for producer := range int64(2) {
+	for range 2 {
 		await.Eventually(t, "no log is transacting", func() bool { return len(c.engine.Transacting()) == 0 })
-		c.writeIn(producer, "a=2")
+		c.writeIn("a=2")
 		if got := c.engine.Transacting(); !slices.Equal(got, []ids.Partition{c.id}) {
 			t.Fatalf("%v are transacting", got)
 		}
-		c.end(producer, true)
+		c.end(true)
 		c.write("b=1")
 	}
 }
@@ -104,8 +104,8 @@ func TestOnlyLogsWithAnUnsettledTransactionAreTransacting(t *testing.T) {
 func TestAPassThatEndsInMidSegmentLeavesLaterAbortsHidden(t *testing.T) {
 	c := newCompacted(t, vfs.NewMem(), "a=1 b=1 c=1")
 	c.engine.limits.keys = 2
-	c.writeIn(7, "a=2")
-	c.end(7, false)
+	c.writeIn("a=2")
+	c.end(false)
 	c.write("d=1")
 	c.Now = c.Now.Add(2 * time.Hour)
 	must(t, c.compactor.sealOld(t.Context(), c.CompactOptions))
@@ -117,10 +117,10 @@ func TestAPassThatEndsInMidSegmentLeavesLaterAbortsHidden(t *testing.T) {
 
 func TestAMarkerOutlastsItsBatchesAndThenGoesAsATombstoneDoes(t *testing.T) {
 	c := newCompacted(t, vfs.NewMem())
-	c.writeIn(7, "a=1")
-	c.end(7, false)
-	c.writeIn(7, "b=1")
-	c.end(7, true)
+	c.writeIn("a=1")
+	c.end(false)
+	c.writeIn("b=1")
+	c.end(true)
 	c.write("c=1")
 	c.compactAfter(2)
 	c.TombstoneFloor = 1
@@ -138,22 +138,22 @@ func TestAMarkerOutlastsItsBatchesAndThenGoesAsATombstoneDoes(t *testing.T) {
 
 func TestRetentionMayPassAnOpenTransaction(t *testing.T) {
 	c := newCompacted(t, vfs.NewMem())
-	c.writeIn(7, "a=1")
+	c.writeIn("a=1")
 	c.write("b=1")
-	c.writeIn(7, "a=2")
+	c.writeIn("a=2")
 	c.SetStart(1)
 	if b := c.Bounds(); b.Stable != 1 {
 		t.Fatalf("the bounds are %+v", b)
 	}
-	c.end(7, false)
+	c.end(false)
 	c.expectCommitted("b1 ")
 }
 
 func TestAbortsTakeNoMemoryOnceTheyAreStored(t *testing.T) {
 	c := newCompacted(t, vfs.NewMem())
 	for range 100 {
-		c.writeIn(7, "a=1")
-		c.end(7, false)
+		c.writeIn("a=1")
+		c.end(false)
 	}
 	must(t, c.sync(t.Context()))
 	c.expectCommitted("")
@@ -161,6 +161,32 @@ func TestAbortsTakeNoMemoryOnceTheyAreStored(t *testing.T) {
 	defer c.mu.RUnlock()
 	if held := len(c.transactions.state.Aborts(0, noLimit)) + len(c.transactions.storing); held > 0 {
 		t.Errorf("it holds %d aborts", held)
+	}
+}
+
+func TestDamageDoesNotMakeARestartForgetATransaction(t *testing.T) {
+	for name, committed := range map[string]ids.Offset{"below the high watermark": 1, "above it": 0} {
+		t.Run(name, func(t *testing.T) {
+			mem := vfs.NewCrashableMem()
+			engine := openTest(t, Options{FS: mem}, quietLimits())
+			l := engine.Log(partition(0))
+			must(t, l.Append(chunkOf(0, record.BuildFrom(record.Producer{ID: 1}, []record.Record{sized(5000)}))))
+			must(t, l.await(t.Context(), func() bool { return l.durability.synced.end == 1 })) // A sync would put it into the tail.
+			l.Commit(committed)
+			must(t, l.Append(chunkOf(1, record.BuildInTransaction(record.Producer{ID: 7}, []record.Record{sized(10)}))))
+			must(t, l.sync(t.Context()))
+			mem = mem.CrashClone(vfs.CrashCloneCfg{})
+			must(t, engine.Close())
+			paths, _ := segmentFiles(t, mem)
+			if !flip(t, mem, paths[0], 5000) {
+				t.Fatal("the first batch is not in a segment")
+			}
+			l = openTest(t, Options{FS: mem}, quietLimits()).Log(partition(0))
+			l.Commit(noLimit)
+			if b := l.Bounds(); b.Stable != 1 || b.Committed != 2 {
+				t.Fatalf("the bounds are %+v", b)
+			}
+		})
 	}
 }
 

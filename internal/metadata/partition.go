@@ -174,6 +174,14 @@ func (s *State) Partition(id ids.Partition) (*Topic, *Partition) {
 	return t, t.Partitions[id.Index]
 }
 
+// LeaderOf returns NoNode also for a partition that does not exist.
+func (s *State) LeaderOf(id ids.Partition) ids.Node {
+	if _, p := s.Partition(id); p != nil {
+		return p.Leader
+	}
+	return ids.NoNode
+}
+
 // Partitions yields every partition with its topic, sorted by id.
 func (s *State) Partitions() iter.Seq2[*Topic, *Partition] {
 	return func(yield func(*Topic, *Partition) bool) {

@@ -159,7 +159,8 @@ func TestCalls(t *testing.T) {
 	for _, node := range []ids.Node{1, 2} {
 		var calls sync.WaitGroup
 		for i := range 3 * maxIdleCallers {
-			calls.Go(func() { mustEcho(t, a, node, strings.Repeat("line\n", i*i*i*20)) })
+			size := i % 12
+			calls.Go(func() { mustEcho(t, a, node, strings.Repeat("line\n", size*size*size*20)) })
 		}
 		calls.Wait()
 		_, err := echo.Call(t.Context(), a.Transport, node, "fail")

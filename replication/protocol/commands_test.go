@@ -91,7 +91,7 @@ func playWrite(s *scenario, a *args) {
 	}
 	var spans []Span
 	for range a.number(a.valueOr("count", "1")) {
-		span, err := t.Append(batch(), acks == "all")
+		span, err := t.Append(batch(), acks == "all", record.Serial{})
 		if err != nil {
 			s.say("%s refuses a write: %s", who, describeError(err))
 			return

@@ -75,7 +75,7 @@ func TestACopyThatMixesSourcesLeavesNoBatchWithoutItsMarker(t *testing.T) {
 				record.BuildInTransaction(record.Producer{ID: 7}, []record.Record{{Value: []byte("v")}}),
 				record.Marker{Producer: 7, Commit: true, Serial: serial}.Batch(0),
 			} {
-				_, err := s.tenure(1).AppendAdmitted(b, false, serial)
+				_, err := s.tenure(1).Append(b, false, serial)
 				s.wantErr(err, nil)
 			}
 			s.write(1, 4)

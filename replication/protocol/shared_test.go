@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/record"
 )
 
 // loseAllButAStaleCopy has node 2 upload a log of which node 1 has only the
@@ -33,7 +34,7 @@ func TestAStaleLeaderIsHeldAgainstTheStoresEpochs(t *testing.T) {
 	for _, ownRecords := range []int{0, 1, 3, 6} {
 		s, stored := loseAllButAStaleCopy(t, ownRecords)
 		tenure := s.tenure(1)
-		_, err := tenure.Append(oneRecord(), false)
+		_, err := tenure.Append(oneRecord(), false, record.Serial{})
 		s.wantErr(err, ErrHeld)
 		if committed := s.log(1).bounds.Committed; committed > 2 {
 			t.Fatalf("records that the store contradicts are committed up to %d", committed)

@@ -314,7 +314,7 @@ func (s *stage) write(leader ids.Node, count int) (last Span) {
 
 func (s *stage) append(leader ids.Node) Span {
 	s.t.Helper()
-	span, err := s.tenure(leader).Append(oneRecord(), false)
+	span, err := s.tenure(leader).Append(oneRecord(), false, record.Serial{})
 	s.wantErr(err, nil)
 	return span
 }

@@ -12,14 +12,9 @@ import (
 // Span is the offsets of a written batch.
 type Span struct{ Base, Next ids.Offset }
 
-// Append stamps a batch with its offset and epoch, and adds it to the log. A batch
-// that an idempotent producer sent before gets the offsets that it had. It takes the lock.
-func (t *Tenure) Append(b record.Batch, acksAll bool) (Span, error) {
-	return t.AppendAdmitted(b, acksAll, record.Serial{})
-}
-
-// AppendAdmitted is Append for a batch that a coordinator has admitted to the transaction with this serial. It takes the lock.
-func (t *Tenure) AppendAdmitted(b record.Batch, acksAll bool, admitted record.Serial) (Span, error) {
+// Append stamps a batch with its offset and epoch, and adds it to the log. A batch that an idempotent producer sent before
+// gets the offsets that it had. The serial is that of the transaction to which a coordinator has admitted it, if any. It takes the lock.
+func (t *Tenure) Append(b record.Batch, acksAll bool, admitted record.Serial) (Span, error) {
 	r := t.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -28,6 +23,9 @@ func (t *Tenure) AppendAdmitted(b record.Batch, acksAll bool, admitted record.Se
 		return Span{}, ErrNotLeader
 	case t.holding || t.behindStore():
 		return Span{}, ErrHeld
+	case r.internal && b.Transactional():
+		// A node whose metadata lagged may have taken this for an ordinary partition. No coordinator could load the batch.
+		return Span{}, fmt.Errorf("%w: a coordinator's partition holds none", logstate.ErrTransactionState)
 	case acksAll && r.belowMinISR():
 		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
 	}

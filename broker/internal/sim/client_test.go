@@ -185,7 +185,7 @@ func (p *process) produce(l *ledger, t *protocol.Tenure, writes []*write) {
 			continue
 		}
 		end := t.Log().Bounds().End
-		span, err := t.Append(wr.batch, acksAll)
+		span, err := t.Append(wr.batch, acksAll, record.Serial{})
 		if refused = err != nil; refused {
 			continue
 		}

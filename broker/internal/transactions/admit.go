@@ -43,7 +43,7 @@ func (c *Coordinator) Admit(ctx context.Context, req txn.Admit) txn.Admission {
 		if leader == ids.NoNode {
 			continue
 		}
-		answer, err := askAdmit.Call(ctx, c.cfg.Transport, leader, req)
+		answer, err := callInTurn(ctx, &c.admitting, c.cfg.Transport, askAdmit, leader, req)
 		refusal := kerr.TypedErrorForCode(answer.Code)
 		switch {
 		case err != nil, refusal == kerr.ConcurrentTransactions, refusal != nil && refusal.Retriable:
@@ -65,10 +65,4 @@ func (c *Coordinator) AdmitOffsets(ctx context.Context, req txn.Admit) (record.S
 	return a.Serial, a.Err
 }
 
-// leaderOf returns NoNode also for a partition that this node does not know.
-func (c *Coordinator) leaderOf(id ids.Partition) ids.Node {
-	if _, p := c.cfg.Metadata.State().Partition(id); p != nil {
-		return p.Leader
-	}
-	return ids.NoNode
-}
+func (c *Coordinator) leaderOf(id ids.Partition) ids.Node { return c.cfg.Metadata.State().LeaderOf(id) }

@@ -42,6 +42,9 @@ func (c *Coordinator) dispatch(tenure context.Context, m *txn.Machine) {
 
 // carryOut tries until every partition has the marker. If the tenure ends first, the next one begins again.
 func (c *Coordinator) carryOut(tenure context.Context, order txn.Order) {
+	if order.Imposed != "" {
+		c.cfg.Logger.Info("aborting a transaction", "transactional_id", order.ID, "producer", order.Marker.Producer, "cause", order.Imposed)
+	}
 	pause := newBackoff(c.cfg.Metadata)
 	left := c.send(tenure, order.Marker, order.Partitions)
 	for len(left) > 0 {
@@ -74,7 +77,7 @@ func (c *Coordinator) send(ctx context.Context, marker record.Marker, partitions
 	var mu sync.Mutex
 	for leader, led := range byLeader {
 		calls.Go(func() {
-			unmarked, err := askMark.Call(ctx, c.cfg.Transport, leader, markRequest{Marker: marker, Partitions: led})
+			unmarked, err := callInTurn(ctx, &c.marking, c.cfg.Transport, askMark, leader, markRequest{Marker: marker, Partitions: led})
 			if err != nil {
 				unmarked = led
 			}

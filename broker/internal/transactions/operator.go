@@ -64,5 +64,8 @@ func (c *Coordinator) Fence(ctx context.Context, id string, wait time.Duration) 
 	if result.Err != nil {
 		return Description{Err: result.Err}, false
 	}
+	if aborted {
+		c.cfg.Logger.Info("an operator has fenced a producer", "transactional_id", id)
+	}
 	return d, aborted
 }

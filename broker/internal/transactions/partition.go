@@ -36,7 +36,7 @@ func (c *Coordinator) Producers(ctx context.Context, id ids.Partition) ([]logsta
 
 // Abort ends a producer's open transaction in one partition that this node leads, if it has one. Its coordinator is not told.
 func (c *Coordinator) Abort(ctx context.Context, id ids.Partition, producer txn.Producer) error {
-	_, open, err := c.Producers(ctx, id)
+	open, err := c.openIn(ctx, id)
 	i := slices.IndexFunc(open, func(o logstate.Open) bool { return o.Producer == producer.ID })
 	switch {
 	case err != nil || i < 0:
@@ -44,7 +44,13 @@ func (c *Coordinator) Abort(ctx context.Context, id ids.Partition, producer txn.
 	case open[i].Epoch != producer.Epoch:
 		return fmt.Errorf("%w: the open transaction of producer %d is of epoch %d", logstate.ErrStaleProducer, producer.ID, open[i].Epoch)
 	}
-	return c.mark(ctx, time.Now(), id, record.Marker{Producer: producer.ID, Epoch: producer.Epoch})()
+	return c.abortIn(ctx, id, open[i])()
+}
+
+// abortIn writes an operator's marker. It returns a function that waits until that is committed.
+func (c *Coordinator) abortIn(ctx context.Context, id ids.Partition, o logstate.Open) func() error {
+	c.cfg.Logger.Info("an operator aborts a transaction in one partition", "partition", c.cfg.Metadata.State().Name(id), "producer", o.Producer)
+	return c.mark(ctx, time.Now(), id, record.Marker{Producer: o.Producer, Epoch: o.Epoch})
 }
 
 // Open is a transaction that is open in one partition.
@@ -75,7 +81,7 @@ func (c *Coordinator) AbortOpen(ctx context.Context, listed []Open) error {
 		if err != nil || !slices.Contains(open, o.Open) {
 			return func() error { return err }
 		}
-		return c.mark(ctx, time.Now(), o.Partition, record.Marker{Producer: o.Producer, Epoch: o.Epoch})
+		return c.abortIn(ctx, o.Partition, o.Open)
 	})
 	return errors.Join(wait()...)
 }

@@ -42,7 +42,7 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 			at:       stamp,
 			expires:  expires,
 		})
-		m.dropPending(s, m.pending.at(s))
+		m.overrulePending(s)
 		return nil
 	})
 	createdInVain := !existed && g != nil && len(g.offsets.topics) == 0
@@ -126,7 +126,7 @@ func (m *Machine) DeleteOffsets(req *kmsg.OffsetDeleteRequest) *kmsg.OffsetDelet
 			default:
 				s := spot{g.name, place{t.Topic, p.Partition}}
 				g.offsets.drop(s.place)
-				m.dropPending(s, m.pending.at(s))
+				m.overrulePending(s)
 			}
 			topic.Partitions = append(topic.Partitions,
 				kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})

@@ -22,7 +22,8 @@ import (
 const (
 	// maxPending bounds the pending offsets of one partition of the offsets topic.
 	maxPending = 500_000
-	// guardHolds is how long a commit may take from Guard to CommitPending. Markers are remembered for as long.
+	// guardHolds is how long a commit may take from Guard to CommitPending. Markers are remembered for as long, and
+	// until the next sweep. That takes one entry for each producer.
 	guardHolds = time.Minute
 )
 
@@ -34,10 +35,21 @@ func (m *Machine) dropPending(s spot, which []pending) {
 	}
 }
 
+// overrulePending ends all of a spot's pending offsets. Until that is stored, the log may yet commit one of them.
+func (m *Machine) overrulePending(s spot) {
+	overruled := m.pending.at(s)
+	if len(overruled) == 0 {
+		return
+	}
+	m.out.undo.remember(s.group, m.latestOffsets(s.group), s.place)
+	m.out.undo.noteMarked(s)
+	m.dropPending(s, overruled)
+}
+
 // dropAllPending ends those of a group.
 func (m *Machine) dropAllPending(group string) {
 	for _, at := range slices.SortedFunc(maps.Keys(m.pending.byGroup[group]), place.compare) {
-		m.dropPending(spot{group, at}, m.pending.at(spot{group, at}))
+		m.overrulePending(spot{group, at})
 	}
 }
 
@@ -132,7 +144,7 @@ func (m *Machine) Mark(now time.Time, marker record.Marker) {
 		if p.serial.After(marker.Serial) && !byOperator || p.epoch > marker.Epoch {
 			continue
 		}
-		if !marker.Commit {
+		if !marker.Commit || p.precedes(marker) {
 			m.dropPending(s, []pending{p})
 			continue
 		}
@@ -142,6 +154,12 @@ func (m *Machine) Mark(now time.Time, marker record.Marker) {
 		}
 		m.dropPending(s, m.pending.at(s)[:i+1])
 	}
+}
+
+// precedes reports whether an offset is known to be of an earlier transaction than a marker. Its own marker was then lost.
+func (p pending) precedes(marker record.Marker) bool {
+	sameTenure := p.serial.Coordinator == marker.Serial.Coordinator
+	return p.epoch < marker.Epoch-1 || sameTenure && marker.Serial.After(p.serial)
 }
 
 func (m *Machine) forgetOldMarks(now time.Time) {

@@ -117,3 +117,43 @@ func TestAPendingCommitIsHeldToAGenerationThatItNames(t *testing.T) {
 	w.pend(2, 1, 10)
 	w.pendWith(req, w.m.Guard(w.now), 1, kerr.UnknownMemberID)
 }
+
+func TestAnOffsetThatAPlainCommitOverrulesIsWithheldUntilThatIsStored(t *testing.T) {
+	w := newWorld(t)
+	w.pend(1, 1, 10)
+	w.settle()
+	plain := kmsg.NewPtrOffsetCommitRequest()
+	plain.Group = "g"
+	plain.Topics = []kmsg.OffsetCommitRequestTopic{{Topic: "a", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 7}}}}
+	w.m.Commit(w.now, plain)
+	w.mark(1, 1, true)
+	resp := w.m.FetchStored(firstOfA)
+	w.m.Withhold(&resp, true)
+	if p := resp.Topics[0].Partitions[0]; p.ErrorCode != kerr.UnstableOffsetCommit.Code {
+		t.Errorf("got %+v", p)
+	}
+	w.stable(7)
+}
+
+func TestACommitLeavesOutAnOffsetWhoseOwnMarkerWasLost(t *testing.T) {
+	for name, marker := range map[string]record.Marker{
+		"a later epoch":  {Producer: 1, Epoch: 2, Commit: true, Serial: record.Serial{Coordinator: 1, Number: 1}},
+		"a later serial": {Producer: 1, Commit: true, Serial: record.Serial{Number: 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.pend(1, 1, 10)
+			w.m.Mark(w.now, marker)
+			w.stable(-1)
+		})
+	}
+}
+
+func TestPendingOffsetsAreBounded(t *testing.T) {
+	w := newWorld(t)
+	w.m.pending.count = maxPending - 1
+	w.pend(1, 1, 10)
+	w.pendWith(pendingRequest(2, 20), w.m.Guard(w.now), 1, kerr.InvalidCommitOffsetSize)
+	w.mark(1, 1, true)
+	w.pend(2, 1, 20)
+}

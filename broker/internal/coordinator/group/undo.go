@@ -21,7 +21,7 @@ type former struct {
 	existed bool
 	topic   ids.Topic
 	commit  commit
-	// marked means that a transaction's marker is among the changes.
+	// marked means that the end of a pending offset is among the changes.
 	marked bool
 }
 
@@ -37,14 +37,14 @@ func (u *undoLog) remember(group string, table offsetTable, at place) {
 	u.unflushed[group][at] = former{existed: existed, topic: topic, commit: c}
 }
 
-// noteMarked follows a change that a marker has made.
+// noteMarked follows a change that has ended a pending offset.
 func (u *undoLog) noteMarked(s spot) {
 	was := u.unflushed[s.group][s.place]
 	was.marked = true
 	u.unflushed[s.group][s.place] = was
 }
 
-// marked reports whether a marker has changed an offset, and that is not committed.
+// marked reports whether a change has ended a pending offset, and that is not committed.
 func (u *undoLog) marked(s spot) bool {
 	return u.unflushed[s.group][s.place].marked || u.flushed[s.group][s.place].marked
 }

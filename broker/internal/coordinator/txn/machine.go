@@ -32,7 +32,17 @@ type Order struct {
 	ID         string
 	Marker     record.Marker
 	Partitions []ids.Partition
+	// Imposed is why this coordinator has aborted the transaction unasked, if it has.
+	Imposed Cause
 }
+
+// Cause is a reason for an abort that its producer has not asked for, as the node's log gives it.
+type Cause string
+
+const (
+	timedOut Cause = "its timeout has passed"
+	fenced   Cause = "its producer has been fenced"
+)
 
 // Machine holds the transactional ids of one partition of the transactions topic, as a statemachine.Machine.
 type Machine struct {
@@ -127,7 +137,7 @@ func (m *Machine) Stored() {
 func (m *Machine) order(t *transaction) {
 	t.ordered = true
 	marker := record.Marker{Producer: t.marks.ID, Epoch: t.marks.Epoch, Commit: t.commits(), Serial: t.serial}
-	m.orders = append(m.orders, Order{ID: t.id, Marker: marker, Partitions: slices.Clone(t.partitions)})
+	m.orders = append(m.orders, Order{ID: t.id, Marker: marker, Partitions: slices.Clone(t.partitions), Imposed: t.imposed})
 }
 
 // Orders takes the orders for markers that have come about.

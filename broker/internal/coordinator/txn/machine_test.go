@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -343,5 +344,35 @@ func TestOnlyIdleIDsAreForgotten(t *testing.T) {
 	w.failOver()
 	if left := w.m.Summaries(false); len(left) != 1 || left[0].State != prepareCommit {
 		t.Errorf("%d ids are left", len(left))
+	}
+}
+
+func TestAnOrderSaysWhyAnAbortWasImposed(t *testing.T) {
+	for want, end := range map[Cause]func(*world, Producer){
+		"":       func(w *world, p Producer) { w.end(p, abort, kip890) },
+		timedOut: func(w *world, _ Producer) { w.pass(timeout) },
+		fenced:   func(w *world, _ Producer) { w.init(Nobody) },
+	} {
+		w := newWorld(t)
+		p := w.begin()
+		end(w, p)
+		if got := w.mark(p.raised(), abort, first).Imposed; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestPartitionsAndHeldRequestsAreBounded(t *testing.T) {
+	w := newWorld(t)
+	p := w.begin()
+	w.m.partitions = maxPartitions
+	if a := w.admit(p, true, second); !errors.Is(a.Err, kerr.PolicyViolation) {
+		t.Fatalf("a partition too many gets %+v", a)
+	}
+	w.ok(w.end(p, commit, old))
+	for i := range maxHeld + 1 {
+		if a := w.admit(p, true, first); a.Held != (i < maxHeld) {
+			t.Fatalf("request %d gets %+v", i, a)
+		}
 	}
 }

@@ -42,9 +42,8 @@ func (m *Machine) Init(now time.Time, w Wait, req Init) Result {
 	case repeated && t.phase == ongoing:
 		return Result{Producer: t.producer} // It is a late copy of a request that was answered.
 	case t.phase == ongoing:
-		t.raise()
+		t.impose(fenced)
 		t.previous = req.Producer
-		t.prepare(false)
 		m.change(t)
 		return m.hold(now, t, w)
 	case !repeated && t.producer.Epoch <= LastEpoch:

@@ -46,15 +46,14 @@ func (m *Machine) Tick(now time.Time) {
 	}
 }
 
-// expire aborts a transaction that has outlasted its timeout. It raises the epoch, or the producer could go on and commit the second half.
+// expire aborts a transaction that has outlasted its timeout.
 func (m *Machine) expire(now time.Time, t *transaction) {
 	switch {
 	case t.phase != ongoing:
 	case now.Before(t.deadline):
 		m.schedule(t.deadline)
 	default:
-		t.raise()
-		t.prepare(false)
+		t.impose(timedOut)
 		m.change(t)
 	}
 	m.release(t, func(w Wait) bool { return !now.Before(w.Until) })

@@ -53,6 +53,7 @@ type transaction struct {
 	serial   record.Serial
 	deadline time.Time
 	ordered  bool
+	imposed  Cause
 	held     []Wait
 }
 
@@ -73,6 +74,14 @@ func (t *transaction) prepare(commit bool) {
 	}
 	t.marks = t.producer
 	t.ordered = false
+	t.imposed = ""
+}
+
+// impose aborts at a raised epoch, or the producer could go on and commit the second half.
+func (t *transaction) impose(why Cause) {
+	t.raise()
+	t.prepare(false)
+	t.imposed = why
 }
 
 func (t *transaction) complete(stamp time.Time) {

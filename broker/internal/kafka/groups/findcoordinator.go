@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/ebb/ebb/internal/release"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -92,8 +93,8 @@ func (h FindCoordinator) find(ctx context.Context, caller access.Caller, kind in
 	case transactionCoordinator:
 		find = h.Transactions.Find
 		refusal = caller.Need(access.Describe, access.TransactionalID(key))
-		if refusal == nil {
-			refusal = h.Codes.NeedTransactions(h.Metadata.State(), caller.Host, caller.ClientID)
+		if refusal == nil && !h.Metadata.State().Level.Has(release.Transactions) {
+			refusal = h.Codes.NeedTransactions(h.Metadata.Fresh(ctx), caller.Host, caller.ClientID)
 		}
 	default:
 		refusal = codes.Refuse(kerr.InvalidRequest, "ebb has no coordinator of type %d", kind)
