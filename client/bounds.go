@@ -25,7 +25,7 @@ type bounds struct {
 type span struct{ next, end int64 }
 
 func (c *Client) newBounds(ctx context.Context, opts ConsumeOptions, partitions []topicPartition) (*bounds, error) {
-	starts, err := c.resolve(ctx, opts.From, opts.Isolation, partitions)
+	starts, err := c.resolveStart(ctx, opts.From, opts.Isolation, partitions)
 	if err != nil {
 		return nil, err
 	}

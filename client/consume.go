@@ -111,8 +111,9 @@ func (r *reader) findStarts(ctx context.Context, partitions []topicPartition) (e
 		for tp, left := range r.bounds.left {
 			r.starts[tp] = left.next
 		}
-	case r.opts.From.countsBack():
-		r.starts, err = r.client.resolve(ctx, r.opts.From, r.opts.Isolation, partitions)
+	case r.opts.From != Start() && r.opts.From != End():
+		// franz-go would count back by offsets, go to the start from an offset past the end, and put a time before an open transaction.
+		r.starts, err = r.client.resolveStart(ctx, r.opts.From, r.opts.Isolation, partitions)
 		if r.opts.Group == "" && len(r.opts.Partitions) == 0 {
 			r.growthCheckedAt = time.Now()
 		}
@@ -121,7 +122,11 @@ func (r *reader) findStarts(ctx context.Context, partitions []topicPartition) (e
 }
 
 func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
-	from := r.opts.From.kafkaOffset()
+	// This is for the partitions that starts lacks: those which are added later, and those with nothing to read.
+	from := kgo.NewOffset().AtStart()
+	if r.opts.From == End() || r.bounds != nil {
+		from = kgo.NewOffset().AtEnd()
+	}
 	if r.opts.Group != "" {
 		return []kgo.Opt{
 			kgo.ConsumeTopics(r.opts.Topics...), kgo.ConsumeStartOffset(from), kgo.ConsumerGroup(r.opts.Group),
@@ -150,7 +155,7 @@ func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
 	return []kgo.Opt{kgo.ConsumePartitions(offsets)}
 }
 
-// startUncommitted puts the starts in where a group has no commit, since franz-go would count back by offsets.
+// startUncommitted puts the starts in where a group has no commit.
 func (r *reader) startUncommitted(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	for topic, partitions := range offsets {
 		for partition, offset := range partitions {

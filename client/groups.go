@@ -172,12 +172,7 @@ func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) 
 	if err != nil {
 		return nil, err
 	}
-	// A group may be put past a transaction that is open, but only committed records count as its last ones.
-	isolation := ReadUncommitted
-	if opts.To.countsBack() {
-		isolation = ReadCommitted
-	}
-	targets, err := c.resolve(ctx, opts.To, isolation, partitions)
+	targets, err := c.resolveStart(ctx, opts.To, ReadCommitted, partitions)
 	if err != nil {
 		return nil, err
 	}

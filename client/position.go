@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Position is a place in each partition of a topic. One that lies outside a
@@ -43,18 +42,6 @@ func AtTime(t time.Time) Position { return Position{atTime, max(t.UnixMilli(), 0
 // countsBack reports whether the position can be found only by reading.
 func (p Position) countsBack() bool { return p.anchor == beforeEnd && p.n > 0 }
 
-func (p Position) kafkaOffset() kgo.Offset {
-	switch {
-	case p.anchor == beforeEnd:
-		return kgo.NewOffset().AtEnd().Relative(-p.n)
-	case p.anchor == atTime:
-		return kgo.NewOffset().AfterMilli(p.n)
-	case p.n == 0:
-		return kgo.NewOffset().AtStart()
-	}
-	return kgo.NewOffset().At(p.n)
-}
-
 type topicPartition struct {
 	topic     string
 	partition int32
@@ -84,6 +71,17 @@ func (c *Client) selectPartitions(ctx context.Context, topics []string, chosen [
 
 func noPartition(topic string, partition int32, count int) error {
 	return failf(ErrNotFound, "%s has no partition %d: its partitions are 0 to %d", topicSubject(topic), partition, count-1)
+}
+
+// resolveStart is resolve for where a read begins. An offset or a time may lie past the first open transaction: the read then
+// waits there, and gets no record from before it.
+func (c *Client) resolveStart(
+	ctx context.Context, p Position, isolation Isolation, partitions []topicPartition,
+) (map[topicPartition]int64, error) {
+	if p.anchor != beforeEnd {
+		isolation = ReadUncommitted
+	}
+	return c.resolve(ctx, p, isolation, partitions)
 }
 
 // resolve finds the offset that p stands for now in each partition.

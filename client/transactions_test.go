@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -125,7 +126,45 @@ func TestTransactions(t *testing.T) {
 		l.expect("[0/0]", client.ConsumeOptions{Until: new(client.AtTime(time.Now().Add(time.Hour)))})
 		l.expect("[0/0]", client.ConsumeOptions{From: client.BeforeEnd(1), Until: new(client.AtOffset(99))})
 		l.expect("[0/0 0/2 0/3]", client.ConsumeOptions{Until: end, Isolation: client.ReadUncommitted})
+		for to, want := range map[client.Position]int64{client.End(): 3, client.AtOffset(99): 5} {
+			if seeks := must(c.SeekGroup(t.Context(), l.topic, client.SeekOptions{To: to, Topics: []string{l.topic}}))(t); seeks[0].To != want {
+				t.Errorf("a seek to %v goes to %d, want %d", to, seeks[0].To, want)
+			}
+		}
 	})
+
+	// In partition 0 each read starts past what there is, and a transaction is open. Partition 1 shows when the read is under way.
+	later := time.Now().Add(30 * time.Minute)
+	for name, opts := range map[string]client.ConsumeOptions{
+		"offset":      {From: client.AtOffset(5)},
+		"uncommitted": {From: client.AtOffset(5), Isolation: client.ReadUncommitted},
+		"group":       {From: client.AtOffset(5), Group: "past-offset"},
+		"time":        {From: client.AtTime(later)},
+		"group-time":  {From: client.AtTime(later), Group: "past-time"},
+	} {
+		run("a-start-past-the-end-"+name, func(t *testing.T, l ledger) {
+			check(t, l.begin("a", 1)(kgo.TryCommit))
+			endOpen := l.begin("a", 1)
+			producer := must(c.NewProducer(t.Context(), l.topic, client.ProducerOptions{ManualPartitions: true}))(t)
+			defer producer.Close()
+			must(producer.Produce(t.Context(), slices.Repeat([]client.Record{{Partition: 1}}, 5)...))(t)
+			must(producer.Produce(t.Context(), client.Record{Partition: 1, Time: later}))(t)
+			opts.Topics = []string{l.topic}
+			opts.Limit = 2
+			check(t, c.Consume(t.Context(), opts, func(records []client.Record) error {
+				for _, r := range records {
+					if !r.Time.Equal(later.Truncate(time.Millisecond)) {
+						return fmt.Errorf("%d/%d is from before the start", r.Partition, r.Offset)
+					}
+					if r.Partition == 1 {
+						check(t, endOpen(kgo.TryCommit))
+						must(producer.Produce(t.Context(), client.Record{Time: later}))(t)
+					}
+				}
+				return nil
+			}))
+		})
+	}
 
 	run("a-busy-partition-does-not-keep-a-read-from-ending", func(t *testing.T, l ledger) {
 		endFirst := l.begin("a", 1)
