@@ -43,6 +43,9 @@ type ConsumeOptions struct {
 	Isolation Isolation
 	// HeldBack, if set, is told before the read in how many partitions an open transaction makes it end before Until.
 	HeldBack func(partitions int)
+	// Pending, if set, is called the first time that the read waits for offsets of Group which are pending in a transaction.
+	// It runs on another goroutine than the handler.
+	Pending func()
 }
 
 // Consume passes records to handle, each partition's in order, until Until or
@@ -75,7 +78,7 @@ func (c *Client) Consume(ctx context.Context, opts ConsumeOptions, handle func([
 	}
 	// Markers show how far a read has come, and a group that commits them is left with no lag.
 	level, _ := opts.Isolation.kafka()
-	r.kafka, err = c.connect(append(r.kafkaOptions(partitions), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())...)
+	r.kafka, err = c.connect(append(r.kafkaOptions(ctx, partitions), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords())...)
 	if err != nil {
 		return err
 	}
@@ -102,6 +105,8 @@ type reader struct {
 	starts map[topicPartition]int64
 	// growthCheckedAt is zero unless the reader must itself look for partitions that are added.
 	growthCheckedAt time.Time
+	// toldPending belongs to tellPending, whose calls franz-go does not overlap.
+	toldPending bool
 }
 
 func (r *reader) findStarts(ctx context.Context, partitions []topicPartition) (err error) {
@@ -121,7 +126,7 @@ func (r *reader) findStarts(ctx context.Context, partitions []topicPartition) (e
 	return err
 }
 
-func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
+func (r *reader) kafkaOptions(ctx context.Context, partitions []topicPartition) []kgo.Opt {
 	// This is for the partitions that starts lacks: those which are added later, and those with nothing to read.
 	from := kgo.NewOffset().AtStart()
 	if r.opts.From == End() || r.bounds != nil {
@@ -132,6 +137,7 @@ func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
 			kgo.ConsumeTopics(r.opts.Topics...), kgo.ConsumeStartOffset(from), kgo.ConsumerGroup(r.opts.Group),
 			kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second), kgo.BlockRebalanceOnPoll(),
 			kgo.AdjustFetchOffsetsFn(r.startUncommitted),
+			kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, assigned map[string][]int32) { r.tellPending(ctx, assigned) }),
 		}
 	}
 	if r.starts == nil && len(r.opts.Partitions) == 0 {
@@ -153,6 +159,18 @@ func (r *reader) kafkaOptions(partitions []topicPartition) []kgo.Opt {
 		offsets[tp.topic][tp.partition] = from
 	}
 	return []kgo.Opt{kgo.ConsumePartitions(offsets)}
+}
+
+// tellPending asks for itself, since franz-go waits for pending offsets without a word.
+func (r *reader) tellPending(ctx context.Context, assigned map[string][]int32) {
+	if r.opts.Pending == nil || r.toldPending {
+		return
+	}
+	pending, _ := r.client.pendingAmong(ctx, r.opts.Group, assigned) // The read does not depend on the answer.
+	if len(pending) > 0 {
+		r.toldPending = true
+		r.opts.Pending()
+	}
 }
 
 // startUncommitted puts the starts in where a group has no commit.

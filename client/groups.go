@@ -25,6 +25,8 @@ type Group struct {
 	// commit, or from its start if that is later. It is 0 in a topic that the members have given up.
 	Lag        int64            `json:"lag"`
 	Partitions []GroupPartition `json:"partitions"`
+	// Pending names the partitions, as orders/3, in which a transaction has an offset of the group. Groups leaves it out.
+	Pending []string `json:"pending,omitempty"`
 }
 
 // GroupMember is one consumer in a group.
@@ -116,13 +118,17 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 	if len(groups) == 0 {
 		return Group{}, c.kafkaFailure(groupSubject(name), kerr.GroupIDNotFound, "")
 	}
-	return groups[0], nil
+	groups[0].Pending, err = c.pending(ctx, name)
+	return groups[0], err
 }
 
 // DeleteGroup forgets a group and its offsets. It is refused while the group
-// has members.
+// has members, or offsets that are pending in a transaction.
 func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 	if err := c.findNodes(ctx, name); err != nil {
+		return err
+	}
+	if err := c.checkNonePending(ctx, name); err != nil {
 		return err
 	}
 	_, err := c.admin.DeleteGroup(ctx, name)
@@ -150,9 +156,12 @@ type Seek struct {
 }
 
 // SeekGroup sets a group's offsets, and creates the group if need be. It is
-// refused while the group has members, whose commits would undo it.
+// refused while the group has members, whose commits would undo it, or offsets that are pending in a transaction.
 func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) ([]Seek, error) {
 	if err := c.findNodes(ctx, group); err != nil {
+		return nil, err
+	}
+	if err := c.checkNonePending(ctx, group); err != nil {
 		return nil, err
 	}
 	committed, err := c.committed(ctx, group)

@@ -62,6 +62,9 @@ In --format: %s value, %k key, %h headers, %t topic, %p partition, %o offset,
 		o.HeldBack = func(partitions int) {
 			a.notef("In %s the read ends early, at an open transaction. `ebb txn list` shows it.", units.Count(partitions, "partition"))
 		}
+		o.Pending = func() {
+			a.notef("Waiting for a transaction that has offsets of group %s pending. `ebb txn list` shows it.", o.Group)
+		}
 		if format == nil {
 			format = lines.Plain(keyDelimiter, delimiter)
 		}

@@ -19,6 +19,9 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/internal/await"
@@ -54,6 +57,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"nodes": startNodes, "secured-node": startSecured, "crash": crashNode, "exits": exits, "until": until, "noise": noise,
 			"stored-node": unpackNode, "level1-node": mockLevel1, "open-pipe": openPipe, "close-pipe": closePipe,
+			"pending-offset": pendOffset,
 		},
 	})
 }
@@ -163,4 +167,22 @@ func openPipe(ts *testscript.TestScript, _ bool, args []string) {
 
 func closePipe(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(ts.Value(pipesKey{}).(map[string]*os.File)[args[0]].Close())
+}
+
+// pending-offset ID GROUP TOPIC leaves a transaction open that has the group's offset 1 in partition 0.
+func pendOffset(ts *testscript.TestScript, _ bool, args []string) {
+	ctx, id, group := context.Background(), args[0], args[1]
+	kafka, err := kgo.NewClient(kgo.SeedBrokers(ts.Getenv("EBB_BROKERS")), kgo.TransactionalID(id), kgo.TransactionTimeout(15*time.Minute))
+	ts.Check(err)
+	defer kafka.Close()
+	producer, epoch, err := kafka.ProducerID(ctx)
+	ts.Check(err)
+	add := &kmsg.AddOffsetsToTxnRequest{TransactionalID: id, ProducerID: producer, ProducerEpoch: epoch, Group: group}
+	_, err = add.RequestWith(ctx, kafka)
+	ts.Check(err)
+	commit := &kmsg.TxnOffsetCommitRequest{TransactionalID: id, ProducerID: producer, ProducerEpoch: epoch, Group: group, Generation: -1}
+	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: args[2], Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 1}}}}
+	resp, err := commit.RequestWith(ctx, kafka)
+	ts.Check(err)
+	ts.Check(kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
 }

@@ -71,6 +71,9 @@ func Groups(groups []client.Group) Text {
 // Group describes one consumer group.
 func Group(g client.Group) Text {
 	t := Linef("Group %s: %s, %s, lag %d, coordinator %d", g.Name, g.State, units.Count(len(g.Members), "member"), g.Lag, g.Coordinator)
+	if len(g.Pending) > 0 {
+		t.Addf("A transaction has offsets pending in %s. `ebb txn list` shows it.", some(g.Pending))
+	}
 	members := map[string]client.GroupMember{}
 	for _, m := range g.Members {
 		members[m.ID] = m
