@@ -82,7 +82,8 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 		detail = code.Description
 	}
 	switch code.Code {
-	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.GroupIDNotFound.Code, kerr.ResourceNotFound.Code:
+	case kerr.UnknownTopicOrPartition.Code, kerr.UnknownTopicID.Code, kerr.GroupIDNotFound.Code, kerr.ResourceNotFound.Code,
+		kerr.TransactionalIDNotFound.Code:
 		return failf(ErrNotFound, "%s does not exist", subject)
 	case kerr.LeaderNotAvailable.Code:
 		// Kafka's own words speak of an election, also where every copy is lost.
