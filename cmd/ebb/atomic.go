@@ -39,12 +39,12 @@ func (a *app) produceAtomically(ctx context.Context, c *client.Client, topic str
 		}
 		return err
 	})
-	const none = "Nothing was written."
+	const none = "Nothing was committed."
 	switch {
 	case err == nil:
 		return answer(a, produced{topic, records}, view.Linef("Wrote %s to %s.", units.Count(records, "record"), topic))
 	case errors.Is(err, client.ErrOutcomeUnknown):
-		return advised{err, fmt.Sprintf("Either all of the input is written, or none. `ebb txn describe %s` will say which.", o.TransactionalID)}
+		return advised{err, fmt.Sprintf("Either all of the input is committed, or none. `ebb txn describe %s` will say which.", o.TransactionalID)}
 	case errors.Is(err, client.ErrDenied):
 		return advised{err, none + " --atomic needs the right to write on the topic, and on the id of --transactional-id or else on 'ebb-*'."}
 	}

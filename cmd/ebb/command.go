@@ -37,6 +37,7 @@ func (a *app) withClient(cmd *cobra.Command, do action) *cobra.Command {
 			return err
 		}
 		defer c.Close()
+		a.heedHangup()
 		return do(cmd.Context(), c, args)
 	}
 	return cmd

@@ -31,7 +31,7 @@ func main() {
 		insist()
 		signal.Stop(signals)
 	}()
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, patience: second}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, patience: second, signals: signals}
 	os.Exit(a.run(first, os.Args[1:]))
 }
 
@@ -41,6 +41,8 @@ type app struct {
 	stdout, stderr io.Writer
 	// patience bounds the winding up after an interrupt.
 	patience context.Context
+	// signals has those that count as an interrupt.
+	signals chan<- os.Signal
 
 	json bool
 	// running is set once the command line is understood. An error before
@@ -48,6 +50,13 @@ type app struct {
 	running bool
 	// answered is set once stdout has had its document.
 	answered bool
+}
+
+// heedHangup lets a command wind up when its terminal goes away, unless nohup has started it.
+func (a *app) heedHangup() {
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(a.signals, syscall.SIGHUP)
+	}
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
