@@ -175,6 +175,6 @@ func (w *atomicWrite) done(_ *kgo.Record, err error) {
 	case isEnded(err), errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
 		w.fail(w.transaction.failure(err))
 	default:
-		w.fail(w.client.kafkaFailure(topicSubject(w.topic), err, ""))
+		w.fail(w.producer.failure(err))
 	}
 }

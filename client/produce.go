@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -109,12 +110,13 @@ type Producer struct {
 	timeout    time.Duration
 	partitions int
 	maxMessage int
+	compacted  bool
 	cause      writeCause
 }
 
 // NewProducer returns a producer for a topic, which it creates if the cluster
-// allows that. It reads the topic's number of partitions and max.message.bytes
-// once, so that a record which cannot be stored fails before it is sent.
+// allows that. It reads the topic's number of partitions, max.message.bytes and
+// cleanup.policy once, so that a record which cannot be stored fails before it is sent.
 func (c *Client) NewProducer(ctx context.Context, topic string, opts ProducerOptions) (*Producer, error) {
 	return c.newProducer(ctx, topic, opts)
 }
@@ -137,11 +139,14 @@ func (c *Client) newProducer(ctx context.Context, topic string, opts ProducerOpt
 		return nil, err
 	}
 	// Someone who may write need not be allowed to read settings, and the
-	// leader enforces the limit anyway.
+	// leader enforces them anyway.
 	settings, _ := c.TopicSettings(ctx, topic)
 	for _, s := range settings {
 		if limit, err := strconv.Atoi(s.Value); err == nil && s.Key == "max.message.bytes" {
 			p.maxMessage = min(limit, maxMessage)
+		}
+		if s.Key == "cleanup.policy" {
+			p.compacted = strings.Contains(s.Value, "compact")
 		}
 	}
 	const smallestBatchLimit = 512 // franz-go accepts no less
@@ -220,6 +225,8 @@ func (p *Producer) check(r Record) error {
 		size += headerOverhead + len(h.Key) + len(h.Value)
 	}
 	switch {
+	case p.compacted && r.Key == nil:
+		return failf(ErrInvalid, "the record has no key, and %s is compacted: give each record a key", topicSubject(p.topic))
 	case size > maxMessage:
 		return failf(ErrInvalid, "the record needs %d bytes, and this client sends at most %d: split it", size, maxMessage)
 	case size > p.maxMessage:
@@ -246,10 +253,19 @@ func (p *Producer) send(ctx context.Context, r Record, done func(Record, error))
 			cause := p.cause.get(ctx, p.client, p.topic)
 			err = failf(ErrUnavailable, "%s: a record was not acknowledged within %v%s", topicSubject(p.topic), p.timeout, cause)
 		} else if err != nil {
-			err = p.client.kafkaFailure(topicSubject(p.topic), err, "")
+			err = p.failure(err)
 		}
 		done(newRecord(stored), err)
 	})
+}
+
+// failure explains why a record has failed. franz-go drops the node's message, but builds no batch that is invalid in another way.
+func (p *Producer) failure(err error) error {
+	detail := ""
+	if errors.Is(err, kerr.InvalidRecord) {
+		detail = "a batch was refused as invalid, which in a compacted topic means that a record has no key"
+	}
+	return p.client.kafkaFailure(topicSubject(p.topic), err, detail)
 }
 
 // Flush waits until every record that was sent has its outcome.

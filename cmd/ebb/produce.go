@@ -164,12 +164,14 @@ func (a *app) produce(ctx context.Context, c *client.Client, topic string, p pro
 	if err == nil {
 		return answer(a, result, view.Linef("Wrote %s to %s.", units.Count(result.Records, "record"), topic))
 	}
-	if result.Records < sent {
-		count := fmt.Sprintf("Only %d of the first %d records were acknowledged.", result.Records, sent)
-		return advised{err, count + " `ebb status` shows the cluster's health."}
-	}
 	advice := fmt.Sprintf("Written before that: %s.", units.Count(sent, "record"))
-	if errors.Is(err, client.ErrInvalid) {
+	if result.Records < sent {
+		advice = fmt.Sprintf("Only %d of the first %d records were acknowledged.", result.Records, sent)
+	}
+	switch {
+	case result.Records < sent && !errors.Is(err, client.ErrInvalid):
+		advice += " `ebb status` shows the cluster's health."
+	case strings.Contains(err.Error(), "max.message.bytes"):
 		advice += fmt.Sprintf(" `ebb topic alter %s -c max.message.bytes=N` raises the limit.", topic)
 	}
 	return advised{err, advice}
