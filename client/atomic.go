@@ -114,14 +114,15 @@ func (w *atomicWrite) run(ctx context.Context, write func(context.Context, func(
 	if err := w.transaction.begin(ctx, w.producer.kafka); err != nil {
 		return err
 	}
-	if err := w.deliver(ctx, write); err != nil {
-		return err
+	undelivered := w.deliver(ctx, write)
+	if undelivered != nil && !errors.Is(undelivered, ErrNotFound) { // A topic that was replaced is not found under its old id.
+		return undelivered
 	}
 	after, err := w.client.topicDetail(ctx, w.topic)
 	if err == nil && after.ID != before.ID {
 		return failf(ErrRefused, "%s was deleted and created again meanwhile", topicSubject(w.topic))
 	}
-	return cmp.Or(ctx.Err(), err)
+	return cmp.Or(undelivered, ctx.Err(), err)
 }
 
 func (w *atomicWrite) deliver(ctx context.Context, write func(context.Context, func(Record) error) error) error {
@@ -172,7 +173,7 @@ func (w *atomicWrite) done(_ *kgo.Record, err error) {
 	case err == nil:
 		w.acknowledged.Add(1)
 	case w.life.Err() != nil:
-	case isEnded(err), errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+	case isEnded(err), errors.Is(err, kerr.InvalidProducerIDMapping), errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
 		w.fail(w.transaction.failure(err))
 	default:
 		w.fail(w.producer.failure(err))

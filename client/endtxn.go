@@ -58,6 +58,9 @@ func (c *Client) newTransaction(ctx context.Context, id string) (*transaction, e
 // checkServed tells three causes apart, for which Kafka's protocol has one code.
 func (t *transaction) checkServed(ctx context.Context) error {
 	_, err := t.coordinator(ctx)
+	if kerr.IsRetriable(err) { // The coordinator is offline, and begin waits for it.
+		return nil
+	}
 	if !errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
 		return t.failure(err)
 	}
@@ -85,15 +88,26 @@ func (t *transaction) coordinator(ctx context.Context) (*kgo.Broker, error) {
 	return t.kafka.Broker(int(resp.NodeID)), nil
 }
 
-// begin has a producer take the id over, and start its one transaction.
+// begin has a producer take the id over, and start its one transaction. It waits for a coordinator as long as a commit does.
 func (t *transaction) begin(ctx context.Context, producer *kgo.Client) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, commitFor)
+	trying, cancel := context.WithTimeout(ctx, commitFor)
 	defer cancel()
-	t.producer, t.epoch, err = producer.ProducerID(ctx)
-	if err == nil {
-		err = producer.BeginTransaction()
+	for {
+		t.producer, t.epoch, err = producer.ProducerID(trying)
+		switch {
+		case err == nil:
+			return t.failure(producer.BeginTransaction())
+		case !kerr.IsRetriable(err) && trying.Err() == nil:
+			return t.failure(err)
+		}
+		if !await.Pause(trying, retryDelay) {
+			return cmp.Or(ctx.Err(), t.unreachable())
+		}
 	}
-	return t.failure(err)
+}
+
+func (t *transaction) unreachable() error {
+	return failf(ErrUnavailable, "%s: its coordinator is offline, or cannot be reached", transactionSubject(t.id))
 }
 
 // abort spares readers the wait for the timeout. If it fails, the coordinator aborts by then.
@@ -121,7 +135,7 @@ func (t *transaction) commit(ctx context.Context) error {
 		return failf(ErrOutcomeUnknown, "it is not known whether the transaction was committed, since the coordinator of %s has not confirmed it",
 			transactionSubject(t.id))
 	case trying.Err() != nil:
-		return cmp.Or(ctx.Err(), failf(ErrUnavailable, "%s: its coordinator cannot be reached", transactionSubject(t.id)))
+		return cmp.Or(ctx.Err(), t.unreachable())
 	}
 	return t.failure(err)
 }
@@ -182,6 +196,10 @@ func isEnded(err error) bool {
 }
 
 func (t *transaction) failure(err error) error {
+	if errors.Is(err, kerr.InvalidProducerIDMapping) {
+		return failf(ErrCancelled, "%s: its coordinator has lost the transaction, which may now hang; `ebb txn list` shows whether it does",
+			transactionSubject(t.id))
+	}
 	if isEnded(err) {
 		return failf(ErrCancelled, "%s: the transaction was aborted by an operator, by its timeout, or by another producer with that id",
 			transactionSubject(t.id))

@@ -1,14 +1,18 @@
 package client_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/client"
@@ -35,12 +39,58 @@ func (c *deafConn) Read(answer []byte) (int, error) {
 	return n, err
 }
 
+// forgingConn passes on, in place of the node's answer to a request, what forge returns for it. That is nil or of a flexible version.
+type forgingConn struct {
+	net.Conn
+	forge func(kmsg.Key) kmsg.Response
+	// forged has the answers by their correlation ids.
+	forged sync.Map
+	unread bytes.Buffer
+}
+
+func (c *forgingConn) Write(request []byte) (int, error) {
+	if resp := c.forge(kmsg.Key(binary.BigEndian.Uint16(request[4:]))); resp != nil {
+		resp.SetVersion(int16(binary.BigEndian.Uint16(request[6:])))
+		correlation := string(request[8:12])
+		c.forged.Store(correlation, resp.AppendTo([]byte(correlation+"\x00")))
+	}
+	return c.Conn.Write(request)
+}
+
+func (c *forgingConn) Read(p []byte) (int, error) {
+	if c.unread.Len() > 0 {
+		return c.unread.Read(p)
+	}
+	var size uint32
+	if err := binary.Read(c.Conn, binary.BigEndian, &size); err != nil {
+		return 0, err
+	}
+	answer := make([]byte, size)
+	if _, err := io.ReadFull(c.Conn, answer); err != nil {
+		return 0, err
+	}
+	if forged, ok := c.forged.Load(string(answer[:4])); ok {
+		answer = forged.([]byte)
+	}
+	c.unread.Write(binary.BigEndian.AppendUint32(nil, uint32(len(answer))))
+	c.unread.Write(answer)
+	return c.unread.Read(p)
+}
+
+func startForging(t *testing.T, forge func(kmsg.Key) kmsg.Response) *client.Client {
+	return startWrapped(t, func(conn net.Conn) net.Conn { return &forgingConn{Conn: conn, forge: forge} })
+}
+
 func startDeaf(t *testing.T, lose func() bool) *client.Client {
+	return startWrapped(t, func(conn net.Conn) net.Conn { return &deafConn{Conn: conn, lose: lose} })
+}
+
+func startWrapped(t *testing.T, wrap func(net.Conn) net.Conn) *client.Client {
 	address, stop := startNode()
 	t.Cleanup(stop)
 	c := must(client.New(client.Config{Brokers: []string{address}}))(t)
 	t.Cleanup(c.Close)
-	c.WrapConnections(func(conn net.Conn) net.Conn { return &deafConn{Conn: conn, lose: lose} })
+	c.WrapConnections(wrap)
 	return c
 }
 
@@ -85,5 +135,32 @@ func TestACommitThatIsFencedAfterALostAnswerIsUnknown(t *testing.T) {
 	successor.Store(c)
 	if _, err := c.ProduceAtomically(t.Context(), "t", opts, sendAll(client.Record{})); !errors.Is(err, client.ErrOutcomeUnknown) {
 		t.Errorf("got %v, though the transaction is committed", err)
+	}
+}
+
+func TestAnAtomicWriteWaitsForItsCoordinator(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Int32
+	c := startForging(t, func(key kmsg.Key) kmsg.Response {
+		if key != kmsg.FindCoordinator || asked.Add(1) > 5 {
+			return nil
+		}
+		offline := kmsg.FindCoordinatorResponseCoordinator{Key: "id", NodeID: -1, ErrorCode: kerr.CoordinatorNotAvailable.Code}
+		return &kmsg.FindCoordinatorResponse{Coordinators: []kmsg.FindCoordinatorResponseCoordinator{offline}}
+	})
+	must(c.ProduceAtomically(t.Context(), "t", client.AtomicOptions{TransactionalID: "id"}, sendAll(client.Record{})))(t)
+}
+
+func TestATransactionThatItsCoordinatorHasLostIsExplained(t *testing.T) {
+	t.Parallel()
+	c := startForging(t, func(key kmsg.Key) kmsg.Response {
+		if key != kmsg.EndTxn {
+			return nil
+		}
+		return &kmsg.EndTxnResponse{ErrorCode: kerr.InvalidProducerIDMapping.Code}
+	})
+	_, err := c.ProduceAtomically(t.Context(), "t", client.AtomicOptions{}, sendAll(client.Record{}))
+	if !errors.Is(err, client.ErrCancelled) || !strings.Contains(err.Error(), "has lost the transaction") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -257,4 +257,8 @@ func TestTransactions(t *testing.T) {
 		l.awaitOpen()
 		return errors.Join(c.DeleteTopic(ctx, l.topic), c.CreateTopic(ctx, l.topic, client.TopicOptions{}))
 	})
+	fails("a-topic-that-is-replaced-midway", long, client.ErrRefused, func(ctx context.Context, l ledger, send func(client.Record) error) error {
+		l.awaitOpen()
+		return errors.Join(c.DeleteTopic(ctx, l.topic), c.CreateTopic(ctx, l.topic, client.TopicOptions{}), send(client.Record{}))
+	})
 }

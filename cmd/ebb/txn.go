@@ -44,7 +44,7 @@ It exits 3 if some may be missing, because a coordinator or a partition does not
 	a.withClient(describe, func(ctx context.Context, c *client.Client, args []string) error {
 		transaction, err := c.Transaction(ctx, args[0])
 		if err != nil {
-			return err
+			return adviseOfNumber(err, args[0])
 		}
 		return answer(a, transaction, view.Transaction(transaction))
 	})
@@ -90,10 +90,20 @@ That is refused for a transaction which its coordinator still has.`,
 		}
 		abort, err := c.AbortTransaction(ctx, r)
 		if err != nil {
-			return err
+			return adviseOfNumber(err, r.ID)
 		}
 		return answer(a, abort, view.Abort(abort))
 	})
+}
+
+// adviseOfNumber helps a user who has taken the producer that `ebb status` shows for a transactional id.
+func adviseOfNumber(err error, id string) error {
+	producer, notANumber := parseProducer(id)
+	if notANumber != nil {
+		return err
+	}
+	return advise(err, client.ErrNotFound,
+		"If that is a producer, `ebb txn list` shows its id. If its transaction hangs, `ebb txn abort --producer %d` ends it.", producer)
 }
 
 // optional makes a parser for a value that is nil unless its flag is given.

@@ -104,5 +104,9 @@ func (sv survey) choose(request api.AbortRequest) ([]transactions.Open, error) {
 	if !sv.allPartitions {
 		return nil, fmt.Errorf("no hanging transaction of producer %d was found, but some partitions do not answer", producer)
 	}
-	return nil, metadata.Errorf(metadata.NotFound, "producer %d has no hanging transaction there", producer)
+	where := ""
+	if topic != nil {
+		where = " there"
+	}
+	return nil, metadata.Errorf(metadata.NotFound, "producer %d has no hanging transaction%s", producer, where)
 }
