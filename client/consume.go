@@ -163,7 +163,7 @@ func (r *reader) kafkaOptions(ctx context.Context, partitions []topicPartition) 
 
 // tellPending asks for itself, since franz-go waits for pending offsets without a word.
 func (r *reader) tellPending(ctx context.Context, assigned map[string][]int32) {
-	if r.opts.Pending == nil || r.toldPending {
+	if r.opts.Pending == nil || r.toldPending || len(assigned) == 0 {
 		return
 	}
 	pending, _ := r.client.pendingAmong(ctx, r.opts.Group, assigned) // The read does not depend on the answer.

@@ -19,24 +19,13 @@ func (c *Client) checkNonePending(ctx context.Context, group string) error {
 	return err
 }
 
-// pending names the partitions in which a transaction has an offset of the group. It asks about each,
-// since a request for all leaves out those in which the group has no commit yet.
+// pending names the partitions in which a transaction has an offset of the group.
 func (c *Client) pending(ctx context.Context, group string) ([]string, error) {
-	topics, err := c.admin.ListTopicsWithInternal(uncached(ctx))
-	if err != nil {
-		return nil, c.kafkaFailure("listing topics", err, "")
-	}
-	partitions := map[string][]int32{}
-	for name, t := range topics {
-		partitions[name] = t.Partitions.Numbers()
-	}
-	return c.pendingAmong(ctx, group, partitions)
+	return c.pendingAmong(ctx, group, nil)
 }
 
+// pendingAmong asks about all partitions if it is given none.
 func (c *Client) pendingAmong(ctx context.Context, group string, partitions map[string][]int32) ([]string, error) {
-	if len(partitions) == 0 {
-		return nil, nil
-	}
 	req := &kmsg.OffsetFetchRequest{Group: group, RequireStable: true}
 	for topic, numbers := range partitions {
 		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: numbers})

@@ -22,6 +22,7 @@ func (d *difference) covers(key kmsg.Key, path, value string) bool {
 
 var intended = []*difference{
 	{"A commit by WriteTxnMarkers", kmsg.WriteTxnMarkers, `commit: .*ErrorCode`, "42"},
+	{"A fetch of all stable offsets", kmsg.TxnOffsetCommit, `all that is stable: .*Partitions.len`, "2"},
 	{"Feature flags", kmsg.ApiVersions, `features: `, "1"},
 	{"Produce below version 3", kmsg.Produce, `first: answered`, "true"},
 	{"A refused batch", kmsg.Produce,

@@ -48,6 +48,10 @@ func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequ
 		if reading.Ahead {
 			reading.Latest = m.Fetch(asked)
 		}
+		if req.RequireStable && asked.Topics == nil {
+			m.ListPending(&reading.Stored)
+			m.ListPending(&reading.Latest)
+		}
 		if req.RequireStable {
 			m.Withhold(&reading.Stored, true)
 			m.Withhold(&reading.Latest, false)

@@ -67,7 +67,7 @@ func (s *server) abortHanging(ctx context.Context, request api.AbortRequest) (ap
 	}
 	byLeader := map[ids.Node][]transactions.Open{}
 	for _, o := range chosen {
-		leader := leaderOf(s.Metadata.State(), o.Partition)
+		leader := s.Metadata.State().LeaderOf(o.Partition)
 		byLeader[leader] = append(byLeader[leader], o)
 	}
 	if len(gather(ctx, s.Transport, askAbortOpen, byLeader)) < len(byLeader) {

@@ -107,15 +107,7 @@ func (s *server) askCoordinator(ctx context.Context, method peer.Method[string, 
 }
 
 func (s *server) coordinatorOf(state *metadata.State, id string) ids.Node {
-	return leaderOf(state, s.Transactions.PartitionOf(id))
-}
-
-// leaderOf returns NoNode also for a partition that does not exist.
-func leaderOf(state *metadata.State, id ids.Partition) ids.Node {
-	if _, p := state.Partition(id); p != nil {
-		return p.Leader
-	}
-	return ids.NoNode
+	return state.LeaderOf(s.Transactions.PartitionOf(id))
 }
 
 func (s *server) showTransaction(state *metadata.State, d transactions.Description) api.Transaction {

@@ -21,6 +21,29 @@ func (m *Machine) FetchStored(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetch
 	return stored.visible(m.env).fetch(req)
 }
 
+// ListPending adds, to an answer about all of a group's offsets, the partitions whose first offset is pending.
+func (m *Machine) ListPending(resp *kmsg.OffsetFetchResponseGroup) {
+	listed := map[place]bool{}
+	topicAt := map[string]int{}
+	for i, t := range resp.Topics {
+		topicAt[t.Topic] = i
+		for _, p := range t.Partitions {
+			listed[place{t.Topic, p.Partition}] = true
+		}
+	}
+	for _, at := range slices.SortedFunc(maps.Keys(m.pending.byGroup[resp.Group]), place.compare) {
+		if listed[at] {
+			continue
+		}
+		if _, known := topicAt[at.topic]; !known {
+			topicAt[at.topic] = len(resp.Topics)
+			resp.Topics = append(resp.Topics, kmsg.OffsetFetchResponseGroupTopic{Topic: at.topic})
+		}
+		t := &resp.Topics[topicAt[at.topic]]
+		t.Partitions = append(t.Partitions, noOffset(at.partition, nil))
+	}
+}
+
 // Withhold refuses, in an answer of Fetch or FetchStored, the offsets that a transaction is about to change.
 // A consumer that took them would repeat the work of that transaction.
 func (m *Machine) Withhold(resp *kmsg.OffsetFetchResponseGroup, stored bool) {
