@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
@@ -151,7 +152,7 @@ func (j *Joiner) warnOfRisk(state *metadata.State, present map[ids.Member]bool, 
 		return
 	}
 	message := "these partitions have copies on nodes that do not answer, and go back if those nodes went on without the others"
-	if !outlived {
+	if !outlived && state.Level.Has(release.WideRecovery) {
 		message = "no node that answers saw the quorum end, so these partitions could go back; " +
 			"they stay offline until their other copies return, or until `ebb topic accept-loss`"
 	}

@@ -214,6 +214,8 @@ func (w *world) mayGoBack(p *metadata.Partition, s survey) bool {
 		return false
 	case len(whole) > 0 && p.Unproven && w.truth.Level.Has(release.WideRecovery):
 		return false // The election must wait for that copy, after this recovery or an earlier one.
+	case !s.outlived && !w.truth.Level.Has(release.WideRecovery) && !s.present.HasAll(p.Replicas):
+		// Level 1 trusts an in-sync set that may be old. The partition is named, since one of its replicas is silent.
 	case s.present.HasAll(p.Complete()):
 		w.fail("--recover-quorum names each partition that may go back", "%s, and only %v have it all", w.describe(p), whole)
 	}
