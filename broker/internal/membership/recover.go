@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
