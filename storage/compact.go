@@ -147,6 +147,10 @@ func (c *compactor) plan(o CompactOptions, begun bool) (r round, due bool) {
 	var dirty, total int64
 	overdue := false
 	stable := l.stable()
+	// A marker counts only once it is synced. A crash could otherwise reopen a transaction whose records have replaced others.
+	if oldest, found := l.transactions.state.Oldest(l.durability.synced.end); found {
+		stable = min(stable, oldest.First)
+	}
 	for _, f := range lay.segmentsAfter(lay.start) {
 		if f.Next > from {
 			tooYoung := o.MinLag > 0 && f.MaxTime > lagged

@@ -12,7 +12,7 @@ import (
 // round takes one compaction.Pass over the sealed segments of a log. The pass
 // decides which records stay, and the round sees to it that a crash at any point leaves a right log:
 //
-//   - A record is dropped only for a successor that is durable, and stored as committed.
+//   - A record is dropped only for a successor that is durable, and stored as committed, as is the marker of its transaction.
 //   - Segments are replaced oldest first, so a tombstone outlasts the records that it deletes, and a marker those that it ends.
 //   - Purged is stored before the tombstones below it go.
 //

@@ -251,16 +251,6 @@ func (lg ledger) below(end ids.Offset) ledger {
 	return slices.DeleteFunc(lg, func(b record.Batch) bool { return b.BaseOffset() >= end })
 }
 
-// catchUp gives a log what was committed before its crash, as its leader would. Compaction may have counted on that.
-// It returns the ledger without the batches that are lost.
-func (lg ledger) catchUp(t *testing.T, l *Log, committed ids.Offset) ledger {
-	for end := l.Bounds().End; end < committed; end++ {
-		must(t, l.Append(chunkOf(end, lg[end])))
-	}
-	l.Commit(committed)
-	return lg.below(l.Bounds().End)
-}
-
 func TestTransactionsOutlastCrashesCutsCopiesAndCompaction(t *testing.T) {
 	for seed := range uint64(30) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { playTransactions(t, rand.New(rand.NewPCG(seed, 18))) })
@@ -303,7 +293,7 @@ func playTransactions(t *testing.T, random *rand.Rand) {
 			mem = mem.CrashClone(vfs.CrashCloneCfg{})
 			must(t, engine.Close())
 			engine = openTest(t, Options{FS: mem}, smallLimits())
-			lg = lg.catchUp(t, engine.Log(partition(index)), b.Committed)
+			lg = lg.below(engine.Log(partition(index)).Bounds().End)
 		}
 		lg.check(t, engine.Log(partition(index)), compacted, 1+random.IntN(3000))
 	}
