@@ -4,11 +4,11 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/ebb/ebb/replication/tier/tiertest"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/replication/tier/tiertest"
 )
 
 // This is Redpanda's 7819. The uploads end inside an aborted transaction, and the only replica left has begun there.

@@ -154,16 +154,16 @@ func describe(m *txn.Machine, id string) Description {
 	return Description{Summary: summary, Partitions: partitions}
 }
 
-// Summaries describes the ids that are coordinated here, or only those with an unfinished transaction, by id.
+// Summaries describes the ids that are coordinated here, by id.
 // With an error it leaves out those of a partition that is not loaded, or may have moved on.
-func (c *Coordinator) Summaries(ctx context.Context, onlyUnfinished bool) ([]txn.Summary, error) {
+func (c *Coordinator) Summaries(ctx context.Context) ([]txn.Summary, error) {
 	type part struct {
 		summaries []txn.Summary
 		err       error
 	}
 	wait := shard.Gather(c.shards.Led(), func(s *shard.Shard[*txn.Machine]) func() part {
 		return shard.Ask(ctx, s, shard.AfterCommitOrStall,
-			func(m *txn.Machine, _ time.Time) part { return part{summaries: m.Summaries(onlyUnfinished)} },
+			func(m *txn.Machine, _ time.Time) part { return part{summaries: m.Summaries(false)} },
 			func(err *kerr.Error) part { return part{err: fmt.Errorf("%s: %w", s.Name(), err)} })
 	})
 	var summaries []txn.Summary

@@ -25,14 +25,9 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		expires = time.UnixMilli(stamp.UnixMilli() + min(req.RetentionTimeMillis, maxRetentionMillis))
 	}
 	resp := CommitAnswer(req, func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
-		id, partitions := m.env.Topic(topic)
-		switch {
-		case p.Partition < 0 || int(p.Partition) >= partitions:
-			return kerr.UnknownTopicOrPartition
-		case refusal != nil:
-			return refusal
-		case len(text(p.Metadata)) > maxOffsetMetadata:
-			return kerr.OffsetMetadataTooLarge
+		id, err := m.checkOffset(place{topic, p.Partition}, text(p.Metadata), refusal)
+		if err != nil {
+			return err
 		}
 		s := spot{g.name, place{topic, p.Partition}}
 		g.offsets.commit(s.place, id, commit{
@@ -50,6 +45,20 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		delete(m.groups, g.name)
 	}
 	return resp
+}
+
+// checkOffset returns the topic of one offset of a commit, or why that offset is refused. The refusal is that of the whole commit.
+func (m *Machine) checkOffset(at place, metadata string, refusal *kerr.Error) (ids.Topic, *kerr.Error) {
+	id, partitions := m.env.Topic(at.topic)
+	switch {
+	case at.partition < 0 || int(at.partition) >= partitions:
+		return id, kerr.UnknownTopicOrPartition
+	case refusal != nil:
+		return id, refusal
+	case len(metadata) > maxOffsetMetadata:
+		return id, kerr.OffsetMetadataTooLarge
+	}
+	return id, nil
 }
 
 // CommitAnswer answers each partition of an OffsetCommit request with what outcome returns for it.

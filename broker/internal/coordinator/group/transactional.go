@@ -75,18 +75,14 @@ func (m *Machine) CommitPending(
 	refusal := m.admitPending(now, req, guard, admitted)
 	stamp := m.env.Stamp()
 	return PendingAnswer(req, func(topic string, p *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error {
-		id, partitions := m.env.Topic(topic)
+		s := spot{req.Group, place{topic, p.Partition}}
+		id, err := m.checkOffset(s.place, text(p.Metadata), refusal)
 		switch {
-		case p.Partition < 0 || int(p.Partition) >= partitions:
-			return kerr.UnknownTopicOrPartition
-		case refusal != nil:
-			return refusal
-		case len(text(p.Metadata)) > maxOffsetMetadata:
-			return kerr.OffsetMetadataTooLarge
+		case err != nil:
+			return err
 		case m.pending.count >= maxPending:
 			return kerr.InvalidCommitOffsetSize
 		}
-		s := spot{req.Group, place{topic, p.Partition}}
 		c := commit{offset: ids.Offset(p.Offset), epoch: ids.Epoch(p.LeaderEpoch), metadata: text(p.Metadata), at: stamp}
 		entry := pending{producer: req.ProducerID, epoch: req.ProducerEpoch, serial: admitted, topic: id, commit: c}
 		m.pending.put(s, entry)

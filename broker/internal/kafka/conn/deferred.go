@@ -12,6 +12,9 @@ import (
 // Wait waits for a response. It is called once, on the connection's writer.
 type Wait = func() kmsg.Response
 
+// AtOnce is the Wait for a response that is at hand.
+func AtOnce(resp kmsg.Response) Wait { return func() kmsg.Response { return resp } }
+
 // DeferredAPI is an API whose answer may take long, while the connection's later requests go on.
 type DeferredAPI[Req kmsg.Request, Resp kmsg.Response] interface {
 	// Shape is the layout of the request, or nil if that has no lists.

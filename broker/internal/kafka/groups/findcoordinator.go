@@ -7,7 +7,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/ebb/ebb/internal/release"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/broker/internal/transactions"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // FindCoordinator may look for these.

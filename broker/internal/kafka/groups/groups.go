@@ -15,9 +15,6 @@ const perSurvey = 1 << 20
 // framing is about what one item of a response takes when it is encoded, besides its text and bytes.
 const framing = 32
 
-// atOnce is for a response that is there already.
-func atOnce(resp kmsg.Response) conn.Wait { return func() kmsg.Response { return resp } }
-
 // then amends a response once it is there.
 func then[Resp kmsg.Response](wait conn.Wait, amend func(Resp)) conn.Wait {
 	return func() kmsg.Response {

@@ -22,7 +22,7 @@ func (LeaveGroup) Shape() shape.Shape {
 
 func (h LeaveGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.LeaveGroupRequest) conn.Wait {
 	if !caller.May(access.Read, access.Group(req.Group)) {
-		return atOnce(&kmsg.LeaveGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
+		return conn.AtOnce(&kmsg.LeaveGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return h.Router.ask(ctx, caller, req)
 }

@@ -37,7 +37,7 @@ func (h OffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg
 	if !caller.May(access.Read, access.Group(req.Group)) {
 		resp := &kmsg.OffsetCommitResponse{}
 		refuseCommits(resp, req.Topics, kerr.GroupAuthorizationFailed)
-		return atOnce(resp)
+		return conn.AtOnce(resp)
 	}
 	allowed, refused := sift(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool {
 		return caller.May(access.Read, access.Topic(t.Topic))

@@ -28,7 +28,7 @@ func (h OffsetDelete) Start(ctx context.Context, caller access.Caller, req *kmsg
 	if caller.May(access.Delete, access.Group(req.Group)) {
 		wait = h.Router.ask(ctx, caller, req)
 	} else {
-		wait = atOnce(&kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
+		wait = conn.AtOnce(&kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return then(wait, func(resp *kmsg.OffsetDeleteResponse) {
 		for _, t := range refused {

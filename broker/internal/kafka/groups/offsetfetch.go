@@ -113,7 +113,7 @@ func (h OffsetFetch) ofOneGroup(ctx context.Context, caller access.Caller, req *
 	if !caller.May(access.Describe, access.Group(req.Group)) {
 		resp := &kmsg.OffsetFetchResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code}
 		refuseOffsets(resp, req.Topics, kerr.GroupAuthorizationFailed)
-		return atOnce(resp)
+		return conn.AtOnce(resp)
 	}
 	allowed, refused := sift(req.Topics, func(t kmsg.OffsetFetchRequestTopic) bool {
 		return caller.May(access.Describe, access.Topic(t.Topic))

@@ -46,7 +46,7 @@ func (r *Router) ask(ctx context.Context, caller access.Caller, req kmsg.Request
 		caller.AwaitEarlier()
 		resp, err := r.send(ctx, id, req, message)
 		if !errors.Is(err, forward.ErrStays) {
-			return atOnce(resp)
+			return conn.AtOnce(resp)
 		}
 	}
 	wait := r.Local.Handle(ctx, client, req)

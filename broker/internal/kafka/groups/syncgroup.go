@@ -28,7 +28,7 @@ func (SyncGroup) Shape() shape.Shape {
 
 func (h SyncGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.SyncGroupRequest) conn.Wait {
 	if !caller.May(access.Read, access.Group(req.Group)) {
-		return atOnce(&kmsg.SyncGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
+		return conn.AtOnce(&kmsg.SyncGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return h.Router.ask(ctx, caller, req)
 }

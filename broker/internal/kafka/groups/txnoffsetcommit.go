@@ -39,9 +39,9 @@ func (TxnOffsetCommit) Shape() shape.Shape {
 func (h TxnOffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg.TxnOffsetCommitRequest) conn.Wait {
 	switch {
 	case !caller.May(access.Write, access.TransactionalID(req.TransactionalID)):
-		return atOnce(coordinator.Refusal(req, kerr.TransactionalIDAuthorizationFailed))
+		return conn.AtOnce(coordinator.Refusal(req, kerr.TransactionalIDAuthorizationFailed))
 	case !caller.May(access.Read, access.Group(req.Group)):
-		return atOnce(coordinator.Refusal(req, kerr.GroupAuthorizationFailed))
+		return conn.AtOnce(coordinator.Refusal(req, kerr.GroupAuthorizationFailed))
 	}
 	var refused kmsg.TxnOffsetCommitRequest
 	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool {

@@ -22,7 +22,7 @@ func (h AddOffsetsToTxn) Start(ctx context.Context, caller access.Caller, asked 
 	req := addOffsetsRequest{asked}
 	hasTheID := caller.May(access.Write, access.TransactionalID(req.TransactionalID))
 	if hasTheID && !caller.May(access.Read, access.Group(req.Group)) {
-		return atOnce(req.refuse(kerr.GroupAuthorizationFailed))
+		return conn.AtOnce(req.refuse(kerr.GroupAuthorizationFailed))
 	}
 	return h.Router.ask(ctx, caller, req)
 }

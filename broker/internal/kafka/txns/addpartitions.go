@@ -28,7 +28,7 @@ func (h AddPartitionsToTxn) Start(ctx context.Context, caller access.Caller, ask
 		state := h.Router.Metadata.State()
 		if _, objected := req.resolve(state, caller); objected != nil {
 			if _, objected = req.resolve(h.Router.Metadata.Fresh(ctx), caller); objected != nil {
-				return atOnce(objected)
+				return conn.AtOnce(objected)
 			}
 		}
 	}

@@ -31,14 +31,14 @@ func (h InitProducerID) Start(ctx context.Context, caller access.Caller, asked *
 	mayWrite := caller.May(access.IdempotentWrite, metadata.Whole()) || caller.MaySome(access.Write, kmsg.ACLResourceTypeTopic)
 	switch {
 	case asked.TransactionalID != nil && *asked.TransactionalID == "", (asked.ProducerID == -1) != (asked.ProducerEpoch == -1):
-		return atOnce(req.refuse(kerr.InvalidRequest))
+		return conn.AtOnce(req.refuse(kerr.InvalidRequest))
 	case asked.TransactionalID != nil:
 		if err := h.Codes.NeedTransactions(h.Router.Metadata.Fresh(ctx), caller.Host, caller.ClientID); err != nil {
-			return atOnce(req.refuse(codes.Classify(err)))
+			return conn.AtOnce(req.refuse(codes.Classify(err)))
 		}
 		return h.Router.ask(ctx, caller, req)
 	case !mayWrite:
-		return atOnce(req.refuse(kerr.ClusterAuthorizationFailed))
+		return conn.AtOnce(req.refuse(kerr.ClusterAuthorizationFailed))
 	}
 	return func() kmsg.Response {
 		id, refusal := h.Router.spare(ctx)

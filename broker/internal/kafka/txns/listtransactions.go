@@ -35,13 +35,13 @@ func (h ListTransactions) Start(ctx context.Context, caller access.Caller, req *
 	f, valid := newFilter(req)
 	if !valid {
 		resp.ErrorCode = kerr.InvalidRegularExpression.Code
-		return atOnce(resp)
+		return conn.AtOnce(resp)
 	}
 	resp.UnknownStateFilters = f.unknownStates
 	return func() kmsg.Response {
 		// Without this, the ids of a partition that has just come here would be missing.
 		h.Router.Metadata.Fresh(ctx)
-		summaries, err := h.Router.Local.Summaries(ctx, false)
+		summaries, err := h.Router.Local.Summaries(ctx)
 		if err != nil {
 			resp.ErrorCode = kerr.CoordinatorLoadInProgress.Code
 			return resp

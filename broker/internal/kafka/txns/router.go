@@ -42,7 +42,7 @@ type request interface {
 // ask checks the caller's right to the id. The request is made once the connection's earlier ones are answered.
 func (r *Router) ask(ctx context.Context, caller access.Caller, req request) conn.Wait {
 	if !caller.May(access.Write, access.TransactionalID(req.transactionalID())) {
-		return atOnce(req.refuse(kerr.TransactionalIDAuthorizationFailed))
+		return conn.AtOnce(req.refuse(kerr.TransactionalIDAuthorizationFailed))
 	}
 	return func() kmsg.Response {
 		if resp, forwarded := r.forward(ctx, caller, req); forwarded {
@@ -59,8 +59,6 @@ func (r *Router) ask(ctx context.Context, caller access.Caller, req request) con
 		return resp
 	}
 }
-
-func atOnce(resp kmsg.Response) conn.Wait { return func() kmsg.Response { return resp } }
 
 // forward passes a request on, if its id has been handed over. Without an answer it gives the refusal that follows a crash.
 func (r *Router) forward(ctx context.Context, caller access.Caller, req request) (_ kmsg.Response, forwarded bool) {
