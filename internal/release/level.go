@@ -32,6 +32,11 @@ const (
 	Readiness
 	Placement
 	Transactions
+	ConsumerGroups
+	FollowerReads
+	Quotas
+	Defaults
+	Listeners
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -51,6 +56,11 @@ var features = [...]struct {
 	Readiness:        {2, "showing a node to clients only once it is ready"},
 	Placement:        {2, "`ebb drain --to`, `ebb topic alter -r` for several topics, or placement by disks and traffic"},
 	Transactions:     {2, "a transaction"},
+	ConsumerGroups:   {2, "`group.protocol=consumer`"},
+	FollowerReads:    {2, "reading from a follower"},
+	Quotas:           {2, "a quota"},
+	Defaults:         {2, "a cluster-wide default"},
+	Listeners:        {2, "a further listener"},
 }
 
 // Level is the lowest level that has the feature.

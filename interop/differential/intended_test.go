@@ -4,6 +4,7 @@ package differential
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -20,7 +21,7 @@ func (d *difference) covers(key kmsg.Key, path, value string) bool {
 		regexp.MustCompile("^(?:"+d.ebb+")$").MatchString(value)
 }
 
-var intended = []*difference{
+var intended = slices.Concat(fetchDifferences, []*difference{
 	{"A commit by WriteTxnMarkers", kmsg.WriteTxnMarkers, `commit: .*ErrorCode`, "42"},
 	{"A fetch of all stable offsets", kmsg.TxnOffsetCommit, `all that is stable: .*Partitions.len`, "2"},
 	{"Feature flags", kmsg.ApiVersions, `features: `, "1"},
@@ -29,8 +30,6 @@ var intended = []*difference{
 		`(control batch|far future|gap|new epoch not at 0|no key|old epoch|overlap|retry of the sixth last|wrong count): .*LogStartOffset`, "-1"},
 	{"A refused batch", kmsg.Produce, `(gap in a transaction|outside its transaction|next epoch not at 0): .*LogStartOffset`, "-1"},
 	{"A retried batch", kmsg.Produce, `retry( of the fifth last| in a transaction)?: .*LogAppendTime`, "-1"},
-	{"Fetch sessions", kmsg.Fetch, `new session: .SessionID`, "0"},
-	{"A fetch limit inside a batch", kmsg.Fetch, `partition limit inside a batch: .*RecordBatches`, "173 bytes.*"},
 	{"An item named twice", kmsg.ListOffsets, `twice: .*Partitions.len`, "2"},
 	{"An item named twice", kmsg.CreateTopics, `twice: .Topics.len`, "2"},
 	{"An item named twice", kmsg.DeleteTopics, `twice: (.Topics.len|.*TopicID)`, "2|id of b"},
@@ -41,4 +40,4 @@ var intended = []*difference{
 	{"Broker settings", kmsg.IncrementalAlterConfigs, `broker setting: .*ErrorCode`, "40"},
 	{"Fields that change nothing", kmsg.ApiVersions, `bad software name: `, "0"},
 	{"Fields that change nothing", kmsg.SyncGroup, `no protocol: .ErrorCode`, "22"},
-}
+})

@@ -43,6 +43,7 @@ func All() []Scenario {
 	return slices.Concat(
 		group("compare", nil, slices.Concat(writeScenarios(), comparedScenarios(), transactionScenarios())),
 		group("drain", []result.System{result.Ebb}, slices.Concat(drainScenarios(), estimateScenarios(), steeringScenarios())),
+		group("clients", []result.System{result.Ebb}, slices.Concat(fetchScenarios(), quotaScenarios())),
 		group("faults", []result.System{result.Ebb}, faultScenarios()),
 		group("growth", []result.System{result.Ebb}, growthScenarios()),
 		group("shared", []result.System{result.Ebb}, sharedScenarios()),

@@ -1,0 +1,3 @@
+package scenario
+
+func fetchScenarios() []Scenario { return nil }

@@ -1,0 +1,3 @@
+package scenario
+
+func quotaScenarios() []Scenario { return nil }
