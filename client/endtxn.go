@@ -67,13 +67,10 @@ func (t *transaction) checkServed(ctx context.Context) error {
 	if strings.Contains(err.Error(), transactionsTopic) {
 		return failf(ErrRefused, "transactions need the name %s, which a topic from before the upgrade has: delete it", transactionsTopic)
 	}
-	req := &kmsg.ApiVersionsRequest{ClientSoftwareName: "ebb", ClientSoftwareVersion: "1"}
-	served, unknown := req.RequestWith(ctx, t.kafka)
-	isEndTxn := func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == kmsg.EndTxn.Int16() }
-	if unknown == nil && !slices.ContainsFunc(served.ApiKeys, isEndTxn) {
+	if lacksAPI(ctx, t.kafka, kmsg.EndTxn) {
 		return failf(ErrRefused, "transactions need cluster level 2; upgrade every node, and then run `ebb upgrade finish`")
 	}
-	return t.failure(cmp.Or(unknown, err))
+	return t.failure(err)
 }
 
 func (t *transaction) coordinator(ctx context.Context) (*kgo.Broker, error) {

@@ -17,7 +17,12 @@ const offsetsTopic = "__consumer_offsets"
 // Group is a consumer group.
 type Group struct {
 	Name string `json:"name"`
-	// State is Kafka's: Stable, Empty, PreparingRebalance or CompletingRebalance.
+	// Protocol is classic or consumer.
+	Protocol string `json:"protocol"`
+	// Epoch and Assignor are set only in the consumer protocol.
+	Epoch    int32  `json:"epoch,omitempty"`
+	Assignor string `json:"assignor,omitempty"`
+	// State is Kafka's: Stable or Empty; PreparingRebalance or CompletingRebalance if classic; Assigning or Reconciling if not.
 	State       string        `json:"state"`
 	Coordinator int32         `json:"coordinator"`
 	Members     []GroupMember `json:"members"`
@@ -34,6 +39,12 @@ type GroupMember struct {
 	ID       string `json:"id"`
 	ClientID string `json:"client_id"`
 	Host     string `json:"host"`
+	// Instance is set for a static member.
+	Instance string `json:"instance,omitempty"`
+	// Protocol may be classic in a group of the consumer protocol. Only such a group gives its members an Epoch,
+	// which is -2 for a static one that has left.
+	Protocol string `json:"protocol"`
+	Epoch    int32  `json:"epoch,omitempty"`
 }
 
 // GroupPartition is a group's progress in one partition. Committed is -1
@@ -208,8 +219,8 @@ func (c *Client) SeekGroup(ctx context.Context, group string, opts SeekOptions) 
 
 // checkEmpty foresees the coordinator's refusal of a commit from outside.
 func (c *Client) checkEmpty(ctx context.Context, group string) error {
-	described, err := c.admin.DescribeGroups(ctx, group)
-	if len(described[group].Members) > 0 {
+	described, err := c.memberships(ctx, []string{group})
+	if m := described[group]; m != nil && len(m.group.Members) > 0 {
 		return kerr.NonEmptyGroup
 	}
 	return err

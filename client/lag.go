@@ -7,30 +7,23 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-
-	"github.com/ebb/ebb/internal/lag"
 )
 
 func (c *Client) describeGroups(ctx context.Context, names []string) ([]Group, error) {
-	described, err := c.admin.DescribeGroups(ctx, names...)
-	if err != nil {
-		return nil, c.kafkaFailure("describing groups", err, "")
+	described, err := c.memberships(ctx, names)
+	if err != nil || len(described) == 0 {
+		return []Group{}, err
 	}
-	// Dead is Kafka's word for a group that does not exist.
-	maps.DeleteFunc(described, func(_ string, d kadm.DescribedGroup) bool { return d.State == "Dead" })
-	if len(described) == 0 {
-		return []Group{}, nil
-	}
-	fetched := c.admin.FetchManyOffsets(ctx, described.Names()...)
-	readings := map[string]lag.Group{}
+	names = slices.Sorted(maps.Keys(described))
+	fetched := c.admin.FetchManyOffsets(ctx, names...)
 	var topics []string
-	for _, d := range described.Sorted() {
-		offsets := fetched[d.Group]
-		if err := errors.Join(d.Err, offsets.Err, offsets.Fetched.Error()); err != nil {
-			return nil, c.kafkaFailure(groupSubject(d.Group), err, "")
+	for _, name := range names {
+		offsets, reading := fetched[name], &described[name].reading
+		if err := errors.Join(offsets.Err, offsets.Fetched.Error()); err != nil {
+			return nil, c.kafkaFailure(groupSubject(name), err, "")
 		}
-		readings[d.Group] = newReading(d, offsets.Fetched)
-		topics = append(topics, readings[d.Group].Topics()...)
+		offsets.Fetched.Each(func(o kadm.OffsetResponse) { reading.Commit(o.Topic, o.Partition, o.At) })
+		topics = append(topics, reading.Topics()...)
 	}
 	slices.Sort(topics)
 	ranges, err := c.offsetRanges(ctx, slices.Compact(topics))
@@ -38,30 +31,10 @@ func (c *Client) describeGroups(ctx context.Context, names []string) ([]Group, e
 		return nil, err
 	}
 	var groups []Group
-	for _, d := range described.Sorted() {
-		groups = append(groups, newGroup(d, readings[d.Group], ranges))
+	for _, name := range names {
+		groups = append(groups, described[name].withLag(ranges))
 	}
 	return groups, nil
-}
-
-func newReading(d kadm.DescribedGroup, offsets kadm.OffsetResponses) lag.Group {
-	var reading lag.Group
-	offsets.Each(func(o kadm.OffsetResponse) { reading.Commit(o.Topic, o.Partition, o.At) })
-	if d.State != "Stable" {
-		return reading
-	}
-	subscribed := map[string]bool{}
-	for _, m := range d.Members {
-		joined, isConsumer := m.Join.AsConsumer()
-		if !isConsumer {
-			return reading
-		}
-		for _, topic := range joined.Topics {
-			subscribed[topic] = true
-		}
-	}
-	reading.Subscribed = subscribed
-	return reading
 }
 
 // offsetRanges is Offsets for many topics. It leaves out those that do not exist, or that the user may not see.
@@ -100,24 +73,13 @@ func (c *Client) offsetRanges(ctx context.Context, topics []string) (map[string]
 	return ranges, ctx.Err()
 }
 
-func newGroup(d kadm.DescribedGroup, reading lag.Group, ranges map[string][]OffsetRange) Group {
-	g := Group{Name: d.Group, State: d.State, Coordinator: d.Coordinator.NodeID, Members: []GroupMember{}, Partitions: []GroupPartition{}}
-	readers := map[topicPartition]string{}
-	for _, m := range d.Members {
-		g.Members = append(g.Members, GroupMember{m.MemberID, m.ClientID, m.ClientHost})
-		if assigned, isConsumer := m.Assigned.AsConsumer(); isConsumer {
-			for _, t := range assigned.Topics {
-				for _, partition := range t.Partitions {
-					readers[topicPartition{t.Topic, partition}] = m.MemberID
-				}
-			}
-		}
-	}
+func (m *membership) withLag(ranges map[string][]OffsetRange) Group {
+	g, reading := m.group, m.reading
 	for _, topic := range reading.Topics() {
 		for _, held := range ranges[topic] {
 			p := GroupPartition{
 				Topic: topic, Partition: held.Partition, Committed: reading.Committed(topic, held.Partition), End: held.End, Lag: -1,
-				Member: readers[topicPartition{topic, held.Partition}],
+				Member: m.readers[topicPartition{topic, held.Partition}],
 			}
 			if held.End >= 0 {
 				p.Lag = reading.Behind(topic, held.Partition, held.Start, held.End)

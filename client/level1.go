@@ -4,7 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/release"
@@ -61,4 +65,12 @@ func (c *Client) askOfUpgrade(ctx context.Context, ask func() (api.Upgrade, erro
 		nodes = append(nodes, api.NodeRelease{ID: n.ID, Address: n.Address, Up: n.Up, MinLevel: 1, MaxLevel: 1})
 	}
 	return release.Assess(1, nodes, release.This()), nil
+}
+
+// lacksAPI reports whether the cluster is known not to serve an API, as below level 2.
+func lacksAPI(ctx context.Context, kafka *kgo.Client, key kmsg.Key) bool {
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.ClientSoftwareName, req.ClientSoftwareVersion = "ebb", "1"
+	served, err := req.RequestWith(ctx, kafka)
+	return err == nil && !slices.ContainsFunc(served.ApiKeys, func(k kmsg.ApiVersionsResponseApiKey) bool { return k.ApiKey == key.Int16() })
 }

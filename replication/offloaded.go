@@ -15,6 +15,9 @@ func (r *Reader) HasOffloaded() bool {
 	return part != nil
 }
 
+// LocalStart is where the log on this node's disk starts.
+func (r *Reader) LocalStart() ids.Offset { return r.log.Bounds().Start }
+
 // Offloaded reports whether an offset is only in the shared store.
 func (r *Reader) Offloaded(offset ids.Offset) bool {
 	part, localStart := r.offloaded()

@@ -45,7 +45,9 @@ type Groups struct {
 // Group is a consumer group at a glance.
 type Group struct {
 	Name string `json:"name"`
-	// State is Empty, PreparingRebalance, CompletingRebalance or Stable.
+	// Protocol is classic or consumer.
+	Protocol string `json:"protocol"`
+	// State is Empty or Stable; PreparingRebalance or CompletingRebalance if classic; Assigning or Reconciling if not.
 	State       string `json:"state"`
 	Members     int    `json:"members"`
 	Coordinator int32  `json:"coordinator"`

@@ -4,7 +4,8 @@
 //
 // The protocol's decisions are in package group. Package shard reads and writes the log, and holds answers
 // back until their records are committed or the leadership is confirmed. This package joins the two: it
-// says which shard a request goes to, what its answer waits for, and how it is refused. It checks no permissions.
+// says which shard a request goes to, what its answer waits for, and how it is refused. It checks no permissions,
+// except that a regular expression matches only the topics that its member may describe.
 package coordinator
 
 import (
@@ -51,15 +52,16 @@ type Config struct {
 
 // Coordinator serves the groups whose partitions this node leads.
 type Coordinator struct {
-	shards *shard.Set[*group.Machine]
-	admit  func(context.Context, txn.Admit) (record.Serial, *kerr.Error)
+	shards   *shard.Set[*group.Machine]
+	admit    func(context.Context, txn.Admit) (record.Serial, *kerr.Error)
+	patterns *patterns
 }
 
 // New returns a Coordinator, which answers once Run is called.
 func New(cfg Config) *Coordinator { return newCoordinator(cfg, shard.OnReplicas(cfg.Replicas)) }
 
 func newCoordinator(cfg Config, open shard.Opener) *Coordinator {
-	return &Coordinator{admit: cfg.Admit, shards: shard.NewSet(shard.Config[*group.Machine]{
+	return &Coordinator{admit: cfg.Admit, patterns: newPatterns(cfg.Metadata), shards: shard.NewSet(shard.Config[*group.Machine]{
 		Topic:        metadata.OffsetsTopic,
 		Partitions:   metadata.InternalPartitions,
 		NewMachine:   func() *group.Machine { return group.New(world{cfg.Clock, cfg.Metadata}) },
@@ -121,6 +123,17 @@ func (w world) Topic(name string) (ids.Topic, int) {
 	}
 	return ids.Topic{}, 0
 }
+
+func (w world) TopicName(id ids.Topic) string {
+	if t := w.metadata.State().TopicByID(id); t != nil {
+		return t.Name
+	}
+	return ""
+}
+
+func (w world) Revision() uint64 { return w.metadata.State().Index }
+
+func (w world) SessionTimeout() time.Duration { return 45 * time.Second }
 
 func (w world) LeaderEpochs(name string) int64 {
 	t := w.metadata.State().Topic(name)

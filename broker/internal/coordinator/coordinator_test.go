@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 )
 
@@ -216,7 +215,7 @@ func TestWaitingRequestsAreBounded(t *testing.T) {
 		synctest.Wait()
 		req := commitRequest("g", outsider(), 1)
 		for range shard.MaxWaiting {
-			one.Handle(context.Background(), group.Client{}, req)
+			one.Handle(context.Background(), Sender{}, req)
 		}
 		s.expect("commit", outcome(one.commit(outsider(), 1)), kerr.CoordinatorNotAvailable)
 	})

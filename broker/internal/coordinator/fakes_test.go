@@ -211,7 +211,7 @@ func (j fakeJournal) Append(ctx context.Context, records []record.Record) error 
 
 // send returns a channel, so that a test can see that there is no answer yet.
 func send[R kmsg.Response](n *node, req kmsg.Request) <-chan R {
-	wait := n.Handle(n.t.Context(), group.Client{ID: "test"}, req)
+	wait := n.Handle(n.t.Context(), Sender{Client: group.Client{ID: "test"}}, req)
 	answer := make(chan R, 1)
 	go func() { answer <- wait().(R) }()
 	return answer

@@ -44,6 +44,9 @@ func fetchAnswer(req *kmsg.OffsetFetchRequest, groups []fetched) *kmsg.OffsetFet
 // throw, and librdkafka never ask again.
 func (c *Coordinator) fetchGroup(ctx context.Context, asked kmsg.OffsetFetchRequestGroup, req *kmsg.OffsetFetchRequest) func() fetched {
 	wait := shard.Read(ctx, c.shards.Of(asked.Group), func(m *group.Machine) shard.Reading[fetched] {
+		if err := m.AdmitFetch(asked); err != nil {
+			return shard.Reading[fetched]{Stored: fetchRefusal(asked, req.Version, err)}
+		}
 		reading := shard.Reading[fetched]{Stored: m.FetchStored(asked), Ahead: !m.OffsetsStored(asked.Group)}
 		if reading.Ahead {
 			reading.Latest = m.Fetch(asked)

@@ -16,11 +16,18 @@ import (
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
-// Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 28, 42 and 47),
+// Sender is who a request is from.
+type Sender struct {
+	group.Client
+	// User is empty if the client has not had to log in.
+	User string
+}
+
+// Handle takes a request of one of the group APIs (keys 8, 9, 11-16, 28, 42, 47, 68 and 69),
 // queues it behind those before it, and returns a function that waits for the
 // response and must be called at most once. It keeps the request, whose byte slices it replaces by copies.
-func (c *Coordinator) Handle(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
-	wait := c.route(ctx, client, req)
+func (c *Coordinator) Handle(ctx context.Context, from Sender, req kmsg.Request) func() kmsg.Response {
+	wait := c.route(ctx, from, req)
 	return func() kmsg.Response {
 		resp := wait()
 		resp.SetVersion(req.GetVersion())
@@ -28,7 +35,7 @@ func (c *Coordinator) Handle(ctx context.Context, client group.Client, req kmsg.
 	}
 }
 
-func (c *Coordinator) route(ctx context.Context, client group.Client, req kmsg.Request) func() kmsg.Response {
+func (c *Coordinator) route(ctx context.Context, from Sender, req kmsg.Request) func() kmsg.Response {
 	refuse := func(err *kerr.Error) kmsg.Response { return Refusal(req, err) }
 	switch req := req.(type) {
 	case *kmsg.JoinGroupRequest:
@@ -37,18 +44,22 @@ func (c *Coordinator) route(ctx context.Context, client group.Client, req kmsg.R
 		}
 		wait := shard.Park(ctx, c.shards.Of(req.Group),
 			func(m *group.Machine) bool { return m.MayJoinUnstored(req) },
-			func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Join(now, t, client, req) }, refuse)
+			func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Join(now, t, from.Client, req) }, refuse)
 		return func() kmsg.Response { return withProtocol(wait().(*kmsg.JoinGroupResponse), req.Version) }
 	case *kmsg.SyncGroupRequest:
 		for i, a := range req.GroupAssignment {
 			req.GroupAssignment[i].MemberAssignment = bytes.Clone(a.MemberAssignment)
 		}
 		return shard.Park(ctx, c.shards.Of(req.Group),
-			func(*group.Machine) bool { return true },
+			func(m *group.Machine) bool { return m.MaySyncUnstored(req) },
 			func(m *group.Machine, now time.Time, t statemachine.Ticket) { m.Sync(now, t, req) }, refuse)
 	case *kmsg.HeartbeatRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AtOnce,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Heartbeat(now, req) }, refuse)
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		return c.beat(ctx, from, req)
+	case *kmsg.ConsumerGroupDescribeRequest:
+		return c.describeConsumers(ctx, req)
 	case *kmsg.LeaveGroupRequest:
 		return shard.Ask(ctx, c.shards.Of(req.Group), shard.AfterCommitOrStall,
 			func(m *group.Machine, now time.Time) kmsg.Response { return m.Leave(now, req) }, refuse)
@@ -76,7 +87,7 @@ func (c *Coordinator) describe(ctx context.Context, req *kmsg.DescribeGroupsRequ
 	type described = kmsg.DescribeGroupsResponseGroup
 	wait := shard.Gather(req.Groups, func(name string) func() described {
 		return shard.Ask(ctx, c.shards.Of(name), shard.AfterCommitOrStall,
-			func(m *group.Machine, _ time.Time) described { return m.Describe(name) },
+			func(m *group.Machine, _ time.Time) described { return m.Describe(name, req.Version) },
 			func(err *kerr.Error) described {
 				refused := kmsg.NewDescribeGroupsResponseGroup()
 				refused.Group = name

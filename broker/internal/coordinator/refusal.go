@@ -19,6 +19,8 @@ func Refusal(req kmsg.Request, err *kerr.Error) kmsg.Response {
 		return &kmsg.SyncGroupResponse{ErrorCode: memberCode(err)}
 	case *kmsg.HeartbeatRequest:
 		return &kmsg.HeartbeatResponse{ErrorCode: memberCode(err)}
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: err.Code}
 	case *kmsg.LeaveGroupRequest:
 		return &kmsg.LeaveGroupResponse{ErrorCode: err.Code}
 	case *kmsg.OffsetCommitRequest:

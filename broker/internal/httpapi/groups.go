@@ -33,6 +33,7 @@ func (s *server) groups(r *http.Request) (api.Groups, error) {
 	for _, groups := range answers {
 		all = append(all, groups...)
 	}
+	nameProtocols(all)
 	slices.SortFunc(all, func(a, b api.Group) int { return cmp.Compare(a.Name, b.Name) })
 	// During a handover two nodes may speak for one group.
 	all = slices.CompactFunc(all, func(a, b api.Group) bool { return a.Name == b.Name })
@@ -63,7 +64,7 @@ func (s *server) localGroups(ctx context.Context) ([]api.Group, error) {
 				lags = append(lags, topicLag(g.Reading, t, extents))
 			}
 		}
-		out[i] = api.Group{Name: g.Name, State: g.State, Members: g.Members, Coordinator: int32(s.Node), Topics: lags}
+		out[i] = api.Group{Name: g.Name, Protocol: g.Protocol, State: g.State, Members: g.Members, Coordinator: int32(s.Node), Topics: lags}
 	}
 	return out, missing
 }

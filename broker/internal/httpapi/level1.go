@@ -1,9 +1,11 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ebb/ebb/broker/internal/controller"
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/release"
 )
 
@@ -26,4 +28,11 @@ func (s *server) checkLevel(ctx context.Context, request controller.Request) err
 		return err
 	}
 	return state.TooLow(what, release.Placement.Level())
+}
+
+// nameProtocols completes what nodes of level 1 have said. They have only classic groups, and do not say so.
+func nameProtocols(groups []api.Group) {
+	for i, g := range groups {
+		groups[i].Protocol = cmp.Or(g.Protocol, "classic")
+	}
 }

@@ -362,10 +362,11 @@ components:
     Group:
       description: A consumer group at a glance.
       type: object
-      required: [name, state, members, coordinator, topics]
+      required: [name, protocol, state, members, coordinator, topics]
       properties:
         name: {type: string}
-        state: {type: string, description: "Empty, PreparingRebalance, CompletingRebalance or Stable."}
+        protocol: {type: string, description: "Either classic or consumer."}
+        state: {type: string, description: "Empty or Stable; PreparingRebalance or CompletingRebalance if classic; Assigning or Reconciling if not."}
         members: {type: integer}
         coordinator: {type: integer, format: int32}
         topics: {type: array, items: {$ref: "#/components/schemas/Lag"}, description: Those that the group has an offset in or subscribes to.}

@@ -137,7 +137,7 @@ func annMay(text string) client.ACL {
 // TestEveryAPINeedsItsACL gives a user all but one of the ACLs that a request
 // needs, and then all. It fails for an API that is served and not listed.
 func TestEveryAPINeedsItsACL(t *testing.T) {
-	const partitions, ids = `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[{}]}]`, `"Topics":[{"Topic":"t","Partitions":[0]}]`
+	const partitions, ids = `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[{}]}]`, `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[0]}]`
 	const topicConfig = `"Resources":[{"ResourceType":"TOPIC","ResourceName":"t"}]`
 	const txn = `"TransactionalID":"x",`
 	type need struct{ body, acls string }
@@ -165,6 +165,10 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 		kmsg.Heartbeat:                    {`"Group":"g"`, "read group g"},
 		kmsg.LeaveGroup:                   {`"Group":"g"`, "read group g"},
 		kmsg.DescribeGroups:               {`"Groups":["g"]`, "describe group g"},
+		kmsg.ConsumerGroupHeartbeat:       {`"Group":"g","SubscribedTopicNames":["t"]`, "read group g,describe topic t"},
+		kmsg.ConsumerGroupDescribe:        {`"Groups":["g"]`, "describe group g"},
+		kmsg.DescribeTopicPartitions:      {`"Topics":[{"Topic":"t"}]`, "describe topic t"},
+		kmsg.ListConfigResources:          {``, "describe-configs cluster"},
 		kmsg.DeleteGroups:                 {`"Groups":["other"]`, "delete group other"},
 		kmsg.CreateTopics:                 {`"Topics":[{"Topic":"t"}]`, "create topic t"},
 		kmsg.DeleteTopics:                 {`"TopicNames":["none"],"Topics":[{"Topic":"none"}]`, "delete topic none"},
@@ -275,6 +279,7 @@ func TestListsShowOnlyWhatMayBeDescribed(t *testing.T) {
 	ann := loggedInAs(admin.Another(), "ann")
 	for _, req := range []kmsg.Request{
 		&kmsg.MetadataRequest{Version: 12}, &kmsg.ListGroupsRequest{}, &kmsg.OffsetFetchRequest{Version: 7, Group: "shown"},
+		&kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 100},
 		&kmsg.OffsetFetchRequest{Version: 8, Groups: []kmsg.OffsetFetchRequestGroup{{Group: "shown"}}},
 	} {
 		text, _ := json.Marshal(kafkatest.Ask[kmsg.Response](ann, req))

@@ -1,7 +1,6 @@
 package group
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -10,18 +9,36 @@ import (
 	"github.com/ebb/ebb/internal/lag"
 )
 
-// groupType is Kafka's name for groups of this protocol.
-const groupType = "classic"
+// Kafka's names for the two protocols.
+const (
+	classicType  = "classic"
+	consumerType = "consumer"
+)
 
-// Describe answers for one group of a DescribeGroups request.
-func (m *Machine) Describe(name string) kmsg.DescribeGroupsResponseGroup {
-	if g := m.groups[name]; g != nil {
+// describeNotFound is the version of DescribeGroups from which a group that is missing is an error.
+const describeNotFound = 6
+
+// Describe answers for one group of a DescribeGroups request. As in Kafka, that sees only classic groups.
+func (m *Machine) Describe(name string, version int16) kmsg.DescribeGroupsResponseGroup {
+	if g := m.groups[name]; g != nil && g.consumers == nil {
 		return g.describe()
 	}
 	resp := kmsg.NewDescribeGroupsResponseGroup()
 	resp.Group = name
 	resp.State = "Dead"
+	if version >= describeNotFound {
+		resp.ErrorCode = kerr.GroupIDNotFound.Code
+		resp.ErrorMessage = new("there is no such classic group")
+	}
 	return resp
+}
+
+// standing returns Kafka's names for the group's protocol and its state.
+func (g *group) standing() (groupType, state string) {
+	if g.consumers != nil {
+		return consumerType, g.consumers.State()
+	}
+	return classicType, g.phase.String()
 }
 
 func (g *group) describe() kmsg.DescribeGroupsResponseGroup {
@@ -50,20 +67,15 @@ func (g *group) describe() kmsg.DescribeGroupsResponseGroup {
 
 // List returns the groups that pass the filters of a ListGroups request, in no order.
 func (m *Machine) List(req *kmsg.ListGroupsRequest) []kmsg.ListGroupsResponseGroup {
-	if !passes(req.TypesFilter, groupType) {
-		return nil
-	}
-	var wanted [stable + 1]bool
-	for p := range wanted {
-		wanted[p] = passes(req.StatesFilter, phase(p).String())
-	}
+	types, states := newFilter(req.TypesFilter), newFilter(req.StatesFilter)
 	var listed []kmsg.ListGroupsResponseGroup
 	for _, g := range m.groups {
-		if wanted[g.phase] {
+		groupType, state := g.standing()
+		if types.passes(groupType) && states.passes(state) {
 			listed = append(listed, kmsg.ListGroupsResponseGroup{
 				Group:        g.name,
 				ProtocolType: g.protocolType,
-				GroupState:   g.phase.String(),
+				GroupState:   state,
 				GroupType:    groupType,
 			})
 		}
@@ -71,10 +83,18 @@ func (m *Machine) List(req *kmsg.ListGroupsRequest) []kmsg.ListGroupsResponseGro
 	return listed
 }
 
-func passes(filter []string, value string) bool {
-	return len(filter) == 0 ||
-		slices.ContainsFunc(filter, func(s string) bool { return strings.EqualFold(strings.TrimSpace(s), value) })
+// filter has names in lower case. If it is empty, all pass.
+type filter map[string]bool
+
+func newFilter(names []string) filter {
+	f := filter{}
+	for _, name := range names {
+		f[strings.ToLower(strings.TrimSpace(name))] = true
+	}
+	return f
 }
+
+func (f filter) passes(name string) bool { return len(f) == 0 || f[strings.ToLower(name)] }
 
 // Delete removes a group without members, and its offsets.
 func (m *Machine) Delete(name string) kmsg.DeleteGroupsResponseGroup {
@@ -82,7 +102,7 @@ func (m *Machine) Delete(name string) kmsg.DeleteGroupsResponseGroup {
 	switch g := m.groups[name]; {
 	case g == nil:
 		err = kerr.GroupIDNotFound
-	case g.phase != empty:
+	case g.occupied():
 		err = kerr.NonEmptyGroup
 	default:
 		m.drop(g)
@@ -92,8 +112,10 @@ func (m *Machine) Delete(name string) kmsg.DeleteGroupsResponseGroup {
 
 // Summary is a group at a glance.
 type Summary struct {
-	Name       string
-	State      string // It is Empty, PreparingRebalance, CompletingRebalance or Stable.
+	Name string
+	// Protocol is classic or consumer, and State is Kafka's name for where it stands.
+	Protocol, State string
+	// Generation is the epoch, in the consumer protocol.
 	Generation int32
 	Members    int
 	Reading    lag.Group
@@ -109,9 +131,13 @@ func (m *Machine) Summaries() []Summary {
 }
 
 func (g *group) summary() Summary {
-	s := Summary{Name: g.name, State: g.phase.String(), Generation: g.generation, Members: len(g.members)}
-	// Describe shows subscriptions only in this phase, and clients must arrive at the same lag.
-	if g.phase == stable {
+	s := Summary{Name: g.name, Generation: g.generation, Members: len(g.members)}
+	s.Protocol, s.State = g.standing()
+	if g.consumers != nil {
+		s.Generation, s.Members = g.epochs.Group, g.consumers.Size()
+	}
+	// Clients must arrive at the same lag. They are shown what a stable group reads, and no more of any other.
+	if s.State == stable.String() {
 		s.Reading.Subscribed = g.subscribed()
 	}
 	stored := g.out.undo.revert(g.name, g.offsets.topics)

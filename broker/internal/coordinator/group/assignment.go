@@ -2,12 +2,12 @@ package group
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/embedded"
 )
 
 // share is what a leader assigns to one member.
@@ -39,43 +39,15 @@ func (g *group) holds(shares []share) bool {
 // stem is a member's id without the unique text that newMemberID ends it with.
 func stem(id string) string { return id[:strings.LastIndexByte(id, '-')+1] }
 
-// sameAssignment compares those of consumers by their meaning, because kafka-go writes the topics in a random order.
+// sameAssignment compares those of consumers by their meaning.
 func (g *group) sameAssignment(a, b []byte) bool {
 	if bytes.Equal(a, b) {
 		return true
 	}
-	if g.protocolType != consumerProtocol {
+	if g.protocolType != embedded.ProtocolType {
 		return false
 	}
-	first, firstOK := readAssignment(a)
-	second, secondOK := readAssignment(b)
-	return firstOK && secondOK && first.equal(second)
-}
-
-// consumerAssignment is a member's assignment in the consumer protocol.
-type consumerAssignment struct {
-	version    int16
-	partitions map[string][]int32 // Each topic's are sorted.
-	rest       []byte             // It is the assignor's own data, and whatever later versions add.
-}
-
-func readAssignment(data []byte) (a consumerAssignment, readable bool) {
-	r := kbin.Reader{Src: data}
-	a.version = r.Int16()
-	a.partitions = map[string][]int32{}
-	for topics := r.ArrayLen(); topics > 0 && r.Ok(); topics-- {
-		topic := r.String()
-		for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
-			a.partitions[topic] = append(a.partitions[topic], r.Int32())
-		}
-	}
-	for _, partitions := range a.partitions {
-		slices.Sort(partitions)
-	}
-	a.rest = r.Src
-	return a, r.Ok()
-}
-
-func (a consumerAssignment) equal(b consumerAssignment) bool {
-	return a.version == b.version && bytes.Equal(a.rest, b.rest) && maps.EqualFunc(a.partitions, b.partitions, slices.Equal)
+	first, firstOK := embedded.ReadAssignment(a)
+	second, secondOK := embedded.ReadAssignment(b)
+	return firstOK && secondOK && first.Equal(second)
 }

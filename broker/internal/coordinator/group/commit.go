@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -13,10 +14,18 @@ import (
 const (
 	commitWithoutRetention = 5
 	commitGroupNotFound    = 9
+	commitWithEpoch        = 9
+	// CommitByID is the first that gives topics by id.
+	CommitByID = 10
 )
 
 // Commit answers an OffsetCommit request.
 func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+	if req.Version >= CommitByID {
+		for i, t := range req.Topics {
+			req.Topics[i].Topic = m.env.TopicName(t.TopicID)
+		}
+	}
 	_, existed := m.groups[req.Group]
 	g, refusal := m.committer(now, req)
 	stamp := m.env.Stamp()
@@ -67,7 +76,7 @@ func CommitAnswer(
 ) *kmsg.OffsetCommitResponse {
 	resp := kmsg.NewPtrOffsetCommitResponse()
 	for _, t := range req.Topics {
-		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
+		topic := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for i, p := range t.Partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: code(outcome(t.Topic, &t.Partitions[i])),
@@ -95,8 +104,18 @@ func (m *Machine) committer(now time.Time, req *kmsg.OffsetCommitRequest) (*grou
 // admitCommit returns why a commit must be refused, or else counts it as a heartbeat.
 // Anyone may commit without a generation, as long as there are no members to overrule.
 func (g *group) admitCommit(now time.Time, req *kmsg.OffsetCommitRequest) *kerr.Error {
-	if g.phase == empty && req.Generation < 0 {
+	if !g.occupied() && req.Generation < 0 {
 		return nil
+	}
+	if g.consumers != nil {
+		var partitions []ids.Partition
+		for _, t := range req.Topics {
+			for _, p := range t.Partitions {
+				partitions = g.appendKnown(partitions, place{t.Topic, p.Partition})
+			}
+		}
+		from := consumer.Committer{MemberID: req.MemberID, Epoch: req.Generation, ClassicOnly: req.Version < commitWithEpoch}
+		return g.consumers.AdmitCommit(from, partitions)
 	}
 	mem, err := g.memberInGeneration(req.MemberID, req.InstanceID, req.Generation)
 	switch {
@@ -107,6 +126,15 @@ func (g *group) admitCommit(now time.Time, req *kmsg.OffsetCommitRequest) *kerr.
 	}
 	mem.heard(now)
 	return nil
+}
+
+// appendKnown leaves out a partition that does not exist, whose commit is refused by itself.
+func (g *group) appendKnown(partitions []ids.Partition, at place) []ids.Partition {
+	id, count := g.env.Topic(at.topic)
+	if at.partition < 0 || int(at.partition) >= count {
+		return partitions
+	}
+	return append(partitions, ids.Partition{Topic: id, Index: at.partition})
 }
 
 // DeleteOffsets answers an OffsetDelete request.

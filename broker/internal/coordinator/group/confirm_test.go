@@ -11,7 +11,7 @@ import (
 )
 
 // oldPair is a pair whose leader joins as kafkajs does.
-func oldPair(t *testing.T, leaderInstance string) (w *world, leader, follower *consumer) {
+func oldPair(t *testing.T, leaderInstance string) (w *world, leader, follower *classic) {
 	t.Helper()
 	w, leader, follower = pair(t, leaderInstance, "")
 	leader.req.Version = 5
@@ -19,7 +19,7 @@ func oldPair(t *testing.T, leaderInstance string) (w *world, leader, follower *c
 }
 
 // rejoinSpared joins again, and expects to lead the generation that it had.
-func (c *consumer) rejoinSpared() []kmsg.JoinGroupResponseMember {
+func (c *classic) rejoinSpared() []kmsg.JoinGroupResponseMember {
 	c.t.Helper()
 	generation := c.generation
 	c.join()
@@ -60,13 +60,13 @@ func TestLeaderFollowsAMoveWithoutARebalance(t *testing.T) {
 }
 
 func TestLeaderThatFollowsNoMoveRebalances(t *testing.T) {
-	for name, change := range map[string]func(*consumer){
-		"nothing moved":       func(*consumer) {},
-		"another topic moved": func(c *consumer) { c.epochs["b"]++ },
-		"the topic grew":      func(c *consumer) { c.gained["a"]++; c.elect() },
-		"the topic is new":    func(c *consumer) { c.topics["a"] = ids.Topic{9}; c.elect() },
-		"a newer client":      func(c *consumer) { c.move(); c.req.Version = 6 },
-		"a new subscription":  func(c *consumer) { c.move(); c.req.Protocols = offer("b", "range") },
+	for name, change := range map[string]func(*classic){
+		"nothing moved":       func(*classic) {},
+		"another topic moved": func(c *classic) { c.epochs["b"]++ },
+		"the topic grew":      func(c *classic) { c.gained["a"]++; c.elect() },
+		"the topic is new":    func(c *classic) { c.topics["a"] = ids.Topic{9}; c.elect() },
+		"a newer client":      func(c *classic) { c.move(); c.req.Version = 6 },
+		"a new subscription":  func(c *classic) { c.move(); c.req.Protocols = offer("b", "range") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, leader, follower := oldPair(t, "")

@@ -42,7 +42,7 @@ func (o *offsets) dropDeletedTopics(env Env) {
 // dropExpiredOffsets spares the topics that a member reads.
 func (g *group) dropExpiredOffsets() {
 	// Members may have been reading an idle topic until they left, without a commit.
-	hadMembers := g.phase == empty && g.protocolType != ""
+	hadMembers := !g.occupied() && g.protocolType != ""
 	usedLately := hadMembers && !hasPassed(g.env, offsetRetention, g.since)
 	subscribed := g.subscriptions()
 	for _, name := range slices.Sorted(maps.Keys(g.offsets.topics)) {

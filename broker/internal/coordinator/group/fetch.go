@@ -7,8 +7,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 	"github.com/ebb/ebb/internal/ids"
 )
+
+// AdmitFetch returns why the member that an OffsetFetch request names may not ask, or nil. Only the consumer protocol checks that.
+func (m *Machine) AdmitFetch(req kmsg.OffsetFetchRequestGroup) *kerr.Error {
+	g := m.ofConsumers(req.Group)
+	if g == nil || text(req.MemberID) == "" {
+		return nil
+	}
+	return g.consumers.AdmitFetch(consumer.Committer{MemberID: *req.MemberID, Epoch: req.MemberEpoch})
+}
 
 // Fetch answers for one group of an OffsetFetch request. Nil topics ask for all.
 func (m *Machine) Fetch(req kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {

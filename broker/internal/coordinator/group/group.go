@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 )
 
 // phase is where a group stands in a rebalance. Its values are stored.
@@ -38,6 +40,11 @@ type group struct {
 	roster
 	offsets offsets
 
+	// consumers is set while the group is of the consumer protocol. Its phase is then empty, and so is its roster.
+	consumers *consumer.Group
+	// epochs are those of consumers, as the group's record has them.
+	epochs consumer.Epochs
+
 	// inherited is set while the assignment is one that was loaded from the log.
 	inherited bool
 	// assignedOver holds the subscribed topics as they were when the leader assigned. It is not stored.
@@ -68,8 +75,13 @@ func (g *group) enter(p phase) {
 // markChanged has the group's record written at the next flush.
 func (g *group) markChanged() { g.out.changed[g.name] = true }
 
+// occupied reports whether the group has members.
+func (g *group) occupied() bool {
+	return g.phase != empty || g.consumers != nil && g.consumers.Size() > 0
+}
+
 // vacant reports whether the group has no members and expects none.
-func (g *group) vacant() bool { return g.phase == empty && len(g.invited) == 0 }
+func (g *group) vacant() bool { return !g.occupied() && len(g.invited) == 0 }
 
 func (g *group) gathering() bool { return !g.gatherUntil.IsZero() }
 

@@ -27,17 +27,18 @@ type reporter interface {
 
 // world is one coordinator with its log and clock, and the group "g".
 type world struct {
-	t       reporter
-	m       *Machine
-	now     time.Time
-	log     []record.Record
-	topics  map[string]ids.Topic // each has four partitions, and those that it has gained
-	gained  map[string]int
-	epochs  map[string]int64
-	deleted []ids.Topic
-	ahead   time.Duration // how far now is ahead of the cluster's time
-	serial  int
-	answers map[statemachine.Ticket]kmsg.Response
+	t        reporter
+	m        *Machine
+	now      time.Time
+	log      []record.Record
+	topics   map[string]ids.Topic // each has four partitions, and those that it has gained
+	gained   map[string]int
+	epochs   map[string]int64
+	deleted  []ids.Topic
+	ahead    time.Duration // how far now is ahead of the cluster's time
+	serial   int
+	revision uint64
+	answers  map[statemachine.Ticket]kmsg.Response
 }
 
 func newWorld(t reporter) *world {
@@ -57,6 +58,23 @@ func (w *world) Topic(name string) (ids.Topic, int) {
 	}
 	return ids.Topic{}, 0
 }
+
+func (w *world) TopicName(id ids.Topic) string {
+	for name, has := range w.topics {
+		if has == id {
+			return name
+		}
+	}
+	return ""
+}
+
+// Revision is new each time, since tests change the topics directly.
+func (w *world) Revision() uint64 {
+	w.revision++
+	return w.revision
+}
+
+func (w *world) SessionTimeout() time.Duration { return session }
 
 func (w *world) LeaderEpochs(topic string) int64 { return w.epochs[topic] }
 
@@ -142,13 +160,13 @@ func (w *world) expect(what string, got int16, want *kerr.Error) {
 
 func (w *world) expectState(state string, members int) {
 	w.t.Helper()
-	if d := w.m.Describe("g"); d.State != state || len(d.Members) != members {
+	if d := w.m.Describe("g", 5); d.State != state || len(d.Members) != members {
 		w.t.Fatalf("the group is %s with %d members, want %s with %d", d.State, len(d.Members), state, members)
 	}
 }
 
-// consumer is a client of "g" that does nothing unasked.
-type consumer struct {
+// classic is a client of "g", in that protocol, that does nothing unasked.
+type classic struct {
 	*world
 	req        kmsg.JoinGroupRequest
 	generation int32
@@ -165,21 +183,21 @@ func offer(topic string, names ...string) []protocol {
 }
 
 // consumer returns a static member unless instance is empty.
-func (w *world) consumer(instance string) *consumer {
-	return &consumer{world: w, req: kmsg.JoinGroupRequest{
+func (w *world) consumer(instance string) *classic {
+	return &classic{world: w, req: kmsg.JoinGroupRequest{
 		Version: 9, Group: "g", InstanceID: nullable(instance), ProtocolType: "consumer", Protocols: offer("a", "range"),
 		SessionTimeoutMillis: int32(session.Milliseconds()), RebalanceTimeoutMillis: int32(rebalance.Milliseconds()),
 	}}
 }
 
-func (c *consumer) send() {
+func (c *classic) send() {
 	c.waiting = c.ticket()
 	c.m.Join(c.now, c.waiting, Client{"client", "/127.0.0.1"}, new(c.req))
 	c.settle()
 }
 
 // join asks for an id first if it must.
-func (c *consumer) join() {
+func (c *classic) join() {
 	c.send()
 	if resp, ok := c.answers[c.waiting].(*kmsg.JoinGroupResponse); ok && resp.ErrorCode == kerr.MemberIDRequired.Code {
 		c.req.MemberID = resp.MemberID
@@ -187,7 +205,7 @@ func (c *consumer) join() {
 	}
 }
 
-func (c *consumer) joined(want *kerr.Error) *kmsg.JoinGroupResponse {
+func (c *classic) joined(want *kerr.Error) *kmsg.JoinGroupResponse {
 	c.t.Helper()
 	c.settle()
 	resp, ok := c.answers[c.waiting].(*kmsg.JoinGroupResponse)
@@ -199,7 +217,7 @@ func (c *consumer) joined(want *kerr.Error) *kmsg.JoinGroupResponse {
 	return resp
 }
 
-func (c *consumer) stillWaits() {
+func (c *classic) stillWaits() {
 	c.t.Helper()
 	if c.settle(); c.answers[c.waiting] != nil {
 		c.t.Fatalf("answered too early: %+v", c.answers[c.waiting])
@@ -207,7 +225,7 @@ func (c *consumer) stillWaits() {
 }
 
 // sync gives each of the members its own id as its assignment.
-func (c *consumer) sync(members ...kmsg.JoinGroupResponseMember) {
+func (c *classic) sync(members ...kmsg.JoinGroupResponseMember) {
 	var shares []share
 	for _, m := range members {
 		shares = append(shares, share{MemberID: m.MemberID, MemberAssignment: []byte(m.MemberID)})
@@ -215,7 +233,7 @@ func (c *consumer) sync(members ...kmsg.JoinGroupResponseMember) {
 	c.assign(shares...)
 }
 
-func (c *consumer) assign(shares ...share) {
+func (c *classic) assign(shares ...share) {
 	req := &kmsg.SyncGroupRequest{
 		Group: "g", Generation: c.generation, MemberID: c.req.MemberID, InstanceID: c.req.InstanceID, GroupAssignment: shares,
 	}
@@ -224,7 +242,7 @@ func (c *consumer) assign(shares ...share) {
 	c.settle()
 }
 
-func (c *consumer) synced(want *kerr.Error) string {
+func (c *classic) synced(want *kerr.Error) string {
 	c.t.Helper()
 	c.settle()
 	resp, ok := c.answers[c.waiting].(*kmsg.SyncGroupResponse)
@@ -235,31 +253,31 @@ func (c *consumer) synced(want *kerr.Error) string {
 	return string(resp.MemberAssignment)
 }
 
-func (c *consumer) beat() int16 {
+func (c *classic) beat() int16 {
 	return c.m.Heartbeat(c.now, &kmsg.HeartbeatRequest{
 		Group: "g", Generation: c.generation, MemberID: c.req.MemberID, InstanceID: c.req.InstanceID,
 	}).ErrorCode
 }
 
-func (c *consumer) heartbeat(want *kerr.Error) {
+func (c *classic) heartbeat(want *kerr.Error) {
 	c.t.Helper()
 	c.expect("heartbeat", c.beat(), want)
 }
 
 // beatFor lets time pass with a heartbeat every second, whatever its answer.
-func (c *consumer) beatFor(d time.Duration) {
+func (c *classic) beatFor(d time.Duration) {
 	for range d / time.Second {
 		c.beat()
 		c.pass(time.Second)
 	}
 }
 
-func (c *consumer) leave() int16 {
+func (c *classic) leave() int16 {
 	defer c.settle()
 	return c.m.Leave(c.now, &kmsg.LeaveGroupRequest{Group: "g", MemberID: c.req.MemberID}).ErrorCode
 }
 
-func (c *consumer) commitRequest(topic string, offset int64) *kmsg.OffsetCommitRequest {
+func (c *classic) commitRequest(topic string, offset int64) *kmsg.OffsetCommitRequest {
 	return &kmsg.OffsetCommitRequest{
 		Version: 8, Group: "g", Generation: c.generation, MemberID: c.req.MemberID, InstanceID: c.req.InstanceID,
 		Topics: []kmsg.OffsetCommitRequestTopic{{
@@ -273,13 +291,13 @@ func (w *world) sendCommit(req *kmsg.OffsetCommitRequest) int16 {
 	return w.m.Commit(w.now, req).Topics[0].Partitions[0].ErrorCode
 }
 
-func (c *consumer) commit(topic string, offset int64, want *kerr.Error) {
+func (c *classic) commit(topic string, offset int64, want *kerr.Error) {
 	c.t.Helper()
 	c.expect("commit", c.sendCommit(c.commitRequest(topic, offset)), want)
 }
 
 // outsider commits without being a member.
-func (w *world) outsider() *consumer {
+func (w *world) outsider() *classic {
 	c := w.consumer("")
 	c.generation = -1
 	return c
@@ -300,7 +318,7 @@ func (w *world) expectOffset(topic string, want int64) {
 }
 
 // form takes the consumers, of which the first must end up leading, to a stable group.
-func (w *world) form(consumers ...*consumer) {
+func (w *world) form(consumers ...*classic) {
 	w.t.Helper()
 	for _, c := range consumers {
 		c.join()
@@ -318,7 +336,7 @@ func (w *world) form(consumers ...*consumer) {
 }
 
 // pair is a stable group of a leader and a follower.
-func pair(t *testing.T, leaderInstance, followerInstance string) (w *world, leader, follower *consumer) {
+func pair(t *testing.T, leaderInstance, followerInstance string) (w *world, leader, follower *classic) {
 	t.Helper()
 	w = newWorld(t)
 	leader, follower = w.consumer(leaderInstance), w.consumer(followerInstance)

@@ -50,7 +50,12 @@ func (m *Machine) Join(now time.Time, ticket statemachine.Ticket, client Client,
 func (m *Machine) MayJoinUnstored(req *kmsg.JoinGroupRequest) bool {
 	getsStaticID := text(req.InstanceID) != "" && req.MemberID == ""
 	g := m.groups[req.Group]
-	return !getsStaticID || g == nil || g.generation == 0
+	return g == nil || g.consumers == nil && (!getsStaticID || g.generation == 0)
+}
+
+// MaySyncUnstored is the same for SyncGroup. Among consumers, nothing would make a member join again after a successor has forgotten it.
+func (m *Machine) MaySyncUnstored(req *kmsg.SyncGroupRequest) bool {
+	return m.ofConsumers(req.Group) == nil
 }
 
 // admit checks a request against the limits and its group, which it creates if need be.
@@ -63,7 +68,9 @@ func (m *Machine) admit(asking *member, req *kmsg.JoinGroupRequest) (*group, *ke
 		return nil, kerr.InvalidSessionTimeout
 	case oversized(req):
 		return nil, kerr.InvalidRequest
-	case g == nil && asking.id != "":
+	case g != nil && g.consumers != nil && g.occupied():
+		return g, nil
+	case (g == nil || g.consumers != nil) && asking.id != "":
 		return nil, kerr.UnknownMemberID
 	case g == nil:
 		var err *kerr.Error
@@ -91,6 +98,12 @@ func oversized(req *kmsg.JoinGroupRequest) bool {
 
 // join takes a request that has been admitted. Unless it returns a refusal, the request is answered or parked.
 func (g *group) join(now time.Time, asking *member, req *kmsg.JoinGroupRequest) *kerr.Error {
+	if g.consumers != nil && g.occupied() {
+		return g.joinConsumers(now, asking, req)
+	}
+	if g.consumers != nil {
+		g.startOver(g.epochs.Group)
+	}
 	_, invited := g.invited[asking.id]
 	switch {
 	case asking.id == "":

@@ -25,7 +25,11 @@ func (m *Machine) Leave(now time.Time, req *kmsg.LeaveGroupRequest) *kmsg.LeaveG
 	gone := map[*member]bool{}
 	for _, l := range leaving {
 		err := kerr.UnknownMemberID
-		if g != nil {
+		switch {
+		case g == nil:
+		case g.consumers != nil:
+			err = g.consumers.Dismiss(l.MemberID, text(l.InstanceID))
+		default:
 			err = g.resign(l.MemberID, text(l.InstanceID), gone)
 		}
 		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
@@ -65,6 +69,10 @@ func (r *roster) resign(id, instance string, gone map[*member]bool) *kerr.Error 
 
 // leave removes the members that have resigned.
 func (g *group) leave(now time.Time, gone map[*member]bool) {
+	if g.consumers != nil {
+		g.followConsumers(now)
+		return
+	}
 	evicted := g.evict(func(mem *member) bool { return gone[mem] })
 	// An invitation that was withdrawn may have been all that the preparation waited for.
 	if evicted || g.phase == preparing {

@@ -1,4 +1,4 @@
-// Package group is Kafka's classic consumer-group protocol as a state machine:
+// Package group is Kafka's consumer groups as a state machine:
 // requests and the time go in, answers and records come out. It has no
 // goroutine, clock, socket or disk.
 //
@@ -9,6 +9,7 @@
 //
 // The Machine finds the group that a request is for, and keeps the timers. A group takes its roster
 // of members through rebalances, and has offsets. All of them leave their answers and records in one outbox.
+// That is the classic protocol. A group of the consumer protocol leaves its members to package consumer.
 package group
 
 import (
@@ -18,6 +19,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -25,8 +27,7 @@ import (
 
 // Env is what a Machine needs to know of the world.
 type Env interface {
-	// Topic returns the id of a topic and its number of partitions, which is 0 if there is no such topic.
-	Topic(name string) (id ids.Topic, partitions int)
+	consumer.Env
 	// LeaderEpochs returns the sum of the leader epochs of a topic's partitions, which rises when one of them changes its leader.
 	LeaderEpochs(topic string) int64
 	// Deleted reports whether the deletion of a topic is on record.
@@ -35,12 +36,10 @@ type Env interface {
 	Stamp() time.Time
 	// Reached is the time against which to hold a limit on the age of a Stamp.
 	Reached(age time.Duration) time.Time
-	// Unique returns a text without a hyphen that no coordinator has returned before.
-	Unique() string
 }
 
 // Client is who sent a request.
-type Client struct{ ID, Host string }
+type Client = consumer.Client
 
 // Machine holds the groups of one partition of the offsets topic, as a statemachine.Machine.
 // It keeps the byte slices of the requests that it is given, and never changes them.
@@ -49,6 +48,8 @@ type Machine struct {
 	out    *outbox
 	groups map[string]*group
 	timed  map[string]*group // These are the groups that may have a timer running.
+	// replaying has the members of the consumer protocol by group, until Start.
+	replaying map[string]map[consumer.Key]*consumer.Member
 
 	// epoch is that of the tenure, and marks are the markers that it has had lately, by producer.
 	epoch   ids.Epoch
@@ -62,12 +63,13 @@ type Machine struct {
 // New returns a Machine without groups. Replay its partition, then call Start.
 func New(env Env) *Machine {
 	return &Machine{
-		env:     env,
-		out:     newOutbox(),
-		groups:  map[string]*group{},
-		timed:   map[string]*group{},
-		marks:   map[int64]mark{},
-		pending: newPendings(),
+		env:       env,
+		out:       newOutbox(),
+		groups:    map[string]*group{},
+		timed:     map[string]*group{},
+		replaying: map[string]map[consumer.Key]*consumer.Member{},
+		marks:     map[int64]mark{},
+		pending:   newPendings(),
 	}
 }
 
@@ -76,8 +78,12 @@ func (m *Machine) Start(now time.Time, epoch ids.Epoch) {
 	m.epoch = epoch
 	m.due = now
 	m.nextSweep = now
+	m.loadMembers()
 	for name, g := range m.groups {
-		if g.phase != empty {
+		if g.consumers != nil {
+			g.followConsumers(now)
+		}
+		if g.occupied() {
 			m.timed[name] = g
 		}
 	}
@@ -135,13 +141,14 @@ func (m *Machine) Answers() []statemachine.Answer {
 }
 
 // Dirty reports whether Flush would return records.
-func (m *Machine) Dirty() bool { return len(m.out.records)+len(m.out.changed) > 0 }
+func (m *Machine) Dirty() bool { return len(m.out.records)+len(m.out.changed)+len(m.out.members) > 0 }
 
 // Flush takes the records that bring the log up to the Machine's state.
 func (m *Machine) Flush() []record.Record {
 	records := m.out.records
-	for _, name := range slices.Sorted(maps.Keys(m.out.changed)) {
-		records = append(records, groupRecord(name, m.groups[name]))
+	m.out.inWrite = m.out.changedGroups()
+	for _, name := range slices.Sorted(maps.Keys(m.out.inWrite)) {
+		records = append(records, m.recordsOf(name)...)
 	}
 	stamp := m.env.Stamp().UnixMilli()
 	for i := range records {
@@ -150,11 +157,15 @@ func (m *Machine) Flush() []record.Record {
 	m.out.records = nil
 	m.out.undo.flush()
 	clear(m.out.changed)
+	clear(m.out.members)
 	return records
 }
 
 // Stored says that the records of the last Flush are committed. It must come before the next Flush.
-func (m *Machine) Stored() { m.out.undo.stored() }
+func (m *Machine) Stored() {
+	m.out.undo.stored()
+	m.out.inWrite = nil
+}
 
 // create adds a group that does not exist yet.
 func (m *Machine) create(name string) (*group, *kerr.Error) {

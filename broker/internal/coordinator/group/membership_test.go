@@ -11,7 +11,7 @@ import (
 
 func TestConsumersStartedTogetherShareOneRebalance(t *testing.T) {
 	w := newWorld(t)
-	var all []*consumer
+	var all []*classic
 	for range 5 {
 		c := w.consumer("")
 		c.join()
@@ -216,7 +216,7 @@ func TestVoteFollowsAChangeOfAssignorAcrossAMove(t *testing.T) {
 	b.req.Protocols = offer("a", "range", "sticky")
 	c.req.Protocols = offer("a", "range", "sticky")
 	w.form(a, b, c)
-	if got := w.m.Describe("g").Protocol; got != "range" {
+	if got := w.m.Describe("g", 5).Protocol; got != "range" {
 		t.Fatalf("chose %q", got)
 	}
 	w.move()

@@ -14,7 +14,7 @@ import (
 
 // follower is a consumer that follows the protocol, one step at a time.
 type follower struct {
-	*consumer
+	*classic
 	working  bool // it has an assignment
 	assigned string
 	// meant is what it gave itself in its last SyncGroup, if it led.
@@ -75,7 +75,7 @@ func TestRandomHistories(t *testing.T) {
 		versions := []int16{2, 5, 9, 5, 9}
 		followers := make([]*follower, len(instances))
 		start := func(i int) {
-			followers[i] = &follower{consumer: w.consumer(instances[i])}
+			followers[i] = &follower{classic: w.consumer(instances[i])}
 			followers[i].req.Version = versions[i]
 		}
 		for i := range followers {
@@ -113,9 +113,9 @@ func TestRandomHistories(t *testing.T) {
 			"grow":    func(*rapid.T) { w.gained["a"]++ },
 			"compact": func(*rapid.T) { w.compact() },
 			"move": func(t *rapid.T) {
-				before := w.m.Describe("g")
+				before := w.m.Describe("g", 5)
 				w.move()
-				diff := cmp.Diff(before, w.m.Describe("g"), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(kmsg.Tags{}))
+				diff := cmp.Diff(before, w.m.Describe("g", 5), cmpopts.EquateEmpty(), cmpopts.IgnoreTypes(kmsg.Tags{}))
 				if before.State != "PreparingRebalance" && diff != "" {
 					t.Fatalf("the move changed the group:\n%s", diff)
 				}

@@ -9,16 +9,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
 
 // Replay applies one record of the log, and keeps none of its bytes.
 func (m *Machine) Replay(r record.Record) error {
+	version := versionOf(r.Key)
+	if version == memberKeyVersion {
+		return m.replayMember(r)
+	}
 	if r.Value != nil && versionOf(r.Value) != valueVersion {
 		return errors.New("its value has an unknown version; a newer ebb may have written it")
 	}
-	version := versionOf(r.Key)
 	switch version {
 	case offsetKeyVersion:
 		return m.replayOffset(r)
@@ -141,6 +145,11 @@ func (g *group) restore(value kmsg.GroupMetadataValue) error {
 	g.generation = value.Generation
 	g.protocol = text(value.Protocol)
 	g.leader = text(value.Leader)
+	if epochs := tagged(value.UnknownTags, tagEpochs); len(epochs.Src) > 0 {
+		g.epochs = consumer.Epochs{Group: epochs.Int32(), Assignment: epochs.Int32()}
+		g.consumers = consumer.Load(g.env, g.epochs, nil) // Start adds the members.
+		return epochs.Complete()
+	}
 	for _, stored := range value.Members {
 		mem, err := restoreMember(stored)
 		if err != nil {
@@ -156,7 +165,7 @@ func restoreMember(value kmsg.GroupMetadataValueMember) (*member, error) {
 	mem := &member{
 		id:               value.MemberID,
 		instance:         text(value.InstanceID),
-		client:           Client{value.ClientID, value.ClientHost},
+		client:           Client{ID: value.ClientID, Host: value.ClientHost},
 		sessionTimeout:   millis(value.SessionTimeoutMillis),
 		rebalanceTimeout: millis(value.RebalanceTimeoutMillis),
 		assignment:       value.Assignment,

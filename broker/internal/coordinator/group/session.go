@@ -24,6 +24,9 @@ func (m *Machine) sender(name, id string, instance *string, generation int32) (*
 
 // Heartbeat answers a Heartbeat request.
 func (m *Machine) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+	if g := m.ofConsumers(req.Group); g != nil {
+		return &kmsg.HeartbeatResponse{ErrorCode: code(m.beatAmongConsumers(now, g, req))}
+	}
 	g, mem, err := m.sender(req.Group, req.MemberID, req.InstanceID, req.Generation)
 	if err == nil {
 		mem.heard(now)
@@ -36,6 +39,10 @@ func (m *Machine) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kmsg.Hea
 
 // Sync takes a SyncGroup request. Its answer comes through Answers.
 func (m *Machine) Sync(now time.Time, ticket statemachine.Ticket, req *kmsg.SyncGroupRequest) {
+	if g := m.ofConsumers(req.Group); g != nil {
+		m.out.answer(ticket, g.consumers.Sync(now, req))
+		return
+	}
 	g, mem, err := m.sender(req.Group, req.MemberID, req.InstanceID, req.Generation)
 	if err == nil {
 		err = g.checkSync(req)

@@ -3,39 +3,31 @@ package group
 import (
 	"maps"
 
-	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/ebb/ebb/broker/internal/coordinator/embedded"
 )
-
-// consumerProtocol is the protocol type whose members' metadata lists topics.
-const consumerProtocol = "consumer"
-
-// readTopics adds the topics that a consumer's metadata names, and reports whether it could be read.
-func readTopics(topics map[string]bool, metadata []byte) bool {
-	// Every version of the metadata, those to come too, starts with these two fields.
-	r := kbin.Reader{Src: metadata}
-	r.Int16()
-	for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
-		topics[r.String()] = true
-	}
-	return r.Ok()
-}
 
 // addTopics adds what a consumer subscribes to, under any of its protocols, and reports whether that could be told.
 func (mem *member) addTopics(topics map[string]bool) (known bool) {
 	for _, p := range mem.protocols {
-		readable := readTopics(topics, p.Metadata)
+		subscription, readable := embedded.ReadSubscription(p.Metadata)
 		if !readable {
 			return false
+		}
+		for _, topic := range subscription.Topics {
+			topics[topic] = true
 		}
 	}
 	return true
 }
 
 // opaque reports whether the group has members that are not consumers, so that nobody can tell what they read.
-func (g *group) opaque() bool { return g.phase != empty && g.protocolType != consumerProtocol }
+func (g *group) opaque() bool { return g.phase != empty && g.protocolType != embedded.ProtocolType }
 
 // subscribed returns the topics that any member reads, or nil where that cannot be told.
 func (g *group) subscribed() map[string]bool {
+	if g.consumers != nil {
+		return g.consumers.Subscribed()
+	}
 	if g.opaque() {
 		return nil
 	}
@@ -62,5 +54,5 @@ func (g *group) resubscribes(old, mem *member) bool {
 	before, after := map[string]bool{}, map[string]bool{}
 	knownBefore := old.addTopics(before)
 	knownAfter := mem.addTopics(after)
-	return g.protocolType == consumerProtocol && knownBefore && knownAfter && !maps.Equal(before, after)
+	return g.protocolType == embedded.ProtocolType && knownBefore && knownAfter && !maps.Equal(before, after)
 }

@@ -7,6 +7,10 @@ import (
 
 // timers yields the times at which expire would find something to do.
 func (g *group) timers(yield func(time.Time) bool) {
+	if g.consumers != nil {
+		yield(g.consumers.Due())
+		return
+	}
 	waiting := g.phase == preparing
 	for _, mem := range g.members {
 		waiting = waiting || mem.owesSync
@@ -29,6 +33,11 @@ func (g *group) timers(yield func(time.Time) bool) {
 
 // expire acts on those of the group's timers that have run out.
 func (g *group) expire(now time.Time) {
+	if g.consumers != nil {
+		g.consumers.Expire(now)
+		g.followConsumers(now)
+		return
+	}
 	maps.DeleteFunc(g.invited, func(_ string, lapses time.Time) bool { return !now.Before(lapses) })
 	late := !now.Before(g.deadline)
 	wasPreparing := g.phase == preparing
@@ -47,6 +56,10 @@ func (g *group) expire(now time.Time) {
 
 // restartTimers gives every member, and a rebalance that is under way, its full time again.
 func (g *group) restartTimers(now time.Time) {
+	if g.consumers != nil {
+		g.consumers.RestartTimers(now)
+		return
+	}
 	for _, mem := range g.members {
 		mem.heard(now)
 	}

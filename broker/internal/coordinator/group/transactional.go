@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -25,6 +26,8 @@ const (
 	// guardHolds is how long a commit may take from Guard to CommitPending. Markers are remembered for as long, and
 	// until the next sweep. That takes one entry for each producer.
 	guardHolds = time.Minute
+	// PendingByID is the version of TxnOffsetCommit that gives topics by id, and knows GROUP_ID_NOT_FOUND and STALE_MEMBER_EPOCH.
+	PendingByID = 6
 )
 
 // dropPending ends some of a spot's pending offsets.
@@ -72,6 +75,11 @@ func (m *Machine) Guard(now time.Time) Guard { return Guard{epoch: m.epoch, at: 
 func (m *Machine) CommitPending(
 	now time.Time, req *kmsg.TxnOffsetCommitRequest, guard Guard, admitted record.Serial,
 ) *kmsg.TxnOffsetCommitResponse {
+	if req.Version >= PendingByID {
+		for i, t := range req.Topics {
+			req.Topics[i].Topic = m.env.TopicName(t.TopicID)
+		}
+	}
 	refusal := m.admitPending(now, req, guard, admitted)
 	stamp := m.env.Stamp()
 	return PendingAnswer(req, func(topic string, p *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error {
@@ -102,13 +110,31 @@ func (m *Machine) admitPending(now time.Time, req *kmsg.TxnOffsetCommitRequest, 
 	case !admitted.After(m.marks[req.ProducerID].serial):
 		err = kerr.InvalidTxnState
 	case g == nil && req.Generation >= 0:
-		err = kerr.IllegalGeneration
+		err = kerr.GroupIDNotFound
 	case g == nil:
 		_, err = m.create(req.Group)
 	case req.Generation >= 0 || req.MemberID != "" || req.InstanceID != nil:
-		_, err = g.memberInGeneration(req.MemberID, req.InstanceID, req.Generation)
+		err = g.admitPendingOfMember(req)
+	}
+	tooNew := err == kerr.GroupIDNotFound || err == kerr.StaleMemberEpoch
+	if tooNew && req.Version < PendingByID {
+		return kerr.IllegalGeneration
 	}
 	return err
+}
+
+func (g *group) admitPendingOfMember(req *kmsg.TxnOffsetCommitRequest) *kerr.Error {
+	if g.consumers == nil {
+		_, err := g.memberInGeneration(req.MemberID, req.InstanceID, req.Generation)
+		return err
+	}
+	var partitions []ids.Partition
+	for _, t := range req.Topics {
+		for _, p := range t.Partitions {
+			partitions = g.appendKnown(partitions, place{t.Topic, p.Partition})
+		}
+	}
+	return g.consumers.AdmitCommit(consumer.Committer{MemberID: req.MemberID, Epoch: req.Generation}, partitions)
 }
 
 // PendingAnswer answers each partition of a TxnOffsetCommit request with what outcome returns for it.
@@ -117,7 +143,7 @@ func PendingAnswer(
 ) *kmsg.TxnOffsetCommitResponse {
 	resp := kmsg.NewPtrTxnOffsetCommitResponse()
 	for _, t := range req.Topics {
-		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic}
+		topic := kmsg.TxnOffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		for i, p := range t.Partitions {
 			topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition{
 				Partition: p.Partition, ErrorCode: code(outcome(t.Topic, &t.Partitions[i])),

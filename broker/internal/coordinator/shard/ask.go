@@ -35,12 +35,42 @@ func Ask[M statemachine.Machine, T any](
 		pace:  pace,
 		apply: func(m M, now time.Time, _ statemachine.Ticket) { answer = apply(m, now) },
 	})
+	return answerOf(wait, &answer, refuse)
+}
+
+// Weigh is Ask for a request that seldom changes anything. It is answered at once, unless apply finds the answer to be ahead of the log.
+func Weigh[M statemachine.Machine, T any](
+	ctx context.Context, s *Shard[M], apply func(M, time.Time) (answer T, ahead bool), refuse func(*kerr.Error) T,
+) func() T {
+	var answer T
+	c := &call[M]{pace: AtOnce}
+	c.apply = func(m M, now time.Time, _ statemachine.Ticket) {
+		var ahead bool
+		answer, ahead = apply(m, now)
+		if ahead {
+			c.pace = AfterCommit
+		}
+	}
+	return answerOf(s.submit(ctx, c), &answer, refuse)
+}
+
+// answerOf returns a function that waits for a call, and then returns its answer or its refusal.
+func answerOf[T any](wait func() *kerr.Error, answer *T, refuse func(*kerr.Error) T) func() T {
 	return func() T {
 		if err := wait(); err != nil {
 			return refuse(err)
 		}
-		return answer
+		return *answer
 	}
+}
+
+// Peek looks at the machine, if there is one. What it finds is not confirmed, and may only prepare a call. It takes the lock.
+func Peek[M statemachine.Machine](s *Shard[M], look func(M)) {
+	s.locked(func() {
+		if s.log != nil {
+			look(s.machine)
+		}
+	})
 }
 
 // Park is Ask for a request that the machine answers when it will, by its ticket.
@@ -50,13 +80,7 @@ func Park[M statemachine.Machine](
 	apply func(M, time.Time, statemachine.Ticket), refuse func(*kerr.Error) kmsg.Response,
 ) func() kmsg.Response {
 	c := &call[M]{pace: AfterCommit, mayGoUnstored: mayGoUnstored, apply: apply}
-	wait := s.submit(ctx, c)
-	return func() kmsg.Response {
-		if err := wait(); err != nil {
-			return refuse(err)
-		}
-		return c.answer
-	}
+	return answerOf(s.submit(ctx, c), &c.answer, refuse)
 }
 
 // Persist is Ask, at the pace AfterCommit, for a request that the machine may hold. When the machine
@@ -73,13 +97,7 @@ func Persist[M statemachine.Machine, T any](
 		}
 		answer, c.holds = try(m, now, t)
 	}
-	wait := s.submit(ctx, c)
-	return func() T {
-		if err := wait(); err != nil {
-			return refuse(err)
-		}
-		return answer
-	}
+	return answerOf(s.submit(ctx, c), &answer, refuse)
 }
 
 // Reading is the answer to a question that changes nothing, in two versions.

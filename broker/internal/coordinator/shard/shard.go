@@ -3,7 +3,7 @@
 // those are committed or the leadership is confirmed. So a coordinator fails over and drains as records do.
 //
 // It knows no machine but through statemachine.Machine. A kind of coordinator is a pure package that implements
-// that, a Set, and glue that turns each request into a call to Ask, Park, Persist or Read. tally_test.go has a small one.
+// that, a Set, and glue that turns each request into a call of ask.go. tally_test.go has a small one.
 package shard
 
 import (

@@ -25,6 +25,7 @@ export const groups = {
       columns: {
         Group: (g) => name(g.name),
         State: (g) => badge(g.state),
+        Protocol: (g) => g.protocol,
         Topics: furthestBehind,
         Coordinator: (g) => `node ${g.coordinator}`,
         "#Members": (g) => count(g.members),

@@ -85,6 +85,14 @@ func LoggedIn(host string, user *metadata.User, m *fresh.Metadata) Caller {
 // Open reports whether the node has no logins.
 func (c Caller) Open() bool { return c.open }
 
+// User is the name under which the caller has logged in. It is empty on a node that has no logins.
+func (c Caller) User() string {
+	if c.open {
+		return ""
+	}
+	return c.login.user.Name
+}
+
 // CheckUser fails if the caller's user has been deleted since the login, even if another has its name now.
 func (c Caller) CheckUser() error {
 	if c.open {

@@ -43,6 +43,7 @@ func (h DescribeLogDirs) Answer(ctx context.Context, caller access.Caller, req *
 	dir.Dir = h.DataDir
 	dir.TotalBytes = usage.Capacity
 	dir.UsableBytes = usage.Free
+	dir.IsCordoned = state.Node(h.Node).Leaving() // It is given no new replica.
 	for t := range state.TopicsByName() {
 		rt := kmsg.DescribeLogDirsResponseDirTopic{Topic: t.Name}
 		for _, p := range t.Partitions {

@@ -148,21 +148,26 @@ func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *met
 	rt.TopicID = t.ID
 	rt.IsInternal = t.Internal()
 	rt.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
-	shift := lookup.ShiftOf(t)
 	for i, p := range t.Partitions {
-		rp := &rt.Partitions[i]
-		rp.Partition = p.ID.Index
-		rp.Leader = int32(p.Leader)
-		rp.LeaderEpoch = shift.Shown(p.Epoch)
-		rp.Replicas = p.Replicas.Int32s()
-		rp.ISR = p.ISR.Int32s()
-		for _, n := range p.Replicas {
-			if !state.Node(n).Up {
-				rp.OfflineReplicas = append(rp.OfflineReplicas, int32(n))
-			}
-		}
-		if p.Leader == ids.NoNode {
-			rp.ErrorCode = kerr.LeaderNotAvailable.Code
+		rt.Partitions[i] = describePartition(state, t, p)
+	}
+}
+
+func describePartition(state *metadata.State, t *metadata.Topic, p *metadata.Partition) kmsg.MetadataResponseTopicPartition {
+	rp := kmsg.MetadataResponseTopicPartition{
+		Partition:   p.ID.Index,
+		Leader:      int32(p.Leader),
+		LeaderEpoch: lookup.ShiftOf(t).Shown(p.Epoch),
+		Replicas:    p.Replicas.Int32s(),
+		ISR:         p.ISR.Int32s(),
+	}
+	for _, n := range p.Replicas {
+		if !state.Node(n).Up {
+			rp.OfflineReplicas = append(rp.OfflineReplicas, int32(n))
 		}
 	}
+	if p.Leader == ids.NoNode {
+		rp.ErrorCode = kerr.LeaderNotAvailable.Code
+	}
+	return rp
 }

@@ -35,23 +35,50 @@ func (s *session) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
 		resp.ApiKeys = append(resp.ApiKeys, own.advertised())
 		return resp, nil
 	}
-	if _, err := Decode[kmsg.Request](r); err != nil {
+	req, err := Decode[*kmsg.ApiVersionsRequest](r)
+	if err != nil {
 		return nil, err
 	}
 	resp.Version = r.Version
+	if refusal := s.srv.checkAddressee(req); refusal != nil {
+		resp.ErrorCode = refusal.Code
+		return resp, nil
+	}
 	for api := range t.All() {
 		if level.Has(api.Needs) {
 			resp.ApiKeys = append(resp.ApiKeys, api.advertised())
 		}
 	}
-	if level.Has(release.Transactions) {
-		// Clients take up the protocol of KIP-890 only if they find this. The level never falls, and so serves as the epoch.
-		const feature, version = "transaction.version", 2
-		resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: feature, MinVersion: version, MaxVersion: version}}
-		resp.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: feature, MinVersionLevel: version, MaxVersionLevel: version}}
-		resp.FinalizedFeaturesEpoch = int64(level)
-	}
+	addFeatures(resp, level)
 	return resp, nil
+}
+
+// checkAddressee sends a client back to its first addresses if it means another node or cluster than the one that has this address now.
+func (srv *Server) checkAddressee(req *kmsg.ApiVersionsRequest) *kerr.Error {
+	namesCluster, namesNode := req.ClusterID != nil, req.NodeID != -1
+	switch {
+	case namesCluster != namesNode:
+		return kerr.InvalidRequest
+	case namesCluster && (*req.ClusterID != srv.cfg.Metadata.State().ID || req.NodeID != int32(srv.cfg.Node)):
+		return kerr.RebootstrapRequired
+	}
+	return nil
+}
+
+// addFeatures names Kafka's own feature flags. Clients take up the transactions of KIP-890 only if they find theirs.
+func addFeatures(resp *kmsg.ApiVersionsResponse, level release.Level) {
+	add := func(needs release.Feature, name string, version int16) {
+		if !level.Has(needs) {
+			return
+		}
+		supported := kmsg.ApiVersionsResponseSupportedFeature{Name: name, MinVersion: version, MaxVersion: version}
+		finalized := kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: version, MaxVersionLevel: version}
+		resp.SupportedFeatures = append(resp.SupportedFeatures, supported)
+		resp.FinalizedFeatures = append(resp.FinalizedFeatures, finalized)
+		resp.FinalizedFeaturesEpoch = int64(level) // The level never falls, and so can serve as this.
+	}
+	add(release.ConsumerGroups, "group.version", 1)
+	add(release.Transactions, "transaction.version", 2)
 }
 
 func (a *API) advertised() kmsg.ApiVersionsResponseApiKey {

@@ -20,8 +20,7 @@ func (DescribeGroups) Shape() shape.Shape {
 }
 
 func (h DescribeGroups) Start(ctx context.Context, caller access.Caller, req *kmsg.DescribeGroupsRequest) conn.Wait {
-	dropRepeatedGroups(req)
-	allowed, refused := sift(req.Groups, func(name string) bool { return caller.May(access.Describe, access.Group(name)) })
+	allowed, refused := sift(distinct(req.Groups), func(name string) bool { return caller.May(access.Describe, access.Group(name)) })
 	req.Groups = allowed
 	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.DescribeGroupsResponse) {

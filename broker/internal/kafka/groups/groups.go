@@ -15,6 +15,9 @@ const perSurvey = 1 << 20
 // framing is about what one item of a response takes when it is encoded, besides its text and bytes.
 const framing = 32
 
+// perIndex is what a partition takes in a list of indexes.
+const perIndex = 4
+
 // then amends a response once it is there.
 func then[Resp kmsg.Response](wait conn.Wait, amend func(Resp)) conn.Wait {
 	return func() kmsg.Response {

@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -29,23 +31,28 @@ func (OffsetCommit) Shape() shape.Shape {
 		shape.Text,                  // member
 		shape.Since(7, shape.Text),  // instance
 		shape.Until(4, shape.Int64), // retention
-		shape.List(shape.PerName, shape.Text, partitions),
+		shape.List(shape.PerName, topicBy(group.CommitByID), partitions),
 	)
 }
 
 func (h OffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg.OffsetCommitRequest) conn.Wait {
 	if !caller.May(access.Read, access.Group(req.Group)) {
-		resp := &kmsg.OffsetCommitResponse{}
-		refuseCommits(resp, req.Topics, kerr.GroupAuthorizationFailed)
-		return conn.AtOnce(resp)
+		return conn.AtOnce(coordinator.Refusal(req, kerr.GroupAuthorizationFailed))
 	}
-	allowed, refused := sift(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool {
-		return caller.May(access.Read, access.Topic(t.Topic))
+	names := newNamer(h.Metadata, req.Version >= group.CommitByID)
+	for i, t := range req.Topics {
+		req.Topics[i].Topic = names.name(ctx, t.Topic, t.TopicID)
+	}
+	var refused kmsg.OffsetCommitRequest
+	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool {
+		return names.refusal(caller, access.Read, t.Topic) == nil
 	})
-	req.Topics = allowed
-	unshiftEpochs(h.Metadata.State(), req)
+	denied := group.CommitAnswer(&refused, func(topic string, _ *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
+		return cmp.Or(names.refusal(caller, access.Read, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
+	})
+	unshiftEpochs(names.state, req)
 	wait := h.Router.ask(ctx, caller, req)
-	return then(wait, func(resp *kmsg.OffsetCommitResponse) { refuseCommits(resp, refused, kerr.TopicAuthorizationFailed) })
+	return then(wait, func(resp *kmsg.OffsetCommitResponse) { resp.Topics = append(resp.Topics, denied.Topics...) })
 }
 
 func (OffsetCommit) EncodedSize(*kmsg.OffsetCommitResponse) int { return 0 }
@@ -66,15 +73,5 @@ func unshiftEpochs(state *metadata.State, req *kmsg.OffsetCommitRequest) {
 		for i := range t.Partitions {
 			t.Partitions[i].LeaderEpoch = shift.ToCommitted(t.Partitions[i].LeaderEpoch)
 		}
-	}
-}
-
-func refuseCommits(resp *kmsg.OffsetCommitResponse, topics []kmsg.OffsetCommitRequestTopic, why *kerr.Error) {
-	for _, t := range topics {
-		rt := kmsg.OffsetCommitResponseTopic{Topic: t.Topic}
-		for _, p := range t.Partitions {
-			rt.Partitions = append(rt.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: why.Code})
-		}
-		resp.Topics = append(resp.Topics, rt)
 	}
 }

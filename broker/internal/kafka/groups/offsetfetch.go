@@ -13,10 +13,15 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
-// firstWithManyGroups is the version from which OffsetFetch has another layout, with a list of groups.
-const firstWithManyGroups = 8
+const (
+	// firstWithManyGroups is the version from which OffsetFetch has another layout, with a list of groups.
+	firstWithManyGroups = 8
+	// fetchByID is the one from which it gives topics by id.
+	fetchByID = 10
+)
 
 // OffsetFetch returns committed offsets. It blanks the topics that were named and
 // may not be described, and leaves them out where all were asked for.
@@ -26,7 +31,7 @@ type OffsetFetch struct {
 }
 
 func (OffsetFetch) Shape() shape.Shape {
-	topics := shape.OrAll(perSurvey, shape.Topics())
+	topics := shape.OrAll(perSurvey, shape.List(shape.PerName, topicBy(fetchByID), shape.Values(shape.PerPartition, shape.Int32)))
 	groups := shape.List(shape.PerName, shape.Text, shape.Since(9, shape.Text), shape.Since(9, shape.Int32), topics)
 	return shape.Struct(
 		shape.Until(firstWithManyGroups-1, shape.Both(shape.Text, topics)),
@@ -36,6 +41,9 @@ func (OffsetFetch) Shape() shape.Shape {
 }
 
 func (h OffsetFetch) Start(ctx context.Context, caller access.Caller, req *kmsg.OffsetFetchRequest) conn.Wait {
+	if req.Version >= fetchByID {
+		return h.byID(ctx, caller, req)
+	}
 	dropRepeatedOffsets(req)
 	var wait conn.Wait
 	if req.Version < firstWithManyGroups {
@@ -46,12 +54,57 @@ func (h OffsetFetch) Start(ctx context.Context, caller access.Caller, req *kmsg.
 	return then(wait, h.shiftEpochs)
 }
 
+// byID asks by name, in the version before, and puts the ids into the answer.
+func (h OffsetFetch) byID(ctx context.Context, caller access.Caller, req *kmsg.OffsetFetchRequest) conn.Wait {
+	names := newNamer(h.Metadata, true)
+	req.Groups = firsts(req.Groups, map[string]bool{}, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group })
+	unknown := map[string][]kmsg.OffsetFetchResponseGroupTopic{}
+	for i, g := range req.Groups {
+		for j, t := range g.Topics {
+			g.Topics[j].Topic = names.name(ctx, "", t.TopicID)
+			if g.Topics[j].Topic == "" {
+				unknown[g.Group] = append(unknown[g.Group], unknownTopic(t))
+			}
+		}
+		req.Groups[i].Topics = slices.DeleteFunc(g.Topics, func(t kmsg.OffsetFetchRequestGroupTopic) bool { return t.Topic == "" })
+	}
+	req.Version = fetchByID - 1
+	return then(h.Start(ctx, caller, req), func(resp *kmsg.OffsetFetchResponse) {
+		for i, g := range resp.Groups {
+			resp.Groups[i].Topics = withIDs(g.Topics, names.state, h.Metadata.State())
+			if g.ErrorCode == 0 {
+				resp.Groups[i].Topics = append(resp.Groups[i].Topics, unknown[g.Group]...)
+			}
+		}
+	})
+}
+
+func unknownTopic(asked kmsg.OffsetFetchRequestGroupTopic) kmsg.OffsetFetchResponseGroupTopic {
+	t := kmsg.OffsetFetchResponseGroupTopic{TopicID: asked.TopicID}
+	for _, index := range asked.Partitions {
+		t.Partitions = append(t.Partitions, noOffset(index, kerr.UnknownTopicID))
+	}
+	return t
+}
+
+// withIDs goes by the state in which the request was read. An answer about all topics can have newer ones too.
+func withIDs(topics []kmsg.OffsetFetchResponseGroupTopic, read, latest *metadata.State) []kmsg.OffsetFetchResponseGroupTopic {
+	var known []kmsg.OffsetFetchResponseGroupTopic
+	for _, rt := range topics {
+		if t := cmp.Or(read.Topic(rt.Topic), latest.Topic(rt.Topic)); t != nil {
+			rt.TopicID = t.ID
+			known = append(known, rt)
+		}
+	}
+	return known
+}
+
 func (OffsetFetch) EncodedSize(resp *kmsg.OffsetFetchResponse) int {
 	size := 0
-	eachFetchedOffset(resp, func(_ string, _ *int32, metadata *string) {
+	eachFetchedOffset(resp, func(_ string, _ *int32, text *string) {
 		size += framing
-		if metadata != nil {
-			size += len(*metadata)
+		if text != nil {
+			size += len(*text)
 		}
 	})
 	return size
@@ -158,7 +211,7 @@ func (h OffsetFetch) shiftEpochs(resp *kmsg.OffsetFetchResponse) {
 }
 
 // eachFetchedOffset visits the partitions of both layouts of the response.
-func eachFetchedOffset(resp *kmsg.OffsetFetchResponse, visit func(topic string, epoch *int32, metadata *string)) {
+func eachFetchedOffset(resp *kmsg.OffsetFetchResponse, visit func(topic string, epoch *int32, text *string)) {
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
 			visit(t.Topic, &t.Partitions[i].LeaderEpoch, t.Partitions[i].Metadata)

@@ -11,8 +11,8 @@ import (
 // The requests whose answers are large keep only the first mention of each group and partition.
 // A mention takes a few bytes, so repeats would let one frame ask for gigabytes.
 
-func dropRepeatedGroups(req *kmsg.DescribeGroupsRequest) {
-	req.Groups = firsts(req.Groups, map[string]bool{}, func(name string) string { return name })
+func distinct(names []string) []string {
+	return firsts(names, map[string]bool{}, func(name string) string { return name })
 }
 
 func dropRepeatedOffsets(req *kmsg.OffsetFetchRequest) {

@@ -9,7 +9,7 @@ import (
 
 func TestRepeatsCannotMultiplyAnAnswer(t *testing.T) {
 	describe := &kmsg.DescribeGroupsRequest{Groups: []string{"a", "b", "a"}}
-	dropRepeatedGroups(describe)
+	describe.Groups = distinct(describe.Groups)
 	if !slices.Equal(describe.Groups, []string{"a", "b"}) {
 		t.Errorf("groups %v", describe.Groups)
 	}

@@ -35,13 +35,13 @@ type Router struct {
 
 // ask sets a request on its way. A connection's requests take effect in their order, here or there.
 func (r *Router) ask(ctx context.Context, caller access.Caller, req kmsg.Request) conn.Wait {
-	client := group.Client{ID: caller.ClientID, Host: "/" + caller.Host}
+	from := coordinator.Sender{Client: group.Client{ID: caller.ClientID, Host: "/" + caller.Host}, User: caller.User()}
 	name, forwardable := memberGroup(req)
 	if !forwardable {
-		return r.Local.Handle(ctx, client, req)
+		return r.Local.Handle(ctx, from, req)
 	}
 	id := r.Local.PartitionOf(name)
-	message := encode(client, req) // Its frame is gone once this returns.
+	message := encode(from, req) // Its frame is gone once this returns.
 	if r.forwards(caller, id, req) {
 		caller.AwaitEarlier()
 		resp, err := r.send(ctx, id, req, message)
@@ -49,7 +49,7 @@ func (r *Router) ask(ctx context.Context, caller access.Caller, req kmsg.Request
 			return conn.AtOnce(resp)
 		}
 	}
-	wait := r.Local.Handle(ctx, client, req)
+	wait := r.Local.Handle(ctx, from, req)
 	return func() kmsg.Response {
 		resp := wait()
 		// The request may have been waiting here when the group was handed over.
@@ -71,11 +71,12 @@ func (r *Router) forwards(caller access.Caller, id ids.Partition, req kmsg.Reque
 	return caller.Client.ForwardsGroup(kmsg.Key(req.Key()), calm, handedOver, now)
 }
 
-func encode(client group.Client, req kmsg.Request) []byte {
+func encode(from coordinator.Sender, req kmsg.Request) []byte {
 	message := kbin.AppendInt16(nil, req.Key())
 	message = kbin.AppendInt16(message, req.GetVersion())
-	message = kbin.AppendCompactString(message, client.ID)
-	message = kbin.AppendCompactString(message, client.Host)
+	message = kbin.AppendCompactString(message, from.ID)
+	message = kbin.AppendCompactString(message, from.Host)
+	message = kbin.AppendCompactString(message, from.User)
 	return req.AppendTo(message)
 }
 
@@ -97,7 +98,7 @@ func (r *Router) ServeForwarded(ctx context.Context, request []byte) ([]byte, er
 	head := kbin.Reader{Src: request}
 	key := head.Int16()
 	version := head.Int16()
-	client := group.Client{ID: head.CompactString(), Host: head.CompactString()}
+	from := coordinator.Sender{Client: group.Client{ID: head.CompactString(), Host: head.CompactString()}, User: head.CompactString()}
 	req := kmsg.RequestForKey(key)
 	if req == nil || !head.Ok() {
 		return nil, fmt.Errorf("%w: a forwarded request has no header", conn.ErrProtocol)
@@ -109,7 +110,7 @@ func (r *Router) ServeForwarded(ctx context.Context, request []byte) ([]byte, er
 	if _, ok := memberGroup(req); !ok {
 		return nil, fmt.Errorf("%w: %s is never forwarded", conn.ErrProtocol, kmsg.NameForKey(key))
 	}
-	resp := r.Local.Handle(ctx, client, req)()
+	resp := r.Local.Handle(ctx, from, req)()
 	if notCoordinator(resp) {
 		return nil, nil
 	}
@@ -124,6 +125,8 @@ func memberGroup(req kmsg.Request) (string, bool) {
 	case *kmsg.SyncGroupRequest:
 		return req.Group, true
 	case *kmsg.HeartbeatRequest:
+		return req.Group, true
+	case *kmsg.ConsumerGroupHeartbeatRequest:
 		return req.Group, true
 	case *kmsg.LeaveGroupRequest:
 		return req.Group, true
@@ -152,6 +155,8 @@ func notCoordinator(resp kmsg.Response) bool {
 	case *kmsg.SyncGroupResponse:
 		code = resp.ErrorCode
 	case *kmsg.HeartbeatResponse:
+		code = resp.ErrorCode
+	case *kmsg.ConsumerGroupHeartbeatResponse:
 		code = resp.ErrorCode
 	case *kmsg.LeaveGroupResponse:
 		code = resp.ErrorCode

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator"
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -32,7 +33,7 @@ func (TxnOffsetCommit) Shape() shape.Shape {
 		shape.Since(3, shape.Int32), // generation
 		shape.Since(3, shape.Text),  // member
 		shape.Since(3, shape.Text),  // instance
-		shape.List(shape.PerName, shape.Text, partitions),
+		shape.List(shape.PerName, topicBy(group.PendingByID), partitions),
 	)
 }
 
@@ -43,12 +44,19 @@ func (h TxnOffsetCommit) Start(ctx context.Context, caller access.Caller, req *k
 	case !caller.May(access.Read, access.Group(req.Group)):
 		return conn.AtOnce(coordinator.Refusal(req, kerr.GroupAuthorizationFailed))
 	}
+	names := newNamer(h.Metadata, req.Version >= group.PendingByID)
+	for i, t := range req.Topics {
+		req.Topics[i].Topic = names.name(ctx, t.Topic, t.TopicID)
+	}
 	var refused kmsg.TxnOffsetCommitRequest
 	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool {
-		return caller.May(access.Read, access.Topic(t.Topic))
+		return names.refusal(caller, access.Read, t.Topic) == nil
+	})
+	denied := group.PendingAnswer(&refused, func(topic string, _ *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error {
+		return cmp.Or(names.refusal(caller, access.Read, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
 	})
 	for _, t := range req.Topics {
-		shift := lookup.ShiftOf(h.Metadata.State().Topic(t.Topic))
+		shift := lookup.ShiftOf(names.state.Topic(t.Topic))
 		for i := range t.Partitions {
 			t.Partitions[i].LeaderEpoch = shift.ToCommitted(t.Partitions[i].LeaderEpoch)
 		}
@@ -57,7 +65,6 @@ func (h TxnOffsetCommit) Start(ctx context.Context, caller access.Caller, req *k
 		if req.Version < firstWithAbortable {
 			replaceCode(resp, kerr.TransactionAbortable, kerr.InvalidTxnState)
 		}
-		denied := coordinator.Refusal(&refused, kerr.TopicAuthorizationFailed).(*kmsg.TxnOffsetCommitResponse)
 		resp.Topics = append(resp.Topics, denied.Topics...)
 	})
 }

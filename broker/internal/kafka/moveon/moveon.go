@@ -95,7 +95,7 @@ func Watches(key kmsg.Key, code int16) bool {
 	switch key {
 	case kmsg.Produce:
 		return code == kerr.NotLeaderForPartition.Code
-	case kmsg.Heartbeat, kmsg.SyncGroup, kmsg.OffsetCommit, kmsg.TxnOffsetCommit, kmsg.LeaveGroup:
+	case kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat, kmsg.SyncGroup, kmsg.OffsetCommit, kmsg.TxnOffsetCommit, kmsg.LeaveGroup:
 		return true
 	}
 	return false
@@ -105,7 +105,7 @@ func Watches(key kmsg.Key, code int16) bool {
 func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	beats := key == kmsg.Heartbeat || key == kmsg.SyncGroup
+	beats := key == kmsg.Heartbeat || key == kmsg.ConsumerGroupHeartbeat || key == kmsg.SyncGroup
 	sentAway := code == kerr.NotCoordinator.Code
 	switch {
 	case key == kmsg.Produce:
@@ -177,7 +177,7 @@ func (c *Client) ForwardsGroup(key kmsg.Key, calm bool, handedOver, now time.Tim
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch key {
-	case kmsg.Heartbeat:
+	case kmsg.Heartbeat, kmsg.ConsumerGroupHeartbeat:
 		mayTell := calm || c.stop.begun()
 		return !mayTell || !c.due(handedOver, now)
 	case kmsg.TxnOffsetCommit:

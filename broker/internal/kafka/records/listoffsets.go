@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,10 +24,28 @@ import (
 
 // ListOffsets may ask for these in place of a time.
 const (
-	latestOffset   = -1
-	earliestOffset = -2
-	latestTime     = -3 // from version 7
+	latestOffset = -1 - iota
+	earliestOffset
+	latestTime
+	earliestLocal
+	latestUploaded
+	earliestNotUploaded
 )
+
+// knows reports whether a version of ListOffsets can ask for a timestamp.
+func knows(version int16, timestamp int64) bool {
+	switch timestamp {
+	case latestTime:
+		return version >= 7
+	case earliestLocal:
+		return version >= 8
+	case latestUploaded:
+		return version >= 9
+	case earliestNotUploaded:
+		return version >= 11
+	}
+	return timestamp >= earliestOffset
+}
 
 // ListOffsets finds the ends of partitions, and offsets by time.
 type ListOffsets struct {
@@ -49,7 +68,7 @@ type offsetQuery struct {
 
 func (ListOffsets) Shape() shape.Shape {
 	partitions := shape.List(shape.PerPartition, shape.KeptError, shape.Int32, shape.Since(4, shape.Int32), shape.Int64)
-	return shape.Struct(shape.Int32, shape.Since(2, shape.Int8), shape.List(shape.PerName, shape.Text, partitions))
+	return shape.Struct(shape.Int32, shape.Since(2, shape.Int8), shape.List(shape.PerName, shape.Text, partitions), shape.Since(10, shape.Int32))
 }
 
 func (ListOffsets) AnswerCost(*kmsg.ListOffsetsRequest) int { return 0 }
@@ -117,16 +136,22 @@ func (h ListOffsets) queriesOf(ctx context.Context, caller access.Caller, req *k
 
 // search answers the queries. Those that need the shared store go side by side, under one deadline.
 func (h ListOffsets) search(ctx context.Context, queries []offsetQuery, req *kmsg.ListOffsetsRequest) {
-	ctx, cancel := context.WithTimeout(ctx, h.replicas.SharedStore().ClientWait())
+	wait := h.replicas.SharedStore().ClientWait()
+	if req.Version >= 10 && req.TimeoutMillis > 0 {
+		wait = min(wait, time.Duration(req.TimeoutMillis)*time.Millisecond)
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	var searches errgroup.Group
 	searches.SetLimit(maxConcurrentLoads)
 	for i := range queries {
 		q := &queries[i]
-		answer := func() { q.at, q.err = position(ctx, q.reader, q.timestamp, req) }
+		answer := func() { q.at, q.err = h.position(ctx, q, replication.Isolation(req.IsolationLevel)) }
 		switch {
 		case q.err != nil:
-		case q.timestamp == latestOffset, q.timestamp == earliestOffset:
+		case !knows(req.Version, q.timestamp):
+			q.err = codes.Refuse(kerr.UnsupportedVersion, "ListOffsets v%d has no timestamp %d", req.Version, q.timestamp)
+		case q.timestamp < 0 && q.timestamp != latestTime:
 			answer()
 		case q.reader.HasOffloaded():
 			searches.Go(func() error {
@@ -148,21 +173,37 @@ func (h ListOffsets) search(ctx context.Context, queries []offsetQuery, req *kms
 	_ = searches.Wait() // each has put its error in its query
 }
 
-func position(ctx context.Context, reader *replication.Reader, timestamp int64, req *kmsg.ListOffsetsRequest) (storage.Position, error) {
-	version, isolation := req.Version, replication.Isolation(req.IsolationLevel)
+func (h ListOffsets) position(ctx context.Context, q *offsetQuery, isolation replication.Isolation) (storage.Position, error) {
 	switch {
-	case timestamp >= 0:
-		return reader.OffsetForTime(ctx, isolation, timestamp)
-	case timestamp == latestTime && version >= 7:
-		return reader.MaxTimestamp(ctx, isolation)
-	case timestamp == latestOffset:
-		o, err := reader.Offsets()
+	case q.timestamp >= 0:
+		return q.reader.OffsetForTime(ctx, isolation, q.timestamp)
+	case q.timestamp == latestTime:
+		return q.reader.MaxTimestamp(ctx, isolation)
+	case q.timestamp == latestOffset:
+		o, err := q.reader.Offsets()
 		return storage.Position{Offset: isolation.Limit(o), Timestamp: record.NoTimestamp, Epoch: o.Epoch}, err
-	case timestamp == earliestOffset:
-		o, err := reader.KnownOffsets()
-		return storage.Position{Offset: o.Start, Timestamp: record.NoTimestamp, Epoch: reader.EpochAt(o.Start)}, err
 	}
-	return storage.Position{}, codes.Refuse(kerr.UnsupportedVersion, "ListOffsets v%d has no timestamp %d", version, timestamp)
+	o, err := q.reader.KnownOffsets()
+	offset := h.boundary(q, o.Start)
+	return storage.Position{Offset: offset, Timestamp: record.NoTimestamp, Epoch: q.reader.EpochAt(max(offset, o.Start))}, err
+}
+
+// boundary is where a log starts, where its local part does, or where its uploads end. A topic that does not upload has no such end.
+func (h ListOffsets) boundary(q *offsetQuery, start ids.Offset) ids.Offset {
+	t, p := h.metadata.State().Partition(q.id)
+	switch {
+	case q.timestamp == earliestOffset:
+		return start
+	case q.timestamp == earliestLocal:
+		return max(start, q.reader.LocalStart())
+	case p == nil || !t.Config.Remote:
+		return ids.NoOffset
+	case q.timestamp == earliestNotUploaded:
+		return max(start, p.Uploaded())
+	case p.Uploaded() > start:
+		return p.Uploaded() - 1
+	}
+	return ids.NoOffset
 }
 
 // listOffsetsCode is code, in words that a client of this version knows.

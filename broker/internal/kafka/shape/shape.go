@@ -100,6 +100,15 @@ func Both(first, second Shape) Shape {
 	}
 }
 
+// Nullable is a struct that may be left out.
+func Nullable(fields Shape) Shape {
+	return func(t *Tally) {
+		if t.in.Int8() != -1 {
+			fields(t)
+		}
+	}
+}
+
 // Between is a field that only the versions from first to last have.
 func Between(first, last int16, field Shape) Shape {
 	return func(t *Tally) {

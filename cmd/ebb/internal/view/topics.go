@@ -63,14 +63,17 @@ func Topic(r TopicReport) Text {
 
 // Groups is the table of consumer groups.
 func Groups(groups []client.Group) Text {
-	return table("GROUP\tSTATE\tMEMBERS\tLAG", groups, func(g client.Group) []string {
-		return []string{g.Name, g.State, number(len(g.Members)), number(g.Lag)}
+	return table("GROUP\tSTATE\tMEMBERS\tLAG\tPROTOCOL", groups, func(g client.Group) []string {
+		return []string{g.Name, g.State, number(len(g.Members)), number(g.Lag), g.Protocol}
 	})
 }
 
 // Group describes one consumer group.
 func Group(g client.Group) Text {
 	t := Linef("Group %s: %s, %s, lag %d, coordinator %d", g.Name, g.State, units.Count(len(g.Members), "member"), g.Lag, g.Coordinator)
+	if g.Assignor != "" {
+		t.Addf("It uses the %s protocol, in epoch %d, with the %s assignor.", g.Protocol, g.Epoch, g.Assignor)
+	}
 	if len(g.Pending) > 0 {
 		t.Addf("A transaction has offsets pending in %s. `ebb txn list` shows it.", some(g.Pending))
 	}
@@ -82,6 +85,11 @@ func Group(g client.Group) Text {
 		m := members[p.Member]
 		return []string{p.Topic, number(p.Partition), number(p.Committed), number(p.End), number(p.Lag), m.ClientID, m.Host}
 	}))
+	if g.Assignor != "" && len(g.Members) > 0 {
+		t.Section(table("MEMBER\tINSTANCE\tPROTOCOL\tEPOCH\tCLIENT\tHOST", g.Members, func(m client.GroupMember) []string {
+			return []string{m.ID, m.Instance, m.Protocol, choose(m.Epoch < 0, "away", number(m.Epoch)), m.ClientID, m.Host}
+		}))
+	}
 	return t
 }
 

@@ -1,0 +1,57 @@
+package groups
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/broker/internal/kafka/shape"
+	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// topicBy is the field that names a topic, which is its id from some version on.
+func topicBy(firstByID int16) shape.Shape {
+	return shape.Both(shape.Until(firstByID-1, shape.Text), shape.Since(firstByID, shape.UUID))
+}
+
+// namer finds the names of one request's topics. The newest versions give only ids, and ACLs go by names.
+type namer struct {
+	metadata *fresh.Metadata
+	state    *metadata.State
+	byID     bool
+	// caughtUp keeps a request to one wait for the quorum, however many of its ids are unknown.
+	caughtUp bool
+}
+
+func newNamer(m *fresh.Metadata, byID bool) *namer {
+	return &namer{metadata: m, state: m.State(), byID: byID}
+}
+
+// name is empty for an id that no topic has.
+func (n *namer) name(ctx context.Context, given string, id ids.Topic) string {
+	if !n.byID {
+		return given
+	}
+	if n.state.TopicByID(id) == nil && !n.caughtUp {
+		n.state, n.caughtUp = n.metadata.Fresh(ctx), true
+	}
+	if t := n.state.TopicByID(id); t != nil {
+		return t.Name
+	}
+	return ""
+}
+
+// refusal returns why a caller may not do something with a topic that name has returned, or nil.
+func (n *namer) refusal(caller access.Caller, op kmsg.ACLOperation, name string) *kerr.Error {
+	switch {
+	case n.byID && name == "":
+		return kerr.UnknownTopicID
+	case !caller.May(op, access.Topic(name)):
+		return kerr.TopicAuthorizationFailed
+	}
+	return nil
+}
