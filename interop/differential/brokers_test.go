@@ -93,6 +93,10 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=8
 transaction.abort.timed.out.transaction.cleanup.interval.ms=100
 group.initial.rebalance.delay.ms=0
+group.consumer.assignment.interval.ms=0
+group.consumer.assignor.offload.enable=false
+group.consumer.heartbeat.interval.ms=3000
+group.consumer.min.heartbeat.interval.ms=3000
 `, a[0], a[1], dir), 0o600)
 	if err != nil {
 		t.Fatal(err)

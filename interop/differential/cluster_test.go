@@ -19,6 +19,17 @@ func apiVersionsScenario(c *client) {
 	c.note("features", len(resp.FinalizedFeatures))
 	c.note("bad software name", ask[*kmsg.ApiVersionsResponse](c, named("no spaces")).ErrorCode)
 
+	cluster := ask[*kmsg.MetadataResponse](c, metadata()).ClusterID
+	addressed := func(step string, cluster *string, node int32) {
+		req := with(named("differential"), func(r *kmsg.ApiVersionsRequest) { r.ClusterID, r.NodeID = cluster, node })
+		c.note(step, ask[*kmsg.ApiVersionsResponse](c.other(), req).ErrorCode)
+	}
+	addressed("this node", cluster, 1)
+	addressed("another node", cluster, 2)
+	addressed("another cluster", new("other"), 1)
+	addressed("no cluster", nil, 1)
+	addressed("no node", cluster, -1)
+
 	future := named("differential")
 	future.Version = 99
 	c.write(encode(future))

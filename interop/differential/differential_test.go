@@ -55,6 +55,10 @@ var scenarios = map[kmsg.Key]func(*client){
 	kmsg.DescribeProducers:          describeProducersScenario,
 	kmsg.DescribeTransactions:       describeTransactionsScenario,
 	kmsg.ListTransactions:           listTransactionsScenario,
+	kmsg.ConsumerGroupHeartbeat:     consumerHeartbeatScenario,
+	kmsg.ConsumerGroupDescribe:      consumerDescribeScenario,
+	kmsg.DescribeTopicPartitions:    describeTopicPartitionsScenario,
+	kmsg.ListConfigResources:        listConfigResourcesScenario,
 }
 
 // needLogin are the APIs that only mean something on a cluster with users, which these two are not.
@@ -105,6 +109,10 @@ func TestDifferential(t *testing.T) {
 				t.Errorf("ebb advertises %s, which has no scenario", key.Name())
 			}
 			continue
+		}
+		// Clients guess a broker's age from these. Only brokers send the later versions of AddPartitionsToTxn.
+		if newest := kafka.ranges[number].MaxVersion; api.MaxVersion != newest && key != kmsg.AddPartitionsToTxn {
+			t.Errorf("ebb has %s up to version %d, and Kafka up to %d", key.Name(), api.MaxVersion, newest)
 		}
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
 			t.Run(fmt.Sprintf("%s/v%d", key.Name(), version), func(t *testing.T) {

@@ -200,6 +200,7 @@ func describeGroupsScenario(c *client) {
 
 func listGroupsScenario(c *client) {
 	c.stable("stable")
+	c.after("", arrive(c.name("consumers"), "a"))
 	ask[*kmsg.OffsetCommitResponse](c, member{c.name("offsets"), "", -1}.commit(c.topic("t", 1), 0, 1))
 	list := func(step string, req *kmsg.ListGroupsRequest) {
 		resp := ask[*kmsg.ListGroupsResponse](c, req)

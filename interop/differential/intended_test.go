@@ -21,10 +21,10 @@ func (d *difference) covers(key kmsg.Key, path, value string) bool {
 		regexp.MustCompile("^(?:"+d.ebb+")$").MatchString(value)
 }
 
-var intended = slices.Concat(fetchDifferences, []*difference{
+var intended = slices.Concat(fetchDifferences, consumerDifferences, []*difference{
 	{"A commit by WriteTxnMarkers", kmsg.WriteTxnMarkers, `commit: .*ErrorCode`, "42"},
 	{"A fetch of all stable offsets", kmsg.TxnOffsetCommit, `all that is stable: .*Partitions.len`, "2"},
-	{"Feature flags", kmsg.ApiVersions, `features: `, "1"},
+	{"Feature flags", kmsg.ApiVersions, `features: `, "2"},
 	{"Produce below version 3", kmsg.Produce, `first: answered`, "true"},
 	{"A refused batch", kmsg.Produce,
 		`(control batch|far future|gap|new epoch not at 0|no key|old epoch|overlap|retry of the sixth last|wrong count): .*LogStartOffset`, "-1"},

@@ -13,6 +13,7 @@ func (m member) commit(t topic, partition int32, offset int64) *kmsg.OffsetCommi
 		Group: m.group, MemberID: m.id, Generation: m.generation, RetentionTimeMillis: -1,
 		Topics: []kmsg.OffsetCommitRequestTopic{{
 			Topic:      t.name,
+			TopicID:    t.id,
 			Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Partition: partition, Offset: offset, LeaderEpoch: 3, Metadata: new("note")}},
 		}},
 	}
@@ -23,7 +24,7 @@ func offsetFetch(group string, t topic, partitions ...int32) *kmsg.OffsetFetchRe
 	req := &kmsg.OffsetFetchRequest{Group: group, Groups: []kmsg.OffsetFetchRequestGroup{{Group: group, MemberEpoch: -1}}}
 	if len(partitions) > 0 {
 		req.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: t.name, Partitions: partitions}}
-		req.Groups[0].Topics = []kmsg.OffsetFetchRequestGroupTopic{{Topic: t.name, Partitions: partitions}}
+		req.Groups[0].Topics = []kmsg.OffsetFetchRequestGroupTopic{{Topic: t.name, TopicID: t.id, Partitions: partitions}}
 	}
 	return req
 }
@@ -65,7 +66,8 @@ func offsetFetchScenario(c *client) {
 		c.step("all of an unknown group", offsetFetch(c.name("none"), t))
 	}
 	ask[*kmsg.DeleteTopicsResponse](c, &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{{TopicID: t.id}}, TimeoutMillis: 60_000})
-	p := c.plain()
+	p := c.other()
+	p.version = 9 // The next hides a deleted topic at once, while Kafka still has its offsets.
 	c.until("the offsets go with the topic", func() bool {
 		return len(ask[*kmsg.OffsetFetchResponse](p, offsetFetch(m.group, t)).Groups[0].Topics) == 0
 	})

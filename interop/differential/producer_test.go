@@ -73,6 +73,7 @@ func (p producer) commitOffset(m member, t topic, partition int32, offset int64)
 		TransactionalID: p.name, ProducerID: p.id, ProducerEpoch: p.epoch, Group: m.group, MemberID: m.id, Generation: m.generation,
 		Topics: []kmsg.TxnOffsetCommitRequestTopic{{
 			Topic:      t.name,
+			TopicID:    t.id,
 			Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Partition: partition, Offset: offset, LeaderEpoch: 3, Metadata: new("note")}},
 		}},
 	}

@@ -96,7 +96,7 @@ func idempotence(c *client) {
 func listOffsetsScenario(c *client) {
 	t := c.topic("t", 2, forever)
 	c.fill(t, 0, batch(10, 30, 20), c.compressed(record.LZ4, 40, 90, 50), batch(60, 90))
-	for _, at := range []int64{-1, -2, -3, -4, 0, epoch + 10, epoch + 15, epoch + 45, epoch + 90, epoch + 91} {
+	for _, at := range []int64{-1, -2, -3, -4, -5, -6, -7, 0, epoch + 10, epoch + 15, epoch + 45, epoch + 90, epoch + 91} {
 		c.step(fmt.Sprint("time ", at), listOffsets(t, 0, -1, at))
 		c.step(fmt.Sprint("empty, time ", at), listOffsets(t, 1, -1, at))
 	}
@@ -110,6 +110,7 @@ func listOffsetsScenario(c *client) {
 	}))
 	ask[*kmsg.DeleteRecordsResponse](c, deleteRecords(t, 0, 2))
 	c.step("trimmed start", listOffsets(t, 0, -1, -2))
+	c.step("trimmed local start", listOffsets(t, 0, -1, -4))
 	c.step("trimmed time", listOffsets(t, 0, -1, 0))
 	listOffsetsInTransactions(c)
 }

@@ -46,7 +46,7 @@ func (g *Group) Describe(name string) kmsg.ConsumerGroupDescribeResponseGroup {
 			ClientHost:           mem.client.Host,
 			SubscribedTopics:     mem.named,
 			SubscribedTopicRegex: new(mem.pattern),
-			Assignment:           g.describePartitions(mem.assigned.sorted()),
+			Assignment:           g.describePartitions(mem.held().sorted()),
 			TargetAssignment:     g.describePartitions(mem.target),
 			MemberType:           consumerType,
 		}

@@ -164,11 +164,13 @@ func (g *Group) unlist(mem *Member) {
 
 // remove frees all that a member holds.
 func (g *Group) remove(mem *Member) {
-	g.release(mem.assigned)
-	g.release(mem.revoking)
+	g.release(mem.held())
 	g.unlist(mem)
 	g.markChanged(mem)
 	g.epochs.Group++
+	if len(g.members) == 0 {
+		g.epochs.Assignment = g.epochs.Group
+	}
 }
 
 // identify finds the member that sent a request. One that is static need not name its instance each time.

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,6 +42,12 @@ type Member struct {
 
 // grants has, for each partition, the epoch in which its holder got it.
 type grants map[ids.Partition]int32
+
+func (mem *Member) held() grants {
+	held := maps.Clone(mem.assigned)
+	maps.Copy(held, mem.revoking)
+	return held
+}
 
 func newMember() *Member { return &Member{assigned: grants{}, revoking: grants{}} }
 

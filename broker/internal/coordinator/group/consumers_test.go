@@ -480,3 +480,22 @@ func TestAClassicMemberThatDoesNotJoinAgainIsRemoved(t *testing.T) {
 	}
 	one.beat(4)
 }
+
+func TestAGrantIsTakenBackIfACrashHasLostTheRemovalThatItFollowed(t *testing.T) {
+	w := newWorld(t)
+	one, two := w.pair("")
+	had := maps.Clone(two.owns)
+	w.pass(session - time.Second)
+	one.beat(2)
+	w.now = w.now.Add(time.Second)
+	w.m.Tick(w.now)
+	one.unheard(one.full())
+	w.log = append(w.log, w.m.Flush()[0])
+	w.m = New(w)
+	w.move()
+	one.beat(2)
+	two.beat(2)
+	if !maps.Equal(two.assigned, had) {
+		t.Errorf("it is assigned %v, and has been reading %v", two.assigned, had)
+	}
+}

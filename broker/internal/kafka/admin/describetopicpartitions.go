@@ -55,7 +55,11 @@ func (h DescribeTopicPartitions) Answer(
 		}
 		t, err := caller.TopicFor(access.Describe, state, lookup.Named(name))
 		if err != nil {
-			resp.Topics = append(resp.Topics, undescribed(name, h.Codes.Code(whyMissing(name, nil, err))))
+			rt := undescribed(name, h.Codes.Code(whyMissing(name, nil, err)))
+			if caller.May(access.Describe, access.Topic(name)) {
+				rt.AuthorizedOperations = caller.Permitted(access.TopicOperations, access.Topic(name))
+			}
+			resp.Topics = append(resp.Topics, rt)
 			continue
 		}
 		left := t.Partitions
