@@ -22,6 +22,9 @@ func (c *Config) checkAddresses() error {
 		{"peer-listen", c.PeerListen, false},
 		{"peer-advertise", c.PeerAdvertise, true},
 	}
+	for _, l := range c.Listeners {
+		addresses = append(addresses, named{"listener " + l.Name, l.Listen, false}, named{"listener-advertise " + l.Name, l.Advertise, true})
+	}
 	for _, address := range c.Join {
 		addresses = append(addresses, named{"join", address, true})
 	}
@@ -56,7 +59,7 @@ func (c *Config) choosePeerPort() error {
 	return nil
 }
 
-// listen opens one of the node's two ports. It writes the port's number into address, so that a later
+// listen opens one of the node's ports. It writes the port's number into address, so that a later
 // incarnation takes the same one, also after port 0. It sets advertise, unless that was given.
 func (n *incarnation) listen(flag string, address, advertise *string, otherAdvertise string) (net.Listener, error) {
 	socket, err := net.Listen("tcp", *address)
@@ -94,6 +97,11 @@ func split(address string) (string, int, error) {
 	}
 	port, err := strconv.ParseUint(text, 10, 16)
 	return host, int(port), err
+}
+
+func loopback(address string) bool {
+	at, err := net.ResolveTCPAddr("tcp", address)
+	return err == nil && at.IP.IsLoopback()
 }
 
 func wildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }

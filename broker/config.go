@@ -26,6 +26,8 @@ type Config struct {
 	Listen string
 	// Advertise is the address that clients are told. It defaults to Listen.
 	Advertise string
+	// Listeners are further ports for clients.
+	Listeners []Listener
 	// PeerListen is where other nodes are served. It defaults to the client port + 1000.
 	PeerListen string
 	// PeerAdvertise defaults to the advertised host with the peer port.
@@ -64,6 +66,9 @@ func (c *Config) complete() error {
 	}
 	if c.ID < 0 || c.MaxDisk < 0 {
 		return fmt.Errorf("%w: neither the id nor the disk limit can be negative", ErrConfig)
+	}
+	if err := c.completeListeners(); err != nil {
+		return err
 	}
 	if err := c.checkAddresses(); err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"net"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/auth"
@@ -38,21 +38,37 @@ type Security struct {
 
 func (s Security) secured() bool { return s.ClusterSecret != "" || s.PeerCAs != nil }
 
-// exposed returns an address of the node that other machines can reach, if there is one.
-func (c *Config) exposed() string {
-	for _, address := range []string{c.Listen, c.PeerListen} {
-		at, err := net.ResolveTCPAddr("tcp", address)
-		if err != nil || !at.IP.IsLoopback() {
-			return address
+// port is one of a node's, with the certificate that it shows, if any.
+type port struct {
+	listen, advertise, advertiseFlag string
+	certificate                      *tls.Certificate
+}
+
+func (c *Config) ports() []port {
+	own := c.Security.Certificate
+	ports := []port{{c.Listen, c.Advertise, "--advertise", own}, {c.PeerListen, c.PeerAdvertise, "--peer-advertise", own}}
+	for _, l := range c.Listeners {
+		ports = append(ports, port{l.Listen, l.Advertise, "--listener-advertise " + l.Name, l.certificate(c.Security)})
+	}
+	return ports
+}
+
+// exposed returns a port of the node that other machines can reach, and one without TLS if there is such. It is zero if there is none.
+func (c *Config) exposed() port {
+	var found port
+	for _, p := range slices.Backward(c.ports()) {
+		worse := found.listen == "" || found.certificate != nil || p.certificate == nil
+		if !loopback(p.listen) && worse {
+			found = p
 		}
 	}
-	return ""
+	return found
 }
 
 func (c *Config) checkSecurity() error {
 	var fault string
 	s := c.Security
-	exposed := c.exposed()
+	exposed := c.exposed().listen
 	verifiesPeers := s.RootCAs != nil || s.PeerCAs != nil
 	switch {
 	case verifiesPeers && s.Certificate == nil:
@@ -76,28 +92,28 @@ func (s Security) forPeers() *peer.Security {
 	return peer.NewSecurity(s.ClusterSecret, s.Certificate, s.RootCAs, s.PeerCAs)
 }
 
-// forClients is nil without TLS. Version 1.2 is all that some Kafka clients have.
-func (s Security) forClients() *tls.Config {
-	if s.Certificate == nil {
+// forClients is nil without a certificate. Version 1.2 is all that some Kafka clients have.
+func forClients(certificate *tls.Certificate) *tls.Config {
+	if certificate == nil {
 		return nil
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*s.Certificate}}
+	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
 }
 
-// checkCertificate finds at the start what would otherwise fail every connection to this node.
-func (c *Config) checkCertificate() error {
-	if c.Security.Certificate == nil || c.Security.Certificate.Leaf == nil {
-		return nil
-	}
-	leaf := c.Security.Certificate.Leaf
-	if time.Now().After(leaf.NotAfter) {
-		return fmt.Errorf("%w: the certificate expired at %s", ErrConfig, leaf.NotAfter.Format(time.RFC3339))
-	}
-	for _, address := range []string{c.Advertise, c.PeerAdvertise} {
-		host, _, _ := split(address) // The address has been checked.
+// checkCertificates finds at the start what would otherwise fail every connection to a port.
+func (c *Config) checkCertificates() error {
+	for _, p := range c.ports() {
+		if p.certificate == nil || p.certificate.Leaf == nil {
+			continue
+		}
+		leaf := p.certificate.Leaf
+		if time.Now().After(leaf.NotAfter) {
+			return fmt.Errorf("%w: the certificate expired at %s, and is for %s", ErrConfig, leaf.NotAfter.Format(time.RFC3339), p.advertise)
+		}
+		host, _, _ := split(p.advertise) // The address has been checked.
 		if err := leaf.VerifyHostname(host); err != nil {
 			return fmt.Errorf("%w: the certificate does not name %s, which this node advertises (%w); "+
-				"add it to the subjectAltName, or change --advertise", ErrConfig, host, err)
+				"add it to the subjectAltName, or change %s", ErrConfig, host, err, p.advertiseFlag)
 		}
 	}
 	return nil
@@ -112,10 +128,11 @@ func (s Security) logins() *auth.Logins {
 }
 
 func (c *Config) forSetup(logger *slog.Logger) setup.Config {
+	exposed := c.exposed()
 	return setup.Config{
 		Secured:       c.Security.secured(),
-		Encrypted:     c.Security.Certificate != nil,
-		Exposed:       c.exposed(),
+		Encrypted:     exposed.certificate != nil,
+		Exposed:       exposed.listen,
 		Insecure:      c.Security.Insecure,
 		AdminPassword: c.Security.AdminPassword,
 		ResetAdmin:    c.Security.ResetAdmin,

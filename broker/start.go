@@ -32,7 +32,11 @@ func (n *incarnation) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := n.cfg.checkCertificate(); err != nil {
+	further, err := n.openListeners()
+	if err != nil {
+		return err
+	}
+	if err := n.cfg.checkCertificates(); err != nil {
 		return err
 	}
 	joiner, err := n.openDirectory()
@@ -41,11 +45,10 @@ func (n *incarnation) start(ctx context.Context) error {
 	}
 	n.undo = append(n.undo, joiner.Close)
 	n.port = listener.Serve(listener.Config{
-		Listener: clients,
-		TLS:      n.cfg.Security.forClients(),
-		Joining:  joiner.Handler(),
-		Notices:  n.notices,
-		Logger:   n.log,
+		Doors:   append([]listener.Door{{Listener: clients, TLS: forClients(n.cfg.Security.Certificate)}}, further...),
+		Joining: joiner.Handler(),
+		Notices: n.notices,
+		Logger:  n.log,
 	})
 	n.atEnd(n.port.Close)
 
@@ -75,6 +78,9 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.atEnd(n.port.Close) // Once there are clients, they must go before the parts that serve them.
 	n.log.Info("serving", "version", n.cfg.release.Version, "level", n.member.Quorum.State().Level,
 		"address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
+	for _, l := range n.cfg.Listeners {
+		n.log.Info("listening", "listener", l.Name, "address", l.Advertise, "tls", l.certificate(n.cfg.Security) != nil, "user", l.User)
+	}
 	return nil
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/replication"
 )
 
@@ -188,7 +189,15 @@ func (n *incarnation) launchKafka() {
 
 // advertise returns once the metadata shows this node to clients, or has been waited for too long.
 func (n *incarnation) advertise() {
-	if !n.launchAndWait(n.member.SayReady) {
+	announce := func(ctx context.Context) {
+		n.member.SayListeners(ctx, n.cfg.advertisedListeners())
+		n.member.SayReady(ctx)
+	}
+	if !n.member.Quorum.State().Level.Has(release.Listeners) && len(n.cfg.Listeners) > 0 {
+		n.launch(func(ctx context.Context) { n.afterFinish(ctx, announce) })
+		return
+	}
+	if !n.launchAndWait(announce) {
 		n.log.Warn("clients are not told of this node until the quorum answers")
 	}
 }
@@ -211,8 +220,12 @@ func (n *incarnation) launchAndWait(task func(context.Context)) bool {
 // guard puts the HTTP API behind logins, or on an open node behind a check of the name that it is called by.
 func (n *incarnation) guard(logins *auth.Logins, api http.Handler) http.Handler {
 	if logins == nil {
-		private := n.cfg.exposed() == ""
-		return auth.Open(private, []string{n.cfg.Listen, n.cfg.Advertise}, api)
+		names := []string{n.cfg.Listen, n.cfg.Advertise}
+		for _, l := range n.cfg.Listeners {
+			names = append(names, l.Listen, l.Advertise)
+		}
+		private := n.cfg.exposed().listen == ""
+		return auth.Open(private, names, api)
 	}
 	return logins.Guard(n.member.Quorum, n.log, api)
 }

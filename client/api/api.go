@@ -53,6 +53,7 @@ const (
 	Outdated        ProblemCode = "outdated"          // a node does not support the next cluster level
 
 	TransactionOverdue ProblemCode = "transaction_overdue" // a transaction has been open for longer than any timeout
+	ListenerDiffers    ProblemCode = "listener_differs"    // a further listener does not lead to every node
 )
 
 // Error is the body of every reply that is not a success, with two exceptions. When a drain, a rebalance or a change of

@@ -6,11 +6,12 @@ type Status struct {
 	// short of a current copy, and every node up that is not drained.
 	Healthy bool `json:"healthy"`
 	// Controller is -1 while there is no quorum. The counts of partitions are then the last that were known.
-	Controller                int32     `json:"controller"`
-	PartitionsOffline         int       `json:"partitions_offline"`
-	PartitionsUnderReplicated int       `json:"partitions_under_replicated"`
-	Problems                  []Problem `json:"problems"`
-	Nodes                     []Node    `json:"nodes"`
+	Controller                int32      `json:"controller"`
+	PartitionsOffline         int        `json:"partitions_offline"`
+	PartitionsUnderReplicated int        `json:"partitions_under_replicated"`
+	Problems                  []Problem  `json:"problems"`
+	Nodes                     []Node     `json:"nodes"`
+	Listeners                 []Listener `json:"listeners,omitempty"`
 	// Jobs are those that are running or waiting, without their moves.
 	Jobs []Job `json:"jobs"`
 	// Level is the cluster's level. It is 0 if the node that answers is too old to say.
@@ -23,7 +24,8 @@ type Status struct {
 
 // Node is one broker. One that is down keeps its last known figures.
 type Node struct {
-	ID        int32     `json:"id"`
+	ID int32 `json:"id"`
+	// Address is on the listener that the request has come through, and empty if the node lacks that.
 	Address   string    `json:"address"`
 	Rack      string    `json:"rack"`
 	Up        bool      `json:"up"`
@@ -37,6 +39,13 @@ type Node struct {
 	Version string `json:"version"`
 	// Unknown means that there is no quorum, and that the node does not answer the one that was asked. Up is then false.
 	Unknown bool `json:"unknown,omitempty"`
+}
+
+// Listener is a further port of one node.
+type Listener struct {
+	Node    int32  `json:"node"`
+	Name    string `json:"name"`
+	Address string `json:"address"`
 }
 
 // NodeState is what the operator has asked of a node.

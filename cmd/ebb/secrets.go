@@ -76,6 +76,25 @@ func authorities(flag, file string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
+// certificate reads the files of the flags PREFIX-cert and PREFIX-key. It returns nil if there are none.
+func certificate(prefix, cert, key string) (*tls.Certificate, error) {
+	both := fmt.Sprintf("--%s-cert and --%[1]s-key", prefix)
+	switch {
+	case cert == "" && key == "":
+		return nil, nil
+	case cert == "" || key == "":
+		return nil, usagef("%s go together: give both", both)
+	}
+	pair, err := tls.LoadX509KeyPair(cert, key)
+	if unopened, ok := errors.AsType[*os.PathError](err); ok { // Its path may be the key itself.
+		return nil, usagef("%s name files, and one cannot be opened: %w", both, unopened.Err)
+	}
+	if err != nil {
+		return nil, usagef("%s: %w", both, err)
+	}
+	return &pair, nil
+}
+
 // loginFlags adds the flags for TLS and login, and returns what applies them.
 func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
 	var user, ca string
@@ -117,19 +136,8 @@ func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
 	set.BoolVar(&s.Insecure, "insecure", false, "listen beyond loopback without logins")
 	flags.TypedOnly(set, "reset-admin", "insecure")
 	return func() error {
-		if (cert == "") != (key == "") {
-			return usagef("--tls-cert and --tls-key go together: give both")
-		}
-		if cert != "" {
-			pair, err := tls.LoadX509KeyPair(cert, key)
-			if unopened, ok := errors.AsType[*os.PathError](err); ok { // its path may be the key itself
-				return usagef("--tls-cert and --tls-key name files, and one cannot be opened: %w", unopened.Err)
-			} else if err != nil {
-				return usagef("--tls-cert and --tls-key: %w", err)
-			}
-			s.Certificate = &pair
-		}
-		var errs [4]error
+		var errs [5]error
+		s.Certificate, errs[4] = certificate("tls", cert, key)
 		s.RootCAs, errs[0] = authorities("tls-ca", ca)
 		s.PeerCAs, errs[1] = authorities("peer-ca", peerCA)
 		s.ClusterSecret, errs[2] = shared.read()

@@ -25,7 +25,7 @@ func (a *app) serveCommand() *cobra.Command {
 		onStop, logFormat string
 		logLevel          slog.Level
 		stopTimeout       time.Duration
-		secure            func() error
+		secure, listen    func() error
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -43,7 +43,7 @@ it; a second signal stops it at once.`,
 			if logFormat == "json" {
 				cfg.Logger = slog.New(slog.NewJSONHandler(a.stderr, options))
 			}
-			if err := secure(); err != nil {
+			if err := errors.Join(secure(), listen()); err != nil {
 				return err
 			}
 			if os.Getenv("GOGC") == "" {
@@ -70,6 +70,7 @@ it; a second signal stops it at once.`,
 	set.Var(flags.Value(&stopTimeout, "DURATION", "10m", units.ParseDuration), "stop-timeout", "how long a clean stop may take")
 	set.BoolVar(&cfg.RecoverQuorum, "recover-quorum", false, "rebuild the quorum from this node alone, when most voters are gone for good")
 	secure = securityFlags(set, &cfg.Security)
+	listen = listenerFlags(set, &cfg)
 	set.Var(flags.Value(&logLevel, "LEVEL", "info", parseLevel), "log-level", "debug, info, warn or error")
 	set.Var(flags.Value(&logFormat, "text|json", "text", flags.OneOf("text", "json")),
 		"log-format", "how the log on standard error is written")

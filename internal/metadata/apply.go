@@ -11,6 +11,7 @@ import (
 type Command struct {
 	Register    *Register    `json:"register,omitempty"`
 	Ready       *Process     `json:"ready,omitempty"`
+	Listen      *Listen      `json:"listen,omitempty"`
 	Fence       *Fence       `json:"fence,omitempty"`
 	Unfence     *Process     `json:"unfence,omitempty"`
 	Stop        *Process     `json:"stop,omitempty"`
@@ -77,6 +78,8 @@ func (x *tx) apply(c Command) *Error {
 	switch {
 	case c.Register != nil:
 		return x.register(*c.Register)
+	case c.Listen != nil:
+		return x.listen(*c.Listen)
 	case c.Ready != nil:
 		return x.ready(*c.Ready)
 	case c.Fence != nil:

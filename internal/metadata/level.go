@@ -66,6 +66,8 @@ func (c Command) Needs() release.Feature {
 	switch {
 	case c.Ready != nil, c.Register != nil && c.Register.Starting:
 		return release.Readiness
+	case c.Listen != nil:
+		return release.Listeners
 	case c.Mark != nil:
 		return release.Marks
 	case c.AcceptLoss != nil:

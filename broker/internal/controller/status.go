@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ebb/ebb/client/api"
@@ -41,6 +42,9 @@ func census(v drain.View, controller ids.Node) api.Status {
 			node.Bytes = 0
 		}
 		out.Nodes = append(out.Nodes, node)
+		for _, name := range slices.Sorted(maps.Keys(n.Listeners)) {
+			out.Listeners = append(out.Listeners, api.Listener{Node: node.ID, Name: name, Address: n.Listeners[name]})
+		}
 	}
 	return out
 }
@@ -118,6 +122,7 @@ func (c *Core) status(controller ids.Node) api.Status {
 		}
 		out.Healthy = out.Healthy && sound && !missed && !starting && !stuck
 	}
+	addListenerProblems(&problems, c.State)
 	out.Problems = append(out.Problems, problems.Problems()...)
 	return out
 }

@@ -14,6 +14,7 @@ import (
 func (s *server) status(r *http.Request) (api.Status, error) {
 	status := s.Controller.Status(r.Context())
 	release.Annotate(&status, s.Upgrader.Glance(r.Context()))
+	readdress(status, r)
 	return status, nil
 }
 

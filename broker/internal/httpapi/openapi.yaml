@@ -449,13 +449,21 @@ components:
         partition: {type: integer, format: int32}
         to: {type: integer, format: int32}
         bytes_left: {type: integer, format: int64}
+    Listener:
+      description: A further port of one node.
+      type: object
+      required: [node, name, address]
+      properties:
+        node: {type: integer, format: int32}
+        name: {type: string}
+        address: {type: string}
     Node:
       description: One broker. One that is down keeps its last known figures.
       type: object
       required: [id, address, rack, up, state, voter, replicas, leaders, bytes, bytes_free, version]
       properties:
         id: {type: integer, format: int32}
-        address: {type: string}
+        address: {type: string, description: "On the listener that the request has come through. It is empty if the node lacks that."}
         rack: {type: string}
         up: {type: boolean}
         state: {$ref: "#/components/schemas/NodeState"}
@@ -644,6 +652,7 @@ components:
         partitions_under_replicated: {type: integer}
         problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
         nodes: {type: array, items: {$ref: "#/components/schemas/Node"}}
+        listeners: {type: array, items: {$ref: "#/components/schemas/Listener"}}
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "Those that are running or waiting, without their moves."}
         level: {type: integer, description: The cluster's level. It is absent if the node that answers is too old to say.}
         upgrade_unfinished: {type: boolean, description: Means that some nodes support a higher level. That is no fault.}
@@ -719,7 +728,7 @@ components:
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
-      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated, transaction_overdue]
+      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated, transaction_overdue, listener_differs]
     JobKind:
       description: Says why replicas move.
       type: string

@@ -16,15 +16,15 @@ const (
 
 // greet returns the first byte that a client has to say, and what carries the
 // rest. Without TLS that is the bare socket, which alone can write several buffers in one call.
-func (p *Port) greet(socket net.Conn) (net.Conn, []byte, error) {
+func (d Door) greet(socket net.Conn) (net.Conn, []byte, error) {
 	first, err := firstByte(socket)
-	if err != nil || p.cfg.TLS == nil {
+	if err != nil || d.TLS == nil {
 		return socket, first, err
 	}
 	if err := socket.SetDeadline(time.Now().Add(handshakeFor)); err != nil {
 		return nil, nil, err
 	}
-	conn := tls.Server(&peeked{Conn: socket, first: first}, p.cfg.TLS)
+	conn := tls.Server(&peeked{Conn: socket, first: first}, d.TLS)
 	if err := conn.Handshake(); err != nil {
 		if beginsHTTP(first) {
 			_, _ = io.WriteString(socket, tlsOnly) // This is a courtesy, and may fail.
@@ -55,6 +55,8 @@ func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
 type peeked struct {
 	net.Conn
 	first []byte
+	// listener names the one that an HTTP client has come through.
+	listener string
 }
 
 func (c *peeked) Read(b []byte) (int, error) {

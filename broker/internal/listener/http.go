@@ -12,6 +12,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // newWebServer answers other nodes and health checks from the start, and all else once the port is open.
 func (p *Port) newWebServer(ctx context.Context) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET "+membership.Path, p.cfg.Joining)
+	mux.HandleFunc("GET "+membership.Path, p.serveJoining)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("/", p.serveAPI)
 	return &http.Server{
@@ -36,8 +37,20 @@ func (p *Port) newWebServer(ctx context.Context) *http.Server {
 		IdleTimeout:       httpIdle,
 		ConnState:         p.track,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ErrorLog:          slog.NewLogLogger(p.cfg.Logger.Handler(), slog.LevelDebug),
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return httpapi.Through(ctx, c.(*peeked).listener)
+		},
+		ErrorLog: slog.NewLogLogger(p.cfg.Logger.Handler(), slog.LevelDebug),
 	}
+}
+
+// serveJoining keeps the peer addresses from those who can reach only a further listener.
+func (p *Port) serveJoining(w http.ResponseWriter, r *http.Request) {
+	if httpapi.ListenerOf(r) != metadata.MainListener {
+		http.Error(w, "this is a further listener; --join takes the addresses of --listen", http.StatusNotFound)
+		return
+	}
+	p.cfg.Joining.ServeHTTP(w, r)
 }
 
 func (p *Port) serveAPI(w http.ResponseWriter, r *http.Request) {

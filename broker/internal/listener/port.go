@@ -1,4 +1,4 @@
-// Package listener serves a node's client port. It accepts connections, speaks TLS, tells Kafka's protocol
+// Package listener serves a node's client ports. It accepts connections, speaks TLS, tells Kafka's protocol
 // from HTTP, and keeps the connections within the limit on open files. It reads no request of either protocol.
 package listener
 
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/kafka"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/problem"
@@ -32,18 +33,25 @@ const (
 	startingFor = 10 * time.Second
 )
 
-// Config is what a Port needs before its node has joined a cluster.
-type Config struct {
+// Door is one listener.
+type Door struct {
 	Listener net.Listener
 	// TLS is nil for plain TCP.
-	TLS *tls.Config
+	TLS      *tls.Config
+	Entrance conn.Entrance
+}
+
+// Config is what a Port needs before its node has joined a cluster.
+type Config struct {
+	// Doors has the main one first. They share the limits on connections.
+	Doors []Door
 	// Joining answers other nodes at membership.Path.
 	Joining http.Handler
 	Notices *problem.Notices
 	Logger  *slog.Logger
 }
 
-// Port is the one address that users type. It tells Kafka's protocol from HTTP
+// Port is every address that users type. It tells Kafka's protocol from HTTP
 // by the first byte: a frame begins with its size, and so with no letter.
 type Port struct {
 	cfg    Config
@@ -70,7 +78,7 @@ func serveWithin(descriptors func() int, cfg Config) *Port {
 	ctx, hangUp := context.WithCancel(context.Background())
 	p := &Port{
 		cfg:         cfg,
-		handed:      handedOver{Listener: cfg.Listener, conns: make(chan net.Conn), closed: ctx.Done()},
+		handed:      handedOver{Listener: cfg.Doors[0].Listener, conns: make(chan net.Conn), closed: ctx.Done()},
 		hangUp:      hangUp,
 		descriptors: descriptors,
 		silent:      newCrowd(),
@@ -79,7 +87,9 @@ func serveWithin(descriptors func() int, cfg Config) *Port {
 	}
 	p.web = p.newWebServer(ctx)
 	p.wg.Go(func() { _ = p.web.Serve(p.handed) }) // It ends only with Close.
-	p.wg.Go(func() { p.accept(ctx) })
+	for _, door := range cfg.Doors {
+		p.wg.Go(func() { p.accept(ctx, door) })
+	}
 	return p
 }
 
@@ -92,7 +102,11 @@ func (p *Port) Open(kafka *kafka.Server, api http.Handler) {
 }
 
 // Refuse has new connections refused. Those that there are go on.
-func (p *Port) Refuse() { p.cfg.Listener.Close() }
+func (p *Port) Refuse() {
+	for _, door := range p.cfg.Doors {
+		door.Listener.Close()
+	}
+}
 
 // Close hangs up on every client, and waits until none is being served Kafka's protocol. It may be called again.
 func (p *Port) Close() {
@@ -104,20 +118,20 @@ func (p *Port) Close() {
 
 func (p *Port) shares() shares { return sharesOf(p.descriptors()) }
 
-func (p *Port) accept(ctx context.Context) {
+func (p *Port) accept(ctx context.Context, door Door) {
 	// The notice is logged when it is posted, so it must not come and go with every error.
 	over := time.AfterFunc(troubleFor, func() { p.cfg.Notices.Withdraw(acceptNotice) })
 	defer over.Stop()
 	rest := minAcceptRest
 	for {
-		conn, err := p.cfg.Listener.Accept()
+		socket, err := door.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err == nil {
 			rest = minAcceptRest
-			p.silent.add(conn, p.roomForSilent())
-			p.wg.Go(func() { p.serve(ctx, conn) })
+			p.silent.add(socket, p.roomForSilent())
+			p.wg.Go(func() { p.serve(ctx, door, socket) })
 			continue
 		}
 		over.Reset(troubleFor)
@@ -141,9 +155,9 @@ func (p *Port) roomForSilent() int {
 }
 
 // serve hands a connection to the server of the protocol that it speaks.
-func (p *Port) serve(ctx context.Context, socket net.Conn) {
+func (p *Port) serve(ctx context.Context, door Door, socket net.Conn) {
 	keepSocket := context.AfterFunc(ctx, func() { socket.Close() })
-	conn, first, err := p.greet(socket)
+	stream, first, err := door.greet(socket)
 	kept := keepSocket()
 	if !kept || err != nil {
 		p.silent.remove(socket)
@@ -152,19 +166,19 @@ func (p *Port) serve(ctx context.Context, socket net.Conn) {
 	}
 	if beginsHTTP(first) {
 		select {
-		case p.handed.conns <- &peeked{Conn: conn, first: first}:
+		case p.handed.conns <- &peeked{Conn: stream, first: first, listener: door.Entrance.Listener}:
 		case <-ctx.Done():
-			conn.Close()
+			stream.Close()
 		}
 		p.silent.remove(socket)
 		return
 	}
-	defer conn.Close()
+	defer stream.Close()
 	// It counts as silent until the Kafka server counts it.
 	open := p.awaitOpen(ctx)
 	p.silent.remove(socket)
 	if open {
-		p.kafka.Serve(ctx, conn, first)
+		p.kafka.Serve(ctx, stream, first, door.Entrance)
 	}
 }
 

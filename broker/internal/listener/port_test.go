@@ -23,7 +23,7 @@ import (
 
 func testPort(listener net.Listener, descriptors int, joining http.Handler) *Port {
 	logger := slog.New(slog.DiscardHandler)
-	return serveWithin(func() int { return descriptors }, Config{Listener: listener, Joining: joining, Notices: problem.NewNotices(logger), Logger: logger})
+	return serveWithin(func() int { return descriptors }, Config{Doors: []Door{{Listener: listener}}, Joining: joining, Notices: problem.NewNotices(logger), Logger: logger})
 }
 
 func TestIdleConnectionsMakeRoomForNewOnes(t *testing.T) {
@@ -101,7 +101,7 @@ func TestAcceptErrorsBackOffAndAreNamedOnce(t *testing.T) {
 		var log strings.Builder
 		logger := slog.New(slog.NewTextHandler(&log, nil))
 		notices, listener := problem.NewNotices(logger), &exhaustedListener{relieved: make(chan struct{}), ended: make(chan struct{})}
-		defer Serve(Config{Listener: listener, Joining: http.NotFoundHandler(), Notices: notices, Logger: logger}).Close()
+		defer Serve(Config{Doors: []Door{{Listener: listener}}, Joining: http.NotFoundHandler(), Notices: notices, Logger: logger}).Close()
 		defer close(listener.ended)
 		time.Sleep(time.Minute)
 		synctest.Wait()

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -235,7 +236,7 @@ func (w *world) describe(p *metadata.Partition) string {
 func (w *world) narrate(old *metadata.State) {
 	state := w.truth
 	for _, n := range state.Nodes {
-		if was := old.Node(n.ID); was == nil || *was != *n {
+		if was := old.Node(n.ID); was == nil || !reflect.DeepEqual(was, n) {
 			w.tell("  #%d node %d: member %d, disk %d, run %d, up %t, stopping %t, maintenance %t, draining %t, repairing %t, removed %t",
 				state.Index, n.ID, n.Member, n.Disk, n.Incarnation, n.Up, n.Stopping, n.Maintenance, n.Draining, n.Repairing, n.Removed)
 		}

@@ -55,7 +55,7 @@ func (w *world) unsettled() string {
 	w.followRemedies()
 	for _, obstacle := range []func() string{
 		w.unsettledLevel, w.unsettledNodes, w.unsettledJobs, w.unsettledPartitions, w.unsettledWrites, w.unsettledStore,
-		w.unsettledTransactions, w.unsettledStrays,
+		w.unsettledTransactions, w.unsettledGroup, w.unsettledStrays,
 	} {
 		if why := obstacle(); why != "" {
 			return why

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
+	"github.com/ebb/ebb/broker/internal/coordinator/txn"
 	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/custody"
 	"github.com/ebb/ebb/internal/ids"
@@ -75,7 +77,8 @@ type process struct {
 	forwarder
 	controlPlane
 	lease
-	coordinators [journals]*coordinator
+	coordinators [journals]*coordinator[*txn.Machine]
+	groups       *coordinator[*group.Machine]
 	stopping     bool
 }
 
@@ -211,6 +214,9 @@ func (p *process) tick() {
 		p.tickLease()
 		for _, journal := range p.w.journals {
 			p.coordinating(journal)
+		}
+		if journal := p.w.groupLedger; journal != nil {
+			p.coordinatingGroups(journal)
 		}
 	}
 	if p.set != nil && p.ticks%20 == 0 {

@@ -102,6 +102,13 @@ const (
 	operatorAborts          counter = "transactions aborted by the operator after a loss"
 	calmCommits             counter = "commits among planned work"
 	calmHandovers           counter = "open transactions handed over by planned work"
+
+	grants              counter = "partitions given to a member"
+	expiredMembers      counter = "members that ran out of time"
+	fencedMembers       counter = "members that had to join again"
+	staleCommits        counter = "commits taken from an earlier epoch"
+	inheritedRebalances counter = "rebalances taken over"
+	calmGroupMoves      counter = "groups handed over by planned work"
 )
 
 func counters() []counter {
@@ -115,6 +122,7 @@ func counters() []counter {
 		oldCommits, newCommits, abortsAnswered, timeouts, fencedZombies, heldRequests, inheritedOpen, inheritedDecisions,
 		refusedAdmissions, lateBatches, lateMarkers, cutMarkers, copiedMarkers, deletedUnderTransaction, shownBatches,
 		hiddenBatches, heldReaders, compactedAborts, expiredMarkers, missedMarkers, operatorAborts, calmCommits, calmHandovers,
+		grants, expiredMembers, fencedMembers, staleCommits, inheritedRebalances, calmGroupMoves,
 	}
 }
 
@@ -125,7 +133,7 @@ func (c counter) dueWithin() int {
 		return 500
 	case reliefWaits: // This takes a stop just after another node has come back.
 		return 200
-	case refusedAdmissions, lateBatches, deletedUnderTransaction, calmHandovers: // Only some of the seeds have transactions.
+	case refusedAdmissions, lateBatches, deletedUnderTransaction, calmHandovers, calmGroupMoves: // Few seeds can have these.
 		return 200
 	case lateMarkers, cutMarkers: // These take a fault just as a marker is written.
 		return 1000

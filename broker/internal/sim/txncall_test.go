@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/txn"
 	"github.com/ebb/ebb/internal/ids"
@@ -16,12 +17,14 @@ import (
 
 var errNoAnswer = errors.New("no answer has come")
 
-// reply answers any request about a transaction, from a client or from a node.
+// reply answers any request about a transaction or a group, from a client or from a node.
 type reply struct {
 	err      error
 	producer txn.Producer
 	serial   record.Serial
 	missing  bool
+	beat     *kmsg.ConsumerGroupHeartbeatResponse
+	commit   *kmsg.OffsetCommitResponse
 }
 
 // handler serves a request on the process that it has reached. It answers at most once.
@@ -40,7 +43,7 @@ func passing(err error) bool {
 	return true
 }
 
-// detour is a mishap of a message about a transaction. It has odds of its own, since the races need several at once.
+// detour is a mishap of a message about a transaction or a group. It has odds of its own, since the races need several at once.
 func (w *world) detour() (delay time.Duration, happens bool) {
 	if !w.mayStrike() || !w.oneIn(w.detourOdds) {
 		return 0, false

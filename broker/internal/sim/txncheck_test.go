@@ -213,7 +213,7 @@ func (w *world) unfinishedIn(journal *ledger) string {
 	}
 	c := w.machine(leaderIn(w.truth, journal.id)).process.coordinators[journal.id.Index]
 	switch {
-	case c == nil || c.ended() || c.machine == nil:
+	case c == nil || c.ended() || !c.loaded:
 		return journal.name + " has no coordinator"
 	case len(c.machine.Summaries(true)) > 0:
 		return "a transaction hangs in the coordinator of " + journal.name

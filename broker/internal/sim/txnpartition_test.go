@@ -93,7 +93,7 @@ func (p *process) appendAdmitted(l *ledger, wr *write, admitted record.Serial, a
 }
 
 // carryOut tries until every partition has the marker. If the tenure ends first, the next one begins again.
-func (c *coordinator) carryOut(order txn.Order) {
+func (c txnOffice) carryOut(order txn.Order) {
 	p, left := c.host, len(order.Partitions)
 	p.w.tell("node %d orders %+v for %s", p.id, order.Marker, order.ID)
 	for _, id := range order.Partitions {
@@ -107,7 +107,7 @@ func (c *coordinator) carryOut(order txn.Order) {
 	}
 }
 
-func (c *coordinator) sendMarker(id ids.Partition, marker record.Marker, tries int, done func()) {
+func (c txnOffice) sendMarker(id ids.Partition, marker record.Marker, tries int, done func()) {
 	p := c.host
 	if c.ended() {
 		return

@@ -61,6 +61,10 @@ type world struct {
 	transactions []*transaction
 	// transactors counts those that have not finished.
 	transactors int
+
+	// groupLedger is set once the members of the group have started.
+	groupLedger *ledger
+	members     [groupSeats]*member
 }
 
 // climate is what a seed draws once. Seeds differ in kind, since a fault that
@@ -89,8 +93,9 @@ type climate struct {
 	wayBackOdds         int
 	// transacting clusters have transactional producers, of whose messages one in detourOdds is late, lost or repeated.
 	// Those that are calm too see no fault, but only planned work.
-	transacting, calm bool
-	detourOdds        int
+	// grouping clusters have a consumer group instead.
+	transacting, grouping, calm bool
+	detourOdds                  int
 }
 
 func newWorld(seed uint64) *world {
@@ -118,8 +123,9 @@ func newWorld(seed uint64) *world {
 		w.hesitant = w.oneIn(2) && (w.reckless || w.disasters > 0 || w.oneIn(3))
 		w.raises, w.levels = map[quorum.RequestID]bool{}, map[entryID]release.Level{}
 	}
-	w.transacting, w.calm = seed%transactEvery == 1, seed%(6*transactEvery) == 5
-	if w.transacting {
+	w.transacting, w.grouping = seed%transactEvery == 1, seed%transactEvery == 3
+	w.calm = seed%(6*transactEvery) == 5 || seed%(6*transactEvery) == 7
+	if w.transacting || w.grouping {
 		w.detourOdds = pick(w, 8, 20, 100)
 		w.compacting = w.compacting || w.oneIn(2)
 	}
@@ -154,6 +160,9 @@ func (w *world) run() {
 	if w.transacting {
 		w.addTransactors()
 		length += length / 2 // The transactions would otherwise leave these seeds less time for faults.
+	}
+	if w.grouping {
+		w.addMembers()
 	}
 	for w.fired < length {
 		w.step()

@@ -27,7 +27,7 @@ const (
 type Config struct {
 	// Secured means that clients must log in.
 	Secured bool
-	// Encrypted means that the node speaks TLS.
+	// Encrypted means that Exposed speaks TLS.
 	Encrypted bool
 	// Exposed is an address of the node that other machines can reach, or empty if there is none.
 	Exposed string

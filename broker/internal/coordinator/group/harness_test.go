@@ -192,7 +192,7 @@ func (w *world) consumer(instance string) *classic {
 
 func (c *classic) send() {
 	c.waiting = c.ticket()
-	c.m.Join(c.now, c.waiting, Client{"client", "/127.0.0.1"}, new(c.req))
+	c.m.Join(c.now, c.waiting, Client{ID: "client", Host: "/127.0.0.1"}, new(c.req))
 	c.settle()
 }
 

@@ -20,7 +20,7 @@ function disk(n, status) {
 }
 
 // These leave the cluster healthy.
-const toneOf = (problem) => (["disk_filling", "rack", "transaction_overdue"].includes(problem.code) ? "warn" : "bad");
+const toneOf = (problem) => (["disk_filling", "rack", "transaction_overdue", "listener_differs"].includes(problem.code) ? "warn" : "bad");
 
 // An unfinished upgrade is no fault, so its line has no tone.
 const upgrade = (status) => status.upgrade_unfinished && h("p", { id: "upgrade", class: "banner" },

@@ -55,6 +55,8 @@ func TransactionalID(id string) metadata.Resource {
 // Caller is all that a handler learns of the connection on which a request came.
 type Caller struct {
 	Host string
+	// Listener names the one that it has come through. It is told only of addresses on that.
+	Listener string
 	// ClientID is the client's own text.
 	ClientID string
 	// Client says for how long its requests are forwarded.

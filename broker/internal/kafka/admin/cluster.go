@@ -31,14 +31,15 @@ type Placer interface {
 }
 
 // controller names a listed node for admin requests. Any node serves them.
-func (c Cluster) controller(state *metadata.State) ids.Node {
+func (c Cluster) controller(state *metadata.State, caller access.Caller) ids.Node {
+	listed := func(n *metadata.Node) bool { return state.Advertised(n) && n.AddressOn(caller.Listener) != "" }
 	for _, id := range []ids.Node{c.Metadata.Leader(), c.Node} {
-		if n := state.Node(id); n != nil && state.Advertised(n) {
+		if n := state.Node(id); n != nil && listed(n) {
 			return id
 		}
 	}
 	for _, n := range state.Members() {
-		if state.Advertised(n) {
+		if listed(n) {
 			return n.ID
 		}
 	}

@@ -38,13 +38,13 @@ func (h DescribeCluster) Answer(ctx context.Context, caller access.Caller, req *
 	}
 	state := h.Metadata.Fresh(ctx)
 	resp.ClusterID = state.ID
-	resp.ControllerID = int32(h.controller(state))
+	resp.ControllerID = int32(h.controller(state, caller))
 	for _, n := range state.Members() {
 		fenced := !state.Advertised(n)
-		if fenced && !req.IncludeFencedBrokers {
+		b, listens := lookup.BrokerOf(n, caller.Listener)
+		if !listens || fenced && !req.IncludeFencedBrokers {
 			continue
 		}
-		b := lookup.BrokerOf(n)
 		resp.Brokers = append(resp.Brokers, kmsg.DescribeClusterResponseBroker{
 			NodeID:   b.ID,
 			Host:     b.Host,

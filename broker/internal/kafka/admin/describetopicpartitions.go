@@ -112,7 +112,7 @@ func describePage(
 		AuthorizedOperations: caller.Permitted(access.TopicOperations, access.Topic(t.Name)),
 	}
 	for _, p := range page {
-		shown := describePartition(state, t, p)
+		shown := describePartition(state, t, p, caller.Listener)
 		rt.Partitions = append(rt.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
 			Partition:              shown.Partition,
 			LeaderID:               shown.Leader,

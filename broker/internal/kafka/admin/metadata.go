@@ -16,6 +16,9 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
+// firstWithListenerError is the version of Metadata that knows LISTENER_NOT_FOUND.
+const firstWithListenerError = 6
+
 // Metadata describes brokers and topics. It answers from a fresh state, so a client that was
 // just told of a new topic, or turned away by an old leader, learns the news from any node.
 type Metadata struct {
@@ -58,10 +61,9 @@ func (h Metadata) Answer(ctx context.Context, caller access.Caller, req *kmsg.Me
 
 	resp := kmsg.NewPtrMetadataResponse()
 	resp.ClusterID = &state.ID
-	resp.ControllerID = int32(h.controller(state))
+	resp.ControllerID = int32(h.controller(state, caller))
 	for _, n := range state.Members() {
-		if state.Advertised(n) {
-			b := lookup.BrokerOf(n)
+		if b, listens := lookup.BrokerOf(n, caller.Listener); listens && state.Advertised(n) {
 			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack})
 		}
 	}
@@ -80,7 +82,10 @@ func (h Metadata) Answer(ctx context.Context, caller access.Caller, req *kmsg.Me
 		t, err := caller.TopicFor(access.Describe, state, ref)
 		switch {
 		case err == nil:
-			describeTopic(&rt, state, t)
+			describeTopic(&rt, state, t, caller.Listener)
+			if req.Version < firstWithListenerError {
+				hideListenerErrors(rt.Partitions)
+			}
 		case ref.ByID:
 			rt.TopicID = ref.ID
 			rt.ErrorCode = h.Codes.Code(err)
@@ -143,17 +148,17 @@ func whyMissing(name string, notCreated, notFound error) error {
 	return cmp.Or(notCreated, notFound)
 }
 
-func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *metadata.Topic) {
+func describeTopic(rt *kmsg.MetadataResponseTopic, state *metadata.State, t *metadata.Topic, listener string) {
 	rt.Topic = &t.Name
 	rt.TopicID = t.ID
 	rt.IsInternal = t.Internal()
 	rt.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
-		rt.Partitions[i] = describePartition(state, t, p)
+		rt.Partitions[i] = describePartition(state, t, p, listener)
 	}
 }
 
-func describePartition(state *metadata.State, t *metadata.Topic, p *metadata.Partition) kmsg.MetadataResponseTopicPartition {
+func describePartition(state *metadata.State, t *metadata.Topic, p *metadata.Partition, listener string) kmsg.MetadataResponseTopicPartition {
 	rp := kmsg.MetadataResponseTopicPartition{
 		Partition:   p.ID.Index,
 		Leader:      int32(p.Leader),
@@ -162,12 +167,24 @@ func describePartition(state *metadata.State, t *metadata.Topic, p *metadata.Par
 		ISR:         p.ISR.Int32s(),
 	}
 	for _, n := range p.Replicas {
-		if !state.Node(n).Up {
+		if node := state.Node(n); !node.Up || node.AddressOn(listener) == "" {
 			rp.OfflineReplicas = append(rp.OfflineReplicas, int32(n))
 		}
 	}
-	if p.Leader == ids.NoNode {
+	switch {
+	case p.Leader == ids.NoNode:
 		rp.ErrorCode = kerr.LeaderNotAvailable.Code
+	case state.Node(p.Leader).AddressOn(listener) == "":
+		rp.Leader = int32(ids.NoNode)
+		rp.ErrorCode = kerr.ListenerNotFound.Code
 	}
 	return rp
+}
+
+func hideListenerErrors(partitions []kmsg.MetadataResponseTopicPartition) {
+	for i, p := range partitions {
+		if p.ErrorCode == kerr.ListenerNotFound.Code {
+			partitions[i].ErrorCode = kerr.LeaderNotAvailable.Code
+		}
+	}
 }

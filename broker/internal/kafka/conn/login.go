@@ -44,6 +44,9 @@ func (s *session) identify(ctx context.Context) (access.Caller, error) {
 	if cfg.Logins == nil {
 		return access.Anyone(s.host), nil
 	}
+	if s.entrance.User != "" {
+		return s.assumeUser(ctx)
+	}
 	if err := s.socket.SetReadDeadline(time.Now().Add(loginFor)); err != nil {
 		return access.Caller{}, err
 	}
@@ -54,6 +57,16 @@ func (s *session) identify(ctx context.Context) (access.Caller, error) {
 		}
 	}
 	return access.LoggedIn(s.host, l.exchange.User, cfg.Metadata), nil
+}
+
+// assumeUser takes the client for the user of its listener.
+func (s *session) assumeUser(ctx context.Context) (access.Caller, error) {
+	user := s.srv.cfg.Metadata.Fresh(ctx).User(s.entrance.User)
+	if user == nil {
+		return access.Caller{}, fmt.Errorf("%w: listener %s takes its clients for user %q, who does not exist; run `ebb user create`",
+			errLogin, s.entrance.Listener, s.entrance.User)
+	}
+	return access.LoggedIn(s.host, user, s.srv.cfg.Metadata), nil
 }
 
 func (l *login) serveNext(ctx context.Context) error {

@@ -63,13 +63,22 @@ func NewServer(cfg Config) *Server {
 // APIs returns what is served.
 func (srv *Server) APIs() Table { return srv.cfg.APIs }
 
+// Entrance is how a client has come in.
+type Entrance struct {
+	// Listener is metadata.MainListener, or the name of a further one.
+	Listener string
+	// User, unless empty, is who the client is taken for. It does not log in.
+	User string
+}
+
 // Serve serves one connection, of which first was read already, until the
 // client leaves or ctx ends. It closes the connection. It takes the lock at its start and its end.
-func (srv *Server) Serve(ctx context.Context, socket net.Conn, first []byte) {
+func (srv *Server) Serve(ctx context.Context, socket net.Conn, first []byte, through Entrance) {
 	defer socket.Close()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	s := newSession(srv, socket, stop)
+	s.entrance = through
 	accepted := srv.accept(s)
 	if !accepted {
 		return

@@ -27,10 +27,11 @@ var (
 // session is one connection, with two goroutines. Its reader takes requests in and starts
 // them, in order; its writer waits for each outcome and answers, in the same order.
 type session struct {
-	srv    *Server
-	socket net.Conn
-	host   string
-	client *moveon.Client
+	srv      *Server
+	socket   net.Conn
+	host     string
+	entrance Entrance
+	client   *moveon.Client
 	// stop ends the session for any cause, and evict ends it for holding what others wait for.
 	stop  context.CancelCauseFunc
 	evict func()
@@ -111,6 +112,7 @@ func (s *session) readLoop(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.caller.Listener = s.entrance.Listener
 	s.caller.Client = s.client
 	s.caller.AwaitEarlier = s.pending.Wait
 	for {

@@ -110,5 +110,9 @@ func (h FindCoordinator) find(ctx context.Context, caller access.Caller, kind in
 	case err != nil:
 		return none, codes.Refuse(kerr.CoordinatorNotAvailable, "%v", err)
 	}
-	return lookup.BrokerOf(h.Metadata.State().Node(node)), nil
+	b, listens := lookup.BrokerOf(h.Metadata.State().Node(node), caller.Listener)
+	if !listens {
+		return none, codes.Refuse(kerr.CoordinatorNotAvailable, "the coordinator is node %d, which has no listener %s", node, caller.Listener)
+	}
+	return b, nil
 }

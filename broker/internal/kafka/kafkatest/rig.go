@@ -145,7 +145,7 @@ func (slowHeartbeat) Start(ctx context.Context, _ access.Caller, req *kmsg.Heart
 // Dial returns the client's end of a new connection.
 func (r *Rig) Dial() net.Conn {
 	client, server := net.Pipe()
-	r.Serving.Go(func() { r.Serve(r.T.Context(), server, nil) })
+	r.Serving.Go(func() { r.Serve(r.T.Context(), server, nil, conn.Entrance{}) })
 	synctest.Wait()
 	return client
 }

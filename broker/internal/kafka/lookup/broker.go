@@ -15,13 +15,14 @@ type Broker struct {
 	Rack *string
 }
 
-// BrokerOf splits a node's address.
-func BrokerOf(n *metadata.Node) Broker {
-	host, port, _ := net.SplitHostPort(n.Address) // a node checks its address before it registers
+// BrokerOf splits a node's address on a listener, if it has that.
+func BrokerOf(n *metadata.Node, listener string) (_ Broker, listens bool) {
+	address := n.AddressOn(listener)
+	host, port, _ := net.SplitHostPort(address) // A node checks its addresses before it registers.
 	number, _ := strconv.ParseInt(port, 10, 32)
 	b := Broker{ID: int32(n.ID), Host: host, Port: int32(number)}
 	if n.Rack != "" {
 		b.Rack = &n.Rack
 	}
-	return b
+	return b, address != ""
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -39,7 +40,7 @@ func TestARequestThatCrossesTheCloseIsWrittenOnlyIfItMayNotComeAgain(t *testing.
 	withHandover(t, func(h *handover) {
 		client, server := net.Pipe()
 		pipe := halfPipe{Conn: server, closed: make(chan struct{})}
-		h.Serving.Go(func() { h.Serve(h.T.Context(), pipe, nil) })
+		h.Serving.Go(func() { h.Serve(h.T.Context(), pipe, nil, conn.Entrance{}) })
 		h.CloseAll()
 		<-pipe.closed
 		send := func(number int64, acks, producerEpoch int16) {

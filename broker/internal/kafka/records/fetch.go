@@ -70,6 +70,7 @@ func (h *Fetch) Handler() conn.Handler {
 type fetching struct {
 	api      *Fetch
 	client   *moveon.Client
+	listener string
 	req      *kmsg.FetchRequest
 	parts    []fetchPart // of all topics, in order
 	deadline time.Time
@@ -116,7 +117,7 @@ func (h *Fetch) serve(ctx context.Context, call conn.Call) (conn.Reply, error) {
 		return nil, tooManyPartitions(call.Key)
 	}
 	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, h.MaxWait)
-	f := &fetching{api: h, client: call.Caller.Client, req: req, parts: make([]fetchPart, 0, count), deadline: time.Now().Add(wait)}
+	f := &fetching{api: h, client: call.Caller.Client, listener: call.Caller.Listener, req: req, parts: make([]fetchPart, 0, count), deadline: time.Now().Add(wait)}
 	find := h.finder(call.Caller, access.Read)
 	for _, t := range req.Topics {
 		ref := lookup.Topic{Name: t.Topic, ID: t.TopicID, ByID: req.Version >= firstWithTopicIDs}

@@ -11,7 +11,7 @@ import (
 // write adds the response, with the records that were gathered.
 func (f *fetching) write(h conn.Header, out *conn.Output) {
 	w := beginFetchResponse(h, out, len(f.req.Topics))
-	hints := f.api.hints()
+	hints := f.api.hints(f.listener)
 	parts := f.parts
 	for _, t := range f.req.Topics {
 		w.beginTopic(t.Topic, t.TopicID, len(t.Partitions))

@@ -15,11 +15,15 @@ import (
 type hints struct {
 	self  ids.Node
 	state *metadata.State
+	// listener is the one that the client has come through.
+	listener string
 	// brokers are those that leader has named.
 	brokers []lookup.Broker
 }
 
-func (ps *Partitions) hints() hints { return hints{self: ps.node, state: ps.metadata.State()} }
+func (ps *Partitions) hints(listener string) hints {
+	return hints{self: ps.node, state: ps.metadata.State(), listener: listener}
+}
 
 // leader returns whom to name with an error code, or -1 twice.
 func (h *hints) leader(code int16, id ids.Partition) (node, epoch int32) {
@@ -34,8 +38,12 @@ func (h *hints) leader(code int16, id ids.Partition) (node, epoch int32) {
 	if p.Leader == h.self && code == kerr.NotLeaderForPartition.Code {
 		return -1, -1
 	}
+	leader, listens := lookup.BrokerOf(h.state.Node(p.Leader), h.listener)
+	if !listens {
+		return -1, -1
+	}
 	if !slices.ContainsFunc(h.brokers, func(b lookup.Broker) bool { return b.ID == int32(p.Leader) }) {
-		h.brokers = append(h.brokers, lookup.BrokerOf(h.state.Node(p.Leader)))
+		h.brokers = append(h.brokers, leader)
 	}
 	return int32(p.Leader), lookup.ShiftOf(t).Shown(p.Epoch)
 }

@@ -104,6 +104,7 @@ func (w *producer) Serve(ctx context.Context, call conn.Call) (conn.Reply, error
 	p.begin(ctx, w.api)
 	p.holds = &w.holds
 	p.client = call.Caller.Client
+	p.listener = call.Caller.Listener
 	p.client.Produced(p.acks != 0)
 	p.appendAll(ctx, call.Caller)
 
@@ -144,8 +145,9 @@ type production struct {
 
 	api *Produce
 	// client is nil for a request that another node has forwarded.
-	client  *moveon.Client
-	arrived time.Time
+	client   *moveon.Client
+	listener string
+	arrived  time.Time
 	// bounded ends with the time that the request names.
 	bounded context.Context
 	cancel  context.CancelFunc

@@ -80,7 +80,7 @@ func (p *production) close() {
 }
 
 func (p *production) response() *kmsg.ProduceResponse {
-	hints := p.api.hints()
+	hints := p.api.hints(p.listener)
 	results := make([]kmsg.ProduceResponseTopicPartition, len(p.batches))
 	for i := range p.batches {
 		p.describe(&results[i], &p.batches[i], &hints)

@@ -14,6 +14,8 @@ import (
 	"github.com/ebb/ebb/internal/spell"
 )
 
+const notAValue = "expected a value or a list of values; quote one that has a colon before a space"
+
 // readFile reads a YAML mapping of flag names to values. Values are taken as
 // text, so that a rack called "no" or 007 stays what was typed.
 func readFile(path string, keys map[string]bool) (map[string]setting, error) {
@@ -79,14 +81,21 @@ func newSetting(origin string, node *yaml.Node) (setting, error) {
 	for _, item := range items {
 		item = unalias(item)
 		switch {
-		case item.Kind != yaml.ScalarNode:
-			return s, fmt.Errorf("%s: expected a value or a list of values; quote one that has a colon before a space", origin)
+		case item.Kind == yaml.MappingNode && !slices.ContainsFunc(item.Content, nested):
+			s.mapped = true
+			for pair := range slices.Chunk(item.Content, 2) {
+				s.values = append(s.values, unalias(pair[0]).Value+"="+unalias(pair[1]).Value)
+			}
+		case nested(item):
+			return s, fmt.Errorf("%s: %s", origin, notAValue)
 		case item.Tag != "!!null":
 			s.values = append(s.values, item.Value)
 		}
 	}
 	return s, nil
 }
+
+func nested(node *yaml.Node) bool { return unalias(node).Kind != yaml.ScalarNode }
 
 func unalias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {

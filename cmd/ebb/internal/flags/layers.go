@@ -61,6 +61,8 @@ func typedOnly(f *pflag.Flag) bool { return f.Name == "help" || f.Annotations[ty
 type setting struct {
 	origin string
 	values []string
+	// mapped says that some values were a mapping in the file, and are now KEY=VALUE.
+	mapped bool
 }
 
 // Fill sets the flags of cmd that the command line left alone. It returns
@@ -114,7 +116,11 @@ func apply(set *pflag.FlagSet, layer map[string]setting) error {
 }
 
 func (s setting) applyTo(f *pflag.Flag) error {
-	if _, many := f.Value.(repeatable); len(s.values) > 1 && !many {
+	list, many := f.Value.(repeatable)
+	switch {
+	case s.mapped && !list.pairs:
+		return errors.New(notAValue)
+	case len(s.values) > 1 && !many:
 		return errors.New("takes one value, not a list")
 	}
 	for _, value := range s.values {

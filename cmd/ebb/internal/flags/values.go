@@ -29,7 +29,7 @@ func Value[T any](target *T, kind, initial string, parse func(string) (T, error)
 
 // Each makes a flag that may be repeated, and calls add with each value.
 func Each(kind string, add func(string) error) pflag.Value {
-	return repeatable{&value{kind: kind, set: add}}
+	return repeatable{value: &value{kind: kind, set: add}}
 }
 
 // List makes a flag that takes values between commas and may be repeated. An
@@ -40,6 +40,22 @@ func List[T any](target *[]T, kind string, parse func(string) (T, error)) pflag.
 		*target = append(append([]T{}, *target...), items...)
 		return err
 	})
+}
+
+// Pairs makes a flag that takes NAME=VALUE between commas, and may be repeated. In a file it may also be a mapping.
+func Pairs(kind string, add func(string) error) pflag.Value {
+	set := func(s string) error {
+		for item := range strings.SplitSeq(s, ",") {
+			if strings.TrimSpace(item) == "" {
+				continue
+			}
+			if err := add(item); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return repeatable{value: &value{kind: kind, set: set}, pairs: true}
 }
 
 // Split parses values that commas or spaces set apart.
@@ -68,7 +84,10 @@ func (v *value) Set(s string) error {
 	return v.set(s)
 }
 
-type repeatable struct{ *value }
+type repeatable struct {
+	*value
+	pairs bool
+}
 
 // Text accepts anything.
 func Text(s string) (string, error) { return s, nil }
@@ -149,7 +168,7 @@ func Unbroken(set *pflag.FlagSet, names ...string) func() error {
 	for _, name := range names {
 		flag := set.Lookup(name)
 		list := &watchedList{Value: flag.Value, set: set, name: name}
-		flag.Value = repeatable{&value{kind: flag.Value.Type(), set: list.Set}}
+		flag.Value = repeatable{value: &value{kind: flag.Value.Type(), set: list.Set}}
 		lists = append(lists, list)
 	}
 	return func() error {

@@ -66,7 +66,7 @@ func health(s api.Status) string {
 // Nodes is the table of a cluster's nodes.
 func Nodes(s api.Status) Text {
 	const heads = "NODE\tADDRESS\tRACK\tUP\tSTATE\tQUORUM\tREPLICAS\tLEADERS\tDATA\tFREE\tVERSION"
-	return table(heads, s.Nodes, func(n api.Node) []string {
+	t := table(heads, s.Nodes, func(n api.Node) []string {
 		quorum := s.Controller >= 0
 		measured := quorum || n.Bytes+n.BytesFree > 0
 		return []string{
@@ -77,6 +77,10 @@ func Nodes(s api.Status) Text {
 			cmp.Or(n.Version, unknown),
 		}
 	})
+	if len(s.Listeners) > 0 {
+		t.Section(table("NODE\tLISTENER\tADDRESS", s.Listeners, func(l api.Listener) []string { return []string{number(l.Node), l.Name, l.Address} }))
+	}
+	return t
 }
 
 // Maintenance says whether a node may be restarted.
