@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/ebb/ebb/internal/await"
 )
 
@@ -106,10 +108,15 @@ func (a *application) settle() error {
 
 // stable returns an error while the group rebalances. A consumer would learn of that only from its next heartbeat.
 func (a *application) stable() error {
-	groups, err := a.cluster.admin.DescribeGroups(a.cluster.t.Context(), a.group)
-	group := groups[a.group]
-	if err == nil && (group.State != "Stable" || len(group.Members) != consumers) {
-		return fmt.Errorf("the group is %q with %d members", group.State, len(group.Members))
+	classic, err := a.cluster.admin.DescribeGroups(a.cluster.t.Context(), a.group)
+	state, members := classic[a.group].State, len(classic[a.group].Members)
+	if state == "Dead" {
+		var described kadm.DescribedConsumerGroups
+		described, err = a.cluster.admin.DescribeConsumerGroups(a.cluster.t.Context(), a.group)
+		state, members = described[a.group].State, len(described[a.group].Members)
+	}
+	if err == nil && (state != "Stable" || members != consumers) {
+		return fmt.Errorf("the group is %q with %d members", state, members)
 	}
 	return err
 }

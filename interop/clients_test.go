@@ -14,7 +14,8 @@ import (
 //
 // Each takes ROLE BROKERS TOPIC GROUP. To "produce", it sends each line of its input as a
 // record's key and value, and exits with 0 once it knows the outcome of all. To "consume", it
-// prints each value, and to "consume-committed" it does so at read_committed. For "transact", see transactor.
+// prints each value, and to "consume-committed" it does so at read_committed. Some can "consume-848", with
+// group.protocol=consumer. For "transact", see transactor.
 // Lines of these forms are counted, and all others are its log:
 //
 //	error: REASON VALUE...    a send or a poll failed
@@ -84,6 +85,30 @@ func trialClients() []client {
 	}
 }
 
+// kip848Clients consume with group.protocol=consumer. franz-go produces for them all, since it costs least.
+// In the last one's group, one member stays classic.
+func kip848Clients() []client {
+	var clients []client
+	producer := program(installed("go-client"), "franz-go")
+	add := func(name string, c client, roles ...string) {
+		library := c.command
+		c.name, c.durable, c.idempotent = name, true, true
+		c.command = func(role, brokers, topic, group string) []string {
+			if role == "produce" {
+				return producer(role, brokers, topic, group)
+			}
+			roles = append(roles[1:], roles[0])
+			return library(roles[0], brokers, topic, group)
+		}
+		clients = append(clients, c)
+	}
+	for _, c := range named(trialClients(), "java", "confluent-kafka", "franz-go") {
+		add(c.name+"-848", c, "consume-848")
+	}
+	add("confluent-kafka-mixed", named(trialClients(), "confluent-kafka")[0], "consume", "consume-848")
+	return clients
+}
+
 // transactionalClients are those whose programs can "transact". Java 3.8 is there for the protocol before KIP-890.
 func transactionalClients() []client {
 	return append(named(trialClients(), "java", "confluent-kafka", "franz-go", "sarama"),
@@ -110,7 +135,7 @@ func chosen(t *testing.T, clients []client) []client {
 		return clients
 	}
 	for _, name := range names {
-		if len(named(append(trialClients(), transactionalClients()...), name)) == 0 {
+		if len(named(slices.Concat(trialClients(), kip848Clients(), transactionalClients()), name)) == 0 {
 			t.Fatalf("no client is called %q", name)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 func TestCrash(t *testing.T) {
 	only(t, "crash")
 	c := newCluster(t, nodes)
-	trial := newTrial(c)
+	trial := newTrial(c, trialClients(), kip848Clients())
 	for spared := slices.Clone(trial.apps); len(spared) > 0; {
 		victim := c.coordinator(spared[0].group)
 		hit := trial.coordinatedBy(victim)

@@ -34,10 +34,10 @@ func TestPlannedWork(t *testing.T) {
 	switch broker := cmp.Or(os.Getenv("BROKER"), "ebb"); broker {
 	case "ebb":
 		c := newCluster(t, nodes)
-		newTrial(c).work(ebbOperator{c}, rounds).forbid(t, func(c client) []kind { return without(kinds, c.unspared...) })
+		newTrial(c, trialClients(), kip848Clients()).work(ebbOperator{c}, rounds).forbid(t, func(c client) []kind { return without(kinds, c.unspared...) })
 	case "kafka":
 		k := newKafka(t)
-		newTrial(k.cluster).work(k, rounds)
+		newTrial(k.cluster, trialClients()).work(k, rounds)
 	default:
 		t.Fatalf("BROKER is %q, not ebb or kafka", broker)
 	}

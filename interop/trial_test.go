@@ -19,9 +19,9 @@ type trial struct {
 }
 
 // newTrial returns once every application is at work. The last node coordinates all their groups.
-func newTrial(c *cluster) *trial {
+func newTrial(c *cluster, clients ...[]client) *trial {
 	t := &trial{cluster: c, generations: map[*application]int32{}}
-	for _, client := range chosen(c.t, trialClients()) {
+	for _, client := range chosen(c.t, slices.Concat(clients...)) {
 		if _, err := c.admin.CreateTopic(c.t.Context(), partitions, 3, nil, client.name); err != nil {
 			c.t.Fatalf("create the topic %s: %v", client.name, err)
 		}

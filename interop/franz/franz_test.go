@@ -20,9 +20,9 @@ import (
 
 const kgo = "github.com/twmb/franz-go/pkg/kgo"
 
-// unadvertised matches the tests that may skip themselves: those of the newer
-// consumer-group protocol and of share groups, and one that needs a broker that does not advertise Produce v2.
-var unadvertised = regexp.MustCompile(`848|Share|^TestIssueProduceBrokerTooOldFailsRecords$`)
+// unadvertised matches the tests that may skip themselves: those of share
+// groups, and one that needs a broker that does not advertise Produce v2.
+var unadvertised = regexp.MustCompile(`Share|^TestIssueProduceBrokerTooOldFailsRecords$`)
 
 func output(t *testing.T, program string, args ...string) string {
 	cmd := exec.Command(program, args...)

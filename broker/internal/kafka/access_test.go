@@ -192,6 +192,7 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 	users, admin := startSecured(t)
 	id, _ := json.Marshal(admin.Create("t", nil, []int32{1}).ID)
 	kafkatest.Ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
+	kafkatest.Ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{Version: 1, CoordinatorType: 1, CoordinatorKey: "x"})
 	noError(t, users.CreateUser(t.Context(), "ann", password, false))
 	ann, refusals := loggedInAs(admin.Another(), "ann"), regexp.MustCompile(`"ErrorCode":(29|30|31|53)\b`)
 	codes := map[client.ResourceKind]string{client.OnTopic: "29", client.OnGroup: "30", client.OnCluster: "31", client.OnTransactionalID: "53"}

@@ -8,15 +8,31 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
-var breakRules = flag.Bool("break", false, "build the simulation with each rule broken, and run -seeds of those with transactions")
+var breakRules = flag.Bool("break", false, "build the simulation with each rule broken, and run -seeds of those that bear on it")
 
 // breach is an edit that breaks one rule. The file is named from the root of the repository.
 type breach struct{ name, file, old, new string }
 
+// groupBreaches show in the seeds that have a consumer group.
+func groupBreaches() []breach {
+	const dir = "broker/internal/coordinator/consumer/"
+	return []breach{
+		{"a partition is given out before it is dropped", dir + "partitions.go", "r == nil || r[p]", "r == nil && r[p]"},
+		{"an assignment is shown before it is stored", dir + "../group/consumers.go", "news && m.out", "news && false && m.out"},
+		{"a lost answer fences its member", dir + "heartbeat.go", "shown != mem.confirmed ||", "shown > 0 ||"},
+		{"a successor takes its members for told", dir + "records.go", "mem := &Member{}", "mem := &Member{told: true}"},
+		{"a successor forgets who holds what", dir + "load.go", "g.holders[p] = mem\n\t\t\tcontinue", "continue"},
+		{"a move raises the epoch", dir + "load.go", "newest > epochs.Assignment", "newest >= epochs.Assignment"},
+		{"a commit needs the latest epoch", dir + "commit.go", "case from.Epoch > mem.epoch:", "default:"},
+	}
+}
+
+// breaches show in the seeds that have transactions.
 func breaches() []breach {
 	const (
 		machine   = "broker/internal/coordinator/txn/machine.go"
@@ -48,11 +64,15 @@ func breaches() []breach {
 
 // TestBrokenRules shows that the checks can fail. Without -break it only sees to it that each edit still fits its file.
 func TestBrokenRules(t *testing.T) {
-	for _, b := range breaches() {
+	for _, b := range slices.Concat(breaches(), groupBreaches()) {
+		first := 1
+		if slices.Contains(groupBreaches(), b) {
+			first = 3
+		}
 		t.Run(b.name, func(t *testing.T) {
 			overlay := b.overlay(t)
 			if *breakRules {
-				expectViolation(t, overlay)
+				expectViolation(t, overlay, first)
 			}
 		})
 	}
@@ -82,9 +102,9 @@ func (b breach) overlay(t *testing.T) string {
 }
 
 // expectViolation wants a check to fail. A panic or a build that fails does not count.
-func expectViolation(t *testing.T, overlay string) {
+func expectViolation(t *testing.T, overlay string, firstSeed int) {
 	run := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-timeout=0", "-run=Seeds", ".",
-		fmt.Sprint("-stride=", transactEvery), fmt.Sprint("-seeds=", *seedCount), fmt.Sprint("-keep-going=", *keepGoing))
+		fmt.Sprint("-first=", firstSeed), fmt.Sprint("-stride=", transactEvery), fmt.Sprint("-seeds=", *seedCount), fmt.Sprint("-keep-going=", *keepGoing))
 	output, _ := run.CombinedOutput() // It is meant to fail, and the output says how.
 	violations := regexp.MustCompile(`seed \d+ at \S+ not true that .*`).FindAll(output, -1)
 	if len(violations) == 0 {

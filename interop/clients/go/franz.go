@@ -38,6 +38,9 @@ func franzConsume(j job) error {
 	if j.committed {
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
+	if j.kip848 {
+		options = append(options, kgo.ServerSideBalancer())
+	}
 	client, err := kgo.NewClient(options...)
 	if err != nil {
 		return err

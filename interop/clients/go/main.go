@@ -16,6 +16,8 @@ type job struct {
 	lines        *bufio.Scanner
 	// committed has a consumer read only committed records.
 	committed bool
+	// kip848 has it use group.protocol=consumer.
+	kip848 bool
 }
 
 // commits says that an order's transaction is open, and waits to be told how it is to end.
@@ -30,12 +32,13 @@ func (j job) commits(order int64) bool {
 func main() {
 	log.SetFlags(0) // The test stamps each line itself.
 	role, committed := strings.CutSuffix(os.Args[2], "-committed")
+	role, kip848 := strings.CutSuffix(role, "-848")
 	run := map[string]func(job) error{
 		"franz-go produce": franzProduce, "franz-go consume": franzConsume, "franz-go transact": franzTransact,
 		"sarama produce": saramaProduce, "sarama consume": saramaConsume, "sarama transact": saramaTransact,
 		"kafka-go produce": kafkaGoProduce, "kafka-go consume": kafkaGoConsume,
 	}[os.Args[1]+" "+role]
-	if err := run(job{strings.Split(os.Args[3], ","), os.Args[4], os.Args[5], bufio.NewScanner(os.Stdin), committed}); err != nil {
+	if err := run(job{strings.Split(os.Args[3], ","), os.Args[4], os.Args[5], bufio.NewScanner(os.Stdin), committed, kip848}); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -27,6 +27,10 @@ public class Client {
                 config.put("isolation.level", "read_committed");
                 consume(config, args[2], args[3]);
             }
+            case "consume-848" -> {
+                config.put("group.protocol", "consumer");
+                consume(config, args[2], args[3]);
+            }
             case "transact" -> transact(config, args[2], args[3]);
             default -> throw new IllegalArgumentException(args[0]);
         }

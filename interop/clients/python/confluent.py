@@ -31,7 +31,7 @@ def produce():
     producer.flush()
 
 
-def consume():
+def consume(protocol="classic"):
     def committed(error, partitions):
         error = error or next((partition.error for partition in partitions if partition.error), None)
         # _NO_OFFSET says only that there was nothing new to commit.
@@ -42,6 +42,7 @@ def consume():
         "bootstrap.servers": brokers,
         "group.id": group,
         "auto.offset.reset": "earliest",
+        "group.protocol": protocol,
         "error_cb": background,
         "on_commit": committed,
     })
@@ -99,4 +100,6 @@ def give_up(consumer):
 
 
 # librdkafka reads only committed records by default.
-{"produce": produce, "consume": consume, "consume-committed": consume, "transact": transact}[role]()
+{
+    "produce": produce, "consume": consume, "consume-committed": consume, "consume-848": lambda: consume("consumer"), "transact": transact,
+}[role]()

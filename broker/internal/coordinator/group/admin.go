@@ -134,7 +134,7 @@ func (g *group) summary() Summary {
 	s := Summary{Name: g.name, Generation: g.generation, Members: len(g.members)}
 	s.Protocol, s.State = g.standing()
 	if g.consumers != nil {
-		s.Generation, s.Members = g.epochs.Group, g.consumers.Size()
+		s.Members = g.consumers.Size()
 	}
 	// Clients must arrive at the same lag. They are shown what a stable group reads, and no more of any other.
 	if s.State == stable.String() {

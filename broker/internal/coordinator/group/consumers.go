@@ -39,11 +39,15 @@ func (m *Machine) ConsumerHeartbeat(now time.Time, b consumer.Beat) (resp *kmsg.
 	return resp, news && m.out.unstored(b.Group)
 }
 
+func (g *group) epochs() consumer.Epochs {
+	return consumer.Epochs{Group: g.generation, Assignment: g.assignmentEpoch}
+}
+
 // followConsumers must come after each call that may have changed g.consumers. It may leave the group a classic one.
 func (g *group) followConsumers(now time.Time) {
 	g.out.markMembers(g.name, g.consumers.TakeChanges())
-	if epochs := g.consumers.Epochs(); epochs != g.epochs {
-		g.epochs = epochs
+	if epochs := g.consumers.Epochs(); epochs != g.epochs() {
+		g.generation, g.assignmentEpoch = epochs.Group, epochs.Assignment
 		g.since = g.env.Stamp()
 		g.markChanged()
 	}

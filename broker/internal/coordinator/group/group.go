@@ -42,8 +42,8 @@ type group struct {
 
 	// consumers is set while the group is of the consumer protocol. Its phase is then empty, and so is its roster.
 	consumers *consumer.Group
-	// epochs are those of consumers, as the group's record has them.
-	epochs consumer.Epochs
+	// assignmentEpoch is that of consumers, and generation is then the group's epoch.
+	assignmentEpoch int32
 
 	// inherited is set while the assignment is one that was loaded from the log.
 	inherited bool

@@ -102,7 +102,7 @@ func (g *group) join(now time.Time, asking *member, req *kmsg.JoinGroupRequest) 
 		return g.joinConsumers(now, asking, req)
 	}
 	if g.consumers != nil {
-		g.startOver(g.epochs.Group)
+		g.startOver(g.generation)
 	}
 	_, invited := g.invited[asking.id]
 	switch {

@@ -74,7 +74,7 @@ func (m *Machine) loadMembers() {
 			m.out.markMembers(name, slices.Collect(maps.Keys(members)))
 			continue
 		}
-		g.consumers = consumer.Load(m.env, g.epochs, slices.Collect(maps.Values(members)))
+		g.consumers = consumer.Load(m.env, g.epochs(), slices.Collect(maps.Values(members)))
 	}
 	m.replaying = nil
 }

@@ -30,8 +30,8 @@ const (
 	tagTransaction = 1001
 	// tagPhase holds a group's phase, so that a rebalance survives a move.
 	tagPhase = 1000
-	// tagEpochs marks a group of the consumer protocol, and holds its epoch and that of its assignment.
-	tagEpochs = 1001
+	// tagAssignmentEpoch marks a group of the consumer protocol, whose generation is its epoch.
+	tagAssignmentEpoch = 1001
 	// tagProtocols holds all that a member offered, so that a move changes no vote.
 	tagProtocols = 1000
 )
@@ -99,7 +99,7 @@ func groupRecord(name string, g *group) record.Record {
 	}
 	value.UnknownTags.Set(tagPhase, []byte{byte(g.phase)})
 	if g.consumers != nil {
-		value.UnknownTags.Set(tagEpochs, kbin.AppendInt32(kbin.AppendInt32(nil, g.epochs.Group), g.epochs.Assignment))
+		value.UnknownTags.Set(tagAssignmentEpoch, kbin.AppendInt32(nil, g.assignmentEpoch))
 	}
 	for _, mem := range g.members {
 		if !mem.newcomer {

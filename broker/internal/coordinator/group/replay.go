@@ -145,10 +145,10 @@ func (g *group) restore(value kmsg.GroupMetadataValue) error {
 	g.generation = value.Generation
 	g.protocol = text(value.Protocol)
 	g.leader = text(value.Leader)
-	if epochs := tagged(value.UnknownTags, tagEpochs); len(epochs.Src) > 0 {
-		g.epochs = consumer.Epochs{Group: epochs.Int32(), Assignment: epochs.Int32()}
-		g.consumers = consumer.Load(g.env, g.epochs, nil) // Start adds the members.
-		return epochs.Complete()
+	if field := tagged(value.UnknownTags, tagAssignmentEpoch); len(field.Src) > 0 {
+		g.assignmentEpoch = field.Int32()
+		g.consumers = consumer.Load(g.env, g.epochs(), nil) // Start adds the members.
+		return field.Complete()
 	}
 	for _, stored := range value.Members {
 		mem, err := restoreMember(stored)
