@@ -189,7 +189,7 @@ func (s *site) read(from int64) {
 	}
 }
 
-// listed returns the first offset at or after a time, or with -2 the start, or with -3 the latest record.
+// listed returns the first offset at or after a time, or what ListOffsets means by a negative one.
 func (s *site) listed(ms int64) (offset int64) {
 	await.Eventually(s, "an offset", func() bool {
 		offsets, err := kadm.NewClient(s.kafka).ListOffsetsAfterMilli(s.ctx, ms, topic)
