@@ -103,7 +103,7 @@ func (v View) place(wanted []Wanted, promised [][]placement.Partition) []Placed 
 			continue
 		}
 		room -= more
-		at, factor := len(cluster.Topics), cmp.Or(w.Factor, v.State.DefaultFactor())
+		at, factor := len(cluster.Topics), cmp.Or(w.Factor, v.State.FactorOfNew(w.Topic))
 		if t == nil {
 			cluster.Topics = append(cluster.Topics, nil)
 		} else {

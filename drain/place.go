@@ -212,7 +212,7 @@ func (pl *placer) replace(j *metadata.Job, vacancies []vacancy) []placement.Outc
 	}
 	restoresRedundancy := j.Kind == metadata.KindRepair || j.Kind == metadata.KindRescue
 	// The factor of an internal topic follows the number of nodes.
-	internalFactor := max(pl.State.DefaultFactor(), 1)
+	internalFactor := max(pl.State.InternalFactor(), 1)
 	wishes := make([]placement.Wish, len(vacancies))
 	for i, vac := range vacancies {
 		was := pl.target(vac.Partition)

@@ -96,17 +96,5 @@ func (x *tx) configureTopic(c ConfigureTopic) *Error {
 	maps.Copy(chosen, c.Set)
 	t := x.editTopic(c.ID)
 	t.Hints = c.hintsAfter(old.Hints)
-	if err := t.choose(chosen); err != nil {
-		return err
-	}
-	if err := t.checkRemote(x.Settings.Store); err != nil {
-		return err
-	}
-	// A lower minimum lets commits go on without the eligible replicas.
-	for _, p := range t.Partitions {
-		if len(p.ELR) > 0 {
-			x.change(p.ID, func(*Partition) {})
-		}
-	}
-	return nil
+	return x.choose(t, chosen)
 }

@@ -8,10 +8,6 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 )
 
-// DefaultFactor is the replication factor of a topic that names none, and the
-// one that the internal topics are kept at.
-func (s *State) DefaultFactor() int { return min(len(s.Staying()), 3) }
-
 // CreateTopic makes a topic. For a Reserved name only the id and Placed count.
 type CreateTopic struct {
 	Name string    `json:"name"`
@@ -43,14 +39,14 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage}
 	t.Transactions = c.Name == TransactionsTopic && x.Reserved(c.Name)
 	x.forgetFormer(c.Name)
-	if err := t.choose(c.Settings); err != nil {
+	if err := x.choose(t, c.Settings); err != nil {
 		return err
 	}
-	if err := t.checkRemote(x.Settings.Store); err != nil {
-		return err
-	}
-	count := cmp.Or(len(c.Assignment), int(c.Partitions), 1)
-	if err := x.addPartitions(t, count, cmp.Or(c.Factor, x.DefaultFactor()), c.Assignment, c.Placed); err != nil {
+	count := cmp.Or(len(c.Assignment), int(c.Partitions), x.Settings.Partitions)
+	if err := x.addPartitions(t, count, cmp.Or(c.Factor, x.FactorOfNew(c.Name)), c.Assignment, c.Placed); err != nil {
+		if err.Kind == InvalidFactor && c.Factor == 0 && x.Settings.Replicas > 0 {
+			err.Message += " than the cluster's " + DefaultReplicasKey
+		}
 		return err
 	}
 	x.Topics = slices.Insert(slices.Clone(x.Topics), byID, t)

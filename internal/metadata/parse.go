@@ -34,6 +34,16 @@ func trueOrFalse(value string) (bool, error) {
 	return b, nil
 }
 
+// unlessEmpty is for a setting whose default is no value.
+func unlessEmpty(parse func(string) error) func(string) error {
+	return func(value string) error {
+		if value == "" {
+			return nil
+		}
+		return parse(value)
+	}
+}
+
 func oneOf(allowed ...string) func(string) error {
 	return func(value string) error {
 		if slices.ContainsFunc(allowed, func(a string) bool { return strings.EqualFold(a, value) }) {
@@ -59,7 +69,7 @@ func millis(into *time.Duration, least int64) func(string) error {
 		ms, err := strconv.ParseInt(value, 10, 64)
 		switch {
 		case err != nil || ms < least:
-			return fmt.Errorf("use a whole number of milliseconds, %d or more", least)
+			return fmt.Errorf("use a whole number of milliseconds, %d or more, or a time such as 90s or 7d", least)
 		case ms > Forever.Milliseconds():
 			*into = Forever
 		default:

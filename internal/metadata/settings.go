@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -23,15 +24,30 @@ type Settings struct {
 	AutoCreateTopics bool
 	Store            Store
 	UploadRate       int64 // of each node, or units.Unlimited
+	// OffsetsRetention is how long a group's offsets are kept once nobody uses them, or Forever.
+	OffsetsRetention time.Duration
+	// Partitions and Replicas are those of a new topic that names none. Replicas is 0 unless it was set; see State.DefaultFactor.
+	Partitions, Replicas int
+	// TopicDefaults has the defaults that were set, by the topic setting's name and in Kafka's units.
+	TopicDefaults map[string]string
 }
 
 type setting struct {
 	key, byDefault, help string
 	parse                func(value string) error
+	// onlyChosen keeps byDefault from the parser.
+	onlyChosen bool
 }
 
-// table returns the settings, with parsers that write to s.
-func (s *Settings) table() []setting {
+// table returns the settings of a cluster level, with parsers that write to s.
+func (s *Settings) table(level release.Level) []setting {
+	if level.Has(release.Defaults) {
+		return append(s.basicTable(), s.defaultsTable()...)
+	}
+	return s.basicTable()
+}
+
+func (s *Settings) basicTable() []setting {
 	return []setting{
 		{
 			key:       "session-timeout",
@@ -103,8 +119,11 @@ func defaultSettings() Settings {
 
 func parseSettings(chosen map[string]string) (Settings, error) {
 	var s Settings
-	for _, e := range s.table() {
+	for _, e := range s.table(release.Highest) {
 		value, ok := chosen[e.key]
+		if !ok && e.onlyChosen {
+			continue
+		}
 		if !ok {
 			value = e.byDefault
 		}
@@ -127,7 +146,7 @@ func parseSettings(chosen map[string]string) (Settings, error) {
 // ListSettings describes every cluster setting.
 func (s *State) ListSettings() []api.Setting {
 	var list []api.Setting
-	for _, e := range new(Settings).table() {
+	for _, e := range new(Settings).table(s.Level) {
 		value, set := s.Chosen[e.key]
 		if !set {
 			value = e.byDefault
@@ -163,7 +182,7 @@ func (x *tx) configure(c Configure) *Error {
 	maps.Copy(chosen, x.Chosen)
 	for _, key := range slices.Sorted(maps.Keys(c.Set)) {
 		if !slices.Contains(keys, key) {
-			return Errorf(InvalidConfig, "there is no setting %.100q%s (`ebb config list` shows them)", key, didYouMean(key, keys))
+			return unknownSetting(key, keys)
 		}
 		value := strings.TrimSpace(c.Set[key])
 		if value == "" {
@@ -179,7 +198,22 @@ func (x *tx) configure(c Configure) *Error {
 	if err := x.checkStore(settings.Store); err != nil {
 		return err
 	}
+	if err := x.checkDefaults(settings); err != nil {
+		return err
+	}
+	sameDefaults := maps.Equal(settings.TopicDefaults, x.Settings.TopicDefaults)
 	x.Chosen = chosen
 	x.Settings = settings
-	return nil
+	if sameDefaults {
+		return nil
+	}
+	return x.inherit()
+}
+
+func unknownSetting(key string, keys []string) *Error {
+	advice := didYouMean(key, keys)
+	if meant, ok := meantDefault(key); ok && slices.Contains(keys, meant) {
+		advice = fmt.Sprintf("; did you mean %s?", meant)
+	}
+	return Errorf(InvalidConfig, "there is no setting %.100q%s (`ebb config list` shows them)", key, advice)
 }

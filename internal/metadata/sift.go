@@ -75,10 +75,11 @@ func (c *ConfigureTopic) Sift(level release.Level) error {
 	return nil
 }
 
-// sift takes the hints and the absent settings out of settings, and returns the hints.
+// sift takes the hints and the absent settings out of settings, and returns the hints. It turns values such as 7d into numbers.
 func sift(settings map[string]string, level release.Level) (map[string]string, error) {
 	hints, absent := map[string]string{}, AbsentSettings()
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		settings[name] = plainValue(name, settings[name])
 		value := strings.TrimSpace(settings[name])
 		if hint, isHint := findHint(name); isHint && !staysSetting(level, name, value) {
 			if err := hint.parse(value); err != nil {

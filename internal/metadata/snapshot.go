@@ -47,7 +47,7 @@ func Decode(raw []byte) (*State, error) {
 		return nil, fmt.Errorf("metadata snapshot: %w", err)
 	}
 	for _, t := range s.Topics {
-		t.Config, err = parseTopicConfig(t.Chosen)
+		t.Config, err = parseTopicConfig(t.Chosen, s.Inherited(t))
 		if err != nil {
 			return nil, fmt.Errorf("metadata snapshot: topic %s: %w", t.Name, err)
 		}

@@ -41,7 +41,7 @@ type Topic struct {
 	Heritage   Heritage          `json:"heritage,omitzero"`
 	// Transactions marks ebb's own TransactionsTopic. At level 1 a user could give a topic that name.
 	Transactions bool `json:"transactions,omitempty"`
-	// Config is Chosen, parsed, with the defaults filled in.
+	// Config is Chosen, parsed, with the cluster's defaults and the built-in ones filled in.
 	Config *TopicConfig `json:"-"`
 }
 

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,6 +41,15 @@ type TopicConfig struct {
 
 	LogAppendTime       bool
 	MaxAhead, MaxBehind time.Duration // of a record's timestamp
+}
+
+// ExpiresSooner reports whether retention may delete records that it kept under an earlier configuration.
+func (c *TopicConfig) ExpiresSooner(was *TopicConfig) bool {
+	lower := func(is, before int64) bool {
+		unlimitedBefore := before < 0 || !was.Delete
+		return is >= 0 && (unlimitedBefore || is < before)
+	}
+	return c.Delete && (lower(int64(c.Retention), int64(was.Retention)) || lower(c.RetentionBytes, was.RetentionBytes))
 }
 
 // SettingType is the type of a value, numbered as in Kafka's DescribeConfigs.
@@ -100,7 +110,7 @@ func (c *TopicConfig) settings() []TopicSetting {
 		{"min.compaction.lag.ms", "0", TypeLong, false, millis(&c.MinCompactionLag, 0)},
 		{minISRSetting, "", TypeInt, false, whole(&c.MinISR, 1, math.MaxInt32)},
 		{"preallocate", "false", TypeBoolean, true, oneOf("true", "false")},
-		{"remote.storage.enable", "false", TypeBoolean, false, c.parseRemote},
+		{remoteSetting, "false", TypeBoolean, false, c.parseRemote},
 		{"retention.bytes", "-1", TypeLong, false, whole(&c.RetentionBytes, -1, math.MaxInt64)},
 		{"retention.ms", "604800000", TypeLong, false, millis(&c.Retention, -1)},
 		{"segment.bytes", "67108864", TypeInt, false, whole(&c.SegmentBytes, 1024, math.MaxInt32)},
@@ -111,7 +121,10 @@ func (c *TopicConfig) settings() []TopicSetting {
 	}
 }
 
-const minISRSetting = "min.insync.replicas"
+const (
+	minISRSetting = "min.insync.replicas"
+	remoteSetting = "remote.storage.enable"
+)
 
 func internalSettings() map[string]string {
 	return map[string]string{
@@ -122,30 +135,55 @@ func internalSettings() map[string]string {
 	}
 }
 
-// Setting returns the value that holds for the topic, and whether it was chosen.
-func (t *Topic) Setting(s TopicSetting) (value string, chosen bool) {
+// Own returns the value that was set for the topic itself, if one was.
+func (t *Topic) Own(s TopicSetting) (value string, set bool) {
 	if hint, ok := t.Hints[s.Name]; ok {
 		return hint, true
 	}
-	if set, ok := t.Chosen[s.Name]; ok {
-		return set, true
-	}
-	if s.Name == minISRSetting {
-		return strconv.Itoa(defaultMinISR(t.Partitions[0].Factor())), false
-	}
-	return s.Default, false
+	value, set = t.Chosen[s.Name]
+	return value, set
 }
 
-// choose replaces the topic's settings.
-func (t *Topic) choose(chosen map[string]string) *Error {
+// BuiltIn returns the value that holds for the topic if neither it nor the cluster sets one.
+func (t *Topic) BuiltIn(s TopicSetting) string {
+	if s.Name == minISRSetting {
+		return strconv.Itoa(defaultMinISR(t.Partitions[0].Factor()))
+	}
+	return s.Default
+}
+
+// Setting returns the value that holds for a topic.
+func (s *State) Setting(t *Topic, setting TopicSetting) string {
+	if own, set := t.Own(setting); set {
+		return own
+	}
+	return cmp.Or(s.Inherited(t)[setting.Name], t.BuiltIn(setting))
+}
+
+// choose replaces a topic's settings.
+func (x *tx) choose(t *Topic, chosen map[string]string) *Error {
 	t.Chosen = map[string]string{}
 	for name, value := range chosen {
 		t.Chosen[name] = strings.TrimSpace(value)
 	}
 	var err error
-	t.Config, err = parseTopicConfig(t.Chosen)
+	t.Config, err = parseTopicConfig(t.Chosen, x.Inherited(t))
 	if err != nil {
 		return Errorf(InvalidConfig, "%v", err)
+	}
+	return x.adopt(t)
+}
+
+// adopt follows a change of a topic's Config.
+func (x *tx) adopt(t *Topic) *Error {
+	if err := t.checkRemote(x.Settings.Store); err != nil {
+		return err
+	}
+	// A lower minimum lets commits go on without the eligible replicas.
+	for _, p := range t.Partitions {
+		if len(p.ELR) > 0 {
+			x.change(p.ID, func(*Partition) {})
+		}
 	}
 	return nil
 }
@@ -161,12 +199,13 @@ func findTopicSetting(name string) (int, *Error) {
 	return 0, Errorf(InvalidConfig, "ebb has no topic setting %.100q%s", name, didYouMean(name, names))
 }
 
-func parseTopicConfig(chosen map[string]string) (*TopicConfig, error) {
+func parseTopicConfig(chosen, inherited map[string]string) (*TopicConfig, error) {
 	c := &TopicConfig{}
 	table := c.settings()
 	for _, s := range table {
-		if s.Default != "" {
-			_ = s.parse(s.Default) // A test holds every default to its parser.
+		// A test holds every default to its parser, and parseSettings those that are inherited.
+		if value := cmp.Or(inherited[s.Name], s.Default); value != "" {
+			_ = s.parse(value)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {

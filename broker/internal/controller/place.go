@@ -57,7 +57,7 @@ func Wants(state *metadata.State, command metadata.Command) (drain.Wanted, bool)
 	case create != nil && state.Reserved(create.Name):
 		return drain.Wanted{Topic: create.Name, Total: metadata.InternalPartitions}, true
 	case create != nil && len(create.Assignment) == 0:
-		return drain.Wanted{Topic: create.Name, Total: int(cmp.Or(create.Partitions, 1)), Factor: create.Factor}, true
+		return drain.Wanted{Topic: create.Name, Total: cmp.Or(int(create.Partitions), state.Settings.Partitions), Factor: create.Factor}, true
 	case grow != nil && len(grow.Assignment) == 0 && state.TopicByID(grow.ID) != nil:
 		return drain.Wanted{Topic: state.TopicByID(grow.ID).Name, Total: int(grow.Total)}, true
 	}

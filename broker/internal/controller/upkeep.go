@@ -34,7 +34,7 @@ func (c *Core) upkeep() []metadata.Command {
 		declare(relief)
 	}
 	// The internal topics follow the number of nodes. Drains shrink them, and this grows them.
-	factor := c.State.DefaultFactor()
+	factor := c.State.InternalFactor()
 	thin := func(p *metadata.Partition) bool { return len(p.Target()) < factor }
 	for _, t := range c.State.InternalTopics() {
 		if !slices.ContainsFunc(t.Partitions, thin) {

@@ -104,8 +104,7 @@ func (c Cluster) configure(
 		case kmsg.ConfigResourceTypeTopic:
 			item.command.ConfigureTopic, item.err = configureTopic(state, r.ResourceName, r.Configs, replace)
 		case kmsg.ConfigResourceTypeBroker:
-			item.moot = true
-			item.err = checkBrokerEdits(r.Configs)
+			*item = configureBrokers(state, r.ResourceName, r.Configs, replace)
 		default:
 			item.err = subject(i).unsupported()
 		}
@@ -117,7 +116,11 @@ func (c Cluster) configure(
 	for i, r := range req.Resources {
 		results[i].ResourceType = r.ResourceType
 		results[i].ResourceName = r.ResourceName
-		results[i].ErrorCode, results[i].ErrorMessage = c.Codes.Status(changes[i].err)
+		err := changes[i].err
+		if r.ResourceType == kmsg.ConfigResourceTypeBroker {
+			err = brokerError(err)
+		}
+		results[i].ErrorCode, results[i].ErrorMessage = c.Codes.Status(err)
 	}
 	return &kmsg.IncrementalAlterConfigsResponse{Resources: results}
 }
@@ -138,19 +141,6 @@ func checkEdits(edits []configEdit) error {
 	return nil
 }
 
-// checkBrokerEdits lets kafka-reassign-partitions set and clear its throttles. Moves follow move-rate instead.
-func checkBrokerEdits(edits []configEdit) error {
-	for _, e := range edits {
-		switch e.Name {
-		case "leader.replication.throttled.rate", "follower.replication.throttled.rate", "replica.alter.log.dirs.io.max.bytes.per.second":
-		default:
-			return codes.Refuse(kerr.InvalidConfig,
-				"ebb has no broker setting %.100q to change; `ebb config list` shows the cluster's settings", e.Name)
-		}
-	}
-	return nil
-}
-
 func configureTopic(state *metadata.State, name string, edits []configEdit, replace bool) (*metadata.ConfigureTopic, error) {
 	t, err := lookup.Named(name).In(state)
 	if err != nil {
@@ -164,7 +154,7 @@ func configureTopic(state *metadata.State, name string, edits []configEdit, repl
 		case kmsg.IncrementalAlterConfigOpDelete:
 			c.Reset = append(c.Reset, e.Name)
 		default:
-			c.Set[e.Name], err = editList(t, e)
+			c.Set[e.Name], err = editTopicList(state, t, e)
 			if err != nil {
 				return nil, err
 			}
@@ -173,15 +163,23 @@ func configureTopic(state *metadata.State, name string, edits []configEdit, repl
 	return c, c.Sift(state.Level)
 }
 
-// editList returns a setting's value after an append or a subtraction.
-func editList(t *metadata.Topic, e configEdit) (string, error) {
+// editTopicList is editList for a topic's setting.
+func editTopicList(state *metadata.State, t *metadata.Topic, e configEdit) (string, error) {
 	settings := metadata.TopicSettings(release.Highest)
 	i := slices.IndexFunc(settings, func(s metadata.TopicSetting) bool { return s.Name == e.Name && s.Type == metadata.TypeList })
 	if i < 0 {
-		return "", codes.Refuse(kerr.InvalidConfig, "%.100q is not a list", e.Name)
+		return "", notAList(e)
 	}
+	return editList(state.Setting(t, settings[i]), e), nil
+}
+
+func notAList(e configEdit) error {
+	return codes.Refuse(kerr.InvalidConfig, "%.100q is not a list", e.Name)
+}
+
+// editList returns a setting's value after an append or a subtraction.
+func editList(before string, e configEdit) string {
 	split := func(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }
-	before, _ := t.Setting(settings[i])
 	items := split(before)
 	dropped := map[string]bool{}
 	if e.Op == kmsg.IncrementalAlterConfigOpAppend {
@@ -198,5 +196,5 @@ func editList(t *metadata.Topic, e configEdit) (string, error) {
 			dropped[item] = true // so that a repeat is left out
 		}
 	}
-	return strings.Join(kept, ","), nil
+	return strings.Join(kept, ",")
 }

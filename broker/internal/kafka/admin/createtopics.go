@@ -32,8 +32,8 @@ func (CreateTopics) Shape() shape.Shape {
 	return shape.Struct(topics, shape.Int32, shape.Since(1, shape.Int8))
 }
 
-func (CreateTopics) AnswerCost(req *kmsg.CreateTopicsRequest) int {
-	var most int32
+func (h CreateTopics) AnswerCost(req *kmsg.CreateTopicsRequest) int {
+	most := int32(h.Metadata.State().Settings.Partitions)
 	for _, t := range req.Topics {
 		most = max(most, t.NumPartitions)
 	}
@@ -165,7 +165,7 @@ func describeCreated(rt *kmsg.CreateTopicsResponseTopic, caller access.Caller, s
 	}
 	rt.NumPartitions = int32(len(t.Partitions))
 	rt.ReplicationFactor = int16(t.Partitions[0].Factor())
-	for _, c := range topicConfigs(t, state.Level) {
+	for _, c := range topicConfigs(state, t) {
 		rt.Configs = append(rt.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: c.Name, Value: c.Value, Source: int8(c.Source)})
 	}
 }

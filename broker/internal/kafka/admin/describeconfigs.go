@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,13 +16,15 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/release"
 )
 
 // perDescribedSettings is the memory of all the settings of one resource in an answer, built and encoded.
 const perDescribedSettings = 12 << 10
 
-type configEntry = kmsg.DescribeConfigsResponseResourceConfig
+type (
+	configEntry = kmsg.DescribeConfigsResponseResourceConfig
+	synonym     = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
+)
 
 // resource is something that has settings.
 type resource struct {
@@ -41,7 +44,7 @@ func (r resource) unsupported() error {
 	return codes.Refuse(kerr.InvalidRequest, "ebb has no settings for a resource of type %s", r.kind)
 }
 
-// DescribeConfigs shows the settings of topics, and of this node.
+// DescribeConfigs shows the settings of topics, of this node, and of all nodes.
 type DescribeConfigs struct {
 	Cluster
 	DataDir string
@@ -53,7 +56,7 @@ func (DescribeConfigs) Shape() shape.Shape {
 }
 
 func (h DescribeConfigs) AnswerCost(req *kmsg.DescribeConfigsRequest) int {
-	return perDescribedSettings * min(len(req.Resources), len(h.Metadata.State().Topics)+1)
+	return perDescribedSettings * min(len(req.Resources), len(h.Metadata.State().Topics)+2)
 }
 
 func (h DescribeConfigs) Answer(ctx context.Context, caller access.Caller, req *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
@@ -78,9 +81,8 @@ func (h DescribeConfigs) Answer(ctx context.Context, caller access.Caller, req *
 			if !wantsAll && !slices.Contains(r.ConfigNames, c.Name) {
 				continue
 			}
-			if req.IncludeSynonyms {
-				synonym := kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{Name: c.Name, Value: c.Value, Source: c.Source}
-				c.ConfigSynonyms = append(c.ConfigSynonyms, synonym)
+			if !req.IncludeSynonyms {
+				c.ConfigSynonyms = nil
 			}
 			rr.Configs = append(rr.Configs, c)
 		}
@@ -110,67 +112,111 @@ func (h DescribeConfigs) configsOf(caller access.Caller, state *metadata.State, 
 		if err != nil {
 			return nil, err
 		}
-		return topicConfigs(t, state.Level), nil
+		return topicConfigs(state, t), nil
 	case r.kind != kmsg.ConfigResourceTypeBroker:
 		return nil, r.unsupported()
-	case r.name == "": // what is set for all brokers
-		return nil, nil
+	case r.name == allBrokers:
+		return clusterConfigs(state), nil
 	case r.name != strconv.Itoa(int(h.Node)):
 		return nil, codes.Refuse(kerr.InvalidRequest, "this is node %d, not %.100q", h.Node, r.name)
 	}
 	return h.brokerConfigs(state), nil
 }
 
-func topicConfigs(t *metadata.Topic, level release.Level) []configEntry {
+// entryOf describes a setting. Its values are given in the order in which they count, so the first one holds.
+func entryOf(name string, kind metadata.SettingType, values ...synonym) configEntry {
+	return configEntry{
+		Name:           name,
+		Value:          values[0].Value,
+		IsDefault:      values[0].Source == kmsg.ConfigSourceDefaultConfig,
+		Source:         values[0].Source,
+		ConfigType:     kmsg.ConfigType(kind),
+		ConfigSynonyms: values,
+	}
+}
+
+func topicConfigs(state *metadata.State, t *metadata.Topic) []configEntry {
 	var configs []configEntry
-	for _, setting := range metadata.TopicSettings(level) {
-		value, chosen := t.Setting(setting)
-		source := kmsg.ConfigSourceDefaultConfig
-		if chosen {
-			source = kmsg.ConfigSourceDynamicTopicConfig
+	inherited := state.Inherited(t)
+	for _, setting := range metadata.TopicSettings(state.Level) {
+		var values []synonym
+		own, set := t.Own(setting)
+		if set {
+			values = append(values, synonym{Name: setting.Name, Value: &own, Source: kmsg.ConfigSourceDynamicTopicConfig})
 		}
-		configs = append(configs, configEntry{
-			Name:       setting.Name,
-			Value:      &value,
-			IsDefault:  !chosen,
-			Source:     source,
-			ConfigType: kmsg.ConfigType(setting.Type),
-		})
+		values = append(values, defaultsOf(setting.BrokerName(), inherited[setting.Name], t.BuiltIn(setting))...)
+		entry := entryOf(setting.Name, setting.Type, values...)
+		entry.IsDefault = !set
+		entry.ConfigSynonyms = shownSynonyms(setting.Name, values)
+		configs = append(configs, entry)
 	}
 	return configs
 }
 
-// brokerConfigs shows, under Kafka's names, the facts that tools and Kafka Streams look for.
+// brokerConfigs shows the cluster's settings under Kafka's names, and the facts that tools and Kafka Streams look for.
 func (h DescribeConfigs) brokerConfigs(state *metadata.State) []configEntry {
 	var configs []configEntry
-	add := func(name string, kind kmsg.ConfigType, value string) {
-		configs = append(configs, configEntry{
-			Name:       name,
-			Value:      &value,
-			ReadOnly:   true,
-			IsDefault:  true,
-			Source:     kmsg.ConfigSourceDefaultConfig,
-			ConfigType: kind,
-		})
+	fact := func(name string, kind metadata.SettingType, value string) {
+		entry := entryOf(name, kind, synonym{Name: name, Value: &value, Source: kmsg.ConfigSourceDefaultConfig})
+		entry.ReadOnly = true
+		configs = append(configs, entry)
 	}
-	add("auto.create.topics.enable", kmsg.ConfigTypeBoolean, strconv.FormatBool(state.Settings.AutoCreateTopics))
-	add("broker.id", kmsg.ConfigTypeInt, strconv.Itoa(int(h.Node)))
-	add("default.replication.factor", kmsg.ConfigTypeInt, strconv.Itoa(state.DefaultFactor()))
-	add("delete.topic.enable", kmsg.ConfigTypeBoolean, "true")
-	add("log.dirs", kmsg.ConfigTypeString, h.DataDir)
-	add("node.id", kmsg.ConfigTypeInt, strconv.Itoa(int(h.Node)))
-	add("num.partitions", kmsg.ConfigTypeInt, "1")
-	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, strconv.Itoa(metadata.InternalPartitions))
-	add("replica.lag.time.max.ms", kmsg.ConfigTypeLong, strconv.FormatInt(state.Settings.ReplicaLagTime.Milliseconds(), 10))
-	add("socket.request.max.bytes", kmsg.ConfigTypeInt, strconv.Itoa(conn.MaxProduceFrame))
-	for _, setting := range metadata.TopicSettings(state.Level) {
-		kind := kmsg.ConfigType(setting.Type)
-		switch setting.Name {
-		case "cleanup.policy", "retention.bytes", "retention.ms", "segment.bytes":
-			add("log."+setting.Name, kind, setting.Default)
-		case "max.message.bytes":
-			add("message.max.bytes", kind, setting.Default)
+	fact("broker.id", metadata.TypeInt, strconv.Itoa(int(h.Node)))
+	fact("delete.topic.enable", metadata.TypeBoolean, "true")
+	fact("log.dirs", metadata.TypeString, h.DataDir)
+	fact("node.id", metadata.TypeInt, strconv.Itoa(int(h.Node)))
+	fact("offsets.topic.num.partitions", metadata.TypeInt, strconv.Itoa(metadata.InternalPartitions))
+	fact("replica.lag.time.max.ms", metadata.TypeLong, strconv.FormatInt(state.Settings.ReplicaLagTime.Milliseconds(), 10))
+	fact("socket.request.max.bytes", metadata.TypeInt, strconv.Itoa(conn.MaxProduceFrame))
+	for _, s := range brokerSettings(state) {
+		values := defaultsOf(s.name, s.chosen, s.builtIn)
+		entry := entryOf(s.name, s.kind, values...)
+		entry.ConfigSynonyms = shownSynonyms(s.name, values)
+		configs = append(configs, entry)
+	}
+	return configs
+}
+
+// clusterConfigs shows what has been set for all brokers.
+func clusterConfigs(state *metadata.State) []configEntry {
+	var configs []configEntry
+	for _, s := range brokerSettings(state) {
+		if s.chosen != "" {
+			configs = append(configs, entryOf(s.name, s.kind, defaultsOf(s.name, s.chosen, s.builtIn)[0]))
 		}
 	}
 	return configs
+}
+
+// defaultsOf returns the cluster's value of a broker setting, if it has chosen one, and then the built-in one.
+func defaultsOf(name, chosen, builtIn string) []synonym {
+	last := synonym{Name: name, Value: &builtIn, Source: kmsg.ConfigSourceDefaultConfig}
+	if chosen == "" {
+		return []synonym{last}
+	}
+	return []synonym{{Name: name, Value: &chosen, Source: kmsg.ConfigSourceDynamicDefaultBrokerConfig}, last}
+}
+
+// shownSynonyms names a setting's values as Kafka does. It leaves out a built-in value that is no broker
+// setting's. One that Kafka keeps in hours is given so, and only behind a value of the cluster.
+func shownSynonyms(name string, values []synonym) []synonym {
+	var shown []synonym
+	clusterChose := false
+	for _, v := range values {
+		builtIn := v.Source == kmsg.ConfigSourceDefaultConfig
+		hours, inHours := hoursName(v.Name)
+		switch {
+		case !builtIn:
+			clusterChose = v.Source == kmsg.ConfigSourceDynamicDefaultBrokerConfig
+			v.Name = cmp.Or(v.Name, name)
+		case v.Name == "", inHours && !clusterChose:
+			continue
+		case inHours:
+			ms, _ := strconv.ParseInt(*v.Value, 10, 64) // It is built in.
+			v.Name = hours
+			v.Value = new(strconv.FormatInt(ms/time.Hour.Milliseconds(), 10))
+		}
+		shown = append(shown, v)
+	}
+	return shown
 }
