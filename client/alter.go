@@ -17,10 +17,7 @@ import (
 // is left alone. It checks every change of every topic first, and makes none if one would be refused.
 // The job is that of the replicas, if there is one. It does not wait for it: see WaitReplicas.
 func (c *Client) AlterTopics(ctx context.Context, topics []string, opts TopicOptions) (api.Job, error) {
-	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
-	if len(topics) == 0 {
-		return api.Job{}, failf(ErrInvalid, "name the topics to change")
-	}
+	topics = distinct(topics)
 	if job, err := c.checkAlteration(ctx, topics, opts); err != nil {
 		return job, err
 	}
@@ -36,7 +33,24 @@ func (c *Client) AlterTopics(ctx context.Context, topics []string, opts TopicOpt
 	return c.resize(ctx, api.ResizeRequest{Topics: topics, Replicas: opts.Replicas})
 }
 
+// CheckAlterTopics returns the refusal that AlterTopics would meet, and changes nothing. See also PreviewTopicSettings.
+func (c *Client) CheckAlterTopics(ctx context.Context, topics []string, opts TopicOptions) (api.Job, error) {
+	topics = distinct(topics)
+	replicas := opts.Replicas
+	opts.Replicas = 0
+	job, err := c.checkAlteration(ctx, topics, opts)
+	if err != nil || replicas == 0 {
+		return job, err
+	}
+	return c.resize(ctx, api.ResizeRequest{Topics: topics, Replicas: replicas, DryRun: true})
+}
+
+func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
 func (c *Client) checkAlteration(ctx context.Context, topics []string, opts TopicOptions) (api.Job, error) {
+	if len(topics) == 0 {
+		return api.Job{}, failf(ErrInvalid, "name the topics to change")
+	}
 	if err := c.alterByKafka(ctx, c.admin.ValidateAlterTopicConfigs, c.admin.ValidateUpdatePartitions, topics, opts); err != nil {
 		return api.Job{}, err
 	}

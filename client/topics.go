@@ -48,6 +48,8 @@ type TopicSetting struct {
 	Value string `json:"value"`
 	// Set tells a value that was chosen from one that follows the default.
 	Set bool `json:"set"`
+	// Inherited says that the value is a default which was set for the whole cluster, and not the built-in one.
+	Inherited bool `json:"inherited"`
 }
 
 // CreateTopic creates a topic, or returns ErrExists.
@@ -148,7 +150,12 @@ func (c *Client) TopicSettings(ctx context.Context, topic string) ([]TopicSettin
 	}
 	settings := make([]TopicSetting, len(resp.Configs))
 	for i, config := range resp.Configs {
-		settings[i] = TopicSetting{config.Key, config.MaybeValue(), config.Source == kmsg.ConfigSourceDynamicTopicConfig}
+		settings[i] = TopicSetting{
+			Key:       config.Key,
+			Value:     config.MaybeValue(),
+			Set:       config.Source == kmsg.ConfigSourceDynamicTopicConfig,
+			Inherited: config.Source == kmsg.ConfigSourceDynamicDefaultBrokerConfig,
+		}
 	}
 	slices.SortFunc(settings, func(a, b TopicSetting) int { return cmp.Compare(a.Key, b.Key) })
 	return settings, nil

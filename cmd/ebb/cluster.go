@@ -172,10 +172,15 @@ func (a *app) configCommand() *cobra.Command {
 	set := &cobra.Command{
 		Use:   "set KEY=VALUE...",
 		Short: "Change settings, all or none; KEY= returns one to its default",
+		Long: `Change settings, all or none. KEY= returns one to its default.
+A key such as default-retention.ms holds at once for every topic without a value of its own.
+A lower retention deletes records within seconds: --dry-run says how many.`,
 		Example: `  ebb config set move-rate=200MiB/s repair-after=1h
+  ebb config set default-partitions=4 default-retention.ms=3d --dry-run
   ebb config set move-rate=`,
 		Args: arguments("KEY=VALUE..."),
 	}
+	dryRun := previewFlag(set)
 	a.withClient(set, func(ctx context.Context, c *client.Client, args []string) error {
 		changes := map[string]string{}
 		for _, arg := range args {
@@ -183,11 +188,27 @@ func (a *app) configCommand() *cobra.Command {
 				return usageError{err}
 			}
 		}
-		err := a.answerSettings(c.SetSettings(ctx, changes))
+		err := a.setSettings(ctx, c, changes, *dryRun)
 		return advise(err, client.ErrInvalid, "Nothing has changed. `ebb config list` shows the settings.")
 	})
 	cmd := &cobra.Command{Use: "config", Short: "List or change the cluster's settings", Example: "  ebb config set move-rate=200MiB/s"}
 	return parent(cmd, list, set)
+}
+
+func (a *app) setSettings(ctx context.Context, c *client.Client, changes map[string]string, dryRun bool) error {
+	if dryRun {
+		preview, err := c.PreviewSettings(ctx, changes)
+		if err != nil {
+			return err
+		}
+		return answer(a, preview, view.DryRun(preview))
+	}
+	deleting := foresee(changes, func() (api.Preview, error) { return c.PreviewSettings(ctx, changes) })
+	if err := a.answerSettings(c.SetSettings(ctx, changes)); err != nil {
+		return err
+	}
+	a.note(deleting)
+	return nil
 }
 
 func (a *app) answerSettings(settings []api.Setting, err error) error {

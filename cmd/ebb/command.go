@@ -163,6 +163,8 @@ func answer[Doc any](a *app, doc Doc, text view.Text) error {
 }
 
 // notef prints a line that is not part of the result.
-func (a *app) notef(format string, args ...any) {
-	_ = view.Linef(format, args...).Print(a.stderr) // there is nowhere else to say so
+func (a *app) notef(format string, args ...any) { a.note(view.Linef(format, args...)) }
+
+func (a *app) note(text view.Text) {
+	_ = text.Print(a.stderr) // there is nowhere else to say so
 }

@@ -71,8 +71,8 @@ func (a *app) createTopicCommand() *cobra.Command {
   ebb topic create prices -c cleanup.policy=compact`,
 		Args: arguments("NAME"),
 	}
-	topicFlags(cmd, &o, "number of partitions (default 1)",
-		"copies of each partition (default: one a node, up to 3)", "a topic setting, by Kafka's name; repeatable")
+	topicFlags(cmd, &o, "number of partitions (default: the setting default-partitions)",
+		"copies of each partition (default: the setting default-replicas)", "a topic setting, by Kafka's name; repeatable")
 	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		name := args[0]
 		if err := c.CreateTopic(ctx, name, o); err != nil {
@@ -162,8 +162,9 @@ func (a *app) alterTopicCommand() *cobra.Command {
 		Short: "Change the settings, partitions or replicas of topics",
 		Long: `Change the topics' settings, then their partitions, then their replicas.
 All changes are checked first: if one is refused, none is made.
-More partitions change where keys go. New replicas are copied at the setting move-rate.`,
-		Example: `  ebb topic alter orders -c retention.ms=86400000
+More partitions change where keys go. New replicas are copied at the setting move-rate.
+A lower retention deletes records within seconds: --dry-run says how many.`,
+		Example: `  ebb topic alter orders -c retention.ms=1d --dry-run
   ebb topic alter orders refunds -p 24 -r 3`,
 		Args: arguments("NAME..."),
 	}
@@ -171,6 +172,7 @@ More partitions change where keys go. New replicas are copied at the setting mov
 		"copies of each partition", "a topic setting; KEY= returns it to its default; repeatable")
 	cmd.Flags().BoolVar(&detach, "detach", false, "do not wait for new replicas")
 	limit.flag(cmd)
+	dryRun := previewFlag(cmd)
 	// Defaults that are meant for new topics must not change old ones.
 	flags.TypedOnly(cmd.Flags(), "partitions", "replicas", "setting", "detach")
 	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
@@ -180,8 +182,14 @@ More partitions change where keys go. New replicas are copied at the setting mov
 			return usagef("nothing to change: give -c, -p or -r")
 		case repeats(names):
 			return usagef("a topic is named twice in %q", strings.Join(names, " "))
+		case *dryRun:
+			return a.tryAlteration(ctx, c, names, o)
 		}
+		deleting := foresee(o.Config, func() (api.Preview, error) { return c.PreviewTopicSettings(ctx, names, o.Config) })
 		job, err := c.AlterTopics(ctx, names, o)
+		if err == nil {
+			a.note(deleting)
+		}
 		if err != nil || o.Replicas > 0 && detach {
 			return a.answerJob(job, err)
 		}

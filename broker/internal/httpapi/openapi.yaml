@@ -90,6 +90,16 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Setting"}}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/preview:
+    get:
+      operationId: preview
+      summary: Check a change of settings, and say which records it would delete
+      parameters:
+        - {name: set, in: query, description: KEY=VALUE; an empty value restores the default, schema: {type: array, items: {type: string}}}
+        - {name: topic, in: query, description: Whose settings they are; without one they are the cluster's, schema: {type: array, items: {type: string}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/upgrade:
     get:
       operationId: upgrade
@@ -536,6 +546,14 @@ components:
         end_offset: {type: [integer, "null"], format: int64, description: "The high watermark. It is null, as is bytes, when no leader answers."}
         bytes: {type: [integer, "null"], format: int64}
         unknown: {type: boolean, description: "No quorum answers, so the leader and the in-sync set are only the last that were known."}
+    Preview:
+      description: Which records a change of settings would delete at once.
+      type: object
+      required: [bytes, records, topics]
+      properties:
+        bytes: {type: integer, format: int64}
+        records: {type: integer, format: int64}
+        topics: {type: array, items: {$ref: "#/components/schemas/TopicPreview"}, description: Those that would keep less than they do. Some may have nothing to delete yet.}
     Problem:
       description: Something that keeps a cluster from being healthy or a job from moving, with what to do about it.
       type: object
@@ -676,6 +694,16 @@ components:
         producer_epoch: {type: integer, format: int32}
         first_offset: {type: [integer, "null"], format: int64, description: "Null for a group's pending offsets, which are in __consumer_offsets."}
         age_seconds: {type: number}
+    TopicPreview:
+      description: What one topic would lose.
+      type: object
+      required: [topic, bytes, records, unknown, compacted]
+      properties:
+        topic: {type: string}
+        bytes: {type: integer, format: int64, description: Of one copy of each record.}
+        records: {type: integer, format: int64, description: Counts offsets.}
+        unknown: {type: integer, description: The partitions that are left out because their leader or the shared store did not answer.}
+        compacted: {type: boolean, description: Compaction would begin. What that deletes is not counted.}
     Transaction:
       description: A transactional id, with the latest of its transactions.
       type: object

@@ -52,6 +52,7 @@ func New(cfg Config) http.Handler {
 	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Kafka.Clients(), nil })
 	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx) })
 	askExtents.Handle(cfg.Transport, s.localExtents)
+	askExpiries.Handle(cfg.Transport, s.localExpiries)
 	askDiscard.Handle(cfg.Transport, cfg.Leftovers.Discard)
 	s.answerOfTransactions()
 	mux := http.NewServeMux()
@@ -76,6 +77,7 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/status":                           reply(s.status),
 		"GET /v1/config":                           reply(s.settings),
 		"PATCH /v1/config":                         reply(s.configure),
+		"GET /v1/preview":                          reply(s.preview),
 		"GET /v1/upgrade":                          reply(s.upgrade),
 		"POST /v1/upgrade/finish":                  reply(s.finishUpgrade),
 		"POST /v1/accept-loss":                     reply(s.acceptLoss),

@@ -118,6 +118,6 @@ func Removal(r api.Removal) Text {
 // Settings is the table of a cluster's settings.
 func Settings(settings []api.Setting) Text {
 	return table("KEY\tVALUE\tSOURCE\tMEANING", settings, func(s api.Setting) []string {
-		return []string{s.Key, s.Value, choose(s.Set, "set (default "+s.Default+")", "default"), s.Help}
+		return []string{s.Key, s.Value, choose(s.Set, "set (default "+cmp.Or(s.Default, "none")+")", "default"), s.Help}
 	})
 }

@@ -56,7 +56,7 @@ func Topic(r TopicReport) Text {
 		}
 	}))
 	t.Section(table("SETTING\tVALUE\tSOURCE", r.Settings, func(s client.TopicSetting) []string {
-		return []string{s.Key, s.Value, choose(s.Set, "set", "default")}
+		return []string{s.Key, s.Value, choose(s.Set, "set", choose(s.Inherited, "cluster default", "default"))}
 	}))
 	return t
 }
