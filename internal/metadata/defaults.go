@@ -3,7 +3,6 @@ package metadata
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -127,8 +126,18 @@ func (c Configure) needsDefaults() bool {
 	})
 }
 
-// meantDefault returns the key for a name that is a topic's setting, or Kafka's for its default.
+// meantDefault returns the key for a name that is a topic's setting, or one of Kafka's broker settings.
 func meantDefault(name string) (key string, ok bool) {
+	switch name {
+	case "num.partitions":
+		return DefaultPartitionsKey, true
+	case "default.replication.factor":
+		return DefaultReplicasKey, true
+	case "offsets.retention.minutes":
+		return OffsetsRetentionKey, true
+	case "log.retention.hours", "log.retention.minutes":
+		name = "retention.ms"
+	}
 	for _, s := range TopicSettings(release.Highest) {
 		if name != "" && (name == s.Name || name == s.BrokerName()) {
 			return s.DefaultKey(), true
@@ -206,6 +215,6 @@ func (x *tx) inherit() *Error {
 }
 
 func misfit(t *Topic, why error) *Error {
-	remedy := fmt.Sprintf("first give it a value of its own, with `ebb topic alter %s -c KEY=VALUE`", t.Name)
-	return Errorf(InvalidConfig, "topic %q cannot take these defaults: %v; %s", t.Name, why, remedy)
+	return Errorf(InvalidConfig, "topic %q cannot take these defaults: %v; first give it a value of its own, with `ebb topic alter`",
+		t.Name, why)
 }

@@ -107,6 +107,7 @@ func TestDefaultsThatAreRefused(t *testing.T) {
 		"default-replicas=3":                                                "2 nodes staying",
 		"offsets-retention=0":                                               "at least 1s",
 		"log.roll.ms=5":                                                     "did you mean default-segment.ms?",
+		"num.partitions=5":                                                  "did you mean default-partitions?",
 		"retention.ms=5":                                                    "did you mean default-retention.ms?",
 	} {
 		s.refusedWith(configuring(set), phrase)

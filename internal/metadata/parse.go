@@ -64,6 +64,17 @@ func whole[T int | int64](into *T, least, most int64) func(string) error {
 	}
 }
 
+// size is whole for a number of bytes, which plainValue may have made.
+func size(into *int64, least, most int64) func(string) error {
+	parse := whole(into, least, most)
+	return func(value string) error {
+		if err := parse(value); err != nil {
+			return fmt.Errorf("%w, or a size such as 1.5MiB", err)
+		}
+		return nil
+	}
+}
+
 func millis(into *time.Duration, least int64) func(string) error {
 	return func(value string) error {
 		ms, err := strconv.ParseInt(value, 10, 64)
