@@ -28,6 +28,7 @@ type Command struct {
 	Configure          *Configure          `json:"configure,omitempty"`
 	ReserveProducerIDs *ReserveProducerIDs `json:"reserve_producer_ids,omitempty"`
 	ChangeAccess       *ChangeAccess       `json:"change_access,omitempty"`
+	ChangeQuota        *ChangeQuota        `json:"change_quota,omitempty"`
 	SetDecoyKey        []byte              `json:"set_decoy_key,omitempty"`
 
 	Alter   []Alter    `json:"alter,omitempty"`
@@ -113,6 +114,8 @@ func (x *tx) apply(c Command) *Error {
 		x.NextProducerID += int64(c.ReserveProducerIDs.Count)
 	case c.ChangeAccess != nil:
 		return x.changeAccess(*c.ChangeAccess)
+	case c.ChangeQuota != nil:
+		return x.changeQuota(*c.ChangeQuota)
 	case c.SetDecoyKey != nil:
 		x.DecoyKey = c.SetDecoyKey
 	case c.Alter != nil:

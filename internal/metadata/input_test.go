@@ -21,6 +21,7 @@ func busy(t testing.TB) *script {
 	s := onNodes(t, 1, 2, 3)
 	s.do(Command{CreateTopic: &CreateTopic{Name: "u", ID: ids.Topic{2}, Assignment: []Nodes{{5}}, Settings: map[string]string{"retention.ms": "5"}}})
 	s.do(Command{Configure: &Configure{Set: map[string]string{"move-rate": "1MiB/s", "default-segment.ms": "1d"}}})
+	s.do(limiting(Subject{User: "ann"}, 5, 0))
 	s.drain(1, 4, 2, 3)
 	s.restart(3, 3)
 	s.fence(5)

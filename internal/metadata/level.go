@@ -76,6 +76,8 @@ func (c Command) Needs() release.Feature {
 		return release.RefusedTopics
 	case c.Configure != nil && c.Configure.needsDefaults():
 		return release.Defaults
+	case c.ChangeQuota != nil:
+		return release.Quotas
 	case c.SetDecoyKey != nil:
 		return release.DecoyKey
 	case create != nil && create.Placed != nil, c.GrowTopic != nil && c.GrowTopic.Placed != nil:

@@ -39,8 +39,9 @@ type State struct {
 	// Chosen holds only the settings that were set.
 	Chosen         map[string]string `json:"settings"`
 	NextProducerID int64             `json:"next_producer_id"`
-	Users          []*User           `json:"users,omitempty"` // by name
-	ACLs           []ACL             `json:"acls,omitempty"`  // sorted by ACL.compare
+	Users          []*User           `json:"users,omitempty"`  // by name
+	ACLs           []ACL             `json:"acls,omitempty"`   // sorted by ACL.compare
+	Quotas         []Quota           `json:"quotas,omitempty"` // by user, then by client id
 	// DecoyKey is the secret behind the salts that are shown for users who do
 	// not exist.
 	DecoyKey []byte `json:"decoy_key,omitempty"`

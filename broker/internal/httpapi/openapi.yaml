@@ -100,6 +100,20 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/quotas:
+    get:
+      operationId: quotas
+      summary: The quotas
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Quota"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+    patch:
+      operationId: changeQuota
+      summary: Create, change or delete one quota
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/QuotaChange"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Quota"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/upgrade:
     get:
       operationId: upgrade
@@ -649,6 +663,23 @@ components:
         topics: {type: array, items: {type: string}}
         replicas: {type: integer}
         dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
+    Quota:
+      description: A limit on the bytes a second that clients may move through each node. A rate is 0 if it is left to the next quota that matches, and -1 if the clients are exempt from those.
+      type: object
+      required: [user, client_id, produce, consume]
+      properties:
+        user: {type: string, description: "A name, * for every name by itself, or empty if the quota does not go by it."}
+        client_id: {type: string, description: The same.}
+        produce: {type: integer, format: int64}
+        consume: {type: integer, format: int64}
+    QuotaChange:
+      description: Rates for one quota, written as 10MiB/s or unlimited. An empty one is removed, and one that is left out stays. A quota without any is deleted.
+      type: object
+      properties:
+        user: {type: string}
+        client_id: {type: string}
+        produce: {type: string}
+        consume: {type: string}
     Setting:
       description: One cluster setting.
       type: object

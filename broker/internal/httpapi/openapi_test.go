@@ -218,6 +218,7 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 	bodies := map[string]string{
 		"POST /v1/aborts":                          `{"id": "import"}`,
 		"PATCH /v1/config":                         `{"move-rate": "1MiB/s"}`,
+		"PATCH /v1/quotas":                         `{"client_id": "import", "produce": "1MiB/s"}`,
 		"POST /v1/accept-loss":                     `{"all": true}`,
 		"POST /v1/drains":                          `{"nodes": [2], "dry_run": true}`,
 		"POST /v1/removals":                        `{"nodes": [1, 2]}`,

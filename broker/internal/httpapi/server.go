@@ -78,6 +78,8 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/config":                           reply(s.settings),
 		"PATCH /v1/config":                         reply(s.configure),
 		"GET /v1/preview":                          reply(s.preview),
+		"GET /v1/quotas":                           reply(s.quotas),
+		"PATCH /v1/quotas":                         reply(s.changeQuota),
 		"GET /v1/upgrade":                          reply(s.upgrade),
 		"POST /v1/upgrade/finish":                  reply(s.finishUpgrade),
 		"POST /v1/accept-loss":                     reply(s.acceptLoss),

@@ -186,6 +186,7 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 		kmsg.CreateACLs:                   {`"Creations":[{}]`, "alter cluster"},
 		kmsg.DeleteACLs:                   {`"Filters":[{}]`, "alter cluster"},
 		kmsg.DescribeClientQuotas:         {``, "describe-configs cluster"},
+		kmsg.AlterClientQuotas:            {`"Entries":[{}]`, "alter-configs cluster"},
 		kmsg.DescribeUserSCRAMCredentials: {``, "describe cluster"},
 		kmsg.AlterUserSCRAMCredentials:    {`"Deletions":[{"Name":"x"}]`, "alter cluster"},
 	}

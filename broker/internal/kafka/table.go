@@ -89,6 +89,9 @@ func (srv *Server) newTable(cfg Config, limits conn.Limits) conn.Table {
 	t.Add(kmsg.DeleteACLs, 1, 3, users, conn.Plain(admin.DeleteACLs{Cluster: cluster}))
 	t.Add(kmsg.DescribeUserSCRAMCredentials, 0, 0, users, conn.Plain(admin.DescribeUsers{Cluster: cluster}))
 	t.Add(kmsg.AlterUserSCRAMCredentials, 0, 0, users, conn.Plain(admin.AlterUsers{Cluster: cluster}))
-	t.Add(kmsg.DescribeClientQuotas, 0, 1, small, conn.Plain(admin.DescribeQuotas{Codes: srv.codes}))
+	t.Add(kmsg.DescribeClientQuotas, 0, 1, small, conn.Plain(admin.DescribeQuotas{Cluster: cluster}))
+	alterQuotas := conn.Plain(admin.AlterQuotas{Cluster: cluster})
+	alterQuotas.Needs = release.Quotas
+	t.Add(kmsg.AlterClientQuotas, 0, 1, users, alterQuotas)
 	return t
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// DescribeUsers shows which credentials users have.
+// DescribeUsers shows which credentials users have. It answers without logins too, since kafka-configs asks when it shows quotas.
 type DescribeUsers struct{ Cluster }
 
 func (DescribeUsers) Shape() shape.Shape { return shape.Struct(shape.List(shape.PerName, shape.Text)) }
@@ -27,8 +27,8 @@ func (h DescribeUsers) Answer(
 	ctx context.Context, caller access.Caller, req *kmsg.DescribeUserSCRAMCredentialsRequest,
 ) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	resp := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
-	state, err := h.manageAccess(ctx, caller, access.Describe)
-	if err != nil {
+	state := h.Metadata.Fresh(ctx)
+	if err := caller.Need(access.Describe, metadata.Whole()); err != nil {
 		resp.ErrorCode, resp.ErrorMessage = h.Codes.Status(err)
 		return resp
 	}

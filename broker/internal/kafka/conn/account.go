@@ -50,6 +50,21 @@ func (b bill) account(code int16, bytes int) {
 	}
 }
 
+// throttling holds the series of quotas. They name the quota and not the client, whose ids have no bound.
+type throttling struct{ requests, seconds *prometheus.CounterVec }
+
+// count adds a pause of a request.
+func (m *throttling) count(t *toll, pause time.Duration) {
+	if m == nil {
+		return
+	}
+	labels := []string{t.key.Name(), t.limit.User, t.limit.ClientID}
+	m.seconds.WithLabelValues(labels...).Add(pause.Seconds())
+	if !t.throttled {
+		m.requests.WithLabelValues(labels...).Inc()
+	}
+}
+
 // Instrument has every request counted and timed. It must be called before Serve.
 func (srv *Server) Instrument(registry prometheus.Registerer) {
 	with := promauto.With(registry)
@@ -69,6 +84,11 @@ func (srv *Server) Instrument(registry prometheus.Registerer) {
 		prometheus.GaugeOpts{Name: "ebb_connections", Help: "Open Kafka connections."},
 		func() float64 { return float64(srv.Connections()) },
 	)
+
+	srv.throttling = &throttling{
+		requests: counter("ebb_throttled_requests_total", "Requests that a quota held back or told to pause.", "api", "user", "client_id"),
+		seconds:  counter("ebb_throttled_seconds_total", "Time for which a quota paused connections.", "api", "user", "client_id"),
+	}
 
 	srv.meters = make(meters, len(srv.cfg.APIs))
 	for api := range srv.cfg.APIs.All() {

@@ -8,7 +8,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 )
 
-// Every request after the login goes through one chain: authenticate, admit, serve, account.
+// Every request after the login goes through one chain: authenticate, throttle, admit, serve, account.
 // The reader takes it as far as fixes its place among the connection's requests, and the
 // writer does the rest. An error at any step closes the connection.
 
@@ -32,14 +32,17 @@ func (s *session) start(ctx context.Context, h Header, api *API) error {
 		s.answered.Add(1) // no answer is due
 		return err
 	}
-	s.enqueue(queued{header: h, reply: reply, claim: s.claim, bill: bill})
+	s.enqueue(queued{header: h, reply: reply, claim: s.claim, toll: s.toll, bill: bill})
 	return nil
 }
 
 // finish is the writer's half of the chain: it waits for the end of serving, and accounts for the answer.
 func (s *session) finish(ctx context.Context, q queued) error {
-	before := s.out.Size()
-	if err := q.reply.Finish(ctx, q.header, &s.out); err != nil {
+	before, start := s.out.Size(), len(s.out.Bytes)
+	s.out.toll = q.toll
+	err := q.reply.Finish(ctx, q.header, &s.out)
+	q.toll.settleFetch(q.header, s.out.Bytes[start:])
+	if err != nil {
 		return err
 	}
 
@@ -55,7 +58,7 @@ func (s *session) finish(ctx context.Context, q queued) error {
 // authenticate makes sure that the connection's login still holds.
 func (s *session) authenticate() error { return loginFailure(s.caller.CheckUser()) }
 
-// admit waits for the request's turn and for its memory, and reads it.
+// admit waits for the request's turn, its quota and its memory, and reads it.
 func (s *session) admit(ctx context.Context, h Header, api *API) (Request, error) {
 	// As for any API that is not advertised, the protocol has no answer. The node's log names the remedy.
 	if err := s.srv.cfg.Metadata.State().Allow(api.Needs); err != nil {
@@ -68,10 +71,16 @@ func (s *session) admit(ctx context.Context, h Header, api *API) (Request, error
 	if err := s.awaitTurn(ctx, api); err != nil {
 		return Request{}, err
 	}
+	var err error
+	s.toll, err = s.throttle(ctx, h)
+	if err != nil {
+		return Request{}, err
+	}
 	req, err := s.readRequest(ctx, h, api)
 	if err != nil {
 		return Request{}, err
 	}
+	s.toll.narrow(req)
 	s.claim, err = s.claimFor(ctx, req, api)
 	return req, err
 }

@@ -40,6 +40,13 @@ func (s *session) close() {
 	}
 }
 
+// toClose reports whether close has been called. It takes the lock of closing.
+func (s *session) toClose() bool {
+	s.closing.mu.Lock()
+	defer s.closing.mu.Unlock()
+	return !s.closing.by.IsZero()
+}
+
 // beginIdle starts the wait for a request, unless the connection is to close. It takes the lock of closing.
 func (s *session) beginIdle() bool {
 	s.closing.mu.Lock()

@@ -60,13 +60,13 @@ func (srv *Server) accept(s *session) bool {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	if len(srv.sessions) >= limit {
-		quietest := s
+		quietest, silence := s, time.Duration(0)
+		now := time.Now()
 		for other := range srv.sessions {
-			if other.lastHeard.Load() < quietest.lastHeard.Load() {
-				quietest = other
+			if silent := other.silence(now); silent > silence {
+				quietest, silence = other, silent
 			}
 		}
-		silence := time.Since(time.Unix(0, quietest.lastHeard.Load()))
 		if silence < srv.cfg.Limits.CrowdedIdle {
 			srv.noteRefusal(limit)
 			return false

@@ -6,7 +6,10 @@ import (
 )
 
 // Leave says that the node is about to stop. Clients that can safely be refused are no longer forwarded.
-func (srv *Server) Leave() { srv.stop.Leave() }
+func (srv *Server) Leave() {
+	srv.stop.Leave()
+	srv.leaving.Store(true)
+}
 
 // Awaited reports whether any client is yet to be sent on. It takes the lock.
 func (srv *Server) Awaited() bool {
@@ -32,7 +35,7 @@ func (srv *Server) Unrefusable() bool {
 // CloseSilent has the connections closed that have been silent for so long, if their clients will notice. It takes the lock.
 func (srv *Server) CloseSilent(d time.Duration) {
 	for _, s := range srv.connected() {
-		silent := !s.owesAnswer() && time.Since(time.Unix(0, s.lastHeard.Load())) > d
+		silent := !s.owesAnswer() && s.silence(time.Now()) > d
 		if silent && s.client.NoticesClose() {
 			s.close()
 		}

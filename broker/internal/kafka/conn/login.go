@@ -56,6 +56,7 @@ func (s *session) identify(ctx context.Context) (access.Caller, error) {
 			return access.Caller{}, err
 		}
 	}
+	s.user = l.exchange.User.Name
 	return access.LoggedIn(s.host, l.exchange.User, cfg.Metadata), nil
 }
 

@@ -20,6 +20,8 @@ type Output struct {
 	Bytes []byte
 
 	session *session
+	// toll is that of the request that is being answered.
+	toll    *toll
 	splices []splice
 	spliced int // bytes in splices
 	// grown pays for Bytes, once that is more than the connection's own buffer.
@@ -41,6 +43,9 @@ func (o *Output) Size() int { return len(o.Bytes) + o.spliced }
 
 // Add appends a whole response frame.
 func (o *Output) Add(h Header, resp kmsg.Response) error {
+	if produced, ok := resp.(*kmsg.ProduceResponse); ok && o.toll != nil {
+		produced.ThrottleMillis = o.toll.tell()
+	}
 	start := len(o.Bytes)
 	grown := resp.AppendTo(AppendResponseHeader(o.Bytes, h))
 	if grown == nil {
@@ -53,6 +58,9 @@ func (o *Output) Add(h Header, resp kmsg.Response) error {
 
 // AddRecords appends records that stay valid until the flush.
 func (o *Output) AddRecords(records []byte) {
+	if o.toll != nil {
+		o.toll.fetch.owed += len(records)
+	}
 	if len(records) < MinSplice {
 		o.Bytes = append(o.Bytes, records...)
 		return

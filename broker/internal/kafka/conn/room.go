@@ -10,7 +10,7 @@ import (
 const minChunk = 64 << 10
 
 // Room returns an empty slice to read n bytes of records into. A response's
-// first call waits for memory; a later one returns nil if there is none.
+// first call waits for memory; a later one returns nil if there is none. Any call returns nil while a quota allows no records.
 func (o *Output) Room(ctx context.Context, n int) ([]byte, error) {
 	if len(o.chunks) > 0 {
 		if last := o.chunks[len(o.chunks)-1]; cap(last)-len(last) >= n {
@@ -19,7 +19,7 @@ func (o *Output) Room(ctx context.Context, n int) ([]byte, error) {
 	}
 	// A chunk has twice the need, so that many short reads share it.
 	size := buffer.Coarse(max(2*n, minChunk))
-	granted, err := o.Reserve(ctx, size)
+	granted, err := o.reserve(ctx, size)
 	if !granted {
 		return nil, err
 	}
@@ -41,10 +41,20 @@ func (o *Output) Keep(records []byte) {
 	o.chunks[len(o.chunks)-1] = last[:len(last)+len(records)]
 }
 
-// Reserve pays for n more bytes of records. Only a response's first call waits for them.
+// Reserve pays for n more bytes of records that are read elsewhere. Only a response's first call waits for them.
 func (o *Output) Reserve(ctx context.Context, n int) (granted bool, err error) {
+	granted, err = o.reserve(ctx, n)
+	o.toll.payAhead(n)
+	return granted, err
+}
+
+func (o *Output) reserve(ctx context.Context, n int) (granted bool, err error) {
 	if o.lease != nil {
 		return o.lease.grow(n), nil
+	}
+	mayRead := o.toll.awaitTurn(ctx)
+	if !mayRead {
+		return false, ctx.Err()
 	}
 	o.lease, err = o.session.srv.cfg.Memory.Responses.take(ctx, n, o.session.evict)
 	return err == nil, err
@@ -56,6 +66,7 @@ func (o *Output) Correct(n int) { o.lease.add(n) }
 
 // DropRecords lets go of all records, and of their memory.
 func (o *Output) DropRecords() {
+	o.toll.endTurn()
 	for _, chunk := range o.chunks {
 		o.session.srv.buffers.Put(chunk)
 	}

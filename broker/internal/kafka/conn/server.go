@@ -15,6 +15,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
+	"github.com/ebb/ebb/broker/internal/kafka/quota"
 	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
@@ -44,8 +45,12 @@ type Server struct {
 	meters  meters
 	buffers buffer.Pool
 	stop    moveon.Stop
-	// closing is set by CloseAll.
-	closing atomic.Bool
+	// leaving is set by Leave, and closing by CloseAll.
+	leaving, closing atomic.Bool
+
+	accounts quota.Accounts
+	// throttling is nil until Instrument is called.
+	throttling *throttling
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}

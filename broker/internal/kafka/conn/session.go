@@ -45,6 +45,7 @@ type session struct {
 	// frame and claim are the memory of the request that is being started.
 	frame sharedFrame
 	claim claim
+	toll  *toll
 	// closed says that the node has closed its half of the connection.
 	closed bool
 
@@ -52,6 +53,9 @@ type session struct {
 	out Output
 
 	closing closing
+	pauses  pauses
+	// user is set by the login, before the first request. It is empty on a node without logins.
+	user string
 
 	queue   chan queued
 	pending sync.WaitGroup // requests whose answer is not yet written
@@ -68,6 +72,7 @@ type queued struct {
 	header Header
 	reply  Reply
 	claim  claim
+	toll   *toll
 	bill   bill
 }
 
