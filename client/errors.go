@@ -19,7 +19,7 @@ import (
 // errors.As finds an *api.Error that lists them with their remedies.
 var (
 	ErrInvalid     = errors.New("invalid value")
-	ErrNotFound    = errors.New("no such node, topic, group, user, job or transaction")
+	ErrNotFound    = errors.New("no such node, topic, group, user, quota, job or transaction")
 	ErrExists      = errors.New("exists already")
 	ErrRefused     = errors.New("refused")
 	ErrLogin       = errors.New("the login is missing or wrong")
