@@ -139,7 +139,8 @@ func (c *client) receive(req kmsg.Request) kmsg.Response {
 func markDefaults(resp *kmsg.DescribeConfigsResponse) {
 	for _, r := range resp.Resources {
 		for i, c := range r.Configs {
-			r.Configs[i].IsDefault = c.Source != kmsg.ConfigSourceDynamicTopicConfig
+			inherited := r.ResourceType == ofTopic && c.Source != kmsg.ConfigSourceDynamicTopicConfig
+			r.Configs[i].IsDefault = inherited || c.Source == kmsg.ConfigSourceDefaultConfig
 		}
 	}
 }
