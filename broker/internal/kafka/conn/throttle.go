@@ -93,7 +93,7 @@ func (s *session) throttle(ctx context.Context, h Header) (*toll, error) {
 	t.limit = limit
 	if h.Key == kmsg.Fetch {
 		t.maxPause = maxFetchPause
-		t.wait(ctx, s.pauses.end())
+		t.wait(ctx, time.Now().Add(min(time.Until(s.pauses.end()), maxFetchPause)))
 		return t, ctx.Err()
 	}
 	t.maxPause = min(max(produceTimeout(h, body)/5*4, minProducePause), maxProducePause)
