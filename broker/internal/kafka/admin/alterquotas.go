@@ -122,7 +122,7 @@ func rateOf(op kmsg.AlterClientQuotasRequestEntryOp) (*int64, error) {
 	case op.Remove:
 		return new(int64), nil
 	case !whole || op.Value > math.MaxInt64:
-		return nil, codes.Refuse(kerr.InvalidRequest, "%s=%v: use a whole number of bytes a second, from 1 to %d", op.Key, op.Value, math.MaxInt64)
+		return nil, codes.Refuse(kerr.InvalidRequest, "%s=%v: use a whole number of bytes a second, from 1 to 2^63-1", op.Key, op.Value)
 	case op.Value == math.MaxInt64:
 		return new(int64(units.Unlimited)), nil
 	}

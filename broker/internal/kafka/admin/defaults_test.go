@@ -48,7 +48,7 @@ func TestDefaultsGoByKafkasBrokerNames(t *testing.T) {
 	kafkatest.WantCode(t, "validate", alterBroker(c, "", true, "num.partitions=9"), nil)
 	kafkatest.WantCode(t, "one broker", alterBroker(c, "1", false, "num.partitions=9"), kerr.InvalidConfig)
 	kafkatest.WantCode(t, "unknown", alterBroker(c, "", false, "num.partitions=9 num.io.threads=2"), kerr.InvalidConfig)
-	for _, bad := range []string{"log.retention.hours=-2", "log.roll.hours=1.5", "log.retention.ms=", "offsets.retention.minutes=0", "default.replication.factor=2"} {
+	for _, bad := range strings.Fields("log.retention.hours=-2 log.roll.hours=1.5 log.retention.ms= offsets.retention.minutes=0 default.replication.factor=2") {
 		kafkatest.WantCode(t, bad, alterBroker(c, "", false, "num.partitions=9 "+bad), kerr.InvalidRequest)
 	}
 	wantSynonyms(c, ofBroker, "", "")
