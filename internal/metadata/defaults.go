@@ -70,6 +70,12 @@ func (s *Settings) defaultsTable() []setting {
 			parse:     into(&s.OffsetsRetention, offsetsRetention),
 		},
 		{
+			key:       "group-session-timeout",
+			byDefault: "45s",
+			help:      "silence after which a consumer with group.protocol=consumer loses its partitions",
+			parse:     into(&s.GroupSession, groupSession),
+		},
+		{
 			key:       DefaultPartitionsKey,
 			byDefault: "1",
 			help:      "partitions of a new topic that names none",
@@ -108,6 +114,15 @@ func (s *Settings) defaultOf(topics TopicSetting) setting {
 		return topics.parse(value)
 	}
 	return setting{key: topics.DefaultKey(), byDefault: topics.Default, help: help, parse: parse, onlyChosen: true}
+}
+
+// groupSession has the bounds of a classic member's session, which leave room for two heartbeats.
+func groupSession(value string) (time.Duration, error) {
+	session, err := units.ParseDuration(value)
+	if err == nil && (session < 6*time.Second || session > 30*time.Minute) {
+		return 0, errors.New("it must be from 6s to 30m")
+	}
+	return session, err
 }
 
 func offsetsRetention(value string) (time.Duration, error) {

@@ -105,6 +105,7 @@ func TestDefaultsThatAreRefused(t *testing.T) {
 		"default-cleanup.policy=compact default-remote.storage.enable=true": "exclude each other",
 		"default-partitions=0":                                              "default-partitions",
 		"default-replicas=3":                                                "2 nodes staying",
+		"group-session-timeout=3s":                                          "from 6s to 30m",
 		"offsets-retention=0":                                               "at least 1s",
 		"log.roll.ms=5":                                                     "did you mean default-segment.ms?",
 		"num.partitions=5":                                                  "did you mean default-partitions?",

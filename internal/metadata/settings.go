@@ -26,6 +26,8 @@ type Settings struct {
 	UploadRate       int64 // of each node, or units.Unlimited
 	// OffsetsRetention is how long a group's offsets are kept once nobody uses them, or Forever.
 	OffsetsRetention time.Duration
+	// GroupSession is how long a member with group.protocol=consumer may be silent.
+	GroupSession time.Duration
 	// Partitions and Replicas are those of a new topic that names none. Replicas is 0 unless it was set; see State.DefaultFactor.
 	Partitions, Replicas int
 	// TopicDefaults has the defaults that were set, by the topic setting's name and in Kafka's units.

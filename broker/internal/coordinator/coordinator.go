@@ -133,7 +133,9 @@ func (w world) TopicName(id ids.Topic) string {
 
 func (w world) Revision() uint64 { return w.metadata.State().Index }
 
-func (w world) SessionTimeout() time.Duration { return 45 * time.Second }
+func (w world) SessionTimeout() time.Duration { return w.metadata.State().Settings.GroupSession }
+
+func (w world) OffsetRetention() time.Duration { return w.metadata.State().Settings.OffsetsRetention }
 
 func (w world) LeaderEpochs(name string) int64 {
 	t := w.metadata.State().Topic(name)

@@ -95,4 +95,8 @@ func (groupOffice) LeaderEpochs(string) int64 { return 0 }
 
 func (c groupOffice) SessionTimeout() time.Duration { return c.host.w.session() }
 
+func (c groupOffice) OffsetRetention() time.Duration {
+	return c.host.core.State().Settings.OffsetsRetention
+}
+
 func (c groupOffice) Unique() string { return fmt.Sprint(c.host.w.unique()) }

@@ -43,7 +43,7 @@ func (o *offsets) dropDeletedTopics(env Env) {
 func (g *group) dropExpiredOffsets() {
 	// Members may have been reading an idle topic until they left, without a commit.
 	hadMembers := !g.occupied() && g.protocolType != ""
-	usedLately := hadMembers && !hasPassed(g.env, offsetRetention, g.since)
+	usedLately := hadMembers && !hasPassed(g.env, g.env.OffsetRetention(), g.since)
 	subscribed := g.subscriptions()
 	for _, name := range slices.Sorted(maps.Keys(g.offsets.topics)) {
 		if subscribed(name) {
@@ -63,5 +63,5 @@ func (c commit) expired(env Env, usedLately bool) bool {
 	if !c.expires.IsZero() {
 		return hasPassed(env, c.expires.Sub(c.at), c.at)
 	}
-	return !usedLately && hasPassed(env, offsetRetention, c.at)
+	return !usedLately && hasPassed(env, env.OffsetRetention(), c.at)
 }

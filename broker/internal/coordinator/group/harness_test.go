@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -15,8 +16,9 @@ import (
 )
 
 const (
-	session   = 10 * time.Second
-	rebalance = time.Minute
+	session         = 10 * time.Second
+	rebalance       = time.Minute
+	offsetRetention = 7 * 24 * time.Hour
 )
 
 // reporter is what testing.T and rapid.T share.
@@ -27,18 +29,19 @@ type reporter interface {
 
 // world is one coordinator with its log and clock, and the group "g".
 type world struct {
-	t        reporter
-	m        *Machine
-	now      time.Time
-	log      []record.Record
-	topics   map[string]ids.Topic // each has four partitions, and those that it has gained
-	gained   map[string]int
-	epochs   map[string]int64
-	deleted  []ids.Topic
-	ahead    time.Duration // how far now is ahead of the cluster's time
-	serial   int
-	revision uint64
-	answers  map[statemachine.Ticket]kmsg.Response
+	t         reporter
+	m         *Machine
+	now       time.Time
+	log       []record.Record
+	topics    map[string]ids.Topic // each has four partitions, and those that it has gained
+	gained    map[string]int
+	epochs    map[string]int64
+	deleted   []ids.Topic
+	ahead     time.Duration // how far now is ahead of the cluster's time
+	serial    int
+	retention time.Duration // in place of offsetRetention
+	revision  uint64
+	answers   map[statemachine.Ticket]kmsg.Response
 }
 
 func newWorld(t reporter) *world {
@@ -73,6 +76,8 @@ func (w *world) Revision() uint64 {
 	w.revision++
 	return w.revision
 }
+
+func (w *world) OffsetRetention() time.Duration { return cmp.Or(w.retention, offsetRetention) }
 
 func (w *world) SessionTimeout() time.Duration { return session }
 

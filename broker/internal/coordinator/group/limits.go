@@ -10,7 +10,6 @@ const (
 	minSessionTimeout = 6 * time.Second
 	maxSessionTimeout = 30 * time.Minute
 	maxOffsetMetadata = 4096
-	offsetRetention   = 7 * 24 * time.Hour
 	sweepInterval     = 10 * time.Minute
 )
 

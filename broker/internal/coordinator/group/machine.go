@@ -32,6 +32,8 @@ type Env interface {
 	LeaderEpochs(topic string) int64
 	// Deleted reports whether the deletion of a topic is on record.
 	Deleted(ids.Topic) bool
+	// OffsetRetention is how long offsets are kept once nobody uses them.
+	OffsetRetention() time.Duration
 	// Stamp is the time with which to date what is stored. The time that methods are given only runs timers.
 	Stamp() time.Time
 	// Reached is the time against which to hold a limit on the age of a Stamp.

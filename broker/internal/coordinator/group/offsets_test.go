@@ -210,3 +210,15 @@ func FuzzReplay(f *testing.F) {
 		}
 	})
 }
+
+func TestOffsetsAreKeptForAsLongAsTheClusterSays(t *testing.T) {
+	w := newWorld(t)
+	w.retention = math.MaxInt64
+	w.outsider().commit("a", 3, nil)
+	w.move()
+	w.pass(2 * offsetRetention)
+	w.expectOffset("a", 3)
+	w.retention = time.Hour
+	w.pass(sweepInterval)
+	w.expectOffset("a", -1)
+}

@@ -56,7 +56,6 @@ func (s *session) identify(ctx context.Context) (access.Caller, error) {
 			return access.Caller{}, err
 		}
 	}
-	s.user = l.exchange.User.Name
 	return access.LoggedIn(s.host, l.exchange.User, cfg.Metadata), nil
 }
 

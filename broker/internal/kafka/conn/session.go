@@ -54,8 +54,6 @@ type session struct {
 
 	closing closing
 	pauses  pauses
-	// user is set by the login, before the first request. It is empty on a node without logins.
-	user string
 
 	queue   chan queued
 	pending sync.WaitGroup // requests whose answer is not yet written

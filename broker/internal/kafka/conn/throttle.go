@@ -114,7 +114,7 @@ func produceTimeout(h Header, body []byte) time.Duration {
 	return time.Duration(r.Int32()) * time.Millisecond
 }
 
-func (t *toll) user() string { return cmp.Or(t.session.user, anonymous) }
+func (t *toll) user() string { return cmp.Or(t.session.caller.User(), anonymous) }
 
 func (t *toll) currentLimit() (metadata.Limit, bool) {
 	return t.session.srv.cfg.Metadata.State().LimitOf(t.limit.Flow, t.user(), t.clientID)
