@@ -3,12 +3,14 @@ package interop
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -27,14 +29,16 @@ type cluster struct {
 	addrs   map[int32]string
 	nodes   map[int32]*process
 	command func(id int32) []string // runs a node
+	login   []kgo.Opt               // an admin's, if the cluster is secured
+	flags   []string                // the same for commands of ebb
 	client  *kgo.Client
 	admin   *kadm.Client
 	steps   []step // those that were announced
 }
 
 // planCluster starts nothing.
-func planCluster(t *testing.T, addrs []string) *cluster {
-	c := &cluster{t: t, dir: t.TempDir(), logs: newLogs(t), addrs: map[int32]string{}, nodes: map[int32]*process{}}
+func planCluster(t *testing.T, addrs []string, login ...kgo.Opt) *cluster {
+	c := &cluster{t: t, dir: t.TempDir(), logs: newLogs(t), addrs: map[int32]string{}, nodes: map[int32]*process{}, login: login}
 	c.brokers = strings.Join(addrs, ",")
 	for i, addr := range addrs {
 		c.addrs[int32(i+1)] = addr
@@ -51,27 +55,40 @@ func planCluster(t *testing.T, addrs []string) *cluster {
 
 // newCluster starts a cluster of ebb.
 func newCluster(t *testing.T, size int) *cluster {
-	c := planCluster(t, freeAddresses(size))
+	return planCluster(t, freeAddresses(t, size)).startEbb()
+}
+
+// startEbb gives every node the flags too.
+func (c *cluster) startEbb(flags ...string) *cluster {
 	c.command = func(id int32) []string {
 		name := fmt.Sprint(id)
-		return []string{os.Getenv("EBB"), "serve", "--id", name, "--data-dir", filepath.Join(c.dir, name), "--listen", c.addrs[id], "--join", c.brokers}
+		own := []string{os.Getenv("EBB"), "serve", "--id", name, "--data-dir", filepath.Join(c.dir, name), "--listen", c.addrs[id], "--join", c.brokers}
+		return append(own, flags...)
 	}
 	for id := range c.addrs {
 		c.start(id)
 	}
-	c.ebb("status", "--wait", "--nodes", strconv.Itoa(size), "--timeout", "1m")
+	c.ebb("status", "--wait", "--nodes", strconv.Itoa(len(c.addrs)), "--timeout", "1m")
 	return c
 }
 
 func (c *cluster) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(options, kgo.SeedBrokers(strings.Split(c.brokers, ",")...), kgo.MetadataMinAge(10*time.Millisecond))...)
+	common := []kgo.Opt{kgo.SeedBrokers(strings.Split(c.brokers, ",")...), kgo.MetadataMinAge(10 * time.Millisecond)}
+	return kgo.NewClient(slices.Concat(common, c.login, options)...)
 }
 
 // freeAddresses lie below the ephemeral ports, so that nothing takes the port of a node that is down.
-func freeAddresses(n int) []string {
+// The test holds the UDP port of the same number, which keeps tests that run beside it away too.
+func freeAddresses(t *testing.T, n int) []string {
 	const peerOffset = 1000
 	free := func(port int) bool {
-		l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+		addr := fmt.Sprintf("127.0.0.1:%d", port)
+		claim, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			return false
+		}
+		t.Cleanup(func() { claim.Close() })
+		l, err := net.Listen("tcp", addr)
 		return err == nil && l.Close() == nil
 	}
 	var addrs []string
@@ -107,7 +124,7 @@ func (c *cluster) must(what string, check func() error) {
 
 func (c *cluster) ebb(args ...string) {
 	c.t.Helper()
-	run(c.t, "", append(append([]string{os.Getenv("EBB")}, args...), "--brokers", c.brokers)...)
+	run(c.t, "", slices.Concat([]string{os.Getenv("EBB")}, args, c.flags, []string{"--brokers", c.brokers})...)
 }
 
 func (c *cluster) createTopic(name string, partitions int) {
@@ -185,6 +202,20 @@ func (c *cluster) readCommitted(topic string) (records, markers []*kgo.Record, e
 		}
 	}
 	return records, markers, err
+}
+
+// mustHaveNoAbort goes by the markers, since Streams and Connect get over an abort by themselves.
+func (c *cluster) mustHaveNoAbort(topic string) {
+	const abort = 0
+	_, markers, err := c.readCommitted(topic)
+	if err != nil || len(markers) == 0 {
+		c.t.Fatalf("%s has %d markers: %v", topic, len(markers), err)
+	}
+	for _, m := range markers {
+		if binary.BigEndian.Uint16(m.Key[2:]) == abort {
+			c.t.Errorf("a transaction in %s was aborted at %s", topic, m.Timestamp.Format(clock))
+		}
+	}
 }
 
 func (c *cluster) readTo(topic string, ends map[int32]int64, options ...kgo.Opt) ([]*kgo.Record, error) {

@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"encoding/binary"
 	"fmt"
 	"maps"
 	"os"
@@ -98,18 +97,4 @@ func (s *counter) advance() error {
 		}
 		return err
 	})
-}
-
-// mustNotHaveAborted goes by the markers, since Streams gets over an abort by itself.
-func (s *counter) mustNotHaveAborted() {
-	const abort = 0
-	_, markers, err := s.cluster.readCommitted("counts")
-	if err != nil {
-		s.cluster.t.Fatal(err)
-	}
-	for _, m := range markers {
-		if binary.BigEndian.Uint16(m.Key[2:]) == abort {
-			s.cluster.t.Errorf("Streams aborted a transaction at %s", m.Timestamp.Format(clock))
-		}
-	}
 }

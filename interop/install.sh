@@ -11,10 +11,11 @@ cd "$(dirname "$0")"
 go build -o "$cache/go-client" ./clients/go
 
 kafka/fetch.sh "$cache/kafka"
+kafka/fetch.sh "$cache/mirror" mirror.xml
 [ -f "$cache/kafka-3.8/kafka-clients-3.8.1.jar" ] ||
 	mvn -q -B dependency:copy -Dartifact=org.apache.kafka:kafka-clients:3.8.1 -DoutputDirectory="$cache/kafka-3.8"
 javac -proc:none -cp "$cache/kafka/*" -d "$cache/java" clients/java/*.java
-cp clients/java/log4j2.properties "$cache/java"
+cp -R clients/java/log4j2.properties clients/java/META-INF "$cache/java"
 
 [ -x "$cache/python/bin/pip" ] || python3 -m venv "$cache/python"
 "$cache/python/bin/pip" install -q --disable-pip-version-check -r clients/python/requirements.txt

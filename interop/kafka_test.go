@@ -33,7 +33,7 @@ type kafkaOperator struct {
 
 func newKafka(t *testing.T) *kafkaOperator {
 	const controller = nodes + 1
-	addrs := freeAddresses(controller)
+	addrs := freeAddresses(t, controller)
 	k := &kafkaOperator{cluster: planCluster(t, addrs[:nodes])}
 	properties := func(id int32) string { return filepath.Join(k.dir, fmt.Sprint(id, ".properties")) }
 	k.command = func(id int32) []string { return java("kafka.Kafka", properties(id)) }

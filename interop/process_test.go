@@ -123,7 +123,11 @@ func start(t *testing.T, argv ...string) *process {
 
 // launch is start for any goroutine. It gives watch the lines of both outputs.
 func launch(t *testing.T, watch func(line string), argv ...string) (*process, error) {
-	p := &process{cmd: exec.CommandContext(t.Context(), argv[0], argv[1:]...), exited: make(chan struct{})}
+	return launchCommand(t, watch, exec.CommandContext(t.Context(), argv[0], argv[1:]...))
+}
+
+func launchCommand(t *testing.T, watch func(line string), cmd *exec.Cmd) (*process, error) {
+	p := &process{cmd: cmd, exited: make(chan struct{})}
 	p.stdout.watch, p.stderr.watch = watch, watch
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	var err error

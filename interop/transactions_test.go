@@ -50,7 +50,7 @@ func TestTransactionsThroughPlannedWork(t *testing.T) {
 		}
 	})
 
-	w.counter.mustNotHaveAborted()
+	w.mustHaveNoAbort("counts")
 	w.finish().forbid(t, func(c client) []kind { return without(transactionKinds, c.unspared...) })
 }
 

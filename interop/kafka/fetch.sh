@@ -1,8 +1,8 @@
 #!/bin/sh
-# Puts the jars of Apache Kafka's broker, clients, tools and Streams into DIR.
+# Puts the jars of Apache Kafka's broker, clients, tools, Streams and Connect into DIR, or those that another POM beside this script lists.
 set -eu
-[ $# -eq 1 ] || { echo "usage: $0 DIR" >&2; exit 2; }
-pom=$(cd "$(dirname "$0")" && pwd)/pom.xml
+[ $# -eq 1 ] || [ $# -eq 2 ] || { echo "usage: $0 DIR [POM]" >&2; exit 2; }
+pom=$(cd "$(dirname "$0")" && pwd)/${2:-pom.xml}
 mkdir -p "$1"
 dir=$(cd "$1" && pwd)
 
