@@ -124,7 +124,8 @@ func (c *cluster) hasCommittedAll(group, topic string, count int) error {
 	return nil
 }
 
-// mustHaveUndisturbedTasks reads the history in a status topic of Connect. Nothing may ever have failed, and no task may have stopped or started since the time.
+// mustHaveUndisturbedTasks reads the history in a status topic of Connect.
+// Nothing may ever have failed, and no task may have stopped or started since the time.
 func (c *cluster) mustHaveUndisturbedTasks(topic string, since time.Time) {
 	c.t.Helper()
 	records, err := c.read(topic)
