@@ -51,6 +51,12 @@ func (m *Manager) Writer(ctx context.Context, arrived time.Time, id ids.Partitio
 	return &Writer{manager: m, leadership: led}, nil
 }
 
+// InTouch reports whether the quorum vouches for this node's metadata, for a request that arrived at a moment. If it does, a
+// ReadSet has heard of every leadership that was lost. If not, only Reader can tell which still stand.
+func (m *Manager) InTouch(ctx context.Context, arrived time.Time) bool {
+	return m.lease.awaitQuorum(ctx, arrived, protocol.LeaseFor)
+}
+
 // HandedOver returns when this node's last tenure of a partition ended, if that was lately and by a handover.
 func (m *Manager) HandedOver(id ids.Partition) (time.Time, bool) { return m.set.HandedOver(id) }
 

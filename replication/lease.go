@@ -64,6 +64,25 @@ func (l *lease) confirm(ctx context.Context, tenure *protocol.Tenure, since time
 	}
 }
 
+// awaitQuorum reports whether the quorum's word covers a request that came at a moment. It waits only until that is late.
+func (l *lease) awaitQuorum(ctx context.Context, since time.Time, term time.Duration) bool {
+	l.sources.use()
+	for !l.set.Vouched(since, term) {
+		news := l.sources.nextNews()
+		l.sources.demand(since, nil)
+		if l.sources.quorumIsLate() {
+			return false
+		}
+		select {
+		case <-news:
+		case <-time.After(reconsider):
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
 // question puts one question at a time to a source, whenever one is due.
 func (l *lease) question(ctx context.Context, n ids.Node) {
 	due := l.sources.due(n)

@@ -14,12 +14,14 @@ import (
 // Offsets is where a log stands for its clients.
 type Offsets = protocol.Offsets
 
-// horizon says how much of a replica's log clients may see. A leader's tenure is one.
+// horizon says how much of a replica's log clients may see. It is a leader's tenure, or a follower's following.
 type horizon interface {
 	// Offsets fails with ErrNotLeader from the moment at which the log may be cut or deleted.
 	Offsets() (Offsets, error)
 	// AwaitsStore reports whether the log may yet grow from the shared store.
 	AwaitsStore() bool
+	// Refer returns the follower from which a client in a rack should read an offset, or NoNode.
+	Refer(rack string, offset ids.Offset) ids.Node
 }
 
 // Reader reads the committed records of this node's replica of a partition.
@@ -43,6 +45,9 @@ func (r *Reader) KnownOffsets() (Offsets, error) {
 	}
 	return o, err
 }
+
+// Refer returns the follower from which a client in a rack should read an offset, or NoNode if it should stay here.
+func (r *Reader) Refer(rack string, offset ids.Offset) ids.Node { return r.horizon.Refer(rack, offset) }
 
 // Bytes is the size of the records on this node's disk.
 func (r *Reader) Bytes() int64 { return r.log.Bounds().Bytes }
@@ -91,8 +96,9 @@ func (r *Reader) ReadAt(isolation Isolation, dst []byte, from ids.Offset, maxByt
 	if errors.Is(err, ErrOutOfRange) && r.Offloaded(from) {
 		err = ErrOffloaded
 	}
-	if err != nil {
-		return none, o, r.readError(err)
+	// A read that succeeded is checked too: a log that was reset meanwhile may have the records again, and not yet their aborts.
+	if err := r.readError(err); err != nil {
+		return none, o, err
 	}
 	return read, o, nil
 }

@@ -163,6 +163,13 @@ func (ss *sources) answered(n ids.Node) {
 	}
 }
 
+// quorumIsLate reports whether a question to the quorum has been open for too long. It takes the lock.
+func (ss *sources) quorumIsLate() bool {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	return ss.get(theQuorum).silentFor(lateAfter)
+}
+
 // quorumAnswers reports whether the quorum has just answered, and is not late with its next answer. It takes the lock.
 func (ss *sources) quorumAnswers() bool {
 	ss.mu.Lock()

@@ -112,6 +112,12 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	if newEpoch {
 		r.resubscribe()
 	}
+	if !r.fitToServe() {
+		r.endFollowing()
+	}
+	if p.Remote != old.Remote {
+		r.notify(Trimmed)
+	}
 }
 
 // apply takes in a change to the partition, or to the nodes. It needs the lock.

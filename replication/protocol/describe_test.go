@@ -130,6 +130,9 @@ func describeMessage(m Message) string {
 	case Follow:
 		return fmt.Sprintf("Follow end=%d synced=%d", m.End, m.Durable)
 	case Ack:
+		if m.HasReaders {
+			return fmt.Sprintf("Ack synced=%d with readers", m.Durable)
+		}
 		return fmt.Sprintf("Ack synced=%d", m.Durable)
 	case Data:
 		return fmt.Sprintf("Data %s committed=%d", describeOffsets(m.Chunk.From, m.Chunk.Next), m.Committed)
@@ -179,6 +182,7 @@ func describeError(err error) string {
 	}{
 		{nil, "ok"},
 		{ErrUnconfirmed, "ErrUnconfirmed"}, // It is an ErrNotLeader too, and so comes first.
+		{ErrOutOfTouch, "ErrOutOfTouch"},   // So is this.
 		{ErrNotLeader, "ErrNotLeader"},
 		{ErrTakingOver, "ErrTakingOver"},
 		{ErrHeld, "ErrHeld"},

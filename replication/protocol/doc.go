@@ -7,8 +7,8 @@
 // propose is fetched from it, so one loop can run a whole cluster.
 //
 // A Set holds the replicas of one node. A Replica is one copy of one partition,
-// and has a Tenure for as long as it leads. The races that the protocol must
-// survive are scenarios in testdata; scenario_test.go has their language.
+// and has a Tenure for as long as it leads, or a Following while it serves clients as a follower.
+// The races that the protocol must survive are scenarios in testdata; scenario_test.go has their language.
 //
 // # Locks
 //

@@ -28,6 +28,10 @@ type follower struct {
 	forked bool
 	// expectedUntil is until when clients' requests are held, because the leader has said that this replica succeeds it.
 	expectedUntil time.Duration
+	// following is nil unless a client has been served in this session, and more may be.
+	following *Following
+	// readUntil is until when such a client is expected to ask again.
+	readUntil time.Duration
 }
 
 // progress is what a follower reports: its synced end, its synced log start, and whether its disk is full.
@@ -40,6 +44,7 @@ type progress struct {
 func (r *Replica) dropSession() {
 	r.session = Session{}
 	r.accepted = false
+	r.endFollowing()
 }
 
 // resubscribe drops the session, and opens another if this replica has anyone to follow. It needs the lock.
@@ -93,6 +98,7 @@ func (r *Replica) toLeader(leader ids.Node) (Message, bool) {
 		return Message{}, false
 	}
 	m.Session = r.session
+	m.HasReaders = r.hasReaders()
 	r.acked = latest
 	return m, true
 }
@@ -140,9 +146,14 @@ func (r *Replica) extend(sender ids.Node, m *Message) (taken bool, err error) {
 			return false, r.noteFailure(err)
 		}
 	}
-	r.log.Commit(min(m.Committed, m.Chunk.Next))
-	if m.Start > r.log.Bounds().Start {
+	before, committed := r.log.Bounds(), min(m.Committed, m.Chunk.Next)
+	if committed > before.Committed {
+		r.log.Commit(committed)
+		r.notify(Committed)
+	}
+	if m.Start > before.Start {
 		r.log.SetStart(m.Start)
+		r.notify(Trimmed)
 	}
 	return true, nil
 }

@@ -53,6 +53,12 @@ type lease struct {
 // Vouch says that a linearizable read began after a moment, and that its outcome has been applied. It takes no lock.
 func (s *Set) Vouch(asked time.Time) { s.lease.read.Store(&asked) }
 
+// Vouched reports whether the replicas have all the metadata that was committed a term before some moment. It takes no lock.
+func (s *Set) Vouched(since time.Time, term time.Duration) bool {
+	read := s.lease.read.Load()
+	return read != nil && covers(*read, since, term)
+}
+
 // WantsQuorum reports whether a handover has waited for SetQuorum since the last call. It takes no lock.
 func (s *Set) WantsQuorum() bool { return s.lease.wanted.Swap(false) }
 
@@ -87,8 +93,7 @@ func (t *Tenure) Confirm(since time.Time) (missing metadata.Nodes, err error) {
 	if t.resigning() {
 		term = 0 // A successor that was proposed does not wait for the lease to run out.
 	}
-	read := r.set.lease.read.Load()
-	if read != nil && covers(*read, since, term) {
+	if r.set.Vouched(since, term) {
 		return nil, nil
 	}
 	return t.confirmByWitnesses(since, term)

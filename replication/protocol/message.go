@@ -43,6 +43,8 @@ type Message struct {
 	Durable ids.Offset
 	// Full, in Follow and Ack, says that the follower's disk is too full for producers' writes.
 	Full bool
+	// HasReaders, in Follow and Ack, says that clients read from the follower. It needs release.FollowerReads.
+	HasReaders bool
 	// Start, in Follow and Ack, is the log start that the follower has synced. In Data it is the one that it should have.
 	Start ids.Offset
 
@@ -115,7 +117,12 @@ func (m *Message) fields(row *varint.Row) {
 	varint.Number(row, &m.Index)
 	varint.Number(row, &m.Left)
 	varint.Flag(row, &m.Full)
-	varint.Flag(row, &m.Handover)
+	// Only Data has a use for Handover, so in other kinds its place carries HasReaders.
+	flag := &m.HasReaders
+	if m.Kind == Data {
+		flag = &m.Handover
+	}
+	varint.Flag(row, flag)
 	m.Chunk.Epochs.Fields(row)
 	m.Checkpoint.Epochs.Fields(row)
 }

@@ -20,7 +20,7 @@ func samples() []Message {
 	epochs := logstate.Epochs{{Epoch: 0, Start: 0}}
 	return []Message{
 		{Kind: Follow, Session: Session{1, 2, 3}, Position: Position{End: 3, Digest: epochs.Digest(3), Purged: 1}, Index: 7, Durable: 2, Full: true},
-		{Kind: Ack, Partition: ids.Partition{Topic: ids.Topic{1, 2}, Index: 5}, Durable: ids.NoOffset, Start: 1},
+		{Kind: Ack, Partition: ids.Partition{Topic: ids.Topic{1, 2}, Index: 5}, Durable: ids.NoOffset, Start: 1, HasReaders: true},
 		{Kind: Pull, Position: Position{End: 1, Digest: epochs.Digest(1)}, Left: 70},
 		{Kind: Data, Chunk: logstate.Chunk{From: 3, Next: 4, Epochs: epochs, Batches: record.Batches(batch)}, Committed: 3, Floor: 2, Handover: true},
 		{Kind: Diverged, Position: Position{End: 1, LastEpoch: ids.NoEpoch}},

@@ -11,11 +11,11 @@ import (
 // In this test a log has six records. The tombstone at one offset deletes the value at the other.
 const deletedValue, tombstone ids.Offset = 1, 4
 
-// release names the sides of a copy that behave as the release before the two-way check.
-type release struct{ oldSource, oldReceiver bool }
+// releases names the sides of a copy that behave as the release before the two-way check.
+type releases struct{ oldSource, oldReceiver bool }
 
 // pullUpTo copies to node 4 until it has come to an offset.
-func (s *stage) pullUpTo(end ids.Offset, source ids.Node, as release) {
+func (s *stage) pullUpTo(end ids.Offset, source ids.Node, as releases) {
 	s.t.Helper()
 	for pulls := 0; s.log(4).bounds.End < end; pulls++ {
 		if pulls > 20 {
@@ -44,7 +44,7 @@ func (s *stage) pullUpTo(end ids.Offset, source ids.Node, as release) {
 }
 
 func TestACopyThatMixesSourcesBringsNoKeyBack(t *testing.T) {
-	for name, as := range map[string]release{"both new": {}, "old source": {oldSource: true}, "old receiver": {oldReceiver: true}} {
+	for name, as := range map[string]releases{"both new": {}, "old source": {oldSource: true}, "old receiver": {oldReceiver: true}} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.write(1, 6)
@@ -83,8 +83,8 @@ func TestACopyThatMixesSourcesLeavesNoBatchWithoutItsMarker(t *testing.T) {
 			s.compact(1, tombstone)
 			s.compact(2, batch, marker, purgedToo)
 			s.move(1, 2, 4)
-			s.pullUpTo(1, 1, release{})
-			s.pullUpTo(6, 2, release{})
+			s.pullUpTo(1, 1, releases{})
+			s.pullUpTo(6, 2, releases{})
 			if held := s.offsetsHeld(4); slices.Contains(held, batch) && !slices.Contains(held, marker) {
 				t.Fatal("the copy has the transaction's batch, and not its marker")
 			}

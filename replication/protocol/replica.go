@@ -112,7 +112,7 @@ func (r *Replica) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	r.session = Session{}
+	r.dropSession()
 	if r.tenure != nil {
 		r.tenure.end(r.part)
 	}
@@ -157,6 +157,13 @@ func (r *Replica) Position() Position {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.position()
+}
+
+// offsets is where the log stands for clients. It needs the lock.
+func (r *Replica) offsets(b logstate.Bounds) Offsets {
+	o := Offsets{Start: r.logStart(b), Committed: b.Committed, End: b.End, Epoch: r.part.Epoch}
+	o.Stable = min(max(b.Stable, o.Start), b.Committed)
+	return o
 }
 
 // logStart is where the log starts for clients. With a shared store that can be below the first record on this disk. It

@@ -16,6 +16,7 @@ import (
 
 // TestScenarios plays the races in testdata. Each file starts on a new stage: nodes 1 to 4, and an empty partition on
 // nodes 1, 2 and 3. Node 1 leads it, min.insync.replicas is 2 and replica-lag-time is 30s. A batch holds one record.
+// The nodes are in the racks a, b, c and b, and the cluster is at level 1.
 //
 // A block is some commands, one a line, then "----" and what they must print. Nothing happens between commands:
 // logs are synced, messages travel and proposals are committed only when a command says so.
@@ -64,6 +65,11 @@ var commands = map[string]func(*scenario, *args){
 	"offsets": playOffsets, // T: the offsets that clients are shown
 	"trim":    playTrim,    // T to=OFFSET: raise the log start
 
+	// Reads from followers.
+	"refer":  playRefer,  // T rack=RACK offset=OFFSET: where a client should read
+	"follow": playFollow, // N [epoch=EPOCH] [as=NAME]: ask N to serve as a follower, and keep a reader that waits under a name
+	"reader": playReader, // NAME: whether that reader was woken since the last look, and what it is shown
+
 	// The lease.
 	"confirm":  playConfirm,  // T [ago=DURATION]: whether T may answer a request that came now, or so long ago
 	"vouch":    playVouch,    // N: the quorum answers a read that N has begun just now
@@ -88,6 +94,7 @@ var commands = map[string]func(*scenario, *args){
 	// The metadata. These are committed at once, however slow the quorum is.
 	"fence":        playFence,       // N...: cut the nodes off, and fence them in one step
 	"unfence":      playUnfence,     // N: undo that; N dials its leaders again
+	"finish":       playFinish,      // raise the cluster's level
 	"stop":         playStop,        // N: N begins to stop, and so hands over
 	"maintenance":  playMaintenance, // N [off]: N should lead nothing, and so hands over
 	"hand-over":    playHandOver,    // N: N becomes the leader, as if it had been proposed
@@ -123,6 +130,7 @@ type scenario struct {
 	*stage
 	tenures  map[string]*Tenure
 	writes   map[string]namedWrite
+	readers  map[string]namedReader
 	inFlight []packet // oldest first
 	uploaded logstate.Checkpoint
 }
@@ -133,7 +141,7 @@ type namedWrite struct {
 }
 
 func newScenario(s *stage) *scenario {
-	return &scenario{stage: s, tenures: map[string]*Tenure{}, writes: map[string]namedWrite{}}
+	return &scenario{stage: s, tenures: map[string]*Tenure{}, writes: map[string]namedWrite{}, readers: map[string]namedReader{}}
 }
 
 // block returns what a block prints. If its first line is "repeat COUNT", the other lines are played that often.

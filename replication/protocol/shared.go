@@ -70,7 +70,7 @@ func (t *Tenure) Restore(c logstate.Checkpoint) error {
 	r.forked = false
 	t.start = c.Start
 	t.queueAll() // The followers must be told to restart too.
-	t.r.notify(Released)
+	t.r.notify(Released | Trimmed)
 	return nil
 }
 

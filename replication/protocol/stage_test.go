@@ -90,10 +90,12 @@ func (h logSayer) Handle(_ context.Context, r slog.Record) error {
 	return nil
 }
 
+func rackOf(n ids.Node) string { return [...]string{1: "a", 2: "b", 3: "c", 4: "b"}[n] }
+
 // start registers a new process of a node.
 func (s *stage) start(id ids.Node, storage memoryStorage, disk ids.Disk, doubted ...ids.Partition) {
 	s.nodes[id] = nil
-	s.commit(metadata.Command{Register: &metadata.Register{Node: id, Member: ids.Member(id), Disk: disk}})
+	s.commit(metadata.Command{Register: &metadata.Register{Node: id, Member: ids.Member(id), Disk: disk, Rack: rackOf(id)}})
 	n := &testNode{storage: storage, clogged: map[ids.Node]bool{}}
 	n.Set = NewSet(Config{
 		Process:   s.process(id),

@@ -80,7 +80,7 @@ func (t *Tenure) end(last *metadata.Partition) {
 	t.final = new(t.r.log.Bounds())
 	t.r.tenure = nil
 	close(t.ended)
-	t.r.notify(Committed | Durable | Released)
+	t.r.notify(Committed | Durable | Released | Trimmed)
 }
 
 // Ended is closed when the tenure is over. It needs no lock.
@@ -93,7 +93,7 @@ func (t *Tenure) FirstEpoch() ids.Epoch { return t.firstEpoch }
 // tenure had not ended afterwards. It needs no lock.
 func (t *Tenure) Log() Log { return t.r.log }
 
-// Offsets is where a leader's log stands.
+// Offsets is where a log stands for clients.
 type Offsets struct {
 	// Stable is the last stable offset: every transaction that begins below it is decided.
 	Start, Stable, Committed, End ids.Offset
@@ -109,8 +109,7 @@ func (t *Tenure) Offsets() (Offsets, error) {
 		return Offsets{}, ErrNotLeader
 	}
 	b := t.r.log.Bounds()
-	o := Offsets{Start: t.r.logStart(b), Committed: b.Committed, End: b.End, Epoch: t.r.part.Epoch}
-	o.Stable = min(max(b.Stable, o.Start), b.Committed)
+	o := t.r.offsets(b)
 	if b.Committed < t.start || t.behindStore() {
 		return o, ErrOffsetNotAvailable
 	}
@@ -128,6 +127,7 @@ func (t *Tenure) Trim(start ids.Offset) (ids.Offset, error) {
 	b := t.r.log.Bounds()
 	if start > b.Start {
 		t.r.log.SetStart(start)
+		t.r.notify(Trimmed)
 		t.queueAll()
 	}
 	stored := b.StoredStart

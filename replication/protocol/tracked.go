@@ -16,6 +16,8 @@ type tracked struct {
 	session Session
 	// progress is what the follower has reported in that session. Its durable is NoOffset until it has.
 	progress
+	// hasReaders is from its latest report. The report that commits a record so also says who waits for it.
+	hasReaders bool
 
 	// caughtUp is the latest time at which the leader's log was no longer than the follower's is now. Lag counts from then.
 	caughtUp time.Duration
@@ -76,6 +78,7 @@ func (t *Tenure) progressed(f *tracked, m Message) {
 	f.durable = max(f.durable, min(m.Durable, f.next))
 	f.start = max(f.start, m.Start)
 	f.full = m.Full
+	f.hasReaders = m.HasReaders
 	switch {
 	case f.durable >= end:
 		f.caughtUp = now

@@ -7,9 +7,10 @@ type Event uint8
 
 // The events.
 const (
-	Committed Event = 1 << iota // The high watermark has risen.
+	Committed Event = 1 << iota // The high watermark has risen, or a following has ended.
 	Durable                     // More records are synced here, or a replica has synced its log start.
 	Released                    // Writes are no longer held.
+	Trimmed                     // The log starts later for clients.
 )
 
 // Watcher hears of events. Wake is called under the replica's lock, so it must neither block nor call the replica.

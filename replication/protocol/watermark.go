@@ -51,6 +51,7 @@ func (t *Tenure) advance() logstate.Bounds {
 		r.log.Commit(watermark)
 		b.Committed = watermark
 		r.notify(Committed)
+		t.tellReaders()
 		r.wantTick()
 	}
 	floor = max(min(floor, b.Committed), 0)
