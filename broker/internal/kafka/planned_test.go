@@ -39,7 +39,7 @@ func newPlanned(t *testing.T) *planned {
 	var join []string
 	for id := int32(1); id <= 3; id++ {
 		p.configs[id] = broker.Config{
-			DataDir: t.TempDir(), Listen: "127.0.0.1:0", Join: join, Logger: slog.New(slog.DiscardHandler),
+			DataDir: t.TempDir(), Listen: "127.0.0.1:0", Join: join, Rack: rackOf(id), Logger: slog.New(slog.DiscardHandler),
 			Security: broker.Security{ClusterSecret: password, AdminPassword: password},
 		}
 		p.start(id)
@@ -55,6 +55,8 @@ func newPlanned(t *testing.T) *planned {
 	p.topic = p.watcher.Create("t", settings, []int32{2, 3, 1})
 	return p
 }
+
+func rackOf(node int32) string { return "rack" + strconv.Itoa(int(node)) }
 
 func (p *planned) start(id int32) {
 	node, err := broker.Start(p.t.Context(), p.configs[id])

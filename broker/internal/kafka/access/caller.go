@@ -108,6 +108,36 @@ func (c Caller) CheckUser() error {
 	return nil
 }
 
+// Identity tells callers apart whose rights may differ. On an open node it is only the host.
+type Identity struct {
+	host, user string
+	since      uint64
+}
+
+// Identity is the same on all connections of one user from one host.
+func (c Caller) Identity() Identity {
+	if c.open {
+		return Identity{host: c.Host}
+	}
+	return Identity{host: c.Host, user: c.login.user.Name, since: c.login.user.Since}
+}
+
+// Rules are the parts of the metadata that rights follow from.
+type Rules struct {
+	users []*metadata.User
+	acls  []metadata.ACL
+}
+
+// RulesIn returns those of a state.
+func RulesIn(state *metadata.State) Rules { return Rules{users: state.Users, acls: state.ACLs} }
+
+// Same reports whether nobody's rights can differ. The metadata is immutable, so it need not look at the items.
+func (r Rules) Same(other Rules) bool {
+	return sameList(r.users, other.users) && sameList(r.acls, other.acls)
+}
+
+func sameList[T any](a, b []T) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
+
 // rights are read anew each time, so that a change holds for open connections too.
 func (l *login) rights() metadata.Rights { return l.metadata.State().Rights(l.user.Name, l.address) }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/ebb/ebb/internal/metadata"
 )
 
+// FirstWithTopicIDs is the version from which Produce and Fetch give a topic's id in place of its name.
+const FirstWithTopicIDs = 13
+
 // Topic is how a request names a topic: newer versions give only the id.
 type Topic struct {
 	Name string

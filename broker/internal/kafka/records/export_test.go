@@ -67,10 +67,10 @@ func CheckFetchResponse(t *testing.T, h conn.Header) {
 	aborts := []logstate.Abort{{Producer: 5, First: 3}, {Producer: 4, First: 6}}
 	results := []fetchResult{
 		{index: 1, highWatermark: 9, stable: 8, aborts: aborts, logStart: 2, leader: -1, leaderEpoch: -1, records: []byte("copied")},
-		{index: 0, highWatermark: 7, leader: -1, leaderEpoch: -1, records: bytes.Repeat([]byte("spliced"), conn.MinSplice)},
-		{index: 2, code: 6, highWatermark: -1, logStart: -1, leader: -1, leaderEpoch: -1},
+		{index: 0, highWatermark: 7, preferred: 4, leader: -1, leaderEpoch: -1, records: bytes.Repeat([]byte("spliced"), conn.MinSplice)},
+		{index: 2, code: 6, preferred: -1, highWatermark: -1, logStart: -1, leader: -1, leaderEpoch: -1},
 	}
-	want := &kmsg.FetchResponse{Version: h.Version, Topics: []kmsg.FetchResponseTopic{{Topic: "t", TopicID: [16]byte{1}}}}
+	want := &kmsg.FetchResponse{Version: h.Version, SessionID: 77, Topics: []kmsg.FetchResponseTopic{{Topic: "t", TopicID: [16]byte{1}}}}
 	var brokers []lookup.Broker
 	if h.Version >= 16 {
 		results[2].leader, results[2].leaderEpoch = 3, 8
@@ -81,7 +81,7 @@ func CheckFetchResponse(t *testing.T, h conn.Header) {
 	}
 
 	got, reference := &conn.Output{Bytes: []byte("earlier")}, &conn.Output{Bytes: []byte("earlier")}
-	w := beginFetchResponse(h, got, 1)
+	w := beginFetchResponse(h, got, want.SessionID, 1)
 	w.beginTopic("t", [16]byte{1}, len(results))
 	for _, r := range results {
 		w.partition(r)
@@ -89,6 +89,7 @@ func CheckFetchResponse(t *testing.T, h conn.Header) {
 		p.Partition, p.ErrorCode, p.RecordBatches = r.index, r.code, append([]byte{}, r.records...)
 		p.HighWatermark, p.LastStableOffset, p.LogStartOffset = r.highWatermark, r.stable, r.logStart
 		p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = r.leader, r.leaderEpoch
+		p.PreferredReadReplica = r.preferred
 		p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		for _, a := range r.aborts {
 			aborted := kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: a.Producer, FirstOffset: int64(a.First)}

@@ -4,14 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
-	"github.com/ebb/ebb/broker/internal/kafka/lookup"
-	"github.com/ebb/ebb/broker/internal/kafka/moveon"
+	"github.com/ebb/ebb/broker/internal/kafka/fetchsession"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
@@ -28,8 +26,8 @@ const (
 	perFetched = 384
 )
 
-// Fetch reads records, and waits for them if there are too few. There are no fetch
-// sessions: every request names all its partitions, and every response lists them.
+// Fetch reads records, and waits for them if there are too few. fetchinsession.go has what a
+// fetch session adds to that, and fetchrack.go what a client's rack does.
 type Fetch struct {
 	*Partitions
 	// MaxWait bounds the wait that a client may ask for.
@@ -68,20 +66,32 @@ func (h *Fetch) Handler() conn.Handler {
 
 // fetching is a Fetch request, from the finding of its partitions to its answer.
 type fetching struct {
-	api      *Fetch
-	client   *moveon.Client
-	listener string
-	req      *kmsg.FetchRequest
-	parts    []fetchPart // of all topics, in order
-	deadline time.Time
-	bytes    int // of records that were found
+	api    *Fetch
+	caller access.Caller
+	req    *kmsg.FetchRequest
+	// session is nil for a request that has none.
+	session *fetchsession.Session
+	// inRack says that this node may serve the client as a follower.
+	inRack bool
+	// parts are the request's partitions, in order. In a session they are those that are due, and more may join them.
+	parts             []fetchPart
+	arrived, deadline time.Time
+	bytes             int // of records that were found
 	// unfit counts bytes that were read and did not fit. They use up the response's
 	// limit too, or a full response would go on to read a batch of every partition.
 	unfit int
 }
 
 type fetchPart struct {
+	key fetchsession.Key
 	located
+	// shownEpoch is the leader epoch as the client gave it.
+	shownEpoch int32
+	// referredTo is the node that the client should ask instead, or NoNode.
+	referredTo ids.Node
+	// asFollower says that the reader is a follower's.
+	asFollower bool
+
 	from     ids.Offset
 	maxBytes int
 
@@ -106,32 +116,53 @@ func (h *Fetch) serve(ctx context.Context, call conn.Call) (conn.Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if req.SessionEpoch > 0 {
-		return call.Answer(&kmsg.FetchResponse{Version: req.Version, ErrorCode: kerr.FetchSessionIDNotFound.Code}), nil
-	}
-	count := 0
-	for _, t := range req.Topics {
-		count += len(t.Partitions)
-	}
+	count := fetchsession.Count(req)
 	if count > maxPartitionsPerRequest {
 		return nil, tooManyPartitions(call.Key)
 	}
-	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, h.MaxWait)
-	f := &fetching{api: h, client: call.Caller.Client, listener: call.Caller.Listener, req: req, parts: make([]fetchPart, 0, count), deadline: time.Now().Add(wait)}
-	find := h.finder(call.Caller, access.Read)
-	for _, t := range req.Topics {
-		ref := lookup.Topic{Name: t.Topic, ID: t.TopicID, ByID: req.Version >= firstWithTopicIDs}
-		for _, p := range t.Partitions {
-			f.parts = append(f.parts, fetchPart{
-				located:  find.locate(ctx, ref, p.Partition, p.CurrentLeaderEpoch),
-				from:     ids.Offset(p.FetchOffset),
-				next:     ids.Offset(p.FetchOffset),
-				maxBytes: min(max(int(p.PartitionMaxBytes), 0), maxPartitionFetchBytes),
-			})
-		}
+	now := time.Now()
+	session, refusal := h.sessions.Begin(call.Caller.Identity(), req, now)
+	if refusal != nil {
+		return call.Answer(&kmsg.FetchResponse{Version: req.Version, ErrorCode: refusal.Code}), nil
 	}
-	find.awaitLeaders(ctx, len(f.parts), func(i int) *located { return &f.parts[i].located })
+	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, h.MaxWait)
+	f := &fetching{api: h, caller: call.Caller, req: req, session: session, arrived: now, deadline: now.Add(wait)}
+	f.inRack = h.servesRack(req.Rack)
+	if session != nil {
+		f.beginInSession(ctx)
+		return f, nil
+	}
+	f.parts = make([]fetchPart, 0, count)
+	for ask := range fetchsession.Asks(req) {
+		f.parts = append(f.parts, newFetchPart(ask))
+	}
+	f.locate(ctx, 0)
 	return f, nil
+}
+
+func newFetchPart(ask fetchsession.Ask) fetchPart {
+	return fetchPart{
+		key:        ask.Key,
+		shownEpoch: ask.Epoch,
+		from:       ask.Offset,
+		next:       ask.Offset,
+		maxBytes:   min(max(int(ask.MaxBytes), 0), maxPartitionFetchBytes),
+		referredTo: ids.NoNode,
+	}
+}
+
+// locate finds the readers of the parts from an index on, or where else their client should ask.
+func (f *fetching) locate(ctx context.Context, first int) {
+	find := f.api.finder(f.caller, access.Read)
+	find.arrived = f.arrived
+	added := f.parts[first:]
+	for i := range added {
+		p := &added[i]
+		p.located = find.locate(ctx, p.key.Topic, p.key.Index, p.shownEpoch)
+		f.tryAsFollower(f.api.expired, p)
+	}
+	find.awaitLeaders(ctx, len(added), func(i int) *located { return &added[i].located })
+	f.directByRack(ctx, added)
 }
 
 func (f *fetching) isolation() replication.Isolation {
@@ -142,6 +173,9 @@ func (f *fetching) isolation() replication.Isolation {
 func (f *fetching) Ready() bool { return false }
 
 func (f *fetching) Finish(ctx context.Context, h conn.Header, out *conn.Output) error {
+	if f.session != nil {
+		defer func() { f.api.sessions.End(f.session, time.Now()) }()
+	}
 	behind := f.load(ctx, out)
 	due := f.gather(ctx, out)
 	// What was loaded is not kept through a wait, and a consumer that is so far behind has no need of one.
@@ -170,11 +204,20 @@ func (f *fetching) FirstCode() int16 {
 
 // park waits until the request is due, and leaves its records gathered.
 func (f *fetching) park(ctx context.Context, out *conn.Output) {
+	if f.session != nil {
+		f.parkOn(ctx, f.session.Woken(), func() []int { return f.takeNews(ctx) }, out)
+		return
+	}
 	readers := replication.NewReadSet()
 	defer readers.Close()
 	for i := range f.parts {
 		readers.Add(f.parts[i].reader)
 	}
+	f.parkOn(ctx, readers.Woken(), readers.Changed, out)
+}
+
+// parkOn is park, given a signal of news and a way to learn which parts have any.
+func (f *fetching) parkOn(ctx context.Context, woken <-chan struct{}, changed func() []int, out *conn.Output) {
 	timer := time.NewTimer(time.Until(f.deadline))
 	defer timer.Stop()
 
@@ -186,8 +229,8 @@ func (f *fetching) park(ctx context.Context, out *conn.Output) {
 		out.DropRecords()
 		partial = f.bytes > 0
 		select {
-		case <-readers.Woken():
-			due = f.gatherFrom(ctx, readers.Changed(), out)
+		case <-woken:
+			due = f.gatherFrom(ctx, changed(), out)
 		case <-timer.C:
 			f.gatherAnew(ctx, out)
 			return

@@ -20,9 +20,9 @@ var errEpochRose = fmt.Errorf("%w: the next records are of a later one", replica
 
 // gather reads what each partition has beyond what was counted, and reports
 // whether the request is due: it has its bytes, it could not take more, or a
-// partition has an error.
+// partition has an error or is to be read elsewhere.
 func (f *fetching) gather(ctx context.Context, out *conn.Output) bool {
-	due := len(f.parts) == 0
+	due := len(f.parts) == 0 && f.session == nil
 	for i := range f.parts {
 		urgent := f.gatherPart(ctx, &f.parts[i], out)
 		due = due || urgent
@@ -57,10 +57,13 @@ func (f *fetching) hasMinBytes() bool { return f.bytes >= int(f.req.MinBytes) }
 
 func (f *fetching) maxBytes() int { return min(int(f.req.MaxBytes), maxFetchBytes) }
 
-// gatherPart reports whether the part has an error, or more records than the response can take.
+// gatherPart reports whether the part has an error, a referral, or more records than the response can take.
 func (f *fetching) gatherPart(ctx context.Context, p *fetchPart, out *conn.Output) (urgent bool) {
 	p.records = nil
 	p.aborts = nil
+	if p.referredTo != ids.NoNode {
+		return true
+	}
 	if p.err == nil {
 		p.offsets, p.err = p.reader.KnownOffsets()
 	}
@@ -72,7 +75,15 @@ func (f *fetching) gatherPart(ctx context.Context, p *fetchPart, out *conn.Outpu
 	if p.err == nil && p.next < f.isolation().Limit(p.offsets) {
 		p.err = f.read(ctx, p, out)
 	}
-	return p.err != nil || p.next < f.isolation().Limit(p.offsets)
+	if p.asFollower && forLeaderToJudge(p.err) {
+		f.sendBack(p)
+	}
+	return f.unfinished(p)
+}
+
+// unfinished reports whether the part has more for its client than the records that it has counted.
+func (f *fetching) unfinished(p *fetchPart) bool {
+	return p.err != nil || p.referredTo != ids.NoNode || p.next < f.isolation().Limit(p.offsets)
 }
 
 // read gives a part as many of its next records as the response has room for.

@@ -78,7 +78,7 @@ func (f *fetching) reserveLoad(ctx context.Context, share *semaphore.Weighted, o
 func (f *fetching) findOffloaded() (offloaded []*fetchPart) {
 	for i := range f.parts {
 		p := &f.parts[i]
-		p.offloaded = p.err == nil && p.reader.Offloaded(p.from)
+		p.offloaded = p.readHere() && p.reader.Offloaded(p.from)
 		if p.offloaded {
 			offloaded = append(offloaded, p)
 		}
@@ -90,7 +90,7 @@ func (f *fetching) findOffloaded() (offloaded []*fetchPart) {
 func (f *fetching) hasLocalRecords() bool {
 	for i := range f.parts {
 		p := &f.parts[i]
-		if p.err != nil || p.offloaded {
+		if !p.readHere() || p.offloaded {
 			continue
 		}
 		offsets, err := p.reader.KnownOffsets()

@@ -10,26 +10,55 @@ import (
 
 // write adds the response, with the records that were gathered.
 func (f *fetching) write(h conn.Header, out *conn.Output) {
-	w := beginFetchResponse(h, out, len(f.req.Topics))
-	hints := f.api.hints(f.listener)
-	parts := f.parts
-	for _, t := range f.req.Topics {
-		w.beginTopic(t.Topic, t.TopicID, len(t.Partitions))
-		for i, asked := range t.Partitions {
-			w.partition(f.result(&parts[i], asked.Partition, &hints))
+	topics := byTopic(f.listed())
+	w := beginFetchResponse(h, out, f.sessionID(), len(topics))
+	hints := f.api.hints(f.caller.Listener)
+	for _, parts := range topics {
+		topic := parts[0].key.Topic
+		w.beginTopic(topic.Name, topic.ID, len(parts))
+		for _, p := range parts {
+			w.partition(f.result(p, &hints))
+			if p.asFollower {
+				f.api.nearby.bytes.Add(int64(len(p.records)))
+			}
 		}
 		w.endTopic()
-		parts = parts[len(t.Partitions):]
 	}
 	w.end(hints.brokers)
 }
 
-func (f *fetching) result(p *fetchPart, index int32, hints *hints) fetchResult {
-	r := fetchResult{index: index, highWatermark: -1, stable: -1, logStart: -1, leader: -1, leaderEpoch: -1}
+// listed returns the parts that the response has.
+func (f *fetching) listed() []*fetchPart {
+	if f.session != nil {
+		return f.settleSession()
+	}
+	all := make([]*fetchPart, len(f.parts))
+	for i := range f.parts {
+		all[i] = &f.parts[i]
+	}
+	return all
+}
+
+// byTopic cuts parts wherever the topic changes. A topic may so come twice, as it does from Kafka.
+func byTopic(parts []*fetchPart) (topics [][]*fetchPart) {
+	first := 0
+	for i, p := range parts {
+		last := i+1 == len(parts) || parts[i+1].key.Topic != p.key.Topic
+		if last {
+			topics = append(topics, parts[first:i+1])
+			first = i + 1
+		}
+	}
+	return topics
+}
+
+func (f *fetching) result(p *fetchPart, hints *hints) fetchResult {
+	r := fetchResult{index: p.key.Index, highWatermark: -1, stable: -1, logStart: -1, preferred: -1, leader: -1, leaderEpoch: -1}
 	if p.err == nil {
 		r.highWatermark = int64(p.offsets.Committed)
 		r.logStart = int64(p.offsets.Start)
 		r.stable = int64(p.offsets.Stable)
+		r.preferred = int32(p.referredTo)
 		r.records = p.records
 		r.aborts = p.aborts
 		return r

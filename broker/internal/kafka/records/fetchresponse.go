@@ -22,6 +22,7 @@ type fetchResult struct {
 	index                           int32
 	code                            int16
 	highWatermark, stable, logStart int64
+	preferred                       int32 // the replica to read from instead, or -1
 	leader, leaderEpoch             int32 // -1 for no hint
 	records                         []byte
 	aborts                          []logstate.Abort
@@ -33,13 +34,13 @@ const (
 	tagNodeEndpoints = 0
 )
 
-func beginFetchResponse(h conn.Header, out *conn.Output, topics int) fetchWriter {
+func beginFetchResponse(h conn.Header, out *conn.Output, session int32, topics int) fetchWriter {
 	w := fetchWriter{Header: h, out: out, start: len(out.Bytes), sizeBefore: out.Size()}
 	b := conn.AppendResponseHeader(out.Bytes, h)
 	b = kbin.AppendInt32(b, 0) // throttle
 	if h.Version >= 7 {
 		b = kbin.AppendInt16(b, 0) // error
-		b = kbin.AppendInt32(b, 0) // session
+		b = kbin.AppendInt32(b, session)
 	}
 	out.Bytes = w.appendLength(b, topics)
 	return w
@@ -83,7 +84,7 @@ func (w fetchWriter) partition(r fetchResult) {
 		}
 	}
 	if w.Version >= 11 {
-		b = kbin.AppendInt32(b, -1) // preferred read replica
+		b = kbin.AppendInt32(b, r.preferred)
 	}
 	w.out.Bytes = w.appendLength(b, len(r.records)) // never null, which librdkafka cannot parse
 	w.out.AddRecords(r.records)

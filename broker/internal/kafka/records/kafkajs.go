@@ -43,7 +43,7 @@ func (p *production) fromKafkaJS() bool {
 // movedFromKafkaJS returns when a partition that kafkajs asks for was handed over, if one was.
 // kafkajs fetches on a connection of its own, on which it asks for no versions.
 func (f *fetching) movedFromKafkaJS() (time.Time, bool) {
-	fromKafkaJS := f.req.Version == kafkaJSFetch && f.isolation() == replication.Committed && f.client.Bare()
+	fromKafkaJS := f.req.Version == kafkaJSFetch && f.isolation() == replication.Committed && f.caller.Client.Bare()
 	if !fromKafkaJS {
 		return time.Time{}, false
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
+	"github.com/ebb/ebb/broker/internal/kafka/fetchsession"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
+	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/replication"
@@ -48,7 +50,9 @@ type Partitions struct {
 	forwarder forwarder
 	codes     *codes.Reporter
 
-	stalls stalls
+	stalls   stalls
+	sessions *fetchsession.Table
+	nearby   nearbyReads
 	// loading has a unit for each byte that is being read from the shared store.
 	loading *semaphore.Weighted
 	// expired is a context that has ended, for calls that must not wait.
@@ -65,6 +69,7 @@ func NewPartitions(node ids.Node, m *fresh.Metadata, replicas *replication.Manag
 		replicas:  replicas,
 		forwarder: f,
 		codes:     reporter,
+		sessions:  fetchsession.NewTable(fetchsession.DefaultLimits()),
 		loading:   semaphore.NewWeighted(maxLoadingBytes),
 		expired:   expired,
 	}
@@ -79,5 +84,4 @@ func topicNameOrID() shape.Shape {
 	return shape.Both(shape.Until(firstWithTopicIDs-1, shape.Text), shape.Since(firstWithTopicIDs, shape.UUID))
 }
 
-// firstWithTopicIDs is the version from which Produce and Fetch give a topic's id in place of its name.
-const firstWithTopicIDs = 13
+const firstWithTopicIDs = lookup.FirstWithTopicIDs
