@@ -39,6 +39,7 @@ func breaches() []breach {
 		requests  = "broker/internal/coordinator/txn/requests.go"
 		check     = "internal/logstate/check.go"
 		pass      = "internal/compaction/pass.go"
+		following = "replication/protocol/following.go"
 		stateFile = "internal/logstate/logstate.go"
 	)
 	return []breach{
@@ -59,6 +60,13 @@ func breaches() []breach {
 		{"compaction passes an open transaction", "broker/internal/sim/compaction_test.go", "l.stable(), l.durable", "l.durable"},
 		{"a marker goes before its batches", pass, "p.unended[b.ProducerID()] || ", ""},
 		{"a marker expires while a replica is away", pass, "if needed {\n\t\treturn b\n\t}", "if needed { return b } else { return nil }"},
+		{"a follower serves without the quorum", following, ", !r.set.Vouched(since, FollowFor):", ":"},
+		{"a follower serves outside the in-sync set", following, " && r.part.ISR.Has(r.self())", ""},
+		{"a follower serves what is not committed", following, "return f.r.offsets(f.r.log.Bounds()), nil",
+			"b := f.r.log.Bounds(); b.Committed = b.End; return f.r.offsets(b), nil"},
+		{"a follower serves an open transaction", following, "return f.r.offsets(f.r.log.Bounds()), nil",
+			"b := f.r.log.Bounds(); b.Stable = b.Committed; return f.r.offsets(b), nil"},
+		{"a reader outlasts its following", following, "if f.r.following != f {", "if false {"},
 	}
 }
 

@@ -51,6 +51,8 @@ type ledger struct {
 	suspect            bool
 	// arrivals say when each leader's append took place, in the order of their appends.
 	arrivals []trueArrival
+	// growth has each rise of the end since records were last given up.
+	growth []growth
 }
 
 type trueArrival struct {
@@ -118,6 +120,7 @@ func (l *ledger) enter(from *log, b record.Batch, span protocol.Span) {
 	}
 	l.checkOrder(wr)
 	wr.committed, l.end, l.epochs = span, span.Next, from.epochs.Below(span.Next)
+	l.growth = append(l.growth, growth{at: w.now, end: l.end})
 	switch {
 	case b.Transactional():
 		l.enterTransactional(b)
@@ -138,6 +141,7 @@ func (l *ledger) giveUp(firstEpoch ids.Epoch) {
 	clear(l.keys)
 	clear(l.verdicts)
 	l.pending = nil
+	l.growth = nil
 	l.w.addProducer(l)
 }
 

@@ -61,6 +61,10 @@ const (
 	objectsDeleted  counter = "objects deleted"
 	relisted        counter = "objects listed again"
 
+	referrals       counter = "consumers referred to a follower"
+	followerReads   counter = "reads from a follower"
+	endedFollowings counter = "reads that outlasted their following"
+
 	forwards         counter = "requests forwarded"
 	forwardedWrites  counter = "forwarded batches acknowledged"
 	doubtfulForwards counter = "forwarded requests left in doubt"
@@ -116,7 +120,7 @@ func counters() []counter {
 		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
 		purges, expiries, clockJumps, thinLinks, blockedPorts, testimonies, restores, recoveries, acceptedLosses, uploads, objectsDeleted,
-		retractions, setbacks, discards, relisted, reliefWaits, finishedReliefs, placedTopics,
+		retractions, setbacks, discards, relisted, reliefWaits, finishedReliefs, placedTopics, referrals, followerReads, endedFollowings,
 		forwards, forwardedWrites, doubtfulForwards, secondHops, recalledForwards, withheldForwards, senderCrashes, serverCrashes,
 		finishes, refusedFinishes, overtakenFinishes, lostFinishes, waysBack, turnedAway, deferredRemedies, deadBlockers,
 		oldCommits, newCommits, abortsAnswered, timeouts, fencedZombies, heldRequests, inheritedOpen, inheritedDecisions,

@@ -150,6 +150,7 @@ func (w *world) run() {
 	})
 	w.repeat(w.chorePause, func() { pick(w, w.chores...)() })
 	w.addStaleClients()
+	w.repeat(100*ms, w.readNearby)
 	if w.upgrading {
 		w.repeat(w.upgradePause, w.tendUpgrade)
 	}
