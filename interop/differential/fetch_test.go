@@ -11,7 +11,6 @@ import (
 )
 
 var fetchDifferences = []*difference{
-	{"Fetch sessions", kmsg.Fetch, `new session: .SessionID`, "0"},
 	{"A fetch limit inside a batch", kmsg.Fetch, `partition limit inside a batch: .*RecordBatches`, "173 bytes.*"},
 }
 
@@ -46,7 +45,6 @@ func fetchScenario(c *client) {
 	c.step("no topics", with(fetch(t, 0), func(r request) { r.Topics, r.MinBytes, r.MaxWaitMillis = nil, 1, math.MaxInt32 }))
 	c.step("right epoch", with(fetch(t, 0, 0), func(r request) { r.Topics[0].Partitions[0].CurrentLeaderEpoch = 0 }))
 	c.step("future epoch", with(fetch(t, 0, 0), func(r request) { r.Topics[0].Partitions[0].CurrentLeaderEpoch = 9 }))
-	c.step("new session", with(fetch(t, 0, 0), func(r request) { r.SessionEpoch = 0 }))
 	c.step("unknown session", with(fetch(t, 0, 0), func(r request) { r.SessionID, r.SessionEpoch = 77, 1 }))
 
 	c.note("woken", c.wokenFetch(t, 2))
@@ -55,6 +53,64 @@ func fetchScenario(c *client) {
 	c.step("before the start", fetch(t, 3, 0))
 	c.step("at the start", fetch(t, 4, 0))
 	fetchInTransactions(c)
+	fetchInSession(c)
+}
+
+// fetchInSession follows one session. Versions that have none answer each request in full.
+func fetchInSession(c *client) {
+	t := c.topic("session", 3, forever)
+	c.fill(t, 0, batch(1), batch(2))
+	var id, epoch int32
+	// The ids are random, so the transcript only says whether there is one.
+	step := func(name string, req *kmsg.FetchRequest) {
+		req.SessionID, req.SessionEpoch = id, epoch
+		resp := ask[*kmsg.FetchResponse](c, req)
+		if resp.SessionID != 0 {
+			id = resp.SessionID
+			epoch++
+			resp.SessionID = 1
+		}
+		c.note("session, "+name, resp)
+	}
+	forgetting := func(partitions ...int32) *kmsg.FetchRequest {
+		req := fetch(t, 0)
+		req.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: t.name, TopicID: t.id, Partitions: partitions}}
+		return req
+	}
+	oneBatch := func(r *kmsg.FetchRequest) { r.MaxBytes = 1 }
+
+	step("opened", fetch(t, 0, 0, 1))
+	step("offset not moved", fetch(t, 0))
+	step("no news", fetch(t, 2, 0))
+	step("wait in vain", with(fetch(t, 0), func(r *kmsg.FetchRequest) { r.MinBytes, r.MaxWaitMillis = 1, 20 }))
+	step("partition added", fetch(t, 0, 2))
+	c.fill(t, 1, batch(1), batch(2))
+	c.fill(t, 2, batch(1), batch(2))
+	step("first turn", with(fetch(t, 0), oneBatch))
+	step("second turn", with(fetch(t, 1, 1), oneBatch))
+	step("caught up", fetch(t, 2, 1, 2))
+	ask[*kmsg.DeleteRecordsResponse](c, deleteRecords(t, 0, 1))
+	step("new start", fetch(t, 0))
+	step("error", fetch(t, 9, 0))
+	step("error again", fetch(t, 0))
+	step("after the error", fetch(t, 2, 0))
+	step("unknown partition", fetch(t, 0, 7))
+	c.fill(t, 1, batch(3))
+	step("forgotten", forgetting(1, 7))
+
+	epoch++
+	step("wrong epoch", fetch(t, 0))
+	epoch--
+	step("right epoch", fetch(t, 0))
+	step("all forgotten", forgetting(0, 2))
+	step("after that", fetch(t, 0))
+
+	epoch = 0
+	step("opened again", fetch(t, 2, 0))
+	epoch = -1
+	step("closed", fetch(t, 2, 0))
+	epoch = 1
+	step("after the close", fetch(t, 0))
 }
 
 // wokenFetch returns the answer to a fetch that waits for the first batch of an empty partition.
