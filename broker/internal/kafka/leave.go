@@ -35,10 +35,7 @@ const (
 // leaves the metadata: sarama and librdkafka hang up on a node that is not listed, and send again what it had not answered.
 func (srv *Server) SendClientsOn(ctx context.Context) {
 	srv.Leave()
-	expected := func() bool {
-		return srv.membersMayCome() || srv.partitions.ReadersMayCome() || srv.Awaited() || srv.Refreshing()
-	}
-	waitWhile(ctx, spare(ctx, sendOnWithin), expected)
+	waitWhile(ctx, spare(ctx, sendOnWithin), func() bool { return srv.membersMayCome() || srv.Awaited() || srv.Refreshing() })
 }
 
 // membersMayCome reports whether a member could have been told that this node is its coordinator, and not have come yet.

@@ -101,6 +101,9 @@ func (s *Session) setDue(due []*partition) {
 	}
 }
 
+// Size counts all partitions.
+func (s *Session) Size() int { return len(s.partitions) }
+
 // Due counts the partitions that are due.
 func (s *Session) Due() int { return len(s.due) }
 

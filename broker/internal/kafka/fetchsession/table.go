@@ -150,7 +150,7 @@ func (t *Table) resume(owner access.Identity, req *kmsg.FetchRequest, now time.T
 func (t *Table) resize(s *Session, req *kmsg.FetchRequest) (*Session, *kerr.Error) {
 	t.mu.Lock()
 	defer t.unlock()
-	size := len(s.partitions)
+	size := s.Size()
 	switch {
 	case size == 0:
 		t.drop(s)

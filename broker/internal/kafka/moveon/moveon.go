@@ -31,6 +31,8 @@ const (
 	// staleWithin is how long a producer that was sent on is expected with another partition. franz-go takes
 	// a hint for one partition and asks about no other, and would wait at this node while it starts again.
 	staleWithin = 500 * time.Millisecond
+	// fetchWithin is how soon a consumer that keeps up comes back for a partition.
+	fetchWithin = time.Second
 	// inFlightFor covers the commits that a member had sent before it heard that it is to go.
 	inFlightFor = 500 * time.Millisecond
 
@@ -51,6 +53,8 @@ type Client struct {
 	told time.Time
 	// These say by when the next heartbeat, commit, offsets of a transaction, and batch for a partition that has moved are expected.
 	beatDue, commitDue, offsetsDue, staleDue time.Time
+	// fetchDue is the same for a fetch from this node as a follower.
+	fetchDue time.Time
 	// lookedUp is when kafkajs last asked for a transaction's coordinator.
 	lookedUp time.Time
 	// refreshedIn is the last stage of the stop in which it was made to read the metadata.
@@ -133,6 +137,18 @@ func (c *Client) Answered(key kmsg.Key, code int16, now time.Time) {
 	}
 }
 
+// Followed notes an answer to a Fetch for partitions that this node follows, and whether it has served any or only sent
+// the client to their leaders. kafkajs and older librdkafka stay for minutes with a follower that has gone without that.
+// It takes the lock.
+func (c *Client) Followed(served bool, now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.fetchDue = now.Add(fetchWithin)
+	if served {
+		c.fetchDue = c.fetchDue.Add(c.lag())
+	}
+}
+
 // lag is how late the client may be with a heartbeat, and with acting on its answer.
 func (c *Client) lag() time.Duration {
 	if c.named.Load() {
@@ -195,14 +211,15 @@ func (c *Client) ForwardsTransaction(handedOver, now time.Time) bool {
 	return !c.named.Load() || !c.due(handedOver, now)
 }
 
-// Expected reports whether the client is yet to be sent on: as a producer that still comes here, or as a member of a group.
-// It takes the lock.
+// Expected reports whether the client is yet to be sent on: as a producer that still comes here, as a member of a group,
+// or as a follower's reader. It takes the lock.
 func (c *Client) Expected(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	comesHere := c.forwarding.Load() > 0 || now.Before(c.staleDue)
 	producing := comesHere && !c.Unrefusable()
-	return producing || now.Before(c.beatDue) || now.Before(c.commitDue) || now.Before(c.offsetsDue)
+	reading := now.Before(c.fetchDue)
+	return producing || reading || now.Before(c.beatDue) || now.Before(c.commitDue) || now.Before(c.offsetsDue)
 }
 
 // Unrefusable reports whether the client produces, and is never refused while it is forwarded.

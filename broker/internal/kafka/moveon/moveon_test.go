@@ -154,3 +154,16 @@ func TestAProducerOfOffsetsIsExpectedUntilItHasBeenRefused(t *testing.T) {
 		t.Error("a producer that is never refused is expected")
 	}
 }
+
+func TestAStopWaitsForAFollowersReaderUntilItIsSentBack(t *testing.T) {
+	now := time.Unix(1000, 0)
+	kafkaJS := New(now, &Stop{})
+	kafkaJS.Followed(true, now)
+	if !kafkaJS.Expected(now.Add(5 * time.Second)) {
+		t.Error("it is not expected after a pause of its fetchers")
+	}
+	kafkaJS.Followed(false, now)
+	if !kafkaJS.Expected(now) || kafkaJS.Expected(now.Add(fetchWithin)) {
+		t.Error("once it is sent back, it should be expected for one more fetch")
+	}
+}

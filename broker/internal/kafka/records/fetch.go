@@ -2,6 +2,7 @@ package records
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -161,8 +162,21 @@ func (f *fetching) locate(ctx context.Context, first int) {
 		p.located = find.locate(ctx, p.key.Topic, p.key.Index, p.shownEpoch)
 		f.tryAsFollower(f.api.expired, p)
 	}
-	find.awaitLeaders(ctx, len(added), func(i int) *located { return &added[i].located })
+	f.awaitLeaders(ctx, &find, added)
 	f.directByRack(ctx, added)
+}
+
+// awaitLeaders waits only briefly if a session has other partitions, whose news would wait too.
+func (f *fetching) awaitLeaders(ctx context.Context, find *finder, parts []fetchPart) {
+	if !slices.ContainsFunc(parts, func(p fetchPart) bool { return p.held }) {
+		return
+	}
+	if f.session != nil && f.session.Size() > len(parts) {
+		brief, cancel := context.WithTimeout(ctx, maxHoldOfOthers)
+		defer cancel()
+		ctx = brief
+	}
+	find.awaitLeaders(ctx, len(parts), func(i int) *located { return &parts[i].located })
 }
 
 func (f *fetching) isolation() replication.Isolation {
@@ -189,6 +203,7 @@ func (f *fetching) Finish(ctx context.Context, h conn.Header, out *conn.Output) 
 		return f.sendKafkaJSOn(ctx, handedOver, h, out)
 	}
 	f.write(h, out)
+	f.noteNearby()
 	return nil
 }
 

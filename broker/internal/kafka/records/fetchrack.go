@@ -11,21 +11,10 @@ import (
 	"github.com/ebb/ebb/replication"
 )
 
-// nextFetchWithin is how soon a consumer that keeps up comes back for a partition.
-const nextFetchWithin = time.Second
-
 // nearbyReads is what the node has done as a follower, for clients in its rack. It is safe for concurrent use.
 type nearbyReads struct {
 	// bytes counts the records that were served, and sentBack the partitions whose client was sent to the leader.
 	bytes, sentBack atomic.Int64
-	// latest is when a client last came for either, or nil.
-	latest atomic.Pointer[time.Time]
-}
-
-// ReadersMayCome reports whether a client that reads from this node as a follower may be yet to hear that it should not.
-func (ps *Partitions) ReadersMayCome() bool {
-	latest := ps.nearby.latest.Load()
-	return latest != nil && time.Since(*latest) < nextFetchWithin
 }
 
 // servesRack reports whether this node may serve a client's rack as a follower.
@@ -58,7 +47,6 @@ func (f *fetching) tryAsFollower(ctx context.Context, p *fetchPart) {
 	p.err = nil
 	p.held = false
 	p.asFollower = true
-	f.api.nearby.latest.Store(new(f.arrived))
 }
 
 // directByRack decides where parts are read, once it is known which of them this node leads.
@@ -116,7 +104,28 @@ func (f *fetching) sendBack(p *fetchPart) {
 		p.err = nil
 		p.referredTo = latest.Leader
 		p.offsets = replication.Offsets{Start: ids.NoOffset, Stable: ids.NoOffset, Committed: ids.NoOffset}
-		f.api.nearby.sentBack.Add(1)
-		f.api.nearby.latest.Store(new(time.Now()))
+	}
+}
+
+// noteNearby counts what an answer does for a client in this node's rack, and has a stop wait for that client.
+func (f *fetching) noteNearby() {
+	if !f.inRack {
+		return
+	}
+	var served bool
+	var bytes, sentBack int64
+	for i := range f.parts {
+		switch p := &f.parts[i]; {
+		case p.referredTo != ids.NoNode:
+			sentBack++
+		case p.asFollower:
+			served = true
+			bytes += int64(len(p.records))
+		}
+	}
+	f.api.nearby.bytes.Add(bytes)
+	f.api.nearby.sentBack.Add(sentBack)
+	if served || sentBack > 0 {
+		f.caller.Client.Followed(served, time.Now())
 	}
 }

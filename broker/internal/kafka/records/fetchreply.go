@@ -18,9 +18,6 @@ func (f *fetching) write(h conn.Header, out *conn.Output) {
 		w.beginTopic(topic.Name, topic.ID, len(parts))
 		for _, p := range parts {
 			w.partition(f.result(p, &hints))
-			if p.asFollower {
-				f.api.nearby.bytes.Add(int64(len(p.records)))
-			}
 		}
 		w.endTopic()
 	}
