@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ type Reads struct {
 	Members int
 	// Tail starts a consumer without a group at the topic's present end.
 	Tail bool
+	// Partitions, if set, confines a consumer without a group to the topic's first so many.
+	Partitions int
 	// Options come last, and so override the rest.
 	Options []kgo.Opt
 }
@@ -53,7 +56,7 @@ func (t *Topic) Consume(ctx context.Context, reads Reads) (*Consumer, error) {
 	c := t.newConsumer(ctx, t.checker.NewGroup(start))
 	for range max(1, reads.Members) {
 		reader := c.group.NewReader()
-		options := []kgo.Opt{t.from(start)}
+		options := []kgo.Opt{t.from(start, cmp.Or(reads.Partitions, len(t.acked)))}
 		if reads.Group != "" {
 			options = t.asMember(reads.Group, reader)
 		}
@@ -70,9 +73,9 @@ func (t *Topic) newConsumer(ctx context.Context, group *checker.Group) *Consumer
 	return c
 }
 
-func (t *Topic) from(start map[int32]int64) kgo.Opt {
+func (t *Topic) from(start map[int32]int64, partitions int) kgo.Opt {
 	offsets := map[int32]kgo.Offset{}
-	for p := range int32(len(t.acked)) {
+	for p := range int32(partitions) {
 		offsets[p] = kgo.NewOffset().At(start[p])
 	}
 	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{t.Name: offsets})

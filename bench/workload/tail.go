@@ -25,15 +25,16 @@ type tail struct {
 }
 
 // Follow starts a consumer that reads the transactions as they are committed. It may be called once.
-func (l *Transactions) Follow(ctx context.Context) error {
+func (l *Transactions) Follow(ctx context.Context, options ...kgo.Opt) error {
 	var names []string
 	var lanes []checker.Lane
 	for _, t := range l.topics() {
 		names, lanes = append(names, t.Name), append(lanes, t.lanes()...)
 	}
 	// A partition ends in a marker, so only those show that the consumer has reached the end.
-	client, err := NewClient(l.plain.brokers, kgo.ConsumeTopics(names...), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	options = append(options, kgo.ConsumeTopics(names...), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), kgo.FetchMaxWait(500*time.Millisecond))
+	client, err := NewClient(l.plain.brokers, options...)
 	if err != nil {
 		return err
 	}

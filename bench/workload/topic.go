@@ -252,7 +252,7 @@ func (t *Topic) Audit(ctx context.Context, tolerated ...checker.Kind) (checker.R
 	}
 	reader := t.checker.Audit()
 	c := t.newConsumer(ctx, reader.Group)
-	err = c.addMember(reader, t.from(nil))
+	err = c.addMember(reader, t.from(nil, len(t.acked)))
 	if err == nil {
 		err = c.reach(ctx, ends)
 	}

@@ -62,6 +62,8 @@ type Summary struct {
 
 const (
 	nodes = 4
+	// With two nodes in each rack, any node can be drained, and each rack has a replica of every partition.
+	oneRack, otherRack = "a", "b"
 	// A round has a topic of its own, which keeps the disk use bounded, and
 	// ends with an audit and a look for leaks.
 	stepsPerRound = 12
@@ -106,7 +108,8 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 	r.Transactions = map[workload.Ending]int64{}
 	r.counted = map[*proc.Process]Forwarded{}
 	var err error
-	r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Proxies: true})
+	racks := []string{oneRack, otherRack, oneRack, otherRack}
+	r.cluster, err = testbed.New(testbed.Options{Binary: options.Binary, Dir: options.Dir, Nodes: nodes, Racks: racks, Proxies: true})
 	if err != nil {
 		return r.Summary, err
 	}

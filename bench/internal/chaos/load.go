@@ -12,8 +12,11 @@ import (
 
 // load is the clients of one round.
 type load struct {
-	traffic   *workload.Traffic
-	group     *workload.Consumer
+	traffic *workload.Traffic
+	group   *workload.Consumer
+	// nearby reads from the replicas in its rack.
+	nearby    *workload.Consumer
+	rack      workload.Rack
 	keyed     *workload.Keyed
 	questions *workload.Questions
 	// stayers are the stale producers.
@@ -84,6 +87,12 @@ func (r *run) startLoad(ctx context.Context, round int) error {
 		return err
 	}
 	l.closers = append(l.closers, func() { _ = l.group.Stop() }) // The audit has counted its errors.
+	l.rack.Name = oneRack
+	l.nearby, err = plain.Consume(ctx, workload.Reads{Options: l.rack.Options()})
+	if err != nil {
+		return err
+	}
+	l.closers = append(l.closers, func() { _ = l.nearby.Stop() }) // The same holds for this one.
 	l.traffic, err = plain.Traffic(ctx, workload.Writes{Producers: 2, Rate: 500}, workload.Reads{})
 	if err != nil {
 		return err
@@ -116,7 +125,7 @@ func (r *run) audit(ctx context.Context) error {
 	if err := r.auditTransactions(ctx); err != nil {
 		return err
 	}
-	traffic, group, questions := r.load.traffic, r.load.group, r.load.questions
+	traffic, group, nearby, questions := r.load.traffic, r.load.group, r.load.nearby, r.load.questions
 	questions.Stop()
 	if err := r.load.stale(); err != nil {
 		return err
@@ -129,10 +138,10 @@ func (r *run) audit(ctx context.Context) error {
 	}
 	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
 	seen := traffic.Producer.Stop(ctx)
-	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx)); err != nil {
+	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx), nearby.CatchUp(ctx)); err != nil {
 		return err
 	}
-	seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop())
+	seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop(), nearby.Stop())
 	if seen != nil {
 		r.logf("%v", seen)
 	}
@@ -142,7 +151,9 @@ func (r *run) audit(ctx context.Context) error {
 	}
 	r.Acknowledged += report.Acknowledged
 	r.InDoubt += report.Unknown
-	r.ClientErrors += traffic.Producer.Failures() + traffic.Consumer.Failures() + group.Failures()
+	r.ClientErrors += traffic.Producer.Failures() + traffic.Consumer.Failures() + group.Failures() + nearby.Failures()
+	near, all := r.load.rack.Take()
+	r.logf("the consumer in rack %s got %d%% of its bytes from there", oneRack, 100*near/max(all, 1))
 	r.logf("all %d acknowledged records of %s read back", report.Acknowledged, traffic.Topic.Name)
 	return r.deleteTopic(ctx, traffic.Topic)
 }

@@ -62,7 +62,7 @@ func (r *run) startTransactions(ctx context.Context, round int) error {
 	t.Transactions = t.plain.Transact(ctx, t.compacted, scripts()...)
 	l.transactions = t
 	l.closers = append(l.closers, t.Close)
-	return t.Follow(ctx)
+	return t.Follow(ctx, (&workload.Rack{Name: otherRack}).Options()...)
 }
 
 // disturb comes before anything that is not planned work. Transactions may then fail, until they are seen to flow again.
