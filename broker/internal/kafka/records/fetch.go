@@ -124,7 +124,8 @@ func (h *Fetch) serve(ctx context.Context, call conn.Call) (conn.Reply, error) {
 	now := time.Now()
 	session, refusal := h.sessions.Begin(call.Caller.Identity(), req, now)
 	if refusal != nil {
-		return call.Answer(&kmsg.FetchResponse{Version: req.Version, ErrorCode: refusal.Code}), nil
+		resp := &kmsg.FetchResponse{Version: req.Version, ErrorCode: refusal.Code}
+		return call.Answer(resp), nil //nolint:nilerr // The refusal is in the answer, and an error would close the connection.
 	}
 	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, h.MaxWait)
 	f := &fetching{api: h, caller: call.Caller, req: req, session: session, arrived: now, deadline: now.Add(wait)}
