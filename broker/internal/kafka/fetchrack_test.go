@@ -47,6 +47,8 @@ func TestAFollowerServesItsRack(t *testing.T) {
 	}
 	writeTo(leader, p.topic, 0)
 	awaitAnswer(leader, p.fetchFrom(3, 0), "0:node3+0")
+	// A client that comes straight back is served.
+	awaitAnswer(leader, p.fetchFrom(3, 0), "0:0-1-1+1")
 	awaitAnswer(follower, p.fetchFrom(3, 0), "0:0-1-1+1")
 	ask(leader, p.fetchFrom(2, 0), "0:0-1-1+1")
 	ask(leader, p.fetchFrom(9, 0), "0:0-1-1+1")

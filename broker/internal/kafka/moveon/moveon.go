@@ -55,6 +55,7 @@ type Client struct {
 	beatDue, commitDue, offsetsDue, staleDue time.Time
 	// fetchDue is the same for a fetch from this node as a follower.
 	fetchDue time.Time
+	referred referral
 	// lookedUp is when kafkajs last asked for a transaction's coordinator.
 	lookedUp time.Time
 	// refreshedIn is the last stage of the stop in which it was made to read the metadata.

@@ -72,8 +72,16 @@ func (f *fetching) directByRack(ctx context.Context, parts []fetchPart) {
 // refer sends the client to a follower in its rack, if one is fit for that.
 func (f *fetching) refer(p *fetchPart) {
 	p.offsets, p.err = p.reader.KnownOffsets()
-	if p.err == nil {
-		p.referredTo = p.reader.Refer(f.req.Rack, p.from)
+	if p.err != nil {
+		return
+	}
+	follower := p.reader.Refer(f.req.Rack, p.from)
+	if follower == ids.NoNode {
+		return
+	}
+	goes := f.caller.Client.Refers(p.id, p.from, time.Now())
+	if goes {
+		p.referredTo = follower
 	}
 }
 
