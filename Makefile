@@ -47,7 +47,7 @@ s3:
 simulate:
 	go test ./broker/internal/sim -run Seeds -v -timeout 0 -first $(FIRST) -seeds $(SEEDS)
 
-# Breaks one rule of transactions after another, in an overlay of the source, and wants the simulation to notice each.
+# Breaks one rule of transactions, groups or reads from followers after another, in an overlay of the source, and wants the simulation to notice each.
 break-rules:
 	go test ./broker/internal/sim -run BrokenRules -v -timeout 0 -break -seeds 300
 

@@ -87,8 +87,7 @@ func (a *app) aclChange(verb, short, example string, deny *bool, do aclAction) *
 	var subjects []client.ACL
 	each := func(kind client.ResourceKind) func(string) error {
 		return func(list string) error {
-			names, err := flags.Split(list, flags.Text)
-			for _, name := range names {
+			for _, name := range splitNames(kind, list) {
 				subject := client.ACL{Resource: kind, Name: name}
 				if name != "*" {
 					subject.Name, subject.Prefix = strings.CutSuffix(name, "*")
@@ -98,7 +97,7 @@ func (a *app) aclChange(verb, short, example string, deny *bool, do aclAction) *
 				}
 				subjects = append(subjects, subject)
 			}
-			return err
+			return nil
 		}
 	}
 	set := cmd.Flags()
@@ -132,4 +131,18 @@ func (a *app) aclChange(verb, short, example string, deny *bool, do aclAction) *
 		}
 		return do(ctx, c, acls)
 	})
+}
+
+// splitNames keeps a space inside the name of a group or a transactional id. To split there would grant rights on other names.
+func splitNames(kind client.ResourceKind, list string) []string {
+	if kind == client.OnTopic {
+		list = strings.ReplaceAll(list, " ", ",")
+	}
+	var names []string
+	for name := range strings.SplitSeq(list, ",") {
+		if trimmed := strings.TrimSpace(name); trimmed != "" {
+			names = append(names, trimmed)
+		}
+	}
+	return names
 }

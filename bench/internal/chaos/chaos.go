@@ -202,7 +202,7 @@ func (r *run) round(ctx context.Context, round int) error {
 	if err := r.startLoad(ctx, round); err != nil {
 		return err
 	}
-	if err := r.startTransactions(ctx, round); err != nil {
+	if err := errors.Join(r.startTransactions(ctx, round), r.startModern(ctx)); err != nil {
 		return err
 	}
 	steps := stepsPerRound
@@ -217,7 +217,7 @@ func (r *run) round(ctx context.Context, round int) error {
 		if err := r.advanceUpgrade(ctx); err != nil {
 			return err
 		}
-		if err := r.startTransactions(ctx, round); err != nil {
+		if err := errors.Join(r.startTransactions(ctx, round), r.startModern(ctx)); err != nil {
 			return err
 		}
 	}

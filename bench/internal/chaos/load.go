@@ -21,7 +21,8 @@ type load struct {
 	questions *workload.Questions
 	// stayers are the stale producers.
 	stayers *workload.Stale
-	// transactions is nil until the cluster's level allows them.
+	// modern and transactions are nil until the cluster's level allows them.
+	modern       *workload.Consumer
 	transactions *transactions
 	closers      []func()
 	// mixed says that the round began before the upgrade was finished.
@@ -138,7 +139,7 @@ func (r *run) audit(ctx context.Context) error {
 	}
 	// Faults may reach the clients as errors. What they must not do is stop them or lie to them.
 	seen := traffic.Producer.Stop(ctx)
-	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx), nearby.CatchUp(ctx)); err != nil {
+	if err := errors.Join(traffic.Consumer.CatchUp(ctx), group.CatchUp(ctx), nearby.CatchUp(ctx), r.auditModern(ctx)); err != nil {
 		return err
 	}
 	seen = errors.Join(seen, traffic.Consumer.Stop(), group.Stop(), nearby.Stop())

@@ -22,6 +22,8 @@ const (
 	flooder     = "flood"
 	floodLimit  = 4 * mib
 	floodWindow = 10 * time.Second
+	// neighbourWindow spans several flushes of the storage engine, and several requests of the flood.
+	neighbourWindow = 30 * time.Second
 )
 
 // pressure is one way to press against a limit.
@@ -56,7 +58,7 @@ func quotaScenarios() []Scenario {
 		Name: "quota", Title: "The first 10 s of floods on one partition, under a quota of 4 MiB/s. Batches are of 1 MB unless named.",
 		Targets: limits, run: quotaLimits,
 	}, {
-		Name: "quota-neighbour", Title: "2,000 records a second, alone and beside a producer that floods another topic under 1 MiB/s a node.",
+		Name: "quota-neighbour", Title: "2,000 records a second for 30 s, alone and beside a producer that floods another topic under 1 MiB/s a node.",
 		Targets: []result.Target{{Metric: p99Limited, Factor: 2, Of: p99Calm}}, run: quotaNeighbour,
 	}}
 }
@@ -149,11 +151,11 @@ func quotaNeighbour(t *trial) {
 	t.settle()
 	traffic := t.traffic(t.topic(d, 24, 3), workload.Writes{Rate: 2000})
 	latency := traffic.Producer.Latency
-	calm := watch(latency, func() { t.hold(floodWindow) })
+	calm := watch(latency, func() { t.hold(neighbourWindow) })
 	var flooding *workload.Producer
 	limited := watch(latency, func() {
 		flooding = t.produce(flooded, workload.Writes{Options: asFlooder()})
-		t.hold(floodWindow)
+		t.hold(neighbourWindow)
 	})
 	t.limit(c, 0)
 	unlimited := watch(latency, func() { t.hold(floodWindow / 3) })

@@ -126,6 +126,7 @@ func (srv *Server) Forwarded() map[forward.Kind]forward.Handler {
 func (srv *Server) Instrument(registry prometheus.Registerer) {
 	srv.Server.Instrument(registry)
 	srv.forwarder.Instrument(registry)
+	srv.partitions.Instrument(registry)
 }
 
 // Fresh returns a state that shows whatever any node has told a client so far,

@@ -281,7 +281,13 @@ func (w *world) deleteTopic() {
 	}
 }
 
+// setMinimum sometimes does it for all topics that have none of their own.
 func (w *world) setMinimum() {
+	if !w.sturdy && w.oneIn(3) {
+		byDefault := map[string]string{"default-min.insync.replicas": pick(w, "", "1", "2", "3")}
+		w.command(metadata.Command{Configure: &metadata.Configure{Set: byDefault}}, nil)
+		return
+	}
 	set := map[string]string{"min.insync.replicas": strconv.Itoa(w.anyFactor())}
 	w.command(metadata.Command{ConfigureTopic: &metadata.ConfigureTopic{ID: pick(w, w.truth.Topics...).ID, Set: set}}, nil)
 }

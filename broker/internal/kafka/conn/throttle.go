@@ -17,7 +17,7 @@ import (
 // A client over its quota is told in each answer for how long to pause (KIP-219). That alone holds no limit: some clients
 // do not listen, others have more requests on their way, and each further connection would get one for free. So a Produce
 // is charged by the size in its header and is left unread until the debt is small, and a Fetch waits before it reads
-// records. Neither holds shared memory meanwhile, and no answer that is ready is delayed.
+// records. Neither holds shared memory in that wait, and no answer that is ready is delayed.
 
 const (
 	// anonymous is Kafka's name for the user of a node without logins.
@@ -26,6 +26,9 @@ const (
 	// A Produce is held for most of the time that it names, within these bounds. A client that gave up would send it again.
 	minProducePause = 5 * time.Second
 	maxProducePause = 20 * time.Second
+	// maxSpread is below the time after which a client that holds shared memory may be closed. minSpread is worth a timer.
+	maxSpread = time.Second
+	minSpread = 10 * time.Millisecond
 	// recheckEvery is how soon a pause notices a stop, or another quota.
 	recheckEvery = 100 * time.Millisecond
 )
@@ -65,6 +68,9 @@ type toll struct {
 	// maxPause bounds each wait, and what the client is told. The rest of the debt is carried.
 	maxPause  time.Duration
 	throttled bool
+	// spreadPerByte is the pause for each byte of a Produce that was held, in nanoseconds. spreadOwed has yet to be slept.
+	spreadPerByte float64
+	spreadOwed    time.Duration
 
 	fetch fetchToll
 }
@@ -96,10 +102,26 @@ func (s *session) throttle(ctx context.Context, h Header) (*toll, error) {
 		t.wait(ctx, time.Now().Add(min(time.Until(s.pauses.end()), maxFetchPause)))
 		return t, ctx.Err()
 	}
-	t.maxPause = min(max(produceTimeout(h, body)/5*4, minProducePause), maxProducePause)
+	timeout := produceTimeout(h, body)
+	t.maxPause = min(max(timeout/5*4, minProducePause), maxProducePause)
 	hold := min(t.charge(h.Size)-quota.Overdraft, t.maxPause)
 	t.wait(ctx, time.Now().Add(hold))
+	t.spreadPerByte = float64(max(min(hold, maxSpread, timeout/10), 0)) / float64(h.Size)
 	return t, ctx.Err()
+}
+
+// Spread comes between two batches of a Produce, with the size of the first. A client that is held back fills its requests with
+// a batch for every partition. Written all at once, those would stall the writes of everybody else.
+func (c Call) Spread(ctx context.Context, bytes int) {
+	t := c.session.toll
+	if t == nil {
+		return
+	}
+	t.spreadOwed += time.Duration(t.spreadPerByte * float64(bytes))
+	if t.spreadOwed >= minSpread {
+		t.wait(ctx, time.Now().Add(t.spreadOwed))
+		t.spreadOwed = 0
+	}
 }
 
 // produceTimeout returns 0 for a body that ends too soon.

@@ -256,3 +256,31 @@ func TestAPauseEndsForAStop(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAWriteThatWasHeldIsSpread(t *testing.T) {
+	withQuota(t, func(l *limited) {
+		var spread time.Duration
+		serve := func(ctx context.Context, call conn.Call) (conn.Reply, error) {
+			began := time.Now()
+			call.Spread(ctx, call.Size/2)
+			spread = time.Since(began).Round(10 * time.Millisecond)
+			return l.produce(ctx, call)
+		}
+		h := l.APIs().Find(kmsg.Produce).Handler
+		h.Serve = serve
+		l.Replace(kmsg.Produce, h)
+		c := l.Dial()
+		for _, step := range []struct {
+			bytes   int
+			timeout int32
+			want    time.Duration
+		}{{quotaRate / 10, 30_000, 0}, {4 * quotaRate, 30_000, 500 * time.Millisecond}, {4 * quotaRate, 1000, 50 * time.Millisecond}} {
+			req := producing(9, -1, step.bytes)
+			req.TimeoutMillis = step.timeout
+			l.ask(c, req)
+			if spread != step.want {
+				t.Errorf("half of %d bytes with a timeout of %d ms take %v, want %v", step.bytes, step.timeout, spread, step.want)
+			}
+		}
+	})
+}

@@ -76,7 +76,7 @@ func (f *fetching) refer(p *fetchPart) {
 		return
 	}
 	follower := p.reader.Refer(f.req.Rack, p.from)
-	if follower == ids.NoNode {
+	if follower == ids.NoNode || f.api.metadata.State().Node(follower).AddressOn(f.caller.Listener) == "" {
 		return
 	}
 	goes := f.caller.Client.Refers(p.id, p.from, time.Now())

@@ -106,7 +106,7 @@ func (w *producer) Serve(ctx context.Context, call conn.Call) (conn.Reply, error
 	p.client = call.Caller.Client
 	p.listener = call.Caller.Listener
 	p.client.Produced(p.acks != 0)
-	p.appendAll(ctx, call.Caller)
+	p.appendAll(ctx, call)
 
 	if p.acks != 0 && !call.Crossed {
 		return p, nil

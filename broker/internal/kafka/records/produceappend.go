@@ -5,19 +5,22 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ebb/ebb/broker/internal/kafka/access"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
 )
 
 // appendAll leaves each batch appended, refused, or in its partition's line.
-func (p *production) appendAll(ctx context.Context, caller access.Caller) {
-	p.checkAll(caller)
+func (p *production) appendAll(ctx context.Context, call conn.Call) {
+	p.checkAll(call.Caller)
 	p.admitAll(p.version >= firstToAdd)
 	allHeld := true
+	previous := 0
 	for i := range p.batches {
 		b := &p.batches[i]
+		call.Spread(ctx, previous)
+		previous = len(b.raw)
 		err := b.err
 		if err == nil {
 			err = p.appendNow(b)
