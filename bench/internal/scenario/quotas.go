@@ -99,7 +99,8 @@ func (t *trial) floodWrites(c *testbed.Cluster, topic *workload.Topic, writes wo
 	began := time.Now()
 	p := t.produce(topic, writes)
 	if handOver {
-		t.must(p.WaitMore(t.ctx, 1))
+		// A client that is still reading the metadata would go to the new leader, which has a limit of its own.
+		t.hold(time.Second)
 		_, err := c.Client().SetMaintenance(t.ctx, leader.ID, true)
 		t.must(err)
 	}
