@@ -9,6 +9,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/listener"
+	"github.com/ebb/ebb/internal/metadata"
 )
 
 // maxListeners keeps a node's entry in the metadata small.
@@ -47,6 +48,7 @@ func (c *Config) completeListeners() error {
 	for i := range c.Listeners {
 		l := &c.Listeners[i]
 		l.Name = strings.ToLower(l.Name)
+		l.User = strings.TrimPrefix(l.User, "User:")
 		if fault := l.fault(c.Listeners[:i], c.Security); fault != "" {
 			return fmt.Errorf("%w: listener %.40q %s", ErrConfig, l.Name, fault)
 		}
@@ -64,6 +66,8 @@ func (l Listener) fault(earlier []Listener, s Security) string {
 		return fmt.Sprintf("has no address to listen on; give --listener %s=HOST:PORT", l.Name)
 	case l.Plaintext && l.Certificate != nil:
 		return "is to be plaintext, and has a certificate; give one of the two"
+	case (l.Name == "ssl" || l.Name == "sasl_ssl") && l.certificate(s) == nil:
+		return "has a name that means TLS in Kafka, and would be plaintext; give it a certificate, or another name"
 	case l.User != "" && !s.secured():
 		return "names a user, and this node has no logins; give --cluster-secret-file and --admin-password-file"
 	case l.User != "" && !loopback(l.Listen) && !s.Insecure:
@@ -96,11 +100,11 @@ func (n *incarnation) openListeners() ([]listener.Door, error) {
 	return doors, nil
 }
 
-// advertisedListeners has the address that each is known by.
-func (c *Config) advertisedListeners() map[string]string {
-	addresses := map[string]string{}
+// advertisedListeners is what the cluster knows of each.
+func (c *Config) advertisedListeners() map[string]metadata.Listener {
+	listeners := map[string]metadata.Listener{}
 	for _, l := range c.Listeners {
-		addresses[l.Name] = l.Advertise
+		listeners[l.Name] = metadata.Listener{Address: l.Advertise, TLS: l.certificate(c.Security) != nil, User: l.User}
 	}
-	return addresses
+	return listeners
 }

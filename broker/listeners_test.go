@@ -25,7 +25,7 @@ import (
 )
 
 func listenerAt(node *Node, name string) string {
-	return node.latest.Load().cfg.advertisedListeners()[name]
+	return node.latest.Load().cfg.advertisedListeners()[name].Address
 }
 
 func listenerProblem(t *testing.T, admin *client.Client) string {
@@ -155,6 +155,10 @@ func TestEachListenerHasItsOwnSecurity(t *testing.T) {
 	if create(sidecar, "own") == nil {
 		t.Error("a client is let in as a user who does not exist")
 	}
+	await.Eventually(t, "the status to name the missing user", func() bool {
+		status, err := admin.Status(ctx)
+		return err == nil && strings.Contains(fmt.Sprint(status.Problems), `user "app", who does not exist`)
+	})
 	succeed(t, admin.CreateUser(ctx, "app", password, false))
 	succeed(t, admin.AddACLs(ctx, client.ACL{User: "app", Operation: "create", Resource: client.OnTopic, Name: "own"}))
 	if create(node.Addr(), "own") == nil || create(listenerAt(node, "public"), "own", kgo.DialTLSConfig(trust)) == nil {
@@ -200,6 +204,7 @@ func TestABadListenerIsNamedWithItsFault(t *testing.T) {
 		`listener a "9094" is not`:       {Listeners: []Listener{{Name: "a", Listen: "9094"}}},
 		`"0.0.0.0:1" is not an address`:  {Listeners: []Listener{{Name: "a", Listen: at, Advertise: "0.0.0.0:1"}}},
 		`has a certificate`:              {Listeners: []Listener{{Name: "a", Listen: at, Plaintext: true, Certificate: &tls.Certificate{}}}},
+		`means TLS in Kafka`:             {Listeners: []Listener{{Name: "SASL_SSL", Listen: at}}},
 		`has no logins`:                  {Listeners: []Listener{{Name: "a", Listen: at, User: "app"}}},
 		`anyone who can reach :1 could`:  {Listeners: []Listener{{Name: "a", Listen: ":1"}}},
 		`can reach :1 act as user "app"`: {Listeners: []Listener{{Name: "a", Listen: ":1", User: "app"}}, Security: secured},

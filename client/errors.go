@@ -91,7 +91,7 @@ func (c *Client) kafkaFailure(subject string, err error, detail string) error {
 	case kerr.TopicAlreadyExists.Code:
 		return failf(ErrExists, "%s exists already", subject)
 	case kerr.NonEmptyGroup.Code, kerr.UnknownMemberID.Code:
-		return failf(ErrRefused, "%s has members: stop its consumers first", subject)
+		return failf(ErrRefused, "%s has members: stop its consumers first; a static one then stays until its session ends", subject)
 	case kerr.InvalidTopicException.Code, kerr.InvalidPartitions.Code, kerr.InvalidReplicationFactor.Code,
 		kerr.InvalidConfig.Code, kerr.InvalidRequest.Code, kerr.InvalidGroupID.Code, kerr.InvalidRecord.Code,
 		kerr.InvalidTimestamp.Code, kerr.MessageTooLarge.Code, kerr.PolicyViolation.Code, kerr.UnacceptableCredential.Code:

@@ -23,6 +23,7 @@ type Group struct {
 	Epoch    int32  `json:"epoch,omitempty"`
 	Assignor string `json:"assignor,omitempty"`
 	// State is Kafka's: Stable or Empty; PreparingRebalance or CompletingRebalance if classic; Assigning or Reconciling if not.
+	// It is Unknown, with no members and a coordinator of -1, if they read a topic that the user may not describe.
 	State       string        `json:"state"`
 	Coordinator int32         `json:"coordinator"`
 	Members     []GroupMember `json:"members"`
@@ -45,6 +46,8 @@ type GroupMember struct {
 	// which is -2 for a static one that has left.
 	Protocol string `json:"protocol"`
 	Epoch    int32  `json:"epoch,omitempty"`
+	// Pattern is the regular expression that the coordinator matches for it.
+	Pattern string `json:"pattern,omitempty"`
 }
 
 // GroupPartition is a group's progress in one partition. Committed is -1

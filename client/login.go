@@ -38,7 +38,7 @@ func (c *Client) accessFailure(subject string, code *kerr.Error) error {
 	case kerr.SaslAuthenticationFailed.Code:
 		return failf(ErrLogin, "wrong user name or password")
 	case kerr.IllegalSaslState.Code:
-		return failf(ErrDenied, "this cluster has no logins: leave out the user")
+		return failf(ErrDenied, "this cluster or listener takes no logins from Kafka clients: leave out the user")
 	case kerr.SecurityDisabled.Code:
 		return failf(ErrDenied, "this cluster has no logins, and so no users or ACLs")
 	case kerr.TopicAuthorizationFailed.Code, kerr.GroupAuthorizationFailed.Code, kerr.ClusterAuthorizationFailed.Code,

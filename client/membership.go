@@ -19,8 +19,11 @@ const (
 	consumerProtocol = "consumer"
 )
 
-// stableState is the only one in which a group's subscriptions count for its lag.
-const stableState = "Stable"
+const (
+	// stableState is the only one in which a group's subscriptions count for its lag.
+	stableState = "Stable"
+	hiddenState = "Unknown"
+)
 
 // membership is who is in a group, and what they read.
 type membership struct {
@@ -112,6 +115,9 @@ func (c *Client) consumerGroups(ctx context.Context, names []string) (map[string
 	if err != nil && lacksAPI(ctx, c.kafka, kmsg.ConsumerGroupDescribe) {
 		return nil, nil
 	}
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return c.amongHidden(ctx, names)
+	}
 	if err != nil {
 		return nil, c.kafkaFailure("describing groups", err, "")
 	}
@@ -128,6 +134,23 @@ func (c *Client) consumerGroups(ctx context.Context, names []string) (map[string
 	return found, nil
 }
 
+// amongHidden is for groups of which some read a topic that the user may not describe. The members of those are not shown.
+// kadm fails a whole request for one of them, so they are found by halving.
+func (c *Client) amongHidden(ctx context.Context, names []string) (map[string]*membership, error) {
+	if len(names) == 1 {
+		return map[string]*membership{names[0]: newMembership(names[0], consumerProtocol, hiddenState, -1)}, nil
+	}
+	found := map[string]*membership{}
+	for half := range slices.Chunk(names, (len(names)+1)/2) {
+		described, err := c.consumerGroups(ctx, half)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(found, described)
+	}
+	return found, nil
+}
+
 func consumerMembership(d kadm.DescribedConsumerGroup) *membership {
 	m := newMembership(d.Group, consumerProtocol, d.State, d.Coordinator.NodeID)
 	m.group.Epoch, m.group.Assignor = d.Epoch, d.AssignorName
@@ -135,6 +158,9 @@ func consumerMembership(d kadm.DescribedConsumerGroup) *membership {
 	for _, member := range d.Members {
 		shown := GroupMember{
 			ID: member.MemberID, ClientID: member.ClientID, Host: member.ClientHost, Protocol: consumerProtocol, Epoch: member.MemberEpoch,
+		}
+		if member.SubscribedTopicRegex != nil {
+			shown.Pattern = *member.SubscribedTopicRegex
 		}
 		if member.MemberType == 0 {
 			shown.Protocol = classicProtocol

@@ -46,6 +46,9 @@ type Listener struct {
 	Node    int32  `json:"node"`
 	Name    string `json:"name"`
 	Address string `json:"address"`
+	TLS     bool   `json:"tls"`
+	// User is whom its Kafka clients are taken for, without a login.
+	User string `json:"user,omitempty"`
 }
 
 // NodeState is what the operator has asked of a node.

@@ -87,7 +87,11 @@ func certificate(prefix, cert, key string) (*tls.Certificate, error) {
 	}
 	pair, err := tls.LoadX509KeyPair(cert, key)
 	if unopened, ok := errors.AsType[*os.PathError](err); ok { // Its path may be the key itself.
-		return nil, usagef("%s name files, and one cannot be opened: %w", both, unopened.Err)
+		which := "key"
+		if unopened.Path == cert {
+			which = "certificate"
+		}
+		return nil, usagef("%s name files, and that of the %s cannot be opened: %w", both, which, unopened.Err)
 	}
 	if err != nil {
 		return nil, usagef("%s: %w", both, err)

@@ -8,7 +8,16 @@ const MainListener = ""
 // Listen says where clients reach an incarnation besides its main port. Until then a node keeps the listeners that it had.
 type Listen struct {
 	Process
-	Listeners map[string]string `json:"listeners,omitempty"`
+	Listeners map[string]Listener `json:"listeners,omitempty"`
+}
+
+// Listener is a further port of one node.
+type Listener struct {
+	// Address is the advertised one.
+	Address string `json:"address"`
+	TLS     bool   `json:"tls,omitempty"`
+	// User is whom its clients are taken for, without a login.
+	User string `json:"user,omitempty"`
 }
 
 func (x *tx) listen(c Listen) *Error {
@@ -24,5 +33,5 @@ func (n *Node) AddressOn(listener string) string {
 	if listener == MainListener {
 		return n.Address
 	}
-	return n.Listeners[listener]
+	return n.Listeners[listener].Address
 }

@@ -18,8 +18,8 @@ type Node struct {
 	Address     string          `json:"address"`
 	PeerAddress string          `json:"peer_address"`
 	Rack        string          `json:"rack,omitempty"`
-	// Listeners has the advertised address of each further one, by name.
-	Listeners map[string]string `json:"listeners,omitempty"`
+	// Listeners has the further ones, by name.
+	Listeners map[string]Listener `json:"listeners,omitempty"`
 	// Release is what the latest incarnation runs. At level 1 it may be missing; see upgrade/level1.go.
 	Release release.Release `json:"release,omitzero"`
 

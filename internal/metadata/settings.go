@@ -216,6 +216,9 @@ func unknownSetting(key string, keys []string) *Error {
 	advice := didYouMean(key, keys)
 	if meant, ok := meantDefault(key); ok && slices.Contains(keys, meant) {
 		advice = fmt.Sprintf("; did you mean %s?", meant)
+		if strings.HasSuffix(key, ".hours") || strings.HasSuffix(key, ".minutes") {
+			advice += " Give its value a unit, as in 72h"
+		}
 	}
 	return Errorf(InvalidConfig, "there is no setting %.100q%s (`ebb config list` shows them)", key, advice)
 }

@@ -43,7 +43,8 @@ func census(v drain.View, controller ids.Node) api.Status {
 		}
 		out.Nodes = append(out.Nodes, node)
 		for _, name := range slices.Sorted(maps.Keys(n.Listeners)) {
-			out.Listeners = append(out.Listeners, api.Listener{Node: node.ID, Name: name, Address: n.Listeners[name]})
+			l := n.Listeners[name]
+			out.Listeners = append(out.Listeners, api.Listener{Node: node.ID, Name: name, Address: l.Address, TLS: l.TLS, User: l.User})
 		}
 	}
 	return out

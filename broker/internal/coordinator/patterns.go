@@ -4,33 +4,48 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"regexp/syntax"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
 	"github.com/ebb/ebb/broker/internal/coordinator/shard"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// maxRemembered bounds the memory of patterns, in names. A pattern itself counts as one for each of its bytes.
-const maxRemembered = 1 << 20
+const (
+	// maxRemembered bounds the memory of patterns, in names. A pattern itself counts as one for each of its bytes.
+	maxRemembered = 1 << 20
+
+	// A regular expression is tried on every topic. Its bytes do not bound that work, since a repeat multiplies them.
+	maxPatternBytes = 8 << 10
+	maxPatternTerms = 10_000
+)
 
 // patterns matches the regular expressions of members against the topics. Every heartbeat of such a member asks, so
-// that it hears of new topics and of changed ACLs. The members of a group share one result for each state of the metadata.
+// that it hears of new topics and of changed ACLs. The members of a group share one result until a topic comes or goes.
 type patterns struct {
 	metadata shard.Metadata
 
 	mu sync.Mutex
-	// matches are those in state, and size is what they count towards maxRemembered.
-	state   *metadata.State
+	// memo is for the topics of state.
+	state *metadata.State
+	memo  *memo
+}
+
+// memo is what patterns have matched among some topics.
+type memo struct {
+	topics []string // They are sorted, and never change.
+
+	// patterns.mu guards these. size is what the matches count towards maxRemembered.
 	matches map[string][]string
 	size    int
 }
 
 func newPatterns(m shard.Metadata) *patterns {
-	return &patterns{metadata: m, matches: map[string][]string{}}
+	return &patterns{metadata: m}
 }
 
 // match returns the sorted names of the topics that a pattern matches and the sender may describe. They must not be changed.
@@ -39,51 +54,87 @@ func (ps *patterns) match(pattern string, from Sender) ([]string, error) {
 		return nil, nil
 	}
 	state := ps.metadata.State()
-	names, known := ps.recall(state, pattern)
+	m, names, known := ps.recall(state, pattern)
 	if !known {
 		var err error
-		names, err = matchTopics(state, pattern)
+		names, err = matchTopics(m.topics, pattern)
 		if err != nil {
 			return nil, err
 		}
-		ps.remember(state, pattern, names)
+		ps.remember(m, pattern, names)
 	}
 	return describable(state, from, names), nil
 }
 
 // recall takes the lock.
-func (ps *patterns) recall(state *metadata.State, pattern string) (names []string, known bool) {
+func (ps *patterns) recall(state *metadata.State, pattern string) (m *memo, names []string, known bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	names, known = ps.matches[pattern]
-	return names, known && ps.state == state
+	if ps.state != state {
+		ps.state = state
+		var topics []string
+		for t := range state.TopicsByName() {
+			topics = append(topics, t.Name)
+		}
+		if ps.memo == nil || !slices.Equal(topics, ps.memo.topics) {
+			ps.memo = &memo{topics: topics, matches: map[string][]string{}}
+		}
+	}
+	names, known = ps.memo.matches[pattern]
+	return ps.memo, names, known
 }
 
 // remember takes the lock.
-func (ps *patterns) remember(state *metadata.State, pattern string, names []string) {
+func (ps *patterns) remember(m *memo, pattern string, names []string) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if ps.state != state || ps.size > maxRemembered {
-		clear(ps.matches)
-		ps.state, ps.size = state, 0
+	if m.size > maxRemembered {
+		clear(m.matches)
+		m.size = 0
 	}
-	ps.matches[pattern] = names
-	ps.size += len(pattern) + len(names)
+	m.matches[pattern] = names
+	m.size += len(pattern) + len(names)
 }
 
-func matchTopics(state *metadata.State, pattern string) ([]string, error) {
-	if len(pattern) > consumer.MaxPatternBytes {
-		return nil, fmt.Errorf("the regular expression has %d bytes, and may have %d", len(pattern), consumer.MaxPatternBytes)
+func compilePattern(pattern string) (*regexp.Regexp, error) {
+	if len(pattern) > maxPatternBytes {
+		return nil, fmt.Errorf("the regular expression has %d bytes, and may have %d", len(pattern), maxPatternBytes)
 	}
-	re, err := regexp.Compile(pattern)
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if err != nil {
 		return nil, fmt.Errorf("the subscription is no regular expression of RE2: %w", err)
 	}
+	if n := terms(parsed); n > maxPatternTerms {
+		return nil, fmt.Errorf("with its repeats written out the regular expression has %d terms, and may have %d", n, maxPatternTerms)
+	}
+	return regexp.Compile(pattern)
+}
+
+// terms is about how many steps an expression can take for each character of a name.
+func terms(re *syntax.Regexp) int {
+	if re.Op == syntax.OpLiteral {
+		return len(re.Rune)
+	}
+	inside := 0
+	for _, part := range re.Sub {
+		inside += terms(part)
+	}
+	if re.Op == syntax.OpRepeat {
+		inside *= max(re.Min, re.Max, 1)
+	}
+	return 1 + inside
+}
+
+func matchTopics(topics []string, pattern string) ([]string, error) {
+	re, err := compilePattern(pattern)
+	if err != nil {
+		return nil, err
+	}
 	re.Longest() // If the whole name matches, that is then the match which is found.
 	var names []string
-	for t := range state.TopicsByName() {
-		if re.FindString(t.Name) == t.Name {
-			names = append(names, t.Name)
+	for _, name := range topics {
+		if re.FindString(name) == name {
+			names = append(names, name)
 		}
 	}
 	return names, nil

@@ -476,11 +476,13 @@ components:
     Listener:
       description: A further port of one node.
       type: object
-      required: [node, name, address]
+      required: [node, name, address, tls]
       properties:
         node: {type: integer, format: int32}
         name: {type: string}
         address: {type: string}
+        tls: {type: boolean}
+        user: {type: string, description: "Whom its Kafka clients are taken for, without a login."}
     Node:
       description: One broker. One that is down keeps its last known figures.
       type: object

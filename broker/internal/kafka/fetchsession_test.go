@@ -109,6 +109,17 @@ func TestASessionListsOnlyNews(t *testing.T) {
 	}
 }
 
+func TestASessionThatHasShrunkStillHearsNews(t *testing.T) {
+	c := kafkatest.StartNodes(t, 1)[0]
+	topic, f := c.Create("t", nil, []int32{1}, []int32{1}, []int32{1}, []int32{1}), &fetcher{Conn: c.Another()}
+	f.expect(topic.Fetch(0, 0, 1, 2, 3), "0:0-0-0+0 1:0-0-0+0 2:0-0-0+0 3:0-0-0+0")
+	forget := topic.Fetch(0)
+	forget.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{TopicID: topic.ID, Partitions: []int32{0, 1, 2}}}
+	f.expect(forget, "")
+	writeTo(c, topic, 0, 3)
+	f.expect(topic.Fetch(0), "3:0-1-1+1")
+}
+
 func TestNoPartitionOfASessionStarves(t *testing.T) {
 	c := kafkatest.StartNodes(t, 1)[0]
 	topic, f := c.Create("t", nil, []int32{1}, []int32{1}, []int32{1}), &fetcher{Conn: c}

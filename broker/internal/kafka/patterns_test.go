@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
+	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/internal/await"
 )
 
@@ -55,7 +56,9 @@ func TestAPatternFollowsTheTopicsThatItsMemberMayDescribe(t *testing.T) {
 	admin.Create("ad", nil, []int32{1})
 	wantTarget("ab", "ad")
 
-	for pattern, cause := range map[string]string{"a(": "missing closing )", "(?=a)": "unsupported", strings.Repeat("a", 9000): "9000 bytes"} {
+	for pattern, cause := range map[string]string{
+		"a(": "missing closing )", "(?=a)": "unsupported", strings.Repeat("a", 9000): "9000 bytes", strings.Repeat("(.{0,999})", 11): "terms",
+	} {
 		resp := kafkatest.Ask[*kmsg.ConsumerGroupHeartbeatResponse](ann, subscribeByPattern(pattern))
 		kafkatest.WantCode(t, cause, resp.ErrorCode, kerr.InvalidRegularExpression)
 		if !strings.Contains(*resp.ErrorMessage, cause) {
@@ -68,4 +71,11 @@ func TestAPatternFollowsTheTopicsThatItsMemberMayDescribe(t *testing.T) {
 	noError(t, err)
 	wantTarget("ad")
 	kafkatest.WantCode(t, "describing a member that still holds the topic", describe(ann).ErrorCode, kerr.TopicAuthorizationFailed)
+
+	asAnn, err := client.New(client.Config{Brokers: []string{admin.Address}, User: "ann", Password: password})
+	noError(t, err)
+	defer asAnn.Close()
+	if groups, err := asAnn.Groups(ctx); err != nil || len(groups) != 1 || groups[0].State != "Unknown" {
+		t.Errorf("her groups are %+v: %v", groups, err)
+	}
 }

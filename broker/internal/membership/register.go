@@ -71,10 +71,10 @@ func (m *Membership) SayReady(ctx context.Context) {
 }
 
 // SayListeners has clients told of this node's further listeners, and of no others. It tries as SayReady does.
-func (m *Membership) SayListeners(ctx context.Context, addresses map[string]string) {
-	listen := metadata.Listen{Process: metadata.Process{Node: m.Node, Incarnation: m.Incarnation}, Listeners: addresses}
+func (m *Membership) SayListeners(ctx context.Context, listeners map[string]metadata.Listener) {
+	listen := metadata.Listen{Process: metadata.Process{Node: m.Node, Incarnation: m.Incarnation}, Listeners: listeners}
 	_ = await.Until(ctx, func() error { // It fails only when the node ends.
-		if state := m.Quorum.State(); !state.IsLatest(listen.Process) || maps.Equal(state.Node(m.Node).Listeners, addresses) {
+		if state := m.Quorum.State(); !state.IsLatest(listen.Process) || maps.Equal(state.Node(m.Node).Listeners, listeners) {
 			return nil
 		}
 		attempt, cancel := context.WithTimeout(ctx, askTimeout)

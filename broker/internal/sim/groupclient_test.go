@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -156,7 +157,7 @@ func (c *member) send(req *kmsg.ConsumerGroupHeartbeatRequest, open func() bool,
 		}
 		served = true
 		p.serveBeat(w.groupLedger, req, func(r reply) {
-			if r.err == error(kerr.NotCoordinator) && mayForward {
+			if errors.Is(r.err, kerr.NotCoordinator) && mayForward {
 				c.send(req, open, false, then)
 				return
 			}

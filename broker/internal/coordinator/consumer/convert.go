@@ -46,11 +46,14 @@ func (c Classic) convertible() (s embedded.Subscription, a embedded.Assignment, 
 	switch {
 	case !readable:
 		return s, a, Unconvertible("the subscription or assignment of one of its members cannot be read")
-	case len(a.UserData) > 0:
+	case len(a.UserData) > 0 && !isSticky(c.Protocols[0]):
 		return s, a, Unconvertible("its assignor passes data of its own to the members")
 	}
 	return s, a, nil
 }
+
+// isSticky reports whether an assignor's own data only records who had which partition, so that members can do without it.
+func isSticky(p Protocol) bool { return p.Name == "sticky" || p.Name == "cooperative-sticky" }
 
 // Unconvertible is the refusal of a newcomer by a classic group that must stay one.
 func Unconvertible(why string) *Refusal {

@@ -50,6 +50,8 @@ type Group struct {
 	holders map[ids.Partition]*Member
 	// bytes is the sum of the members' sizes, and classics counts those of the classic protocol.
 	bytes, classics int
+	// readers counts the subscriptions to each name.
+	readers map[string]int
 
 	// topics are the subscribed ones as the targets saw them. It is nil until this coordinator has made or checked the targets.
 	topics map[string]extent
@@ -57,6 +59,8 @@ type Group struct {
 	revision uint64
 	// restUntil is when the assignor may run again.
 	restUntil time.Time
+	// gatherUntil is how long it waits for the members to agree on what their patterns match.
+	gatherUntil time.Time
 
 	// changed has the members that were changed or removed since TakeChanges.
 	changed map[Key]bool
@@ -72,6 +76,7 @@ func New(env Env, epoch int32) *Group {
 		members: map[Key]*Member{},
 		byID:    map[string]*Member{},
 		holders: map[ids.Partition]*Member{},
+		readers: map[string]int{},
 		changed: map[Key]bool{},
 	}
 }
@@ -140,14 +145,29 @@ func (g *Group) checkRoom(mem *Member, said profile) *Refusal {
 		return refuse(kerr.GroupMaxSizeReached, "the subscription of a member takes at most %d MiB", maxMemberBytes>>20)
 	case bytes > maxGroupBytes:
 		return refuse(kerr.GroupMaxSizeReached, "the subscriptions of a group take at most %d MiB", maxGroupBytes>>20)
+	case len(g.readers)+g.countUnread(said) > maxTopics:
+		return refuse(kerr.GroupMaxSizeReached, "a group subscribes to at most %d topics", maxTopics)
 	}
 	return nil
+}
+
+// countUnread counts the topics of a profile that no member subscribes to yet.
+func (g *Group) countUnread(said profile) (n int) {
+	for _, name := range said.topics() {
+		if g.readers[name] == 0 {
+			n++
+		}
+	}
+	return n
 }
 
 func (g *Group) list(mem *Member) {
 	g.members[mem.Key()] = mem
 	g.byID[mem.id] = mem
 	g.bytes += mem.size()
+	for _, name := range mem.topics() {
+		g.readers[name]++
+	}
 	if mem.classic() {
 		g.classics++
 	}
@@ -157,6 +177,12 @@ func (g *Group) unlist(mem *Member) {
 	delete(g.members, mem.Key())
 	delete(g.byID, mem.id)
 	g.bytes -= mem.size()
+	for _, name := range mem.topics() {
+		g.readers[name]--
+		if g.readers[name] == 0 {
+			delete(g.readers, name)
+		}
+	}
 	if mem.classic() {
 		g.classics--
 	}

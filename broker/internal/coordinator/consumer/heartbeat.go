@@ -41,8 +41,10 @@ func Check(req *kmsg.ConsumerGroupHeartbeatRequest) *Refusal {
 		return invalid("the instance id is empty")
 	case req.RackID != nil && *req.RackID == "":
 		return invalid("the rack is empty")
-	case max(len(req.MemberID), len(text(req.InstanceID))) > maxIDBytes:
-		return refuse(kerr.InvalidRequest, "a member id or instance id has at most %d bytes", maxIDBytes)
+	case max(len(req.MemberID), len(text(req.InstanceID)), len(text(req.RackID))) > maxTextBytes:
+		return refuse(kerr.InvalidRequest, "a member id, instance id or rack has at most %d bytes", maxTextBytes)
+	case slices.ContainsFunc(req.SubscribedTopicNames, func(name string) bool { return len(name) > maxTextBytes }):
+		return refuse(kerr.InvalidRequest, "a subscribed topic's name has at most %d bytes", maxTextBytes)
 	case req.MemberEpoch < away:
 		return refuse(kerr.InvalidRequest, "there is no member epoch %d", req.MemberEpoch)
 	case req.MemberEpoch == away && req.InstanceID == nil:
@@ -74,7 +76,7 @@ func (g *Group) Heartbeat(now time.Time, b Beat) (resp *kmsg.ConsumerGroupHeartb
 		return g.leave(now, b), true
 	}
 	owned := reportOf(b.Topics)
-	mem, refusal := g.admit(b, owned)
+	mem, refusal := g.admit(now, b, owned)
 	if refusal != nil {
 		return refusal.Response(), false
 	}
@@ -101,7 +103,7 @@ func (b Beat) full() bool {
 }
 
 // admit returns the member that a heartbeat is from, with its profile brought up to date.
-func (g *Group) admit(b Beat, owned report) (*Member, *Refusal) {
+func (g *Group) admit(now time.Time, b Beat, owned report) (*Member, *Refusal) {
 	if b.MemberEpoch == Joining {
 		return g.welcome(b)
 	}
@@ -115,7 +117,11 @@ func (g *Group) admit(b Beat, owned report) (*Member, *Refusal) {
 		return nil, refuse(kerr.FencedMemberEpoch, "the member's epoch is %d, and not %d", mem.epoch, b.MemberEpoch)
 	}
 	mem.told = mem.told && b.MemberEpoch == mem.epoch
-	return g.enrol(mem, b.amend(mem.profile))
+	said := b.amend(mem.profile)
+	if said.pattern == mem.pattern && !slices.Equal(said.matched, mem.matched) {
+		g.gather(now)
+	}
+	return g.enrol(mem, said)
 }
 
 // welcome takes a member that owns nothing. It may be known, or follow an earlier process of its instance.

@@ -16,11 +16,11 @@ const (
 	// maxMemberBytes keeps a member's record within the 16 MiB batches of the offsets topic.
 	maxMemberBytes = 8 << 20
 	maxGroupBytes  = 64 << 20
+	// maxTopics bounds the names that the assignor looks up, under its shard's lock.
+	maxTopics = 200_000
 	// perTopic is about what a subscribed topic takes in a record, besides its name.
 	perTopic = 32
 
-	// MaxPatternBytes bounds a regular expression, which is tried on every topic.
-	MaxPatternBytes = 8 << 10
-	// maxIDBytes is the longest text that the classic protocol can carry, to which a group may go back.
-	maxIDBytes = 1<<15 - 1
+	// maxTextBytes is the longest text that the classic protocol can carry, to which a group may go back.
+	maxTextBytes = 1<<15 - 1
 )

@@ -20,17 +20,38 @@ func (g *Group) extentOf(topic string) extent {
 	return extent{id, partitions}
 }
 
-// refresh makes new targets if they may be out of date, unless the assignor rests.
+// refresh makes new targets if they may be out of date, unless the assignor rests or waits.
 func (g *Group) refresh(now time.Time) {
-	if now.Before(g.restUntil) {
+	if now.Before(g.restUntil) || now.Before(g.gatherUntil) && !g.matchesAgree() {
 		return
 	}
+	g.gatherUntil = time.Time{}
 	revision := g.env.Revision()
 	outdated := g.topics == nil || g.epochs.Group > g.epochs.Assignment || revision != g.revision && g.topicsChanged()
 	g.revision = revision
 	if outdated {
 		g.assign(now)
 	}
+}
+
+// gather has the assignor wait for the other members' heartbeats, in which each learns what its pattern matches now.
+// Otherwise the first to hear of a new topic would get all of it, and give up its other partitions in exchange.
+func (g *Group) gather(now time.Time) {
+	if g.gatherUntil.IsZero() {
+		g.gatherUntil = now.Add(beatInterval + waitingInterval)
+	}
+}
+
+// matchesAgree may stay false, since members can differ in what they may describe.
+func (g *Group) matchesAgree() bool {
+	matched := map[string][]string{}
+	for _, mem := range g.members {
+		if other, seen := matched[mem.pattern]; seen && !slices.Equal(other, mem.matched) {
+			return false
+		}
+		matched[mem.pattern] = mem.matched
+	}
+	return true
 }
 
 func (g *Group) topicsChanged() bool {
@@ -59,7 +80,7 @@ func (g *Group) assign(now time.Time) {
 	}
 	g.epochs.Assignment = g.epochs.Group
 
-	work := len(members)
+	work := len(members) + len(g.topics) - len(topics)
 	for _, t := range topics {
 		work += t.Partitions + len(t.Readers)
 	}
@@ -75,13 +96,16 @@ func (g *Group) surveyTopics(members []*Member) []assignor.Topic {
 		}
 	}
 	g.topics = map[string]extent{}
+	for name := range readers {
+		g.topics[name] = g.extentOf(name)
+		if g.topics[name].partitions == 0 {
+			delete(readers, name)
+		}
+	}
 	var topics []assignor.Topic
 	for _, name := range slices.Sorted(maps.Keys(readers)) {
-		e := g.extentOf(name)
-		g.topics[name] = e
-		if e.partitions > 0 {
-			topics = append(topics, assignor.Topic{ID: e.id, Partitions: e.partitions, Readers: slices.Compact(readers[name])})
-		}
+		e := g.topics[name]
+		topics = append(topics, assignor.Topic{ID: e.id, Partitions: e.partitions, Readers: slices.Compact(readers[name])})
 	}
 	return topics
 }
@@ -107,10 +131,8 @@ func (g *Group) assignor() string {
 // Subscribed returns the topics that any member reads.
 func (g *Group) Subscribed() map[string]bool {
 	topics := map[string]bool{}
-	for _, mem := range g.members {
-		for _, name := range mem.topics() {
-			topics[name] = true
-		}
+	for name := range g.readers {
+		topics[name] = true
 	}
 	return topics
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -21,6 +22,8 @@ type modern struct {
 	*world
 	id, instance, assignor string
 	topics                 []string
+	pattern                string
+	matched                []string
 	epoch                  int32
 	// owns is what it reads, and assigned what it was last told to.
 	owns, assigned partitionSet
@@ -41,7 +44,7 @@ func (c *modern) full() *kmsg.ConsumerGroupHeartbeatRequest {
 	req := c.quiet()
 	req.InstanceID, req.ServerAssignor = nullable(c.instance), nullable(c.assignor)
 	req.RebalanceTimeoutMillis = int32(rebalance.Milliseconds())
-	req.SubscribedTopicNames = c.topics
+	req.SubscribedTopicNames, req.SubscribedTopicRegex = c.topics, nullable(c.pattern)
 	req.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	for p := range c.owns {
 		req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: p.Topic, Partitions: []int32{p.Index}})
@@ -55,7 +58,7 @@ func (c *modern) unheard(req *kmsg.ConsumerGroupHeartbeatRequest) (resp *kmsg.Co
 	if refusal := consumer.Check(req); refusal != nil {
 		c.t.Fatalf("%s: %s", c.id, refusal.Why)
 	}
-	resp, c.ahead = c.m.ConsumerHeartbeat(c.now, consumer.Beat{ConsumerGroupHeartbeatRequest: req})
+	resp, c.ahead = c.m.ConsumerHeartbeat(c.now, consumer.Beat{ConsumerGroupHeartbeatRequest: req, Pattern: c.pattern, Matched: c.matched})
 	return resp
 }
 
@@ -468,6 +471,58 @@ func TestAGroupThatCannotBeConvertedStaysAsItIs(t *testing.T) {
 		w.expect("leave", old.leave(), nil)
 		one.beat(4)
 	}
+}
+
+func TestTheDataOfAStickyAssignorIsNoObstacleToConversion(t *testing.T) {
+	w := newWorld(t)
+	w.alone("", []byte("what it had before"))
+	for _, mem := range w.m.groups["g"].members {
+		mem.protocols[0].Name = "cooperative-sticky"
+	}
+	w.m.groups["g"].protocol = "cooperative-sticky"
+	w.modern("one").beat(0)
+	w.expectGroup("consumer", "Reconciling", 2)
+}
+
+func TestANewMatchOfAPatternMovesNoOtherPartition(t *testing.T) {
+	for _, bothMayDescribe := range []bool{true, false} {
+		w := newWorld(t)
+		one, two := w.pair("")
+		for _, c := range []*modern{one, two} {
+			c.topics, c.pattern, c.matched = []string{}, "a|b", []string{"a"}
+			c.beat(2)
+		}
+		one.matched = []string{"a", "b"}
+		one.beat(2)
+		if !bothMayDescribe {
+			w.pass(4 * time.Second)
+			w.expectGroup("consumer", "Assigning", 2)
+			one.send(one.full(), nil)
+			w.expectGroup("consumer", "Reconciling", 2)
+			continue
+		}
+		two.matched = one.matched
+		for _, c := range []*modern{two, one} {
+			c.send(c.full(), nil)
+			if len(c.assigned) <= 2 || len(c.assigned) != len(c.owns) {
+				t.Errorf("%s owns %v, and is assigned %v", c.id, c.owns, c.assigned)
+			}
+		}
+	}
+}
+
+func TestAGroupSubscribesToABoundedNumberOfNames(t *testing.T) {
+	w := newWorld(t)
+	one, two := w.modern("one"), w.modern("two")
+	for i := range 110_000 {
+		one.topics = append(one.topics, "x"+strconv.Itoa(i))
+		two.topics = append(two.topics, "y"+strconv.Itoa(i))
+	}
+	one.beat(4)
+	two.send(two.full(), kerr.GroupMaxSizeReached)
+	one.topics = []string{"a"}
+	one.beat(4)
+	two.beat(0)
 }
 
 func TestAClassicMemberThatDoesNotJoinAgainIsRemoved(t *testing.T) {

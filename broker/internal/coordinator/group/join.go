@@ -92,7 +92,7 @@ func (m *Machine) admit(asking *member, req *kmsg.JoinGroupRequest) (*group, *ke
 func oversized(req *kmsg.JoinGroupRequest) bool {
 	longName := func(p protocol) bool { return len(p.Name) > maxNameBytes }
 	return len(req.Protocols) > maxProtocols ||
-		max(len(req.ProtocolType), len(text(req.InstanceID))) > maxNameBytes ||
+		max(len(req.ProtocolType), len(req.MemberID), len(text(req.InstanceID))) > maxNameBytes ||
 		slices.ContainsFunc(req.Protocols, longName)
 }
 

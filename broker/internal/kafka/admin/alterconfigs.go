@@ -104,7 +104,7 @@ func (c Cluster) configure(
 		case kmsg.ConfigResourceTypeTopic:
 			item.command.ConfigureTopic, item.err = configureTopic(state, r.ResourceName, r.Configs, replace)
 		case kmsg.ConfigResourceTypeBroker:
-			*item = configureBrokers(state, r.ResourceName, r.Configs, replace)
+			*item = configureBrokers(state, r.ResourceName, r.Configs)
 		default:
 			item.err = subject(i).unsupported()
 		}

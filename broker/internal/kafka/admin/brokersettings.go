@@ -102,7 +102,8 @@ func isThrottle(name string) bool {
 }
 
 // configureBrokers turns edits of Kafka's broker settings into a change of the cluster's.
-func configureBrokers(state *metadata.State, broker string, edits []configEdit, replace bool) change {
+// AlterConfigs resets none that it leaves out: its callers do not know that they would shorten a retention which `ebb config` has set.
+func configureBrokers(state *metadata.State, broker string, edits []configEdit) change {
 	settings := brokerSettings(state)
 	set := map[string]string{}
 	edits = slices.SortedStableFunc(slices.Values(edits), func(a, b configEdit) int { return coarseIndex(a.Name) - coarseIndex(b.Name) })
@@ -118,12 +119,6 @@ func configureBrokers(state *metadata.State, broker string, edits []configEdit, 
 			return change{err: codes.Refuse(kerr.InvalidConfig, "%s is the same on every node of ebb; set it with --entity-default", e.Name)}
 		}
 		set[key] = cmp.Or(set[key], value)
-	}
-	for _, s := range settings {
-		_, named := set[s.key]
-		if replace && broker == allBrokers && s.chosen != "" && !named {
-			set[s.key] = ""
-		}
 	}
 	return change{command: metadata.Command{Configure: &metadata.Configure{Set: set}}, moot: len(set) == 0}
 }

@@ -67,7 +67,7 @@ func TestDefaultsGoByKafkasBrokerNames(t *testing.T) {
 	configs := []kmsg.AlterConfigsRequestResourceConfig{{Name: "message.max.bytes", Value: new("100")}}
 	replace := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{ResourceType: ofBroker, Configs: configs}}}
 	kafkatest.WantCode(t, "replace", kafkatest.Ask[*kmsg.AlterConfigsResponse](c, replace).Resources[0].ErrorCode, nil)
-	wantSynonyms(c, ofBroker, "", "message.max.bytes=100/3")
+	wantSynonyms(c, ofBroker, "", "offsets.retention.minutes=2147483647/3 message.max.bytes=100/3 log.retention.ms=-1/3")
 	produce := kafkatest.Topic{ID: c.Describe("t").TopicID}.Produce(0, kafkatest.BatchOf(200))
 	kafkatest.WantCode(t, "a batch above the default", c.Produce(produce).ErrorCode, kerr.MessageTooLarge)
 }

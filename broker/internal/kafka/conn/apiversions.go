@@ -42,7 +42,7 @@ func (s *session) versions(r Request) (*kmsg.ApiVersionsResponse, error) {
 	resp.Version = r.Version
 	if refusal := s.srv.checkAddressee(req); refusal != nil {
 		resp.ErrorCode = refusal.Code
-		return resp, nil
+		return resp, nil //nolint:nilerr // The refusal is the answer.
 	}
 	for api := range t.All() {
 		if level.Has(api.Needs) {

@@ -41,6 +41,10 @@ func (o *Output) Keep(records []byte) {
 	o.chunks[len(o.chunks)-1] = last[:len(last)+len(records)]
 }
 
+// AwaitQuota reports whether the client may be given records now. Room and Reserve ask that too.
+// It is for a caller that must not hold anything else through the wait.
+func (o *Output) AwaitQuota(ctx context.Context) bool { return o.toll.awaitTurn(ctx) }
+
 // Reserve pays for n more bytes of records that are read elsewhere. Only a response's first call waits for them.
 func (o *Output) Reserve(ctx context.Context, n int) (granted bool, err error) {
 	granted, err = o.reserve(ctx, n)

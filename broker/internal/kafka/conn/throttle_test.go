@@ -28,6 +28,8 @@ type limited struct {
 	*kafkatest.Rig
 	moved atomic.Int64
 	batch int
+	// offloaded has its Fetch read as from a shared store.
+	offloaded bool
 }
 
 func withQuota(t *testing.T, test func(*limited)) {
@@ -70,8 +72,10 @@ func (endlessFetch) FirstCode() int16 { return 0 }
 
 func (f endlessFetch) Finish(ctx context.Context, h conn.Header, out *conn.Output) (err error) {
 	var records []byte
-	if f.maxBytes > 0 {
-		size := max(f.maxBytes/f.batch, 1) * f.batch
+	size := max(f.maxBytes/f.batch, 1) * f.batch
+	if f.offloaded {
+		records, err = loadSlowly(ctx, out, size)
+	} else if f.maxBytes > 0 {
 		records, err = out.Room(ctx, size)
 		if records != nil {
 			time.Sleep(time.Millisecond) // Others could begin to read meanwhile.
@@ -83,6 +87,18 @@ func (f endlessFetch) Finish(ctx context.Context, h conn.Header, out *conn.Outpu
 	out.AddRecords(records)
 	conn.SetFrameSize(out.Bytes, out.Size())
 	return err
+}
+
+func loadSlowly(ctx context.Context, out *conn.Output, size int) ([]byte, error) {
+	if !out.AwaitQuota(ctx) {
+		return nil, nil
+	}
+	granted, err := out.Reserve(ctx, size)
+	if !granted {
+		return nil, err
+	}
+	time.Sleep(time.Second)
+	return make([]byte, size), nil
 }
 
 func producing(version, acks int16, bytes int) *kmsg.ProduceRequest {
@@ -173,6 +189,19 @@ func TestALimitHoldsWithinATenthFromTheFirstSecond(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestSlowLoadsShareALimitAndDoNotWaitForEachOther(t *testing.T) {
+	withQuota(t, func(l *limited) {
+		l.offloaded = true
+		for range 16 {
+			l.flood(&kmsg.FetchRequest{Version: 17, MaxBytes: quotaRate / 5}, false)
+		}
+		time.Sleep(20 * time.Second)
+		if moved := l.moved.Load(); moved < 18*quotaRate || moved > 22*quotaRate {
+			l.T.Errorf("%d bytes in 20 s", moved)
+		}
+	})
 }
 
 func TestAClientWithinItsQuotaNeverPauses(t *testing.T) {

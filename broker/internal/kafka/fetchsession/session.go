@@ -1,6 +1,7 @@
 package fetchsession
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,6 +28,8 @@ type Session struct {
 	watches *replication.ReadSet
 	// watched has the partition for each number in watches.
 	watched map[int]*partition
+	// peak is the most partitions that the maps and lists above have held, and so have room for.
+	peak int
 	// rules are those under which the idle partitions were last allowed.
 	rules access.Rules
 }
@@ -66,6 +69,7 @@ func (s *Session) update(req *kmsg.FetchRequest) {
 		p.Ask = ask
 		s.makeDue(p)
 	}
+	s.peak = max(s.peak, len(s.partitions))
 	opens := req.SessionEpoch == opening
 	if opens || len(req.ForgottenTopics) == 0 {
 		return
@@ -77,6 +81,23 @@ func (s *Session) update(req *kmsg.FetchRequest) {
 		}
 	}
 	s.setDue(slices.DeleteFunc(s.due, func(p *partition) bool { return p.place == none }))
+	if len(s.partitions) < s.peak/2 {
+		s.shrink()
+	}
+}
+
+// shrink gives back the room of forgotten partitions, which the table no longer counts. All that are left become due.
+func (s *Session) shrink() {
+	s.watches.Close()
+	s.watches = replication.NewReadSet()
+	s.watched = map[int]*partition{}
+	s.partitions = maps.Collect(maps.All(s.partitions)) // A clone would have the same room.
+	for _, p := range s.partitions {
+		p.watch = none
+	}
+	s.due = slices.Clone(s.due)
+	s.Recheck()
+	s.peak = len(s.partitions)
 }
 
 func (s *Session) forget(key Key) {

@@ -72,6 +72,15 @@ func TestEpochsCountAndWrap(t *testing.T) {
 	d.wantUsage(Usage{})
 }
 
+func TestASessionGivesBackTheRoomOfWhatItForgets(t *testing.T) {
+	d := newDesk(t)
+	forget := request(d.ask(request(0, 0, 0, 1, 2, 3), nil), 1)
+	forget.ForgottenTopics = []kmsg.FetchRequestForgottenTopic{{Topic: "t", Partitions: []int32{0, 1, 2}}}
+	if s := d.begin(forget, nil); s.Due() != 1 || s.At(0).Index != 3 || cap(s.due) > 1 {
+		t.Errorf("%d partitions are due, with room for %d", s.Due(), cap(s.due))
+	}
+}
+
 func TestOnlyIdleSessionsMakeRoom(t *testing.T) {
 	d := newDesk(t)
 	idle, busy := d.ask(request(0, 0, 0, 1), nil), d.ask(request(0, 0, 0, 1, 2), nil)

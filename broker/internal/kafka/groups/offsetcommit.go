@@ -45,10 +45,10 @@ func (h OffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg
 	}
 	var refused kmsg.OffsetCommitRequest
 	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool {
-		return names.refusal(caller, access.Read, t.Topic) == nil
+		return names.refusal(caller, t.Topic) == nil
 	})
 	denied := group.CommitAnswer(&refused, func(topic string, _ *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
-		return cmp.Or(names.refusal(caller, access.Read, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
+		return cmp.Or(names.refusal(caller, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
 	})
 	unshiftEpochs(names.state, req)
 	wait := h.Router.ask(ctx, caller, req)

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -45,12 +44,12 @@ func (n *namer) name(ctx context.Context, given string, id ids.Topic) string {
 	return ""
 }
 
-// refusal returns why a caller may not do something with a topic that name has returned, or nil.
-func (n *namer) refusal(caller access.Caller, op kmsg.ACLOperation, name string) *kerr.Error {
+// refusal returns why a caller may not commit offsets of a topic that name has returned, or nil.
+func (n *namer) refusal(caller access.Caller, name string) *kerr.Error {
 	switch {
 	case n.byID && name == "":
 		return kerr.UnknownTopicID
-	case !caller.May(op, access.Topic(name)):
+	case !caller.May(access.Read, access.Topic(name)):
 		return kerr.TopicAuthorizationFailed
 	}
 	return nil

@@ -50,10 +50,10 @@ func (h TxnOffsetCommit) Start(ctx context.Context, caller access.Caller, req *k
 	}
 	var refused kmsg.TxnOffsetCommitRequest
 	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool {
-		return names.refusal(caller, access.Read, t.Topic) == nil
+		return names.refusal(caller, t.Topic) == nil
 	})
 	denied := group.PendingAnswer(&refused, func(topic string, _ *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error {
-		return cmp.Or(names.refusal(caller, access.Read, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
+		return cmp.Or(names.refusal(caller, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
 	})
 	for _, t := range req.Topics {
 		shift := lookup.ShiftOf(names.state.Topic(t.Topic))

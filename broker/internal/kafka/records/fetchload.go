@@ -23,6 +23,9 @@ func (f *fetching) load(ctx context.Context, out *conn.Output) bool {
 	if len(offloaded) == 0 {
 		return false
 	}
+	if !out.AwaitQuota(ctx) {
+		return true
+	}
 	othersReady := f.hasLocalRecords()
 	wait := f.api.replicas.SharedStore().ClientWait()
 	if othersReady {

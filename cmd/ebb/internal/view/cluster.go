@@ -78,7 +78,9 @@ func Nodes(s api.Status) Text {
 		}
 	})
 	if len(s.Listeners) > 0 {
-		t.Section(table("NODE\tLISTENER\tADDRESS", s.Listeners, func(l api.Listener) []string { return []string{number(l.Node), l.Name, l.Address} }))
+		t.Section(table("NODE\tLISTENER\tADDRESS\tTLS\tUSER", s.Listeners, func(l api.Listener) []string {
+			return []string{number(l.Node), l.Name, l.Address, choose(l.TLS, "yes", "no"), l.User}
+		}))
 	}
 	return t
 }

@@ -1,6 +1,9 @@
 package view
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/internal/units"
 )
@@ -78,8 +81,14 @@ func Group(g client.Group) Text {
 		t.Addf("A transaction has offsets pending in %s. `ebb txn list` shows it.", some(g.Pending))
 	}
 	members := map[string]client.GroupMember{}
+	patterns := map[string]bool{}
 	for _, m := range g.Members {
 		members[m.ID] = m
+		patterns[m.Pattern] = true
+	}
+	delete(patterns, "")
+	for _, pattern := range slices.Sorted(maps.Keys(patterns)) {
+		t.Addf("It subscribes to the topics whose whole name matches %q.", pattern)
 	}
 	t.Section(table("TOPIC\tPARTITION\tCOMMITTED\tEND\tLAG\tCLIENT\tHOST", g.Partitions, func(p client.GroupPartition) []string {
 		m := members[p.Member]
