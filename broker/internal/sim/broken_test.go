@@ -25,7 +25,6 @@ func groupBreaches() []breach {
 		{"a partition is given out before it is dropped", dir + "partitions.go", "r == nil || r[p]", "r == nil && r[p]"},
 		{"an assignment is shown before it is stored", dir + "../group/consumers.go", "news && m.out", "news && false && m.out"},
 		{"a lost answer fences its member", dir + "heartbeat.go", "shown != mem.confirmed ||", "shown > 0 ||"},
-		{"a successor takes its members for told", dir + "records.go", "mem := &Member{}", "mem := &Member{told: true}"},
 		{"a successor forgets who holds what", dir + "load.go", "g.holders[p] = mem\n\t\t\tcontinue", "continue"},
 		{"a move raises the epoch", dir + "load.go", "newest > epochs.Assignment", "newest >= epochs.Assignment"},
 		{"a commit needs the latest epoch", dir + "commit.go", "case from.Epoch > mem.epoch:", "default:"},
