@@ -40,7 +40,7 @@ func TestMovingFromKafka(t *testing.T) {
 	ebb.announce("cut over")
 	kafka.mustRead("billing", live)
 	g.next("list $kafka")
-	g.repeat("echo copied", `^copied$`, `^billing\s.*\s0$`, `^audit\s`)
+	g.repeat("echo copied", `^copied$`, `^billing\s.*\s0\s+classic$`, `^audit\s`)
 	g.mustFindNoError("forth.log")
 	g.next("cut-over.txt")
 	mustAgree(kafka, ebb, "settings", (*cluster).settings)

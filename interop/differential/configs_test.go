@@ -124,11 +124,12 @@ func alterConfigsScenario(c *client) {
 		c.describeConfigs("after "+step, describeConfigs(ofBroker, ""))
 	}
 	replaceDefaults("set defaults", "log.retention.ms=900000", "message.max.bytes=2000000")
-	replaceDefaults("replace defaults", "log.roll.ms=900000")
+	replaceDefaults("replace defaults", "log.retention.ms=800000", "message.max.bytes=3000000", "log.roll.ms=900000")
 	replaceDefaults("bad default", "log.retention.ms=soon")
 	replaceDefaults("clear defaults")
 	if !c.isKafka {
-		ask[*kmsg.IncrementalAlterConfigsResponse](c, alterConfigs(ofBroker, "", kmsg.IncrementalAlterConfigOpDelete, "min.insync.replicas"))
+		kept := []string{"min.insync.replicas", "log.retention.ms", "message.max.bytes", "log.roll.ms"}
+		ask[*kmsg.IncrementalAlterConfigsResponse](c, alterConfigs(ofBroker, "", kmsg.IncrementalAlterConfigOpDelete, kept...))
 	}
 }
 

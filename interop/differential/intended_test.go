@@ -40,6 +40,7 @@ var intended = slices.Concat(fetchDifferences, consumerDifferences, []*differenc
 	{"Broker settings", kmsg.IncrementalAlterConfigs, `(broker setting|default of one broker): .*ErrorCode`, "40"},
 	{"Broker settings", kmsg.IncrementalAlterConfigs, `static default: .*ErrorCode`, "0"},
 	{"Broker settings", kmsg.DescribeConfigs, `broker: .*ReadOnly`, "false"},
+	{"Defaults that AlterConfigs leaves out", kmsg.AlterConfigs, `after clear defaults: .*Configs.*`, "4|LONG|log.retention.ms|800000"},
 	{"Values with units", kmsg.IncrementalAlterConfigs, `value with a unit: .*ErrorCode`, "0"},
 	{"Quotas", kmsg.AlterClientQuotas, `(request time|connections|star): .*ErrorCode`, "42"},
 	{"An item named twice", kmsg.AlterClientQuotas, `twice: .Entries.len`, "2"},
