@@ -18,14 +18,13 @@ func (s *Set) now() time.Duration { return s.cfg.Now().Sub(s.born) - time.Durati
 // Tick lets time pass. Its cost does not depend on idle partitions. It must not be
 // called from two goroutines. It takes the lock of each replica that has asked for a tick.
 func (s *Set) Tick() {
+	// The clock is read once. Were the node to stand still before a second reading, that time would count as passed.
 	gap := s.now() - s.ticked
-	if gap > stall {
-		s.stalled.Add(int64(gap - stall))
-	}
-	s.ticked = s.now()
+	s.stalled.Add(int64(max(gap-stall, 0)))
+	s.ticked += min(gap, stall)
 	s.wave.next(s.work.count(&s.work.proposing))
 	for _, r := range s.work.take(&s.work.ticking) {
-		r.tick()
+		r.tick(s.ticked)
 	}
 }
 
@@ -38,14 +37,13 @@ func (r *Replica) wantTick() {
 }
 
 // tick does what has become due, and asks for another tick if anything is still to come. It takes the lock.
-func (r *Replica) tick() {
+func (r *Replica) tick(now time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.ticking = false
 	if r.closed {
 		return
 	}
-	now := r.set.now()
 	if r.mustReportDamage() || r.awaitsAlter() {
 		r.wantTick()
 		if now-r.proposedAt > retryAfter {

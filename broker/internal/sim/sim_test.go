@@ -190,7 +190,7 @@ func TestSeeds(t *testing.T) {
 	var report strings.Builder
 	for _, c := range counters() {
 		fmt.Fprintf(&report, "\n%12d %s", totals[c], c)
-		if totals[c] == 0 && ran >= c.dueWithin() {
+		if totals[c] == 0 && ran >= c.dueWithin() && *stride == 1 { // A stride leaves whole kinds of seeds out.
 			t.Errorf("%d seeds saw no %s", ran, c)
 		}
 	}
