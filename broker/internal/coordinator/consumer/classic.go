@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/embedded"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -98,7 +99,7 @@ func (g *Group) resolve(byName embedded.Partitions) report {
 
 // classicSender finds the classic member that sent a request, which must be of its present generation.
 func (g *Group) classicSender(id string, instance *string, generation int32) (*Member, *kerr.Error) {
-	mem, refusal := g.identify(id, text(instance))
+	mem, refusal := g.identify(id, fields.Text(instance))
 	switch {
 	case refusal != nil:
 		return nil, refusal.Code

@@ -3,6 +3,7 @@ package consumer
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -39,8 +40,8 @@ func (g *Group) Describe(name string) kmsg.ConsumerGroupDescribeResponseGroup {
 	for _, mem := range g.inOrder() {
 		described := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID:             mem.id,
-			InstanceID:           nullable(mem.instance),
-			RackID:               nullable(mem.rack),
+			InstanceID:           fields.Nullable(mem.instance),
+			RackID:               fields.Nullable(mem.rack),
 			MemberEpoch:          mem.epoch,
 			ClientID:             mem.client.ID,
 			ClientHost:           mem.client.Host,

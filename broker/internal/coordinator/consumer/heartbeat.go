@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/assignor"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -41,7 +42,7 @@ func Check(req *kmsg.ConsumerGroupHeartbeatRequest) *Refusal {
 		return invalid("the instance id is empty")
 	case req.RackID != nil && *req.RackID == "":
 		return invalid("the rack is empty")
-	case max(len(req.MemberID), len(text(req.InstanceID)), len(text(req.RackID))) > maxTextBytes:
+	case max(len(req.MemberID), len(fields.Text(req.InstanceID)), len(fields.Text(req.RackID))) > maxTextBytes:
 		return refuse(kerr.InvalidRequest, "a member id, instance id or rack has at most %d bytes", maxTextBytes)
 	case slices.ContainsFunc(req.SubscribedTopicNames, func(name string) bool { return len(name) > maxTextBytes }):
 		return refuse(kerr.InvalidRequest, "a subscribed topic's name has at most %d bytes", maxTextBytes)
@@ -107,7 +108,7 @@ func (g *Group) admit(now time.Time, b Beat, owned report) (*Member, *Refusal) {
 	if b.MemberEpoch == Joining {
 		return g.welcome(b)
 	}
-	mem, refusal := g.identify(b.MemberID, text(b.InstanceID))
+	mem, refusal := g.identify(b.MemberID, fields.Text(b.InstanceID))
 	switch {
 	case refusal != nil:
 		return nil, refusal
@@ -126,7 +127,7 @@ func (g *Group) admit(now time.Time, b Beat, owned report) (*Member, *Refusal) {
 
 // welcome takes a member that owns nothing. It may be known, or follow an earlier process of its instance.
 func (g *Group) welcome(b Beat) (*Member, *Refusal) {
-	said := b.amend(profile{id: b.MemberID, instance: text(b.InstanceID)})
+	said := b.amend(profile{id: b.MemberID, instance: fields.Text(b.InstanceID)})
 	if said.id == "" {
 		said.id = g.env.Unique()
 	}
@@ -150,7 +151,7 @@ func (b Beat) amend(p profile) profile {
 		p.rack = *b.RackID
 	}
 	if b.RebalanceTimeoutMillis != unchangedTimeout {
-		p.rebalanceTimeout = millis(b.RebalanceTimeoutMillis)
+		p.rebalanceTimeout = fields.Millis(b.RebalanceTimeoutMillis)
 	}
 	if b.ServerAssignor != nil {
 		p.assignor = *b.ServerAssignor
@@ -181,7 +182,7 @@ func (mem *Member) mayHaveLostAnswer(shown int32, owned report) bool {
 }
 
 func (g *Group) leave(now time.Time, b Beat) *kmsg.ConsumerGroupHeartbeatResponse {
-	mem, refusal := g.identify(b.MemberID, text(b.InstanceID))
+	mem, refusal := g.identify(b.MemberID, fields.Text(b.InstanceID))
 	switch {
 	case refusal != nil:
 		return refusal.Response()

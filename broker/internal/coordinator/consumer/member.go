@@ -112,5 +112,3 @@ func (p profile) size() int {
 }
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
-
-func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 )
 
 // Refusal is why a request has changed nothing.
@@ -23,20 +25,5 @@ func UnknownMember() *Refusal { return refuse(kerr.UnknownMemberID, "the group h
 
 // Response is the refusal of a heartbeat.
 func (r *Refusal) Response() *kmsg.ConsumerGroupHeartbeatResponse {
-	return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: r.Code.Code, ErrorMessage: nullable(r.Why)}
-}
-
-// text reads a nullable string, where null means the same as empty.
-func text(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
-}
-
-func nullable(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
+	return &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: r.Code.Code, ErrorMessage: fields.Nullable(r.Why)}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/lag"
 )
 
@@ -52,7 +53,7 @@ func (g *group) describe() kmsg.DescribeGroupsResponseGroup {
 	for _, mem := range g.members {
 		described := kmsg.DescribeGroupsResponseGroupMember{
 			MemberID:   mem.id,
-			InstanceID: nullable(mem.instance),
+			InstanceID: fields.Nullable(mem.instance),
 			ClientID:   mem.client.ID,
 			ClientHost: mem.client.Host,
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -34,7 +35,7 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		expires = time.UnixMilli(stamp.UnixMilli() + min(req.RetentionTimeMillis, maxRetentionMillis))
 	}
 	resp := CommitAnswer(req, func(topic string, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
-		id, err := m.checkOffset(place{topic, p.Partition}, text(p.Metadata), refusal)
+		id, err := m.checkOffset(place{topic, p.Partition}, fields.Text(p.Metadata), refusal)
 		if err != nil {
 			return err
 		}
@@ -42,7 +43,7 @@ func (m *Machine) Commit(now time.Time, req *kmsg.OffsetCommitRequest) *kmsg.Off
 		g.offsets.commit(s.place, id, commit{
 			offset:   ids.Offset(p.Offset),
 			epoch:    ids.Epoch(p.LeaderEpoch),
-			metadata: text(p.Metadata),
+			metadata: fields.Text(p.Metadata),
 			at:       stamp,
 			expires:  expires,
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 )
 
@@ -42,9 +43,9 @@ func (c *modern) quiet() *kmsg.ConsumerGroupHeartbeatRequest {
 
 func (c *modern) full() *kmsg.ConsumerGroupHeartbeatRequest {
 	req := c.quiet()
-	req.InstanceID, req.ServerAssignor = nullable(c.instance), nullable(c.assignor)
+	req.InstanceID, req.ServerAssignor = fields.Nullable(c.instance), fields.Nullable(c.assignor)
 	req.RebalanceTimeoutMillis = int32(rebalance.Milliseconds())
-	req.SubscribedTopicNames, req.SubscribedTopicRegex = c.topics, nullable(c.pattern)
+	req.SubscribedTopicNames, req.SubscribedTopicRegex = c.topics, fields.Nullable(c.pattern)
 	req.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	for p := range c.owns {
 		req.Topics = append(req.Topics, kmsg.ConsumerGroupHeartbeatRequestTopic{TopicID: p.Topic, Partitions: []int32{p.Index}})

@@ -8,13 +8,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 )
 
 // AdmitFetch returns why the member that an OffsetFetch request names may not ask, or nil. Only the consumer protocol checks that.
 func (m *Machine) AdmitFetch(req kmsg.OffsetFetchRequestGroup) *kerr.Error {
 	g := m.ofConsumers(req.Group)
-	if g == nil || text(req.MemberID) == "" {
+	if g == nil || fields.Text(req.MemberID) == "" {
 		return nil
 	}
 	return g.consumers.AdmitFetch(consumer.Committer{MemberID: *req.MemberID, Epoch: req.MemberEpoch})

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 )
 
 // phase is where a group stands in a rebalance. Its values are stored.
@@ -87,7 +88,7 @@ func (g *group) gathering() bool { return !g.gatherUntil.IsZero() }
 
 // memberInGeneration is identify for requests that must be of the present generation.
 func (g *group) memberInGeneration(id string, instance *string, generation int32) (*member, *kerr.Error) {
-	mem, err := g.identify(id, text(instance))
+	mem, err := g.identify(id, fields.Text(instance))
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -190,7 +191,7 @@ func offer(topic string, names ...string) []protocol {
 // consumer returns a static member unless instance is empty.
 func (w *world) consumer(instance string) *classic {
 	return &classic{world: w, req: kmsg.JoinGroupRequest{
-		Version: 9, Group: "g", InstanceID: nullable(instance), ProtocolType: "consumer", Protocols: offer("a", "range"),
+		Version: 9, Group: "g", InstanceID: fields.Nullable(instance), ProtocolType: "consumer", Protocols: offer("a", "range"),
 		SessionTimeoutMillis: int32(session.Milliseconds()), RebalanceTimeoutMillis: int32(rebalance.Milliseconds()),
 	}}
 }

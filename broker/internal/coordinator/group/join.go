@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/broker/internal/coordinator/statemachine"
 )
 
@@ -23,10 +24,10 @@ const (
 func (m *Machine) Join(now time.Time, ticket statemachine.Ticket, client Client, req *kmsg.JoinGroupRequest) {
 	asking := &member{
 		id:               req.MemberID,
-		instance:         text(req.InstanceID),
+		instance:         fields.Text(req.InstanceID),
 		client:           client,
-		sessionTimeout:   millis(req.SessionTimeoutMillis),
-		rebalanceTimeout: millis(req.RebalanceTimeoutMillis),
+		sessionTimeout:   fields.Millis(req.SessionTimeoutMillis),
+		rebalanceTimeout: fields.Millis(req.RebalanceTimeoutMillis),
 		protocols:        req.Protocols,
 		joining:          ticket,
 		newcomer:         true,
@@ -48,7 +49,7 @@ func (m *Machine) Join(now time.Time, ticket statemachine.Ticket, client Client,
 // writes. A successor that knows nothing of the outcome has the members join again.
 // But it would fence a static member for good, if it knew the instance by an older id.
 func (m *Machine) MayJoinUnstored(req *kmsg.JoinGroupRequest) bool {
-	getsStaticID := text(req.InstanceID) != "" && req.MemberID == ""
+	getsStaticID := fields.Text(req.InstanceID) != "" && req.MemberID == ""
 	g := m.groups[req.Group]
 	return g == nil || g.consumers == nil && (!getsStaticID || g.generation == 0)
 }
@@ -92,7 +93,7 @@ func (m *Machine) admit(asking *member, req *kmsg.JoinGroupRequest) (*group, *ke
 func oversized(req *kmsg.JoinGroupRequest) bool {
 	longName := func(p protocol) bool { return len(p.Name) > maxNameBytes }
 	return len(req.Protocols) > maxProtocols ||
-		max(len(req.ProtocolType), len(req.MemberID), len(text(req.InstanceID))) > maxNameBytes ||
+		max(len(req.ProtocolType), len(req.MemberID), len(fields.Text(req.InstanceID))) > maxNameBytes ||
 		slices.ContainsFunc(req.Protocols, longName)
 }
 
@@ -217,7 +218,7 @@ func (g *group) joined(mem *member) *kmsg.JoinGroupResponse {
 		for _, other := range g.members {
 			resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{
 				MemberID:         other.id,
-				InstanceID:       nullable(other.instance),
+				InstanceID:       fields.Nullable(other.instance),
 				ProtocolMetadata: other.metadata(g.protocol),
 			})
 		}

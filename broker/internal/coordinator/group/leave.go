@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 )
 
 // leaveBatches is the first version of LeaveGroup with a list of members.
@@ -28,9 +30,9 @@ func (m *Machine) Leave(now time.Time, req *kmsg.LeaveGroupRequest) *kmsg.LeaveG
 		switch {
 		case g == nil:
 		case g.consumers != nil:
-			err = g.consumers.Dismiss(l.MemberID, text(l.InstanceID))
+			err = g.consumers.Dismiss(l.MemberID, fields.Text(l.InstanceID))
 		default:
-			err = g.resign(l.MemberID, text(l.InstanceID), gone)
+			err = g.resign(l.MemberID, fields.Text(l.InstanceID), gone)
 		}
 		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{
 			MemberID:   l.MemberID,

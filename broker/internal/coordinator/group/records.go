@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -93,8 +94,8 @@ func groupRecord(name string, g *group) record.Record {
 		Version:               valueVersion,
 		ProtocolType:          g.protocolType,
 		Generation:            g.generation,
-		Protocol:              nullable(g.protocol),
-		Leader:                nullable(g.leader),
+		Protocol:              fields.Nullable(g.protocol),
+		Leader:                fields.Nullable(g.leader),
 		CurrentStateTimestamp: g.since.UnixMilli(),
 	}
 	value.UnknownTags.Set(tagPhase, []byte{byte(g.phase)})
@@ -113,7 +114,7 @@ func groupRecord(name string, g *group) record.Record {
 func (mem *member) stored(chosen string) kmsg.GroupMetadataValueMember {
 	value := kmsg.GroupMetadataValueMember{
 		MemberID:               mem.id,
-		InstanceID:             nullable(mem.instance),
+		InstanceID:             fields.Nullable(mem.instance),
 		ClientID:               mem.client.ID,
 		ClientHost:             mem.client.Host,
 		RebalanceTimeoutMillis: int32(mem.rebalanceTimeout.Milliseconds()),

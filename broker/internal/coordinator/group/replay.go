@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 )
@@ -143,8 +144,8 @@ func (g *group) restore(value kmsg.GroupMetadataValue) error {
 	g.inherited = true
 	g.protocolType = value.ProtocolType
 	g.generation = value.Generation
-	g.protocol = text(value.Protocol)
-	g.leader = text(value.Leader)
+	g.protocol = fields.Text(value.Protocol)
+	g.leader = fields.Text(value.Leader)
 	if field := tagged(value.UnknownTags, tagAssignmentEpoch); len(field.Src) > 0 {
 		g.assignmentEpoch = field.Int32()
 		g.consumers = consumer.Load(g.env, g.epochs(), nil) // Start adds the members.
@@ -164,10 +165,10 @@ func (g *group) restore(value kmsg.GroupMetadataValue) error {
 func restoreMember(value kmsg.GroupMetadataValueMember) (*member, error) {
 	mem := &member{
 		id:               value.MemberID,
-		instance:         text(value.InstanceID),
+		instance:         fields.Text(value.InstanceID),
 		client:           Client{ID: value.ClientID, Host: value.ClientHost},
-		sessionTimeout:   millis(value.SessionTimeoutMillis),
-		rebalanceTimeout: millis(value.RebalanceTimeoutMillis),
+		sessionTimeout:   fields.Millis(value.SessionTimeoutMillis),
+		rebalanceTimeout: fields.Millis(value.RebalanceTimeoutMillis),
 		assignment:       value.Assignment,
 	}
 	field := tagged(value.UnknownTags, tagProtocols)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/coordinator/consumer"
+	"github.com/ebb/ebb/broker/internal/coordinator/fields"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -84,14 +85,14 @@ func (m *Machine) CommitPending(
 	stamp := m.env.Stamp()
 	return PendingAnswer(req, func(topic string, p *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error {
 		s := spot{req.Group, place{topic, p.Partition}}
-		id, err := m.checkOffset(s.place, text(p.Metadata), refusal)
+		id, err := m.checkOffset(s.place, fields.Text(p.Metadata), refusal)
 		switch {
 		case err != nil:
 			return err
 		case m.pending.count >= maxPending:
 			return kerr.InvalidCommitOffsetSize
 		}
-		c := commit{offset: ids.Offset(p.Offset), epoch: ids.Epoch(p.LeaderEpoch), metadata: text(p.Metadata), at: stamp}
+		c := commit{offset: ids.Offset(p.Offset), epoch: ids.Epoch(p.LeaderEpoch), metadata: fields.Text(p.Metadata), at: stamp}
 		entry := pending{producer: req.ProducerID, epoch: req.ProducerEpoch, serial: admitted, topic: id, commit: c}
 		m.pending.put(s, entry)
 		m.out.records = append(m.out.records, pendingRecord(s, entry))

@@ -1,8 +1,6 @@
 package group
 
 import (
-	"time"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -12,21 +10,4 @@ func code(err *kerr.Error) int16 {
 		return 0
 	}
 	return err.Code
-}
-
-func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
-
-// text reads a nullable string, of which null and empty mean the same here.
-func text(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
-}
-
-func nullable(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
 }
