@@ -16,7 +16,7 @@ var layers = []string{"storage", "replication", "drain", "broker", "bench", "cmd
 // plain are the packages that hold no server code, and that any layer may import.
 var plain = []string{
 	"client/api", "internal/ids", "internal/units", "internal/spell", "internal/record", "internal/logstate", "internal/compaction",
-	"internal/lag", "internal/await", "internal/buffer", "internal/varint", "internal/release",
+	"internal/lag", "internal/await", "internal/buffer", "internal/varint", "internal/release", "internal/table",
 }
 
 func allowed(from, to string) bool {

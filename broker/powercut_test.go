@@ -19,6 +19,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 var (
@@ -203,7 +204,7 @@ func (m *machine) writeAlone(id ids.Partition, size int) bool {
 		return false
 	}
 	batch := record.Build([]record.Record{{Key: []byte(unconfirmed), Value: make([]byte, size), Timestamp: time.Now().UnixMilli()}})
-	span, err := tenure.Append(batch, false, record.Serial{})
+	span, err := tenure.Append(protocol.Produced{Batch: batch, AcksAll: false})
 	m.plant.until("the leader's own sync", func() (done bool) {
 		if err == nil {
 			done, err = tenure.Outcome(span, false)

@@ -16,6 +16,8 @@ const (
 	// sideBySide divides a second's worth of bytes into the most that one copy is granted ahead of where it is.
 	// So when one copy cannot keep the pace alone, the next ones go on beside it.
 	sideBySide = 4
+	// grains divides a second's worth of bytes into the most by which a copy may run ahead, to take a stored table whole.
+	grains = 20
 	// trySourceFor is how long a copy in trouble stays with one source.
 	trySourceFor = 2 * time.Second
 )
@@ -49,7 +51,7 @@ type round struct {
 }
 
 // order renews a copy's grant and orders the copy. It turns to the next source if the last one is gone or keeps failing.
-func (rd round) order(c copying, leave int64) {
+func (rd round) order(c copying, leave, grain int64) {
 	g := rd.old[c.key()]
 	sources := rd.sources(c.Partition)
 	i := slices.Index(sources, g.source)
@@ -65,7 +67,7 @@ func (rd round) order(c copying, leave int64) {
 		g.unanswered = time.Time{}
 	}
 	rd.grants[c.key()] = g
-	rd.orders[c.to] = append(rd.orders[c.to], heartbeat.Order{Partition: c.ID, Source: g.source, Leave: leave})
+	rd.orders[c.to] = append(rd.orders[c.to], heartbeat.Order{Partition: c.ID, Source: g.source, Leave: leave, Grain: grain})
 }
 
 // allowance is what a job may do in one step.
@@ -114,11 +116,11 @@ func (rd round) share(ready []copying, may allowance) (begun int) {
 		leave := s.left - s.ahead - more
 		switch {
 		case rate == units.Unlimited:
-			rd.order(c, 0)
+			rd.order(c, 0, 0)
 		case more > 0 || leave == 0:
-			rd.order(c, leave)
+			rd.order(c, leave, rate/grains)
 		case s.granted:
-			rd.order(c, leave+debt)
+			rd.order(c, leave+debt, rate/grains)
 		default:
 			continue
 		}
@@ -132,7 +134,7 @@ func (rd round) share(ready []copying, may allowance) (begun int) {
 // probe orders the least that shows when a copy's trouble is over.
 func (rd round) probe(troubled []copying) {
 	for _, c := range troubled {
-		rd.order(c, max(rd.left(c)-1, 0))
+		rd.order(c, max(rd.left(c)-1, 0), 0)
 	}
 }
 
@@ -141,7 +143,7 @@ func (rd round) probe(troubled []copying) {
 func (rd round) keepJoining(ready []copying) {
 	for _, c := range ready {
 		if !c.planned && rd.copied(c) {
-			rd.order(c, 0)
+			rd.order(c, 0, 0)
 		}
 	}
 }

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/peer"
@@ -32,9 +30,8 @@ const (
 
 // links carries the protocol's messages between this node and the others.
 type links struct {
-	cfg     Config
-	set     *protocol.Set
-	buffers bytebufferpool.Pool
+	cfg Config
+	set *protocol.Set
 
 	// mu guards byID, and hangUp in each link.
 	mu   sync.Mutex
@@ -169,7 +166,8 @@ func (ls *links) receive(ctx context.Context, l *link, conn *peer.Conn) error {
 		if err != nil {
 			return err
 		}
-		if len(msg.Chunk.Batches) > 0 {
+		msg.Chunk.Memory = conn.Memory()
+		if len(msg.Chunk.Body()) > 0 {
 			if err := ls.cfg.Storage.Admit(ctx); err != nil {
 				return err
 			}
@@ -199,18 +197,15 @@ func (ls *links) send(ctx context.Context, l *link, conn *peer.Conn) {
 }
 
 func (ls *links) sendDue(l *link, conn *peer.Conn) error {
-	buf := ls.buffers.Get()
-	defer ls.buffers.Put(buf)
 	var scratch [128]byte
 	for {
-		msg, ok := ls.set.Next(l.Link, buf.B)
+		msg, ok := ls.set.Next(l.Link)
 		if !ok {
 			return nil
 		}
-		if len(msg.Chunk.Batches) > len(buf.B) {
-			buf.B = msg.Chunk.Batches
-		}
-		if err := l.write(func() error { return conn.Send(msg.Encode(scratch[:0])) }); err != nil {
+		err := l.write(func() error { return conn.Send(msg.Encode(scratch[:0])) })
+		msg.Chunk.Memory.Release()
+		if err != nil {
 			return err
 		}
 	}

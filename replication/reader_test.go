@@ -66,7 +66,7 @@ func (n *lone) writer(index int32) *Writer {
 // write returns once a record is committed.
 func (n *lone) write(index int32) {
 	n.t.Helper()
-	write, err := n.writer(index).Produce(n.t.Context(), record.Build([]record.Record{{Value: []byte("v")}}), true, record.Serial{})
+	write, err := n.writer(index).Produce(n.t.Context(), Produced{Batch: record.Build([]record.Record{{Value: []byte("v")}}), AcksAll: true})
 	n.must(err)
 	n.must(write.Wait(n.t.Context()))
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
-	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication/protocol"
 )
 
@@ -59,17 +58,19 @@ func (w *Writer) await(ctx context.Context, events protocol.Event, done func() b
 	return nil
 }
 
-// Produce stamps a validated batch in place and appends a copy. It waits out a
+// Produced is a validated batch, and how it is to be written.
+type Produced = protocol.Produced
+
+// Produce stamps a batch in place and appends it. It waits out a
 // handover, and for the disk when that is behind. After an error nothing was written.
-// The serial is that of the transaction to which the coordinator has admitted the batch, if it was asked.
-func (w *Writer) Produce(ctx context.Context, batch record.Batch, acksAll bool, admitted record.Serial) (Write, error) {
+func (w *Writer) Produce(ctx context.Context, p Produced) (Write, error) {
 	if err := w.manager.cfg.Storage.Admit(ctx); err != nil {
 		return Write{}, translate(err)
 	}
 	var span protocol.Span
 	var refusal error
 	err := w.await(ctx, protocol.Released, func() bool {
-		span, refusal = w.tenure.Append(batch, acksAll, admitted)
+		span, refusal = w.tenure.Append(p)
 		return !errors.Is(refusal, protocol.ErrHeld)
 	})
 	if err != nil {
@@ -78,8 +79,8 @@ func (w *Writer) Produce(ctx context.Context, batch record.Batch, acksAll bool, 
 	if refusal != nil {
 		return Write{}, translate(refusal)
 	}
-	write := Write{Span: span, writer: w, acksAll: acksAll}
-	if !acksAll {
+	write := Write{Span: span, writer: w, acksAll: p.AcksAll}
+	if !p.AcksAll {
 		write.appended = time.Now()
 	}
 	return write, nil

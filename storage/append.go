@@ -6,45 +6,45 @@ import (
 	"fmt"
 
 	"github.com/ebb/ebb/internal/logstate"
-	"github.com/ebb/ebb/storage/internal/segment"
 )
 
 // Admit is the engine's Admit for a caller that brings a log's history. It also
-// waits while more than one spill of this log is unsynced, which leaves the
-// rest of the engine's allowance to producers. It takes the lock.
+// waits while more than two spills of this log are unsynced, which keeps the disk busy
+// and leaves the rest of the engine's allowance to producers. It takes the lock.
 func (l *Log) Admit(ctx context.Context) error {
-	hasRoom := func() bool { return l.durability.unsynced <= l.engine.limits.table }
+	hasRoom := func() bool { return l.durability.unsynced <= 2*l.engine.limits.spill }
 	if err := l.await(ctx, hasRoom); err != nil {
 		return err
 	}
 	return l.engine.Admit(ctx)
 }
 
-// Append copies a chunk of stamped and verified batches to the end of the log.
+// Append adds a chunk of stamped and verified batches to the end of the log. It holds the chunk's Memory, or else copies them.
 // Only on an empty log may its first batch begin below From. It takes the lock.
 func (l *Log) Append(c logstate.Chunk) error {
-	if c.From == c.Next && len(c.Batches) == 0 {
+	if c.From == c.Next && len(c.Body()) == 0 {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
 		return l.checkAppend(c)
 	}
-	size := int64(len(c.Batches))
+	size := int64(len(c.Body()))
 	if err := l.engine.reserve(size); err != nil {
 		return err
 	}
 	defer l.engine.space.landed.Add(size)
 	now := l.engine.opts.Now().UnixMilli()
-	e := entry{Extent: segment.Measure(c.From, c.Next, c.Batches)}
+	e := newEntry(&c)
 	e.Arrived = cmp.Or(c.Arrived, now)
-	e.data = append(l.engine.buffers.Get(len(c.Batches)), c.Batches...)
+	l.engine.crowd.note(l, e.Bytes)
 
 	l.mu.Lock()
 	defer l.endChange()
 	if err := l.checkAppend(c); err != nil {
+		e.memory.Release()
 		return err
 	}
-	l.derived.append(e.data)
-	l.transactions.append(e.data, e.Arrived)
+	l.derived.append(e.all())
+	l.transactions.append(e.all(), e.Arrived)
 	l.joinTransacting()
 	l.epochs = l.epochs.Extend(c.Epochs.Below(c.Next))
 	l.layout.append(e, now)
@@ -57,7 +57,7 @@ func (l *Log) Append(c logstate.Chunk) error {
 // While it does not fit, the engine is full. It takes the lock.
 func (l *Log) AppendCopy(c logstate.Chunk) error {
 	err := l.Append(c)
-	l.engine.space.noteCopy(int64(len(c.Batches)), err)
+	l.engine.space.noteCopy(int64(len(c.Body())), err)
 	return err
 }
 
@@ -70,7 +70,7 @@ func (l *Log) checkAppend(c logstate.Chunk) error {
 		return fmt.Errorf("%w: cannot append [%d, %d) to a log that ends at %d", ErrOutOfRange, c.From, c.Next, l.layout.end)
 	}
 	at := c.From
-	for b := range c.Batches.All() {
+	for b := range c.All() {
 		endsOutside := b.NextOffset() <= at || b.NextOffset() > c.Next
 		overlaps := b.BaseOffset() < at && at != l.layout.start
 		if endsOutside || overlaps {

@@ -59,7 +59,7 @@ func (b *backlog) deleteTables(file segment.ID, pos int64) {
 // deleteSegment forgets a segment, and then has its file removed.
 func (b *backlog) deleteSegment(f *file) {
 	b.add(func(batch *catalog.Batch, id ids.Partition) { batch.DeleteSegment(id, f.ID) })
-	b.remove(removal{id: f.ID, size: f.Size, setAside: f.Damaged})
+	b.remove(f.removal())
 }
 
 // remove has a file removed after the next commit.

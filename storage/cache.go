@@ -44,10 +44,4 @@ func (c *cache) shrink(limit int64, before time.Time) {
 }
 
 // forget drops from memory the durable appends that end at or below offset. It needs the lock.
-func (l *Log) forget(offset ids.Offset) {
-	pool := &l.engine.buffers
-	if l.spiller.mayReadDurable() {
-		pool = nil // The buffers must not be used again, so they are left to the garbage collector.
-	}
-	l.layout.forget(min(offset, l.durability.synced.end), pool)
-}
+func (l *Log) forget(offset ids.Offset) { l.layout.forget(min(offset, l.durability.synced.end)) }

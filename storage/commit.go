@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/internal/record"
@@ -29,7 +30,7 @@ type committer struct {
 	removals []removal
 	newFile  bool
 
-	pieces []record.Batches // It is scratch space for stage.
+	batches []record.Batch // It is scratch space for stage.
 }
 
 func newCommitter(e *Engine) *committer { return &committer{engine: e, batch: e.db.NewBatch()} }
@@ -138,12 +139,12 @@ func (c *committer) stage(l *Log) {
 	from := l.layout.staged
 	extent := segment.Extent{From: from, MaxTime: record.NoTimestamp}
 	for _, e := range l.layout.unstaged() {
-		c.pieces = append(c.pieces, e.data)
+		c.batches = slices.AppendSeq(c.batches, e.all())
 		extent = extent.Join(e.Extent)
 	}
-	c.batch.PutTail(l.id, from, c.pieces)
-	clear(c.pieces)
-	c.pieces = c.pieces[:0]
+	c.batch.PutTail(l.id, from, c.batches)
+	clear(c.batches)
+	c.batches = c.batches[:0]
 	// A spill takes whole extents off the tail, so none may reach across its end.
 	keepApart := l.spiller.endsAt(from)
 	l.layout.stage(extent, keepApart)

@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"iter"
+
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -44,14 +46,14 @@ type snapshot struct {
 }
 
 // append feeds the state the batches of one append.
-func (d *derived) append(batches record.Batches) {
-	for b := range batches.All() {
+func (d *derived) append(batches iter.Seq[record.Batch]) {
+	for b := range batches {
+		d.snapshot.bytesSince += int64(len(b))
 		needed := d.state.Append(b)
 		if needed {
 			d.replayEnd = b.NextOffset()
 		}
 	}
-	d.snapshot.bytesSince += int64(len(batches))
 }
 
 // restore takes the state from its stored snapshot. The caller then replays the batches that the snapshot lacks.

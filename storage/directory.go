@@ -47,6 +47,7 @@ func (e *Engine) checkFormat() (exists bool, err error) {
 	if err != nil || format == 0 {
 		return false, err
 	}
+	e.level.Store(int64(format))
 	cause, damaged, err := e.readFile(damagedFile)
 	if damaged {
 		return true, fmt.Errorf("%w: an earlier run found %q", ErrDamaged, cause)

@@ -24,7 +24,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/storage/internal/catalog"
@@ -55,11 +54,14 @@ var (
 type Engine struct {
 	opts    Options
 	limits  limits
+	opened  time.Time
 	unlock  func() error     // It unlocks the directory.
 	patient *dbguard.Patient // It is the database's file system.
 	db      *catalog.DB
 	files   *segment.Dir
-	buffers buffer.Pool
+	packs   packs
+	crowd   crowd
+	level   atomic.Int64 // It is the directory's format.
 	space   space
 	totals  totals
 	upkeep  dbguard.Trouble
@@ -74,6 +76,7 @@ type Engine struct {
 	lazyCommits logQueue // These have changes to store at the next tick.
 	spills      logQueue // These have appends that wait for a spill.
 	slowSpills  logQueue // These have a tail that should spill.
+	packSpills  logQueue // These have either, for a pack.
 	unlinks     *queue[removal]
 	unsynced    gate
 	rewriting   chan struct{} // It holds a token while segments are being rewritten.

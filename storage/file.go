@@ -12,6 +12,8 @@ import (
 // file is a segment of a log. The log's lock guards it, from the moment at which it is part of one.
 type file struct {
 	catalog.Segment
+	// pack is nil if the segment has a file of its own.
+	pack *pack
 	// tables is nil while they are only in the database, so that neither memory
 	// nor the time to open the engine grows with every table ever written.
 	tables  []segment.Table
@@ -24,6 +26,19 @@ type file struct {
 // newFile returns a segment that has no file on disk yet. Its first records came at created, in Unix milliseconds.
 func newFile(created int64) *file {
 	return &file{Segment: catalog.Segment{ID: ids.Random[segment.ID](), Created: created}}
+}
+
+// diskBytes is the segment's part of totals.segmentBytes. A pack counts for itself.
+func (f *file) diskBytes() int64 {
+	if f.pack != nil {
+		return 0
+	}
+	return f.Size
+}
+
+// removal is what to do once the stored catalogue no longer lists the segment.
+func (f *file) removal() removal {
+	return removal{id: f.File(), size: f.diskBytes(), setAside: f.Damaged, pack: f.pack}
 }
 
 // tableAt returns the index of the table that covers offset.
@@ -42,7 +57,7 @@ func (f *file) add(t segment.Table) {
 	f.Size = t.End()
 }
 
-// nextPos is where the next table goes.
+// nextPos is where the next table goes in a file of its own.
 func (f *file) nextPos() int64 {
 	if len(f.tables) == 0 {
 		return 0

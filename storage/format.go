@@ -30,8 +30,15 @@ func (e *Engine) readFormat() (release.Level, error) {
 }
 
 func (e *Engine) writeFormat(format release.Level) error {
-	return e.writeFile(formatFile, fmt.Sprintf(formatText, format))
+	if err := e.writeFile(formatFile, fmt.Sprintf(formatText, format)); err != nil {
+		return err
+	}
+	e.level.Store(int64(format))
+	return nil
 }
+
+// mayWrite reports whether the directory's format has a feature.
+func (e *Engine) mayWrite(f release.Feature) bool { return release.Level(e.level.Load()).Has(f) }
 
 // RaiseFormat makes a release that does not support the level refuse the directory. It must return before
 // anything of that level is written. Calls must not overlap.

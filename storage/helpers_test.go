@@ -44,7 +44,7 @@ func partition(i int) ids.Partition { return ids.Partition{Topic: ids.Topic{1}, 
 // smallLimits reach spills, evictions and sweeps with kilobytes and milliseconds.
 func smallLimits() limits {
 	lim := defaultLimits()
-	lim.direct, lim.tail, lim.table, lim.cache = 2<<10, 3<<10, 8<<10, 4<<10
+	lim.direct, lim.tail, lim.spill, lim.table, lim.cache = 2<<10, 3<<10, 8<<10, 4<<10, 4<<10
 	lim.memTable, lim.keys = 256<<10, 4
 	lim.tick, lim.sweep = 2*time.Millisecond, 5*time.Millisecond
 	return lim

@@ -11,8 +11,10 @@ type limits struct {
 	// tail is the size at which a tail spills; on a busy log that is before
 	// the memtable is flushed, so the database writes only its WAL.
 	tail int64
-	// table bounds one spill, and with it how long a live sync can wait behind
+	// spill bounds one spill, and with it how long a live sync can wait behind
 	// one. A tail that is this large takes no more until it has spilled.
+	spill int64
+	// table bounds one table, unless it has only one batch. Copies take a table at a time.
 	table int64
 	// allTails bounds the database. Past it the larger tails spill early.
 	allTails int64
@@ -22,6 +24,8 @@ type limits struct {
 	cache int64
 	// memTable is on the Go heap, up to three times over.
 	memTable int64
+	// pack says when logs share a file.
+	pack packLimits
 	// keys bounds compaction's map, at about 50 bytes a key.
 	keys int
 	// scrubRate, in bytes a second, reads a terabyte in three days.
@@ -45,7 +49,9 @@ func defaultLimits() limits {
 	return limits{
 		direct:     48 << 10,
 		tail:       512 << 10,
-		table:      4 << 20,
+		spill:      4 << 20,
+		table:      1 << 20,
+		pack:       packLimits{least: 4 << 10, alone: 256 << 10, size: 128 << 20, members: 32, tables: 256, logs: 64, rate: 4 << 20},
 		allTails:   256 << 20,
 		unsynced:   32 << 20,
 		cache:      48 << 20,

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -25,7 +26,7 @@ func (c LogConfig) hasAged(since int64, now time.Time) bool {
 }
 
 // Log is the records of one partition. It is safe for concurrent use. Only
-// Read, the lookups by time, Compact and Admit wait for the disk.
+// the reads, the lookups by time, Compact and Admit wait for the disk.
 //
 // A Log holds one lock, and keeps in step the parts that the lock guards:
 //
@@ -42,6 +43,9 @@ func (c LogConfig) hasAged(since int64, now time.Time) bool {
 type Log struct {
 	engine *Engine
 	id     ids.Partition
+
+	// These need no lock. readAt is how long after Open a client last read the log, and crowdedIn belongs to the engine's crowd.
+	readAt, crowdedIn atomic.Int64
 
 	mu     sync.RWMutex // It guards all that follows.
 	config LogConfig
@@ -199,7 +203,7 @@ func (l *Log) commitLazily() { l.engine.lazyCommits.add(l) }
 func (l *Log) schedule() {
 	if l.spiller.claimsAppends() {
 		if l.spiller.canBegin() {
-			l.engine.spills.add(l)
+			l.spiller.queue(l.engine.spills)
 		}
 		return
 	}
@@ -207,7 +211,7 @@ func (l *Log) schedule() {
 		l.commitSoon()
 	}
 	if l.spiller.canBegin() && l.spiller.claimsTail() {
-		l.engine.slowSpills.add(l)
+		l.spiller.queue(l.engine.slowSpills)
 	}
 }
 

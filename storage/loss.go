@@ -21,17 +21,22 @@ func (e *Engine) admitLoss(logs map[ids.Partition]*catalog.Log) error {
 	e.opts.Logger.Error("the write-ahead log is damaged, and records that were acknowledged are missing here; "+
 		"the rest is kept, and counts as an incomplete copy", "dir", e.opts.Dir, "set_aside_in", e.path(setAsideDir))
 	batch := e.db.NewBatch()
+	growing := map[segment.ID]int64{} // These are the files that may have grown, and the sizes that are catalogued.
 	for id, l := range logs {
 		for i := range l.Segments {
 			seg := &l.Segments[i]
-			if seg.Closed {
-				continue
+			if !seg.Closed || seg.Pack != 0 {
+				growing[seg.File()] = max(growing[seg.File()], seg.Size)
 			}
-			seg.Closed = true // The next spill would otherwise overwrite those tables.
-			batch.PutSegment(id, *seg)
-			if err := e.keepIfLonger(e.files.Path(seg.ID), seg.Size); err != nil {
-				return err
+			if !seg.Closed {
+				seg.Closed = true // The next spill would otherwise overwrite those tables.
+				batch.PutSegment(id, *seg)
 			}
+		}
+	}
+	for id, size := range growing {
+		if err := e.keepIfLonger(e.files.Path(id), size); err != nil {
+			return err
 		}
 	}
 	if err := batch.Commit(); err != nil {
@@ -53,8 +58,11 @@ func (e *Engine) keepIfLonger(path string, size int64) error {
 }
 
 // keep gives a file a second name among those that are set aside.
-func (e *Engine) keep(path string) error {
-	fsys, dir := e.opts.FS, e.path(setAsideDir)
+func (e *Engine) keep(path string) error { return e.link(path, setAsideDir) }
+
+// link gives a file a second name in one of the engine's directories.
+func (e *Engine) link(path, dirName string) error {
+	fsys, dir := e.opts.FS, e.path(dirName)
 	if err := dbguard.MakeDir(fsys, dir); err != nil {
 		return err
 	}

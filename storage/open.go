@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/dbguard"
@@ -29,16 +30,20 @@ func open(opts Options, lim limits) (*Engine, error) {
 	e := &Engine{
 		opts:        opts.withDefaults(),
 		limits:      lim,
+		opened:      time.Now(),
 		logs:        map[ids.Partition]*Log{},
 		commits:     newLogQueue(forCommit),
 		lazyCommits: newLogQueue(forLazyCommit),
 		spills:      newLogQueue(forSpill),
 		slowSpills:  newLogQueue(forSlowSpill),
+		packSpills:  newLogQueue(forPackSpill),
 		unlinks:     newQueue[removal](),
 		unsynced:    gate{limit: lim.unsynced},
 		rewriting:   make(chan struct{}, 1),
 		space:       space{stale: await.NewSignal()},
 	}
+	e.packs = packs{engine: e, restored: map[segment.ID]*pack{}}
+	e.crowd.engine = e
 	e.ctx, e.cancel = context.WithCancelCause(context.Background())
 	e.close = sync.OnceValue(func() error { return e.patient.Await(lim.patience, e.shutDown, nil) })
 	if err := e.lockAndRecover(); err != nil {
@@ -59,6 +64,7 @@ func (e *Engine) startWorkers() {
 	e.workers.Go(newCommitter(e).run)
 	startSpillers(e.spills, spillers)
 	startSpillers(e.slowSpills, slowSpillers)
+	e.workers.Go((&packer{engine: e}).run)
 	e.workers.Go(func() { e.unlinks.serve(e.ctx, e.unlink) })
 	e.workers.Go(e.watchSpace)
 	e.workers.Go((&sweeper{engine: e}).run)
@@ -101,7 +107,6 @@ func (e *Engine) lockAndRecover() error {
 // release closes the database, if it is open, and unlocks the directory.
 func (e *Engine) release() (err error) {
 	if e.db != nil {
-		e.files.Release()
 		err = e.db.Close()
 	}
 	e.patient.Close()
@@ -149,6 +154,11 @@ func (e *Engine) recover(exists bool) error {
 	}
 	if err := context.Cause(e.ctx); err != nil {
 		return err
+	}
+	for _, l := range stored {
+		for _, s := range l.Segments {
+			delete(files, s.File())
+		}
 	}
 	return e.clearStrays(files)
 }

@@ -70,6 +70,7 @@ const (
 	forLazyCommit
 	forSpill
 	forSlowSpill
+	forPackSpill
 )
 
 // logQueue is a queue that holds each log at most once. A log counts as queued from add until noteTaken, which

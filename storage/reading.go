@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -23,6 +24,7 @@ var errOvertaken = errors.New("the log has changed")
 type reading struct {
 	log        *Log
 	generation uint64
+	purpose    purpose
 	at, limit  ids.Offset
 	budget     record.Budget
 	batches    record.Batches
@@ -32,11 +34,12 @@ type reading struct {
 
 // source is the place on disk where a reading goes on.
 type source struct {
-	file     *file // It is nil for the tail.
-	table    segment.Table
-	unloaded bool       // The file's tables must be fetched first.
-	cut      ids.Offset // The tail began here.
-	next     ids.Offset // Memory takes over here.
+	file *file // It is nil for the tail.
+	// These are the file's tables that the reading is likely to take, and those that the next one is.
+	tables, ahead []segment.Table
+	unloaded      bool       // The file's tables must be fetched first.
+	cut           ids.Offset // The tail began here.
+	next          ids.Offset // Memory takes over here.
 }
 
 // hasMoved reports whether the offsets were spilled, rewritten or deleted since the source was located. It needs the log's lock.
@@ -98,17 +101,47 @@ func (r *reading) locate() (source, error) {
 		src.file.used.Store(true)
 		src.unloaded = src.file.tables == nil
 		if !src.unloaded {
-			src.table = src.file.tables[src.file.tableAt(r.at)]
+			r.chooseTables(&src)
 		}
 	}
 	return src, nil
 }
 
+// chooseTables copies the tables of a source's file that the reading is going to look at. It needs the log's lock.
+func (r *reading) chooseTables(src *source) {
+	rest := src.file.tables[src.file.tableAt(r.at):]
+	n := countWithin(rest, r.at, r.budget.Left)
+	if r.purpose == forCopy {
+		// Only the first may be taken apart: the caller would have sent it whole if it could.
+		first := 0
+		if !r.budget.HasRecord {
+			first = 1
+		}
+		if i := slices.IndexFunc(rest[first:n], r.log.engine.worthSendingWhole); i >= 0 {
+			n = first + i
+		}
+		r.full = n == 0
+	}
+	src.tables = slices.Clone(rest[:n])
+	if r.purpose == forClient && n < len(rest) {
+		src.ahead = slices.Clone(rest[n:][:countWithin(rest[n:], r.at, r.budget.Left)])
+	}
+}
+
+// countWithin returns how many of some tables it takes to reach a size, from an offset on. That is at least one.
+func countWithin(tables []segment.Table, from ids.Offset, size int) (n int) {
+	for left := int64(size); n == 0 || left > 0 && n < len(tables); n++ {
+		left -= tables[n].BytesFrom(from)
+	}
+	return n
+}
+
 // readMemory needs the log's lock, without which the entries' buffers could be used again.
 func (r *reading) readMemory(entries recent) {
-	for _, e := range entries {
+	for i := range entries {
+		e := &entries[i]
 		r.arrived = max(r.arrived, e.Arrived)
-		for b := range e.data.All() {
+		for b := range e.all() {
 			more := r.take(b)
 			if !more {
 				return
@@ -126,10 +159,9 @@ func (r *reading) readDisk(src source) (err error) {
 	e := r.log.engine
 	switch {
 	case src.unloaded:
-		return r.loadTables(src.file)
+		return r.log.loadTables(src.file)
 	case src.file != nil:
-		err = e.files.Scan(src.file.ID, src.table, r.at, r.takeStored)
-		r.pass(src.table.Next)
+		return r.readTables(src)
 	default:
 		err = e.db.ScanTail(r.log.id, r.at, src.next, r.take)
 		r.pass(src.next)
@@ -137,9 +169,28 @@ func (r *reading) readDisk(src source) (err error) {
 	return err
 }
 
-// loadTables fetches a segment's tables from the catalogue. It takes the log's lock.
-func (r *reading) loadTables(f *file) error {
-	l := r.log
+// readTables must be called without the log's lock.
+func (r *reading) readTables(src source) error {
+	in, err := r.log.engine.files.Open(src.file.File())
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	in.ReadAhead(src.ahead)
+	for _, t := range src.tables {
+		if err := in.Scan(t, r.at, int64(r.budget.Left), r.takeStored); err != nil {
+			return err
+		}
+		r.pass(t.Next)
+		if r.done() {
+			break
+		}
+	}
+	return nil
+}
+
+// loadTables fetches a segment's tables from the catalogue. It takes the lock.
+func (l *Log) loadTables(f *file) error {
 	l.mu.RLock()
 	summary := f.Segment
 	l.mu.RUnlock()

@@ -1,22 +1,77 @@
 package storage
 
 import (
+	"iter"
+	"slices"
 	"sort"
 
 	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/table"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
 // entryOverhead is the memory that an append costs besides its bytes.
-const entryOverhead = 96
+const entryOverhead = 192
 
 // entry is one append. Its bytes never change while it is in a log.
 type entry struct {
 	segment.Extent
-	data   record.Batches
-	before int64 // It is the size of all earlier entries, so that a sum takes one subtraction.
+	// The batches are in data, unless they came as a table, which is then spilled as it is.
+	data        record.Batches
+	table       *table.Whole
+	endsSegment bool
+
+	// memory holds the bytes, and cost is how much of the engine's budgets the entry takes.
+	memory *buffer.Shared
+	cost   int64
+	// These are the sums over all earlier entries, so that a sum takes one subtraction.
+	bytesBefore, costBefore int64
+}
+
+// newEntry holds a chunk's memory, or copies the batches if it has none.
+// The first entry to hold a buffer pays for all of it. Those that share it came together, and are forgotten about together.
+func newEntry(c *logstate.Chunk) entry {
+	e := entry{Extent: segment.Measure(c.From, c.Next, c.All())}
+	if c.Memory != nil {
+		e.memory = c.Memory.Hold()
+		e.data = c.Batches
+		e.table = c.Table
+	} else {
+		e.memory = buffer.Share(int(e.Bytes))
+		e.data = e.memory.Bytes
+		for b := range c.All() {
+			e.data = append(e.data, b...)
+		}
+	}
+	e.endsSegment = c.EndsSegment
+	e.cost = int64(e.memory.Charge()) + entryOverhead
+	return e
+}
+
+func (e *entry) all() iter.Seq[record.Batch] {
+	if e.table != nil {
+		return slices.Values(e.table.Batches)
+	}
+	return e.data.All()
+}
+
+// shorten drops the batches that end above end. It copies the others, since what is left of a table is no table.
+func (e *entry) shorten(end ids.Offset) {
+	var kept record.Batches
+	for b := range e.all() {
+		if b.NextOffset() <= end {
+			kept = append(kept, b...)
+		}
+	}
+	arrived := e.Arrived
+	e.Extent = segment.Measure(e.From, end, kept.All())
+	e.Arrived = arrived
+	e.data = kept
+	e.table = nil
+	e.endsSegment = false
 }
 
 // recent is the end of a log, in memory: all that is not durable, and as much
@@ -32,8 +87,8 @@ func (r recent) bytes() int64 {
 	if len(r) == 0 {
 		return 0
 	}
-	last := r[len(r)-1]
-	return last.before + last.Bytes - r[0].before
+	last := &r[len(r)-1]
+	return last.bytesBefore + last.Bytes - r[0].bytesBefore
 }
 
 // bytesFrom is the size of the batches that end above offset.
@@ -48,13 +103,17 @@ func (r recent) bytesFrom(offset ids.Offset) int64 {
 // costFrom is the memory held by the entries that end above offset.
 func (r recent) costFrom(offset ids.Offset) int64 {
 	r = r.after(offset)
-	return r.bytes() + int64(len(r))*entryOverhead
+	if len(r) == 0 {
+		return 0
+	}
+	last := &r[len(r)-1]
+	return last.costBefore + last.cost - r[0].costBefore
 }
 
 // below is the size of the batches that end at or below offset.
-func (e entry) below(offset ids.Offset) int {
+func (e *entry) below(offset ids.Offset) int {
 	n := 0
-	for b := range e.data.All() {
+	for b := range e.all() {
 		if b.NextOffset() > offset {
 			break
 		}
@@ -65,7 +124,9 @@ func (e entry) below(offset ids.Offset) int {
 
 func (r *recent) push(e entry) {
 	if n := len(*r); n > 0 {
-		e.before = (*r)[n-1].before + (*r)[n-1].Bytes
+		last := &(*r)[n-1]
+		e.bytesBefore = last.bytesBefore + last.Bytes
+		e.costBefore = last.costBefore + last.cost
 	}
 	*r = append(*r, e)
 }
@@ -73,29 +134,35 @@ func (r *recent) push(e entry) {
 func (r *recent) truncate(end ids.Offset) {
 	gone := r.after(end)
 	if len(gone) > 0 && gone[0].From < end {
-		e := &gone[0]
-		e.data = e.data[:e.below(end)]
-		kept := segment.Measure(e.From, end, e.data)
-		kept.Arrived = e.Arrived
-		e.Extent = kept
+		gone[0].shorten(end)
 		gone = gone[1:]
 	}
-	clear(gone)
+	gone.release()
 	*r = (*r)[:len(*r)-len(gone)]
 }
 
-// forget drops the entries that end at or below offset. Their buffers go back to the pool, unless that is nil.
-func (r *recent) forget(offset ids.Offset, pool *buffer.Pool) {
+// forget drops the entries that end at or below offset.
+func (r *recent) forget(offset ids.Offset) {
 	kept := r.after(offset)
-	gone := (*r)[:len(*r)-len(kept)]
-	if pool != nil {
-		for _, e := range gone {
-			pool.Put(e.data)
-		}
-	}
-	clear(gone)
+	(*r)[:len(*r)-len(kept)].release()
 	if len(kept) == 0 {
 		kept = nil // This frees the array.
 	}
 	*r = kept
+}
+
+// hold returns a copy of the entries that stays valid without the log's lock, until it is released.
+func (r recent) hold() recent {
+	for i := range r {
+		r[i].memory.Hold()
+	}
+	return slices.Clone(r)
+}
+
+// release lets go of the entries' memory, and clears them.
+func (r recent) release() {
+	for i := range r {
+		r[i].memory.Release()
+	}
+	clear(r)
 }

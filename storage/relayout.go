@@ -3,7 +3,6 @@ package storage
 import (
 	"slices"
 
-	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/storage/internal/catalog"
 	"github.com/ebb/ebb/storage/internal/segment"
@@ -31,11 +30,9 @@ func (lay *layout) restore(head catalog.Head) {
 	}
 }
 
-func (lay *layout) restoreSegment(stored catalog.Segment) *file {
-	f := &file{Segment: stored}
+func (lay *layout) restoreSegment(f *file) {
 	lay.segments = append(lay.segments, f)
-	lay.totals.segmentBytes.Add(f.Size)
-	return f
+	lay.totals.segmentBytes.Add(f.diskBytes())
 }
 
 // append adds an entry at the end, in memory. Now is in Unix milliseconds.
@@ -66,18 +63,21 @@ func (lay *layout) stage(extent segment.Extent, keepApart bool) {
 
 func (lay *layout) raiseCommitted(hw ids.Offset) { lay.committed = hw }
 
-// installSpill makes a synced table part of the log, and closes its segment if that has reached segmentBytes.
-// The next commit catalogues the table and deletes the tail that it copied, as one step.
-func (lay *layout) installSpill(sp *spill, t segment.Table, segmentBytes, now int64) {
+// installSpill makes synced tables part of the log, and closes their segment if the spill says so.
+// The next commit catalogues the tables and deletes the tail that they copied, as one step.
+func (lay *layout) installSpill(sp *spill, tables []segment.Table, now int64) {
 	f := sp.file
-	if sp.makesFile() {
+	if sp.beginsSegment {
 		lay.segments = append(lay.segments, f)
 		lay.backlog.noteNewFile()
 	}
-	lay.totals.segmentBytes.Add(t.End() - f.Size)
-	f.add(t)
-	f.Closed = f.Bytes >= segmentBytes
-	lay.backlog.putSegment(f, []segment.Table{t})
+	before := f.diskBytes()
+	for _, t := range tables {
+		f.add(t)
+	}
+	lay.totals.segmentBytes.Add(f.diskBytes() - before)
+	f.Closed = sp.endsSegment
+	lay.backlog.putSegment(f, tables)
 	lay.backlog.deleteTail(sp.from, sp.staged)
 	lay.setTail(slices.DeleteFunc(lay.tail.extents, func(e segment.Extent) bool { return e.From < sp.next }))
 	lay.cut = sp.next
@@ -86,8 +86,7 @@ func (lay *layout) installSpill(sp *spill, t segment.Table, segmentBytes, now in
 }
 
 // forget drops from memory the appends that end at or below offset, which must be durable.
-// Their buffers go back to the pool, unless that is nil.
-func (lay *layout) forget(offset ids.Offset, pool *buffer.Pool) { lay.recent.forget(offset, pool) }
+func (lay *layout) forget(offset ids.Offset) { lay.recent.forget(offset) }
 
 func (lay *layout) close(f *file) {
 	f.Closed = true
@@ -195,7 +194,7 @@ func (lay *layout) truncateSegments(end ids.Offset) {
 	}
 	// Until this is synced the stored catalogue counts on the rest of the file, so no spill may overwrite that.
 	f.Closed = true
-	lay.backlog.deleteTables(f.ID, last.End())
+	lay.backlog.deleteTables(f.ID, last.Pos+1)
 	lay.backlog.putSegment(f, f.tables[len(f.tables)-1:])
 }
 
@@ -214,7 +213,8 @@ func (lay *layout) restart(start ids.Offset) {
 	lay.dropSegments(func(*file) bool { return true })
 	lay.backlog.deleteTail(lay.cut, lay.staged)
 	lay.setTail(nil)
-	lay.recent = recent{}
+	lay.recent.release()
+	lay.recent = nil
 	lay.start, lay.committed, lay.cut, lay.staged, lay.end = start, start, start, start, start
 	lay.setBytes(0)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// restore fills a new log from the catalogue, and strikes its segments off a list of the files that exist.
+// restore fills a new log from the catalogue, given the files that exist.
 // It is called without the lock, before anything else can reach the log.
 func (l *Log) restore(stored *catalog.Log, files map[segment.ID]bool) error {
 	l.layout.restore(stored.Head)
@@ -22,11 +22,11 @@ func (l *Log) restore(stored *catalog.Log, files map[segment.ID]bool) error {
 		l.noteDamage(nil, fmt.Errorf("%w: found by an earlier run", ErrDamaged))
 	}
 	for _, summary := range stored.Segments {
-		f := l.layout.restoreSegment(summary)
-		if !files[f.ID] {
-			l.noteDamage(f, fmt.Errorf("%w: segment %v is missing", ErrDamaged, f.ID))
+		f := &file{Segment: summary, pack: l.engine.packs.restore(summary)}
+		l.layout.restoreSegment(f)
+		if !files[f.File()] {
+			l.noteDamage(f, fmt.Errorf("%w: segment %v is missing", ErrDamaged, f.File()))
 		}
-		delete(files, f.ID)
 		if !l.layout.needsTables(f) {
 			continue
 		}
@@ -68,11 +68,11 @@ func (l *Log) replay(stored *catalog.Log) error {
 // replayPastDamage gives the transactions each batch that is intact. Those stay readable, and must not pass for committed.
 func (l *Log) replayPastDamage(from, limit ids.Offset, arrived int64) error {
 	for from < limit {
-		c, err := l.Read(nil, from, limit, 1)
+		c, err := l.read(nil, from, limit, 1, forUpkeep)
 		if err != nil && !errors.Is(err, ErrDamaged) {
 			return err
 		}
-		l.transactions.append(c.Batches, arrived)
+		l.transactions.append(c.All(), arrived)
 		from = max(c.Next, from+1)
 	}
 	return nil

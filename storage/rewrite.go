@@ -3,8 +3,10 @@ package storage
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
@@ -66,9 +68,9 @@ func (w *rewrite) copy(ctx context.Context, filter func(record.Batch) (record.Ba
 	}
 	w.out = newFile(first.Created)
 	w.out.Closed = true
-	tableBytes := int(l.engine.limits.table / 4) // Nobody waits for this, so it syncs in smaller steps.
-	w.piece = l.engine.buffers.Get(2 * tableBytes)
-	defer l.engine.buffers.Put(w.piece)
+	tableBytes := int(l.engine.limits.table) // Nobody waits for this, so it syncs in smaller steps than a spill.
+	w.piece = buffer.Get(2 * tableBytes)
+	defer buffer.Put(w.piece)
 	err := l.scan(w.from, last.Next, func(b record.Batch) error {
 		kept, err := filter(b)
 		w.piece = append(w.piece, kept...)
@@ -92,13 +94,13 @@ func (w *rewrite) writeTable(next ids.Offset) error {
 	if w.out.Size+int64(len(w.piece)) > e.space.roomToRewrite() {
 		return ErrFull
 	}
-	extent := segment.Measure(w.from, next, w.piece)
-	extent.Arrived = w.log.Arrived(w.from, next).UnixMilli()
-	t, err := e.files.Append(w.out.ID, w.out.nextPos(), segment.Cold, extent, w.piece)
+	plan := segment.Plan{TableBytes: math.MaxInt64}
+	plan.AddBatches(segment.Extent{From: w.from, Next: next, Arrived: w.log.Arrived(w.from, next).UnixMilli()}, w.piece.All())
+	tables, err := e.files.Append(w.out.ID, w.out.nextPos(), segment.Cold, plan.Contents)
 	if err != nil {
 		return err
 	}
-	w.out.add(t)
+	w.out.add(tables[0])
 	w.from = next
 	w.piece = w.piece[:0]
 	return nil

@@ -42,7 +42,7 @@ func (s *scrubber) checkSizes(l *Log) {
 		l.mu.RLock()
 		size := f.Size
 		l.mu.RUnlock()
-		err := s.engine.files.CheckSize(f.ID, size)
+		err := s.engine.files.CheckSize(f.File(), size)
 		l.blame(generation, f, err)
 	}
 }

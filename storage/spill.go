@@ -3,20 +3,19 @@ package storage
 import (
 	"errors"
 	"math"
-	"slices"
-	"sync/atomic"
 
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/dbguard"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// spiller moves one log's records into its open segment, a table at a time.
+// spiller moves one log's records into its open segment.
 //
 // It has two reasons to. A tail spills when it is large or old, and nobody waits
 // for that. Appends spill when enough of them wait in memory to be worth a sync
-// of their own. They then skip the database and are written only once, so the
+// of their own, or a share of a pack's. They then skip the database and are written only once, so the
 // committer must leave them alone, and they are not durable until the spill has ended.
 //
 // At most one spill of a log is under way. It writes past the catalogued end of
@@ -28,22 +27,22 @@ type spiller struct {
 	running *spill     // It is nil unless a spill is under way.
 	target  ids.Offset // All below it should be in segments, however small the tail is.
 	failed  bool       // The last spill has failed, and the next waits for a tick.
-	// read is set, without the lock, if the log was read since the last spill. A leader's is, and a follower's is not.
-	read atomic.Bool
 }
 
-// spill copies [from, next) into a table: the whole tail, which ends at staged,
+// spill copies [from, next) into tables: the whole tail, which ends at staged,
 // and then appends that skip the database.
 type spill struct {
+	log                *Log
 	generation         uint64
 	from, staged, next ids.Offset
-	tailBytes, arrived int64
-	appends            []record.Batches
-	file               *file
-	pos                int64
-}
+	tail               segment.Extent
+	appends            recent // It holds their memory.
+	tailBuffer         []byte
 
-func (sp *spill) makesFile() bool { return sp.pos == 0 }
+	file                       *file
+	pos                        int64 // It is where the tables go, unless the file is a pack.
+	beginsSegment, endsSegment bool
+}
 
 // claimsAppends reports whether there are appends only in memory that wait for a spill, and not for the database.
 func (s *spiller) claimsAppends() bool {
@@ -58,7 +57,23 @@ func (s *spiller) claimsAppends() bool {
 	if lay.tail.damaged {
 		return false
 	}
-	return lay.unstaged().bytes() >= lim.direct || lay.tail.bytes >= lim.table
+	waiting := lay.unstaged().bytes()
+	// A large tail goes by itself first, or the appends of all logs would wait for their tails at once.
+	worthPacking := waiting >= lim.pack.least && lay.tail.bytes < lim.direct && s.log.engine.crowd.present()
+	return waiting >= lim.direct || lay.tail.bytes >= lim.spill || worthPacking
+}
+
+// queue has the next spill made by the packer, or else by the workers of alone.
+func (s *spiller) queue(alone logQueue) {
+	lay, e := &s.log.layout, s.log.engine
+	open := lay.openSegment()
+	member := open != nil && open.pack != nil && open.pack.isOpen()
+	small := lay.tail.bytes+lay.unstaged().bytes() < e.limits.pack.alone
+	if member || small && e.crowd.present() {
+		e.packSpills.add(s.log)
+	} else {
+		alone.add(s.log)
+	}
 }
 
 // largeTail is the size at which the tail spills. A log's first spill comes up to half of that sooner, by its number. Otherwise
@@ -86,15 +101,6 @@ func (s *spiller) canBegin() bool { return s.running == nil && !s.failed && !s.l
 // endsAt reports whether a spill is under way that ends at offset.
 func (s *spiller) endsAt(offset ids.Offset) bool { return s.running != nil && s.running.next == offset }
 
-// mayReadDurable reports whether a spill may be reading the memory of appends that count as durable. Those
-// that it has taken cannot become durable before it ends, unless a truncation or Close has overtaken it.
-func (s *spiller) mayReadDurable() bool {
-	if s.running == nil {
-		return false
-	}
-	return s.running.generation != s.log.generation || s.log.closed
-}
-
 // requestTail has the present tail spilled, however small it is.
 func (s *spiller) requestTail() {
 	s.target = s.log.layout.staged
@@ -106,98 +112,114 @@ func (s *spiller) allowRetry() { s.failed = false }
 // restart is for a log that was wiped. A spill that is under way finds that out when it ends.
 func (s *spiller) restart() { s.target = 0 }
 
-// serve does one spill, if one is due, for a log that was taken from q. It takes the lock.
+// serve does one spill into a file of the log's own, if one is due, for a log that was taken from q. It takes the lock.
 func (s *spiller) serve(q logQueue) {
-	l := s.log
-	l.mu.Lock()
-	q.noteTaken(l)
-	sp := s.begin()
-	l.mu.Unlock()
+	sp := s.take(q, s.ownFile)
 	if sp == nil {
 		return
 	}
-	table, err := s.write(sp)
-	if errors.Is(err, dbguard.ErrSync) {
-		l.engine.fail(err)
+	contents, err := sp.contents()
+	var tables []segment.Table
+	if err == nil {
+		tables, err = s.log.engine.files.Append(sp.file.ID, sp.pos, s.log.use(), contents)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s.end(sp, table, err)
+	s.end(sp, tables, err)
 }
 
-// begin returns the spill that is due, or nil.
-func (s *spiller) begin() *spill {
+// take begins the spill that is due for a log that was taken from q, or returns nil. It takes the lock, and calls choose under it.
+func (s *spiller) take(q logQueue, choose func(open *file) *file) *spill {
+	l := s.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	q.noteTaken(l)
 	withAppends := s.claimsAppends()
 	due := withAppends || s.claimsTail()
 	if !due || !s.canBegin() {
+		l.schedule() // The crowd may have gone, and the appends are then for the database.
 		return nil
 	}
-	l, lay := s.log, &s.log.layout
-	f := s.chooseFile()
-	sp := &spill{
-		generation: l.generation,
-		from:       lay.cut,
-		staged:     lay.staged,
-		next:       lay.staged,
-		tailBytes:  lay.tail.bytes,
-		file:       f,
-		pos:        f.nextPos(),
+	open := l.layout.openSegment()
+	if open != nil && l.config.hasAged(open.Created, l.engine.opts.Now()) {
+		open = nil
 	}
+	f := choose(open)
+	if f != open {
+		l.closeSegment()
+	}
+	s.running = s.plan(f, withAppends)
+	s.running.beginsSegment = f != open
+	return s.running
+}
+
+// ownFile returns the open segment if that has a file of its own, and otherwise one that is not yet part of the log.
+func (s *spiller) ownFile(open *file) *file {
+	if open != nil && open.pack == nil {
+		return open
+	}
+	return newFile(s.log.layout.tail.since)
+}
+
+// plan decides what a spill into a segment takes.
+func (s *spiller) plan(f *file, withAppends bool) *spill {
+	l, lay, lim := s.log, &s.log.layout, &s.log.engine.limits
+	sp := &spill{log: l, generation: l.generation, from: lay.cut, staged: lay.staged, next: lay.staged, file: f, pos: f.nextPos()}
+	sp.tail = lay.tailExtent()
+	size := sp.tail.Bytes
+	isFull := func() bool { return sp.endsSegment || f.Bytes+size >= l.config.SegmentBytes }
 	if withAppends {
-		room := min(l.engine.limits.table, l.config.SegmentBytes-f.Bytes) - lay.tail.bytes
-		for _, e := range lay.unstaged() {
-			sp.appends = append(sp.appends, e.data)
-			sp.next = e.Next
-			room -= e.Bytes
-			if room <= 0 {
-				break
-			}
+		waiting := lay.unstaged()
+		n := 0
+		for n == 0 || n < len(waiting) && size < lim.spill && !isFull() {
+			size += waiting[n].Bytes
+			sp.next = waiting[n].Next
+			sp.endsSegment = waiting[n].endsSegment
+			n++
 		}
+		sp.appends = waiting[:n].hold()
 	}
-	sp.arrived = lay.arrived(sp.from, sp.next)
-	s.running = sp
+	tooManyTables := f.pack != nil && len(f.tables)+1 >= lim.pack.tables
+	sp.endsSegment = isFull() || tooManyTables
 	return sp
 }
 
-// chooseFile returns the open segment. If there is none, or it is old, it returns one that is not yet part of the log.
-func (s *spiller) chooseFile() *file {
-	l := s.log
-	open := l.layout.openSegment()
-	if open != nil && !l.config.hasAged(open.Created, l.engine.opts.Now()) {
-		return open
-	}
-	l.closeSegment()
-	return newFile(l.layout.tail.since)
-}
-
-// write reads the tail, and writes and syncs the table. It must be called without the lock.
-func (s *spiller) write(sp *spill) (segment.Table, error) {
-	e := s.log.engine
-	pieces := sp.appends
+// contents reads the tail, and returns the tables to write. It must be called without the log's lock.
+func (sp *spill) contents() ([]segment.Content, error) {
+	plan := segment.Plan{TableBytes: sp.log.engine.limits.table}
 	if sp.from < sp.staged {
+		sp.tailBuffer = buffer.Get(int(sp.tail.Bytes))
 		r := reading{
-			log:        s.log,
+			log:        sp.log,
 			generation: sp.generation,
 			at:         sp.from,
 			limit:      sp.staged,
 			budget:     record.Budget{Left: math.MaxInt},
-			batches:    e.buffers.Get(int(sp.tailBytes)),
+			batches:    sp.tailBuffer,
 		}
 		if err := r.fill(); err != nil {
-			return segment.Table{}, err
+			return nil, err
 		}
-		defer e.buffers.Put(r.batches)
-		pieces = slices.Insert(pieces, 0, r.batches)
+		plan.AddBatches(sp.tail, r.batches.All())
 	}
-	extent := segment.Measure(sp.from, sp.next, pieces...)
-	extent.Arrived = sp.arrived
-	wasRead := s.read.Swap(false)
-	return e.files.Append(sp.file.ID, sp.pos, segment.Use(wasRead), extent, pieces...)
+	for i := range sp.appends {
+		if e := &sp.appends[i]; e.table != nil {
+			plan.AddTable(e.Extent, e.table.Bytes)
+		} else {
+			plan.AddBatches(e.Extent, e.all())
+		}
+	}
+	return plan.Contents, nil
 }
 
-// end takes the outcome of write, and makes the table part of the log if it still fits there.
-func (s *spiller) end(sp *spill, table segment.Table, err error) {
+// end takes the outcome of a spill's write, and makes the tables part of the log if they still fit there. It takes the lock.
+func (s *spiller) end(sp *spill, tables []segment.Table, err error) {
 	l := s.log
+	if errors.Is(err, dbguard.ErrSync) {
+		l.engine.fail(err)
+	}
+	sp.appends.release()
+	buffer.Put(sp.tailBuffer)
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	s.running = nil
 	offsetsMoved := sp.generation != l.generation || sp.from != l.layout.cut
 	fileRetired := sp.file.dropped || sp.file.Closed
@@ -205,7 +227,7 @@ func (s *spiller) end(sp *spill, table segment.Table, err error) {
 	case offsetsMoved || fileRetired || l.closed:
 		s.abandon(sp)
 	case err == nil:
-		l.layout.installSpill(sp, table, l.config.SegmentBytes, l.engine.opts.Now().UnixMilli())
+		l.layout.installSpill(sp, tables, l.engine.opts.Now().UnixMilli())
 	case l.layout.tail.damaged:
 		s.abandon(sp) // Trying again would not help, and the appends go to the database.
 	default:
@@ -218,9 +240,12 @@ func (s *spiller) end(sp *spill, table segment.Table, err error) {
 	l.schedule()
 }
 
-// abandon removes the file of a spill, unless the log counts on it.
+// abandon removes the segment that a spill has begun. It also removes a file that the write may have made anew after its removal.
 func (s *spiller) abandon(sp *spill) {
-	if sp.makesFile() || sp.file.dropped {
-		s.log.backlog.remove(removal{id: sp.file.ID, setAside: sp.file.Damaged})
+	switch f := sp.file; {
+	case sp.beginsSegment:
+		s.log.backlog.remove(f.removal())
+	case f.dropped && f.pack == nil:
+		s.log.backlog.remove(removal{id: f.ID, setAside: f.Damaged})
 	}
 }

@@ -20,6 +20,8 @@ type sweeper struct {
 	engine       *Engine
 	appended     int64 // So many bytes had been appended at the last sweep.
 	reclaimsLeft int
+	// wasteful are the packs that the last sweep found so, with the bytes that they still held.
+	wasteful map[*pack]int64
 }
 
 func (s *sweeper) run() {
@@ -29,9 +31,6 @@ func (s *sweeper) run() {
 		before := s.appended
 		s.appended = e.space.reserved.Load()
 		s.reclaim(s.appended - before)
-		if s.appended == before {
-			e.files.Release()
-		}
 	}
 }
 
@@ -66,6 +65,7 @@ func (s *sweeper) sweepLogs(now time.Time) {
 	// A clock that has jumped ahead must not make the logs forget their derived state.
 	trusted := now.Sub(e.opts.Reached(logstate.DerivedExpiry)) < time.Minute
 	spillsLeft := sweepSpills
+	packed := census{}
 	for _, l := range logs {
 		l.mu.Lock()
 		if trusted && !l.closed {
@@ -76,12 +76,14 @@ func (s *sweeper) sweepLogs(now time.Time) {
 			l.spiller.requestTail()
 		}
 		wasted := s.tidy(l, now)
+		packed.count(l)
 		l.mu.Unlock()
 		if wasted != nil {
 			err := s.trim(l, wasted)
 			e.complain("cannot free the space of deleted records", err)
 		}
 	}
+	s.unpack(packed)
 }
 
 // tailIsDue reports whether a log's tail should spill for its size or its age. It needs the log's lock.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -28,8 +29,8 @@ type transactions struct {
 	joined bool
 }
 
-func (t *transactions) append(batches record.Batches, arrived int64) {
-	for b := range batches.All() {
+func (t *transactions) append(batches iter.Seq[record.Batch], arrived int64) {
+	for b := range batches {
 		t.state.Append(b, arrived)
 	}
 }

@@ -9,6 +9,8 @@ type removal struct {
 	id       segment.ID
 	size     int64 // So much of totals.segmentBytes is this file's.
 	setAside bool  // It is damaged, and is kept for an operator.
+	// pack is set if others may still use the file. The removal then ends one hold on it.
+	pack *pack
 }
 
 func (e *Engine) unlink(r removal) {
@@ -17,6 +19,16 @@ func (e *Engine) unlink(r removal) {
 	if err != nil {
 		e.fail(err)
 		return
+	}
+	if r.pack != nil {
+		if r.setAside {
+			e.complain("cannot keep a damaged segment", e.link(e.files.Path(r.id), damagedDir))
+		}
+		size, last := e.packs.release(r.pack)
+		if !last {
+			return
+		}
+		r = removal{id: r.id, size: size}
 	}
 	if r.setAside {
 		err = e.files.MoveTo(r.id, e.path(damagedDir))

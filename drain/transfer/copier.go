@@ -1,6 +1,6 @@
 // Package transfer carries out the controller's orders to copy: it is the I/O beside the pure package drain.
 //
-// A receiver pulls a partition's history from a source, one chunk at a time, and stops where its order says.
+// A receiver pulls a partition's history from a source, as a stream of chunks, and stops where its order says.
 // The package owns the connections, the compression and the patience of those pulls. It decides neither what moves
 // nor how fast, and it leaves what a chunk holds to package protocol.
 package transfer
@@ -129,7 +129,7 @@ func (c *Copier) review(now time.Time) {
 			continue
 		}
 		p.observe()
-		superseded := !t.stands || t.Source != p.source
+		superseded := !t.stands || t.Source != p.order.Source
 		worthReplacing := superseded && p.silent(now)
 		if p.dead(now) || worthReplacing {
 			c.patience = min(max(c.patience, 2*p.patience), lastPatience)

@@ -27,7 +27,7 @@ func (b *bench) order(source ids.Node) { b.Order([]heartbeat.Order{{Source: sour
 
 func (b *bench) begin() {
 	t, now := b.ordered[0], time.Now()
-	b.pull = &pull{source: t.Source, patience: b.patience, began: now, heardAt: now, giveUp: func(err error) { b.givenUp = err }}
+	b.pull = &pull{order: t.Order, patience: b.patience, began: now, heardAt: now, giveUp: func(err error) { b.givenUp = err }}
 	b.pull.admitted.Store(true)
 	t.pull, b.givenUp = b.pull, nil
 }

@@ -6,8 +6,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/storage"
 )
 
 const (
@@ -20,22 +21,37 @@ const (
 	longPull = 250 * time.Millisecond
 )
 
-// pull is one request for a chunk while it is under way. It is judged only by
+// pull is one request for history while it is under way. It is judged only by
 // the bytes that arrive, so a chunk of any size can cross a link of any speed.
 type pull struct {
-	source   ids.Node
+	order    heartbeat.Order
 	patience time.Duration
-	began    time.Time
 	// giveUp ends the pull, with the reason.
 	giveUp context.CancelCauseFunc
 
-	// The worker sets these as it goes: first its own disk has room, and then it has a connection.
+	// The worker sets these as it goes: its own disk has room for a chunk, and it has a connection.
 	admitted atomic.Bool
 	conn     atomic.Pointer[peer.Conn]
 
-	// These are as of the latest observe, and need the Copier's lock.
+	// These describe the chunk that is awaited, as of the latest observe. They need the Copier's lock.
+	began   time.Time
 	arrived int64
 	heardAt time.Time
+}
+
+// admit waits until the disk has room for a chunk.
+func (p *pull) admit(ctx context.Context, log *storage.Log) error {
+	p.admitted.Store(false)
+	err := log.Admit(ctx)
+	p.admitted.Store(err == nil)
+	return err
+}
+
+// beginChunk needs the Copier's lock.
+func (p *pull) beginChunk(now time.Time) {
+	p.began = now
+	p.heardAt = now
+	p.arrived = 0
 }
 
 // observe notes how much of the answer has come. It needs the Copier's lock, as do silent, dead and trickling.
@@ -64,5 +80,5 @@ func (p *pull) silence() error {
 	if !p.admitted.Load() {
 		return errDiskBehind
 	}
-	return fmt.Errorf("nothing comes from node %d", p.source)
+	return fmt.Errorf("nothing comes from node %d", p.order.Source)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/ebb/ebb/replication/protocol"
 )
 
-// On a copy connection the receiver sends a Pull, and the source answers with
-// one of these bytes followed by the rest. Every batch carries its checksum.
+// On a copy connection the receiver sends a Pull, and the source answers, again and again if the Pull asks for that.
+// Nothing but the connection's own window holds it back. An answer is one of these bytes followed by the rest.
 const (
 	plainAnswer  = iota // The rest is a message.
 	packedAnswer        // The rest is a message in a zstd frame.
@@ -55,7 +55,6 @@ func (p *packer) pack(head, body []byte) ([][]byte, error) {
 // servePulls is the source's end of a copy connection.
 func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 	var p packer
-	var buf []byte
 	for {
 		frame, err := conn.Receive()
 		if err != nil {
@@ -65,25 +64,32 @@ func (c *Copier) servePulls(_ context.Context, conn *peer.Conn) {
 		if err != nil || pull.Kind != protocol.Pull {
 			return
 		}
-		answer, err := protocol.Message{}, protocol.ErrNoSource
+		if err := c.stream(conn, &p, pull); err != nil {
+			return
+		}
+	}
+}
+
+// stream sends the answers to one Pull. It returns only errors of the connection.
+func (c *Copier) stream(conn *peer.Conn, p *packer, pull protocol.Message) error {
+	for {
+		answer, failure := protocol.Message{}, protocol.ErrNoSource
 		if r, _ := c.replicas.Replica(pull.Partition); r != nil {
-			answer, err = r.Serve(pull, buf)
+			answer, failure = r.Serve(pull)
 		}
 		var parts [][]byte
-		if err == nil {
-			parts, err = p.pack(answer.Encode(nil))
+		if failure == nil {
+			parts, failure = p.pack(answer.Encode(nil))
 		}
-		if err != nil {
-			parts = [][]byte{{failedAnswer}, []byte(err.Error())}
+		if failure != nil {
+			parts = [][]byte{{failedAnswer}, []byte(failure.Error())}
 		}
-		if cap(answer.Chunk.Batches) > cap(buf) {
-			buf = answer.Chunk.Batches
+		err := conn.Send(parts...)
+		answer.Chunk.Memory.Release()
+		err = errors.Join(err, conn.Flush())
+		if err != nil || failure != nil || !answer.More {
+			return err
 		}
-		if err := conn.Send(parts...); err != nil {
-			return
-		}
-		if err := conn.Flush(); err != nil {
-			return
-		}
+		pull = pull.After(&answer)
 	}
 }

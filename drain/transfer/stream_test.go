@@ -29,7 +29,7 @@ func TestOnlyWhatShrinksIsPacked(t *testing.T) {
 	for kind, value := range map[byte][]byte{plainAnswer: noise, packedAnswer: bytes.Repeat([]byte(`{"order":1}`), 6000)} {
 		sent := data(value)
 		wire := frame(t, sent)
-		got, err := new(puller).unpack(wire)
+		got, err := new(puller).unpack(wire, nil)
 		if wire[0] != kind || kind == packedAnswer && len(wire) > len(value)/10 || err != nil || !bytes.Equal(got.Chunk.Batches, sent.Chunk.Batches) {
 			t.Errorf("an answer of kind %d comes as kind %d in %d bytes: %v", kind, wire[0], len(wire), err)
 		}
@@ -46,7 +46,7 @@ func FuzzAnswers(f *testing.F) {
 	f.Add([]byte{})
 	w := new(puller)
 	f.Fuzz(func(t *testing.T, wire []byte) {
-		m, err := w.unpack(wire)
+		m, err := w.unpack(wire, nil)
 		if err != nil {
 			if text := []byte(err.Error()); len(text) > 4<<10 || bytes.ContainsAny(text, "\x1b\n") {
 				t.Errorf("the error is %q", text)
@@ -54,7 +54,7 @@ func FuzzAnswers(f *testing.F) {
 			return
 		}
 		first := frame(t, m)
-		if m, err = w.unpack(first); err != nil || !bytes.Equal(frame(t, m), first) {
+		if m, err = w.unpack(first, nil); err != nil || !bytes.Equal(frame(t, m), first) {
 			t.Errorf("sent again it is %+v: %v", m, err)
 		}
 	})

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ebb/ebb/internal/heartbeat"
 	"github.com/ebb/ebb/internal/ids"
+	"github.com/ebb/ebb/replication/protocol"
 )
 
 // Run copies until ctx ends.
@@ -54,23 +54,19 @@ func (c *Copier) pullOnce(ctx context.Context, w *puller) bool {
 		return false
 	}
 	t := c.ordered[i]
-	order := t.Order
 	pullCtx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	p := &pull{source: t.Source, patience: c.patience, began: now, heardAt: now, giveUp: giveUp}
+	p := &pull{order: t.Order, patience: c.patience, began: now, heardAt: now, giveUp: giveUp}
 	t.due = false
 	t.pull = p
 
 	c.mu.Unlock()
-	left, more, err := c.fetch(ctx, pullCtx, w, p, order)
+	err := c.fetch(ctx, pullCtx, w, t, p)
 	c.mu.Lock()
 
 	t.pull = nil
-	t.due = t.due || more
 	switch {
 	case err == nil:
-		t.left = left
-		t.trouble = ""
 		return true
 	case errors.Is(err, errNoReplica):
 		// An order often overtakes the metadata by a moment, and comes again.
@@ -81,30 +77,52 @@ func (c *Copier) pullOnce(ctx context.Context, w *puller) bool {
 	case pullCtx.Err() != nil:
 		t.trouble = context.Cause(pullCtx).Error()
 	default:
-		t.trouble = fmt.Sprintf("the copy from node %d fails: %v", order.Source, err)
+		t.trouble = fmt.Sprintf("the copy from node %d fails: %v", p.order.Source, err)
 	}
 	t.notBefore = time.Now().Add(retryPull)
 	return true
 }
 
-// fetch brings one chunk in, and returns how much is left at the source.
-func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, p *pull, o heartbeat.Order) (left int64, more bool, err error) {
+// fetch brings in what an order allows, for as long as it stands. It takes the lock after each chunk.
+func (c *Copier) fetch(ctx, pullCtx context.Context, w *puller, t *task, p *pull) error {
+	o := p.order
 	r, log := c.replicas.Replica(o.Partition)
 	if r == nil {
-		return 0, false, errNoReplica
+		return errNoReplica
 	}
-	request, filling := r.Pull(o.Leave)
+	request, filling := r.Pull(o.Leave, o.Grain)
 	if !filling {
-		return 0, false, nil
+		c.noteChunk(t, p, 0, false)
+		return nil
 	}
-	if err := log.Admit(pullCtx); err != nil {
-		return 0, false, err
+	if err := p.admit(pullCtx, log); err != nil {
+		return err
 	}
-	p.admitted.Store(true)
-	answer, err := w.exchange(ctx, pullCtx, p, request)
-	if err != nil {
-		return 0, false, err
-	}
-	more, err = r.Fill(o.Source, request, answer)
-	return answer.Left, more, err
+	return w.exchange(ctx, pullCtx, p, request, func(answer *protocol.Message) (goOn bool, err error) {
+		more, err := r.Fill(o.Source, request, *answer)
+		if err != nil {
+			return false, err
+		}
+		stands := c.noteChunk(t, p, answer.Left, more)
+		if !stands || !more || !answer.More {
+			return false, nil
+		}
+		request = request.After(answer)
+		return true, p.admit(pullCtx, log)
+	})
+}
+
+// noteChunk takes how much is left at the source, and whether there is more to ask for at once.
+// It reports whether the pull may go on as it was asked for. It takes the lock.
+func (c *Copier) noteChunk(t *task, p *pull, left int64, more bool) (stands bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t.left = left
+	t.trouble = ""
+	t.due = t.due || more
+	now := time.Now()
+	p.beginChunk(now)
+	// The pace raises Leave by a little whenever a table has taken the copy past it, which is no reason to stop short.
+	allowed := t.Leave <= p.order.Leave+t.Grain
+	return t.stands && t.Source == p.order.Source && allowed && now.Sub(c.orderedAt) <= ordersHold
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+
+	"github.com/ebb/ebb/internal/table"
 )
 
 // Salvage is for a database in which every commit is synced before the next
@@ -95,7 +97,7 @@ func (w walBytes) chunkAt(at int) (chunk, bool) {
 		return chunk{}, false
 	}
 	c.end = at + size
-	return c, PebbleChecksum(rest[typeAt:size]) == binary.LittleEndian.Uint32(rest)
+	return c, table.Checksum(rest[typeAt:size]) == binary.LittleEndian.Uint32(rest)
 }
 
 // readable returns where the last whole commit ends, and where the first chunk that cannot be read begins.

@@ -78,6 +78,8 @@ type Order struct {
 	Partition ids.Partition `json:"partition"`
 	Source    ids.Node      `json:"source"`
 	Leave     int64         `json:"leave,omitempty"`
+	// Grain is how far the copy may go past that, rather than take a stored table apart.
+	Grain int64 `json:"grain,omitempty"`
 }
 
 // Copy is how far a receiver has come with an Order.

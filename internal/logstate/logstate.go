@@ -4,8 +4,13 @@
 package logstate
 
 import (
+	"iter"
+	"slices"
+
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/table"
 )
 
 // Chunk is all that a log holds in [From, Next). Compaction leaves gaps, so
@@ -17,6 +22,37 @@ type Chunk struct {
 	// Arrived is a time by which the batches had reached the cluster, in Unix
 	// milliseconds. A copy keeps it for retention. Zero stands for now.
 	Arrived int64
+
+	// Table, if it is set, holds the batches in the place of Batches, as a segment stores them.
+	Table *table.Whole
+	// EndsSegment says that Table is the last of its segment.
+	EndsSegment bool
+	// Memory, if it is set, is the buffer in which the batches lie. Whoever keeps them may hold it instead of copying them.
+	Memory *buffer.Shared
+}
+
+// All yields the batches, in whichever form the chunk has them.
+func (c *Chunk) All() iter.Seq[record.Batch] {
+	if c.Table != nil {
+		return slices.Values(c.Table.Batches)
+	}
+	return c.Batches.All()
+}
+
+// Body is the bytes that hold the batches.
+func (c *Chunk) Body() []byte {
+	if c.Table != nil {
+		return c.Table.Bytes
+	}
+	return c.Batches
+}
+
+// Portion says how much of a log another replica takes at once.
+type Portion struct {
+	// Bytes is about the most, as batches.
+	Bytes int
+	// Table is the size of the largest table that it takes whole. With 0 it takes none.
+	Table int
 }
 
 // Decided is a chunk below the last stable offset, with the aborts that overlap it, sorted by First.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/valyala/bytebufferpool"
+	"github.com/ebb/ebb/internal/buffer"
 )
 
 const (
@@ -27,6 +27,8 @@ const (
 	// largePart is the size from which a system call is cheaper than a copy.
 	largePart  = 16 << 10
 	prefixSize = 4
+	// trustedSize is the most memory that a frame gets on its word. It has room for a table.
+	trustedSize = 2 << 20
 )
 
 // ErrFrameTooLarge is returned for a message over the limit, sent or received.
@@ -45,10 +47,9 @@ type Conn struct {
 
 	unsent []byte
 
-	in      *bufio.Reader
-	buffers *bytebufferpool.Pool
+	in *bufio.Reader
 	// large backs the last message, if that did not fit into the reader's buffer.
-	large *bytebufferpool.ByteBuffer
+	large *buffer.Shared
 
 	// These describe a message for which Receive is waiting, once its first bytes are here.
 	midMessage atomic.Bool
@@ -56,8 +57,8 @@ type Conn struct {
 	taken      atomic.Int64
 }
 
-func newConn(stream net.Conn, bare *socket, buffers *bytebufferpool.Pool) *Conn {
-	return &Conn{stream: stream, bare: bare, close: bare.Close, in: bufio.NewReaderSize(stream, bufferSize), buffers: buffers}
+func newConn(stream net.Conn, bare *socket) *Conn {
+	return &Conn{stream: stream, bare: bare, close: bare.Close, in: bufio.NewReaderSize(stream, bufferSize)}
 }
 
 // Remote is what the other end said of itself.
@@ -142,12 +143,13 @@ func (c *Conn) Flush() error {
 // error, a timeout too, the connection is of no further use.
 func (c *Conn) Receive() ([]byte, error) { return c.receive(MaxFrame) }
 
+// Memory returns the buffer of the last message, or nil if it has none of its own. Whoever holds that keeps the message valid.
+func (c *Conn) Memory() *buffer.Shared { return c.large }
+
 // receive takes frames of up to limit bytes each.
 func (c *Conn) receive(limit uint32) ([]byte, error) {
-	if c.large != nil {
-		c.buffers.Put(c.large)
-		c.large = nil
-	}
+	c.large.Release()
+	c.large = nil
 	if _, err := c.in.Peek(1); err != nil {
 		return nil, err
 	}
@@ -169,15 +171,15 @@ func (c *Conn) receive(limit uint32) ([]byte, error) {
 	if !more && size <= bufferSize {
 		return c.takeBuffered(size)
 	}
-	c.large = c.buffers.Get()
+	c.large = buffer.Share(min(size, trustedSize))
 	for {
 		if err := c.takeLarge(size); err != nil {
 			return nil, err
 		}
 		if !more {
-			return slices.Clip(c.large.B), nil
+			return slices.Clip(c.large.Bytes), nil
 		}
-		size, more, err = c.takePrefix(min(limit, uint32(maxMessage-len(c.large.B))))
+		size, more, err = c.takePrefix(min(limit, uint32(maxMessage-len(c.large.Bytes))))
 		if err != nil {
 			return nil, err
 		}
@@ -209,20 +211,21 @@ func (c *Conn) takeBuffered(size int) ([]byte, error) {
 
 // takeLarge adds a frame to c.large. It trusts the announced size only in proportion to what has arrived.
 func (c *Conn) takeLarge(size int) error {
-	message := c.large.B
-	for end := len(message) + size; len(message) < end; {
-		if len(message) == cap(message) {
-			trusted := max(3*len(message), 4*bufferSize)
-			message = slices.Grow(message, min(end-len(message), trusted))
+	for end := len(c.large.Bytes) + size; len(c.large.Bytes) < end; {
+		if held := len(c.large.Bytes); held == c.large.Size() {
+			grown := buffer.Share(min(end, max(4*held, trustedSize)))
+			grown.Bytes = append(grown.Bytes, c.large.Bytes...)
+			c.large.Release()
+			c.large = grown
 		}
+		message := c.large.Bytes
 		n, err := c.in.Read(message[len(message):min(end, cap(message))])
-		message = message[:len(message)+n]
-		if err != nil && len(message) < end {
+		c.large.Bytes = message[:len(message)+n]
+		if err != nil && len(c.large.Bytes) < end {
 			return midFrame(err)
 		}
-		c.taken.Store(int64(len(message)))
+		c.taken.Store(int64(len(c.large.Bytes)))
 	}
-	c.large.B = message
 	return nil
 }
 

@@ -10,8 +10,6 @@ import (
 	"runtime"
 	"testing"
 	"time"
-
-	"github.com/valyala/bytebufferpool"
 )
 
 // script is a socket that reads fixed bytes and records what is written.
@@ -29,7 +27,7 @@ func (*script) RemoteAddr() net.Addr          { return &net.TCPAddr{} }
 
 func over(conn net.Conn) *Conn {
 	bare := &socket{Conn: conn}
-	return newConn(bare, bare, new(bytebufferpool.Pool))
+	return newConn(bare, bare)
 }
 
 func reading(input []byte) *Conn { return over(&script{in: bytes.NewReader(input)}) }

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/release"
 )
@@ -45,7 +43,6 @@ type Transport struct {
 	security  *Security
 	logger    *slog.Logger
 	onForeign func(Hello)
-	buffers   bytebufferpool.Pool
 	book      book
 	callers   callers
 
@@ -130,7 +127,7 @@ func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*C
 		_ = closeSocket() // The proof's error says more than this one could.
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	c := newConn(secured, bare, &t.buffers)
+	c := newConn(secured, bare)
 	c.close = closeSocket
 	return c, nil
 }

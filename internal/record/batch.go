@@ -170,6 +170,11 @@ func (bs Batches) Verify() error {
 	return nil
 }
 
+// Framed reports whether bytes are exactly one batch, as far as its header tells. It is for those that another checksum covers.
+func Framed(raw []byte) bool {
+	return len(raw) >= HeaderSize && raw[atMagic] == magic && int64(Batch(raw).int32At(atLength)) == int64(len(raw)-atEpoch)
+}
+
 // frame returns the batch at the start of untrusted bytes, once its length and CRC hold.
 func frame(raw []byte) (Batch, error) {
 	if len(raw) > atMagic && raw[atMagic] < magic {

@@ -37,6 +37,8 @@ const (
 	Quotas
 	Defaults
 	Listeners
+	Streams
+	Packs
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -61,6 +63,8 @@ var features = [...]struct {
 	Quotas:           {2, "a quota"},
 	Defaults:         {2, "a cluster-wide default"},
 	Listeners:        {2, "a further listener"},
+	Streams:          {2, "streaming segments as they are stored"},
+	Packs:            {2, "writing the batches of many partitions once"},
 }
 
 // Level is the lowest level that has the feature.

@@ -91,7 +91,7 @@ func playWrite(s *scenario, a *args) {
 	}
 	var spans []Span
 	for range a.number(a.valueOr("count", "1")) {
-		span, err := t.Append(batch(), acks == "all", record.Serial{})
+		span, err := t.Append(Produced{Batch: batch(), AcksAll: acks == "all"})
 		if err != nil {
 			s.say("%s refuses a write: %s", who, describeError(err))
 			return
@@ -164,7 +164,7 @@ func playProd(s *scenario, a *args) {
 // send takes the next message that one node has for another.
 func (s *scenario) send(from, to ids.Node) (packet, bool) {
 	for _, link := range []Link{{Peer: to}, {Peer: to, Leading: true}} {
-		if m, ok := s.nodes[from].Next(link, nil); ok {
+		if m, ok := s.nodes[from].Next(link); ok {
 			return packet{from, link, m}, true
 		}
 	}
@@ -225,12 +225,12 @@ func playFill(s *scenario, a *args) {
 	leave := int64(a.fraction(a.valueOr("leave", "0")) * recordBytes)
 	end := a.offset(a.valueOr("to", "-1"))
 	for range maxPulls {
-		pull, filling := s.replica(n).Pull(leave)
+		pull, filling := s.replica(n).Pull(leave, 0)
 		if !filling {
 			s.say("node %d does not pull", n)
 			return
 		}
-		answer, err := s.replica(source).Serve(pull, nil)
+		answer, err := s.replica(source).Serve(pull)
 		s.wantErr(err, nil)
 		s.say("%d->%d %s, backlog %g", source, n, describeMessage(answer), float64(answer.Left)/recordBytes)
 		more, err := s.replica(n).Fill(source, pull, answer)

@@ -10,7 +10,7 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
-// Log is a partition's records. Only Read waits for a disk.
+// Log is a partition's records. Only ReadCopy waits for a disk.
 type Log interface {
 	Bounds() logstate.Bounds
 	Epochs() logstate.Epochs
@@ -25,7 +25,8 @@ type Log interface {
 	SetStart(ids.Offset)
 	LowerPurged(ids.Offset)
 	ForgetProducersAhead()
-	Read(dst []byte, from, limit ids.Offset, maxBytes int) (logstate.Chunk, error)
+	// ReadCopy returns a chunk whose Memory the caller releases.
+	ReadCopy(from, limit ids.Offset, portion logstate.Portion) (logstate.Chunk, error)
 	BytesFrom(ids.Offset) int64
 }
 

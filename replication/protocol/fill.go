@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // These errors say why a copy does not go on.
@@ -13,19 +14,31 @@ var (
 	ErrNotTaken = errors.New("the receiver cannot store what it was sent")
 )
 
-// Pull returns a request for the next piece of history, which leaves at least
-// about leave bytes uncopied. It is false once the replica follows the leader.
+// Pull returns a request for history, which leaves at least about leave bytes uncopied. A stored
+// table of up to grain bytes is not taken apart for that. It is false once the replica follows the leader.
 //
 // Pulls carry all that a source needs, so any current replica can answer any of them. It takes the lock.
-func (r *Replica) Pull(leave int64) (Message, bool) {
+func (r *Replica) Pull(leave, grain int64) (Message, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return Message{Kind: Pull, Partition: r.id, Position: r.position(), Left: leave}, r.filling && !r.closed
+	m := Message{Kind: Pull, Partition: r.id, Position: r.position(), Left: leave}
+	if r.set.State().Level.Has(release.Streams) {
+		m.Grain = max(grain, 1)
+	}
+	return m, r.filling && !r.closed
 }
 
-// Serve answers a Pull with records that are committed and synced, which it reads into buf.
+// After returns the Pull that the next answer is for, given one that has More. Source and receiver both work it out, so none is sent.
+func (m *Message) After(answer *Message) Message {
+	next := *m
+	next.Position = answer.Position
+	next.Purged = m.Purged
+	return next
+}
+
+// Serve answers a Pull with records that are committed and synced. The caller releases the chunk's Memory.
 // It takes the lock, but does not hold it while it reads.
-func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
+func (r *Replica) Serve(pull Message) (Message, error) {
 	r.mu.Lock()
 	b := r.log.Bounds()
 	start, uploaded := r.logStart(b), r.part.Uploaded()
@@ -52,7 +65,7 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 	case pull.End < min(uploaded, limit), pull.Digest != r.log.Epochs().Digest(pull.End):
 		return r.restartAnswer(uploaded, limit), nil
 	case pull.End < limit && wantsMore(pull.Left, m.Left):
-		m.Chunk, err = r.log.Read(buf, pull.End, limit, int(min(m.Left-pull.Left, chunkBytes)))
+		m.Chunk, err = r.log.ReadCopy(pull.End, limit, pull.portion(m.Left))
 		m.Left = r.backlog(m.Chunk.Next, limit)
 	}
 	// The log may have been compacted or reset during the read, so it must fit the copy both before and after.
@@ -64,7 +77,25 @@ func (r *Replica) Serve(pull Message, buf []byte) (Message, error) {
 	case err != nil:
 		return m, errors.Join(ErrNoSource, err)
 	}
+	if next := m.Chunk.Next; pull.Grain > 0 && next > pull.End && next < limit && wantsMore(pull.Left, m.Left) {
+		m.More = true
+		m.Position = positionAt(next, r.log.Epochs(), m.Purged)
+	}
 	return m, nil
+}
+
+// portion is what a Pull takes next, of a source that has so many bytes left.
+func (m *Message) portion(backlog int64) logstate.Portion {
+	allowed := backlog - m.Left
+	p := logstate.Portion{Bytes: int(min(allowed, chunkBytes))}
+	switch {
+	case m.Grain == 0:
+	case m.Left == 0:
+		p.Table = maxTable
+	default:
+		p.Table = int(min(max(allowed, m.Grain), maxTable))
+	}
+	return p
 }
 
 // wantsMore reports whether a copy that is to leave so many bytes goes on at this backlog.

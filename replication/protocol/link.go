@@ -14,16 +14,16 @@ type Link struct {
 	Leading bool
 }
 
-// Next returns the next message for a link, taking the partitions in turn. Records are read into buf.
+// Next returns the next message for a link, taking the partitions in turn. The caller releases its chunk's Memory.
 // One caller at a time may ask for a link. It takes the work's lock, and then a replica's.
-func (s *Set) Next(link Link, buf []byte) (m Message, ok bool) {
+func (s *Set) Next(link Link) (m Message, ok bool) {
 	for !ok {
 		r := s.work.pop(link)
 		switch {
 		case r == nil:
 			return Message{}, false
 		case link.Leading:
-			m, ok = r.toFollower(link.Peer, buf)
+			m, ok = r.toFollower(link.Peer)
 		default:
 			m, ok = r.toLeader(link.Peer)
 		}

@@ -8,14 +8,14 @@ import (
 )
 
 func (s *stage) appendMarker() error {
-	_, err := s.tenure(1).Append(record.Marker{Producer: 7, Serial: record.Serial{Number: 1}}.Batch(0), true, record.Serial{})
+	_, err := s.tenure(1).Append(Produced{Batch: record.Marker{Producer: 7, Serial: record.Serial{Number: 1}}.Batch(0), AcksAll: true})
 	return err
 }
 
 func TestAFullNodeTakesAMarker(t *testing.T) {
 	s := newStage(t)
 	s.nodes[1].SetFull(true)
-	_, err := s.tenure(1).Append(oneRecord(), true, record.Serial{})
+	_, err := s.tenure(1).Append(Produced{Batch: oneRecord(), AcksAll: true})
 	s.wantErr(err, ErrFull)
 	s.wantErr(s.appendMarker(), nil)
 }

@@ -88,8 +88,8 @@ func (l *memoryLog) SetStart(start ids.Offset) {
 	l.bounds.Start = max(l.bounds.Start, min(start, l.bounds.Committed))
 }
 
-// Read returns one batch at a time.
-func (l *memoryLog) Read(_ []byte, from, limit ids.Offset, _ int) (logstate.Chunk, error) {
+// ReadCopy returns one batch at a time.
+func (l *memoryLog) ReadCopy(from, limit ids.Offset, _ logstate.Portion) (logstate.Chunk, error) {
 	i := slices.IndexFunc(l.batches, func(b record.Batch) bool { return b.NextOffset() > from && b.NextOffset() <= limit })
 	if l.unreadable || from < l.bounds.Start || i < 0 {
 		return logstate.Chunk{}, errRange

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/table"
 	"github.com/ebb/ebb/internal/varint"
 )
 
@@ -15,7 +16,7 @@ type Kind uint8
 const (
 	Follow   Kind = iota + 1 // A follower subscribes, and describes its log.
 	Ack                      // A follower reports what it has synced.
-	Pull                     // A receiver asks a source for one chunk.
+	Pull                     // A receiver asks a source for history.
 	Data                     // A leader or a source sends records, or only news.
 	Diverged                 // The follower is to cut its log back, and ask again.
 	Restart                  // The follower or receiver is to wipe its log, install the checkpoint, and ask again.
@@ -34,7 +35,7 @@ type Message struct {
 	Session
 
 	// Position describes the sender's log in Follow and Pull. Diverged uses only LastEpoch and End,
-	// for the latest epoch that the logs may share and its end in the leader's log. Data uses only Purged.
+	// for the latest epoch that the logs may share and its end in the leader's log. Data uses only Purged, unless it has More.
 	Position
 	// Index, in Follow, is how far the sender has applied the metadata.
 	Index uint64
@@ -59,6 +60,13 @@ type Message struct {
 
 	// Left, in Pull, is how many bytes are to be left for later. In the answer to a Pull it is how many are left.
 	Left int64
+
+	// Grain, in Pull, is 0 unless the cluster has release.Streams. It then asks for one answer after another until only Left remains.
+	// A stored table of up to so many bytes comes whole, even if that leaves less.
+	Grain int64
+	// More, in the answer to such a Pull, says that another answer follows. Position is then the receiver's once it has taken this one,
+	// but for Purged.
+	More bool
 
 	// Checkpoint, in Restart, is where the log is to start.
 	Checkpoint logstate.Checkpoint
@@ -93,18 +101,43 @@ type Position struct {
 // ErrMalformed means that bytes from a peer are not a message.
 var ErrMalformed = errors.New("malformed replication message")
 
+// form says how Data carries its chunk. Any of its bits needs release.Streams.
+type form uint8
+
+const (
+	asTable form = 1 << iota
+	endsSegment
+	moreFollows
+)
+
+func (m *Message) form() (f form) {
+	if m.Chunk.Table != nil {
+		f |= asTable
+	}
+	if m.Chunk.EndsSegment {
+		f |= endsSegment
+	}
+	if m.More {
+		f |= moreFollows
+	}
+	return f
+}
+
 // fields goes through a message's fields, in the same sequence for writing and for reading. A field that a kind does not use
 // costs a byte.
-func (m *Message) fields(row *varint.Row) {
+func (m *Message) fields(row *varint.Row, form *form) {
 	varint.Number(row, &m.Kind)
 	varint.Number(row, &m.Partition.Index)
 	varint.Number(row, &m.Epoch)
 	varint.Number(row, &m.Incarnation)
 	varint.Number(row, &m.Token)
-	// Data has no use for Durable, so its place carries the chunk's arrival. Zero means that it is not known.
+	// Data and Pull have no use for Durable, so its place carries the chunk's arrival, or the grain.
 	durable := &m.Durable
-	if m.Kind == Data {
+	switch m.Kind {
+	case Data:
 		durable = (*ids.Offset)(&m.Chunk.Arrived)
+	case Pull:
+		durable = (*ids.Offset)(&m.Grain)
 	}
 	for _, offset := range [...]*ids.Offset{
 		&m.End, &m.Purged, durable, &m.Start, &m.Chunk.From, &m.Chunk.Next, &m.Committed, &m.Floor,
@@ -116,7 +149,12 @@ func (m *Message) fields(row *varint.Row) {
 	varint.Number(row, &m.Digest)
 	varint.Number(row, &m.Index)
 	varint.Number(row, &m.Left)
-	varint.Flag(row, &m.Full)
+	// Data has no use for Full, so its place carries the form.
+	if m.Kind == Data {
+		varint.Number(row, form)
+	} else {
+		varint.Flag(row, &m.Full)
+	}
 	// Only Data has a use for Handover, so in other kinds its place carries HasReaders.
 	flag := &m.HasReaders
 	if m.Kind == Data {
@@ -131,11 +169,11 @@ func (m *Message) fields(row *varint.Row) {
 // wire, is returned apart so that it need not be copied.
 func (m *Message) Encode(dst []byte) (head, body []byte) {
 	row := varint.Row{Bytes: append(dst, m.Partition.Topic[:]...)}
-	m.fields(&row)
+	m.fields(&row, new(m.form()))
 	if m.Kind == Restart {
 		return row.Bytes, m.Checkpoint.Producers
 	}
-	return row.Bytes, m.Chunk.Batches
+	return row.Bytes, m.Chunk.Body()
 }
 
 func (m *Message) wellFormed() bool {
@@ -148,7 +186,8 @@ func Decode(frame []byte) (Message, error) {
 	var m Message
 	topicSize := copy(m.Partition.Topic[:], frame)
 	row := varint.Row{Bytes: frame[topicSize:], Reading: true}
-	m.fields(&row)
+	var f form
+	m.fields(&row, &f)
 	if row.Malformed || !m.wellFormed() {
 		return m, ErrMalformed
 	}
@@ -156,9 +195,21 @@ func Decode(frame []byte) (Message, error) {
 		m.Checkpoint.Producers = row.Bytes
 		return m, nil
 	}
-	m.Chunk.Batches = row.Bytes
-	if err := m.Chunk.Batches.Verify(); err != nil {
+	m.More = f&moreFollows != 0
+	m.Chunk.EndsSegment = f&endsSegment != 0
+	if err := m.takeBody(row.Bytes, f); err != nil {
 		return m, errors.Join(ErrMalformed, err)
 	}
 	return m, nil
+}
+
+// takeBody checks each byte of a chunk once: by the sums of a table's blocks, or else by those of the batches.
+func (m *Message) takeBody(body []byte, f form) error {
+	if f&asTable == 0 {
+		m.Chunk.Batches = body
+		return m.Chunk.Batches.Verify()
+	}
+	whole, err := table.Check(body)
+	m.Chunk.Table = &whole
+	return err
 }

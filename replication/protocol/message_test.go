@@ -99,9 +99,9 @@ func FuzzReceive(f *testing.F) {
 				m.Token++
 			}
 			s.nodes[1].Receive(Link{Peer: 3, Leading: true}, m)
-			pull, _ := s.replica(4).Pull(0)
+			pull, _ := s.replica(4).Pull(0, 0)
 			_, _ = s.replica(4).Fill(1, pull, m)
-			_, _ = s.replica(1).Serve(m, nil)
+			_, _ = s.replica(1).Serve(m)
 			for range 10 {
 				s.round()
 			}

@@ -21,12 +21,12 @@ func (s *stage) pullUpTo(end ids.Offset, source ids.Node, as releases) {
 		if pulls > 20 {
 			s.t.Fatalf("the copy from node %d does not advance: %+v", source, s.log(4).bounds)
 		}
-		pull, _ := s.replica(4).Pull(0)
+		pull, _ := s.replica(4).Pull(0, 0)
 		asked := pull
 		if as.oldSource {
 			asked.Purged = min(pull.Purged, s.log(source).bounds.Purged) // It does not mind a higher one.
 		}
-		answer, err := s.replica(source).Serve(asked, nil)
+		answer, err := s.replica(source).Serve(asked)
 		s.wantErr(err, nil)
 		if as.oldSource {
 			answer.Purged = 0
@@ -75,7 +75,7 @@ func TestACopyThatMixesSourcesLeavesNoBatchWithoutItsMarker(t *testing.T) {
 				record.BuildInTransaction(record.Producer{ID: 7}, []record.Record{{Value: []byte("v")}}),
 				record.Marker{Producer: 7, Commit: true, Serial: serial}.Batch(0),
 			} {
-				_, err := s.tenure(1).Append(b, false, serial)
+				_, err := s.tenure(1).Append(Produced{Batch: b, AcksAll: false, Admitted: serial})
 				s.wantErr(err, nil)
 			}
 			s.write(1, 4)

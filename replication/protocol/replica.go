@@ -12,6 +12,8 @@ import (
 const (
 	// chunkBytes is about the most that one message carries, so that partitions take turns.
 	chunkBytes = 1 << 20
+	// maxTable is the size of the largest table that one message carries whole.
+	maxTable = 8 << 20
 	// retryAfter is the wait before a proposal, or an append that failed, is tried again.
 	retryAfter = time.Second
 )
@@ -148,8 +150,12 @@ func (r *Replica) noteFailure(err error) error {
 
 // position describes the log for a Follow or a Pull. It needs the lock.
 func (r *Replica) position() Position {
-	b, epochs := r.log.Bounds(), r.log.Epochs()
-	return Position{End: b.End, LastEpoch: epochs.At(b.End - 1), Digest: epochs.Digest(b.End), Purged: b.Purged}
+	b := r.log.Bounds()
+	return positionAt(b.End, r.log.Epochs(), b.Purged)
+}
+
+func positionAt(end ids.Offset, epochs logstate.Epochs, purged ids.Offset) Position {
+	return Position{End: end, LastEpoch: epochs.At(end - 1), Digest: epochs.Digest(end), Purged: purged}
 }
 
 // Position describes the log, for an election. It takes the lock.

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/ebb/ebb/internal/logstate"
-	"github.com/ebb/ebb/internal/record"
 )
 
 // loseAllButAStaleCopy has node 2 upload a log of which node 1 has only the
@@ -34,7 +33,7 @@ func TestAStaleLeaderIsHeldAgainstTheStoresEpochs(t *testing.T) {
 	for _, ownRecords := range []int{0, 1, 3, 6} {
 		s, stored := loseAllButAStaleCopy(t, ownRecords)
 		tenure := s.tenure(1)
-		_, err := tenure.Append(oneRecord(), false, record.Serial{})
+		_, err := tenure.Append(Produced{Batch: oneRecord(), AcksAll: false})
 		s.wantErr(err, ErrHeld)
 		if committed := s.log(1).bounds.Committed; committed > 2 {
 			t.Fatalf("records that the store contradicts are committed up to %d", committed)

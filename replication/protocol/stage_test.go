@@ -225,7 +225,7 @@ type packet struct {
 
 // carry passes on the next message of a link, and reports whether there was one.
 func (s *stage) carry(from ids.Node, link Link) bool {
-	m, ok := s.nodes[from].Next(link, nil)
+	m, ok := s.nodes[from].Next(link)
 	if ok && !s.nodes[from].cutOff && !s.nodes[link.Peer].cutOff {
 		s.deliver(packet{from, link, m})
 	}
@@ -316,7 +316,7 @@ func (s *stage) write(leader ids.Node, count int) (last Span) {
 
 func (s *stage) append(leader ids.Node) Span {
 	s.t.Helper()
-	span, err := s.tenure(leader).Append(oneRecord(), false, record.Serial{})
+	span, err := s.tenure(leader).Append(Produced{Batch: oneRecord(), AcksAll: false})
 	s.wantErr(err, nil)
 	return span
 }

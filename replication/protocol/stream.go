@@ -3,6 +3,7 @@ package protocol
 import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // stream is what a leader has yet to send to a follower.
@@ -106,7 +107,7 @@ func (t *Tenure) answerFollow(f *tracked, m Message) {
 }
 
 // toFollower returns the next message for a follower. It takes the lock, and lets go of it while it reads.
-func (r *Replica) toFollower(to ids.Node, buf []byte) (Message, bool) {
+func (r *Replica) toFollower(to ids.Node) (Message, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.tenure
@@ -116,7 +117,7 @@ func (r *Replica) toFollower(to ids.Node, buf []byte) (Message, bool) {
 	}
 	f.queued = false
 	session := f.session
-	chunk, err := r.readFor(f, buf)
+	chunk, err := r.readFor(f)
 	// What was read holds if the session does, since a leader's log only grows.
 	if r.tenure != t || f.session != session {
 		return Message{}, false
@@ -163,14 +164,18 @@ func (r *Replica) toFollower(to ids.Node, buf []byte) (Message, bool) {
 
 // readFor reads the records that a follower is to get next, if there are any.
 // It needs the lock, and lets go of it meanwhile, because the read may wait for the disk.
-func (r *Replica) readFor(f *tracked, buf []byte) (logstate.Chunk, error) {
+func (r *Replica) readFor(f *tracked) (logstate.Chunk, error) {
 	from, end := f.next, r.log.Bounds().End
 	if !f.streaming || from >= end {
 		return logstate.Chunk{From: from, Next: from}, nil
 	}
+	portion := logstate.Portion{Bytes: chunkBytes}
+	if r.set.State().Level.Has(release.Streams) {
+		portion.Table = maxTable
+	}
 	r.mu.Unlock()
 	defer r.mu.Lock()
-	return r.log.Read(buf, from, end, chunkBytes)
+	return r.log.ReadCopy(from, end, portion)
 }
 
 // readFailed has the next tick try the read again, unless the log is damaged. It needs the lock.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
@@ -12,9 +13,20 @@ import (
 // Span is the offsets of a written batch.
 type Span struct{ Base, Next ids.Offset }
 
+// Produced is a validated batch, and how it is to be written.
+type Produced struct {
+	Batch record.Batch
+	// Memory, if it is set, is the buffer in which the batch lies. The log may hold it, so the batch must not change afterwards.
+	Memory  *buffer.Shared
+	AcksAll bool
+	// Admitted is the serial of the transaction to which a coordinator has admitted the batch, if it was asked.
+	Admitted record.Serial
+}
+
 // Append stamps a batch with its offset and epoch, and adds it to the log. A batch that an idempotent producer sent before
-// gets the offsets that it had. The serial is that of the transaction to which a coordinator has admitted it, if any. It takes the lock.
-func (t *Tenure) Append(b record.Batch, acksAll bool, admitted record.Serial) (Span, error) {
+// gets the offsets that it had. It takes the lock.
+func (t *Tenure) Append(p Produced) (Span, error) {
+	b := p.Batch
 	r := t.r
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -26,10 +38,10 @@ func (t *Tenure) Append(b record.Batch, acksAll bool, admitted record.Serial) (S
 	case r.internal && b.Transactional():
 		// A node whose metadata lagged may have taken this for an ordinary partition. No coordinator could load the batch.
 		return Span{}, fmt.Errorf("%w: a coordinator's partition holds none", logstate.ErrTransactionState)
-	case acksAll && r.belowMinISR():
+	case p.AcksAll && r.belowMinISR():
 		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
 	}
-	first, err := r.checkProducer(b, admitted)
+	first, err := r.checkProducer(b, p.Admitted)
 	if err != nil || first.Found {
 		return Span{first.Base, first.Next}, err
 	}
@@ -39,7 +51,7 @@ func (t *Tenure) Append(b record.Batch, acksAll bool, admitted record.Serial) (S
 	}
 	base := r.log.Bounds().End
 	b.Stamp(base, r.part.Epoch)
-	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Epochs: t.epochsFrom(base), Batches: record.Batches(b)}
+	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Epochs: t.epochsFrom(base), Batches: record.Batches(b), Memory: p.Memory}
 	if err := r.log.Append(chunk); err != nil {
 		return Span{}, err
 	}

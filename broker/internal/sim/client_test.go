@@ -185,7 +185,7 @@ func (p *process) produce(l *ledger, t *protocol.Tenure, writes []*write) {
 			continue
 		}
 		end := t.Log().Bounds().End
-		span, err := t.Append(wr.batch, acksAll, record.Serial{})
+		span, err := t.Append(protocol.Produced{Batch: wr.batch, AcksAll: acksAll})
 		if refused = err != nil; refused {
 			continue
 		}

@@ -232,7 +232,7 @@ func (p *process) pull(t *task) {
 	if r == nil || t.pulling != 0 {
 		return
 	}
-	pull, filling := r.Pull(t.Leave)
+	pull, filling := r.Pull(t.Leave, t.Grain)
 	if !filling {
 		t.progress.Left, t.progress.Trouble = 0, ""
 		return
@@ -249,35 +249,58 @@ func (p *process) pull(t *task) {
 			giveUp()
 		}
 	})
-	take := func(frame []byte) {
+	take := func(pull protocol.Message, frame []byte) {
 		answer := w.decode(frame)
 		more, err := r.Fill(source.id, pull, answer)
-		if t.pulling == id && err == nil {
-			if t.pulling, t.progress.Left, t.progress.Trouble = 0, answer.Left, ""; more && slices.Contains(p.tasks, t) {
-				p.pull(t)
-			}
+		if t.pulling != id || err != nil {
+			return
+		}
+		t.progress.Left, t.progress.Trouble = answer.Left, ""
+		if more && answer.More {
+			return
+		}
+		if t.pulling = 0; more && slices.Contains(p.tasks, t) {
+			p.pull(t)
 		}
 	}
-	w.call(p.machine, source, func() {
-		if answer, err := source.servePull(w.decode(encode(pull))); err == nil {
-			frame := encode(answer)
-			takes := w.routes[source.id][p.id].transferTime(w, len(frame))
-			if takes == 0 {
-				w.send(source.machine, p, func() { take(frame) })
-				return
-			}
-			if t.pulling == id {
-				t.arrivingSince = w.now
-			}
-			w.after(takes, source, func() { w.send(source.machine, p, func() { take(frame) }) })
-			w.after(takes+time.Second, p, giveUp)
+	// The answers of a stream may here overtake each other, and go on for a moment after the receiver has given up.
+	var serve func(pull protocol.Message)
+	serve = func(pull protocol.Message) {
+		answer, err := source.servePull(pull)
+		if err != nil {
+			return
 		}
-	})
+		frame := encode(answer)
+		wanted := t.pulling == id && t.Leave <= pull.Left+t.Grain && slices.Contains(p.tasks, t)
+		send := func() {
+			w.send(source.machine, p, func() { take(pull, frame) })
+			if answer.More && wanted {
+				w.counts[streamedAnswers]++
+				w.after(pick(w, 0, time.Millisecond, 10*time.Millisecond), source, func() { serve(pull.After(&answer)) })
+			}
+		}
+		takes := w.routes[source.id][p.id].transferTime(w, len(frame))
+		if takes == 0 {
+			send()
+			return
+		}
+		if t.pulling == id {
+			t.arrivingSince = w.now
+		}
+		w.after(takes, source, send)
+		began := t.arrivingSince
+		w.after(takes+time.Second, p, func() {
+			if t.arrivingSince == began {
+				giveUp()
+			}
+		})
+	}
+	w.call(p.machine, source, func() { serve(w.decode(encode(pull))) })
 }
 
 func (p *process) servePull(pull protocol.Message) (protocol.Message, error) {
 	if p.set == nil || p.set.Replica(pull.Partition) == nil {
 		return protocol.Message{}, protocol.ErrNoSource
 	}
-	return p.set.Replica(pull.Partition).Serve(pull, nil)
+	return p.set.Replica(pull.Partition).Serve(pull)
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/table"
 	"github.com/ebb/ebb/replication/protocol"
 )
 
@@ -219,7 +221,8 @@ func (l *log) AppendCopy(c logstate.Chunk) error { return l.Append(c) }
 
 func (l *log) Append(c logstate.Chunk) error {
 	gapless := !l.ledger.compacted
-	for b := range slices.Clone(c.Batches).All() {
+	for b := range c.All() {
+		b = slices.Clone(b)
 		if b.BaseOffset() < l.end || gapless && b.BaseOffset() != l.end {
 			l.ledger.w.fail("a log has no gaps", "%v appends %d at %d", l, b.BaseOffset(), l.end)
 		}
@@ -358,6 +361,25 @@ func (l *log) Read(dst []byte, from, limit ids.Offset, maxBytes int) (logstate.C
 	}
 	c.Epochs = l.epochs.Covering(from, c.Next)
 	return c, nil
+}
+
+// ReadCopy makes a table of what it has read, half of the times at which it may.
+func (l *log) ReadCopy(from, limit ids.Offset, portion logstate.Portion) (logstate.Chunk, error) {
+	w := l.ledger.w
+	c, err := l.Read(nil, from, limit, portion.Bytes)
+	if err != nil || len(c.Batches) == 0 || len(c.Batches) > portion.Table || w.oneIn(2) {
+		return c, err
+	}
+	var stored bytes.Buffer
+	out := table.Writer{Out: &stored}
+	for b := range c.Batches.All() {
+		out.Add(b)
+	}
+	_, _, _ = out.Finish() // A bytes.Buffer does not fail.
+	whole, err := table.Check(stored.Bytes())
+	c.Batches, c.Table, c.EndsSegment = nil, &whole, w.oneIn(4)
+	w.counts[wholeTables]++
+	return c, err
 }
 
 func (l *log) findDamage() {

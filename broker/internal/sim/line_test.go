@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication/protocol"
 )
 
@@ -124,7 +123,7 @@ func (in *intake) append(wr *write) (protocol.Span, error) {
 	if o, _ := t.Offsets(); o.Epoch < l.firstEpoch && wr.era == l.era {
 		return protocol.Span{}, protocol.ErrNotLeader // A client that began after a decision has the metadata from after it.
 	}
-	span, err := t.Append(wr.batch, true, record.Serial{})
+	span, err := t.Append(protocol.Produced{Batch: wr.batch, AcksAll: true})
 	if err == nil {
 		p.checkAppend(wr, span)
 		l.noteAppend(t, span)

@@ -102,7 +102,7 @@ func (p *process) flush(wr *wire) {
 		return
 	}
 	for !wr.clogged {
-		m, ok := p.set.Next(wr.Link, nil)
+		m, ok := p.set.Next(wr.Link)
 		if !ok {
 			return
 		}

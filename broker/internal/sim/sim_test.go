@@ -47,6 +47,8 @@ const (
 	releases        counter = "current copies released"
 	purges          counter = "segments that lost tombstones"
 	retractions     counter = "copies that turned to a source which had purged less"
+	wholeTables     counter = "tables that were copied whole"
+	streamedAnswers counter = "answers that followed another without a pull"
 	expiries        counter = "log starts raised by time retention"
 	clockJumps      counter = "clock jumps"
 	thinLinks       counter = "nodes throttled"
@@ -120,6 +122,7 @@ func counters() []counter {
 		events, faults, messageFaults, crashes, powerCuts, losses, elections, controllers, truncations, resets, acknowledged,
 		duplicates, cleanStops, joins, removals, cancelledJobs, finishedDrains, finishedOthers, safeVerdicts, releases,
 		purges, expiries, clockJumps, thinLinks, blockedPorts, testimonies, restores, recoveries, acceptedLosses, uploads, objectsDeleted,
+		wholeTables, streamedAnswers,
 		retractions, setbacks, discards, relisted, reliefWaits, finishedReliefs, placedTopics, referrals, followerReads, endedFollowings,
 		forwards, forwardedWrites, doubtfulForwards, secondHops, recalledForwards, withheldForwards, senderCrashes, serverCrashes,
 		finishes, refusedFinishes, overtakenFinishes, lostFinishes, waysBack, turnedAway, deferredRemedies, deadBlockers,

@@ -122,7 +122,7 @@ func (p *process) commitWrite(l *ledger, t *protocol.Tenure, wr *write, admitted
 	a := appended{tenure: t}
 	taken := func() bool {
 		end := t.Log().Bounds().End
-		a.span, a.err = t.Append(wr.batch, true, admitted)
+		a.span, a.err = t.Append(protocol.Produced{Batch: wr.batch, AcksAll: true, Admitted: admitted})
 		if a.err != nil || a.span.Base != end {
 			return !errors.Is(a.err, protocol.ErrHeld)
 		}

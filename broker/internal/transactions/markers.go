@@ -15,6 +15,7 @@ import (
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/replication"
 )
 
 const (
@@ -133,7 +134,7 @@ func (c *Coordinator) mark(ctx context.Context, arrived time.Time, id ids.Partit
 	if err != nil {
 		return func() error { return err }
 	}
-	write, err := writer.Produce(ctx, marker.Batch(c.cfg.Clock.Stamp().UnixMilli()), true, record.Serial{})
+	write, err := writer.Produce(ctx, replication.Produced{Batch: marker.Batch(c.cfg.Clock.Stamp().UnixMilli()), AcksAll: true})
 	if err != nil {
 		return func() error { return err }
 	}

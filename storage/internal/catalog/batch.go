@@ -96,16 +96,16 @@ func (b *Batch) DeleteSegment(p ids.Partition, id segment.ID) {
 
 // PutTail stores the batches of some appends under one key. They count up to the next key,
 // or the log's end, so a truncation need not rewrite the value that it cuts.
-func (b *Batch) PutTail(p ids.Partition, from ids.Offset, pieces []record.Batches) {
+func (b *Batch) PutTail(p ids.Partition, from ids.Offset, batches []record.Batch) {
 	size := 0
-	for _, piece := range pieces {
-		size += len(piece)
+	for _, batch := range batches {
+		size += len(batch)
 	}
 	op := b.b.SetDeferred(prefixSize+8, size)
 	appendKey(op.Key[:0], kindTail, p, uint64(from))
 	value := op.Value[:0]
-	for _, piece := range pieces {
-		value = append(value, piece...)
+	for _, batch := range batches {
+		value = append(value, batch...)
 	}
 	_ = op.Finish()
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -71,14 +72,19 @@ type Mark struct {
 	Time   int64
 }
 
-// Segment is one file of a log.
+// Segment is a run of a log's tables in one file.
 type Segment struct {
 	segment.Extent
 	ID              segment.ID
-	Size            int64 // of the file
+	Size            int64 // Its last table ends here in the file.
 	Created         int64 // Its first records came at this time.
 	Closed, Damaged bool
+	// Pack, unless it is 0, is a file that the segment shares with others. That needs release.Packs.
+	Pack segment.ID
 }
+
+// File is where the segment's tables lie.
+func (s *Segment) File() segment.ID { return cmp.Or(s.Pack, s.ID) }
 
 // A value is a row of varints. Each type lists its fields once, for both directions.
 
@@ -116,6 +122,10 @@ func segmentFields(s *Segment, row *varint.Row) {
 	varint.Number(row, &s.Arrived)
 	varint.Flag(row, &s.Closed)
 	varint.Flag(row, &s.Damaged)
+	// The row of a segment with a file of its own ends here.
+	if s.Pack != 0 || row.Reading && len(row.Bytes) > 0 {
+		varint.Number(row, &s.Pack)
+	}
 }
 
 func tableFields(t *segment.Table, row *varint.Row) {

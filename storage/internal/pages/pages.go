@@ -68,6 +68,13 @@ func (w *Writer) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
+// EndPage fills the present page with zeros, if it has been begun.
+func (w *Writer) EndPage() {
+	used := len(w.held)
+	w.held = w.held[:Round(used)]
+	clear(w.held[used:])
+}
+
 // makeRoom starts a full buffer on its way to the disk. Left to a sync, all
 // that is in the page cache would be queued at once.
 func (w *Writer) makeRoom() error {

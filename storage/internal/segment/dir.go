@@ -8,31 +8,22 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/vfs"
-)
 
-// keptBlockPools is how many readers at once get by without allocating.
-const keptBlockPools = 4
+	"github.com/ebb/ebb/internal/table"
+)
 
 // Dir is the directory of all segment files. It keeps none open: opening is
 // cheap beside a sync or a block read, and there may be any number of them.
 type Dir struct {
-	fs         vfs.FS
-	path       string
-	pieces     func() chan []byte
-	blockPools chan *block.BufferPool // A sync.Pool will not do, because with cgo they must be freed.
+	fs     vfs.FS
+	path   string
+	pieces func() chan []byte
 }
 
 // NewDir returns the directory at path, which must exist.
 func NewDir(fs vfs.FS, path string) *Dir {
-	return &Dir{
-		fs:         fs,
-		path:       path,
-		pieces:     sync.OnceValue(newPieces),
-		blockPools: make(chan *block.BufferPool, keptBlockPools),
-	}
+	return &Dir{fs: fs, path: path, pieces: sync.OnceValue(newPieces)}
 }
 
 // Path is where a segment's file is.
@@ -50,13 +41,22 @@ func (d *Dir) List() (map[ID]bool, error) {
 	return found, err
 }
 
-// CheckSize reports a file that is missing or shorter than size.
-func (d *Dir) CheckSize(id ID, size int64) error {
+// Size returns the size of a file.
+func (d *Dir) Size(id ID) (int64, error) {
 	info, err := d.fs.Stat(d.Path(id))
-	if err == nil && info.Size() < size {
-		err = fmt.Errorf("%w: %d bytes of %d", io.ErrUnexpectedEOF, info.Size(), size)
+	if err != nil {
+		return 0, d.classify(id, err)
 	}
-	return d.classify(id, err)
+	return info.Size(), nil
+}
+
+// CheckSize reports a file that is missing or shorter than least.
+func (d *Dir) CheckSize(id ID, least int64) error {
+	size, err := d.Size(id)
+	if err == nil && size < least {
+		return d.classify(id, fmt.Errorf("%w: %d bytes of %d", io.ErrUnexpectedEOF, size, least))
+	}
+	return err
 }
 
 // Remove unlinks a file, if it exists. Those who have it open can go on reading.
@@ -79,25 +79,13 @@ func unlessMissing(err error) error {
 	return err
 }
 
-// Release frees the memory that is kept for readers.
-func (d *Dir) Release() {
-	for {
-		select {
-		case pool := <-d.blockPools:
-			pool.Release()
-		default:
-			return
-		}
-	}
-}
-
 // classify tells damage from passing trouble, such as too many open files.
 func (d *Dir) classify(id ID, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF),
-		errors.Is(err, syscall.EIO), errors.Is(err, errFooter), errors.Is(err, errBlock), pebble.IsCorruptionError(err):
+		errors.Is(err, syscall.EIO), errors.Is(err, table.ErrMalformed):
 		return fmt.Errorf("%w: %s: %w", ErrDamaged, d.Path(id), err)
 	}
 	return fmt.Errorf("read %s: %w", d.Path(id), err)

@@ -2,149 +2,150 @@ package segment
 
 import (
 	"cmp"
-	"context"
-	"encoding/binary"
-	"errors"
-	"hash/crc32"
+	"fmt"
 	"io"
 
-	"github.com/cockroachdb/pebble/v2/objstorage"
-	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/ebb/ebb/internal/dbguard"
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/table"
 )
 
-// trailerSize takes in a table's index, properties and footer with one read.
+// trailerSize takes in the index, properties and footer of most tables with one read.
 const trailerSize = 2048
 
-var (
-	errFooter = errors.New("a table's footer does not match its checksum")
-	errBlock  = errors.New("a block does not match its checksum")
-)
+var errFooter = fmt.Errorf("%w: its footer does not match its checksum", table.ErrMalformed)
 
-// Scan shows visit the batches of a table that end above from, checked, until
-// it returns false. A batch is valid only during the call.
-func (d *Dir) Scan(id ID, t Table, from ids.Offset, visit func(record.Batch) bool) error {
-	f, err := d.fs.Open(d.Path(id))
-	if err != nil {
-		return d.classify(id, err)
-	}
-	defer f.Close()
-	var pool *block.BufferPool
-	select {
-	case pool = <-d.blockPools:
-	default:
-		pool = new(block.BufferPool)
-		pool.Init(3) // It holds an index block, a data block and the next.
-	}
-	err = scan(&section{f: f, table: t}, pool, from, visit)
-	select {
-	case d.blockPools <- pool:
-	default:
-		pool.Release()
-	}
-	return d.classify(id, err)
+// Reader reads the tables of one file. It must be closed.
+type Reader struct {
+	dir *Dir
+	id  ID
+	f   vfs.File
+
+	// held is the bytes of the file from heldAt on that were read last.
+	held   []byte
+	heldAt int64
+	blocks []table.Span
 }
 
-func scan(s *section, pool *block.BufferPool, from ids.Offset, visit func(record.Batch) bool) error {
-	if err := s.readTrailer(); err != nil {
-		return err
-	}
-	r, err := sstable.NewReader(context.Background(), s, sstable.ReaderOptions{})
+// Open returns a reader of a file.
+func (d *Dir) Open(id ID) (*Reader, error) {
+	f, err := d.fs.Open(d.Path(id))
 	if err != nil {
+		return nil, d.classify(id, err)
+	}
+	return &Reader{dir: d, id: id, f: f}, nil
+}
+
+// Close lets go of the file, and of the batches that Scan has shown.
+func (r *Reader) Close() {
+	buffer.Put(r.held)
+	_ = r.f.Close() // Nothing was written.
+}
+
+// ReadAhead has the system fetch tables into the page cache, and does not wait for them.
+func (r *Reader) ReadAhead(tables []Table) {
+	for len(tables) > 0 {
+		from, end := tables[0].Pos, tables[0].End()
+		for len(tables) > 0 && tables[0].Pos <= end {
+			end = tables[0].End()
+			tables = tables[1:]
+		}
+		_ = r.f.Prefetch(from, end-from) // It is only advice.
+	}
+}
+
+// Whole reads a table into dst[:0], which has room for it, and checks it.
+func (r *Reader) Whole(dst []byte, t Table) (table.Whole, error) {
+	dst = dst[:t.Size]
+	if err := r.readAt(dst, t.Pos); err != nil {
+		return table.Whole{}, r.dir.classify(r.id, err)
+	}
+	if table.FooterSum(dst) != t.FooterSum {
+		return table.Whole{}, r.dir.classify(r.id, errFooter)
+	}
+	whole, err := table.Check(dst)
+	return whole, r.dir.classify(r.id, err)
+}
+
+// Scan shows visit the batches of a table that end above from, checked, until it returns false.
+// A batch is valid only during the call. Wanted is about how many bytes visit will take.
+func (r *Reader) Scan(t Table, from ids.Offset, wanted int64, visit func(record.Batch) bool) error {
+	return r.dir.classify(r.id, r.scan(t, from, wanted, visit))
+}
+
+func (r *Reader) scan(t Table, from ids.Offset, wanted int64, visit func(record.Batch) bool) error {
+	// One read from front to back costs least, and the system then reads ahead by itself.
+	mostIsWanted := min(wanted, t.BytesFrom(from)) >= t.Bytes/2
+	first := min(trailerSize, t.Size)
+	if mostIsWanted || t.Size <= table.BlockSize {
+		first = t.Size
+	}
+	if err := r.findBlocks(t, from, first); err != nil {
 		return err
 	}
-	defer r.Close()
-	it, err := r.NewPointIter(context.Background(), sstable.IterOptions{
-		Env:            sstable.ReadEnv{Block: block.ReadEnv{BufferPool: pool}},
-		ReaderProvider: sstable.MakeTrivialReaderProvider(r),
-		BlobContext:    sstable.AssertNoBlobHandles,
-	})
-	if err != nil {
-		return err
+	show := func(b record.Batch) bool {
+		// A truncation lowers the table's end and leaves the file as it is.
+		return b.NextOffset() <= from || b.NextOffset() <= t.Next && visit(b)
 	}
-	defer it.Close()
-	var buf [8]byte
-	for kv := it.SeekGE(key(&buf, from+1), 0); kv != nil; kv = it.Next() {
-		value, _, err := kv.Value(nil)
+	for _, span := range r.blocks {
+		block, err := r.bytes(t.Pos+span.Pos, span.Size)
 		if err != nil {
 			return err
 		}
-		// A truncation lowers the table's end and leaves the file as it is.
-		b := record.Batch(value)
-		if b.NextOffset() > s.table.Next {
-			break
-		}
-		wantsMore := visit(b)
-		if !wantsMore {
-			break
+		more, err := table.ScanBlock(block, show)
+		if !more {
+			return err
 		}
 	}
-	return it.Error()
+	return nil
 }
 
-// section shows one table of a file to an sstable reader.
-type section struct {
-	f       vfs.File
-	table   Table
-	trailer []byte
-	buf     [trailerSize]byte
-}
-
-func (s *section) readTrailer() error {
-	trailer := s.buf[:min(trailerSize, s.table.Size)]
-	if err := s.read(trailer, s.table.Size-int64(len(trailer))); err != nil {
+// findBlocks lists those that may have a batch above from. It begins by reading so many of the table's last bytes.
+func (r *Reader) findBlocks(t Table, from ids.Offset, first int64) error {
+	end, err := r.bytes(t.Pos+t.Size-first, first)
+	if err != nil {
 		return err
 	}
-	if crc32.ChecksumIEEE(trailer[max(0, len(trailer)-footerSize):]) != s.table.FooterSum {
+	if table.FooterSum(end) != t.FooterSum {
 		return errFooter
 	}
-	s.trailer = trailer
-	return nil
-}
-
-// ReadAt checks a block before Pebble does. Pebble answers a mismatch by
-// summing the block again for every bit that might have flipped, which takes
-// minutes on a large batch.
-func (s *section) ReadAt(_ context.Context, p []byte, off int64) error {
-	if err := s.read(p, off); err != nil {
+	trailer, err := table.ReadFooter(end, t.Size)
+	if err != nil {
 		return err
 	}
-	if isFooter := off+int64(len(p)) == s.table.Size; isFooter {
-		return nil // The footer is no block, and has been checked.
+	end, err = r.bytes(t.Pos+trailer.Pos(), t.Size-trailer.Pos())
+	if err != nil {
+		return err
 	}
-	body := max(len(p)-4, 0)
-	sum := dbguard.PebbleChecksum(p[:body])
-	if body == 0 || sum != binary.LittleEndian.Uint32(p[body:]) {
-		return errBlock
-	}
-	return nil
+	r.blocks, err = trailer.Blocks(r.blocks[:0], end, from)
+	return err
 }
 
-// read fills p from the trailer if that holds it, and otherwise from the file.
-func (s *section) read(p []byte, off int64) error {
-	if off+int64(len(p)) > s.table.Size {
-		return io.ErrUnexpectedEOF
+// bytes returns a part of the file, which is valid until the next call. It reads it unless it is held.
+func (r *Reader) bytes(pos, size int64) ([]byte, error) {
+	if at := pos - r.heldAt; at >= 0 && at+size <= int64(len(r.held)) {
+		return r.held[at:][:size], nil
 	}
-	if at := off - (s.table.Size - int64(len(s.trailer))); at >= 0 {
-		copy(p, s.trailer[at:])
-		return nil
+	if int64(cap(r.held)) < size {
+		buffer.Put(r.held)
+		r.held = buffer.Get(buffer.Coarse(int(max(size, table.BlockSize))))
 	}
-	n, err := s.f.ReadAt(p, s.table.Pos+off)
+	r.held = r.held[:size]
+	r.heldAt = pos
+	if err := r.readAt(r.held, pos); err != nil {
+		r.held = r.held[:0]
+		return nil, err
+	}
+	return r.held, nil
+}
+
+func (r *Reader) readAt(p []byte, pos int64) error {
+	n, err := r.f.ReadAt(p, pos)
 	if n == len(p) {
 		return nil
 	}
 	return cmp.Or(err, io.ErrUnexpectedEOF)
-}
-
-func (s *section) Close() error { return nil }
-func (s *section) Size() int64  { return s.table.Size }
-
-func (s *section) NewReadHandle(objstorage.ReadBeforeSize) objstorage.ReadHandle {
-	h := objstorage.MakeNoopReadHandle(s)
-	return &h
 }

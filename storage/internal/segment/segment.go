@@ -6,6 +6,7 @@ package segment
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 
@@ -39,15 +40,17 @@ type Extent struct {
 }
 
 // Measure returns the extent of the batches that a log holds in [from, next).
-func Measure(from, next ids.Offset, pieces ...record.Batches) Extent {
+func Measure(from, next ids.Offset, batches iter.Seq[record.Batch]) Extent {
 	e := Extent{From: from, Next: next, MaxTime: record.NoTimestamp}
-	for _, piece := range pieces {
-		e.Bytes += int64(len(piece))
-		for b := range piece.All() {
-			e.MaxTime = max(e.MaxTime, b.MaxTimestamp())
-		}
+	for b := range batches {
+		e.count(b)
 	}
 	return e
+}
+
+func (e *Extent) count(b record.Batch) {
+	e.Bytes += int64(len(b))
+	e.MaxTime = max(e.MaxTime, b.MaxTimestamp())
 }
 
 // Join returns e followed by next.
@@ -80,5 +83,5 @@ type Table struct {
 	FooterSum uint32
 }
 
-// End is where the next table goes: at a page, so that writing it never rewrites one of this table.
+// End is where a later write may begin: at a page, so that it never rewrites one of this table.
 func (t Table) End() int64 { return pages.Round(t.Pos + t.Size) }

@@ -14,22 +14,45 @@ import (
 	"github.com/ebb/ebb/internal/record"
 )
 
+func planOf(batches record.Batches, next ids.Offset, tableBytes int64) []Content {
+	plan := Plan{TableBytes: tableBytes}
+	plan.AddBatches(Extent{Next: next}, batches.All())
+	return plan.Contents
+}
+
+func open(t *testing.T, d *Dir) *Reader {
+	t.Helper()
+	r, err := d.Open(1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
 func TestNoFlippedBitIsServed(t *testing.T) {
 	fs := vfs.NewMem()
 	d := NewDir(fs, "/")
-	defer d.Release()
 	var want record.Batches
 	for i := range ids.Offset(3) {
 		b := record.Build([]record.Record{{Value: []byte("value")}})
 		b.Stamp(i, 4)
 		want = append(want, b...)
 	}
-	table, err := d.Append(1, 0, Cold, Measure(0, 3, want), want)
+	tables, err := d.Append(1, 0, Cold, planOf(want, 3, 1<<20))
 	if err != nil {
 		t.Fatal(err)
 	}
+	table := tables[0]
 	read := func() (got record.Batches, err error) {
-		err = d.Scan(1, table, 0, func(b record.Batch) bool {
+		r := open(t, d)
+		defer r.Close()
+		_, wholeErr := r.Whole(make([]byte, table.Size), table)
+		defer func() {
+			if errors.Is(wholeErr, ErrDamaged) != errors.Is(err, ErrDamaged) {
+				t.Fatalf("a scan says %v, and a read of the whole %v", err, wholeErr)
+			}
+		}()
+		err = r.Scan(table, 0, 1, func(b record.Batch) bool {
 			got = append(got, b...)
 			return true
 		})
@@ -51,23 +74,39 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 	}
 }
 
-// Left to Pebble, this would take minutes: see section.ReadAt.
-func TestDamageToALargeBatchIsFoundBeforePebbleSeesIt(t *testing.T) {
-	fs := vfs.NewMem()
-	d := NewDir(fs, "/")
-	defer d.Release()
-	batches := record.Batches(record.Build([]record.Record{{Value: make([]byte, 1<<20)}}))
-	table, err := d.Append(1, 0, Hot, Measure(0, 1, batches), batches)
-	if err != nil {
-		t.Fatal(err)
+func TestTablesAreCutAtBatchesAndReadFromAnyOffset(t *testing.T) {
+	var batches record.Batches
+	var starts []int
+	const count = 40
+	for i := range ids.Offset(count) {
+		b := record.Build([]record.Record{{Value: bytes.Repeat([]byte{byte(i)}, 30_000)}})
+		b.Stamp(i, 0)
+		starts = append(starts, len(batches))
+		batches = append(batches, b...)
 	}
-	data, err := fs.UnsafeGetFileDataBuffer(d.Path(1))
-	if err != nil {
-		t.Fatal(err)
-	}
-	data[len(data)/2] ^= 0xff
-	if err := d.Scan(1, table, 0, func(record.Batch) bool { return true }); !errors.Is(err, ErrDamaged) || !errors.Is(err, errBlock) {
-		t.Fatalf("got %v", err)
+	for _, use := range []Use{Cold, Hot, Packed} {
+		d := NewDir(vfs.NewMem(), "/")
+		tables, err := d.Append(1, 0, use, planOf(batches, count, 500_000))
+		if err != nil || len(tables) != 3 {
+			t.Fatalf("%d tables, %v", len(tables), err)
+		}
+		if padded := tables[1].Pos == tables[0].End(); padded == (use == Packed) {
+			t.Errorf("use %d: the second table is at %d", use, tables[1].Pos)
+		}
+		r := open(t, d)
+		for from := range ids.Offset(count) {
+			var got record.Batches
+			for _, table := range tables {
+				err = errors.Join(err, r.Scan(table, from, int64(from%2)<<20, func(b record.Batch) bool {
+					got = append(got, b...)
+					return true
+				}))
+			}
+			if err != nil || !bytes.Equal(got, batches[starts[from]:]) {
+				t.Fatalf("use %d, from %d: %d bytes, %v", use, from, len(got), err)
+			}
+		}
+		r.Close()
 	}
 }
 
@@ -81,7 +120,7 @@ func TestOnlyAFailingDiskCountsAsAFailedSync(t *testing.T) {
 			return nil
 		})), "/")
 		for range 3 { // more than there are pieces, which must come back
-			if _, err := d.Append(1, 0, Cold, Measure(0, 1, batches), batches); !errors.Is(err, cause) || errors.Is(err, dbguard.ErrSync) != fatal {
+			if _, err := d.Append(1, 0, Cold, planOf(batches, 1, 1<<20)); !errors.Is(err, cause) || errors.Is(err, dbguard.ErrSync) != fatal {
 				t.Errorf("%v gives %v", cause, err)
 			}
 		}

@@ -1,110 +1,87 @@
 package segment
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
 	"syscall"
 
-	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/ebb/ebb/internal/dbguard"
-	"github.com/ebb/ebb/internal/ids"
-	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/table"
 	"github.com/ebb/ebb/storage/internal/pages"
 )
 
+// pieceSize is how much goes to the disk at a time.
+const pieceSize = 1 << 20
+
+// Use says how a file is laid out, and whether it is likely to be read soon.
+type Use int
+
 const (
-	// blockSize is the least that a read takes from the file and checks.
-	blockSize = 128 << 10
-	// pieceSize is how much of a table goes to the disk at a time.
-	pieceSize = 1 << 20
-	// footerSize is that of the table format in use.
-	footerSize = 53
+	// Cold tables go to the disk past the page cache, which takes a fraction of the CPU and leaves the cache to what is being read.
+	Cold Use = iota
+	// Hot tables stay in the page cache.
+	Hot
+	// Packed tables are hot, and only the first of a write begins at a page.
+	Packed
 )
 
-// key is a batch's next offset, so that a seek finds the batch that holds an offset.
-func key(buf *[8]byte, next ids.Offset) []byte {
-	binary.BigEndian.PutUint64(buf[:], uint64(next))
-	return buf[:]
-}
-
-// Use says whether a table is likely to be read soon.
-type Use bool
-
-// A cold table goes to the disk past the page cache, which takes a fraction of
-// the CPU and leaves the cache to what is being read.
-const Cold, Hot Use = false, true
-
-// Append writes batches as one table at pos, and syncs it. Position 0 makes a new file.
-func (d *Dir) Append(id ID, pos int64, use Use, extent Extent, pieces ...record.Batches) (Table, error) {
+// Append writes tables from pos on, and syncs them. Position 0 makes a new file.
+func (d *Dir) Append(id ID, pos int64, use Use, contents []Content) ([]Table, error) {
 	f, err := d.fs.OpenReadWrite(d.Path(id), vfs.WriteCategoryUnspecified)
 	if err != nil {
-		return Table{}, err
+		return nil, err
 	}
 	defer f.Close()
 	piece := <-d.pieces()
-	out := &sink{w: pages.NewWriter(f, pos, piece, use == Cold)}
-	err = writeTable(out, pieces)
+	tables, err := writeTables(pages.NewWriter(f, pos, piece, use == Cold), use, contents)
 	d.pieces() <- piece
 	if errors.Is(err, syscall.EIO) {
 		err = fmt.Errorf("%w: %w", dbguard.ErrSync, err) // A direct write meets the failure that would otherwise hit the sync.
 	}
 	if err != nil {
-		return Table{}, fmt.Errorf("write %s: %w", d.Path(id), err)
+		return nil, fmt.Errorf("write %s: %w", d.Path(id), err)
 	}
 	if err := f.SyncData(); err != nil {
-		return Table{}, fmt.Errorf("%w: %s: %w", dbguard.ErrSync, d.Path(id), err)
+		return nil, fmt.Errorf("%w: %s: %w", dbguard.ErrSync, d.Path(id), err)
 	}
 	if pos == 0 {
 		err = dbguard.SyncDir(d.fs, d.path)
 	}
-	return Table{Extent: extent, Pos: pos, Size: out.size, FooterSum: crc32.ChecksumIEEE(out.last[:])}, err
+	return tables, err
 }
 
-func writeTable(out *sink, pieces []record.Batches) error {
-	w := sstable.NewWriter(out, sstable.WriterOptions{
-		TableFormat:        sstable.TableFormatPebblev4,
-		BlockSize:          blockSize,
-		Compression:        sstable.NoCompression, // Producers compress, and batches stay as sent.
-		DisableValueBlocks: true,
-	})
-	var buf [8]byte
-	for _, piece := range pieces {
-		for b := range piece.All() {
-			if err := w.Set(key(&buf, b.NextOffset()), b); err != nil {
-				return errors.Join(err, w.Close())
-			}
+func writeTables(out *pages.Writer, use Use, contents []Content) ([]Table, error) {
+	tables := make([]Table, len(contents))
+	builder := table.Writer{Out: out}
+	for i, c := range contents {
+		if use != Packed {
+			out.EndPage()
 		}
+		t := Table{Extent: c.Extent, Pos: out.End()}
+		var err error
+		t.Size, t.FooterSum, err = c.write(&builder)
+		if err != nil {
+			return nil, err
+		}
+		tables[i] = t
 	}
-	return w.Close()
+	_, err := out.Flush(0)
+	return tables, err
 }
 
-// sink is where an sstable writer puts a table.
-type sink struct {
-	w    *pages.Writer
-	size int64
-	last [footerSize]byte // These are the latest bytes, which in the end are the footer.
+func (c *Content) write(builder *table.Writer) (size int64, footerSum uint32, err error) {
+	if c.whole != nil {
+		_, err := builder.Out.Write(c.whole)
+		return int64(len(c.whole)), table.FooterSum(c.whole), err
+	}
+	for _, b := range c.batches {
+		builder.Add(b)
+	}
+	return builder.Finish()
 }
-
-func (s *sink) Write(p []byte) error {
-	s.size += int64(len(p))
-	end := p[max(0, len(p)-footerSize):]
-	kept := copy(s.last[:], s.last[len(end):])
-	copy(s.last[kept:], end)
-	_, err := s.w.Write(p)
-	return err
-}
-
-func (s *sink) Finish() error {
-	_, err := s.w.Flush(0)
-	return err
-}
-
-func (s *sink) Abort() {}
 
 // newPieces returns the memory through which all tables are written. It bounds
 // what a small append's sync can find queued before it at the disk.

@@ -89,7 +89,7 @@ func (j partitionJournal) Append(ctx context.Context, records []record.Record) e
 	for len(records) > 0 {
 		n := batchLength(records)
 		var err error
-		last, err = j.Produce(ctx, record.Build(records[:n]), true, record.Serial{})
+		last, err = j.Produce(ctx, replication.Produced{Batch: record.Build(records[:n]), AcksAll: true})
 		if err != nil {
 			return err
 		}

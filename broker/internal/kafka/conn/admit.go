@@ -12,8 +12,8 @@ import (
 
 // sharedFrame is the memory of a frame that does not fit its connection's own buffer.
 type sharedFrame struct {
-	lease *Lease
-	bytes []byte
+	lease  *Lease
+	memory *buffer.Shared
 }
 
 // fillOwnBuffer waits for the whole of a small frame, or the start of a large one.
@@ -52,7 +52,7 @@ func (s *session) readRequest(ctx context.Context, h Header, api *API) (Request,
 		s.clientID.Store(new(string(clientID)))
 	}
 	s.lastHeard.Store(time.Now().UnixNano())
-	return Request{Header: h, Body: body}, nil
+	return Request{Header: h, Body: body, Memory: s.frame.memory}, nil
 }
 
 // readFrame returns bytes that are valid until releaseFrame, which must follow even an error.
@@ -66,22 +66,23 @@ func (s *session) readFrame(ctx context.Context, h Header, api *API) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	s.frame = sharedFrame{lease: lease, bytes: s.srv.buffers.Get(buffer.Coarse(h.Size))[:h.Size]}
+	s.frame = sharedFrame{lease: lease, memory: buffer.Share(h.Size)}
+	frame := s.frame.memory.Bytes[:h.Size]
 	s.expect(h.Size, s.srv.cfg.Limits.Transfer)
-	if _, err := io.ReadFull(s.in, s.frame.bytes); err != nil {
+	if _, err := io.ReadFull(s.in, frame); err != nil {
 		return nil, err
 	}
 	if api.InPlace {
 		lease.pin()
 	}
-	return s.frame.bytes, nil
+	return frame, nil
 }
 
 func (s *session) releaseFrame() {
 	if s.frame.lease == nil {
 		return
 	}
-	s.srv.buffers.Put(s.frame.bytes)
+	s.frame.memory.Release()
 	s.frame.lease.Release()
 	s.frame = sharedFrame{}
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/internal/buffer"
 )
 
 // ErrProtocol marks what a client sent that the protocol has no answer for.
@@ -30,6 +32,8 @@ type Header struct {
 type Request struct {
 	Header
 	Body []byte
+	// Memory is nil for a small request. Otherwise whoever holds it keeps Body valid.
+	Memory *buffer.Shared
 }
 
 // ParsePrefix decides from a frame's first bytes whether the rest is worth reading.

@@ -23,7 +23,7 @@ func (o *Output) Room(ctx context.Context, n int) ([]byte, error) {
 	if !granted {
 		return nil, err
 	}
-	chunk := o.session.srv.buffers.Get(size)
+	chunk := buffer.Get(size)
 	o.chunks = append(o.chunks, chunk)
 	return chunk, nil
 }
@@ -72,7 +72,7 @@ func (o *Output) Correct(n int) { o.lease.add(n) }
 func (o *Output) DropRecords() {
 	o.toll.endTurn()
 	for _, chunk := range o.chunks {
-		o.session.srv.buffers.Put(chunk)
+		buffer.Put(chunk)
 	}
 	clear(o.chunks)
 	o.chunks = o.chunks[:0]

@@ -16,7 +16,6 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/broker/internal/kafka/quota"
-	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/problem"
 )
@@ -42,9 +41,8 @@ type Server struct {
 	// descriptors returns how many connections the limit on open files leaves room for.
 	descriptors func() int
 	// meters is nil until Instrument is called.
-	meters  meters
-	buffers buffer.Pool
-	stop    moveon.Stop
+	meters meters
+	stop   moveon.Stop
 	// leaving is set by Leave, and closing by CloseAll.
 	leaving, closing atomic.Bool
 

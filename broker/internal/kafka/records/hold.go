@@ -120,6 +120,7 @@ func (h *holds) join(ctx context.Context, p *production, b *producedBatch) (sett
 	}
 	if held.memory != nil {
 		b.raw = bytes.Clone(b.raw)
+		b.memory = nil
 	} else {
 		held.settled = make(chan struct{})
 	}

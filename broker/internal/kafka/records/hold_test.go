@@ -88,7 +88,8 @@ func (*handover) KnowsProducer(int64) bool { return false }
 
 func (*handover) NeedsAdmission(record.Batch) bool { return true }
 
-func (h *handover) Produce(_ context.Context, b record.Batch, _ bool, _ record.Serial) (replication.Write, error) {
+func (h *handover) Produce(_ context.Context, p replication.Produced) (replication.Write, error) {
+	b := p.Batch
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.appended = append(h.appended, b.MaxTimestamp())

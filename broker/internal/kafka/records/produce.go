@@ -10,6 +10,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
 	"github.com/ebb/ebb/broker/internal/kafka/shape"
+	"github.com/ebb/ebb/internal/buffer"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/replication"
@@ -24,7 +25,7 @@ type writer interface {
 	Offsets() (replication.Offsets, error)
 	KnowsProducer(id int64) bool
 	NeedsAdmission(record.Batch) bool
-	Produce(ctx context.Context, batch record.Batch, acksAll bool, admitted record.Serial) (replication.Write, error)
+	Produce(context.Context, replication.Produced) (replication.Write, error)
 }
 
 // admitter asks a transaction's coordinator.
@@ -177,6 +178,8 @@ type producedBatch struct {
 	topic int // index into topics
 	index int32
 	raw   []byte // part of the frame, until it is appended
+	// memory is the frame's, or nil if raw lies elsewhere. The log then copies it.
+	memory *buffer.Shared
 
 	id        ids.Partition
 	stampTime bool  // the topic has LogAppendTime

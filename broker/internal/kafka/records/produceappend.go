@@ -98,7 +98,7 @@ func (p *production) append(ctx context.Context, led writer, b *producedBatch) (
 	}
 	offsets, _ := led.Offsets() // Produce reports a lost leadership
 	b.logStart = offsets.Start
-	b.write, err = led.Produce(ctx, batch, p.acks == -1, b.admitted)
+	b.write, err = led.Produce(ctx, replication.Produced{Batch: batch, Memory: b.memory, AcksAll: p.acks == -1, Admitted: b.admitted})
 	return err
 }
 
@@ -113,4 +113,5 @@ func (p *production) settle(b *producedBatch, err error) {
 	}
 	b.err = err
 	b.raw = nil
+	b.memory = nil
 }

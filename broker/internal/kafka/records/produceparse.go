@@ -24,7 +24,7 @@ func parseProduce(req conn.Request) (_ *production, err error) {
 			return nil, tooManyPartitions(req.Key)
 		}
 		for i := 0; i < t.batches && r.Ok(); i++ {
-			b := producedBatch{topic: len(p.topics)}
+			b := producedBatch{topic: len(p.topics), memory: req.Memory}
 			b.index = r.Int32()
 			b.raw = r.records()
 			r.endOfStruct()
