@@ -48,6 +48,7 @@ const (
 	cut effect = iota
 	stall
 	slow
+	delay
 	throttle
 	swallow // a stall of the connections that were dialled along the link
 )
@@ -58,7 +59,7 @@ const throttledPiece = 4 << 10
 type fault struct {
 	links  []Link
 	effect effect
-	delay  time.Duration // of a slow link
+	delay  time.Duration // of a slow or a delayed link
 	pace   *rate.Limiter // of a throttled link
 }
 
@@ -90,9 +91,24 @@ func (n *Network) StallOneWay(link Link) (heal func()) {
 }
 
 // Slow holds back each read of up to 128 KiB on the link, in that direction
-// alone, for delay, until heal is called.
-func (n *Network) Slow(link Link, delay time.Duration) (heal func()) {
-	return n.add(&fault{links: []Link{link}, effect: slow, delay: delay})
+// alone, for some time, until heal is called.
+func (n *Network) Slow(link Link, each time.Duration) (heal func()) {
+	return n.add(&fault{links: []Link{link}, effect: slow, delay: each})
+}
+
+// Delay makes the link long, in that direction alone, until heal is called: bytes arrive so much later, and more
+// follow meanwhile. A connection may have 16 MiB on their way.
+func (n *Network) Delay(link Link, oneWay time.Duration) (heal func()) {
+	return n.add(&fault{links: []Link{link}, effect: delay, delay: oneWay})
+}
+
+func (n *Network) delayOf(flow Link) (oneWay time.Duration, delayed bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if f := n.find(flow, delay); f != nil {
+		return f.delay, true
+	}
+	return 0, false
 }
 
 // Throttle lets the link carry so many bytes a second, in that direction alone

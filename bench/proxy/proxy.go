@@ -8,12 +8,22 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/ebb/ebb/bench/internal/proc"
+	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/buffer"
 )
 
-// A hello is a few short fields. Anything longer is not from a node.
-const maxHello = 64 << 10
+const (
+	// A hello is a few short fields. Anything longer is not from a node.
+	maxHello = 64 << 10
+	readSize = 128 << 10
+	// So many bytes, in so many reads, may be on their way over a delayed link.
+	maxDelayed, maxPieces = 16 << 20, 1024
+)
 
 // Proxy passes connections on to one node's peer port.
 type Proxy struct {
@@ -105,12 +115,49 @@ func readHello(r io.Reader, to int32) (Link, bool) {
 // pump copies one direction. A stall holds back the end of the stream too.
 func (p *Proxy) pump(t *tunnel, flow Link, to io.Writer, from io.Reader) {
 	defer t.close()
-	buffer := make([]byte, 128<<10)
+	data := make([]byte, readSize)
 	for {
-		size, readErr := from.Read(buffer)
-		if !p.forward(t, flow, to, buffer[:size]) || readErr != nil {
+		size, readErr := from.Read(data)
+		if _, delayed := p.network.delayOf(flow); delayed && readErr == nil {
+			p.pumpLate(t, flow, to, io.MultiReader(bytes.NewReader(data[:size]), from))
 			return
 		}
+		if !p.forward(t, flow, to, data[:size]) || readErr != nil {
+			return
+		}
+	}
+}
+
+// pumpLate is pump from when a link is first delayed. It goes on reading while earlier bytes wait for their time.
+func (p *Proxy) pumpLate(t *tunnel, flow Link, to io.Writer, from io.Reader) {
+	type piece struct {
+		data []byte
+		due  time.Time
+	}
+	line := make(chan piece, maxPieces)
+	room := semaphore.NewWeighted(maxDelayed)
+	p.running.Go(func() {
+		defer close(line)
+		for room.Acquire(t.ctx, readSize) == nil {
+			data := buffer.Get(readSize)[:readSize]
+			size, err := from.Read(data)
+			room.Release(int64(readSize - size))
+			oneWay, _ := p.network.delayOf(flow)
+			select {
+			case line <- piece{data: data[:size], due: time.Now().Add(oneWay)}:
+			case <-t.ctx.Done():
+			}
+			if err != nil {
+				return
+			}
+		}
+	})
+	for next := range line {
+		if await.Sleep(t.ctx, time.Until(next.due)) != nil || !p.forward(t, flow, to, next.data) {
+			return
+		}
+		room.Release(int64(len(next.data)))
+		buffer.Put(next.data)
 	}
 }
 

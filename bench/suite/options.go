@@ -17,13 +17,15 @@ type Options struct {
 	// Scenarios are names of scenarios or of their groups. None means every
 	// one that the systems can run, but for "custom".
 	Scenarios []string
-	// Systems are "ebb", "kafka" and "kafka-sync". The default is all three
-	// with KafkaLibs, and ebb alone without.
+	// Systems are "ebb", "ebb-previous", "kafka" and "kafka-sync". Without KafkaLibs the default is ebb alone.
+	// With them it is all four, but "ebb-previous" only where a target needs it.
 	Systems []string
 	// Brokers, in place of Systems, are addresses of a cluster that is running.
 	Brokers []string
 	// Binary is the ebb program. If empty, it is built from the source in the working directory.
 	Binary string
+	// PreviousBinary is the program of "ebb-previous". If empty, the last release is built from the repository's history.
+	PreviousBinary string
 	// KafkaLibs is a folder with Kafka's jars.
 	KafkaLibs string
 	Runs      int
@@ -79,7 +81,7 @@ func (w Workload) custom(external bool) (scenario.Custom, error) {
 }
 
 func (o Options) systems() ([]result.System, error) {
-	own := []result.System{result.Ebb, result.Kafka, result.KafkaSync}
+	own := []result.System{result.Ebb, result.Previous, result.Kafka, result.KafkaSync}
 	for _, address := range o.Brokers {
 		if _, _, err := net.SplitHostPort(address); err != nil {
 			return nil, invalid("a broker is written HOST:PORT: %w", err)
@@ -99,7 +101,7 @@ func (o Options) systems() ([]result.System, error) {
 		if !slices.Contains(own, result.System(name)) {
 			return nil, invalid("there is no system %q; there are %v", name, own)
 		}
-		if result.System(name) != result.Ebb && o.KafkaLibs == "" {
+		if result.System(name).IsKafka() && o.KafkaLibs == "" {
 			return nil, invalid("%s needs the folder of Kafka's jars, which interop/kafka/fetch.sh fills", name)
 		}
 	}
@@ -125,6 +127,10 @@ func (o Options) plan() ([]scenario.Scenario, error) {
 	var plan []scenario.Scenario
 	for _, s := range chosen {
 		able := slices.DeleteFunc(slices.Clone(systems), func(system result.System) bool { return !slices.Contains(s.Systems, system) })
+		namesPrevious := slices.ContainsFunc(s.Targets, func(t result.Target) bool { return t.System == result.Previous })
+		if len(o.Systems) == 0 && !namesPrevious {
+			able = slices.DeleteFunc(able, func(system result.System) bool { return system == result.Previous })
+		}
 		if len(able) > 0 {
 			s.Systems = able
 			plan = append(plan, s)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"github.com/ebb/ebb/bench/internal/kafkapeer"
 	"github.com/ebb/ebb/bench/internal/result"
 	"github.com/ebb/ebb/bench/internal/scenario"
+	"github.com/ebb/ebb/bench/testbed"
 )
 
 // ErrFailed marks a run in which a scenario lost a record or did not finish.
@@ -68,7 +70,22 @@ func Run(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
+	if uses(plan, result.Previous) {
+		lab.PreviousBinary, err = findPrevious(ctx, options.PreviousBinary, lab.Dir, options.Progress)
+		if err != nil {
+			return err
+		}
+		run.Setup[string(result.Previous)] = cmp.Or(options.PreviousBinary, "commit "+testbed.Previous)
+	}
 	return measure(ctx, options, plan, lab, run)
+}
+
+func findPrevious(ctx context.Context, binary, dir string, progress io.Writer) (string, error) {
+	if binary != "" {
+		return findEbb(ctx, binary, dir, progress)
+	}
+	fmt.Fprintln(progress, "building the last release")
+	return testbed.BuildPrevious(ctx, dir)
 }
 
 func uses(plan []scenario.Scenario, systems ...result.System) bool {

@@ -55,10 +55,11 @@ func runCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringSliceVar(&options.Systems, "systems", nil, "`names` among ebb, kafka and kafka-sync (default: all with --kafka-libs, else ebb)")
+	flags.StringSliceVar(&options.Systems, "systems", nil, "`names` among ebb, ebb-previous, kafka and kafka-sync (default: all with --kafka-libs, else ebb)")
 	flags.StringSliceVarP(&options.Brokers, "brokers", "b", nil, "measure the running cluster at these `addresses` instead")
 	flags.StringVar(&options.KafkaLibs, "kafka-libs", "", "`directory` of Kafka's jars, as interop/kafka/fetch.sh fills it")
 	flags.StringVar(&options.Binary, "ebb", "", binaryHelp)
+	flags.StringVar(&options.PreviousBinary, "ebb-previous", "", "an older ebb `program`, as a peer (default: the last release, built from git)")
 	flags.IntVar(&options.Runs, "runs", 3, "runs of each scenario on each system")
 	flags.Float64Var(&options.Scale, "scale", 1, "factor on the scenarios' sizes, counts and durations")
 	flags.Var((*duration)(&options.Warmup), "warmup", "how long Kafka takes traffic before it is measured")

@@ -189,6 +189,9 @@ func (c *Cluster) Addresses() (addresses []string) {
 	return addresses
 }
 
+// Dir holds the files of all nodes.
+func (c *Cluster) Dir() string { return c.dir }
+
 // Processes lists the nodes' processes.
 func (c *Cluster) Processes() (processes []*proc.Process) {
 	for _, n := range c.nodes {

@@ -24,6 +24,7 @@ type System string
 // The systems.
 const (
 	Ebb       System = "ebb"
+	Previous  System = "ebb-previous" // an older ebb, by default the last release
 	Kafka     System = "kafka"
 	KafkaSync System = "kafka-sync" // syncs before it acknowledges, as ebb does
 	External  System = "external"   // a cluster that the harness did not start
@@ -147,3 +148,6 @@ func (s Scenario) Figure(system System, metric string) (f Figure) {
 	}
 	return f
 }
+
+// IsKafka reports whether the system is an Apache Kafka that the harness starts.
+func (s System) IsKafka() bool { return s == Kafka || s == KafkaSync }

@@ -9,14 +9,14 @@ import (
 
 // comparedScenarios need control of the cluster, so no external one will do.
 func comparedScenarios() []Scenario {
-	both := []result.System{result.Ebb, result.Kafka}
+	unsynced := []result.System{result.Ebb, result.Previous, result.Kafka}
 	return []Scenario{{
 		Name: "drain-fast", Title: "An unthrottled drain of 1.5 GiB under 2,000 records a second.",
-		Systems: []result.System{result.Ebb, result.Kafka, result.KafkaSync},
-		Targets: []result.Target{atLeastTimes(drainSpeed, 1.3, result.Kafka), atMostTimes(p99During, 1./5, result.Kafka), atMost(clientErrors, 0, "")},
+		Systems: []result.System{result.Ebb, result.Previous, result.Kafka, result.KafkaSync},
+		Targets: []result.Target{atLeastTimes(drainSpeed, 1.5, result.Kafka), atMostTimes(p99During, 1./5, result.Kafka), atMost(clientErrors, 0, "")},
 		run:     func(t *trial) { t.drainUnderLoad(1536*mib, 0) },
 	}, {
-		Name: "drain-paced", Title: "A drain of 600 MiB at 30 MiB/s under 2,000 records a second.", Systems: both,
+		Name: "drain-paced", Title: "A drain of 600 MiB at 30 MiB/s under 2,000 records a second.", Systems: unsynced,
 		Targets: []result.Target{
 			atMostTimes(p99During, 1./20, result.Kafka),
 			{Metric: p99During, Factor: 2, Of: p99Before, Plus: 5, Unit: "ms"},
@@ -24,11 +24,11 @@ func comparedScenarios() []Scenario {
 		},
 		run: func(t *trial) { t.drainUnderLoad(600*mib, 30*mib) },
 	}, {
-		Name: "drain-many", Title: "A drain with 2,000 partitions of 10 KiB under 500 records a second.", Systems: both,
+		Name: "drain-many", Title: "A drain with 2,000 partitions of 10 KiB under 500 records a second.", Systems: unsynced,
 		Targets: []result.Target{atMostTimes(drainTime, 1./3, result.Kafka), atMostTimes(p99During, 1./10, result.Kafka)},
 		run:     drainMany,
 	}, {
-		Name: "restart", Title: "One nearly empty node is stopped and started again.", Systems: both,
+		Name: "restart", Title: "One nearly empty node is stopped and started again.", Systems: unsynced,
 		Targets: []result.Target{atMostTimes(restartTime, 1./15, result.Kafka), atMostTimes(resident, 1./8, result.Kafka)},
 		run:     restart,
 	}}

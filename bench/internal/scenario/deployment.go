@@ -20,6 +20,8 @@ type deployment struct {
 	workload.Brokers
 	// processes are those that serve the trial. An external cluster has none.
 	processes []*proc.Process
+	// dir holds their files.
+	dir string
 	// adapt, if set, fits a new topic to the system.
 	adapt func(*workload.TopicSpec)
 	// discard, if set, removes a topic from a cluster that outlives the trial.
@@ -35,7 +37,7 @@ func (t *trial) deploy(nodes int) deployment {
 		return deployment{Brokers: workload.Seeds(t.Brokers), discard: func(ctx context.Context, topic *workload.Topic) error {
 			return topic.Delete(ctx)
 		}}
-	case result.Ebb:
+	case result.Ebb, result.Previous:
 		d := t.useEbb(t.startEbb(testbed.Options{Nodes: nodes}))
 		t.warmEbb(d, min(nodes, 3))
 		return d
@@ -51,6 +53,9 @@ func (t *trial) warmEbb(d deployment, replicas int) {
 
 func (t *trial) startEbb(options testbed.Options) *testbed.Cluster {
 	options.Binary, options.Dir = t.Binary, t.Dir
+	if t.sample.System == result.Previous {
+		options.Binary = t.PreviousBinary
+	}
 	c, err := testbed.Start(t.ctx, options)
 	t.must(err)
 	t.cleanups, t.logs = append(t.cleanups, c.Close), c.Logs
@@ -58,7 +63,7 @@ func (t *trial) startEbb(options testbed.Options) *testbed.Cluster {
 }
 
 func (t *trial) useEbb(c *testbed.Cluster) deployment {
-	return deployment{Brokers: c, processes: c.Processes(), drain: func(_ *workload.Topic, rate int64) error {
+	return deployment{Brokers: c, processes: c.Processes(), dir: c.Dir, drain: func(_ *workload.Topic, rate int64) error {
 		_, err := c.Node(int32(len(c.Nodes()))).Drain(t.ctx, pace(rate))
 		return err
 	}}
@@ -75,6 +80,7 @@ func (t *trial) useKafka(c *kafkapeer.Cluster, nodes int) deployment {
 	return deployment{
 		Brokers:   c,
 		processes: c.Processes()[:nodes],
+		dir:       c.Dir(),
 		adapt: func(spec *workload.TopicSpec) {
 			spec.Assignment = kafkapeer.Spread(spec.Partitions, spec.Replicas, nodes)
 			// That is ebb's default.
@@ -129,7 +135,7 @@ type single struct {
 }
 
 func (t *trial) deploySingle() single {
-	if t.sample.System == result.Ebb {
+	if !t.sample.System.IsKafka() {
 		c := t.startEbb(testbed.Options{Nodes: 1})
 		return single{t.useEbb(c), c.Node(1).Stop, c.Node(1).Launch, c.Processes}
 	}

@@ -1,9 +1,6 @@
 package scenario
 
 import (
-	"errors"
-	"io/fs"
-	"os"
 	"time"
 
 	"github.com/ebb/ebb/bench/internal/result"
@@ -42,14 +39,12 @@ func growthScenarios() []Scenario {
 	}, {
 		Name: "idle", Title: "Nodes with 10,000 idle partitions each: at rest, and under 2,000 records a second to another topic.",
 		Targets: []result.Target{
-			atMost(idleLoad, 3, "% of a core"), atMost(resident, 400, "MiB"),
+			atMost(idleLoad, 1.5, "% of a core"), atMost(resident, 400, "MiB"),
 			{Metric: recordCost, Factor: 1.15, Of: recordCost + " without them"},
 		},
 		run: idle,
 	}, {
 		Name: "history-reader", Title: "2,000 records a second while a consumer reads 2 GiB of history from disk.", Targets: doubled, run: historyReader,
-	}, {
-		Name: "tail-readers", Title: "100 records a second while 100 consumers each read all of them at the tail.", Targets: doubled, run: tailReaders,
 	}}
 }
 
@@ -130,13 +125,11 @@ func (t *trial) recordCost(d deployment, metric string) {
 }
 
 func historyReader(t *trial) {
-	c := t.startEbb(testbed.Options{Nodes: 3})
-	topic := t.topic(t.useEbb(c), 24, 3)
+	d := t.useEbb(t.startEbb(testbed.Options{Nodes: 3}))
+	topic := t.topic(d, 24, 3)
 	t.must(topic.Fill(t.ctx, workload.Bulk(t.size(2*gib))))
 	t.settle()
-	for _, n := range c.Nodes() {
-		t.dropCache(n)
-	}
+	t.dropCache(d)
 	traffic := t.traffic(topic, workload.Writes{Rate: 2000})
 	var read int64
 	e := t.undergo(traffic.Producer, "read", func() {
@@ -148,39 +141,4 @@ func historyReader(t *trial) {
 	t.recordSpeed(readSpeed, read*kib, e.took)
 	t.finish(traffic)
 	t.recordEvent(e)
-}
-
-func (t *trial) dropCache(n *testbed.Node) {
-	files, err := n.Files()
-	t.must(err)
-	for path := range files {
-		f, err := os.Open(path)
-		if !errors.Is(err, fs.ErrNotExist) {
-			t.must(err)
-			t.must(errors.Join(evict(f), f.Close()))
-		}
-	}
-}
-
-// tailReaders writes slowly, since each record costs a hundred fetches on the same cores.
-func tailReaders(t *trial) {
-	topic := t.topic(t.deploy(3), 24, 3)
-	t.settle()
-	traffic := t.traffic(topic, workload.Writes{Rate: 100})
-	before := watch(traffic.Producer.Latency, func() { t.hold(20 * time.Second) })
-	var readers []*workload.Consumer
-	for range t.count(100) - 1 {
-		readers = append(readers, t.consume(topic, workload.Reads{Tail: true}))
-	}
-	t.hold(2 * time.Second)
-	during := watch(traffic.Producer.Latency, func() { t.hold(20 * time.Second) })
-	for _, reader := range readers {
-		t.must(reader.CatchUp(t.ctx))
-	}
-	t.finish(traffic)
-	for _, reader := range readers {
-		t.must(reader.Stop())
-	}
-	t.percentile(p99Before, before, 99)
-	t.percentile(p99During, during, 99)
 }

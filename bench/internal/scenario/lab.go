@@ -19,8 +19,8 @@ import (
 // Lab is what the trials of one run share: the settings, and one warm Kafka.
 // ebb needs next to no warming, so each trial gets a new cluster of it.
 type Lab struct {
-	// Binary is the ebb program, and KafkaLibs the folder of Kafka's jars.
-	Binary, KafkaLibs string
+	// Binary is the ebb program, PreviousBinary an older one, and KafkaLibs the folder of Kafka's jars.
+	Binary, PreviousBinary, KafkaLibs string
 	// Brokers are the addresses of the external system.
 	Brokers []string
 	// Dir takes the clusters' data.

@@ -41,7 +41,7 @@ const (
 // All lists the scenarios in the order in which they run.
 func All() []Scenario {
 	return slices.Concat(
-		group("compare", nil, slices.Concat(writeScenarios(), comparedScenarios(), transactionScenarios())),
+		group("compare", nil, slices.Concat(writeScenarios(), comparedScenarios(), streamScenarios(), tailScenarios(), transactionScenarios())),
 		group("drain", []result.System{result.Ebb}, slices.Concat(drainScenarios(), estimateScenarios(), steeringScenarios())),
 		group("clients", []result.System{result.Ebb}, slices.Concat(fetchScenarios(), quotaScenarios())),
 		group("faults", []result.System{result.Ebb}, faultScenarios()),
@@ -52,7 +52,7 @@ func All() []Scenario {
 }
 
 func anySystem() []result.System {
-	return []result.System{result.Ebb, result.Kafka, result.KafkaSync, result.External}
+	return []result.System{result.Ebb, result.Previous, result.Kafka, result.KafkaSync, result.External}
 }
 
 func group(name string, systems []result.System, scenarios []Scenario) []Scenario {

@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	readSpeed    = "read speed"
 	batchSize    = "mean batch"
 	diskPerByte  = "disk bytes per byte"
 	worstPerByte = "disk bytes per byte, worst replica"
 	replicaSpeed = "replicas' speed together"
+	brokersLoad  = "brokers' load"
 	ackP50       = "ack p50"
 	ackP99       = "ack p99"
 )
@@ -20,30 +20,32 @@ const (
 func writeScenarios() []Scenario {
 	small := []result.Target{atLeastTimes(writeSpeed, 2, result.KafkaSync), atLeastTimes(writeSpeed, 1, result.Kafka)}
 	return []Scenario{{
-		Name: "bulk", Title: "1.5 GiB in batches of 512 KiB or more, and reading it back.", Systems: anySystem(),
+		Name: "bulk", Title: "1.5 GiB in batches of 512 KiB or more, and reading it back twice: from disk, and from the page cache.", Systems: anySystem(),
 		Targets: []result.Target{
 			atLeastTimes(writeSpeed, 1.3, result.KafkaSync),
-			atLeastTimes(writeSpeed, 0.9, result.Kafka),
-			atMostTimes(cpuPerGiB, 1/1.5, result.Kafka),
+			atLeastTimes(writeSpeed, 1.5, result.Kafka),
+			atMostTimes(cpuPerGiB, 0.4, result.Kafka),
 			atMostTimes(resident, 1./3, result.Kafka),
-			atMost(resident, 600, "MiB"),
+			atMost(resident, 256, "MiB"),
 			atMost(diskPerByte, 1.2, ""),
 			atMost(worstPerByte, 1.3, ""),
 			{Metric: replicaSpeed, AtLeast: true, Factor: 0.5, Of: plainSpeed},
 			atLeast(batchSize, 512, "KiB"),
-			atLeastTimes(readSpeed, 0.9, result.Kafka),
+			atLeastTimes(coldRead, 1, result.Kafka),
+			atLeastTimes(cachedRead, 1, result.Kafka),
 		},
 		run: bulk,
 	}, {
-		Name: "wide", Title: "15 s of writes at full speed, record by record across 1,000 partitions.", Systems: anySystem(),
+		Name: "wide", Title: "15 s of writes at full speed, record by record across 1,000 partitions, and reading them back twice.", Systems: anySystem(),
 		Targets: []result.Target{
 			atLeastTimes(writeSpeed, 4, result.KafkaSync),
-			atLeastTimes(writeSpeed, 1, result.Kafka),
-			atMostTimes(cpuPerGiB, 1/1.5, result.Kafka),
+			atLeastTimes(writeSpeed, 1.3, result.Kafka),
+			atMostTimes(cpuPerGiB, 0.67, result.Kafka),
+			atMost(diskPerByte, 1.5, ""),
+			atLeastTimes(coldRead, 1, result.Kafka),
+			atLeastTimes(cachedRead, 1, result.Kafka),
 		},
-		run: func(t *trial) {
-			t.throughput(t.count(1000), workload.Writes{Records: t.size(3*gib) / kib, Linger: 10 * time.Millisecond}, t.span(15*time.Second))
-		},
+		run: wide,
 	}, {
 		Name: "small-batches", Title: "10 s of writes at full speed in batches of 16 KiB, Java's default.", Systems: anySystem(), Targets: small,
 		run: func(t *trial) {
@@ -60,7 +62,7 @@ func writeScenarios() []Scenario {
 		Targets: []result.Target{
 			atMostTimes(ackP99, 1./5, result.KafkaSync),
 			atMostTimes(ackP50, 1./10, result.KafkaSync),
-			atMostTimes(ackP99, 1, result.Kafka),
+			atMostTimes(ackP99, 1./3, result.Kafka),
 			atMost(clientErrors, 0, ""),
 		},
 		run: latency,
@@ -76,13 +78,15 @@ func bulk(t *trial) {
 	}
 	p := t.measureWrites(d, topic, 3, workload.Bulk(t.size(1536*mib)), trialTimeout)
 	t.recordSpeed(replicaSpeed, 3*p.Bytes(), p.Elapsed())
+	t.measureReads(d, topic)
+	t.audit(topic)
+}
 
-	t.settle()
-	began := time.Now()
-	reader := t.consume(topic, workload.Reads{})
-	t.must(reader.CatchUp(t.ctx))
-	t.recordSpeed(readSpeed, reader.Read()*kib, reader.LastRead().Sub(began))
-	t.must(reader.Stop())
+func wide(t *trial) {
+	d := t.deploy(3)
+	topic := t.topic(d, t.count(1000), 3)
+	t.measureWrites(d, topic, 3, workload.Writes{Records: t.size(3*gib) / kib, Linger: 10 * time.Millisecond}, t.span(15*time.Second))
+	t.measureReads(d, topic)
 	t.audit(topic)
 }
 
@@ -127,7 +131,7 @@ func latency(t *trial) {
 		})
 	})
 	if d.processes != nil {
-		t.record("brokers' load", meter.read().cpu.Seconds()/took.Seconds()*100, "% of a core")
+		t.record(brokersLoad, meter.read().cpu.Seconds()/took.Seconds()*100, "% of a core")
 	}
 	t.finish(traffic)
 	t.percentiles("ack", acks)
