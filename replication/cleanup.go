@@ -28,12 +28,24 @@ type cleaner struct {
 // retain applies retention where this node leads. Followers take the log start
 // from their leader. What is in the shared store, each replica drops from its disk by itself.
 func (c *cleaner) retain(ctx context.Context) {
+	var rounds protocol.Rounds
 	await.Every(ctx, cleanEvery, func() {
+		if !c.isDue(&rounds) {
+			return
+		}
 		storeWorks := !c.shared.Down()
+		if !storeWorks {
+			rounds.Again()
+		}
 		for r, log := range c.replicas.All() {
 			c.retainOne(ctx, r, log, storeWorks)
 		}
 	})
+}
+
+// isDue goes by the time against which ages are held, which also jumps when the clock comes to be trusted.
+func (c *cleaner) isDue(rounds *protocol.Rounds) bool {
+	return rounds.DueAt(c.replicas.Lull(), c.cfg.Clock.Reached(0))
 }
 
 func (c *cleaner) retainOne(ctx context.Context, r *protocol.Replica, log *storage.Log, storeWorks bool) {
@@ -88,7 +100,11 @@ func (c *cleaner) retainWithoutStore(ctx context.Context, tenure *protocol.Tenur
 
 // compact runs on every replica by itself, one log at a time.
 func (c *cleaner) compact(ctx context.Context) {
+	var rounds protocol.Rounds
 	await.Every(ctx, cleanEvery, func() {
+		if !c.isDue(&rounds) {
+			return
+		}
 		for r, log := range c.replicas.All() {
 			status := r.Status()
 			if !status.Config.Compact || status.Damaged {
@@ -97,6 +113,7 @@ func (c *cleaner) compact(ctx context.Context) {
 			err := log.Compact(ctx, c.compactOptions(status))
 			interrupted := ctx.Err() != nil || errors.Is(err, storage.ErrClosed)
 			if err != nil && !interrupted {
+				rounds.Again()
 				c.cfg.Logger.Warn("cannot compact", "partition", c.replicas.State().Name(r.ID()), "error", err)
 			}
 		}

@@ -52,6 +52,8 @@ type Manager struct {
 	synced atomic.Pointer[time.Time]
 	// written means that a log has changed on the disk since the disk's mark last rose.
 	written atomic.Bool
+	// changes is the storage engine's count, as of the last tick.
+	changes uint64
 
 	links    *links
 	lease    *lease
@@ -105,6 +107,9 @@ func (m *Manager) CatchUp() *metadata.State {
 
 // State is the metadata that the replicas have taken in last.
 func (m *Manager) State() *metadata.State { return m.set.State() }
+
+// Lull is nil unless nothing is happening to the replicas.
+func (m *Manager) Lull() *protocol.Lull { return m.set.Lull() }
 
 // SharedStore is this node's access to the shared store.
 func (m *Manager) SharedStore() *tier.Access { return m.shared }
@@ -183,6 +188,10 @@ func (m *Manager) tendSharedStore(ctx context.Context) {
 }
 
 func (m *Manager) tick() {
+	if changes := m.cfg.Storage.Changes(); changes != m.changes {
+		m.changes = changes
+		m.set.Stir()
+	}
 	m.set.SetFull(m.cfg.Storage.Full())
 	m.lease.tellOfQuorum()
 	m.set.Tick()

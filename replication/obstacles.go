@@ -24,7 +24,11 @@ const (
 func nameObstacles(ctx context.Context, set *protocol.Set, notices *problem.Notices) {
 	key := func(o protocol.Obstacle) string { return fmt.Sprint("obstacle ", o.Kind, " ", o.Node) }
 	var posted map[protocol.Obstacle][]ids.Partition
+	var rounds protocol.Rounds
 	await.Every(ctx, obstaclesEvery, func() {
+		if !rounds.Due(set.Lull()) && len(posted) == 0 {
+			return
+		}
 		found := map[protocol.Obstacle][]ids.Partition{}
 		for _, r := range set.All() {
 			if o := r.Obstacle(); o.Kind != protocol.NoObstacle {

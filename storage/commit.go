@@ -90,6 +90,7 @@ func (c *committer) commit() {
 	if e.failure.Load() != nil {
 		return
 	}
+	e.changes.Add(uint64(len(c.group)))
 	now := time.Now()
 	for _, l := range c.group {
 		c.finish(l, now)

@@ -67,6 +67,8 @@ type Engine struct {
 	upkeep  dbguard.Trouble
 
 	transacting transacting
+	// changes counts commits, and what else gives the sweeper something new to look at.
+	changes atomic.Uint64
 
 	mu   sync.RWMutex
 	logs map[ids.Partition]*Log
@@ -97,11 +99,15 @@ type totals struct {
 	segmentBytes atomic.Int64 // It is the size of all segment files.
 	tailBytes    atomic.Int64 // So much is in the database.
 	deadBytes    atomic.Int64 // So much was deleted from the database, and is not yet reclaimed.
+	loaded       atomic.Bool  // Tables were fetched into memory since the last sweep.
 	shrunk       atomic.Bool  // Some of the dead bytes were dropped, not spilled.
 }
 
 // Disk identifies the records in this directory. One that is made afresh has another id.
 func (e *Engine) Disk() ids.Disk { return e.db.Disk() }
+
+// Changes is a count that rises soon after any change to a log.
+func (e *Engine) Changes() uint64 { return e.changes.Load() }
 
 // Log returns a partition's log, which is empty if there was none. An empty
 // log is not stored. It takes the lock.

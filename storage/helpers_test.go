@@ -50,6 +50,13 @@ func smallLimits() limits {
 	return lim
 }
 
+// packingLimits are smallLimits at which one log makes a crowd, once the format allows it.
+func packingLimits() limits {
+	lim := smallLimits()
+	lim.pack = packLimits{least: 500, alone: 4 << 10, logs: 1, rate: 1, size: 32 << 10, members: 3, tables: 4}
+	return lim
+}
+
 func openTest(t testing.TB, opts Options, lim limits) *Engine {
 	t.Helper()
 	if opts.Dir == "" {

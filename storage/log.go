@@ -109,6 +109,7 @@ func (l *Log) Configure(c LogConfig) {
 	defer l.endChange()
 	l.config.SegmentBytes = cmp.Or(max(c.SegmentBytes, 0), defaultSegmentBytes)
 	l.config.SegmentAge = cmp.Or(max(c.SegmentAge, 0), defaultSegmentAge)
+	l.engine.changes.Add(1)
 }
 
 // Bounds returns where the log stands. It takes the lock.

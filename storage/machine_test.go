@@ -18,6 +18,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/release"
 )
 
 var powerCuts = flag.Int("power-cuts", 150, "least number of power cuts for TestPowerCuts")
@@ -37,6 +38,7 @@ type machine struct {
 	engine   *Engine
 	disk     ids.Disk
 	logs     [2]subject
+	packing  bool // Logs share files, whenever they take appends.
 	epoch    ids.Epoch
 	serial   int
 	now      time.Time
@@ -50,8 +52,11 @@ type machine struct {
 func (m *machine) open(t *rapid.T, mem *vfs.MemFS) {
 	m.mem, m.fs, m.survivor = mem, newHookFS(mem), make(chan *vfs.MemFS, 1)
 	m.cutting.Store(false)
-	s, err := open(Options{FS: m.fs, Dir: dir}, smallLimits())
+	s, err := open(Options{FS: m.fs, Dir: dir}, packingLimits())
 	must(t, err)
+	if m.packing {
+		must(t, s.RaiseFormat(release.Packs.Level()))
+	}
 	if m.engine = s; m.disk != 0 && s.Disk() != m.disk {
 		t.Fatalf("the disk id has changed")
 	}
@@ -164,9 +169,10 @@ func (m *machine) wipe(t *rapid.T) {
 	checkpoint := source.Checkpoint()
 	must(t, l.Reset(checkpoint))
 	for at, end := checkpoint.Start, source.Bounds().End; at < end; {
-		c, err := source.Read(nil, at, end, 3000)
+		c, err := source.ReadCopy(at, end, logstate.Portion{Bytes: 3000, Table: rapid.SampledFrom([]int{0, 3000, 1 << 20}).Draw(t, "table")})
 		must(t, err)
 		must(t, l.Append(c))
+		c.Memory.Release()
 		at = c.Next
 	}
 	held, _, err := readAll(source, 1<<20)
@@ -324,7 +330,7 @@ func TestPowerCuts(t *testing.T) {
 	cuts, outcomes := 0, map[string]int{}
 	for cuts < *powerCuts && !t.Failed() {
 		rapid.Check(t, func(t *rapid.T) {
-			m := &machine{now: time.Now(), cuts: &cuts, outcomes: outcomes}
+			m := &machine{packing: rapid.Bool().Draw(t, "packing"), now: time.Now(), cuts: &cuts, outcomes: outcomes}
 			m.open(t, vfs.NewCrashableMem())
 			defer func() { _ = m.engine.Close() }()
 			t.Repeat(map[string]func(*rapid.T){

@@ -199,6 +199,7 @@ func (l *Log) loadTables(f *file) error {
 	defer l.mu.Unlock()
 	if err == nil && f.tables == nil {
 		f.tables = tables
+		l.engine.totals.loaded.Store(true)
 	}
 	return err
 }

@@ -20,6 +20,12 @@ type sweeper struct {
 	engine       *Engine
 	appended     int64 // So many bytes had been appended at the last sweep.
 	reclaimsLeft int
+	// The logs were last swept at this time, with the engine at so many changes. quietSweeps in a row have found none.
+	sweptAt     time.Time
+	changes     uint64
+	quietSweeps int
+	// rest is how long after that something may have grown old.
+	rest time.Duration
 	// wasteful are the packs that the last sweep found so, with the bytes that they still held.
 	wasteful map[*pack]int64
 }
@@ -27,11 +33,29 @@ type sweeper struct {
 func (s *sweeper) run() {
 	e := s.engine
 	for await.Pause(e.ctx, e.limits.sweep) {
-		s.sweepLogs(e.opts.Now())
+		if now := e.opts.Now(); s.isDue(now) {
+			s.sweepLogs(now)
+		}
 		before := s.appended
 		s.appended = e.space.reserved.Load()
 		s.reclaim(s.appended - before)
 	}
+}
+
+// isDue spares an idle engine the look at every log. What a sweep begins, the next two end.
+func (s *sweeper) isDue(now time.Time) bool {
+	e := s.engine
+	loaded := e.totals.loaded.Swap(false)
+	if changes := e.Changes(); changes != s.changes || loaded {
+		s.changes = changes
+		s.quietSweeps = 0
+	}
+	if s.quietSweeps > 2 && now.Sub(s.sweptAt).Abs() < s.rest {
+		return false
+	}
+	s.quietSweeps++
+	s.sweptAt = now
+	return true
 }
 
 // reclaim frees the space of deleted tails, given the bytes that were appended since the last sweep.
@@ -66,6 +90,7 @@ func (s *sweeper) sweepLogs(now time.Time) {
 	trusted := now.Sub(e.opts.Reached(logstate.DerivedExpiry)) < time.Minute
 	spillsLeft := sweepSpills
 	packed := census{}
+	s.rest = e.limits.tailAge / 2
 	for _, l := range logs {
 		l.mu.Lock()
 		if trusted && !l.closed {
@@ -77,13 +102,16 @@ func (s *sweeper) sweepLogs(now time.Time) {
 		}
 		wasted := s.tidy(l, now)
 		packed.count(l)
+		s.rest = min(s.rest, l.config.SegmentAge/100)
 		l.mu.Unlock()
 		if wasted != nil {
 			err := s.trim(l, wasted)
 			e.complain("cannot free the space of deleted records", err)
 		}
 	}
-	s.unpack(packed)
+	if more := s.unpack(packed); more || !trusted {
+		s.rest = 0
+	}
 }
 
 // tailIsDue reports whether a log's tail should spill for its size or its age. It needs the log's lock.

@@ -17,6 +17,7 @@ func (s *Set) Apply(state *metadata.State) {
 		return
 	}
 	s.state.Store(state)
+	s.Stir()
 	nodesChanged := old != nil && !slices.Equal(old.Nodes, state.Nodes)
 	if nodesChanged {
 		s.noteRestarts(old, state)

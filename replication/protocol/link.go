@@ -77,6 +77,7 @@ func (s *Set) follow(from ids.Node, m Message) {
 // Reconnect says that a link's connection is gone, with whatever was in flight. It takes the applying lock, and then each
 // replica's.
 func (s *Set) Reconnect(link Link) {
+	defer s.Stir()
 	if link.Leading {
 		s.applying.Lock()
 		s.parked = slices.DeleteFunc(s.parked, func(p parked) bool { return p.from == link.Peer })

@@ -127,6 +127,7 @@ func (r *Replica) Synced() {
 	if r.closed {
 		return
 	}
+	r.set.Stir()
 	r.noticeDamage()
 	switch {
 	case r.tenure != nil:

@@ -25,6 +25,7 @@ type Reporter struct {
 	windowAt time.Time
 	// soundUntil is until when the replicas need not be looked at, since they all had a leader and were sound.
 	soundUntil time.Time
+	rounds     Rounds
 }
 
 type tally struct {
@@ -42,8 +43,12 @@ func (rp *Reporter) Report(now time.Time) heartbeat.Report {
 	report := heartbeat.Report{Process: set.Process(), Index: set.Applied(), Pause: set.Pause(), Strays: set.Strays()}
 	// This is read after the index, so a report never has an index without the trouble that was known by then.
 	troubled := set.troubled.Swap(false)
-	if troubled || !now.Before(rp.soundUntil) {
+	switch {
+	case !troubled && now.Before(rp.soundUntil):
+	case troubled || rp.rounds.Due(set.Lull()):
 		rp.measure(now, &report)
+	default:
+		rp.windowAt = now // Nothing has been written, and the lull must not water down the next rate.
 	}
 	return report
 }
@@ -84,6 +89,8 @@ func (rp *Reporter) measure(now time.Time, report *heartbeat.Report) {
 	rp.soundUntil = now
 	if len(report.Logs)+len(report.Unsound) == 0 {
 		rp.soundUntil = now.Add(min(time.Duration(len(rp.tallies))*sizesHoldEach, sizesHoldAtMost))
+	} else {
+		rp.rounds.Again()
 	}
 }
 

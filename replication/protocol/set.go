@@ -35,8 +35,9 @@ type Set struct {
 	// ticked is when Tick was last called. It belongs to the goroutine that calls it.
 	ticked time.Duration
 
-	wave wave
-	warm atomic.Pointer[warmFrom]
+	activity activity
+	wave     wave
+	warm     atomic.Pointer[warmFrom]
 
 	// applying keeps Apply apart from the Follows that may have to wait for it. It guards parked and strays.
 	applying sync.Mutex

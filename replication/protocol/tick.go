@@ -23,6 +23,7 @@ func (s *Set) Tick() {
 	s.stalled.Add(int64(max(gap-stall, 0)))
 	s.ticked += min(gap, stall)
 	s.wave.next(s.work.count(&s.work.proposing))
+	s.activity.tick(s.ticked, s.State())
 	for _, r := range s.work.take(&s.work.ticking) {
 		r.tick(s.ticked)
 	}
@@ -32,6 +33,7 @@ func (s *Set) Tick() {
 func (r *Replica) wantTick() {
 	if !r.ticking {
 		r.ticking = true
+		r.set.Stir()
 		r.set.work.add(&r.set.work.ticking, r)
 	}
 }

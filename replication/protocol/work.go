@@ -55,6 +55,7 @@ func (s *Set) send(link Link, r *Replica) {
 	}
 	q.replicas = append(q.replicas, r)
 	s.work.mu.Unlock()
+	s.Stir()
 	s.cfg.OnSend(link)
 }
 

@@ -38,8 +38,9 @@ type Archiver struct {
 	access *Access
 	pace   *rate.Limiter
 	aside  aside
-	// led belongs to the goroutine that uploads.
-	led map[*protocol.Tenure]*archiving
+	// These belong to the goroutine that uploads.
+	led    map[*protocol.Tenure]*archiving
+	rounds protocol.Rounds
 }
 
 // NewArchiver returns an archiver that works while Run runs.
@@ -59,7 +60,10 @@ func (ar *Archiver) Run(ctx context.Context) {
 	wg.Go(func() { ar.tendFolders(ctx) })
 	wg.Go(func() { await.Every(ctx, reportEvery, ar.reportAside) })
 	await.Every(ctx, uploadEvery, func() {
-		more := ar.cfg.Replicas.State().Settings.Store.URL != ""
+		more := ar.cfg.Replicas.State().Settings.Store.URL != "" && ar.rounds.DueAt(ar.cfg.Replicas.Lull(), ar.cfg.Clock.Reached(0))
+		if ar.access.Down() {
+			ar.rounds.Again()
+		}
 		for more && !ar.access.Down() && ctx.Err() == nil {
 			ar.pace.SetLimit(ar.uploadRate())
 			more = ar.round(ctx)
@@ -94,9 +98,13 @@ func (ar *Archiver) round(ctx context.Context) (more bool) {
 		}
 		ar.led[tenure] = a
 		if time.Now().Before(a.retryAt) {
+			ar.rounds.Again()
 			continue
 		}
 		a.noteWaiting(status)
+		if !a.waitingSince.IsZero() || a.mustSettle() || a.settleIsDue() {
+			ar.rounds.Again()
+		}
 		due := a.uploadIsDue(status) && !a.mustSettle()
 		more = more || due
 		if due || time.Since(a.expiredAt) > expireEvery {
@@ -110,6 +118,9 @@ func (ar *Archiver) round(ctx context.Context) (more bool) {
 		}
 	}
 	err := work.Wait()
+	if err != nil {
+		ar.rounds.Again()
+	}
 	return more && err == nil
 }
 

@@ -35,6 +35,8 @@ type Config struct {
 // Replicas are those of this node.
 type Replicas interface {
 	All() iter.Seq2[*protocol.Replica, *storage.Log]
+	// Lull is nil unless nothing is happening to them.
+	Lull() *protocol.Lull
 	// State is the metadata that the replicas have taken in last.
 	State() *metadata.State
 	// CatchUp has them take in the latest that the node has.
