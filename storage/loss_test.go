@@ -20,7 +20,7 @@ const witnessPath = dir + "/" + databaseDir + "/SYNCED"
 // lossyLimits keep small records in one write-ahead log, and send large ones to segments.
 func lossyLimits() limits {
 	lim := defaultLimits()
-	lim.tail = lim.table
+	lim.tail = lim.spill
 	return lim
 }
 

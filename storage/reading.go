@@ -123,7 +123,8 @@ func (r *reading) chooseTables(src *source) {
 		r.full = n == 0
 	}
 	src.tables = slices.Clone(rest[:n])
-	if r.purpose == forClient && n < len(rest) {
+	// The system reads ahead by itself, and more cheaply, where the tables follow each other.
+	if r.purpose == forClient && src.file.pack != nil && n < len(rest) {
 		src.ahead = slices.Clone(rest[n:][:countWithin(rest[n:], r.at, r.budget.Left)])
 	}
 }

@@ -56,7 +56,7 @@ func TestAShortageIsNamedAndOutlasted(t *testing.T) {
 			lim := smallLimits()
 			lim.tick = 20 * time.Millisecond
 			if !c.spills {
-				lim.direct, lim.tail, lim.table = 1<<30, 1<<30, 1<<30
+				lim.direct, lim.tail, lim.spill = 1<<30, 1<<30, 1<<30
 			}
 			var told atomic.Pointer[error]
 			fs, lines := newHookFS(vfs.NewMem()), new(lineCount)

@@ -1,4 +1,4 @@
-// Package pages writes files in whole pages, so that the writes can go past the
+// Package pages writes and reads files in whole pages, which can go past the
 // page cache. For bytes that are synced at once and not read soon, that takes
 // a fraction of the CPU, and leaves the cache to what is being read.
 package pages

@@ -11,6 +11,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
 	"github.com/ebb/ebb/internal/table"
+	"github.com/ebb/ebb/storage/internal/pages"
 )
 
 // trailerSize takes in the index, properties and footer of most tables with one read.
@@ -57,12 +58,13 @@ func (r *Reader) ReadAhead(tables []Table) {
 	}
 }
 
-// Whole reads a table into dst[:0], which has room for it, and checks it.
+// Whole reads a table for a copy, and checks it. That leaves the page cache to what consumers read. Dst has room for WholeRoom.
 func (r *Reader) Whole(dst []byte, t Table) (table.Whole, error) {
-	dst = dst[:t.Size]
-	if err := r.readAt(dst, t.Pos); err != nil {
-		return table.Whole{}, r.dir.classify(r.id, err)
+	n, err := pages.ReadAt(r.f, dst[:t.WholeRoom()], t.Pos)
+	if int64(n) < t.Size {
+		return table.Whole{}, r.dir.classify(r.id, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
+	dst = dst[:t.Size]
 	if table.FooterSum(dst) != t.FooterSum {
 		return table.Whole{}, r.dir.classify(r.id, errFooter)
 	}
@@ -135,17 +137,9 @@ func (r *Reader) bytes(pos, size int64) ([]byte, error) {
 	}
 	r.held = r.held[:size]
 	r.heldAt = pos
-	if err := r.readAt(r.held, pos); err != nil {
+	if n, err := r.f.ReadAt(r.held, pos); n < len(r.held) {
 		r.held = r.held[:0]
-		return nil, err
+		return nil, cmp.Or(err, io.ErrUnexpectedEOF)
 	}
 	return r.held, nil
-}
-
-func (r *Reader) readAt(p []byte, pos int64) error {
-	n, err := r.f.ReadAt(p, pos)
-	if n == len(p) {
-		return nil
-	}
-	return cmp.Or(err, io.ErrUnexpectedEOF)
 }

@@ -46,7 +46,7 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 	read := func() (got record.Batches, err error) {
 		r := open(t, d)
 		defer r.Close()
-		_, wholeErr := r.Whole(make([]byte, table.Size), table)
+		_, wholeErr := r.Whole(make([]byte, table.WholeRoom()), table)
 		defer func() {
 			if errors.Is(wholeErr, ErrDamaged) != errors.Is(err, ErrDamaged) {
 				t.Fatalf("a scan says %v, and a read of the whole %v", err, wholeErr)
