@@ -86,14 +86,14 @@ func (l *Log) readTable(from, limit ids.Offset, most int) (c logstate.Chunk, who
 		return c, false
 	}
 	defer in.Close()
-	c.Memory = buffer.Share(t.WholeRoom())
-	read, err := in.Whole(c.Memory.Bytes, t)
+	read, memory, err := in.Whole(t)
 	// A truncation leaves batches in a table that no longer count.
 	if err != nil || read.Batches[len(read.Batches)-1].NextOffset() > t.Next || !l.stillHas(f, t) {
-		c.Memory.Release()
+		memory.Release()
 		return c, false
 	}
 	c.Table = &read
+	c.Memory = memory
 	return c, true
 }
 

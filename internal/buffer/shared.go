@@ -8,13 +8,17 @@ import "sync/atomic"
 type Shared struct {
 	Bytes []byte
 
+	free    func([]byte)
 	holders atomic.Int32
 	charged atomic.Bool
 }
 
 // Share returns an empty buffer with room for n bytes, of which the caller is the only holder.
-func Share(n int) *Shared {
-	s := &Shared{Bytes: Get(n)}
+func Share(n int) *Shared { return Wrap(Get(n), Put) }
+
+// Wrap is Share for memory from elsewhere, which goes to free in the end.
+func Wrap(b []byte, free func([]byte)) *Shared {
+	s := &Shared{Bytes: b, free: free}
 	s.holders.Store(1)
 	return s
 }
@@ -34,7 +38,7 @@ func (s *Shared) Release() {
 	}
 	switch left := s.holders.Add(-1); {
 	case left == 0:
-		Put(s.Bytes)
+		s.free(s.Bytes)
 	case left < 0:
 		panic("buffer: released more often than held")
 	}

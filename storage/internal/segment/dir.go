@@ -16,9 +16,10 @@ import (
 // Dir is the directory of all segment files. It keeps none open: opening is
 // cheap beside a sync or a block read, and there may be any number of them.
 type Dir struct {
-	fs     vfs.FS
-	path   string
-	pieces func() chan []byte
+	fs        vfs.FS
+	path      string
+	pieces    func() chan []byte
+	hugePages sync.Pool
 }
 
 // NewDir returns the directory at path, which must exist.

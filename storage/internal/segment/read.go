@@ -58,18 +58,40 @@ func (r *Reader) ReadAhead(tables []Table) {
 	}
 }
 
-// Whole reads a table for a copy, and checks it. That leaves the page cache to what consumers read. Dst has room for WholeRoom.
-func (r *Reader) Whole(dst []byte, t Table) (table.Whole, error) {
-	n, err := pages.ReadAt(r.f, dst[:t.WholeRoom()], t.Pos)
+// Whole reads a table for a copy, and checks it. That leaves the page cache to what consumers read. The caller releases the memory.
+func (r *Reader) Whole(t Table) (table.Whole, *buffer.Shared, error) {
+	room := int(t.End() - t.Pos)
+	memory := r.dir.memoryFor(room)
+	whole, err := r.readWhole(memory.Bytes[:room], t)
+	if err != nil {
+		memory.Release()
+		return table.Whole{}, nil, r.dir.classify(r.id, err)
+	}
+	return whole, memory, nil
+}
+
+func (r *Reader) readWhole(dst []byte, t Table) (table.Whole, error) {
+	n, err := pages.ReadAt(r.f, dst, t.Pos)
 	if int64(n) < t.Size {
-		return table.Whole{}, r.dir.classify(r.id, cmp.Or(err, io.ErrUnexpectedEOF))
+		return table.Whole{}, cmp.Or(err, io.ErrUnexpectedEOF)
 	}
 	dst = dst[:t.Size]
 	if table.FooterSum(dst) != t.FooterSum {
-		return table.Whole{}, r.dir.classify(r.id, errFooter)
+		return table.Whole{}, errFooter
 	}
-	whole, err := table.Check(dst)
-	return whole, r.dir.classify(r.id, err)
+	return table.Check(dst)
+}
+
+// memoryFor returns a huge page if n bytes fit into one, since a device fills that much faster than scattered pages.
+func (d *Dir) memoryFor(n int) *buffer.Shared {
+	if n > pages.HugeSize {
+		return buffer.Share(n)
+	}
+	page, ok := d.hugePages.Get().(*[]byte)
+	if !ok {
+		page = new(pages.Huge())
+	}
+	return buffer.Wrap(*page, func([]byte) { d.hugePages.Put(page) })
 }
 
 // Scan shows visit the batches of a table that end above from, checked, until it returns false.

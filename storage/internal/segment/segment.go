@@ -85,6 +85,3 @@ type Table struct {
 
 // End is where a later write may begin: at a page, so that it never rewrites one of this table.
 func (t Table) End() int64 { return pages.Round(t.Pos + t.Size) }
-
-// WholeRoom is the memory that Reader.Whole needs.
-func (t Table) WholeRoom() int { return int(t.End() - t.Pos) }

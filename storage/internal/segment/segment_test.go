@@ -46,7 +46,8 @@ func TestNoFlippedBitIsServed(t *testing.T) {
 	read := func() (got record.Batches, err error) {
 		r := open(t, d)
 		defer r.Close()
-		_, wholeErr := r.Whole(make([]byte, table.WholeRoom()), table)
+		_, memory, wholeErr := r.Whole(table)
+		memory.Release()
 		defer func() {
 			if errors.Is(wholeErr, ErrDamaged) != errors.Is(err, ErrDamaged) {
 				t.Fatalf("a scan says %v, and a read of the whole %v", err, wholeErr)
