@@ -23,7 +23,7 @@ func (m *Manager) FollowerReader(ctx context.Context, arrived time.Time, id ids.
 		m.lease.awaitQuorum(ctx, arrived, protocol.FollowFor) // Follow draws the consequence.
 		following, err := r.Follow(epoch, arrived)
 		if err == nil {
-			return &Reader{replica: r, log: log, horizon: following, shared: m.shared}, nil
+			return &Reader{replica: r, log: log, horizon: following, shared: m.shared, crowd: &m.crowd}, nil
 		}
 		if !errors.Is(err, protocol.ErrOutOfTouch) || !await.Pause(ctx, reconsider) {
 			return nil, err

@@ -64,7 +64,7 @@ func (m *Manager) HandedOver(id ids.Partition) (time.Time, bool) { return m.set.
 func (m *Manager) AllHanded() []protocol.Handed { return m.set.AllHanded() }
 
 func (m *Manager) leadersReader(led leadership) *Reader {
-	return &Reader{replica: led.replica, log: led.log, horizon: led.tenure, shared: m.shared}
+	return &Reader{replica: led.replica, log: led.log, horizon: led.tenure, shared: m.shared, crowd: &m.crowd}
 }
 
 func (m *Manager) confirmedLead(ctx context.Context, arrived time.Time, id ids.Partition, epoch ids.Epoch) (leadership, error) {

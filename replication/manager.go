@@ -55,6 +55,7 @@ type Manager struct {
 	// changes is the storage engine's count, as of the last tick.
 	changes uint64
 
+	crowd    crowd
 	links    *links
 	lease    *lease
 	shared   *tier.Access

@@ -31,6 +31,7 @@ type Reader struct {
 	log     *storage.Log
 	horizon horizon
 	shared  *tier.Access
+	crowd   *crowd
 }
 
 // Offsets returns them also with ErrOffsetNotAvailable, which means that a new

@@ -26,6 +26,7 @@ type ReadSet struct {
 type member struct {
 	set     *ReadSet
 	replica *protocol.Replica
+	crowd   *crowd
 	index   int
 	// listed means that it is in the set's changed.
 	listed bool
@@ -42,7 +43,7 @@ func (s *ReadSet) Add(r *Reader) (number int) {
 	}
 	number = s.free[len(s.free)-1]
 	s.free = s.free[:len(s.free)-1]
-	m := &member{set: s, replica: r.replica, index: number}
+	m := &member{set: s, replica: r.replica, crowd: r.crowd, index: number}
 	s.members[number] = m
 	r.replica.Watch(protocol.Committed|protocol.Trimmed, m)
 	return number
@@ -92,10 +93,17 @@ func (s *ReadSet) Close() {
 func (m *member) Wake() {
 	s := m.set
 	s.mu.Lock()
-	if !m.listed {
+	known := m.listed
+	if !known {
 		m.listed = true
 		s.changed = append(s.changed, m)
 	}
 	s.mu.Unlock()
-	s.woken.Wake()
+	switch {
+	case known: // The token for the earlier news has come, or is about to.
+	case m.replica.Watchers() >= crowdSize:
+		m.crowd.wakeSoon(s.woken)
+	default:
+		s.woken.Wake()
+	}
 }

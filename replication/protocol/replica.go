@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -26,6 +27,9 @@ type Replica struct {
 	log Log
 	// internal is true of a partition that holds the state of a coordinator.
 	internal bool
+
+	// watchers is the length of watches.
+	watchers atomic.Int64
 
 	// mu guards all that follows, and the tenure.
 	mu sync.Mutex

@@ -26,6 +26,7 @@ func (r *Replica) Watch(events Event, watcher Watcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.watches = append(r.watches, watch{events, watcher})
+	r.watchers.Store(int64(len(r.watches)))
 }
 
 // Unwatch undoes Watch. It takes the lock.
@@ -33,7 +34,11 @@ func (r *Replica) Unwatch(watcher Watcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.watches = slices.DeleteFunc(r.watches, func(w watch) bool { return w.watcher == watcher })
+	r.watchers.Store(int64(len(r.watches)))
 }
+
+// Watchers counts them. It takes no lock.
+func (r *Replica) Watchers() int { return int(r.watchers.Load()) }
 
 // notify wakes the watchers of any of the events. It needs the lock.
 func (r *Replica) notify(events Event) {
