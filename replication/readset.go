@@ -93,17 +93,14 @@ func (s *ReadSet) Close() {
 func (m *member) Wake() {
 	s := m.set
 	s.mu.Lock()
-	known := m.listed
-	if !known {
+	if !m.listed {
 		m.listed = true
 		s.changed = append(s.changed, m)
 	}
 	s.mu.Unlock()
-	switch {
-	case known: // The token for the earlier news has come, or is about to.
-	case m.replica.Watchers() >= crowdSize:
+	if m.replica.Readers() >= crowdSize {
 		m.crowd.wakeSoon(s.woken)
-	default:
+	} else {
 		s.woken.Wake()
 	}
 }

@@ -123,8 +123,7 @@ func (r *reading) chooseTables(src *source) {
 		r.full = n == 0
 	}
 	src.tables = slices.Clone(rest[:n])
-	// The system reads ahead by itself, and more cheaply, where the tables follow each other.
-	if r.purpose == forClient && src.file.pack != nil && n < len(rest) {
+	if r.purpose != forUpkeep && src.file.pack != nil && n < len(rest) {
 		src.ahead = slices.Clone(rest[n:][:countWithin(rest[n:], r.at, r.budget.Left)])
 	}
 }
@@ -177,7 +176,11 @@ func (r *reading) readTables(src source) error {
 		return err
 	}
 	defer in.Close()
-	in.ReadAhead(src.ahead)
+	// Where the tables follow each other, the system reads ahead by itself, and more cheaply.
+	if src.file.pack != nil {
+		in.ReadAhead(src.tables)
+		in.ReadAhead(src.ahead)
+	}
 	for _, t := range src.tables {
 		if err := in.Scan(t, r.at, int64(r.budget.Left), r.takeStored); err != nil {
 			return err

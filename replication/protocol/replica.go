@@ -28,8 +28,8 @@ type Replica struct {
 	// internal is true of a partition that holds the state of a coordinator.
 	internal bool
 
-	// watchers is the length of watches.
-	watchers atomic.Int64
+	// readers counts some of the watches.
+	readers atomic.Int64
 
 	// mu guards all that follows, and the tenure.
 	mu sync.Mutex

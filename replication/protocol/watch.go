@@ -26,19 +26,25 @@ func (r *Replica) Watch(events Event, watcher Watcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.watches = append(r.watches, watch{events, watcher})
-	r.watchers.Store(int64(len(r.watches)))
+	if events&Trimmed != 0 {
+		r.readers.Add(1)
+	}
 }
 
 // Unwatch undoes Watch. It takes the lock.
 func (r *Replica) Unwatch(watcher Watcher) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.watches = slices.DeleteFunc(r.watches, func(w watch) bool { return w.watcher == watcher })
-	r.watchers.Store(int64(len(r.watches)))
+	r.watches = slices.DeleteFunc(r.watches, func(w watch) bool {
+		if w.watcher == watcher && w.events&Trimmed != 0 {
+			r.readers.Add(-1)
+		}
+		return w.watcher == watcher
+	})
 }
 
-// Watchers counts them. It takes no lock.
-func (r *Replica) Watchers() int { return int(r.watchers.Load()) }
+// Readers counts the watchers that read the log, which are those who care where it starts. It takes no lock.
+func (r *Replica) Readers() int { return int(r.readers.Load()) }
 
 // notify wakes the watchers of any of the events. It needs the lock.
 func (r *Replica) notify(events Event) {

@@ -1,6 +1,8 @@
 package pages
 
 import (
+	"errors"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
 )
@@ -17,4 +19,11 @@ func setDirect(f vfs.File, direct bool) bool {
 
 func adviseHuge(page []byte) {
 	_ = unix.Madvise(page, unix.MADV_HUGEPAGE) // Small pages do too, and are only slower.
+}
+
+// Uncached reports whether a byte of a file is known not to be in the page cache.
+func Uncached(f vfs.File, pos int64) bool {
+	var one [1]byte
+	_, err := unix.Preadv2(int(f.Fd()), [][]byte{one[:]}, pos, unix.RWF_NOWAIT)
+	return errors.Is(err, unix.EAGAIN)
 }

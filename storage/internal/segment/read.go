@@ -47,7 +47,11 @@ func (r *Reader) Close() {
 }
 
 // ReadAhead has the system fetch tables into the page cache, and does not wait for them.
+// If the last is there, it takes the others to be there too.
 func (r *Reader) ReadAhead(tables []Table) {
+	if len(tables) == 0 || !pages.Uncached(r.f, tables[len(tables)-1].Pos) {
+		return
+	}
 	for len(tables) > 0 {
 		from, end := tables[0].Pos, tables[0].End()
 		for len(tables) > 0 && tables[0].Pos <= end {
