@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
@@ -45,7 +46,7 @@ func (c *cleaner) retain(ctx context.Context) {
 
 // isDue goes by the time against which ages are held, which also jumps when the clock comes to be trusted.
 func (c *cleaner) isDue(rounds *protocol.Rounds) bool {
-	return rounds.DueAt(c.replicas.Lull(), c.cfg.Clock.Reached(0))
+	return rounds.DueAt(c.replicas.Lull(), c.cfg.Clock.Reached(clock.Probation))
 }
 
 func (c *cleaner) retainOne(ctx context.Context, r *protocol.Replica, log *storage.Log, storeWorks bool) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/record"
@@ -103,6 +104,33 @@ func TestAReadSetSaysWhichReadersHaveNews(t *testing.T) {
 	want("after the tenures have ended", 0, 1, 2)
 	if got := closed.Changed(); len(got) > 0 {
 		t.Errorf("a closed set has news of %v", got)
+	}
+}
+
+func TestACrowdOfReadersIsWokenAfterItsProducer(t *testing.T) {
+	n := newLone(t, nil)
+	var sets []*ReadSet
+	for range crowdSize {
+		set := NewReadSet()
+		defer set.Close()
+		set.Add(n.writer(0).Reader())
+		sets = append(sets, set)
+	}
+	// With a signal waiting already, no timer starts, so the test says when the head start ends.
+	n.crowd.waiting = append(n.crowd.waiting, await.NewSignal())
+	n.write(0)
+	if slices.ContainsFunc(sets, func(s *ReadSet) bool { return len(s.Woken()) > 0 }) {
+		t.Error("a reader was woken together with the producer")
+	}
+	n.crowd.wake()
+	for range 2 {
+		for _, set := range sets {
+			<-set.Woken()
+			if got := set.Changed(); len(got) != 1 {
+				t.Fatalf("a reader has news of %v", got)
+			}
+		}
+		n.write(0)
 	}
 }
 

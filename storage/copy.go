@@ -97,12 +97,12 @@ func (l *Log) readTable(from, limit ids.Offset, most int) (c logstate.Chunk, who
 	return c, true
 }
 
-// findTable returns the table that begins at from, and describes it in c. It takes the lock.
+// findTable returns the table that begins at from, unless memory has its batches, and describes it in c. It takes the lock.
 func (l *Log) findTable(from ids.Offset, c *logstate.Chunk) (f *file, t segment.Table, found bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	later := l.layout.segmentsAfter(from)
-	if len(later) == 0 || l.checkRead(from) != nil {
+	if len(later) == 0 || from >= l.layout.inMemoryFrom() || l.checkRead(from) != nil {
 		return nil, t, false
 	}
 	f = later[0]

@@ -102,3 +102,23 @@ func TestABatchStaysInTheBufferThatItCameIn(t *testing.T) {
 	clear(buffer.Get(len(batch))[:len(batch)])
 	must(t, lent.Batches.Verify())
 }
+
+func TestEachBatchOfASharedBufferCountsAgainstTheGate(t *testing.T) {
+	fs := newHookFS(vfs.NewMem())
+	e := openTest(t, Options{FS: fs}, defaultLimits())
+	holdSyncs(t, fs, ".log")
+	frame := buffer.Share(1 << 20)
+	for i, size := range []int{10, 500_000} {
+		at := len(frame.Bytes)
+		frame.Bytes = append(frame.Bytes, record.Build([]record.Record{sized(size)})...)
+		c := chunkOf(0, frame.Bytes[at:])
+		c.Memory = frame
+		l := e.Log(partition(i))
+		must(t, l.Append(c))
+		l.mu.RLock()
+		if want := []int64{1 << 20, 500_000}[i]; l.durability.unsynced < want {
+			t.Errorf("batch %d counts as %d bytes, not %d", i, l.durability.unsynced, want)
+		}
+		l.mu.RUnlock()
+	}
+}

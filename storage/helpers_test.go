@@ -53,7 +53,7 @@ func smallLimits() limits {
 // packingLimits are smallLimits at which one log makes a crowd, once the format allows it.
 func packingLimits() limits {
 	lim := smallLimits()
-	lim.pack = packLimits{least: 500, alone: 4 << 10, logs: 1, rate: 1, size: 32 << 10, members: 3, tables: 4}
+	lim.pack = packLimits{least: 500, alone: 4 << 10, logs: 1, rate: 1, size: 32 << 10, members: 3, tables: 4, unpacked: 8 << 10}
 	return lim
 }
 

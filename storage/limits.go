@@ -47,11 +47,14 @@ type limits struct {
 
 func defaultLimits() limits {
 	return limits{
-		direct:     48 << 10,
-		tail:       512 << 10,
-		spill:      4 << 20,
-		table:      1 << 20,
-		pack:       packLimits{least: 4 << 10, alone: 256 << 10, size: 128 << 20, members: 32, tables: 256, logs: 64, rate: 4 << 20},
+		direct: 48 << 10,
+		tail:   512 << 10,
+		spill:  4 << 20,
+		table:  1 << 20,
+		pack: packLimits{
+			least: 4 << 10, alone: 256 << 10, logs: 64, rate: 4 << 20,
+			size: 128 << 20, members: 32, tables: 256, linger: time.Hour, unpacked: 128 << 20,
+		},
 		allTails:   256 << 20,
 		unsynced:   32 << 20,
 		cache:      48 << 20,

@@ -3,6 +3,7 @@ package storage
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/storage/internal/catalog"
@@ -21,6 +22,9 @@ type packLimits struct {
 	members int
 	// tables is the number at which a segment in a pack closes, since an open one has them all in memory.
 	tables int
+	// Deleted records stay in a pack for about linger at most. A sweep copies about unpacked bytes to be rid of them.
+	linger   time.Duration
+	unpacked int64
 }
 
 // pack is a file that holds segments of several logs, so that one write and one sync serve them all.
@@ -30,8 +34,10 @@ type packLimits struct {
 type pack struct {
 	id segment.ID
 	// size is its part of totals.segmentBytes. Only the packer raises it.
-	size   atomic.Int64
-	closed atomic.Bool // It takes no more tables.
+	size atomic.Int64
+	// batchBytes is the size of all batches that were put into it. Of a pack that was restored it is a guess.
+	batchBytes atomic.Int64
+	closed     atomic.Bool // It takes no more tables.
 
 	// The lock of packs guards these.
 	holds  int // It has one for each segment that the stored catalogue may list, and one for each spill that is under way.
@@ -62,6 +68,7 @@ func (ps *packs) restore(s catalog.Segment) *pack {
 		p.closed.Store(true)
 		size, _ := ps.engine.files.Size(p.id) // The logs find out for themselves if it is missing.
 		ps.grow(p, size)
+		p.batchBytes.Store(size - size/8)
 		ps.restored[p.id] = p
 	}
 	p.holds++

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
@@ -18,10 +19,14 @@ const packedLogs, packedAppends, packedSize = 8, 3, 20_000
 
 // openPacking returns an engine whose logs would all fit into one pack.
 func openPacking(t *testing.T, fs vfs.FS, level release.Level) *Engine {
+	return openPackingWith(t, Options{FS: fs}, level)
+}
+
+func openPackingWith(t *testing.T, opts Options, level release.Level) *Engine {
 	lim := defaultLimits()
 	lim.tick, lim.sweep, lim.cache = smallLimits().tick, smallLimits().sweep, 0
 	lim.pack.logs, lim.pack.rate = 1, 1
-	e := openTest(t, Options{FS: fs}, lim)
+	e := openTest(t, opts, lim)
 	must(t, e.RaiseFormat(level))
 	return e
 }
@@ -84,6 +89,22 @@ func TestAPackGivesBackTheSpaceOfDeletedLogs(t *testing.T) {
 	})
 }
 
+func TestAFewDeletedRecordsLeaveAPackInTime(t *testing.T) {
+	mem := vfs.NewMem()
+	var skipped atomic.Int64
+	e := openPackingWith(t, Options{FS: mem, Now: func() time.Time { return time.Now().Add(time.Duration(skipped.Load())) }}, 2)
+	fillPack(t, e)
+	e.Delete(partition(0))
+	await.Eventually(t, "each log that is left has a file of its own, and the pack is gone", func() bool {
+		skipped.Add(int64(e.limits.pack.linger / 4))
+		files, _ := segmentFiles(t, mem)
+		return len(files) == packedLogs-1
+	})
+	for i := 1; i < packedLogs; i++ {
+		wantPacked(t, e, i)
+	}
+}
+
 func TestDamageToAPackMarksOneLogAndIsKept(t *testing.T) {
 	mem := vfs.NewMem()
 	e := openPacking(t, mem, 2)
@@ -98,6 +119,9 @@ func TestDamageToAPackMarksOneLogAndIsKept(t *testing.T) {
 	data[pos] ^= 1
 	if _, _, err := readAll(victim, 1<<20); !errors.Is(err, ErrDamaged) || !victim.Damaged() {
 		t.Fatalf("the damaged log reads with %v", err)
+	}
+	if f.pack.isOpen() {
+		t.Error("the damaged file takes further tables")
 	}
 	must(t, victim.Reset(logstate.Checkpoint{}))
 	await.Eventually(t, "the pack is kept for the operator", func() bool { return len(filesIn(mem, damagedDir)) == 1 })

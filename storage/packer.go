@@ -84,6 +84,9 @@ func (pk *packer) append(p *pack, contents []segment.Content) ([]segment.Table, 
 	}
 	size := tables[len(tables)-1].End()
 	e.packs.grow(p, size)
+	for _, t := range tables {
+		p.batchBytes.Add(t.Bytes)
+	}
 	if size >= min(e.limits.pack.size, e.Usage().Capacity/16) {
 		p.closed.Store(true)
 	}

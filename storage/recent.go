@@ -32,7 +32,6 @@ type entry struct {
 }
 
 // newEntry holds a chunk's memory, or copies the batches if it has none.
-// The first entry to hold a buffer pays for all of it. Those that share it came together, and are forgotten about together.
 func newEntry(c *logstate.Chunk) entry {
 	e := entry{Extent: segment.Measure(c.From, c.Next, c.All())}
 	if c.Memory != nil {
@@ -47,9 +46,12 @@ func newEntry(c *logstate.Chunk) entry {
 		}
 	}
 	e.endsSegment = c.EndsSegment
-	e.cost = int64(e.memory.Charge()) + entryOverhead
 	return e
 }
+
+// charge sets the cost of an entry that a log takes. The first to hold a buffer pays for all of it, since it may stay the only one.
+// The others pay for their own bytes, since they may outlast the first.
+func (e *entry) charge() { e.cost = max(int64(e.memory.Charge()), e.Bytes) + entryOverhead }
 
 func (e *entry) all() iter.Seq[record.Batch] {
 	if e.table != nil {
@@ -123,6 +125,7 @@ func (e *entry) below(offset ids.Offset) int {
 }
 
 func (r *recent) push(e entry) {
+	e.charge()
 	if n := len(*r); n > 0 {
 		last := &(*r)[n-1]
 		e.bytesBefore = last.bytesBefore + last.Bytes

@@ -93,11 +93,14 @@ func (lay *layout) close(f *file) {
 	lay.backlog.putSegment(f, nil)
 }
 
-// markDamaged also closes the segment, so that no spill adds to it.
+// markDamaged also closes the segment, and its pack, so that no spill adds to it.
 func (lay *layout) markDamaged(f *file) {
 	if !f.Damaged {
 		f.Damaged = true
 		lay.close(f)
+	}
+	if f.pack != nil {
+		f.pack.closed.Store(true)
 	}
 }
 

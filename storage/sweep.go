@@ -26,8 +26,8 @@ type sweeper struct {
 	quietSweeps int
 	// rest is how long after that something may have grown old.
 	rest time.Duration
-	// wasteful are the packs that the last sweep found so, with the bytes that they still held.
-	wasteful map[*pack]int64
+	// wasteful are the packs that the last sweep found to hold deleted records.
+	wasteful census
 }
 
 func (s *sweeper) run() {
@@ -109,7 +109,7 @@ func (s *sweeper) sweepLogs(now time.Time) {
 			e.complain("cannot free the space of deleted records", err)
 		}
 	}
-	if more := s.unpack(packed); more || !trusted {
+	if more := s.unpack(packed, now); more || !trusted {
 		s.rest = 0
 	}
 }

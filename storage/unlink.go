@@ -1,10 +1,13 @@
 package storage
 
 import (
+	"errors"
+	"io/fs"
+
 	"github.com/ebb/ebb/storage/internal/segment"
 )
 
-// removal is a segment file that the stored catalogue does not list.
+// removal is for a segment that the stored catalogue does not list.
 type removal struct {
 	id       segment.ID
 	size     int64 // So much of totals.segmentBytes is this file's.
@@ -22,7 +25,7 @@ func (e *Engine) unlink(r removal) {
 	}
 	if r.pack != nil {
 		if r.setAside {
-			e.complain("cannot keep a damaged segment", e.link(e.files.Path(r.id), damagedDir))
+			e.keepDamaged(r.id)
 		}
 		size, last := e.packs.release(r.pack)
 		if !last {
@@ -40,6 +43,13 @@ func (e *Engine) unlink(r removal) {
 	}
 	e.totals.segmentBytes.Add(-r.size)
 	e.space.stale.Wake()
+}
+
+// keepDamaged gives a pack, which other segments may still need, a second name among the damaged files.
+func (e *Engine) keepDamaged(id segment.ID) {
+	if err := e.link(e.files.Path(id), damagedDir); !errors.Is(err, fs.ErrNotExist) {
+		e.complain("cannot keep a damaged segment", err)
+	}
 }
 
 func (e *Engine) unlinkAll() {

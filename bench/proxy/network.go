@@ -97,7 +97,7 @@ func (n *Network) Slow(link Link, each time.Duration) (heal func()) {
 }
 
 // Delay makes the link long, in that direction alone, until heal is called: bytes arrive so much later, and more
-// follow meanwhile. A connection may have 16 MiB on their way.
+// follow meanwhile. 8 MiB may be on their way, as with a TCP window of 16 MiB.
 func (n *Network) Delay(link Link, oneWay time.Duration) (heal func()) {
 	return n.add(&fault{links: []Link{link}, effect: delay, delay: oneWay})
 }

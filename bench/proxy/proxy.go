@@ -22,7 +22,7 @@ const (
 	maxHello = 64 << 10
 	readSize = 128 << 10
 	// So many bytes, in so many reads, may be on their way over a delayed link.
-	maxDelayed, maxPieces = 16 << 20, 1024
+	maxDelayed, maxPieces = 8 << 20, 1024
 )
 
 // Proxy passes connections on to one node's peer port.

@@ -82,7 +82,7 @@ func (w *puller) receive(conn *peer.Conn, take taker) (complete bool, err error)
 		}
 		answer, err := w.unpack(frame, conn.Memory())
 		if err != nil {
-			return false, err
+			return !errors.Is(err, errBadAnswer), err // The source ends its answers with a failure.
 		}
 		goOn, err := take(&answer)
 		answer.Chunk.Memory.Release()

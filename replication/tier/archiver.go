@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/clock"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/units"
@@ -60,7 +61,7 @@ func (ar *Archiver) Run(ctx context.Context) {
 	wg.Go(func() { ar.tendFolders(ctx) })
 	wg.Go(func() { await.Every(ctx, reportEvery, ar.reportAside) })
 	await.Every(ctx, uploadEvery, func() {
-		more := ar.cfg.Replicas.State().Settings.Store.URL != "" && ar.rounds.DueAt(ar.cfg.Replicas.Lull(), ar.cfg.Clock.Reached(0))
+		more := ar.cfg.Replicas.State().Settings.Store.URL != "" && ar.rounds.DueAt(ar.cfg.Replicas.Lull(), ar.cfg.Clock.Reached(clock.Probation))
 		if ar.access.Down() {
 			ar.rounds.Again()
 		}

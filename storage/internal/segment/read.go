@@ -86,9 +86,9 @@ func (r *Reader) readWhole(dst []byte, t Table) (table.Whole, error) {
 	return table.Check(dst)
 }
 
-// memoryFor returns a huge page if n bytes fit into one, since a device fills that much faster than scattered pages.
+// memoryFor returns a huge page if n bytes are worth one, since a device fills that much faster than scattered pages.
 func (d *Dir) memoryFor(n int) *buffer.Shared {
-	if n > pages.HugeSize {
+	if n > pages.HugeSize || n < pages.HugeSize/8 {
 		return buffer.Share(n)
 	}
 	page, ok := d.hugePages.Get().(*[]byte)
