@@ -14,6 +14,7 @@ import (
 	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/release"
 )
 
 // randomBatch returns about size bytes of incompressible records, of 1 KiB at most.
@@ -55,6 +56,7 @@ func BenchmarkAppend(b *testing.B) {
 	for _, c := range []struct{ size, partitions int }{{512 << 10, 24}, {512 << 10, 1000}, {16 << 10, 24}, {16 << 10, 1000}, {100, 24}} {
 		b.Run(fmt.Sprintf("bytes=%d/partitions=%d", c.size, c.partitions), func(b *testing.B) {
 			s, batch := openTest(b, Options{Dir: b.TempDir()}, defaultLimits()), randomBatch(c.size)
+			must(b, s.RaiseFormat(release.Highest))
 			b.SetBytes(int64(len(batch)))
 			b.ReportAllocs()
 			before := writtenBytes()

@@ -321,3 +321,30 @@ func TestLargeAppendsAreWrittenOnce(t *testing.T) {
 		t.Fatalf("%d records came back: %v", len(got), err)
 	}
 }
+
+func TestAnIdleEngineSweepsOnlyWhenSomethingMayHaveGrownOld(t *testing.T) {
+	e := openTest(t, Options{FS: vfs.NewMem()}, quietLimits())
+	l := e.Log(partition(0))
+	s, now := &sweeper{engine: e}, time.Now()
+	sweeps := func() (n int) {
+		for range 10 {
+			if s.isDue(now) {
+				s.sweepLogs(now)
+				n++
+			}
+		}
+		return n
+	}
+	l.Configure(LogConfig{SegmentAge: 100 * time.Minute})
+	if n := sweeps(); n != 3 {
+		t.Errorf("a change brings %d sweeps", n)
+	}
+	now = now.Add(time.Minute)
+	if n := sweeps(); n != 1 {
+		t.Errorf("a hundredth of the segment age brings %d sweeps", n)
+	}
+	must(t, l.sync(t.Context()))
+	if n := sweeps(); n != 3 {
+		t.Errorf("a commit brings %d sweeps", n)
+	}
+}

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"bytes"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -97,6 +99,23 @@ func TestASlowLinkDelays(t *testing.T) {
 	began := time.Now()
 	if _, _, read := dial(t, echo(t, &n), Raft); read() != nil || time.Since(began) < 30*time.Millisecond {
 		t.Errorf("the echo failed or took only %v", time.Since(began))
+	}
+}
+
+func TestADelayedLinkLosesNothingAndKeepsTheSequence(t *testing.T) {
+	var n Network
+	n.Delay(Link{From: Any, To: Any}, 15*time.Millisecond)
+	began := time.Now()
+	conn, _, read := dial(t, echo(t, &n), Copy)
+	if read() != nil || time.Since(began) < 30*time.Millisecond {
+		t.Errorf("the echo failed or took only %v", time.Since(began))
+	}
+	sent := make([]byte, 3*maxDelayed)
+	rand.Read(sent)
+	go func() { _, _ = conn.Write(sent) }() // A failure shows in what comes back.
+	got := make([]byte, len(sent))
+	if _, err := io.ReadFull(conn, got); err != nil || !bytes.Equal(got, sent) {
+		t.Errorf("other bytes came back: %v", err)
 	}
 }
 

@@ -73,3 +73,31 @@ func TestASourceThatIsSlowToBeginGetsLongerEachTime(t *testing.T) {
 		}
 	})
 }
+
+func TestAStreamGoesOnOnlyWhileItsOrderAllowsIt(t *testing.T) {
+	first := heartbeat.Order{Source: 1, Leave: 1000, Grain: 100}
+	for name, c := range map[string]struct {
+		orders []heartbeat.Order
+		after  time.Duration
+		goesOn bool
+	}{
+		"the pace moves on":       {orders: []heartbeat.Order{{Source: 1, Leave: 500, Grain: 100}}, goesOn: true},
+		"it owes part of a table": {orders: []heartbeat.Order{{Source: 1, Leave: 1100, Grain: 100}}, goesOn: true},
+		"the rate is lowered":     {orders: []heartbeat.Order{{Source: 1, Leave: 1100, Grain: 10}}},
+		"another source":          {orders: []heartbeat.Order{{Source: 2, Leave: 1000, Grain: 100}}},
+		"a pause":                 {},
+		"a silent controller":     {orders: []heartbeat.Order{first}, after: ordersHold + time.Millisecond},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench(t)
+			b.Order([]heartbeat.Order{first})
+			b.begin()
+			task := b.ordered[0]
+			b.Order(c.orders)
+			time.Sleep(c.after)
+			if got := b.noteChunk(task, b.pull, 2000, true); got != c.goesOn || task.left != 2000 {
+				t.Errorf("%s: the stream goes on: %v, with %d bytes left", name, got, task.left)
+			}
+		})
+	}
+}

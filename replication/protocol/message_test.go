@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"slices"
 	"testing"
 
@@ -10,9 +11,18 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/record"
+	"github.com/ebb/ebb/internal/table"
 )
 
 func wire(m Message) []byte { return slices.Concat(m.Encode(nil)) }
+
+func tableOf(b record.Batch) *table.Whole {
+	var stored bytes.Buffer
+	w := table.Writer{Out: &stored}
+	w.Add(b)
+	_, _, _ = w.Finish() // A bytes.Buffer does not fail.
+	return &table.Whole{Bytes: stored.Bytes(), Batches: []record.Batch{b}}
+}
 
 func samples() []Message {
 	batch := oneRecord()
@@ -25,6 +35,8 @@ func samples() []Message {
 		{Kind: Data, Chunk: logstate.Chunk{From: 3, Next: 4, Epochs: epochs, Batches: record.Batches(batch)}, Committed: 3, Floor: 2, Handover: true},
 		{Kind: Diverged, Position: Position{End: 1, LastEpoch: ids.NoEpoch}},
 		{Kind: Restart, Checkpoint: logstate.Checkpoint{Start: 9, Purged: 4, Epochs: epochs, ProducersAt: 10, Producers: []byte{1}}},
+		{Kind: Pull, Position: Position{End: 1}, Grain: 1 << 20},
+		{Kind: Data, Position: Position{End: 4, Digest: 9}, More: true, Chunk: logstate.Chunk{From: 3, Next: 4, Table: tableOf(batch), EndsSegment: true}},
 	}
 }
 
@@ -48,6 +60,19 @@ func TestAFlippedBitInARecordIsRefused(t *testing.T) {
 	frame[len(frame)-2] ^= 1
 	if _, err := Decode(frame); err == nil {
 		t.Error("it was accepted")
+	}
+}
+
+func TestAFlippedBitAnywhereInATableIsRefused(t *testing.T) {
+	all := samples()
+	m := all[len(all)-1]
+	frame := wire(m)
+	for i := len(frame) - len(m.Chunk.Table.Bytes); i < len(frame); i++ {
+		frame[i] ^= 1
+		if _, err := Decode(frame); err == nil {
+			t.Errorf("damage at byte %d was accepted", i)
+		}
+		frame[i] ^= 1
 	}
 }
 
