@@ -17,9 +17,9 @@ func TestOnePullBringsAStreamThatStopsWhereItWasTold(t *testing.T) {
 		s.settle()
 		pull, _ := s.replica(4).Pull(2*int64(len(oneRecord())), 0)
 		for goesOn := true; goesOn; {
-			answer, err := s.replica(3).Serve(pull)
+			answer, err := s.replica(1).Serve(pull)
 			s.wantErr(err, nil)
-			_, err = s.replica(4).Fill(3, pull, answer)
+			_, err = s.replica(4).Fill(1, pull, answer)
 			s.wantErr(err, nil)
 			pull, goesOn = pull.After(&answer), answer.More
 		}
