@@ -17,8 +17,8 @@ type Options struct {
 	// Scenarios are names of scenarios or of their groups. None means every
 	// one that the systems can run, but for "custom".
 	Scenarios []string
-	// Systems are "ebb", "ebb-previous", "kafka" and "kafka-sync". Without KafkaLibs the default is ebb alone.
-	// With them it is all four, but "ebb-previous" only where a target needs it.
+	// Systems are "ebb", "ebb-previous", "kafka" and "kafka-sync". The default is ebb, and with KafkaLibs both Kafkas.
+	// With KafkaLibs or PreviousBinary it also has "ebb-previous", in the scenarios whose targets name it.
 	Systems []string
 	// Brokers, in place of Systems, are addresses of a cluster that is running.
 	Brokers []string
@@ -92,17 +92,19 @@ func (o Options) systems() ([]result.System, error) {
 		return nil, invalid("name either systems to start or the brokers of a running cluster, not both")
 	case len(o.Brokers) > 0:
 		return []result.System{result.External}, nil
-	case len(o.Systems) == 0 && o.KafkaLibs == "":
-		return own[:1], nil
-	case len(o.Systems) == 0:
+	case len(o.Systems) == 0 && o.KafkaLibs != "":
 		return own, nil
+	case len(o.Systems) == 0 && o.PreviousBinary != "":
+		return []result.System{result.Ebb, result.Previous}, nil
+	case len(o.Systems) == 0:
+		return []result.System{result.Ebb}, nil
 	}
 	for _, name := range o.Systems {
 		if !slices.Contains(own, result.System(name)) {
-			return nil, invalid("there is no system %q; there are %v", name, own)
+			return nil, invalid("there is no system %q; there are %v, and --brokers for a running cluster", name, own)
 		}
 		if result.System(name).IsKafka() && o.KafkaLibs == "" {
-			return nil, invalid("%s needs the folder of Kafka's jars, which interop/kafka/fetch.sh fills", name)
+			return nil, invalid("%s needs --kafka-libs, the folder of Kafka's jars, which interop/kafka/fetch.sh fills", name)
 		}
 	}
 	return slices.DeleteFunc(own, func(s result.System) bool { return !slices.Contains(o.Systems, string(s)) }), nil

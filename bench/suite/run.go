@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +22,7 @@ import (
 
 // ErrFailed marks a run in which a scenario lost a record or did not finish.
 // The other scenarios were still run, and all were saved.
-var ErrFailed = errors.New("runs failed")
+var ErrFailed = errors.New("failed runs")
 
 // Run measures the scenarios and saves the results in Dir, after each run, so
 // that an interruption keeps what was finished. It removes the clusters' data
@@ -45,6 +44,14 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	if _, err := os.Stat(filepath.Join(options.Dir, result.File)); err == nil {
 		return invalid("%s already holds results; choose another directory", options.Dir)
+	}
+	if options.PreviousBinary != "" {
+		if !uses(plan, result.Previous) {
+			return invalid("nothing here would run --ebb-previous; name scenarios of the group compare, and --systems ebb,ebb-previous")
+		}
+		if run.Setup[string(result.Previous)], err = firstLine(ctx, options.PreviousBinary, "version"); err != nil {
+			return invalid("--ebb-previous: %w", err)
+		}
 	}
 	if uses(plan, result.Kafka, result.KafkaSync) {
 		if run.Setup["kafka"], err = kafkapeer.Version(options.KafkaLibs); err != nil {
@@ -70,22 +77,16 @@ func Run(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
-	if uses(plan, result.Previous) {
-		lab.PreviousBinary, err = findPrevious(ctx, options.PreviousBinary, lab.Dir, options.Progress)
+	lab.PreviousBinary = options.PreviousBinary
+	if uses(plan, result.Previous) && lab.PreviousBinary == "" {
+		fmt.Fprintln(options.Progress, "building the last release")
+		lab.PreviousBinary, err = testbed.BuildPrevious(ctx, lab.Dir)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w, or name a program with --ebb-previous", err)
 		}
-		run.Setup[string(result.Previous)] = cmp.Or(options.PreviousBinary, "commit "+testbed.Previous)
+		run.Setup[string(result.Previous)] = "commit " + testbed.Previous
 	}
 	return measure(ctx, options, plan, lab, run)
-}
-
-func findPrevious(ctx context.Context, binary, dir string, progress io.Writer) (string, error) {
-	if binary != "" {
-		return findEbb(ctx, binary, dir, progress)
-	}
-	fmt.Fprintln(progress, "building the last release")
-	return testbed.BuildPrevious(ctx, dir)
 }
 
 func uses(plan []scenario.Scenario, systems ...result.System) bool {
@@ -136,7 +137,7 @@ func measure(ctx context.Context, options Options, plan []scenario.Scenario, lab
 		}
 	}
 	if failed > 0 {
-		return fmt.Errorf("%d %w", failed, ErrFailed)
+		return fmt.Errorf("%w: %d", ErrFailed, failed)
 	}
 	return nil
 }

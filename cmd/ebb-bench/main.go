@@ -26,7 +26,7 @@ func main() {
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
-var errMissed = errors.New("targets were missed")
+var errMissed = errors.New("missed targets")
 
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) (code int) {
 	parsed := false
@@ -85,7 +85,7 @@ func report(cmd *cobra.Command, strict bool, dirs ...string) error {
 		fmt.Fprintln(cmd.ErrOrStderr(), "The results, the report and the plots are in", dir)
 	}
 	if strict && total > 0 {
-		return fmt.Errorf("%d %w", total, errMissed)
+		return fmt.Errorf("%w: %d", errMissed, total)
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ func TestWrongUsageStartsNothing(t *testing.T) {
 		"run --systems ebb -b 127.0.0.1:1":      "not both",
 		"run crash -b 127.0.0.1:1":              "crash runs on [ebb]",
 		"run faults -b 127.0.0.1:1":             "none of [faults]",
+		"run drain-idle --ebb-previous nope":    "--ebb-previous: asking nope",
+		"run restart --ebb-previous nope":       "nothing here would run --ebb-previous",
 		"run --runs 0":                          "runs (0)",
 		"run --scale NaN":                       "scale (NaN)",
 		"run bulk --partitions 3":               "--partitions describes the scenario custom",

@@ -55,7 +55,7 @@ func runCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringSliceVar(&options.Systems, "systems", nil, "`names` among ebb, ebb-previous, kafka and kafka-sync (default: all with --kafka-libs, else ebb)")
+	flags.StringSliceVar(&options.Systems, "systems", nil, "`names` among ebb, ebb-previous, kafka and kafka-sync (default: ebb, and the peers that other flags give)")
 	flags.StringSliceVarP(&options.Brokers, "brokers", "b", nil, "measure the running cluster at these `addresses` instead")
 	flags.StringVar(&options.KafkaLibs, "kafka-libs", "", "`directory` of Kafka's jars, as interop/kafka/fetch.sh fills it")
 	flags.StringVar(&options.Binary, "ebb", "", binaryHelp)
