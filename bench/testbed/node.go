@@ -40,9 +40,6 @@ func (c *Cluster) NewNode() (*Node, error) {
 	id := len(c.nodes) + 1
 	dir := filepath.Join(c.Dir, fmt.Sprint("node-", id))
 	n := &Node{ID: int32(id), Dir: dir, LogPath: dir + ".log", cluster: c}
-	if id <= len(c.options.Racks) {
-		n.Flags = []string{"--rack", c.options.Racks[id-1]}
-	}
 	c.nodes = append(c.nodes, n)
 	c.mu.Unlock()
 	return n, n.Move()
@@ -105,6 +102,9 @@ func (n *Node) Launch() error {
 	}
 	args := []string{"serve", "--id", fmt.Sprint(n.ID), "--data-dir", n.Dir, "--listen", n.address,
 		"--peer-listen", n.peer, "--peer-advertise", n.peerAdvertise}
+	if int(n.ID) <= len(c.options.Racks) {
+		args = append(args, "--rack", c.options.Racks[n.ID-1])
+	}
 	if len(join) > 1 {
 		args = append(args, "--join", strings.Join(join, ","))
 	}
