@@ -43,3 +43,15 @@ func TestAConsumerReadsFromItsRackThroughADrainAndAStop(t *testing.T) {
 	readsFromRack(true)
 	r.audit(traffic)
 }
+
+func TestANodeKeepsItsRackWhenItGetsOtherFlags(t *testing.T) {
+	ctx := e2etest.Context(t)
+	c := e2etest.New(t, testbed.Options{Nodes: 1, Racks: []string{"a"}})
+	c.Node(1).Flags = []string{"--max-disk", "1GiB"}
+	e2etest.Must(t, c.StartAll(ctx))
+	status, err := c.Client().Status(ctx)
+	e2etest.Must(t, err)
+	if rack := status.Nodes[0].Rack; rack != "a" {
+		t.Errorf("the node is in rack %q", rack)
+	}
+}

@@ -138,11 +138,9 @@ func (c counter) dueWithin() int {
 	switch c {
 	case retractions, setbacks, discards, relisted, overtakenFinishes, deferredRemedies, deadBlockers: // These take several faults in a row.
 		return 500
-	case recalledForwards: // One seed in fourteen has these.
-		return 200
 	case reliefWaits: // This takes a stop just after another node has come back.
 		return 200
-	case refusedAdmissions, lateBatches, deletedUnderTransaction, calmHandovers, calmGroupMoves: // Few seeds can have these.
+	case refusedAdmissions, lateBatches, deletedUnderTransaction, calmHandovers, calmGroupMoves, recalledForwards: // Few seeds can have these.
 		return 200
 	case lateMarkers, cutMarkers: // These take a fault just as a marker is written.
 		return 1000
