@@ -2,13 +2,11 @@ package broker
 
 import (
 	"context"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
@@ -215,17 +213,4 @@ func (n *incarnation) launchAndWait(task func(context.Context)) bool {
 	case <-time.After(quorumFor):
 		return false
 	}
-}
-
-// guard puts the HTTP API behind logins, or on an open node behind a check of the name that it is called by.
-func (n *incarnation) guard(logins *auth.Logins, api http.Handler) http.Handler {
-	if logins == nil {
-		names := []string{n.cfg.Listen, n.cfg.Advertise}
-		for _, l := range n.cfg.Listeners {
-			names = append(names, l.Listen, l.Advertise)
-		}
-		private := n.cfg.exposed().listen == ""
-		return auth.Open(private, names, api)
-	}
-	return logins.Guard(n.member.Quorum, n.log, api)
 }

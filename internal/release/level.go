@@ -39,6 +39,8 @@ const (
 	Listeners
 	Streams
 	Packs
+	Backups
+	Audit
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -65,6 +67,8 @@ var features = [...]struct {
 	Listeners:        {2, "a further listener"},
 	Streams:          {2, "streaming segments as they are stored"},
 	Packs:            {2, "writing the batches of many partitions once"},
+	Backups:          {2, "a backup or a restore"},
+	Audit:            {2, "`ebb audit`"},
 }
 
 // Level is the lowest level that has the feature.

@@ -5,6 +5,7 @@ package httpapi
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"net/http/pprof"
 	"time"
@@ -68,7 +69,7 @@ func New(cfg Config) http.Handler {
 }
 
 func (s *server) routes() map[string]http.HandlerFunc {
-	return map[string]http.HandlerFunc{
+	routes := map[string]http.HandlerFunc{
 		"GET /{$}":                                 serveFile,
 		"GET /console/{file}":                      serveFile,
 		"GET /openapi.yaml":                        serveFile,
@@ -108,6 +109,8 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"DELETE /v1/nodes/{node}":                  reply(s.remove),
 		"POST /v1/removals":                        reply(s.removeSeveral),
 	}
+	maps.Copy(routes, s.backupRoutes())
+	return routes
 }
 
 func (s *server) propose(ctx context.Context, command metadata.Command) (metadata.Result, error) {

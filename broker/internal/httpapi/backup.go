@@ -1,0 +1,5 @@
+package httpapi
+
+import "net/http"
+
+func (s *server) backupRoutes() map[string]http.HandlerFunc { return nil }
