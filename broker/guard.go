@@ -14,7 +14,7 @@ func (n *incarnation) guard(logins *auth.Logins, api http.Handler) http.Handler 
 			names = append(names, l.Listen, l.Advertise)
 		}
 		private := n.cfg.exposed().listen == ""
-		return auth.Open(private, names, api)
+		return auth.Open(private, names, n.trail, api)
 	}
-	return logins.Guard(n.member.Quorum, n.log, api)
+	return logins.Guard(n.member.Quorum, n.trail, api)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/listener"
@@ -41,6 +42,7 @@ type incarnation struct {
 	member  *membership.Membership
 	// replicas is atomic because the storage engine, which is opened first, calls back from its own goroutines.
 	replicas atomic.Pointer[replication.Manager]
+	trail    *audit.Trail
 	port     *listener.Port
 	kafka    *kafka.Server
 	stopper  *membership.Stopper
@@ -82,6 +84,8 @@ func (n *incarnation) stop(ctx context.Context) error {
 	if await.IsClosed(n.life.Done()) {
 		return nil
 	}
+	n.trail.SumUp()
+	n.trail.Flush(ctx)
 	err := n.stopper.Stop(ctx, n.life)
 	n.port.Refuse()
 	n.kafka.Close(ctx)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/listener"
@@ -70,6 +71,8 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.atEnd(n.member.Close)
 	n.process = metadata.Process{Node: n.member.Node, Incarnation: n.member.Incarnation}
 	n.log = n.log.With("node", n.process.Node)
+	n.trail = audit.New(n.process.Node, n.member.Quorum, n.log)
+	n.launch(n.trail.Run)
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}

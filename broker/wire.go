@@ -104,6 +104,7 @@ func (n *incarnation) wire() {
 		Reassigner:   control,
 		Placer:       control,
 		Logins:       logins,
+		Trail:        n.trail,
 		Storage:      n.storage,
 		Notices:      n.notices,
 		Logger:       n.log,
@@ -162,6 +163,7 @@ func (n *incarnation) wire() {
 		Storage:      n.storage,
 		Leftovers:    leftovers,
 		Upgrader:     upgrader,
+		Trail:        n.trail,
 		Pprof:        n.cfg.Pprof,
 	})
 	n.port.Open(n.kafka, n.guard(logins, api))

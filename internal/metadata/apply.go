@@ -30,6 +30,7 @@ type Command struct {
 	ChangeAccess       *ChangeAccess       `json:"change_access,omitempty"`
 	ChangeQuota        *ChangeQuota        `json:"change_quota,omitempty"`
 	SetDecoyKey        []byte              `json:"set_decoy_key,omitempty"`
+	Audit              []Entry             `json:"audit,omitempty"`
 
 	Alter   []Alter    `json:"alter,omitempty"`
 	Elect   []Election `json:"elect,omitempty"`
@@ -118,6 +119,8 @@ func (x *tx) apply(c Command) *Error {
 		return x.changeQuota(*c.ChangeQuota)
 	case c.SetDecoyKey != nil:
 		x.DecoyKey = c.SetDecoyKey
+	case c.Audit != nil:
+		x.audit(c.Audit)
 	case c.Alter != nil:
 		for _, a := range c.Alter {
 			x.alter(a)

@@ -78,6 +78,8 @@ func (c Command) Needs() release.Feature {
 		return release.Defaults
 	case c.ChangeQuota != nil:
 		return release.Quotas
+	case c.Audit != nil:
+		return release.Audit
 	case c.SetDecoyKey != nil:
 		return release.DecoyKey
 	case create != nil && create.Placed != nil, c.GrowTopic != nil && c.GrowTopic.Placed != nil:

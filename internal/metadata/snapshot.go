@@ -37,7 +37,8 @@ func Decode(raw []byte) (*State, error) {
 	}
 	s := snap.State
 	partMissing := s == nil ||
-		slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) || slices.Contains(s.Users, nil)
+		slices.Contains(s.Nodes, nil) || slices.Contains(s.Topics, nil) || slices.Contains(s.Jobs, nil) ||
+		slices.Contains(s.Users, nil) || slices.Contains(s.Audit, nil)
 	if partMissing {
 		return nil, errors.New("metadata snapshot: a part is missing")
 	}

@@ -48,6 +48,8 @@ type State struct {
 	// Former is oldest first. See recreate.go.
 	Former []Former `json:"former,omitempty"`
 	Marks  Marks    `json:"marks,omitempty"`
+	// Audit holds the latest entries of the audit trail, oldest first.
+	Audit []*Entry `json:"audit,omitempty"`
 
 	// Settings is Chosen, parsed, with the defaults filled in.
 	Settings Settings `json:"-"`

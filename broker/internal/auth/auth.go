@@ -9,9 +9,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"net/netip"
 	"runtime"
 	"sync"
+	"time"
 
+	"github.com/ebb/ebb/internal/await"
 	"github.com/ebb/ebb/internal/metadata"
 )
 
@@ -27,6 +30,7 @@ type Logins struct {
 	key []byte
 	// hashing leaves half the processors to the node's work, however many guess at passwords.
 	hashing chan struct{}
+	brake   *brake
 
 	mu sync.Mutex
 	// remembered spares a client that polls the slow hash. A changed user is another pointer.
@@ -38,12 +42,41 @@ func NewLogins() *Logins {
 	return &Logins{
 		key:        []byte(rand.Text()),
 		hashing:    make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+		brake:      newBrake(),
 		remembered: map[*metadata.User][]byte{},
 	}
 }
 
-// Password checks a password against the user's newest credential. It takes the lock, but not while it hashes.
-func (l *Logins) Password(ctx context.Context, state *metadata.State, name, password string) (*metadata.User, error) {
+// Password checks a password against the user's newest credential, once the brake on its source allows.
+func (l *Logins) Password(ctx context.Context, state *metadata.State, from netip.Addr, name, password string) (*metadata.User, error) {
+	return l.attempt(ctx, visitorOf(from, name), func() (*metadata.User, error) { return l.check(ctx, state, name, password) })
+}
+
+// attempt makes a login wait for as long as its source's failures call for, and tells the brake of its outcome.
+func (l *Logins) attempt(ctx context.Context, v visitor, check func() (*metadata.User, error)) (*metadata.User, error) {
+	if delay, hashing := l.brake.delay(v, time.Now()); delay > 0 {
+		if err := await.Sleep(ctx, delay); err != nil {
+			return nil, err
+		}
+		select {
+		case hashing <- struct{}{}:
+			defer func() { <-hashing }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	user, err := check()
+	switch {
+	case err == nil:
+		l.brake.succeeded(v)
+	case errors.Is(err, ErrLogin):
+		l.brake.failed(v, time.Now())
+	}
+	return user, err
+}
+
+// check takes the lock, but not while it hashes.
+func (l *Logins) check(ctx context.Context, state *metadata.State, name, password string) (*metadata.User, error) {
 	user := state.User(name)
 	if l.knows(user, password) {
 		return user, nil

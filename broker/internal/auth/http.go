@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,8 +13,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/time/rate"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -34,8 +33,7 @@ type Metadata interface {
 
 // Guard lets those who may describe the cluster read, and admins do anything.
 // The health checks and the console's files, which hold no data, need no login.
-func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler) http.Handler {
-	warnings := rate.NewLimiter(1, 20) // keeps clients from flooding the log
+func (l *Logins) Guard(metadata Metadata, trail *audit.Trail, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if reads(r) && !under(r, "/v1", "/metrics", "/debug") {
 			next.ServeHTTP(w, r)
@@ -43,7 +41,7 @@ func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler
 		}
 		name, password, given := r.BasicAuth()
 		if !given {
-			refuse(w, r, http.StatusUnauthorized, "this cluster needs a login")
+			refuse(w, r, trail, http.StatusUnauthorized, "this cluster needs a login")
 			return
 		}
 		state := metadata.State()
@@ -52,21 +50,19 @@ func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler
 			ctx, cancel := context.WithTimeout(r.Context(), syncFor)
 			defer cancel()
 			err := metadata.Sync(ctx)
-			if err == nil && metadata.State() != state {
+			// The same wrong password must not count as two failures.
+			sameLogin := v.status == http.StatusUnauthorized && metadata.State().User(name) == state.User(name)
+			if err == nil && metadata.State() != state && !sameLogin {
 				v = l.judge(r, metadata.State(), name, password)
 			}
 		}
 		switch {
 		case v.status != http.StatusOK:
-			mayWarn := warnings.Allow()
-			if mayWarn {
-				logger.Warn("refused an HTTP request", "client", r.RemoteAddr, "user", Loggable(state, name), "reason", v.why)
-			}
-			refuse(w, r, v.status, v.why)
+			refuse(w, audit.AsUser(r, Loggable(metadata.State(), name)), trail, v.status, v.why)
 		case r.URL.Path == whoAmI:
 			write(w, http.StatusOK, api.Identity{Secured: true, User: name, Admin: v.admin})
 		default:
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, audit.AsUser(r, name))
 		}
 	})
 }
@@ -86,10 +82,10 @@ type verdict struct {
 }
 
 func (l *Logins) judge(r *http.Request, state *metadata.State, name, password string) verdict {
-	if _, err := l.Password(r.Context(), state, name, password); err != nil {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
+	if _, err := l.Password(r.Context(), state, from.Addr(), name, password); err != nil {
 		return verdict{status: http.StatusUnauthorized, why: ErrLogin.Error()}
 	}
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
 	rights := state.Rights(name, from.Addr())
 	switch {
 	case rights.Admin, r.URL.Path == whoAmI:
@@ -115,14 +111,14 @@ func under(r *http.Request, roots ...string) bool {
 // name at the node, which makes the browser take the two for one origin. A
 // node that is private to its machine knows all its names. Any other may have
 // more, and so refuses an unknown one only for what a page sends to change something.
-func Open(private bool, names []string, next http.Handler) http.Handler {
+func Open(private bool, names []string, trail *audit.Trail, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		needsKnownName := private || r.Header.Get("Origin") != ""
 		switch {
 		case needsKnownName && !ours(r.Host, names):
 			const why = "a node without logins does not answer to the name %.100q; " +
 				"use its IP address, localhost, or the name in its --advertise"
-			refuse(w, r, http.StatusForbidden, fmt.Sprintf(why, r.Host))
+			refuse(w, r, trail, http.StatusForbidden, fmt.Sprintf(why, r.Host))
 		case r.URL.Path == whoAmI:
 			write(w, http.StatusOK, api.Identity{Admin: true})
 		default:
@@ -147,7 +143,8 @@ func hostOf(address string) string {
 	return strings.ToLower(strings.Trim(address, "[]."))
 }
 
-func refuse(w http.ResponseWriter, r *http.Request, status int, why string) {
+func refuse(w http.ResponseWriter, r *http.Request, trail *audit.Trail, status int, why string) {
+	trail.Deny(r, why)
 	// A script that sets this header has a form of its own, and wants no prompt from the browser.
 	if status == http.StatusUnauthorized && r.Header.Get("X-Requested-With") == "" {
 		w.Header().Set("WWW-Authenticate", `Basic realm="ebb", charset="UTF-8"`)

@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/ebb/ebb/internal/metadata"
@@ -35,6 +36,7 @@ type Exchange struct {
 
 	logins *Logins
 	state  *metadata.State
+	from   netip.Addr
 	// mechanism is 0 for PLAIN.
 	mechanism metadata.Mechanism
 
@@ -45,12 +47,12 @@ type Exchange struct {
 }
 
 // Begin starts a login among the users of a state. It returns nil for an unknown mechanism.
-func (l *Logins) Begin(state *metadata.State, mechanism string) *Exchange {
+func (l *Logins) Begin(state *metadata.State, from netip.Addr, mechanism string) *Exchange {
 	m, known := map[string]metadata.Mechanism{plain: 0, scram256: metadata.SHA256, scram512: metadata.SHA512}[mechanism]
 	if !known {
 		return nil
 	}
-	return &Exchange{logins: l, state: state, mechanism: m}
+	return &Exchange{logins: l, state: state, from: from, mechanism: m}
 }
 
 // Step takes the client's next message and returns the answer.
@@ -61,7 +63,7 @@ func (e *Exchange) Step(ctx context.Context, message string) (string, error) {
 	case e.transcript == "":
 		return e.challenge(message, rand.Text())
 	}
-	return e.verify(message)
+	return e.verify(ctx, message)
 }
 
 // plain is RFC 4616.
@@ -74,7 +76,7 @@ func (e *Exchange) plain(ctx context.Context, message string) (err error) {
 	if actAs := fields[0]; actAs != "" && actAs != e.Claimed {
 		return errActAs
 	}
-	e.User, err = e.logins.Password(ctx, e.state, e.Claimed, fields[2])
+	e.User, err = e.logins.Password(ctx, e.state, e.from, e.Claimed, fields[2])
 	return err
 }
 
@@ -113,7 +115,7 @@ func (e *Exchange) challenge(message, serverNonce string) (string, error) {
 
 // verify is the second round. It is not left to a library, because librdkafka
 // before 2.6.1 repeats its own nonce in front of the combined one.
-func (e *Exchange) verify(message string) (string, error) {
+func (e *Exchange) verify(ctx context.Context, message string) (string, error) {
 	signed, encoded, _ := strings.Cut(message, ",p=")
 	proof, err := base64.StdEncoding.DecodeString(encoded)
 	h := hashOf(e.mechanism)
@@ -121,10 +123,15 @@ func (e *Exchange) verify(message string) (string, error) {
 		return "", errMalformed
 	}
 	subtle.XORBytes(proof, proof, sign(h, e.credential.StoredKey, e.transcript+signed))
-	if !hmac.Equal(digest(h, proof), e.credential.StoredKey) {
-		return "", ErrLogin
+	e.User, err = e.logins.attempt(ctx, visitorOf(e.from, e.Claimed), func() (*metadata.User, error) {
+		if !hmac.Equal(digest(h, proof), e.credential.StoredKey) {
+			return nil, ErrLogin
+		}
+		return e.state.User(e.Claimed), nil
+	})
+	if err != nil {
+		return "", err
 	}
-	e.User = e.state.User(e.Claimed)
 	return "v=" + base64.StdEncoding.EncodeToString(sign(h, e.credential.ServerKey, e.transcript+signed)), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func TestSCRAMTakesOnlyItsOwnNonce(t *testing.T) {
 		{"a wrong password", "a=2Cb", "wrong", "mineyours", false},
 		{"no such user", "c", "right", "mineyours", false},
 	} {
-		e, first := NewLogins().Begin(state, scram256), "n="+c.user+",r=mine"
+		e, first := NewLogins().Begin(state, netip.Addr{}, scram256), "n="+c.user+",r=mine"
 		challenge, err := e.challenge("n,,"+first, "yours")
 		if err != nil {
 			t.Fatalf("%s: the first round tells: %v", c.name, err)
@@ -48,10 +49,9 @@ func FuzzNoMessageLogsInWithoutAUser(f *testing.F) {
 	f.Add("n,,n=a,r=b", "c=biws,r=b,p=")
 	f.Add("\x00a\x00", "")
 	f.Add("y,a=a,n=a,r=,", ",p=,p=")
-	logins := NewLogins()
 	f.Fuzz(func(t *testing.T, first, second string) {
 		for _, mechanism := range Mechanisms() {
-			e := logins.Begin(&metadata.State{}, mechanism)
+			e := NewLogins().Begin(&metadata.State{}, netip.Addr{}, mechanism)
 			_, err := e.Step(t.Context(), first)
 			if err == nil {
 				_, err = e.Step(t.Context(), second)

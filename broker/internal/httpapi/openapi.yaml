@@ -100,6 +100,13 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Preview"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/audit:
+    get:
+      operationId: audit
+      summary: The recent changes and refusals of the whole cluster, oldest first
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/quotas:
     get:
       operationId: quotas
@@ -665,6 +672,26 @@ components:
         topics: {type: array, items: {type: string}}
         replicas: {type: integer}
         dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
+    AuditEntry:
+      description: One line of the audit trail.
+      type: object
+      required: [time, node, user, from, client, action, subject, detail, outcome, reason, count]
+      properties:
+        time: {type: string, format: date-time, description: By the clock of the node that got the request.}
+        node: {type: integer, format: int32}
+        user: {type: string, description: Empty without a login.}
+        from: {type: string, description: "The client's IP address, or empty for what a node did by itself."}
+        client: {type: string, description: "What the client calls itself: its client id, or its user agent."}
+        action: {type: string}
+        subject: {type: string}
+        detail: {type: string}
+        outcome: {$ref: "#/components/schemas/AuditOutcome"}
+        reason: {type: string}
+        count: {type: integer, description: "1, or how many requests the entry sums up. It then describes the last of them."}
+    AuditOutcome:
+      description: What has come of a request.
+      type: string
+      enum: [done, unknown, refused, denied]
     Quota:
       description: A limit on the bytes a second that clients may move through each node. A rate is 0 if it is left to the next quota that matches, and -1 if the clients are exempt from those.
       type: object

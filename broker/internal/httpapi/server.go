@@ -10,6 +10,7 @@ import (
 	"net/http/pprof"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka"
@@ -41,6 +42,7 @@ type Config struct {
 	Storage      *storage.Engine
 	Leftovers    *leftover.Keeper
 	Upgrader     *upgrade.Upgrader
+	Trail        *audit.Trail
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
 }
@@ -58,14 +60,14 @@ func New(cfg Config) http.Handler {
 	s.answerOfTransactions()
 	mux := http.NewServeMux()
 	for pattern, handler := range s.routes() {
-		mux.Handle(pattern, checkQuery(handler))
+		mux.Handle(pattern, s.audited(pattern, checkQuery(handler)))
 	}
 	if cfg.Pprof {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	return http.NewCrossOriginProtection().Handler(limitBodies(mux))
+	return s.refuseOtherOrigins(limitBodies(mux))
 }
 
 func (s *server) routes() map[string]http.HandlerFunc {
@@ -76,6 +78,7 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /readyz":                              s.ready,
 		"GET /metrics":                             s.metrics(),
 		"GET /v1/status":                           reply(s.status),
+		"GET /v1/audit":                            reply(s.auditTrail),
 		"GET /v1/config":                           reply(s.settings),
 		"PATCH /v1/config":                         reply(s.configure),
 		"GET /v1/preview":                          reply(s.preview),

@@ -135,7 +135,7 @@ func annMay(text string) client.ACL {
 }
 
 // TestEveryAPINeedsItsACL gives a user all but one of the ACLs that a request
-// needs, and then all. It fails for an API that is served and not listed.
+// needs, and then all. The audit trail must have the denial. It fails for an API that is served and not listed.
 func TestEveryAPINeedsItsACL(t *testing.T) {
 	const partitions, ids = `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[{}]}]`, `"Topics":[{"Topic":"t","TopicID":ID,"Partitions":[0]}]`
 	const topicConfig = `"Resources":[{"ResourceType":"TOPIC","ResourceName":"t"}]`
@@ -194,16 +194,19 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 	id, _ := json.Marshal(admin.Create("t", nil, []int32{1}).ID)
 	kafkatest.Ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{CoordinatorKey: "g"})
 	kafkatest.Ask[*kmsg.FindCoordinatorResponse](admin, &kmsg.FindCoordinatorRequest{Version: 1, CoordinatorType: 1, CoordinatorKey: "x"})
-	noError(t, users.CreateUser(t.Context(), "ann", password, false))
-	ann, refusals := loggedInAs(admin.Another(), "ann"), regexp.MustCompile(`"ErrorCode":(29|30|31|53)\b`)
+	refusals := regexp.MustCompile(`"ErrorCode":(29|30|31|53)\b`)
 	codes := map[client.ResourceKind]string{client.OnTopic: "29", client.OnGroup: "30", client.OnCluster: "31", client.OnTransactionalID: "53"}
 
-	for _, api := range kafkatest.Ask[*kmsg.ApiVersionsResponse](ann, &kmsg.ApiVersionsRequest{}).ApiKeys {
+	for _, api := range kafkatest.Ask[*kmsg.ApiVersionsResponse](admin, &kmsg.ApiVersionsRequest{}).ApiKeys {
 		key := kmsg.Key(api.ApiKey)
 		need, listed := needs[key]
 		if !listed {
 			t.Errorf("what does %s need?", key.Name())
 		}
+		// The audit trail would sum up so many denials of one user.
+		user := key.Name()
+		noError(t, users.CreateUser(t.Context(), user, password, false))
+		ann := loggedInAs(admin.Another(), user)
 		try := func(want string) {
 			for version := api.MinVersion; version <= api.MaxVersion; version++ {
 				req := key.Request()
@@ -222,6 +225,7 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 		var granted []client.ACL
 		for text := range strings.FieldsFuncSeq(need.acls, func(r rune) bool { return r == ',' }) {
 			next := annMay(text)
+			next.User = user
 			if key == kmsg.InitProducerID {
 				try(codes[client.OnCluster])
 			} else {
@@ -232,8 +236,9 @@ func TestEveryAPINeedsItsACL(t *testing.T) {
 		}
 		if len(granted) > 0 {
 			try("")
-			_, err := users.RemoveACLs(t.Context(), granted...)
-			noError(t, err)
+		}
+		if denied := wasDenied(t, users, user, key); denied != (len(granted) > 0) {
+			t.Errorf("%s needs %d ACLs, and whether the audit trail has a denial is %t", key.Name(), len(granted), denied)
 		}
 	}
 }

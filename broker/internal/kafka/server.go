@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/forward"
@@ -47,6 +48,7 @@ type Config struct {
 	Placer       admin.Placer
 	// Logins is nil on a node that is open to all.
 	Logins  *auth.Logins
+	Trail   *audit.Trail
 	Notices *problem.Notices
 	Logger  *slog.Logger
 }
@@ -98,6 +100,7 @@ func New(cfg Config) *Server {
 		Memory:   memory,
 		Metadata: srv.metadata,
 		Logins:   cfg.Logins,
+		Trail:    cfg.Trail,
 		Codes:    srv.codes,
 		Notices:  cfg.Notices,
 		Logger:   cfg.Logger,

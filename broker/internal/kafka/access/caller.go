@@ -4,11 +4,11 @@ package access
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
@@ -63,6 +63,9 @@ type Caller struct {
 	Client *moveon.Client
 	// AwaitEarlier returns when the connection's earlier requests have been answered. It is for a handler that is starting one.
 	AwaitEarlier func()
+	// API is that of the request, and Trail learns of its changes and denials.
+	API   kmsg.Key
+	Trail *audit.Trail
 
 	// login is nil only on an open node.
 	login *login
@@ -153,11 +156,11 @@ func (c Caller) MaySome(op kmsg.ACLOperation, kind kmsg.ACLResourceType) bool {
 
 // Need returns the refusal, if the caller may not.
 func (c Caller) Need(op kmsg.ACLOperation, r metadata.Resource) error {
-	if c.May(op, r) {
+	if c.Passes(op, r) {
 		return nil
 	}
 	user := c.login.user.Name
-	verb := strings.ToLower(strings.ReplaceAll(op.String(), "_", "-"))
+	verb := Words(op)
 	switch r.Type {
 	case kmsg.ACLResourceTypeTopic:
 		// The message leaves out the topic's name, which a client that gave only an id is not to learn.
@@ -170,9 +173,14 @@ func (c Caller) Need(op kmsg.ACLOperation, r metadata.Resource) error {
 	return codes.Refuse(kerr.ClusterAuthorizationFailed, "user %q is not allowed %s on the cluster", user, verb)
 }
 
-// NeedToCreate is Need for a new topic, which an ACL on the cluster allows too.
+// MayCreate is May for a new topic, which an ACL on the cluster allows too.
+func (c Caller) MayCreate(topic string) bool {
+	return c.May(Create, metadata.Whole()) || c.May(Create, Topic(topic))
+}
+
+// NeedToCreate is Need for a new topic.
 func (c Caller) NeedToCreate(topic string) error {
-	if c.May(Create, metadata.Whole()) {
+	if c.MayCreate(topic) {
 		return nil
 	}
 	return c.Need(Create, Topic(topic))

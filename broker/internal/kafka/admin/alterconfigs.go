@@ -58,16 +58,7 @@ func (AlterConfigs) Shape() shape.Shape {
 func (AlterConfigs) AnswerCost(*kmsg.AlterConfigsRequest) int { return 0 }
 
 func (h AlterConfigs) Answer(ctx context.Context, caller access.Caller, req *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
-	asEdits := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: req.ValidateOnly}
-	for _, r := range req.Resources {
-		edits := make([]configEdit, len(r.Configs))
-		for i, c := range r.Configs {
-			edits[i] = configEdit{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: c.Value}
-		}
-		edited := resourceEdits{ResourceType: r.ResourceType, ResourceName: r.ResourceName, Configs: edits}
-		asEdits.Resources = append(asEdits.Resources, edited)
-	}
-	outcome := h.configure(ctx, caller, asEdits, true)
+	outcome := h.configure(ctx, caller, asEdits(req), true)
 	resp := kmsg.NewPtrAlterConfigsResponse()
 	for _, r := range outcome.Resources {
 		resp.Resources = append(resp.Resources, kmsg.AlterConfigsResponseResource(r))
@@ -81,6 +72,20 @@ func (AlterConfigs) FirstCode(resp *kmsg.AlterConfigsResponse) int16 {
 		code = cmp.Or(code, r.ErrorCode)
 	}
 	return code
+}
+
+// asEdits returns the request that sets the same values one by one.
+func asEdits(req *kmsg.AlterConfigsRequest) *kmsg.IncrementalAlterConfigsRequest {
+	all := &kmsg.IncrementalAlterConfigsRequest{ValidateOnly: req.ValidateOnly}
+	for _, r := range req.Resources {
+		edits := make([]configEdit, len(r.Configs))
+		for i, c := range r.Configs {
+			edits[i] = configEdit{Name: c.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: c.Value}
+		}
+		edited := resourceEdits{ResourceType: r.ResourceType, ResourceName: r.ResourceName, Configs: edits}
+		all.Resources = append(all.Resources, edited)
+	}
+	return all
 }
 
 // configure makes the edits. With replace, it also resets the settings that they do not name.

@@ -132,7 +132,7 @@ func (h CreateTopics) noteRefusals(ctx context.Context, caller access.Caller, re
 		}
 		reasons = append(reasons, fmt.Sprintf("%.300s: %.300v", t.Topic, changes[i].err))
 		// Whoever may not create a topic may not keep others from it either.
-		couldBeCreated := metadata.CheckTopicName(t.Topic) == nil && caller.NeedToCreate(t.Topic) == nil
+		couldBeCreated := metadata.CheckTopicName(t.Topic) == nil && caller.MayCreate(t.Topic)
 		if couldBeCreated && !noted[t.Topic] {
 			names = append(names, t.Topic)
 			refused = append(refused, &changes[i])

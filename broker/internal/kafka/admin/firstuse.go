@@ -8,8 +8,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
+	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
@@ -49,12 +51,18 @@ func (h Metadata) createOnFirstUse(ctx context.Context, caller access.Caller, st
 	defer cancel()
 	h.commit(ctx, changes, false)
 	failures := map[string]error{}
+	var made conn.Changes
 	for _, c := range changes {
+		// Several clients often ask at once, and all but one find that the topic exists.
+		if code, message := h.Codes.Status(c.err); code != kerr.TopicAlreadyExists.Code {
+			made.Add(audit.Event{Action: createTopic, Subject: c.command.CreateTopic.Name, Detail: "by first use"}, code, message)
+		}
 		if c.err != nil && !codes.IsRefusal(c.err) {
 			c.err = codes.Refuse(kerr.LeaderNotAvailable, "%v", c.err) // to clients: it is being created, ask again
 		}
 		failures[c.command.CreateTopic.Name] = c.err
 	}
+	caller.Record(ctx, made...)
 	return failures
 }
 

@@ -56,7 +56,13 @@ func (s *session) finish(ctx context.Context, q queued) error {
 }
 
 // authenticate makes sure that the connection's login still holds.
-func (s *session) authenticate() error { return loginFailure(s.caller.CheckUser()) }
+func (s *session) authenticate() error {
+	err := s.caller.CheckUser()
+	if err != nil {
+		s.claimed = s.caller.User()
+	}
+	return loginFailure(err)
+}
 
 // admit waits for the request's turn, its quota and its memory, and reads it.
 func (s *session) admit(ctx context.Context, h Header, api *API) (Request, error) {
@@ -92,6 +98,7 @@ func (s *session) serve(ctx context.Context, req Request, api *API) (Reply, erro
 	}
 	call := Call{Request: req, Caller: s.caller, Crossed: s.closed, api: api, session: s}
 	call.Caller.ClientID = s.name()
+	call.Caller.API = req.Key
 	if api.NewWorker != nil {
 		return s.workers.of(api, s.stop).Serve(ctx, call)
 	}

@@ -30,12 +30,17 @@ type DeferredAPI[Req kmsg.Request, Resp kmsg.Response] interface {
 
 // Deferred returns a handler whose requests are pipelined.
 func Deferred[Req kmsg.Request, Resp kmsg.Response](api DeferredAPI[Req, Resp]) Handler {
+	audited, _ := api.(Audited[Req, Resp])
 	serve := func(ctx context.Context, call Call) (Reply, error) {
 		req, err := Decode[Req](call.Request)
 		if err != nil {
 			return nil, err
 		}
-		return &awaited[Req, Resp]{api: api, wait: api.Start(ctx, call.Caller, req)}, nil
+		reply := &awaited[Req, Resp]{api: api, wait: api.Start(ctx, call.Caller, req)}
+		if audited != nil {
+			reply.wait = thenRecord(ctx, reply.wait, audited, call.Caller, req)
+		}
+		return reply, nil
 	}
 	return Handler{
 		Shape:     api.Shape(),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -100,7 +101,8 @@ func (l *login) handshake(ctx context.Context, r Request) error {
 	}
 	// The user may have been made a moment ago, through another node.
 	state := l.cfg.Metadata.Fresh(ctx)
-	l.exchange = l.cfg.Logins.Begin(state, req.Mechanism)
+	from, _ := netip.ParseAddr(l.session.host) // A pipe has the zero address.
+	l.exchange = l.cfg.Logins.Begin(state, from, req.Mechanism)
 	var failed error
 	if l.exchange == nil {
 		failed = codes.Refuse(kerr.UnsupportedSaslMechanism, "there is no SASL mechanism %.40q", req.Mechanism)
@@ -149,8 +151,7 @@ func (l *login) step(ctx context.Context, message []byte) ([]byte, error) {
 	// A busy node must not tell a client that its password is wrong.
 	refused := err != nil && ctx.Err() == nil
 	if refused {
-		user := auth.Loggable(l.cfg.Metadata.State(), l.exchange.Claimed)
-		l.cfg.Codes.Warn("refused a login", "client", l.session.host, "user", user, "reason", err)
+		l.session.claimed = auth.Loggable(l.cfg.Metadata.State(), l.exchange.Claimed)
 		err = codes.Refuse(kerr.SaslAuthenticationFailed, "%v", err)
 	}
 	return []byte(answer), err

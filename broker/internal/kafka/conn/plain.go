@@ -27,6 +27,7 @@ type PlainAPI[Req kmsg.Request, Resp kmsg.Response] interface {
 
 // Plain returns a handler that serves a request once the connection's earlier ones are answered.
 func Plain[Req kmsg.Request, Resp kmsg.Response](api PlainAPI[Req, Resp]) Handler {
+	audited, _ := api.(Audited[Req, Resp])
 	serve := func(ctx context.Context, call Call) (Reply, error) {
 		req, err := Decode[Req](call.Request)
 		if err != nil {
@@ -38,6 +39,9 @@ func Plain[Req kmsg.Request, Resp kmsg.Response](api PlainAPI[Req, Resp]) Handle
 			return nil, err
 		}
 		resp := api.Answer(ctx, call.Caller, req)
+		if audited != nil {
+			call.Caller.Record(ctx, audited.Changes(req, resp)...)
+		}
 		resp.SetVersion(call.Version)
 		return call.Answer(resp), nil
 	}

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
@@ -29,6 +31,7 @@ type Config struct {
 	Metadata *fresh.Metadata
 	// Logins is nil on a node that is open to all.
 	Logins  *auth.Logins
+	Trail   *audit.Trail
 	Codes   *codes.Reporter
 	Notices *problem.Notices
 	Logger  *slog.Logger
@@ -102,7 +105,10 @@ func (srv *Server) logEnd(s *session, cause error) {
 	switch {
 	case errors.Is(cause, ErrPanic):
 		srv.cfg.Logger.Error(message, "client", s.host, "error", cause)
-	case errors.Is(cause, ErrProtocol), errors.Is(cause, errEvicted), errors.Is(cause, errLogin), errors.Is(cause, ErrUnacknowledged):
+	case errors.Is(cause, errLogin):
+		source := audit.Source{User: s.claimed, From: s.host, Client: s.name()}
+		srv.cfg.Trail.Record(source, audit.Denial("log in", "", strings.TrimPrefix(cause.Error(), errLogin.Error()+": ")))
+	case errors.Is(cause, ErrProtocol), errors.Is(cause, errEvicted), errors.Is(cause, ErrUnacknowledged):
 		srv.cfg.Codes.Warn(message, "client", s.host, "client_id", s.name(), "error", cause)
 	}
 }

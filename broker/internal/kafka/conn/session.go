@@ -39,7 +39,9 @@ type session struct {
 	// Only the reader uses these.
 	in *bufio.Reader
 	// caller is set before the first request is served.
-	caller  access.Caller
+	caller access.Caller
+	// claimed is the user whose login has failed, or has ceased to hold.
+	claimed string
 	workers workers
 	tally   shape.Tally
 	// frame and claim are the memory of the request that is being started.
@@ -117,6 +119,7 @@ func (s *session) readLoop(ctx context.Context) (err error) {
 	}
 	s.caller.Listener = s.entrance.Listener
 	s.caller.Client = s.client
+	s.caller.Trail = s.srv.cfg.Trail
 	s.caller.AwaitEarlier = s.pending.Wait
 	for {
 		prefix, err := s.awaitPrefix()

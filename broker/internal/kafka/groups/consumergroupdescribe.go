@@ -22,11 +22,11 @@ func (ConsumerGroupDescribe) Shape() shape.Shape {
 }
 
 func (h ConsumerGroupDescribe) Start(ctx context.Context, caller access.Caller, req *kmsg.ConsumerGroupDescribeRequest) conn.Wait {
-	allowed, refused := sift(distinct(req.Groups), func(name string) bool { return caller.May(access.Describe, access.Group(name)) })
+	allowed, refused := sift(distinct(req.Groups), func(name string) bool { return caller.Passes(access.Describe, access.Group(name)) })
 	req.Groups = allowed
 	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.ConsumerGroupDescribeResponse) {
-		hidden := func(topic string) bool { return !caller.May(access.Describe, access.Topic(topic)) }
+		hidden := func(topic string) bool { return !caller.Passes(access.Describe, access.Topic(topic)) }
 		for i, g := range resp.Groups {
 			switch {
 			case slices.ContainsFunc(topicsShown(g), hidden):

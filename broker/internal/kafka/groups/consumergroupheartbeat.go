@@ -30,11 +30,11 @@ func (ConsumerGroupHeartbeat) Shape() shape.Shape {
 }
 
 func (h ConsumerGroupHeartbeat) Start(ctx context.Context, caller access.Caller, req *kmsg.ConsumerGroupHeartbeatRequest) conn.Wait {
-	if !caller.May(access.Read, access.Group(req.Group)) {
+	if !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(&kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	for _, topic := range req.SubscribedTopicNames {
-		if !caller.May(access.Describe, access.Topic(topic)) {
+		if !caller.Passes(access.Describe, access.Topic(topic)) {
 			why := fmt.Sprintf("user %q is not allowed describe on topic %.300q", caller.User(), topic)
 			return conn.AtOnce((&consumer.Refusal{Code: kerr.TopicAuthorizationFailed, Why: why}).Response())
 		}

@@ -18,7 +18,7 @@ type DeleteGroups struct{ Router *Router }
 func (DeleteGroups) Shape() shape.Shape { return shape.Struct(shape.Names()) }
 
 func (h DeleteGroups) Start(ctx context.Context, caller access.Caller, req *kmsg.DeleteGroupsRequest) conn.Wait {
-	allowed, refused := sift(req.Groups, func(name string) bool { return caller.May(access.Delete, access.Group(name)) })
+	allowed, refused := sift(req.Groups, func(name string) bool { return caller.Passes(access.Delete, access.Group(name)) })
 	req.Groups = allowed
 	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.DeleteGroupsResponse) {

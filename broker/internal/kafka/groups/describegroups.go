@@ -20,7 +20,7 @@ func (DescribeGroups) Shape() shape.Shape {
 }
 
 func (h DescribeGroups) Start(ctx context.Context, caller access.Caller, req *kmsg.DescribeGroupsRequest) conn.Wait {
-	allowed, refused := sift(distinct(req.Groups), func(name string) bool { return caller.May(access.Describe, access.Group(name)) })
+	allowed, refused := sift(distinct(req.Groups), func(name string) bool { return caller.Passes(access.Describe, access.Group(name)) })
 	req.Groups = allowed
 	wait := h.Router.ask(ctx, caller, req)
 	return then(wait, func(resp *kmsg.DescribeGroupsResponse) {

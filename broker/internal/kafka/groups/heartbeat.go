@@ -17,7 +17,7 @@ type Heartbeat struct{ Router *Router }
 func (Heartbeat) Shape() shape.Shape { return nil }
 
 func (h Heartbeat) Start(ctx context.Context, caller access.Caller, req *kmsg.HeartbeatRequest) conn.Wait {
-	if !caller.May(access.Read, access.Group(req.Group)) {
+	if !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(&kmsg.HeartbeatResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return h.Router.ask(ctx, caller, req)

@@ -28,7 +28,7 @@ func (JoinGroup) Shape() shape.Shape {
 }
 
 func (h JoinGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.JoinGroupRequest) conn.Wait {
-	if !caller.May(access.Read, access.Group(req.Group)) {
+	if !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(&kmsg.JoinGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code, Generation: -1, Protocol: new("")})
 	}
 	return h.Router.ask(ctx, caller, req)

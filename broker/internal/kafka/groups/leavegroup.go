@@ -21,7 +21,7 @@ func (LeaveGroup) Shape() shape.Shape {
 }
 
 func (h LeaveGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.LeaveGroupRequest) conn.Wait {
-	if !caller.May(access.Read, access.Group(req.Group)) {
+	if !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(&kmsg.LeaveGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return h.Router.ask(ctx, caller, req)

@@ -36,7 +36,7 @@ func (OffsetCommit) Shape() shape.Shape {
 }
 
 func (h OffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg.OffsetCommitRequest) conn.Wait {
-	if !caller.May(access.Read, access.Group(req.Group)) {
+	if !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(coordinator.Refusal(req, kerr.GroupAuthorizationFailed))
 	}
 	names := newNamer(h.Metadata, req.Version >= group.CommitByID)
@@ -45,10 +45,10 @@ func (h OffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg
 	}
 	var refused kmsg.OffsetCommitRequest
 	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.OffsetCommitRequestTopic) bool {
-		return names.refusal(caller, t.Topic) == nil
+		return names.allows(caller, t.Topic)
 	})
 	denied := group.CommitAnswer(&refused, func(topic string, _ *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
-		return cmp.Or(names.refusal(caller, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
+		return names.refusal(topic)
 	})
 	unshiftEpochs(names.state, req)
 	wait := h.Router.ask(ctx, caller, req)

@@ -21,11 +21,11 @@ func (OffsetDelete) Shape() shape.Shape {
 
 func (h OffsetDelete) Start(ctx context.Context, caller access.Caller, req *kmsg.OffsetDeleteRequest) conn.Wait {
 	allowed, refused := sift(req.Topics, func(t kmsg.OffsetDeleteRequestTopic) bool {
-		return caller.May(access.Read, access.Topic(t.Topic))
+		return caller.Passes(access.Read, access.Topic(t.Topic))
 	})
 	req.Topics = allowed
 	var wait conn.Wait
-	if caller.May(access.Delete, access.Group(req.Group)) {
+	if caller.Passes(access.Delete, access.Group(req.Group)) {
 		wait = h.Router.ask(ctx, caller, req)
 	} else {
 		wait = conn.AtOnce(&kmsg.OffsetDeleteResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})

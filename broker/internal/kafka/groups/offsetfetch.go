@@ -131,7 +131,7 @@ func (OffsetFetch) FirstCode(resp *kmsg.OffsetFetchResponse) int16 {
 
 func (h OffsetFetch) ofGroups(ctx context.Context, caller access.Caller, req *kmsg.OffsetFetchRequest) conn.Wait {
 	allowed, refused := sift(req.Groups, func(g kmsg.OffsetFetchRequestGroup) bool {
-		return caller.May(access.Describe, access.Group(g.Group))
+		return caller.Passes(access.Describe, access.Group(g.Group))
 	})
 	req.Groups = allowed
 	wait := h.Router.ask(ctx, caller, req)
@@ -148,7 +148,7 @@ func (h OffsetFetch) ofGroups(ctx context.Context, caller access.Caller, req *km
 
 func hideTopics(g *kmsg.OffsetFetchResponseGroup, caller access.Caller, named bool) {
 	shown, hidden := sift(g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
-		return caller.May(access.Describe, access.Topic(t.Topic))
+		return caller.Passes(access.Describe, access.Topic(t.Topic))
 	})
 	g.Topics = shown
 	if !named {
@@ -163,13 +163,13 @@ func hideTopics(g *kmsg.OffsetFetchResponseGroup, caller access.Caller, named bo
 }
 
 func (h OffsetFetch) ofOneGroup(ctx context.Context, caller access.Caller, req *kmsg.OffsetFetchRequest) conn.Wait {
-	if !caller.May(access.Describe, access.Group(req.Group)) {
+	if !caller.Passes(access.Describe, access.Group(req.Group)) {
 		resp := &kmsg.OffsetFetchResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code}
 		refuseOffsets(resp, req.Topics, kerr.GroupAuthorizationFailed)
 		return conn.AtOnce(resp)
 	}
 	allowed, refused := sift(req.Topics, func(t kmsg.OffsetFetchRequestTopic) bool {
-		return caller.May(access.Describe, access.Topic(t.Topic))
+		return caller.Passes(access.Describe, access.Topic(t.Topic))
 	})
 	if req.Topics != nil {
 		req.Topics = append([]kmsg.OffsetFetchRequestTopic{}, allowed...) // nil would ask for all

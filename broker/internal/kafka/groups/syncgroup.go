@@ -27,7 +27,7 @@ func (SyncGroup) Shape() shape.Shape {
 }
 
 func (h SyncGroup) Start(ctx context.Context, caller access.Caller, req *kmsg.SyncGroupRequest) conn.Wait {
-	if !caller.May(access.Read, access.Group(req.Group)) {
+	if !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(&kmsg.SyncGroupResponse{ErrorCode: kerr.GroupAuthorizationFailed.Code})
 	}
 	return h.Router.ask(ctx, caller, req)

@@ -44,13 +44,17 @@ func (n *namer) name(ctx context.Context, given string, id ids.Topic) string {
 	return ""
 }
 
-// refusal returns why a caller may not commit offsets of a topic that name has returned, or nil.
-func (n *namer) refusal(caller access.Caller, name string) *kerr.Error {
-	switch {
-	case n.byID && name == "":
-		return kerr.UnknownTopicID
-	case !caller.May(access.Read, access.Topic(name)):
-		return kerr.TopicAuthorizationFailed
-	}
-	return nil
+// allows reports whether a caller may commit offsets of a topic that name has returned.
+func (n *namer) allows(caller access.Caller, name string) bool {
+	return !n.unknown(name) && caller.Passes(access.Read, access.Topic(name))
 }
+
+// refusal is the answer for a topic that is not allowed.
+func (n *namer) refusal(name string) *kerr.Error {
+	if n.unknown(name) {
+		return kerr.UnknownTopicID
+	}
+	return kerr.TopicAuthorizationFailed
+}
+
+func (n *namer) unknown(name string) bool { return n.byID && name == "" }

@@ -39,9 +39,9 @@ func (TxnOffsetCommit) Shape() shape.Shape {
 
 func (h TxnOffsetCommit) Start(ctx context.Context, caller access.Caller, req *kmsg.TxnOffsetCommitRequest) conn.Wait {
 	switch {
-	case !caller.May(access.Write, access.TransactionalID(req.TransactionalID)):
+	case !caller.Passes(access.Write, access.TransactionalID(req.TransactionalID)):
 		return conn.AtOnce(coordinator.Refusal(req, kerr.TransactionalIDAuthorizationFailed))
-	case !caller.May(access.Read, access.Group(req.Group)):
+	case !caller.Passes(access.Read, access.Group(req.Group)):
 		return conn.AtOnce(coordinator.Refusal(req, kerr.GroupAuthorizationFailed))
 	}
 	names := newNamer(h.Metadata, req.Version >= group.PendingByID)
@@ -50,10 +50,10 @@ func (h TxnOffsetCommit) Start(ctx context.Context, caller access.Caller, req *k
 	}
 	var refused kmsg.TxnOffsetCommitRequest
 	req.Topics, refused.Topics = sift(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) bool {
-		return names.refusal(caller, t.Topic) == nil
+		return names.allows(caller, t.Topic)
 	})
 	denied := group.PendingAnswer(&refused, func(topic string, _ *kmsg.TxnOffsetCommitRequestTopicPartition) *kerr.Error {
-		return cmp.Or(names.refusal(caller, topic), kerr.TopicAuthorizationFailed) // The ACLs may have changed just now.
+		return names.refusal(topic)
 	})
 	for _, t := range req.Topics {
 		shift := lookup.ShiftOf(names.state.Topic(t.Topic))

@@ -3,12 +3,14 @@ package records
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
@@ -79,6 +81,18 @@ func (DeleteRecords) FirstCode(resp *kmsg.DeleteRecordsResponse) int16 {
 		}
 	}
 	return code
+}
+
+func (DeleteRecords) Changes(req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRecordsResponse) (changes conn.Changes) {
+	for i, t := range resp.Topics {
+		var outcomes conn.ByOutcome
+		for j, result := range t.Partitions {
+			before := max(result.LowWatermark, req.Topics[i].Partitions[j].Offset)
+			outcomes.Add(fmt.Sprintf("%d=%d", result.Partition, before), result.ErrorCode)
+		}
+		changes.AddEach(audit.Event{Kind: metadata.EntryTrim, Action: "delete records", Subject: t.Topic}, outcomes)
+	}
+	return changes
 }
 
 // trim returns the partition's new start.

@@ -21,7 +21,7 @@ func (AddOffsetsToTxn) Shape() shape.Shape { return nil }
 func (h AddOffsetsToTxn) Start(ctx context.Context, caller access.Caller, asked *kmsg.AddOffsetsToTxnRequest) conn.Wait {
 	req := addOffsetsRequest{asked}
 	hasTheID := caller.May(access.Write, access.TransactionalID(req.TransactionalID))
-	if hasTheID && !caller.May(access.Read, access.Group(req.Group)) {
+	if hasTheID && !caller.Passes(access.Read, access.Group(req.Group)) {
 		return conn.AtOnce(req.refuse(kerr.GroupAuthorizationFailed))
 	}
 	return h.Router.ask(ctx, caller, req)

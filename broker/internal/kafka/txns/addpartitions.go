@@ -67,7 +67,7 @@ func (req addPartitionsRequest) resolve(state *metadata.State, caller access.Cal
 		t := state.Topic(name)
 		var refusal *kerr.Error
 		switch {
-		case !caller.May(access.Write, access.Topic(name)), t != nil && t.Internal():
+		case !caller.Passes(access.Write, access.Topic(name)), t != nil && t.Internal():
 			refusal = kerr.TopicAuthorizationFailed
 		case t == nil || index < 0 || int(index) >= len(t.Partitions):
 			refusal = kerr.UnknownTopicOrPartition

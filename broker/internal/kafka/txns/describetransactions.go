@@ -38,7 +38,7 @@ func (h DescribeTransactions) Start(ctx context.Context, caller access.Caller, r
 			continue
 		case id == "":
 			waits[id] = undescribed(kerr.InvalidRequest)
-		case !caller.May(access.Describe, access.TransactionalID(id)):
+		case !caller.Passes(access.Describe, access.TransactionalID(id)):
 			waits[id] = undescribed(kerr.TransactionalIDAuthorizationFailed)
 		default:
 			waits[id] = h.Router.Local.Describe(ctx, id)

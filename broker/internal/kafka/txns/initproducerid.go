@@ -28,7 +28,7 @@ func (InitProducerID) Shape() shape.Shape { return nil }
 
 func (h InitProducerID) Start(ctx context.Context, caller access.Caller, asked *kmsg.InitProducerIDRequest) conn.Wait {
 	req := initRequest{asked}
-	mayWrite := caller.May(access.IdempotentWrite, metadata.Whole()) || caller.MaySome(access.Write, kmsg.ACLResourceTypeTopic)
+	writesSome := caller.MaySome(access.Write, kmsg.ACLResourceTypeTopic)
 	switch {
 	case asked.TransactionalID != nil && *asked.TransactionalID == "", (asked.ProducerID == -1) != (asked.ProducerEpoch == -1):
 		return conn.AtOnce(req.refuse(kerr.InvalidRequest))
@@ -37,7 +37,7 @@ func (h InitProducerID) Start(ctx context.Context, caller access.Caller, asked *
 			return conn.AtOnce(req.refuse(codes.Classify(err)))
 		}
 		return h.Router.ask(ctx, caller, req)
-	case !mayWrite:
+	case !writesSome && !caller.Passes(access.IdempotentWrite, metadata.Whole()):
 		return conn.AtOnce(req.refuse(kerr.ClusterAuthorizationFailed))
 	}
 	return func() kmsg.Response {

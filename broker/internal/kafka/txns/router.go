@@ -41,7 +41,7 @@ type request interface {
 
 // ask checks the caller's right to the id. The request is made once the connection's earlier ones are answered.
 func (r *Router) ask(ctx context.Context, caller access.Caller, req request) conn.Wait {
-	if !caller.May(access.Write, access.TransactionalID(req.transactionalID())) {
+	if !caller.Passes(access.Write, access.TransactionalID(req.transactionalID())) {
 		return conn.AtOnce(req.refuse(kerr.TransactionalIDAuthorizationFailed))
 	}
 	return func() kmsg.Response {

@@ -3,10 +3,12 @@ package txns
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/coordinator/txn"
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
@@ -84,4 +86,17 @@ func (WriteTxnMarkers) FirstCode(resp *kmsg.WriteTxnMarkersResponse) int16 {
 		}
 	}
 	return code
+}
+
+func (WriteTxnMarkers) Changes(_ *kmsg.WriteTxnMarkersRequest, resp *kmsg.WriteTxnMarkersResponse) (changes conn.Changes) {
+	for _, m := range resp.Markers {
+		var outcomes conn.ByOutcome
+		for _, t := range m.Topics {
+			for _, p := range t.Partitions {
+				outcomes.Add(fmt.Sprintf("%s/%d", t.Topic, p.Partition), p.ErrorCode)
+			}
+		}
+		changes.AddEach(audit.Event{Action: "abort transaction", Subject: fmt.Sprint("producer ", m.ProducerID)}, outcomes)
+	}
+	return changes
 }

@@ -1,0 +1,142 @@
+package httpapi
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/ebb/ebb/broker/internal/audit"
+	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/release"
+)
+
+// actions has the audit trail's words for each route that changes something.
+var actions = map[string]string{
+	"PATCH /v1/config":                         "change cluster settings",
+	"PATCH /v1/quotas":                         "change quota",
+	"POST /v1/upgrade/finish":                  "finish upgrade",
+	"POST /v1/accept-loss":                     "accept loss",
+	"DELETE /v1/nodes/{node}/leftovers":        "discard leftovers",
+	"POST /v1/drains":                          "drain",
+	"DELETE /v1/drains":                        "cancel drain",
+	"PUT /v1/drains/{node}":                    "drain",
+	"DELETE /v1/drains/{node}":                 "cancel drain",
+	"PUT /v1/rebalance":                        "rebalance",
+	"DELETE /v1/rebalance":                     "cancel rebalance",
+	"POST /v1/aborts":                          "abort transaction",
+	"PUT /v1/topics/{name}/replication-factor": "change replicas",
+	"POST /v1/replication-factor":              "change replicas",
+	"PUT /v1/nodes/{node}/maintenance":         "begin maintenance",
+	"DELETE /v1/nodes/{node}/maintenance":      "end maintenance",
+	"DELETE /v1/nodes/{node}":                  "remove node",
+	"POST /v1/removals":                        "remove node",
+}
+
+// auditTrail returns the entries of the whole cluster, oldest first.
+func (s *server) auditTrail(r *http.Request) ([]api.AuditEntry, error) {
+	state, err := s.freshState(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]api.AuditEntry, len(state.Audit))
+	for i, e := range state.Audit {
+		entries[i] = audit.Describe(e)
+	}
+	slices.SortStableFunc(entries, func(a, b api.AuditEntry) int { return a.Time.Compare(b.Time) })
+	return entries, state.Allow(release.Audit)
+}
+
+// audited records each call of a route that changes something, before the client has its answer.
+func (s *server) audited(pattern string, next http.Handler) http.Handler {
+	action, changes := actions[pattern]
+	if !changes {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var asked bytes.Buffer
+		r.Body = io.NopCloser(io.TeeReader(r.Body, &asked))
+		answer := &heldAnswer{ResponseWriter: w, status: http.StatusOK}
+		next.ServeHTTP(answer, r)
+
+		e := audit.Event{Action: action, Subject: subjectOf(r)}
+		e.Outcome, e.Reason = answer.outcome()
+		// What was refused may hold anything, such as a password in the wrong field.
+		if e.Outcome != api.AuditRefused {
+			e.Detail = detailOf(r, asked.Bytes())
+		}
+		if !isDryRun(asked.Bytes()) {
+			s.Trail.RecordChanges(r.Context(), audit.SourceOf(r), e)
+		}
+		w.WriteHeader(answer.status)
+		_, _ = answer.body.WriteTo(w) // An error means that the client has gone.
+	})
+}
+
+func subjectOf(r *http.Request) string {
+	if node := r.PathValue("node"); node != "" {
+		return "node " + node
+	}
+	return r.PathValue("name")
+}
+
+// detailOf is the query and the body on one line.
+func detailOf(r *http.Request, body []byte) string {
+	var line bytes.Buffer
+	_ = json.Compact(&line, body) // It writes nothing for an empty body.
+	return strings.TrimSpace(r.URL.RawQuery + " " + strings.TrimPrefix(line.String(), "{}"))
+}
+
+// isDryRun reads the body as the handlers do, which ignore what follows its first value.
+func isDryRun(body []byte) bool {
+	var options struct {
+		DryRun bool `json:"dry_run"`
+	}
+	err := json.NewDecoder(bytes.NewReader(body)).Decode(&options)
+	return err == nil && options.DryRun
+}
+
+// heldAnswer keeps an answer from the client. Only its headers pass through.
+type heldAnswer struct {
+	http.ResponseWriter
+	status int
+	body   bytes.Buffer
+}
+
+func (a *heldAnswer) WriteHeader(status int) { a.status = status }
+
+func (a *heldAnswer) Write(p []byte) (int, error) { return a.body.Write(p) }
+
+func (a *heldAnswer) outcome() (outcome api.AuditOutcome, reason string) {
+	if a.status == http.StatusOK {
+		return api.AuditDone, ""
+	}
+	// A job that is refused comes as the job, with its blockers.
+	var failure struct {
+		api.Error
+		Blockers []api.Problem `json:"blockers"`
+	}
+	_ = json.Unmarshal(a.body.Bytes(), &failure) // The status is reason enough for any other document.
+	if len(failure.Blockers) > 0 {
+		failure.Message = failure.Blockers[0].Message
+	}
+	reason = cmp.Or(failure.Message, http.StatusText(a.status))
+	if a.status == http.StatusServiceUnavailable {
+		return api.AuditUnknown, reason
+	}
+	return api.AuditRefused, reason
+}
+
+// refuseOtherOrigins keeps a page of another site from using the operator's browser.
+func (s *server) refuseOtherOrigins(next http.Handler) http.Handler {
+	const why = "a page of another origin may not change anything"
+	protection := http.NewCrossOriginProtection()
+	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.Trail.Deny(r, why)
+		write(w, http.StatusForbidden, api.Error{Message: why, Problems: []api.Problem{}})
+	}))
+	return protection.Handler(next)
+}
