@@ -48,12 +48,13 @@ func (a *app) auditCommand() *cobra.Command {
 // parseSince reads a moment of the past. A duration counts back from now, and a time of day is its latest occurrence.
 func parseSince(text string) (time.Time, error) {
 	now := time.Now()
-	if ago, err := units.ParseDuration(text); err == nil {
-		return now.Add(-ago), nil
-	}
 	since, ofDay, err := units.ParseTime(text, now)
-	if ofDay && since.After(now) {
-		since = since.AddDate(0, 0, -1)
+	ago, notADuration := units.ParseDuration(text)
+	switch {
+	case err != nil && notADuration == nil:
+		return now.Add(-ago), nil
+	case ofDay && since.After(now):
+		return since.AddDate(0, 0, -1), nil
 	}
 	return since, err
 }

@@ -202,7 +202,7 @@ func (r *run) round(ctx context.Context, round int) error {
 	if err := r.startLoad(ctx, round); err != nil {
 		return err
 	}
-	if err := errors.Join(r.startTransactions(ctx, round), r.startModern(ctx)); err != nil {
+	if err := r.startLevel2(ctx, round); err != nil {
 		return err
 	}
 	steps := stepsPerRound
@@ -217,7 +217,7 @@ func (r *run) round(ctx context.Context, round int) error {
 		if err := r.advanceUpgrade(ctx); err != nil {
 			return err
 		}
-		if err := errors.Join(r.startTransactions(ctx, round), r.startModern(ctx)); err != nil {
+		if err := r.startLevel2(ctx, round); err != nil {
 			return err
 		}
 	}
@@ -229,6 +229,9 @@ func (r *run) round(ctx context.Context, round int) error {
 	if err := patiently(ctx, "finishing the other jobs", r.finishJobs); err != nil {
 		return err
 	}
+	if err := patiently(ctx, "checking the audit trail", r.checkTrail); err != nil {
+		return err
+	}
 	if err := patiently(ctx, "ending the round", r.audit); err != nil {
 		return err
 	}
@@ -236,6 +239,12 @@ func (r *run) round(ctx context.Context, round int) error {
 		return nil // A node of the previous release cannot be asked to discard anything.
 	}
 	return patiently(ctx, "discarding what was set aside", r.discard)
+}
+
+// startLevel2 adds the load that needs cluster level 2, once the cluster has that.
+func (r *run) startLevel2(ctx context.Context, round int) error {
+	r.startChanger(ctx, round)
+	return errors.Join(r.startTransactions(ctx, round), r.startModern(ctx))
 }
 
 // step makes sure that a drain is under way, inflicts the faults, heals them,

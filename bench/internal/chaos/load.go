@@ -12,6 +12,9 @@ import (
 
 // load is the clients of one round.
 type load struct {
+	// changer is nil below level 2.
+	changer *changer
+
 	traffic *workload.Traffic
 	group   *workload.Consumer
 	// nearby reads from the replicas in its rack.
