@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/keyring"
 	"github.com/ebb/ebb/internal/release"
 )
 
@@ -48,6 +49,8 @@ type Config struct {
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 
+	// keys has the certificates, authorities and secrets that are in use. Start sets it, and it outlasts an incarnation.
+	keys *keyring.Keyring
 	// wall is the node's wall clock, which only tests replace.
 	wall func() time.Time
 	// release is the ebb that the node says it is, which only tests replace.

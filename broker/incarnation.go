@@ -39,6 +39,8 @@ type incarnation struct {
 	storage *storage.Engine
 	ledger  *custody.Ledger
 	member  *membership.Membership
+	// joined is member, for the watch on the files, which begins before the node has joined.
+	joined atomic.Pointer[membership.Membership]
 	// replicas is atomic because the storage engine, which is opened first, calls back from its own goroutines.
 	replicas atomic.Pointer[replication.Manager]
 	port     *listener.Port

@@ -27,6 +27,8 @@ type Listener struct {
 	// Certificate takes the place of the node's. Plaintext does without TLS, though the node has a certificate.
 	Certificate *tls.Certificate
 	Plaintext   bool
+	// CertFile and KeyFile take the place of Certificate, and are watched like those of Security.
+	CertFile, KeyFile string
 	// User lets Kafka clients of a secured node in without a login, with the rights of this user.
 	User string
 }
@@ -93,7 +95,7 @@ func (n *incarnation) openListeners() ([]listener.Door, error) {
 		advertisedBy[l.Advertise] = fmt.Sprintf("listener %q", l.Name)
 		doors = append(doors, listener.Door{
 			Listener: socket,
-			TLS:      forClients(l.certificate(n.cfg.Security)),
+			TLS:      n.doorTLS(*l),
 			Entrance: conn.Entrance{Listener: l.Name, User: l.User},
 		})
 	}

@@ -34,6 +34,9 @@ type Node struct {
 func Start(ctx context.Context, cfg Config) (*Node, error) { return startOn(ctx, vfs.Default, cfg) }
 
 func startOn(ctx context.Context, fs vfs.FS, cfg Config) (*Node, error) {
+	if err := cfg.openKeyring(); err != nil {
+		return nil, err
+	}
 	first, err := incarnate(ctx, fs, cfg)
 	if err != nil {
 		return nil, err
@@ -80,6 +83,10 @@ func (n *Node) ID() int32 { return int32(n.latest.Load().process.Node) }
 
 // Addr is the address that clients should use.
 func (n *Node) Addr() string { return n.latest.Load().cfg.Advertise }
+
+// Reload reads the files that Security and the listeners name, without waiting for the node to notice a change.
+// Its error names each file that is refused. The node then goes on with what it had in the place of that one.
+func (n *Node) Reload() error { return n.latest.Load().reload() }
 
 // Done is closed when the node has ended, for whatever reason.
 func (n *Node) Done() <-chan struct{} { return n.done }

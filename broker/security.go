@@ -6,15 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
-	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/broker/internal/keyring"
 )
-
-// minSecret keeps out a secret that someone who has overheard a proof could guess.
-const minSecret = 16
 
 // Security says who may use a node. With a ClusterSecret or PeerCAs the node is
 // secured: nodes must prove themselves and clients must log in, from its first
@@ -28,6 +24,9 @@ type Security struct {
 	PeerCAs *x509.CertPool
 	// ClusterSecret is the same on every node, has 16 bytes or more, and is never sent.
 	ClusterSecret string
+	// These name files that take the place of the four fields above. The node takes up a change to any of them
+	// within a second, or at Node.Reload. The secret's file may have a second line, with another secret that counts too.
+	CertFile, KeyFile, RootCAFile, PeerCAFile, ClusterSecretFile string
 	// AdminPassword creates the user "admin" in a cluster that has no user yet.
 	AdminPassword string
 	// ResetAdmin sets that password, and makes that user an admin, in any case.
@@ -40,15 +39,15 @@ func (s Security) secured() bool { return s.ClusterSecret != "" || s.PeerCAs != 
 
 // port is one of a node's, with the certificate that it shows, if any.
 type port struct {
-	listen, advertise, advertiseFlag string
-	certificate                      *tls.Certificate
+	listen      string
+	certificate *tls.Certificate
 }
 
 func (c *Config) ports() []port {
 	own := c.Security.Certificate
-	ports := []port{{c.Listen, c.Advertise, "--advertise", own}, {c.PeerListen, c.PeerAdvertise, "--peer-advertise", own}}
+	ports := []port{{c.Listen, own}, {c.PeerListen, own}}
 	for _, l := range c.Listeners {
-		ports = append(ports, port{l.Listen, l.Advertise, "--listener-advertise " + l.Name, l.certificate(c.Security)})
+		ports = append(ports, port{l.Listen, l.certificate(c.Security)})
 	}
 	return ports
 }
@@ -73,8 +72,8 @@ func (c *Config) checkSecurity() error {
 	switch {
 	case verifiesPeers && s.Certificate == nil:
 		fault = "--tls-ca and --peer-ca need this node's own certificate; give --tls-cert and --tls-key"
-	case s.ClusterSecret != "" && len(s.ClusterSecret) < minSecret:
-		fault = fmt.Sprintf("the cluster secret has fewer than %d bytes; make one with `openssl rand -hex 32`", minSecret)
+	case s.ClusterSecret != "" && len(s.ClusterSecret) < keyring.MinSecret:
+		fault = fmt.Sprintf("the cluster secret has fewer than %d bytes; make one with `openssl rand -hex 32`", keyring.MinSecret)
 	case s.AdminPassword != "" && !s.secured():
 		fault = "an admin password alone would leave the peer port open to anyone; also give --cluster-secret-file or --peer-ca"
 	case s.ResetAdmin && s.AdminPassword == "":
@@ -86,37 +85,6 @@ func (c *Config) checkSecurity() error {
 		return nil
 	}
 	return fmt.Errorf("%w: %s", ErrConfig, fault)
-}
-
-func (s Security) forPeers() *peer.Security {
-	return peer.NewSecurity(s.ClusterSecret, s.Certificate, s.RootCAs, s.PeerCAs)
-}
-
-// forClients is nil without a certificate. Version 1.2 is all that some Kafka clients have.
-func forClients(certificate *tls.Certificate) *tls.Config {
-	if certificate == nil {
-		return nil
-	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}}
-}
-
-// checkCertificates finds at the start what would otherwise fail every connection to a port.
-func (c *Config) checkCertificates() error {
-	for _, p := range c.ports() {
-		if p.certificate == nil || p.certificate.Leaf == nil {
-			continue
-		}
-		leaf := p.certificate.Leaf
-		if time.Now().After(leaf.NotAfter) {
-			return fmt.Errorf("%w: the certificate expired at %s, and is for %s", ErrConfig, leaf.NotAfter.Format(time.RFC3339), p.advertise)
-		}
-		host, _, _ := split(p.advertise) // The address has been checked.
-		if err := leaf.VerifyHostname(host); err != nil {
-			return fmt.Errorf("%w: the certificate does not name %s, which this node advertises (%w); "+
-				"add it to the subjectAltName, or change %s", ErrConfig, host, err, p.advertiseFlag)
-		}
-	}
-	return nil
 }
 
 // logins is nil on an open node.

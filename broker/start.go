@@ -36,16 +36,18 @@ func (n *incarnation) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := n.cfg.checkCertificates(); err != nil {
-		return err
+	if err := n.cfg.keys.Check(n.surroundings()); err != nil {
+		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
+	// A node that cannot join for want of the right file must take it up too.
+	n.launch(n.watchFiles)
 	joiner, err := n.openDirectory()
 	if err != nil {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
 	n.port = listener.Serve(listener.Config{
-		Doors:   append([]listener.Door{{Listener: clients, TLS: forClients(n.cfg.Security.Certificate)}}, further...),
+		Doors:   append([]listener.Door{{Listener: clients, TLS: n.doorTLS(Listener{})}}, further...),
 		Joining: joiner.Handler(),
 		Notices: n.notices,
 		Logger:  n.log,
@@ -70,11 +72,14 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.atEnd(n.member.Close)
 	n.process = metadata.Process{Node: n.member.Node, Incarnation: n.member.Incarnation}
 	n.log = n.log.With("node", n.process.Node)
+	n.joined.Store(n.member)
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}
 
 	n.wire()
+	n.noteSecurity(n.describeSecurity(), nil)
+	n.launch(n.watchSecurity)
 	n.atEnd(n.port.Close) // Once there are clients, they must go before the parts that serve them.
 	n.log.Info("serving", "version", n.cfg.release.Version, "level", n.member.Quorum.State().Level,
 		"address", n.cfg.Advertise, "peer_address", n.cfg.PeerAdvertise, "data_dir", n.cfg.DataDir, "cluster", n.member.Cluster)
@@ -94,7 +99,7 @@ func (n *incarnation) openDirectory() (*membership.Joiner, error) {
 		Address:       n.cfg.Advertise,
 		PeerAddress:   n.cfg.PeerAdvertise,
 		RecoverQuorum: n.cfg.RecoverQuorum,
-		Security:      n.cfg.Security.forPeers(),
+		Security:      n.cfg.keys.Peers(),
 		Release:       n.cfg.release,
 		RaiseRecords:  func(level release.Level) error { return n.storage.RaiseFormat(level) },
 		Logger:        n.log,

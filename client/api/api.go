@@ -54,6 +54,9 @@ const (
 
 	TransactionOverdue ProblemCode = "transaction_overdue" // a transaction has been open for longer than any timeout
 	ListenerDiffers    ProblemCode = "listener_differs"    // a further listener does not lead to every node
+
+	FileRefused         ProblemCode = "file_refused"         // a node keeps its old certificate, authorities or secret
+	CertificateExpiring ProblemCode = "certificate_expiring" // a certificate or an authority expires soon, or has expired
 )
 
 // Error is the body of every reply that is not a success, with two exceptions. When a drain, a rebalance or a change of

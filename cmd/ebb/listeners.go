@@ -13,7 +13,7 @@ import (
 )
 
 // listenerFlags adds the flags for a node's further listeners, and returns what applies them.
-func listenerFlags(set *pflag.FlagSet, cfg *broker.Config) func() error {
+func listenerFlags(set *pflag.FlagSet, cfg *broker.Config) func() {
 	listen := byListener(set, "listener", "HOST:PORT", flags.Text, "a further port for clients, with the same name on every node")
 	advertise := byListener(set, "listener-advertise", "HOST:PORT", flags.Text, "what its clients are told (default: that of --listener)")
 	certs := byListener(set, "listener-tls-cert", "FILE", flags.Path, "its certificate (default: that of --tls-cert)")
@@ -23,7 +23,7 @@ func listenerFlags(set *pflag.FlagSet, cfg *broker.Config) func() error {
 	set.Var(flags.List(&plaintext, "NAME,...", lower), "listener-plaintext", "listeners without TLS, on a node that has it")
 	users := byListener(set, "listener-user", "USER", flags.Text, "lets its Kafka clients in without a login, as that user")
 
-	return func() error {
+	return func() {
 		// A name without an address is passed on too, for the node to refuse.
 		names := slices.Clone(plaintext)
 		for _, values := range []map[string]string{listen, advertise, certs, keys, users} {
@@ -31,20 +31,16 @@ func listenerFlags(set *pflag.FlagSet, cfg *broker.Config) func() error {
 		}
 		slices.Sort(names)
 		for _, name := range slices.Compact(names) {
-			cert, err := certificate("listener-tls", certs[name], keys[name])
-			if err != nil {
-				return usagef("listener %q: %w", name, err)
-			}
 			cfg.Listeners = append(cfg.Listeners, broker.Listener{
-				Name:        name,
-				Listen:      listen[name],
-				Advertise:   advertise[name],
-				Certificate: cert,
-				Plaintext:   slices.Contains(plaintext, name),
-				User:        users[name],
+				Name:      name,
+				Listen:    listen[name],
+				Advertise: advertise[name],
+				CertFile:  certs[name],
+				KeyFile:   keys[name],
+				Plaintext: slices.Contains(plaintext, name),
+				User:      users[name],
 			})
 		}
-		return nil
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -70,33 +71,10 @@ func authorities(flag, file string) (*x509.CertPool, error) {
 		return nil, usagef("--%s: %w", flag, err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(data) {
+	if !pool.AppendCertsFromPEM(bytes.ReplaceAll(data, []byte("\uFEFF"), nil)) {
 		return nil, usagef("--%s: %s holds no certificate in PEM form", flag, file)
 	}
 	return pool, nil
-}
-
-// certificate reads the files of the flags PREFIX-cert and PREFIX-key. It returns nil if there are none.
-func certificate(prefix, cert, key string) (*tls.Certificate, error) {
-	both := fmt.Sprintf("--%s-cert and --%[1]s-key", prefix)
-	switch {
-	case cert == "" && key == "":
-		return nil, nil
-	case cert == "" || key == "":
-		return nil, usagef("%s go together: give both", both)
-	}
-	pair, err := tls.LoadX509KeyPair(cert, key)
-	if unopened, ok := errors.AsType[*os.PathError](err); ok { // Its path may be the key itself.
-		which := "key"
-		if unopened.Path == cert {
-			which = "certificate"
-		}
-		return nil, usagef("%s name files, and that of the %s cannot be opened: %w", both, which, unopened.Err)
-	}
-	if err != nil {
-		return nil, usagef("%s: %w", both, err)
-	}
-	return &pair, nil
 }
 
 // loginFlags adds the flags for TLS and login, and returns what applies them.
@@ -128,24 +106,26 @@ func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
 
 // securityFlags adds a node's flags for security, and returns what applies them.
 func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
-	var cert, key, ca, peerCA string
-	set.Var(flags.Value(&cert, "FILE", "", flags.Path), "tls-cert", "the node's certificate; both ports then speak TLS only")
-	set.Var(flags.Value(&key, "FILE", "", flags.Path), "tls-key", "its private key")
-	set.Var(flags.Value(&ca, "FILE", "", flags.Path),
-		"tls-ca", "vouches for the other nodes' certificates (default: --peer-ca, else the system's)")
-	set.Var(flags.Value(&peerCA, "FILE", "", flags.Path), "peer-ca", "lets in nodes by mutual TLS, and turns on logins")
+	file := func(name *string, flag, usage string) {
+		set.Var(flags.Value(name, "FILE", "", flags.Path), flag, usage)
+	}
+	file(&s.CertFile, "tls-cert", "the node's certificate; both ports then speak TLS only")
+	file(&s.KeyFile, "tls-key", "its private key")
+	file(&s.RootCAFile, "tls-ca", "vouches for the other nodes' certificates (default: --peer-ca, else the system's)")
+	file(&s.PeerCAFile, "peer-ca", "lets in nodes by mutual TLS, and turns on logins")
 	shared := newSecret(set, "cluster-secret", "the secret that lets in nodes, and turns on logins")
 	admin := newSecret(set, "admin-password", `the password of "admin", who is created if there is no user yet`)
 	set.BoolVar(&s.ResetAdmin, "reset-admin", false, `give "admin" that password, and all rights, even if there are users`)
 	set.BoolVar(&s.Insecure, "insecure", false, "listen beyond loopback without logins")
 	flags.TypedOnly(set, "reset-admin", "insecure")
 	return func() error {
-		var errs [5]error
-		s.Certificate, errs[4] = certificate("tls", cert, key)
-		s.RootCAs, errs[0] = authorities("tls-ca", ca)
-		s.PeerCAs, errs[1] = authorities("peer-ca", peerCA)
-		s.ClusterSecret, errs[2] = shared.read()
-		s.AdminPassword, errs[3] = admin.read()
-		return errors.Join(errs[:]...)
+		var sharedErr, adminErr error
+		// The node reads the secret's file itself, since it watches it.
+		s.ClusterSecretFile = shared.file
+		if shared.file == "" {
+			s.ClusterSecret, sharedErr = shared.read()
+		}
+		s.AdminPassword, adminErr = admin.read()
+		return errors.Join(sharedErr, adminErr)
 	}
 }

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,32 +28,38 @@ func (a *app) serveCommand() *cobra.Command {
 		onStop, logFormat string
 		logLevel          slog.Level
 		stopTimeout       time.Duration
-		secure, listen    func() error
+		secure            func() error
+		listen            func()
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a node",
 		Long: `Run a node. An empty one without --join founds a cluster. In production give every
 node the same --join list. SIGTERM or Ctrl-C hands the node's work over and then stops
-it; a second signal stops it at once.`,
+it; a second signal stops it at once. The node takes up its certificates, authorities
+and cluster secret when their files change, and on SIGHUP.`,
 		Example: `  ebb serve
   ebb serve --data-dir ebb-2 --listen 127.0.0.1:9093 --join 127.0.0.1:9092
   ebb serve --config /etc/ebb.yaml`,
 		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// From here on a hangup does not end the process. One that comes during the start waits for its end.
+			hangups := make(chan os.Signal, 1)
+			signal.Notify(hangups, syscall.SIGHUP)
 			options := &slog.HandlerOptions{Level: logLevel}
 			cfg.Logger = slog.New(slog.NewTextHandler(a.stderr, options))
 			if logFormat == "json" {
 				cfg.Logger = slog.New(slog.NewJSONHandler(a.stderr, options))
 			}
-			if err := errors.Join(secure(), listen()); err != nil {
+			listen()
+			if err := secure(); err != nil {
 				return err
 			}
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(gcPercent)
 			}
 			cfg.DrainOnStop = onStop == "drain"
-			return a.serve(cmd.Context(), cfg, stopTimeout)
+			return a.serve(cmd.Context(), cfg, stopTimeout, hangups)
 		},
 	}
 	set := cmd.Flags()
@@ -88,7 +97,7 @@ func parseLevel(s string) (level slog.Level, err error) {
 	return level, err
 }
 
-func (a *app) serve(ctx context.Context, cfg broker.Config, stopTimeout time.Duration) error {
+func (a *app) serve(ctx context.Context, cfg broker.Config, stopTimeout time.Duration, hangups <-chan os.Signal) error {
 	node, err := broker.Start(ctx, cfg)
 	if errors.Is(err, broker.ErrConfig) {
 		return usageError{err}
@@ -96,6 +105,9 @@ func (a *app) serve(ctx context.Context, cfg broker.Config, stopTimeout time.Dur
 	if err != nil {
 		return err
 	}
+	var reloading sync.WaitGroup
+	defer reloading.Wait()
+	reloading.Go(func() { reloadOn(hangups, node) })
 	select {
 	case <-node.Done():
 		cause := node.Err()
@@ -112,4 +124,16 @@ func (a *app) serve(ctx context.Context, cfg broker.Config, stopTimeout time.Dur
 		return fmt.Errorf("node %d did not stop cleanly: %s; `ebb status` shows what waits for its return", node.ID(), err.Error())
 	}
 	return nil
+}
+
+// reloadOn has the node read its files at each signal, until it has ended.
+func reloadOn(hangups <-chan os.Signal, node *broker.Node) {
+	for {
+		select {
+		case <-hangups:
+			_ = node.Reload() // The node logs what it refuses.
+		case <-node.Done():
+			return
+		}
+	}
 }

@@ -10,7 +10,13 @@ import (
 
 const secret = "a secret of some length"
 
-func withSecret(text string) *Security { return NewSecurity(text, nil, nil, nil) }
+func withSecret(texts ...string) *Security { return NewSecurity(Credentials{Secrets: texts}) }
+
+// prove plays one end's part with the one secret.
+func prove(part func(net.Conn, []string, []byte) (string, error), socket net.Conn) error {
+	_, err := part(socket, []string{secret}, nil)
+	return err
+}
 
 func TestOnlyNodesWithTheSameSecretTalk(t *testing.T) {
 	member := start(t, Config{Cluster: "c", Node: 1, Security: withSecret(secret)})
@@ -46,17 +52,17 @@ func TestAProofHoldsNoSecretAndWorksOnce(t *testing.T) {
 	var dialler, answerer bytes.Buffer
 	a, b := net.Pipe()
 	done := make(chan error)
-	go func() { done <- withSecret(secret).proveSecond(overheard{b, &answerer}, nil) }()
-	if err := errors.Join(withSecret(secret).proveFirst(overheard{a, &dialler}, nil), <-done); err != nil {
+	go func() { done <- prove(proveSecond, overheard{b, &answerer}) }()
+	if err := errors.Join(prove(proveFirst, overheard{a, &dialler}), <-done); err != nil {
 		t.Fatal(err)
 	}
 	if bytes.Contains(dialler.Bytes(), []byte(secret)) || bytes.Contains(answerer.Bytes(), []byte(secret)) {
 		t.Error("the secret was sent")
 	}
-	if err := withSecret(secret).proveSecond(recording{from: &dialler}, nil); !errors.Is(err, ErrUnproven) {
+	if err := prove(proveSecond, recording{from: &dialler}); !errors.Is(err, ErrUnproven) {
 		t.Errorf("the dialler's proof, played again: %v", err)
 	}
-	if err := withSecret(secret).proveFirst(recording{from: &answerer}, nil); !errors.Is(err, ErrUnproven) {
+	if err := prove(proveFirst, recording{from: &answerer}); !errors.Is(err, ErrUnproven) {
 		t.Errorf("the answerer's proof, played again: %v", err)
 	}
 }

@@ -106,17 +106,21 @@ func (t *Transport) Close() {
 // handshake's deadline. Every socket passes through here before its hello, so
 // nothing that a stranger says is believed. dialled is empty for one that was accepted.
 func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*Conn, error) {
-	hangUp := func() { conn.Close() }
+	bare := &socket{Conn: conn}
+	hangUp := func() {
+		conn.Close()
+		t.security.forget(bare)
+	}
 	releaseContext := context.AfterFunc(ctx, hangUp)
 	releaseTransport := context.AfterFunc(t.open, hangUp)
 	// It closes the bare socket, because TLS would first wait to say goodbye.
 	closeSocket := func() error {
 		releaseContext()
 		releaseTransport()
+		t.security.forget(bare)
 		return conn.Close()
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // It fails only on a closed socket, as the hello then will.
-	bare := &socket{Conn: conn}
 	secured, err := t.security.secure(bare, dialled)
 	if err != nil {
 		tell := t.security.worthTelling(err)

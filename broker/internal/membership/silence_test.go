@@ -44,13 +44,13 @@ func TestANodeWithTheWrongSecretSaysSoAndSuggestsNoRecovery(t *testing.T) {
 	a, b, c := newHost(t), newHost(t), newHost(t)
 	for _, h := range []*host{a, b, c} {
 		h.joins(a, b, c)
-		h.config.Security = peer.NewSecurity("right", nil, nil, nil)
+		h.config.Security = peer.NewSecurity(peer.Credentials{Secrets: []string{"right"}})
 	}
 	start(a, b, c)
 	awaitVoters(a, b, c)
 	for secret, cause := range map[string]string{"wrong": "do not have the same cluster secret", "": "the cluster secret or the TLS settings differ"} {
 		c.stop()
-		c.config.Security = peer.NewSecurity(secret, nil, nil, nil)
+		c.config.Security = peer.NewSecurity(peer.Credentials{Secrets: []string{secret}})
 		c.said.Reset()
 		c.launch()
 		await.Eventually(t, "the cause of the wait", func() bool {
