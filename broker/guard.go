@@ -8,13 +8,14 @@ import (
 
 // guard puts the HTTP API behind logins, or on an open node behind a check of the name that it is called by.
 func (n *incarnation) guard(logins *auth.Logins, api http.Handler) http.Handler {
-	if logins == nil {
-		names := []string{n.cfg.Listen, n.cfg.Advertise}
-		for _, l := range n.cfg.Listeners {
-			names = append(names, l.Listen, l.Advertise)
-		}
-		private := n.cfg.exposed().listen == ""
-		return auth.Open(private, names, api)
+	names := []string{n.cfg.Listen, n.cfg.Advertise}
+	for _, l := range n.cfg.Listeners {
+		names = append(names, l.Listen, l.Advertise)
 	}
-	return logins.Guard(n.member.Quorum, n.log, api)
+	private := n.cfg.exposed().listen == ""
+	open := auth.Open(private, names, api)
+	if logins == nil {
+		return open
+	}
+	return auth.Either(open, logins.Guard(n.member.Quorum, n.log, api))
 }

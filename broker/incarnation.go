@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/ebb/ebb/broker/internal/auth/inspect"
 	"github.com/ebb/ebb/broker/internal/forward"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/listener"
@@ -42,10 +43,11 @@ type incarnation struct {
 	// joined is member, for the watch on the files, which begins before the node has joined.
 	joined atomic.Pointer[membership.Membership]
 	// replicas is atomic because the storage engine, which is opened first, calls back from its own goroutines.
-	replicas atomic.Pointer[replication.Manager]
-	port     *listener.Port
-	kafka    *kafka.Server
-	stopper  *membership.Stopper
+	replicas  atomic.Pointer[replication.Manager]
+	port      *listener.Port
+	kafka     *kafka.Server
+	stopper   *membership.Stopper
+	inspector *inspect.Inspector
 
 	// life ends when the node should. Its cause is errClosed, or what went wrong.
 	life context.Context

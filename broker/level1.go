@@ -19,15 +19,43 @@ func (n *incarnation) afterFinish(ctx context.Context, announce func(context.Con
 		Remedy: "upgrade every node, and then run `ebb upgrade finish`",
 	}})
 	defer n.notices.Withdraw(key)
+	reached := n.awaitLevel(ctx, release.Listeners)
+	if reached {
+		announce(ctx)
+	}
+}
+
+// checkTransitionLevel refuses a transition where no record of demands could keep it from opening a secured node.
+func (n *incarnation) checkTransitionLevel() error {
+	if !n.cfg.Security.Transitional.waives().Any() || n.member.Quorum.State().Level.Has(release.Transition) {
+		return nil
+	}
+	return fmt.Errorf("%w: %s needs cluster level %d; start the node as before, and run `ebb upgrade finish`",
+		ErrConfig, release.Transition, release.Transition.Level())
+}
+
+// recordDemandsLater makes the record as soon as the cluster's level allows one.
+func (n *incarnation) recordDemandsLater(ctx context.Context) {
+	reached := n.awaitLevel(ctx, release.Transition)
+	if !reached {
+		return
+	}
+	if err := n.recordDemands(); err != nil {
+		n.log.Warn("cannot record that this node is secured; its next start will", "error", err)
+	}
+}
+
+// awaitLevel reports whether the cluster's level has a feature before ctx ends.
+func (n *incarnation) awaitLevel(ctx context.Context, feature release.Feature) bool {
 	for ctx.Err() == nil {
 		changed := n.member.Quorum.Changed()
-		if n.member.Quorum.State().Level.Has(release.Listeners) {
-			announce(ctx)
-			return
+		if n.member.Quorum.State().Level.Has(feature) {
+			return true
 		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 		}
 	}
+	return false
 }

@@ -94,9 +94,10 @@ func (n *incarnation) openListeners() ([]listener.Door, error) {
 		}
 		advertisedBy[l.Advertise] = fmt.Sprintf("listener %q", l.Name)
 		doors = append(doors, listener.Door{
-			Listener: socket,
-			TLS:      n.doorTLS(*l),
-			Entrance: conn.Entrance{Listener: l.Name, User: l.User},
+			Listener:  socket,
+			TLS:       n.doorTLS(*l),
+			AlwaysTLS: l.Certificate != nil,
+			Entrance:  conn.Entrance{Listener: l.Name, User: l.User},
 		})
 	}
 	return doors, nil

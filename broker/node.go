@@ -63,6 +63,7 @@ func (n *Node) outlive(wanted context.Context, last *incarnation) error {
 		cfg := last.cfg
 		cfg.RecoverQuorum = false
 		cfg.Security.ResetAdmin = false
+		cfg.Security.Reopen = false
 		next, err := incarnate(wanted, last.fs, cfg)
 		switch {
 		case err != nil && errors.Is(err, wanted.Err()):

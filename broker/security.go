@@ -33,6 +33,10 @@ type Security struct {
 	ResetAdmin bool
 	// Insecure lets an open node listen beyond loopback, or serve a cluster that has users.
 	Insecure bool
+	// Transitional lets a running cluster be secured one node at a time. It has no effect on what this node
+	// has demanded before, or another node demands, unless Reopen is set.
+	Transitional Transition
+	Reopen       bool
 }
 
 func (s Security) secured() bool { return s.ClusterSecret != "" || s.PeerCAs != nil }
@@ -82,6 +86,9 @@ func (c *Config) checkSecurity() error {
 		fault = fmt.Sprintf("anyone who can reach %s could read and change everything; "+
 			"give --cluster-secret-file and --admin-password-file, or accept that with --insecure", exposed)
 	default:
+		fault = s.transitionFault()
+	}
+	if fault == "" {
 		return nil
 	}
 	return fmt.Errorf("%w: %s", ErrConfig, fault)

@@ -32,9 +32,19 @@ func (n *incarnation) noteFiles(events []keyring.Event) {
 
 // describeSecurity says with what security the node starts.
 func (n *incarnation) describeSecurity() string {
+	peers := n.cfg.keys.Peers()
 	mode := "open"
-	if n.cfg.Security.secured() {
+	switch {
+	case peers.Waived().Any():
+		mode = fmt.Sprintf("transitional (%s)", nameDemands(peers.Waived()))
+	case peers.Demands().Proof:
 		mode = "secured"
+	}
+	if n.cfg.Security.Reopen {
+		mode += ", with --reopen"
+	}
+	if ignored := n.unwaived(); ignored.Any() {
+		mode += ", in spite of --transitional " + nameDemands(ignored)
 	}
 	return fmt.Sprintf("started %s: %s", mode, n.cfg.keys.Keys().Describe())
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/ebb/ebb/internal/problem"
 )
 
-// watchSecurity keeps `ebb status` told of the files that are refused, and of the certificates that expire.
+// watchSecurity keeps `ebb status` told of a transition, of the files that are refused, and of the certificates that expire.
 func (n *incarnation) watchSecurity(ctx context.Context) {
 	var standing map[string]problem.Notice
 	for ctx.Err() == nil {
@@ -30,7 +30,7 @@ func (n *incarnation) watchSecurity(ctx context.Context) {
 }
 
 func (n *incarnation) securityNotices(now time.Time) map[string]problem.Notice {
-	due := map[string]problem.Notice{}
+	due := n.transitionNotices()
 	for _, e := range n.cfg.keys.Refused() {
 		due["refused "+e.Flag] = problem.Notice{Cause: problem.Cause{
 			Code:   api.FileRefused,
@@ -59,4 +59,25 @@ func (n *incarnation) expiryNotice(e keyring.Expiry, now time.Time) problem.Noti
 			e.Certificate.Subject, e.Flag, n.process.Node, verb, end.UTC().Format(time.RFC3339)),
 		Remedy: "put a new one in the file, which the node takes up while it runs",
 	}}
+}
+
+// transitionNotices leave the cluster healthy, since a rolling restart waits for that between its nodes.
+func (n *incarnation) transitionNotices() map[string]problem.Notice {
+	due := map[string]problem.Notice{}
+	if waived := n.cfg.keys.Peers().Waived(); waived.Any() {
+		due["transitional"] = problem.Notice{Cause: problem.Cause{
+			Code:   api.Transitional,
+			What:   fmt.Sprintf("node %d is NOT secure: it runs with --transitional %s", n.process.Node, nameDemands(waived)),
+			Remedy: "once `ebb security check` exits 0, restart one node after another without that flag",
+		}}
+	}
+	if ignored := n.unwaived(); ignored.Any() {
+		due["transitional ignored"] = problem.Notice{Cause: problem.Cause{
+			Code: api.Transitional,
+			What: fmt.Sprintf("node %d ignores --transitional %s, since it or another node has been closed already",
+				n.process.Node, nameDemands(ignored)),
+			Remedy: "leave the flag out of its next start; or add --reopen, if it is to let everybody in again",
+		}}
+	}
+	return due
 }

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
+	"github.com/ebb/ebb/broker/internal/auth/inspect"
+	"github.com/ebb/ebb/broker/internal/auth/lockout"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/listener"
@@ -46,11 +49,17 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
+	if err := n.beginTransition(); err != nil {
+		return err
+	}
+	lockouts := lockout.NewRegister()
 	n.port = listener.Serve(listener.Config{
-		Doors:   append([]listener.Door{{Listener: clients, TLS: n.doorTLS(Listener{})}}, further...),
-		Joining: joiner.Handler(),
-		Notices: n.notices,
-		Logger:  n.log,
+		Doors:    append([]listener.Door{{Listener: clients, TLS: n.doorTLS(Listener{})}}, further...),
+		Joining:  joiner.Handler(),
+		Peers:    n.cfg.keys.Peers(),
+		Lockouts: lockouts,
+		Notices:  n.notices,
+		Logger:   n.log,
 	})
 	n.atEnd(n.port.Close)
 
@@ -73,9 +82,23 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.process = metadata.Process{Node: n.member.Node, Incarnation: n.member.Incarnation}
 	n.log = n.log.With("node", n.process.Node)
 	n.joined.Store(n.member)
+	if err := n.checkTransitionLevel(); err != nil {
+		return err
+	}
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}
+	if err := n.settleTransition(); err != nil {
+		return err
+	}
+	n.inspector = &inspect.Inspector{
+		Node:      n.process.Node,
+		Transport: n.member.Transport,
+		Keys:      n.cfg.keys,
+		Lockouts:  lockouts,
+		Started:   time.Now(),
+	}
+	n.inspector.Serve()
 
 	n.wire()
 	n.noteSecurity(n.describeSecurity(), nil)

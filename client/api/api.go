@@ -57,6 +57,9 @@ const (
 
 	FileRefused         ProblemCode = "file_refused"         // a node keeps its old certificate, authorities or secret
 	CertificateExpiring ProblemCode = "certificate_expiring" // a certificate or an authority expires soon, or has expired
+	Transitional        ProblemCode = "transitional"         // a node was started with --transitional
+	SecurityDiffers     ProblemCode = "security_differs"     // not every node has taken a step of a change to security
+	LockedOut           ProblemCode = "locked_out"           // closing the cluster would lock clients out
 )
 
 // Error is the body of every reply that is not a success, with two exceptions. When a drain, a rebalance or a change of

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -117,8 +118,13 @@ func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
 	admin := newSecret(set, "admin-password", `the password of "admin", who is created if there is no user yet`)
 	set.BoolVar(&s.ResetAdmin, "reset-admin", false, `give "admin" that password, and all rights, even if there are users`)
 	set.BoolVar(&s.Insecure, "insecure", false, "listen beyond loopback without logins")
-	flags.TypedOnly(set, "reset-admin", "insecure")
+	var waived []string
+	set.Var(flags.List(&waived, "logins,tls", flags.OneOf("logins", "tls")),
+		"transitional", "also serve those who lack these, while a running cluster is being secured")
+	set.BoolVar(&s.Reopen, "reopen", false, "let --transitional open a cluster that has been closed")
+	flags.TypedOnly(set, "reset-admin", "insecure", "reopen")
 	return func() error {
+		s.Transitional = broker.Transition{Logins: slices.Contains(waived, "logins"), TLS: slices.Contains(waived, "tls")}
 		var sharedErr, adminErr error
 		// The node reads the secret's file itself, since it watches it.
 		s.ClusterSecretFile = shared.file

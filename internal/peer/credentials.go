@@ -25,8 +25,9 @@ type Credentials struct {
 type evidence struct {
 	at time.Time
 	// answerer means that the other end was dialled.
-	answerer bool
-	secret   string
+	answerer  bool
+	encrypted bool
+	secret    string
 	// chain is empty if it has shown no certificate. Otherwise authorities have vouched for it.
 	chain       []*x509.Certificate
 	authorities *x509.CertPool
@@ -37,8 +38,10 @@ func (c Credentials) authorities() *x509.CertPool { return cmp.Or(c.Members, c.R
 
 // honours reports whether a connection would have been admitted with these credentials.
 // It goes by the time of the handshake, so that a certificate which has expired since closes nothing.
-func (c Credentials) honours(shown evidence) bool {
-	if shown.secret != "" && !slices.Contains(c.Secrets, shown.secret) {
+func (c Credentials) honours(shown evidence, waived Demands) bool {
+	unmet := c.Offers().Without(waived).Without(Demands{Proof: c.provedBy(shown), TLS: shown.encrypted})
+	secretIsGone := shown.secret != "" && !slices.Contains(c.Secrets, shown.secret)
+	if unmet.Any() || secretIsGone {
 		return false
 	}
 	if len(shown.chain) == 0 || shown.authorities == c.authorities() {
@@ -50,6 +53,17 @@ func (c Credentials) honours(shown evidence) bool {
 	}
 	_, err := Verify(shown.chain, c.authorities(), usage, shown.at)
 	return err == nil
+}
+
+// provedBy reports whether the other end has shown all that it could. Without TLS that is the secret alone.
+func (c Credentials) provedBy(shown evidence) bool {
+	if len(c.Secrets) > 0 && shown.secret == "" {
+		return false
+	}
+	if c.Members != nil && shown.encrypted {
+		return len(shown.chain) > 0
+	}
+	return shown.secret != ""
 }
 
 // Verify returns the ways from a certificate to one of the authorities, as a TLS handshake finds them.
@@ -76,7 +90,7 @@ func (c Credentials) dialling() *tls.Config {
 }
 
 // encrypt resumes no session, since that would outlive a withdrawn authority.
-func (c Credentials) encrypt(socket net.Conn, dialled string) *tls.Conn {
+func (c Credentials) encrypt(socket net.Conn, dialled string, proofIsOptional bool) *tls.Conn {
 	if dialled != "" {
 		config := c.dialling()
 		config.RootCAs = c.authorities()
@@ -87,6 +101,9 @@ func (c Credentials) encrypt(socket net.Conn, dialled string) *tls.Conn {
 	if c.Members != nil {
 		config.ClientCAs = c.Members
 		config.ClientAuth = tls.RequireAndVerifyClientCert
+		if proofIsOptional {
+			config.ClientAuth = tls.VerifyClientCertIfGiven
+		}
 	}
 	return tls.Server(socket, config)
 }

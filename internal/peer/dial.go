@@ -55,8 +55,19 @@ func (t *Transport) Identify(ctx context.Context, address string) (Hello, error)
 	return c.remote, nil
 }
 
-// dial opens a connection to an address, and goes through the proof and the hellos.
-func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Conn, error) {
+// dial opens a connection to an address. A node in transition tries again with less, for as long as the other end hangs up.
+func (t *Transport) dial(ctx context.Context, address string, hello Hello) (c *Conn, err error) {
+	for _, omitted := range t.security.omissions() {
+		c, err = t.dialWithout(ctx, address, hello, omitted)
+		if !hungUp(err) {
+			break
+		}
+	}
+	return c, err
+}
+
+// dialWithout connects, and goes through the proof and the hellos.
+func (t *Transport) dialWithout(ctx context.Context, address string, hello Hello, omitted Demands) (*Conn, error) {
 	if t.open.Err() != nil {
 		return nil, net.ErrClosed
 	}
@@ -64,7 +75,7 @@ func (t *Transport) dial(ctx context.Context, address string, hello Hello) (*Con
 	if err != nil {
 		return nil, err
 	}
-	c, err := t.wrap(ctx, conn, address)
+	c, err := t.wrap(ctx, conn, address, omitted)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +97,9 @@ func (t *Transport) greet(c *Conn, hello Hello) error {
 	}
 	if err := c.receiveHello(); err != nil {
 		return err
+	}
+	if c.remote.Cluster == hello.Cluster {
+		t.security.heed(c.remote.Demands)
 	}
 	if c.remote.Cluster == hello.Cluster && c.remote.Generation != hello.Generation {
 		t.onForeign(c.remote)

@@ -51,6 +51,8 @@ type Hello struct {
 	// Release is the ebb that the sender runs. Level is the cluster's as the sender knows it, or 0.
 	Release release.Release `json:"release,omitzero"`
 	Level   release.Level   `json:"level,omitempty"`
+	// Demands are those that the sender makes. A node of level 1 neither sends nor reads them.
+	Demands Demands `json:"demands,omitzero"`
 	// Refusal, in an answer, says why the connection ends here.
 	Refusal string `json:"refusal,omitempty"`
 }

@@ -13,6 +13,7 @@ func (t *Transport) SetLevel(level release.Level) { t.level.Store(int64(level)) 
 func (t *Transport) Self() Hello {
 	self := t.self
 	self.Level = release.Level(t.level.Load())
+	self.Demands = t.security.Demands()
 	return self
 }
 

@@ -49,6 +49,9 @@ func proveSecond(socket net.Conn, secrets []string, session []byte) (string, err
 	if _, err := io.ReadFull(socket, opening); err != nil {
 		return "", err
 	}
+	if opening[0] == BeginsTLS {
+		return "", errors.New("the other node has tried TLS, which this one lacks; if that node is in transition, it goes on without")
+	}
 	if string(opening[:len(proofMark)]) != proofMark {
 		return "", ErrUnproven
 	}

@@ -1,11 +1,8 @@
 package peer
 
 import (
-	"crypto/sha256"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -16,15 +13,18 @@ import (
 // complainEvery keeps strangers, and a node that knocks ten times a second, from flooding the log.
 const complainEvery = 5 * time.Second
 
-var errWithdrawn = errors.New("the secret or the authority was withdrawn during the handshake")
+var errWithdrawn = errors.New("what the other end has shown is no longer enough")
 
 // Security is how nodes encrypt and prove themselves to each other. A nil one does neither.
-// It is safe for concurrent use, and no method needs the lock.
+// It is safe for concurrent use, and a method says if it takes or needs the lock.
 type Security struct {
 	complaints *rate.Limiter
 
 	mu  sync.Mutex
 	own Credentials
+	// waived and wary are those of Waive.
+	waived Demands
+	wary   bool
 	// admitted has what the other end of each open socket has shown. The node's credentials honour all of it.
 	admitted map[net.Conn]evidence
 }
@@ -40,30 +40,38 @@ func (s *Security) Replace(own Credentials) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.own = own
+	s.closeUnfit()
+}
+
+// closeUnfit needs the lock.
+func (s *Security) closeUnfit() {
 	for socket, shown := range s.admitted {
-		if !own.honours(shown) {
+		if !s.own.honours(shown, s.waived) {
 			socket.Close()
 			delete(s.admitted, socket)
 		}
 	}
 }
 
-// credentials takes the lock.
-func (s *Security) credentials() Credentials {
+// stance returns the credentials, and what is waived of their demands. It takes the lock.
+func (s *Security) stance() (Credentials, Demands) {
 	if s == nil {
-		return Credentials{}
+		return Credentials{}, Demands{}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.own
+	return s.own, s.waived
 }
 
 // TLS is what a node dials another's client port with. It is nil for plain TCP.
-func (s *Security) TLS() *tls.Config { return s.credentials().dialling() }
+func (s *Security) TLS() *tls.Config {
+	own, _ := s.stance()
+	return own.dialling()
+}
 
 // Proof names what nodes must show, in words for an operator.
 func (s *Security) Proof() string {
-	own := s.credentials()
+	own, _ := s.stance()
 	mutual := own.Members != nil
 	secret := len(own.Secrets) > 0
 	switch {
@@ -77,49 +85,28 @@ func (s *Security) Proof() string {
 	return "no proof"
 }
 
-// secure returns what carries frames over a socket, once the other end has proved itself. dialled is
-// the address, or empty on the end that accepted. Whoever closes the socket must call forget.
-func (s *Security) secure(socket net.Conn, dialled string) (net.Conn, error) {
+// secure returns what carries frames over a socket, once the other end has proved itself. dialled is the address,
+// or empty on the end that accepted, and omitted is what a dialler leaves out. Whoever closes the socket must call forget.
+func (s *Security) secure(socket net.Conn, dialled string, omitted Demands) (net.Conn, error) {
 	if s == nil {
 		return socket, nil
 	}
-	own := s.credentials()
-	stream := socket
-	shown := evidence{at: time.Now(), answerer: dialled != "", authorities: own.authorities()}
-	var session []byte
-	var err error
-	if own.Certificate != nil {
-		encrypted := own.encrypt(stream, dialled)
-		if err := encrypted.Handshake(); err != nil {
-			return nil, fmt.Errorf("TLS handshake: %w", err)
-		}
-		// A proof that covers the session's keys cannot be relayed into another session.
-		state := encrypted.ConnectionState()
-		session, err = state.ExportKeyingMaterial("EXPERIMENTAL ebb peer", nil, sha256.Size)
-		if err != nil {
-			return nil, err
-		}
-		shown.chain = state.PeerCertificates
-		stream = encrypted
+	own, waived := s.stance()
+	h := handshake{own: own, dialled: dialled, optional: waived, stream: socket}
+	if dialled != "" {
+		h.optional = omitted
 	}
-	switch {
-	case len(own.Secrets) == 0:
-	case dialled != "":
-		shown.secret, err = proveFirst(stream, own.Secrets, session)
-	default:
-		shown.secret, err = proveSecond(stream, own.Secrets, session)
-	}
-	if err != nil {
+	if err := h.run(); err != nil {
 		return nil, err
 	}
-	return stream, s.admit(socket, shown)
+	return h.stream, s.admit(socket, h.shown)
 }
 
 // admit checks the evidence once more, since Replace cannot see a handshake that is under way. It takes the lock.
 func (s *Security) admit(socket net.Conn, shown evidence) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.own.honours(shown) {
+	if !s.own.honours(shown, s.waived) {
 		return errWithdrawn
 	}
 	s.admitted[socket] = shown
@@ -142,6 +129,5 @@ func (s *Security) worthTelling(err error) bool {
 	failed, broken := errors.AsType[*net.OpError](err)
 	// TLS reports an alert from the other end as an OpError too, and that is worth telling.
 	socketFailed := broken && failed.Op != "remote error"
-	hungUp := socketFailed || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-	return !hungUp && s.complaints.Allow()
+	return !socketFailed && !hungUp(err) && s.complaints.Allow()
 }

@@ -87,7 +87,7 @@ func (t *Transport) accept(ctx context.Context, listener net.Listener, failing *
 func (t *Transport) answer(ctx context.Context, conn net.Conn, greeted func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c, err := t.wrap(ctx, conn, "")
+	c, err := t.wrap(ctx, conn, "", Demands{})
 	if err != nil {
 		return
 	}

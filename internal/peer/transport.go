@@ -105,7 +105,7 @@ func (t *Transport) Close() {
 // wrap makes a Conn that closes with ctx or the transport, and has until the
 // handshake's deadline. Every socket passes through here before its hello, so
 // nothing that a stranger says is believed. dialled is empty for one that was accepted.
-func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*Conn, error) {
+func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string, omitted Demands) (*Conn, error) {
 	bare := &socket{Conn: conn}
 	hangUp := func() {
 		conn.Close()
@@ -121,7 +121,7 @@ func (t *Transport) wrap(ctx context.Context, conn net.Conn, dialled string) (*C
 		return conn.Close()
 	}
 	_ = conn.SetDeadline(time.Now().Add(handshakeTimeout)) // It fails only on a closed socket, as the hello then will.
-	secured, err := t.security.secure(bare, dialled)
+	secured, err := t.security.secure(bare, dialled, omitted)
 	if err != nil {
 		tell := t.security.worthTelling(err)
 		if tell {

@@ -41,6 +41,7 @@ const (
 	Packs
 	Backups
 	Audit
+	Transition
 )
 
 // features is the table of what each level brings. A name completes "... needs cluster level 2".
@@ -69,6 +70,7 @@ var features = [...]struct {
 	Packs:            {2, "writing the batches of many partitions once"},
 	Backups:          {2, "a backup or a restore"},
 	Audit:            {2, "`ebb audit`"},
+	Transition:       {2, "`ebb serve --transitional`"},
 }
 
 // Level is the lowest level that has the feature.

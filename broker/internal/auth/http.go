@@ -37,7 +37,7 @@ type Metadata interface {
 func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler) http.Handler {
 	warnings := rate.NewLimiter(1, 20) // keeps clients from flooding the log
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if reads(r) && !under(r, "/v1", "/metrics", "/debug") {
+		if public(r) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -56,6 +56,7 @@ func (l *Logins) Guard(metadata Metadata, logger *slog.Logger, next http.Handler
 				v = l.judge(r, metadata.State(), name, password)
 			}
 		}
+		v = excuse(r, name, v)
 		switch {
 		case v.status != http.StatusOK:
 			mayWarn := warnings.Allow()
@@ -94,7 +95,7 @@ func (l *Logins) judge(r *http.Request, state *metadata.State, name, password st
 	switch {
 	case rights.Admin, r.URL.Path == whoAmI:
 		return verdict{status: http.StatusOK, admin: rights.Admin}
-	case !reads(r) || under(r, "/debug"):
+	case needsAdmin(r):
 		return verdict{status: http.StatusForbidden, why: fmt.Sprintf("only an admin may do that, and user %q is not one", name)}
 	case !rights.Allow(kmsg.ACLOperationDescribe, metadata.Whole()):
 		return verdict{status: http.StatusForbidden, why: fmt.Sprintf("user %q may not describe the cluster", name)}

@@ -164,3 +164,16 @@ func (k *Keyring) Refused() []Event {
 	}
 	return refused
 }
+
+// Unused lists the flags whose files hold something else at this moment than what is in use. It takes the lock.
+func (k *Keyring) Unused() []string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	var flags []string
+	for _, s := range k.sources {
+		if !s.look((*file).read).same(s.inUse) {
+			flags = append(flags, s.flag)
+		}
+	}
+	return flags
+}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/ebb/ebb/internal/peer"
 )
 
 const (
@@ -16,10 +18,13 @@ const (
 
 // greet returns the first byte that a client has to say, and what carries the
 // rest. Without TLS that is the bare socket, which alone can write several buffers in one call.
-func (d Door) greet(socket net.Conn) (net.Conn, []byte, error) {
+func (d Door) greet(socket net.Conn, takesPlaintext func(Door) bool) (net.Conn, []byte, error) {
 	first, err := firstByte(socket)
 	if err != nil || d.TLS == nil {
 		return socket, first, err
+	}
+	if first[0] != peer.BeginsTLS && takesPlaintext(d) {
+		return socket, first, nil
 	}
 	if err := socket.SetDeadline(time.Now().Add(handshakeFor)); err != nil {
 		return nil, nil, err
@@ -57,6 +62,8 @@ type peeked struct {
 	first []byte
 	// listener names the one that an HTTP client has come through.
 	listener string
+	// plaintext means that it has come without the TLS of that listener.
+	plaintext bool
 }
 
 func (c *peeked) Read(b []byte) (int, error) {

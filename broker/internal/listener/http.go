@@ -29,7 +29,7 @@ func (p *Port) newWebServer(ctx context.Context) *http.Server {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("/", p.serveAPI)
 	return &http.Server{
-		Handler:           fatalPanics(mux),
+		Handler:           fatalPanics(p.visits(mux)),
 		MaxHeaderBytes:    64 << 10,
 		ReadHeaderTimeout: httpFor / 6,
 		ReadTimeout:       httpFor,
@@ -38,6 +38,7 @@ func (p *Port) newWebServer(ctx context.Context) *http.Server {
 		ConnState:         p.track,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			ctx = context.WithValue(ctx, plaintextKey{}, c.(*peeked).plaintext)
 			return httpapi.Through(ctx, c.(*peeked).listener)
 		},
 		ErrorLog: slog.NewLogLogger(p.cfg.Logger.Handler(), slog.LevelDebug),

@@ -13,10 +13,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/auth/lockout"
 	"github.com/ebb/ebb/broker/internal/kafka"
 	"github.com/ebb/ebb/broker/internal/kafka/conn"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/await"
+	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
 )
 
@@ -37,8 +39,10 @@ const (
 type Door struct {
 	Listener net.Listener
 	// TLS is nil for plain TCP.
-	TLS      *tls.Config
-	Entrance conn.Entrance
+	TLS *tls.Config
+	// AlwaysTLS keeps plaintext out even while the node waives TLS.
+	AlwaysTLS bool
+	Entrance  conn.Entrance
 }
 
 // Config is what a Port needs before its node has joined a cluster.
@@ -47,8 +51,11 @@ type Config struct {
 	Doors []Door
 	// Joining answers other nodes at membership.Path.
 	Joining http.Handler
-	Notices *problem.Notices
-	Logger  *slog.Logger
+	// Peers says what the node waives, for clients as for nodes. Lockouts notes the clients that need that.
+	Peers    *peer.Security
+	Lockouts *lockout.Register
+	Notices  *problem.Notices
+	Logger   *slog.Logger
 }
 
 // Port is every address that users type. It tells Kafka's protocol from HTTP
@@ -157,16 +164,17 @@ func (p *Port) roomForSilent() int {
 // serve hands a connection to the server of the protocol that it speaks.
 func (p *Port) serve(ctx context.Context, door Door, socket net.Conn) {
 	keepSocket := context.AfterFunc(ctx, func() { socket.Close() })
-	stream, first, err := door.greet(socket)
+	stream, first, err := door.greet(socket, p.takesPlaintext)
 	kept := keepSocket()
 	if !kept || err != nil {
 		p.silent.remove(socket)
 		socket.Close()
 		return
 	}
+	plaintext := door.TLS != nil && stream == socket
 	if beginsHTTP(first) {
 		select {
-		case p.handed.conns <- &peeked{Conn: stream, first: first, listener: door.Entrance.Listener}:
+		case p.handed.conns <- &peeked{Conn: stream, first: first, listener: door.Entrance.Listener, plaintext: plaintext}:
 		case <-ctx.Done():
 			stream.Close()
 		}
@@ -177,7 +185,10 @@ func (p *Port) serve(ctx context.Context, door Door, socket net.Conn) {
 	// It counts as silent until the Kafka server counts it.
 	open := p.awaitOpen(ctx)
 	p.silent.remove(socket)
-	if open {
+	visit, allowed := p.begin(plaintext)
+	defer visit.End()
+	if open && allowed {
+		door.Entrance.Visit = visit
 		p.kafka.Serve(ctx, stream, first, door.Entrance)
 	}
 }

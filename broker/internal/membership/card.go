@@ -35,6 +35,8 @@ type card struct {
 	Process     uint64   `json:"process,string"`
 	// Proof is what the node asks of other nodes.
 	Proof string `json:"proof"`
+	// Transitional means that it also takes nodes which are set up otherwise.
+	Transitional bool `json:"transitional,omitempty"`
 	// First, on an empty node, is the first address of its --join list.
 	First string `json:"first,omitempty"`
 }
@@ -44,13 +46,14 @@ func (j *Joiner) Handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		id := j.who()
 		c := card{
-			Empty:       id.Cluster == "",
-			Cluster:     id.Cluster,
-			Node:        id.Node,
-			Address:     j.config.Address,
-			PeerAddress: j.config.PeerAddress,
-			Process:     j.process,
-			Proof:       j.config.Security.Proof(),
+			Empty:        id.Cluster == "",
+			Cluster:      id.Cluster,
+			Node:         id.Node,
+			Address:      j.config.Address,
+			PeerAddress:  j.config.PeerAddress,
+			Process:      j.process,
+			Proof:        j.config.Security.Proof(),
+			Transitional: j.config.Security.Waived().Any(),
 		}
 		if c.Empty && len(j.config.Join) > 0 {
 			c.First = j.config.Join[0]
@@ -82,11 +85,23 @@ func (j *Joiner) askList(ctx context.Context) []answer {
 	})
 }
 
+// fetchCard does without TLS on a node that has none, and on one in transition if that is the only way.
 func (j *Joiner) fetchCard(ctx context.Context, transport http.RoundTripper, address string) (card, error) {
-	target := url.URL{Scheme: "http", Host: address, Path: Path}
-	if j.config.Security.TLS() != nil {
-		target.Scheme = "https"
+	if j.config.Security.TLS() == nil {
+		return j.fetchCardBy(ctx, transport, "http", address)
 	}
+	c, err := j.fetchCardBy(ctx, transport, "https", address)
+	if err == nil || !j.config.Security.Waived().TLS {
+		return c, err
+	}
+	if plain, plainErr := j.fetchCardBy(ctx, transport, "http", address); plainErr == nil {
+		return plain, nil
+	}
+	return c, err
+}
+
+func (j *Joiner) fetchCardBy(ctx context.Context, transport http.RoundTripper, scheme, address string) (card, error) {
+	target := url.URL{Scheme: scheme, Host: address, Path: Path}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return card{}, err
@@ -108,7 +123,8 @@ func (j *Joiner) fetchCard(ctx context.Context, transport http.RoundTripper, add
 	if err != nil || response.StatusCode != http.StatusOK || !plausible {
 		return card{}, errors.New("it is not the client port of an ebb node")
 	}
-	if own := j.config.Security.Proof(); c.Proof != own {
+	mayDiffer := c.Transitional || j.config.Security.Waived().Any()
+	if own := j.config.Security.Proof(); c.Proof != own && !mayDiffer {
 		return card{}, fmt.Errorf("it asks nodes for %.40q, and this node is set up for %q", c.Proof, own)
 	}
 	return c, nil

@@ -65,8 +65,9 @@ type Caller struct {
 	AwaitEarlier func()
 
 	// login is nil only on an open node.
-	login *login
-	open  bool
+	login    *login
+	open     bool
+	leniency leniency
 }
 
 type login struct {
@@ -143,6 +144,11 @@ func (l *login) rights() metadata.Rights { return l.metadata.State().Rights(l.us
 
 // May reports whether the caller may do that to a resource.
 func (c Caller) May(op kmsg.ACLOperation, r metadata.Resource) bool {
+	return c.entitled(op, r) || c.excused(op, r)
+}
+
+// entitled is May by the ACLs alone, also on a node in transition.
+func (c Caller) entitled(op kmsg.ACLOperation, r metadata.Resource) bool {
 	return c.open || c.login.rights().Allow(op, r)
 }
 
@@ -172,7 +178,7 @@ func (c Caller) Need(op kmsg.ACLOperation, r metadata.Resource) error {
 
 // NeedToCreate is Need for a new topic, which an ACL on the cluster allows too.
 func (c Caller) NeedToCreate(topic string) error {
-	if c.May(Create, metadata.Whole()) {
+	if c.entitled(Create, metadata.Whole()) {
 		return nil
 	}
 	return c.Need(Create, Topic(topic))
@@ -196,7 +202,7 @@ func (c Caller) TopicFor(op kmsg.ACLOperation, state *metadata.State, ref lookup
 // Permitted narrows a bit set of operations to those that the caller may do.
 func (c Caller) Permitted(operations int32, r metadata.Resource) int32 {
 	for op := Read; op <= IdempotentWrite; op++ {
-		if !c.May(op, r) {
+		if !c.entitled(op, r) {
 			operations &^= 1 << op
 		}
 	}

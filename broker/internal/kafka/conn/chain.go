@@ -92,6 +92,9 @@ func (s *session) serve(ctx context.Context, req Request, api *API) (Reply, erro
 	}
 	call := Call{Request: req, Caller: s.caller, Crossed: s.closed, api: api, session: s}
 	call.Caller.ClientID = s.name()
+	if s.entrance.Visit != nil {
+		call.Caller = call.Caller.Visiting(s.entrance.Visit, req.Key, s.srv.cfg.Metadata)
+	}
 	if api.NewWorker != nil {
 		return s.workers.of(api, s.stop).Serve(ctx, call)
 	}

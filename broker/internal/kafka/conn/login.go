@@ -44,6 +44,9 @@ func (s *session) identify(ctx context.Context) (access.Caller, error) {
 	if cfg.Logins == nil {
 		return access.Anyone(s.host), nil
 	}
+	if anonymous, err := s.staysAnonymous(ctx); anonymous || err != nil {
+		return access.Anyone(s.host), err
+	}
 	if s.entrance.User != "" {
 		return s.assumeUser(ctx)
 	}

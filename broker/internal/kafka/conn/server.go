@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ebb/ebb/broker/internal/auth"
+	"github.com/ebb/ebb/broker/internal/auth/lockout"
 	"github.com/ebb/ebb/broker/internal/kafka/codes"
 	"github.com/ebb/ebb/broker/internal/kafka/fresh"
 	"github.com/ebb/ebb/broker/internal/kafka/moveon"
@@ -72,6 +73,8 @@ type Entrance struct {
 	Listener string
 	// User, unless empty, is who the client is taken for. It does not log in.
 	User string
+	// Visit is nil unless the node is in transition.
+	Visit *lockout.Visit
 }
 
 // Serve serves one connection, of which first was read already, until the

@@ -1,0 +1,47 @@
+package auth
+
+import (
+	"net/http"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/ebb/ebb/broker/internal/auth/lockout"
+	"github.com/ebb/ebb/internal/metadata"
+)
+
+// CheckPath is that of `ebb security check`, whose own request is never listed as locked out.
+const CheckPath = "/v1/security"
+
+// Either serves a request without a login as an open node does, if the node waives logins. All others are guarded.
+func Either(open, guarded http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		visit := lockout.Of(r)
+		if _, _, given := r.BasicAuth(); given || !visit.Lenient() {
+			guarded.ServeHTTP(w, r)
+			return
+		}
+		if !public(r) && r.URL.Path != CheckPath {
+			visit.NoteAnonymous(lockout.Sender(r, ""))
+		}
+		open.ServeHTTP(w, r)
+	})
+}
+
+// excuse lets a user do what it lacks the rights for, if the node waives logins. It could do that without a login.
+func excuse(r *http.Request, user string, v verdict) verdict {
+	visit := lockout.Of(r)
+	if v.status != http.StatusForbidden || !visit.Lenient() {
+		return v
+	}
+	op := kmsg.ACLOperationDescribe
+	if needsAdmin(r) {
+		op = kmsg.ACLOperationAll
+	}
+	visit.NoteDenied(lockout.Sender(r, user), op, metadata.Whole())
+	return verdict{status: http.StatusOK}
+}
+
+// public reports whether a request is for a health check or a file of the console.
+func public(r *http.Request) bool { return reads(r) && !under(r, "/v1", "/metrics", "/debug") }
+
+func needsAdmin(r *http.Request) bool { return !reads(r) || under(r, "/debug") }
