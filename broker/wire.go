@@ -162,6 +162,7 @@ func (n *incarnation) wire() {
 		Storage:      n.storage,
 		Leftovers:    leftovers,
 		Upgrader:     upgrader,
+		Inspector:    n.inspector,
 		Pprof:        n.cfg.Pprof,
 	})
 	n.port.Open(n.kafka, n.guard(logins, api))

@@ -26,6 +26,7 @@ func (s *server) metrics() http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		now := scrape{prometheus.NewRegistry(), map[string]*prometheus.GaugeVec{}}
 		s.measureNode(now)
+		s.measureCertificates(now)
 		s.measureGroups(r.Context(), now)
 		_, leading := s.Metadata.Leading()
 		now.set("ebb_controller", "Whether this node is the controller, which alone reports on nodes and jobs.", one(leading))

@@ -114,6 +114,15 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Quota"}}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/security:
+    get:
+      operationId: checkSecurity
+      summary: What each node has in use, whom closing a transition would lock out, and whether the next step is safe
+      parameters:
+        - {name: since, in: query, description: Clients that have left within this time are listed too, schema: {type: string, default: 1h}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Security"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/upgrade:
     get:
       operationId: upgrade
@@ -511,6 +520,61 @@ components:
         version: {type: string, description: "Empty for a node that has reported none, as one of level 1 does not."}
         min_level: {type: integer, description: The level of the oldest release beside which it runs.}
         max_level: {type: integer, description: The highest cluster level that it supports.}
+    Security:
+      description: How far a cluster is with a change to its security, and whom the next step would lock out.
+      type: object
+      required: [ready, blockers, nodes, lockouts, users, admins]
+      properties:
+        ready: {type: boolean, description: "Every node has taken the same step, and the next one locks no client out."}
+        blockers: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+        nodes: {type: array, description: Those that answer., items: {$ref: "#/components/schemas/NodeSecurity"}}
+        lockouts: {type: array, items: {$ref: "#/components/schemas/Lockout"}}
+        users: {type: integer}
+        admins: {type: array, items: {type: string}}
+    NodeSecurity:
+      description: What one node has in use.
+      type: object
+      required: [node, logins, tls, certificates, authorities, secrets, started]
+      properties:
+        node: {type: integer, format: int32}
+        logins: {$ref: "#/components/schemas/Demand"}
+        tls: {$ref: "#/components/schemas/Demand"}
+        certificates: {type: array, description: "The node's own, and then those of its listeners.", items: {$ref: "#/components/schemas/Certificate"}}
+        authorities: {type: array, items: {$ref: "#/components/schemas/Certificate"}}
+        issuer: {$ref: "#/components/schemas/Certificate"}
+        secrets: {type: integer, description: How many cluster secrets it has.}
+        started: {type: string, format: date-time, description: When it began to note clients.}
+    Demand:
+      description: Whether a node asks for something. One with an optional demand is in transition, and is not secure.
+      type: string
+      enum: ["off", optional, required]
+    Certificate:
+      description: One that a node shows or trusts.
+      type: object
+      required: [flag, subject, serial, fingerprint, expires]
+      properties:
+        flag: {type: string, description: The flag of `ebb serve` that gives it.}
+        subject: {type: string}
+        serial: {type: string, description: Hexadecimal.}
+        fingerprint: {type: string, description: "The SHA-256, hexadecimal."}
+        expires: {type: string, format: date-time}
+    Lockout:
+      description: A client that is served only because nodes are in transition.
+      type: object
+      required: [host, client_id, http, user, reason, connected, last_seen]
+      properties:
+        host: {type: string}
+        client_id: {type: string, description: The user agent for a client of HTTP.}
+        http: {type: boolean}
+        user: {type: string}
+        reason: {$ref: "#/components/schemas/LockoutReason"}
+        needs: {type: string, description: What the ACLs deny.}
+        connected: {type: boolean}
+        last_seen: {type: string, format: date-time}
+    LockoutReason:
+      description: What a client lacks.
+      type: string
+      enum: [no_login, no_tls, no_acl]
     Outlook:
       description: What a rebalance would do.
       type: object
@@ -789,7 +853,7 @@ components:
     ProblemCode:
       description: Names a kind of problem. Later releases may add codes.
       type: string
-      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated, transaction_overdue, listener_differs]
+      enum: [no_receiver, no_space, disk_filling, rack, replica_down, receiver_stalled, only_copy_offline, data_lost, too_slow, latency_limit, handover_stalled, no_quorum, queued, node_down, store_down, writes_blocked, set_aside, forked, clock_skew, unreachable, stopping, exhausted, outdated, transaction_overdue, listener_differs, file_refused, certificate_expiring, transitional, security_differs, locked_out]
     JobKind:
       description: Says why replicas move.
       type: string
@@ -822,4 +886,5 @@ components:
         peer_address: {type: string}
         process: {type: string}
         proof: {type: string, description: What the node asks of other nodes.}
+        transitional: {type: boolean, description: It also takes nodes that are set up otherwise.}
         first: {type: string, description: "On an empty node, the first address of its --join list."}

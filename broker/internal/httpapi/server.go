@@ -10,6 +10,7 @@ import (
 	"net/http/pprof"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/auth/inspect"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka"
@@ -41,6 +42,7 @@ type Config struct {
 	Storage      *storage.Engine
 	Leftovers    *leftover.Keeper
 	Upgrader     *upgrade.Upgrader
+	Inspector    *inspect.Inspector
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
 }
@@ -81,6 +83,7 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/preview":                          reply(s.preview),
 		"GET /v1/quotas":                           reply(s.quotas),
 		"PATCH /v1/quotas":                         reply(s.changeQuota),
+		"GET /v1/security":                         reply(s.security),
 		"GET /v1/upgrade":                          reply(s.upgrade),
 		"POST /v1/upgrade/finish":                  reply(s.finishUpgrade),
 		"POST /v1/accept-loss":                     reply(s.acceptLoss),
