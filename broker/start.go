@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"github.com/ebb/ebb/broker/internal/audit"
+	"github.com/ebb/ebb/broker/internal/auth/inspect"
+	"github.com/ebb/ebb/broker/internal/auth/lockout"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/leftover"
 	"github.com/ebb/ebb/broker/internal/listener"
@@ -47,11 +50,17 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
+	if err := n.beginTransition(); err != nil {
+		return err
+	}
+	lockouts := lockout.NewRegister()
 	n.port = listener.Serve(listener.Config{
-		Doors:   append([]listener.Door{{Listener: clients, TLS: n.doorTLS(Listener{})}}, further...),
-		Joining: joiner.Handler(),
-		Notices: n.notices,
-		Logger:  n.log,
+		Doors:    append([]listener.Door{{Listener: clients, TLS: n.doorTLS(Listener{})}}, further...),
+		Joining:  joiner.Handler(),
+		Peers:    n.cfg.keys.Peers(),
+		Lockouts: lockouts,
+		Notices:  n.notices,
+		Logger:   n.log,
 	})
 	n.atEnd(n.port.Close)
 
@@ -76,9 +85,23 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.trail = audit.New(n.process.Node, n.member.Quorum, n.log)
 	n.launch(n.trail.Run)
 	n.joined.Store(n.member)
+	if err := n.checkTransitionLevel(); err != nil {
+		return err
+	}
 	if err := n.settleAccess(ctx); err != nil {
 		return err
 	}
+	if err := n.settleTransition(); err != nil {
+		return err
+	}
+	n.inspector = &inspect.Inspector{
+		Node:      n.process.Node,
+		Transport: n.member.Transport,
+		Keys:      n.cfg.keys,
+		Lockouts:  lockouts,
+		Started:   time.Now(),
+	}
+	n.inspector.Serve()
 
 	n.wire()
 	n.noteSecurity(n.describeSecurity(), nil)

@@ -164,6 +164,7 @@ func (n *incarnation) wire() {
 		Leftovers:    leftovers,
 		Upgrader:     upgrader,
 		Trail:        n.trail,
+		Inspector:    n.inspector,
 		Pprof:        n.cfg.Pprof,
 	})
 	n.port.Open(n.kafka, n.guard(logins, api))

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/broker/internal/audit"
+	"github.com/ebb/ebb/broker/internal/auth/inspect"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka"
@@ -43,6 +44,7 @@ type Config struct {
 	Leftovers    *leftover.Keeper
 	Upgrader     *upgrade.Upgrader
 	Trail        *audit.Trail
+	Inspector    *inspect.Inspector
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
 }
@@ -84,6 +86,7 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/preview":                          reply(s.preview),
 		"GET /v1/quotas":                           reply(s.quotas),
 		"PATCH /v1/quotas":                         reply(s.changeQuota),
+		"GET /v1/security":                         reply(s.security),
 		"GET /v1/upgrade":                          reply(s.upgrade),
 		"POST /v1/upgrade/finish":                  reply(s.finishUpgrade),
 		"POST /v1/accept-loss":                     reply(s.acceptLoss),
