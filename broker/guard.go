@@ -17,5 +17,5 @@ func (n *incarnation) guard(logins *auth.Logins, api http.Handler) http.Handler 
 	if logins == nil {
 		return open
 	}
-	return auth.Either(open, logins.Guard(n.member.Quorum, n.trail, api))
+	return logins.Either(n.member.Quorum, open, logins.Guard(n.member.Quorum, n.trail, api))
 }

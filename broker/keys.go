@@ -50,7 +50,13 @@ func (c *Config) forKeyring() (keyring.Keys, keyring.Files, error) {
 	if s.ClusterSecret != "" {
 		given.Secrets = []string{s.ClusterSecret}
 	}
-	files := keyring.Files{Pairs: map[string]keyring.PairFiles{}, Roots: s.RootCAFile, Members: s.PeerCAFile, Secrets: s.ClusterSecretFile}
+	files := keyring.Files{
+		Pairs:   map[string]keyring.PairFiles{},
+		Roots:   s.RootCAFile,
+		Members: s.PeerCAFile,
+		Clients: s.ClientCAFile,
+		Secrets: s.ClusterSecretFile,
+	}
 	own := Listener{Name: keyring.Own, Certificate: s.Certificate, CertFile: s.CertFile, KeyFile: s.KeyFile}
 	for _, l := range append([]Listener{own}, c.Listeners...) {
 		name := strings.ToLower(l.Name)

@@ -27,6 +27,8 @@ type Security struct {
 	// These name files that take the place of the four fields above. The node takes up a change to any of them
 	// within a second, or at Node.Reload. The secret's file may have a second line, with another secret that counts too.
 	CertFile, KeyFile, RootCAFile, PeerCAFile, ClusterSecretFile string
+	// ClientCAFile names the authorities whose certificates log a client in, as the user of their common name. It is watched likewise.
+	ClientCAFile string
 	// AdminPassword creates the user "admin" in a cluster that has no user yet.
 	AdminPassword string
 	// ResetAdmin sets that password, and makes that user an admin, in any case.
@@ -80,6 +82,10 @@ func (c *Config) checkSecurity() error {
 		fault = fmt.Sprintf("the cluster secret has fewer than %d bytes; make one with `openssl rand -hex 32`", keyring.MinSecret)
 	case s.AdminPassword != "" && !s.secured():
 		fault = "an admin password alone would leave the peer port open to anyone; also give --cluster-secret-file or --peer-ca"
+	case s.ClientCAFile != "" && !s.secured():
+		fault = "--client-ca logs clients in, and this node has no logins; also give --cluster-secret-file or --peer-ca"
+	case s.ClientCAFile != "" && !slices.ContainsFunc(c.ports(), func(p port) bool { return p.certificate != nil }):
+		fault = "--client-ca needs TLS; give --tls-cert and --tls-key"
 	case s.ResetAdmin && s.AdminPassword == "":
 		fault = "--reset-admin needs the new password in --admin-password-file"
 	case exposed != "" && !s.secured() && !s.Insecure:
@@ -95,11 +101,13 @@ func (c *Config) checkSecurity() error {
 }
 
 // logins is nil on an open node.
-func (s Security) logins() *auth.Logins {
-	if !s.secured() {
+func (c *Config) logins() *auth.Logins {
+	if !c.Security.secured() {
 		return nil
 	}
-	return auth.NewLogins()
+	logins := auth.NewLogins()
+	logins.ClientCAs = func() *x509.CertPool { return c.keys.Keys().Clients.Pool }
+	return logins
 }
 
 func (c *Config) forSetup(logger *slog.Logger) setup.Config {

@@ -92,7 +92,7 @@ func (n *incarnation) wire() {
 	})
 	forwarder := forward.New(forward.Config{Node: n.process.Node, Metadata: quorum, Transport: transport, HandedOver: replicas.HandedOver})
 	n.atEnd(forwarder.Close)
-	logins := n.cfg.Security.logins()
+	logins := n.cfg.logins()
 	n.kafka = kafka.New(kafka.Config{
 		Node:         n.process.Node,
 		DataDir:      n.cfg.DataDir,

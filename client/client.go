@@ -37,7 +37,7 @@ type Config struct {
 	Brokers []string
 	// ClientID names the application in the cluster's status. The default is "ebb".
 	ClientID string
-	// TLS is nil for plain TCP.
+	// TLS is nil for plain TCP. Without a User, a certificate in it logs in.
 	TLS *tls.Config
 	// User and Password log in to a secured cluster. Without TLS, the calls
 	// that go over HTTP send the password readable.
@@ -50,6 +50,8 @@ type Client struct {
 	web            *http.Client
 	scheme         string
 	user, password string
+	// self is the user that the cluster takes this client for, as far as the client knows.
+	self string
 	// options are what every Kafka connection of this client shares.
 	options []kgo.Opt
 	kafka   *kgo.Client
@@ -69,7 +71,7 @@ func New(cfg Config) (*Client, error) {
 		dial = (&tls.Dialer{NetDialer: dialer, Config: cfg.TLS}).DialContext
 	}
 	c := &Client{
-		scheme: scheme, user: cfg.User, password: cfg.Password,
+		scheme: scheme, user: cfg.User, password: cfg.Password, self: cfg.self(),
 		nodes: &addressBook{seeds: seeds},
 		web:   &http.Client{Transport: &http.Transport{DialContext: dial, DialTLSContext: dial, IdleConnTimeout: time.Minute}},
 		options: []kgo.Opt{

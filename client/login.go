@@ -21,6 +21,14 @@ func (cfg Config) kafkaLogin() []kgo.Opt {
 	return []kgo.Opt{kgo.SASL(scram.Auth{User: cfg.User, Pass: cfg.Password}.AsSha512Mechanism())}
 }
 
+// self is the User, or else the common name of the certificate.
+func (cfg Config) self() string {
+	if cfg.User != "" || cfg.TLS == nil || len(cfg.TLS.Certificates) == 0 || cfg.TLS.Certificates[0].Leaf == nil {
+		return cfg.User
+	}
+	return cfg.TLS.Certificates[0].Leaf.Subject.CommonName
+}
+
 // whyHungUp asks over HTTP what Kafka's protocol can only say by closing the
 // connection: that TLS or a login is missing. It returns nil if neither is.
 func (c *Client) whyHungUp() error {
@@ -43,7 +51,7 @@ func (c *Client) accessFailure(subject string, code *kerr.Error) error {
 		return failf(ErrDenied, "this cluster has no logins, and so no users or ACLs")
 	case kerr.TopicAuthorizationFailed.Code, kerr.GroupAuthorizationFailed.Code, kerr.ClusterAuthorizationFailed.Code,
 		kerr.TransactionalIDAuthorizationFailed.Code:
-		return failf(ErrDenied, "%s: no ACL allows that to %s (%s)", subject, userSubject(c.user), code.Message)
+		return failf(ErrDenied, "%s: no ACL allows that to %s (%s)", subject, userSubject(c.self), code.Message)
 	}
 	return nil
 }

@@ -97,7 +97,7 @@ func (c *Client) storePassword(ctx context.Context, name, password string) error
 
 // DeleteUser deletes a user and its ACLs. Its connections end at their next request.
 func (c *Client) DeleteUser(ctx context.Context, name string) error {
-	if name == c.user {
+	if name == c.self {
 		return failf(ErrRefused, "%s cannot delete itself: log in as another admin", userSubject(name))
 	}
 	credentials, err := c.credentials(ctx, name)

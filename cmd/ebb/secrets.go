@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -72,26 +73,56 @@ func authorities(flag, file string) (*x509.CertPool, error) {
 		return nil, usagef("--%s: %w", flag, err)
 	}
 	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(bytes.ReplaceAll(data, []byte("\uFEFF"), nil)) {
+	if !pool.AppendCertsFromPEM(withoutBOM(data)) {
 		return nil, usagef("--%s: %s holds no certificate in PEM form", flag, file)
 	}
 	return pool, nil
 }
 
+// loadClientCertificate leaves the paths out of its errors, since one may be a key that was typed in the wrong place.
+func loadClientCertificate(config *tls.Config, certFile, keyFile string) error {
+	cert, certErr := os.ReadFile(certFile)
+	key, keyErr := os.ReadFile(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return usagef("cannot open the file of --client-cert or --client-key: %w", errors.Unwrap(err))
+	}
+	pair, err := tls.X509KeyPair(withoutBOM(cert), withoutBOM(key))
+	if err != nil {
+		return usagef("--client-cert and --client-key: %w", err)
+	}
+	config.Certificates = []tls.Certificate{pair}
+	// Go would keep back a certificate that the node does not trust, and nobody would learn why the login fails.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+	return nil
+}
+
+// withoutBOM drops byte order marks, of which files that were joined may have several.
+func withoutBOM(pem []byte) []byte { return bytes.ReplaceAll(pem, []byte("\uFEFF"), nil) }
+
 // loginFlags adds the flags for TLS and login, and returns what applies them.
 func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
-	var user, ca string
+	var user, ca, cert, key string
 	encrypt := set.Bool("tls", false, "connect with TLS, trusting the system's authorities")
 	set.Var(flags.Value(&ca, "FILE", "", flags.Path), "tls-ca", "connect with TLS, trusting the certificates in this file")
 	set.StringVar(&user, "user", "", "`NAME` to log in with")
 	password := newSecret(set, "password", "that user's password")
+	set.Var(flags.Value(&cert, "FILE", "", flags.Path), "client-cert", "connect with TLS, and log in with this certificate")
+	set.Var(flags.Value(&key, "FILE", "", flags.Path), "client-key", "its private key (default: the certificate's file)")
 	return func(cfg *client.Config) (err error) {
-		if *encrypt || ca != "" {
+		if *encrypt || ca != "" || cert != "" {
 			cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 			cfg.TLS.RootCAs, err = authorities("tls-ca", ca)
 			if err != nil {
 				return err
 			}
+		}
+		switch {
+		case cert != "" && user != "":
+			return usagef("there are two logins, --user and --client-cert; give one. `--user ''` clears that of a variable or a file")
+		case cert != "":
+			return loadClientCertificate(cfg.TLS, cert, cmp.Or(key, cert))
+		case key != "":
+			return usagef("--client-key needs --client-cert")
 		}
 		cfg.User = user
 		if user == "" {
@@ -114,6 +145,7 @@ func securityFlags(set *pflag.FlagSet, s *broker.Security) func() error {
 	file(&s.KeyFile, "tls-key", "its private key")
 	file(&s.RootCAFile, "tls-ca", "vouches for the other nodes' certificates (default: --peer-ca, else the system's)")
 	file(&s.PeerCAFile, "peer-ca", "lets in nodes by mutual TLS, and turns on logins")
+	file(&s.ClientCAFile, "client-ca", "logs in a client that has a certificate of these authorities, as the user of its common name")
 	shared := newSecret(set, "cluster-secret", "the secret that lets in nodes, and turns on logins")
 	admin := newSecret(set, "admin-password", `the password of "admin", who is created if there is no user yet`)
 	set.BoolVar(&s.ResetAdmin, "reset-admin", false, `give "admin" that password, and all rights, even if there are users`)

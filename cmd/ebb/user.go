@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strings"
 
@@ -72,9 +73,13 @@ func (a *app) createUserCommand() *cobra.Command {
 		Args:    arguments("NAME"),
 	}
 	admin := cmd.Flags().Bool("admin", false, "let the user do everything")
-	flags.TypedOnly(cmd.Flags(), "admin")
-	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		password, err := a.newPassword(ctx)
+	noPassword := cmd.Flags().Bool("no-password", false, "for a user who logs in by certificate: set a password that nobody knows")
+	flags.TypedOnly(cmd.Flags(), "admin", "no-password")
+	return a.withClient(cmd, func(ctx context.Context, c *client.Client, args []string) (err error) {
+		password := rand.Text()
+		if !*noPassword {
+			password, err = a.newPassword(ctx)
+		}
 		if err == nil {
 			err = c.CreateUser(ctx, args[0], password, *admin)
 		}

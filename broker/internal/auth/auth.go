@@ -8,6 +8,7 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/x509"
 	"errors"
 	"net/netip"
 	"runtime"
@@ -27,6 +28,9 @@ var ErrLogin = errors.New("wrong user name or password")
 // Logins checks the logins of one node. It is safe for concurrent use.
 // Methods that do not mention the lock leave it alone.
 type Logins struct {
+	// ClientCAs returns the authorities that count now. A client can show a certificate only if there are some.
+	ClientCAs func() *x509.CertPool
+
 	key []byte
 	// hashing leaves half the processors to the node's work, however many guess at passwords.
 	hashing chan struct{}

@@ -39,23 +39,23 @@ func (l *Logins) Guard(metadata Metadata, trail *audit.Trail, next http.Handler)
 			next.ServeHTTP(w, r)
 			return
 		}
-		name, password, given := r.BasicAuth()
-		if !given {
+		if _, _, given := r.BasicAuth(); !given && len(chainIn(r)) == 0 {
 			refuse(w, r, trail, http.StatusUnauthorized, "this cluster needs a login")
 			return
 		}
 		state := metadata.State()
-		v := l.judge(r, state, name, password)
+		v := l.judge(r, state)
 		if v.status != http.StatusOK {
 			ctx, cancel := context.WithTimeout(r.Context(), syncFor)
 			defer cancel()
 			err := metadata.Sync(ctx)
 			// The same wrong password must not count as two failures.
-			sameLogin := v.status == http.StatusUnauthorized && metadata.State().User(name) == state.User(name)
+			sameLogin := v.status == http.StatusUnauthorized && metadata.State().User(v.user) == state.User(v.user)
 			if err == nil && metadata.State() != state && !sameLogin {
-				v = l.judge(r, metadata.State(), name, password)
+				v = l.judge(r, metadata.State())
 			}
 		}
+		name := v.user
 		v = excuse(r, name, v)
 		switch {
 		case v.status != http.StatusOK:
@@ -77,17 +77,33 @@ func Loggable(state *metadata.State, name string) string {
 }
 
 type verdict struct {
+	// user is the name that the client has given, also if its login has failed.
+	user   string
 	status int
 	why    string
 	admin  bool
 }
 
-func (l *Logins) judge(r *http.Request, state *metadata.State, name, password string) verdict {
+// judge goes by the password, and without one by the certificate.
+func (l *Logins) judge(r *http.Request, state *metadata.State) verdict {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr) // the server has written it
-	if _, err := l.Password(r.Context(), state, from.Addr(), name, password); err != nil {
-		return verdict{status: http.StatusUnauthorized, why: ErrLogin.Error()}
+	var err error
+	name, password, given := r.BasicAuth()
+	if given {
+		_, err = l.Password(r.Context(), state, from.Addr(), name, password)
+	} else {
+		name = chainIn(r)[0].Subject.CommonName
+		_, err = l.Certificate(state, chainIn(r))
 	}
-	rights := state.Rights(name, from.Addr())
+	if err != nil {
+		return verdict{user: name, status: http.StatusUnauthorized, why: err.Error()}
+	}
+	v := judgeRights(r, name, state.Rights(name, from.Addr()))
+	v.user = name
+	return v
+}
+
+func judgeRights(r *http.Request, name string, rights metadata.Rights) verdict {
 	switch {
 	case rights.Admin, r.URL.Path == whoAmI:
 		return verdict{status: http.StatusOK, admin: rights.Admin}

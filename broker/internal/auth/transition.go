@@ -13,10 +13,10 @@ import (
 const CheckPath = "/v1/security"
 
 // Either serves a request without a login as an open node does, if the node waives logins. All others are guarded.
-func Either(open, guarded http.Handler) http.Handler {
+func (l *Logins) Either(metadata Metadata, open, guarded http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		visit := lockout.Of(r)
-		if _, _, given := r.BasicAuth(); given || !visit.Lenient() {
+		if !visit.Lenient() || l.offersLogin(r, metadata.State()) {
 			guarded.ServeHTTP(w, r)
 			return
 		}
@@ -25,6 +25,16 @@ func Either(open, guarded http.Handler) http.Handler {
 		}
 		open.ServeHTTP(w, r)
 	})
+}
+
+// offersLogin ignores a certificate that stands for no user, since its client may have had it for another purpose.
+func (l *Logins) offersLogin(r *http.Request, state *metadata.State) bool {
+	_, _, hasPassword := r.BasicAuth()
+	if hasPassword || len(chainIn(r)) == 0 {
+		return hasPassword
+	}
+	_, err := l.Certificate(state, chainIn(r))
+	return err == nil
 }
 
 // excuse lets a user do what it lacks the rights for, if the node waives logins. It could do that without a login.

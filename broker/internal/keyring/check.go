@@ -64,6 +64,9 @@ func (c change) checkVouched(listener string) error {
 
 // checkAuthorities keeps the authority of the node's own certificate. A lone node may replace both at once.
 func (c change) checkAuthorities() error {
+	if err := c.checkApart(); err != nil {
+		return err
+	}
 	err := c.to.vouch(c.Now)
 	noWorse := err == nil || c.from.vouch(c.Now) != nil
 	together := c.Alone && c.offered.vouch(c.Now) == nil
@@ -71,6 +74,21 @@ func (c change) checkAuthorities() error {
 		return nil
 	}
 	return fmt.Errorf("the node's own certificate would not be trusted (%w); keep its authority in the file until no node needs it", err)
+}
+
+// checkApart keeps the authorities of clients from being those of nodes, or signed by them.
+func (c change) checkApart() error {
+	if c.to.Members.Pool == nil {
+		return nil
+	}
+	for _, authority := range c.to.Clients.List {
+		_, err := peer.Verify([]*x509.Certificate{authority}, c.to.Members.Pool, x509.ExtKeyUsageAny, c.Now)
+		if err == nil {
+			return fmt.Errorf("%s vouches for %.100q of %s, so any of its clients could act as a node; give clients an authority of their own",
+				membersFlag, authority.Subject, clientsFlag)
+		}
+	}
+	return nil
 }
 
 func (c change) checkSecrets() error {

@@ -31,7 +31,7 @@ func (k *Keys) Describe() string {
 
 // authorities yields those that were given, with their flags.
 func (k *Keys) authorities(yield func(string, Authorities) bool) {
-	given := map[string]Authorities{rootsFlag: k.Roots, membersFlag: k.Members}
+	given := map[string]Authorities{rootsFlag: k.Roots, membersFlag: k.Members, clientsFlag: k.Clients}
 	for _, flag := range slices.Sorted(maps.Keys(given)) {
 		if given[flag].Pool != nil && !yield(flag, given[flag]) {
 			return

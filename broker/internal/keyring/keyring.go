@@ -65,7 +65,7 @@ func (k *Keyring) Check(around Surroundings) error {
 			return fmt.Errorf("%s: %w", pairFlag(name, "cert"), err)
 		}
 	}
-	return nil
+	return start.checkApart()
 }
 
 // Poll takes up the files that have changed, once they are the same at two polls in a row. So it does not

@@ -16,9 +16,9 @@ const Own = ""
 type Keys struct {
 	// Pairs has the node's certificate, and those of the listeners that have their own, by name.
 	Pairs map[string]Pair
-	// Roots are those of --tls-ca, and Members those of --peer-ca.
-	Roots, Members Authorities
-	Secrets        []string
+	// Roots are those of --tls-ca, Members those of --peer-ca, and Clients those of --client-ca.
+	Roots, Members, Clients Authorities
+	Secrets                 []string
 }
 
 // Pair is a certificate with its key.
@@ -50,5 +50,10 @@ func (k *Keys) forPeers() peer.Credentials {
 // No session is resumed, since that would outlive the certificate and the authorities that it began with.
 func (k *Keys) ForClients(listener string) *tls.Config {
 	certificate := cmp.Or(k.Pairs[listener].TLS, k.Pairs[Own].TLS)
-	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}, SessionTicketsDisabled: true}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{*certificate}, SessionTicketsDisabled: true}
+	if k.Clients.Pool != nil {
+		config.ClientAuth = tls.RequestClientCert // The login judges it.
+		config.ClientCAs = k.Clients.Pool
+	}
+	return config
 }

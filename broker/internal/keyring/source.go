@@ -11,8 +11,8 @@ import (
 // Files names the files that a node has. What has no file stays as it was given.
 type Files struct {
 	// Pairs has the same names as that of Keys.
-	Pairs                   map[string]PairFiles
-	Roots, Members, Secrets string
+	Pairs                            map[string]PairFiles
+	Roots, Members, Clients, Secrets string
 }
 
 // PairFiles are those of a certificate and its key.
@@ -71,6 +71,7 @@ func (f Files) sources() ([]*source, error) {
 	all := []*source{
 		authoritiesSource(rootsFlag, f.Roots, func(k *Keys) *Authorities { return &k.Roots }, change.checkAuthorities),
 		authoritiesSource(membersFlag, f.Members, func(k *Keys) *Authorities { return &k.Members }, change.checkAuthorities),
+		authoritiesSource(clientsFlag, f.Clients, func(k *Keys) *Authorities { return &k.Clients }, change.checkApart),
 		secretsSource(f.Secrets),
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Pairs)) {
@@ -86,6 +87,7 @@ func (f Files) sources() ([]*source, error) {
 const (
 	rootsFlag   = "--tls-ca"
 	membersFlag = "--peer-ca"
+	clientsFlag = "--client-ca"
 	secretsFlag = "--cluster-secret-file"
 )
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/httpapi"
 	"github.com/ebb/ebb/broker/internal/membership"
 	"github.com/ebb/ebb/internal/await"
@@ -39,6 +40,7 @@ func (p *Port) newWebServer(ctx context.Context) *http.Server {
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
 			ctx = context.WithValue(ctx, plaintextKey{}, c.(*peeked).plaintext)
+			ctx = auth.WithChain(ctx, c.(*peeked).Conn)
 			return httpapi.Through(ctx, c.(*peeked).listener)
 		},
 		ErrorLog: slog.NewLogLogger(p.cfg.Logger.Handler(), slog.LevelDebug),

@@ -45,6 +45,12 @@ func (s *session) identify(ctx context.Context) (access.Caller, error) {
 	if cfg.Logins == nil {
 		return access.Anyone(s.host), nil
 	}
+	switch user, err := s.certifiedUser(ctx); {
+	case err != nil:
+		return access.Caller{}, err
+	case user != nil:
+		return access.LoggedIn(s.host, user, cfg.Metadata), nil
+	}
 	if anonymous, err := s.staysAnonymous(ctx); anonymous || err != nil {
 		return access.Anyone(s.host), err
 	}
@@ -84,6 +90,8 @@ func (l *login) serveNext(ctx context.Context) error {
 		return l.handshake(ctx, r)
 	case r.Key == kmsg.SASLAuthenticate && l.exchange != nil:
 		return l.authenticate(ctx, r)
+	case l.session.uncertified != nil:
+		return loginFailure(l.session.uncertified)
 	}
 	return fmt.Errorf("%w: it sent %s before it had logged in with SASL", errLogin, r.Key.Name())
 }

@@ -42,8 +42,10 @@ type session struct {
 	caller access.Caller
 	// claimed is the user whose login has failed, or has ceased to hold.
 	claimed string
-	workers workers
-	tally   shape.Tally
+	// uncertified says why the certificate that the client has shown stands for no user.
+	uncertified error
+	workers     workers
+	tally       shape.Tally
 	// frame and claim are the memory of the request that is being started.
 	frame sharedFrame
 	claim claim
