@@ -14,7 +14,7 @@ import (
 
 // directive returns the words of each line that sets it in the unit, with the specifiers filled in.
 func directive(t *testing.T, name string) (lines [][]string) {
-	unit := strings.NewReplacer("\\\n", " ", "%d", "/run/credentials", "%t", "/run").Replace(deployed(t, "ebb.service"))
+	unit := strings.NewReplacer("\\\n", " ", "%t", "/run").Replace(deployed(t, "ebb.service"))
 	for _, m := range regexp.MustCompile(`(?m)^`+name+`=\+?(.*)`).FindAllStringSubmatch(unit, -1) {
 		lines = append(lines, strings.Fields(m[1]))
 	}
@@ -24,7 +24,7 @@ func directive(t *testing.T, name string) (lines [][]string) {
 	return lines
 }
 
-func TestTheUnitStartsANodeAndAReloadHandsItNewCertificates(t *testing.T) {
+func TestTheUnitStartsANodeAndAReloadHandsItNewFiles(t *testing.T) {
 	t.Parallel()
 	if runtime.GOOS != "linux" {
 		t.Skip("the unit's commands are those of Linux")
@@ -42,10 +42,6 @@ func TestTheUnitStartsANodeAndAReloadHandsItNewCertificates(t *testing.T) {
 
 	s.provide(host, "/etc/ebb")
 	s.write(host, "/etc/ebb/ebb.yaml", "listen: "+s.address(host, "9092"))
-	for _, words := range directive(t, "LoadCredential") {
-		name, source, _ := strings.Cut(words[0], ":")
-		s.write(host, "/run/credentials/"+name, read(source))
-	}
 	e2etest.Must(t, os.MkdirAll(s.path(host, "/run/"+directive(t, "RuntimeDirectory")[0][0]), 0o700))
 	run(directive(t, "ExecStartPre"))
 	args := directive(t, "ExecStart")[0][1:]
@@ -53,7 +49,7 @@ func TestTheUnitStartsANodeAndAReloadHandsItNewCertificates(t *testing.T) {
 	s.checkServes(s.address(host, "9092"), s.trust())
 	s.checkKeepsData(host, "/var/lib/"+directive(t, "StateDirectory")[0][0])
 
-	files := map[string]string{"--tls-cert": "cert.pem", "--tls-key": "key.pem", "--tls-ca": "ca.pem"}
+	files := map[string]string{"--cluster-secret-file": "cluster.secret", "--tls-cert": "cert.pem", "--tls-key": "key.pem", "--tls-ca": "ca.pem"}
 	for _, name := range files {
 		s.write(host, "/etc/ebb/"+name, "the new "+name)
 	}
