@@ -101,7 +101,8 @@ func TestThePodsOfKubernetesFormAClusterAndPassTheirProbes(t *testing.T) {
 		for _, p := range []probe{c.Liveness, c.Readiness} {
 			url := p.Get.Scheme + "://" + s.address(host, ports[p.Get.Port]) + p.Get.Path
 			await.Eventually(t, url, func() bool {
-				response := must(kubelet.Get(url))(t)
+				response, err := kubelet.Get(url)
+				e2etest.Must(t, err)
 				defer response.Body.Close()
 				return response.StatusCode == http.StatusOK
 			})

@@ -23,11 +23,12 @@ type site struct {
 	layout           *testbed.Cluster
 	ports            map[string]string
 	secret, password string
-	processes        []*exec.Cmd
+	nodes            int
 }
 
 func newSite(t *testing.T) *site {
-	layout := e2etest.New(t, testbed.Options{Secured: true})
+	layout := must(testbed.New(testbed.Options{Secured: true}))(t)
+	t.Cleanup(func() { e2etest.Must(t, layout.Close()) })
 	return &site{t: t, layout: layout, ports: map[string]string{}, secret: rand.Text(), password: rand.Text()}
 }
 
@@ -99,10 +100,10 @@ func (s *site) start(host, peerPort string, args, env []string) {
 	cmd.Env = append(s.localizeAll(host, env), "EBB_PEER_LISTEN="+s.address(host, peerPort))
 	cmd.Dir, cmd.Stderr = s.t.TempDir(), s.t.Output()
 	e2etest.Must(s.t, cmd.Start())
-	s.processes = append(s.processes, cmd)
+	s.nodes++
 	s.t.Cleanup(func() {
-		cmd.Process.Kill()
-		cmd.Wait()
+		e2etest.Must(s.t, cmd.Process.Kill())
+		_ = cmd.Wait() // It reports the kill.
 	})
 }
 
@@ -111,7 +112,7 @@ func (s *site) checkServes(address string, encryption *tls.Config) {
 	t, ctx := s.t, e2etest.Context(s.t)
 	admin := must(client.New(client.Config{Brokers: []string{address}, TLS: encryption, User: "admin", Password: s.password}))(t)
 	defer admin.Close()
-	must(admin.WaitHealthy(ctx, len(s.processes), nil))(t)
+	must(admin.WaitHealthy(ctx, s.nodes, nil))(t)
 	producer := must(admin.NewProducer(ctx, "greetings", client.ProducerOptions{}))(t)
 	defer producer.Close()
 	must(producer.Produce(ctx, client.Record{Value: []byte("hello")}))(t)
