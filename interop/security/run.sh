@@ -31,8 +31,10 @@ login() {
 }
 
 openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=ebb -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem 2>err
+openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=clients -keyout clients.key -out clients.pem 2>err
+openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /O=Example/CN=shop -CA clients.pem -CAkey clients.key -keyout shop.key -out shop.pem 2>err
 EBB_CLUSTER_SECRET=$(openssl rand -hex 32) EBB_ADMIN_PASSWORD=first-secret \
-	"$ebb" serve --listen 127.0.0.1:0 --tls-cert cert.pem --tls-key key.pem --tls-ca cert.pem --log-level debug 2>node.log &
+	"$ebb" serve --listen 127.0.0.1:0 --tls-cert cert.pem --tls-key key.pem --tls-ca cert.pem --client-ca clients.pem --log-level debug 2>node.log &
 node=$!
 timeout 60 sh -c 'until grep -qs msg=serving node.log; do sleep 0.1; done' || fail "the node starts"
 address=$(sed -n 's/.*msg=serving.* address=\([^ ]*\).*/\1/p' node.log)
@@ -50,6 +52,10 @@ login plain PLAIN shop shop-secret
 login sha256 SCRAM-SHA-256 shop shop-secret
 login sha512 SCRAM-SHA-512 shop shop-secret
 login wrong SCRAM-SHA-256 shop wrong-secret
+cat shop.key shop.pem >shop.both
+printf '%s\n' security.protocol=SSL ssl.truststore.type=PEM ssl.truststore.location=cert.pem \
+	ssl.keystore.type=PEM ssl.keystore.location=shop.both >certified.java
+printf '%s\n' security.protocol=SSL ssl.ca.location=cert.pem ssl.certificate.location=shop.pem ssl.key.location=shop.key >certified.kcat
 echo from-java >java.txt
 echo from-kcat >kcat.txt
 
@@ -72,10 +78,15 @@ passes "kcat consumes in a group with SCRAM-SHA-256" from-java $kcat sha256.kcat
 refused "kcat is kept out of a topic" "Topic authorization failed" $kcat sha512.kcat -P -t ledger <kcat.txt
 refused "kcat is told of a wrong password" "wrong user name or password" $kcat wrong.kcat -C -t orders.eu -e -m 5
 
+passes "Java consumes with a certificate" from-java $consume certified.java --topic orders.eu --group shop.certified
+passes "kcat consumes with a certificate" from-kcat $kcat certified.kcat -C -t orders.eu -e
+refused "a certificate has only its user's rights" "Topic authorization failed" $kcat certified.kcat -P -t ledger <kcat.txt
+
 passes "kafka-acls removes" "" $acls admin.java --remove --force --topic orders --resource-pattern-type prefixed
 refused "kcat has lost the topic" "Topic authorization failed" $kcat plain.kcat -C -t orders.eu -e
 passes "kafka-configs deletes a user" Completed $configs --entity-name shop --alter --delete-config SCRAM-SHA-256,SCRAM-SHA-512
 refused "the user is gone" "wrong user name or password" $kcat plain.kcat -C -t orders.eu -e -m 5
 
+passes "the audit trail names the tool's user" "user=admin .*action=\"remove ACL\" subject=shop" cat node.log
 if grep -E '(first|shop|wrong)-secret' node.log; then fail "the log holds a password"; fi
 echo PASS
