@@ -3,11 +3,14 @@ package httpapi
 import (
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 const (
-	// maxBody is far above any request of this API.
+	// maxBody is far above any request of this API, except those of a restore.
 	maxBody = 1 << 20
+	// maxRestoreBody holds the largest batch, in base64.
+	maxRestoreBody = 96 << 20
 	// smallBody is what every connection may send at any time. Headers may be as large.
 	smallBody = 64 << 10
 	// maxLargeBodies bounds the memory of the requests that are larger, or do not give their size.
@@ -17,7 +20,7 @@ const (
 // limitBodies bounds the size of each request's body, and of all of them together.
 func limitBodies(next http.Handler) http.Handler {
 	large := make(chan struct{}, maxLargeBodies)
-	return http.MaxBytesHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		sizeUnknown := r.ContentLength < 0
 		if sizeUnknown || r.ContentLength > smallBody {
 			select {
@@ -28,6 +31,10 @@ func limitBodies(next http.Handler) http.Handler {
 				return
 			}
 		}
-		next.ServeHTTP(w, r)
-	}), maxBody)
+		limit := int64(maxBody)
+		if strings.HasPrefix(r.URL.Path, "/v1/restore/") {
+			limit = maxRestoreBody
+		}
+		http.MaxBytesHandler(next, limit).ServeHTTP(w, r)
+	})
 }
