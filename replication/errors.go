@@ -17,6 +17,7 @@ var (
 	ErrUnknownOutcome     = protocol.ErrUnknownOutcome
 	ErrOffsetNotAvailable = protocol.ErrOffsetNotAvailable
 	ErrFull               = protocol.ErrFull
+	ErrRestoring          = protocol.ErrRestoring
 	ErrOutOfRange         = storage.ErrOutOfRange
 )
 

@@ -24,6 +24,7 @@ type Command struct {
 	DeleteTopic        *DeleteTopic        `json:"delete_topic,omitempty"`
 	GrowTopic          *GrowTopic          `json:"grow_topic,omitempty"`
 	ConfigureTopic     *ConfigureTopic     `json:"configure_topic,omitempty"`
+	FinishRestore      *FinishRestore      `json:"finish_restore,omitempty"`
 	RefuseTopics       *RefuseTopics       `json:"refuse_topics,omitempty"`
 	Configure          *Configure          `json:"configure,omitempty"`
 	ReserveProducerIDs *ReserveProducerIDs `json:"reserve_producer_ids,omitempty"`
@@ -105,6 +106,8 @@ func (x *tx) apply(c Command) *Error {
 		return x.growTopic(*c.GrowTopic)
 	case c.ConfigureTopic != nil:
 		return x.configureTopic(*c.ConfigureTopic)
+	case c.FinishRestore != nil:
+		return x.finishRestore(*c.FinishRestore)
 	case c.RefuseTopics != nil:
 		x.refuseTopics(*c.RefuseTopics)
 	case c.Configure != nil:

@@ -22,6 +22,8 @@ type CreateTopic struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	Hints    map[string]string `json:"hints,omitempty"` // see Sift
 	Heritage Heritage          `json:"heritage,omitzero"`
+	// Restoring is for a topic that a restore is about to fill. See Topic.Restoring.
+	Restoring string `json:"restoring,omitempty"`
 }
 
 func (x *tx) createTopic(c CreateTopic) *Error {
@@ -36,7 +38,7 @@ func (x *tx) createTopic(c CreateTopic) *Error {
 	if x.Reserved(c.Name) {
 		c = CreateTopic{Name: c.Name, ID: c.ID, Partitions: InternalPartitions, Placed: c.Placed, Settings: internalSettings()}
 	}
-	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage}
+	t := &Topic{ID: c.ID, Name: c.Name, Hints: nilIfEmpty(c.Hints), Heritage: c.Heritage, Restoring: c.Restoring}
 	t.Transactions = c.Name == TransactionsTopic && x.Reserved(c.Name)
 	x.forgetFormer(c.Name)
 	if err := x.choose(t, c.Settings); err != nil {

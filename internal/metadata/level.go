@@ -72,6 +72,8 @@ func (c Command) Needs() release.Feature {
 		return release.Marks
 	case c.AcceptLoss != nil:
 		return release.AcceptLoss
+	case c.FinishRestore != nil, create != nil && create.Restoring != "":
+		return release.Backups
 	case c.RefuseTopics != nil:
 		return release.RefusedTopics
 	case c.Configure != nil && c.Configure.needsDefaults():

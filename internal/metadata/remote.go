@@ -14,6 +14,20 @@ type Remote struct {
 	Objects []Object `json:"objects,omitempty"`
 }
 
+// With returns the list with one more object at its end, in place of those that the object lists.
+func (r Remote) With(add Object) Remote {
+	r.Objects = slices.DeleteFunc(slices.Clone(r.Objects), func(o Object) bool { return o.From >= add.From })
+	r.Objects = append(r.Objects, add)
+	return r
+}
+
+// From returns the list with its start raised, and without the objects that lie wholly below that.
+func (r Remote) From(start ids.Offset) Remote {
+	r.Start = max(r.Start, start)
+	r.Objects = slices.DeleteFunc(slices.Clone(r.Objects), func(o Object) bool { return o.Next <= r.Start })
+	return r
+}
+
 // Object is an immutable object in the shared store. At depth 0 it holds
 // records. Above that it lists other objects, which keeps the metadata small.
 type Object struct {
@@ -97,18 +111,17 @@ func (x *tx) archive(c Archive) *Error {
 			return Errorf(Stale, "the upload is not wanted")
 		}
 	}
-	r := Remote{Start: c.Start}
+	var r Remote
 	if old.Remote != nil {
-		r = Remote{Start: max(c.Start, old.Remote.Start), Objects: slices.Clone(old.Remote.Objects)}
+		r = *old.Remote
 	}
 	if add := c.Add; add != nil {
-		if add.From > max(c.Was, r.Start) {
+		if add.From > max(c.Was, c.Start, r.Start) {
 			return Errorf(Invalid, "the upload would leave a gap")
 		}
-		r.Objects = slices.DeleteFunc(r.Objects, func(o Object) bool { return o.From >= add.From })
-		r.Objects = append(r.Objects, *add)
+		r = r.With(*add)
 	}
-	r.Objects = slices.DeleteFunc(r.Objects, func(o Object) bool { return o.Next <= r.Start })
+	r = r.From(c.Start)
 	// The version stays, so that an upload does not void a change to the in-sync set.
 	p := *old
 	p.Remote = &r

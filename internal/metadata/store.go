@@ -16,6 +16,15 @@ type Store struct {
 	MachineRole bool `json:"machine_role,omitempty"`
 }
 
+// Check refuses an address or an endpoint that is malformed.
+func (s Store) Check() error {
+	if _, err := storeURL(s.URL); err != nil {
+		return err
+	}
+	_, err := endpointURL(s.Endpoint)
+	return err
+}
+
 func storeURL(value string) (string, error) {
 	if value == "" {
 		return "", nil

@@ -41,6 +41,8 @@ type Topic struct {
 	Heritage   Heritage          `json:"heritage,omitzero"`
 	// Transactions marks ebb's own TransactionsTopic. At level 1 a user could give a topic that name.
 	Transactions bool `json:"transactions,omitempty"`
+	// Restoring names the backup that is filling the topic. Clients neither read nor write it meanwhile.
+	Restoring string `json:"restoring,omitempty"`
 	// Config is Chosen, parsed, with the cluster's defaults and the built-in ones filled in.
 	Config *TopicConfig `json:"-"`
 }

@@ -114,6 +114,24 @@ func (b Batch) Stamp(base ids.Offset, epoch ids.Epoch) {
 	b.putInt32(atEpoch, int32(epoch))
 }
 
+// restoredProducer is a bit that no id has which a cluster gives out.
+const restoredProducer = 1 << 62
+
+// RetireProducer moves the batch's producer id out of the range that clusters give out. It is for a batch from a
+// backup, which must not hold a living producer to its sequence, its epoch or its markers.
+func (b Batch) RetireProducer() {
+	if id := b.ProducerID(); id >= 0 {
+		b.putInt64(atProducerID, id|restoredProducer)
+		b.seal()
+	}
+}
+
+// Whole reports whether the batch has a record at each of its offsets, as it does until it is compacted.
+func (b Batch) Whole() bool { return ids.Offset(b.Count()) == b.NextOffset()-b.BaseOffset() }
+
+// CRC is the checksum in the batch's header.
+func (b Batch) CRC() uint32 { return uint32(b.int32At(atCRC)) }
+
 // SetLogAppendTime makes ms the timestamp of every record.
 func (b Batch) SetLogAppendTime(ms int64) {
 	b[atAttributes+1] |= logAppendTimeBit

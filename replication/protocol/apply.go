@@ -82,6 +82,7 @@ func (r *Replica) apply(t *metadata.Topic, p *metadata.Partition) {
 	r.part = p
 	r.config = t.Config
 	r.minISR = t.MinISR(p)
+	r.restoring = t.Restoring != ""
 	r.filling = r.filling && p.Receiving(r.self())
 	if r.mayHaveLostItsSequel(old) {
 		r.disown()

@@ -13,6 +13,7 @@ var (
 	ErrFull               = errors.New("a disk is full")
 	ErrOffsetNotAvailable = errors.New("the new leader does not know the high watermark yet")
 	ErrUnknownOutcome     = errors.New("the write was not confirmed, but may have happened")
+	ErrRestoring          = errors.New("the topic is being restored")
 	// ErrHeld means that a handover is under way. Ask again when it is over.
 	ErrHeld = errors.New("the leadership is being handed over")
 )

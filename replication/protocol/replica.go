@@ -33,11 +33,12 @@ type Replica struct {
 
 	// mu guards all that follows, and the tenure.
 	mu sync.Mutex
-	// part, config and minISR are from the metadata that was applied last.
-	part   *metadata.Partition
-	config *metadata.TopicConfig
-	minISR int
-	closed bool
+	// part, config, minISR and restoring are from the metadata that was applied last.
+	part      *metadata.Partition
+	config    *metadata.TopicConfig
+	minISR    int
+	restoring bool
+	closed    bool
 
 	watches []watch
 

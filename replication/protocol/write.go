@@ -35,11 +35,13 @@ func (t *Tenure) Append(p Produced) (Span, error) {
 		return Span{}, ErrNotLeader
 	case t.holding || t.behindStore():
 		return Span{}, ErrHeld
+	case r.restoring:
+		return Span{}, ErrRestoring
 	case r.internal && b.Transactional():
 		// A node whose metadata lagged may have taken this for an ordinary partition. No coordinator could load the batch.
 		return Span{}, fmt.Errorf("%w: a coordinator's partition holds none", logstate.ErrTransactionState)
 	case p.AcksAll && r.belowMinISR():
-		return Span{}, fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
+		return Span{}, r.tooFewReplicas()
 	}
 	first, err := r.checkProducer(b, p.Admitted)
 	if err != nil || first.Found {
@@ -47,15 +49,30 @@ func (t *Tenure) Append(p Produced) (Span, error) {
 	}
 	// Without its marker a transaction would stop readers too.
 	if full := t.fullNode(); full != ids.NoNode && !b.Control() {
-		return Span{}, fmt.Errorf("%w on node %d; free some space or drain it", ErrFull, full)
+		return Span{}, fullDisk(full)
 	}
 	base := r.log.Bounds().End
 	b.Stamp(base, r.part.Epoch)
-	chunk := logstate.Chunk{From: base, Next: b.NextOffset(), Epochs: t.epochsFrom(base), Batches: record.Batches(b), Memory: p.Memory}
+	return t.write(logstate.Chunk{From: base, Next: b.NextOffset(), Batches: record.Batches(b), Memory: p.Memory})
+}
+
+// tooFewReplicas needs the lock.
+func (r *Replica) tooFewReplicas() error {
+	return fmt.Errorf("%w: %d, and min.insync.replicas is %d", ErrNotEnoughReplicas, len(r.part.ISR), r.minISR)
+}
+
+func fullDisk(node ids.Node) error {
+	return fmt.Errorf("%w on node %d; free some space or drain it", ErrFull, node)
+}
+
+// write adds stamped batches to the end of the log, and has them sent to the followers. It needs the lock.
+func (t *Tenure) write(chunk logstate.Chunk) (Span, error) {
+	r, base := t.r, chunk.From
+	chunk.Epochs = t.epochsFrom(base)
 	if err := r.log.Append(chunk); err != nil {
 		return Span{}, err
 	}
-	r.written += int64(len(b))
+	r.written += int64(len(chunk.Batches))
 	now := r.set.now()
 	for _, f := range t.followers {
 		if f.durable == base {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,9 +26,21 @@ const (
 type directory struct {
 	root  string
 	calls chan struct{}
+	// private keeps every file from all but its owner.
+	private bool
 }
 
-func newDirectory(root string) directory { return directory{root, make(chan struct{}, maxCalls)} }
+func newDirectory(root string) directory {
+	return directory{root: root, calls: make(chan struct{}, maxCalls)}
+}
+
+// modeOf lets the owner's group read records, since nodes may run as different users. A catalogue has the hashes of passwords.
+func (d directory) modeOf(key string) fs.FileMode {
+	if d.private || strings.Contains(key, Catalogues) {
+		return 0o600
+	}
+	return 0o640
+}
 
 // in returns when ctx ends, even if the file system hangs. Nothing can end such a call, so do is left behind.
 func (d directory) in(ctx context.Context, do func(*os.Root) error) error {
@@ -61,7 +74,7 @@ func (d directory) put(ctx context.Context, key string, data []byte, moved func(
 		if err := root.MkdirAll(path.Dir(key), 0o750); err != nil {
 			return err
 		}
-		f, err := root.OpenFile(key, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
+		f, err := root.OpenFile(key, os.O_WRONLY|os.O_CREATE|os.O_EXCL, d.modeOf(key))
 		if err != nil {
 			return err
 		}

@@ -42,6 +42,8 @@ type block struct {
 	metadata.Range
 	// Aborts are those that overlap the block, sorted by First.
 	Aborts []logstate.Abort `json:"aborts,omitempty"`
+	// Arrived is when the last of its records reached the cluster, for a restore. Older releases leave it out.
+	Arrived int64 `json:"arrived,omitempty"`
 }
 
 func rangeOf(at int, data []byte) metadata.Range {
@@ -75,7 +77,7 @@ func (g *Segment) Add(c logstate.Decided) {
 	for b := range c.Batches.All() {
 		e.MaxTime = max(e.MaxTime, b.MaxTimestamp())
 	}
-	g.blocks = append(g.blocks, block{Extent: e, Range: rangeOf(len(g.data), c.Batches), Aborts: c.Aborts})
+	g.blocks = append(g.blocks, block{Extent: e, Range: rangeOf(len(g.data), c.Batches), Aborts: c.Aborts, Arrived: c.Arrived})
 	g.data = append(g.data, c.Batches...)
 	g.arrived = max(g.arrived, c.Arrived)
 }

@@ -19,6 +19,7 @@ import (
 //	CLUSTER/TOPIC-ID/PARTITION/WAS-RANDOM
 //	CLUSTER/probe/RANDOM
 //	CLUSTER/mark
+//	CLUSTER/catalogue/...
 //
 // WAS is how far the log had been uploaded before, in 20 digits.
 type Store struct {

@@ -52,6 +52,7 @@ type Coordinator struct {
 	shards *shard.Set[*txn.Machine]
 	// sending has a goroutine for each order that is being carried out.
 	sending sync.WaitGroup
+	gate    gate
 	// An admission may be held until markers are written, so the two kinds of call do not share their turns.
 	admitting, marking turns
 	// oldest is what watch has last found, or nil.

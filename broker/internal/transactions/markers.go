@@ -37,12 +37,16 @@ const askMark peer.Method[markRequest, []ids.Partition] = "mark-transaction"
 // dispatch starts on the machine's orders. It is called under its shard's lock.
 func (c *Coordinator) dispatch(tenure context.Context, m *txn.Machine) {
 	for _, order := range m.Orders() {
-		c.sending.Go(func() { c.carryOut(tenure, order) })
+		passage := c.gate.approach()
+		c.sending.Go(func() {
+			marked := passage.await(tenure) && c.carryOut(tenure, order)
+			passage.end(marked)
+		})
 	}
 }
 
-// carryOut tries until every partition has the marker. If the tenure ends first, the next one begins again.
-func (c *Coordinator) carryOut(tenure context.Context, order txn.Order) {
+// carryOut tries until every partition has the marker, and reports whether they do. If the tenure ends first, the next one begins again.
+func (c *Coordinator) carryOut(tenure context.Context, order txn.Order) bool {
 	if order.Imposed != "" {
 		c.cfg.Logger.Info("aborting a transaction", "transactional_id", order.ID, "producer", order.Marker.Producer, "cause", order.Imposed)
 	}
@@ -51,7 +55,7 @@ func (c *Coordinator) carryOut(tenure context.Context, order txn.Order) {
 	for len(left) > 0 {
 		pause.wait(tenure)
 		if tenure.Err() != nil {
-			return
+			return false
 		}
 		left = c.send(tenure, order.Marker, c.withoutDeleted(tenure, left))
 	}
@@ -61,6 +65,7 @@ func (c *Coordinator) carryOut(tenure context.Context, order txn.Order) {
 	}
 	// A refusal means that the tenure is over, so nothing waits for the answer.
 	shard.Ask(tenure, c.shards.Of(order.ID), shard.AtOnce, marked, func(err *kerr.Error) *kerr.Error { return err })
+	return true
 }
 
 // send asks all leaders side by side, and returns the partitions that are left.
@@ -116,8 +121,9 @@ func (c *Coordinator) serveMark(ctx context.Context, req markRequest) (unmarked 
 	arrived := time.Now()
 	wait := shard.Gather(req.Partitions, func(id ids.Partition) func() error { return c.mark(ctx, arrived, id, req.Marker) })
 	for i, err := range wait() {
-		// A partition that has seen a later epoch of the producer has nothing open of this one.
-		if err != nil && !errors.Is(err, logstate.ErrStaleProducer) {
+		// A partition that has seen a later epoch of the producer has nothing open of this one. Nor has one that is being restored.
+		needless := errors.Is(err, logstate.ErrStaleProducer) || errors.Is(err, replication.ErrRestoring)
+		if err != nil && !needless {
 			unmarked = append(unmarked, req.Partitions[i])
 		}
 	}

@@ -61,6 +61,8 @@ func Classify(err error) *kerr.Error {
 		return kerr.RequestTimedOut
 	case is(replication.ErrNotLeader):
 		return kerr.NotLeaderForPartition
+	case is(replication.ErrRestoring):
+		return kerr.UnknownTopicOrPartition // To clients the topic is yet to come, and they all ask again.
 	case is(replication.ErrFencedEpoch):
 		return kerr.FencedLeaderEpoch
 	case is(replication.ErrUnknownEpoch):

@@ -102,6 +102,8 @@ func checkTrim(caller access.Caller, state *metadata.State, topic string, index 
 	switch {
 	case err != nil:
 		return err
+	case t.Restoring != "":
+		return replication.ErrRestoring
 	case t.Internal():
 		return codes.Refuse(kerr.InvalidTopicException, "only ebb trims %s", t.Name)
 	case !t.Config.Delete:

@@ -9,6 +9,7 @@ import (
 	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/broker/internal/kafka/lookup"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/replication"
 )
 
 // finder finds the partitions of one request. A client may know more than
@@ -41,6 +42,9 @@ func (f *finder) partition(ctx context.Context, ref lookup.Topic, index int32) (
 
 func (f *finder) inState(ref lookup.Topic, index int32) (*metadata.Topic, *metadata.Partition, error) {
 	t, p, err := ref.PartitionIn(f.state, index)
+	if err == nil && t.Restoring != "" {
+		t, p, err = nil, nil, replication.ErrRestoring
+	}
 	passedBefore := err == nil && t == f.allowed
 	if f.caller.Open() || passedBefore {
 		return t, p, err
