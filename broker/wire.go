@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/ebb/ebb/broker/internal/auth/setup"
+	"github.com/ebb/ebb/broker/internal/backups"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/coordinator/txn"
@@ -90,6 +91,13 @@ func (n *incarnation) wire() {
 		Fail:      n.end,
 		Logger:    n.log,
 	})
+	cataloguer := backups.NewNode(backups.Cluster{
+		Metadata:   quorum,
+		Transport:  transport,
+		Controller: control,
+		Replicas:   replicas,
+		Groups:     groups,
+	}, backups.Local{Node: n.process.Node, Transactions: txns, Notices: n.notices})
 	forwarder := forward.New(forward.Config{Node: n.process.Node, Metadata: quorum, Transport: transport, HandedOver: replicas.HandedOver})
 	n.atEnd(forwarder.Close)
 	logins := n.cfg.Security.logins()
@@ -145,7 +153,7 @@ func (n *incarnation) wire() {
 		Logger:     n.log,
 	}
 
-	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, txns.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run)
+	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, txns.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run, cataloguer.Run)
 	n.launch(func(ctx context.Context) { setup.AwaitDecoyKey(ctx, n.member, n.cfg.forSetup(n.log)) })
 	forwarder.Serve(n.kafka.Forwarded())
 	n.launchKafka()

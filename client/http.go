@@ -23,8 +23,8 @@ const (
 	// attemptTimeout gives up on a frozen node, which still accepts
 	// connections. It is longer than a node waits for a quorum.
 	attemptTimeout = 10 * time.Second
-	// maxReply is far above the moves of 100,000 partitions.
-	maxReply = 64 << 20
+	// maxReply is far above the moves of 100,000 partitions, and holds the largest batch in base64.
+	maxReply = 96 << 20
 )
 
 // addressBook knows where the nodes are: those that the user named, and those
@@ -85,6 +85,13 @@ func (b *addressBook) learn(nodes []api.Node) (changed bool) {
 type request struct {
 	method, path string
 	body         any
+}
+
+func (r request) timeout() time.Duration {
+	if strings.HasPrefix(r.path, "/v1/backup/") || strings.HasPrefix(r.path, "/v1/restore/") {
+		return transferTimeout
+	}
+	return attemptTimeout
 }
 
 // call sends req to each node in turn until one can answer. Every answer but a success is an api.Error.
@@ -156,7 +163,7 @@ func send[Reply any](ctx context.Context, c *Client, req request, read func(resp
 }
 
 func (c *Client) exchange(ctx context.Context, req request, address string, body []byte) (response, error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, req.timeout())
 	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, req.method, c.scheme+"://"+address+req.path, bytes.NewReader(body))
 	if err != nil {

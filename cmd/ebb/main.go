@@ -104,7 +104,8 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 the answer is no, 4 outcome unkno
 	root.AddCommand(
 		a.demoCommand(), a.serveCommand(), a.statusCommand(), a.drainCommand(), a.nodeCommand(), a.rebalanceCommand(),
 		a.configCommand(), a.topicCommand(), a.produceCommand(), a.consumeCommand(), a.groupCommand(),
-		a.txnCommand(), a.userCommand(), a.aclCommand(), a.quotaCommand(), a.upgradeCommand(), a.versionCommand(),
+		a.txnCommand(), a.userCommand(), a.aclCommand(), a.quotaCommand(), a.backupCommand(), a.restoreCommand(),
+		a.upgradeCommand(), a.versionCommand(),
 	)
 	root.SetOut(a.stdout) // the completion commands keep the writer that they find
 	root.InitDefaultCompletionCmd()

@@ -65,3 +65,9 @@ func (s *Store) FileTime(ctx context.Context, path string) (time.Time, error) {
 func (s *Store) RemoveFile(ctx context.Context, path string) error {
 	return s.bucket.remove(ctx, s.cluster+path)
 }
+
+// IsObject reports whether the file is named as the objects of a partition are.
+func (f File) IsObject() bool {
+	_, ours := parseName(f.Name)
+	return ours
+}

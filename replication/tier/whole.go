@@ -72,6 +72,9 @@ func (a *Access) Block(ctx context.Context, p *metadata.Partition, from, limit i
 	return chunk, a.forClient(ctx, err)
 }
 
+// Store returns the store that the settings name, for its catalogues. It takes the lock.
+func (a *Access) Store() (*Store, error) { return a.open() }
+
 // Live returns every object that p needs, with those that list others.
 func (s *Store) Live(ctx context.Context, p *metadata.Partition) (live []metadata.Object, err error) {
 	err = s.walk(ctx, p.ID, p.Objects(), func(o metadata.Object) bool {
