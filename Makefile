@@ -16,7 +16,7 @@ test:
 # Needs a C compiler. It leaves out the simulation and the planning of drains, which
 # have one goroutine, and the tests whose nodes are other processes.
 race:
-	go test -race -timeout 30m -p 1 $$(go list ./... | grep -vE "^$$(go list -m)$$|/sim$$|/drain$$|/placement$$|/e2e/(drains|lifecycle|mixed)")
+	go test -race -timeout 30m -p 1 $$(go list ./... | grep -vE "^$$(go list -m)$$|/sim$$|/drain$$|/placement$$|/e2e/(backups|drains|lifecycle|mixed)")
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the tests of shared storage against a real SeaweedFS on loopback. WEED names
+# Runs the tests of shared storage and backups against a real SeaweedFS on loopback. WEED names
 # its program; without that, micromamba installs it. Arguments go to `go test`.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -41,4 +41,4 @@ until put ebb '' || true; put ebb/ready yes && [ "$(find "$dir" -name 'ebb_*.dat
 	fi
 	sleep 1
 done
-EBBTEST_S3_PORT=$port go test -count=1 "$@" ./replication/tier ./e2e/sharedstore
+EBBTEST_S3_PORT=$port go test -count=1 "$@" ./replication/tier ./e2e/sharedstore ./e2e/backups

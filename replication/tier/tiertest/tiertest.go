@@ -23,12 +23,17 @@ import (
 
 const accessKey, secretKey = "ebb-test", "ebb-test-secret"
 
-// Main runs tests with static credentials, in place of any that the user has.
+// Main runs tests after UseCredentials.
 func Main(m *testing.M) {
+	UseCredentials()
+	m.Run()
+}
+
+// UseCredentials gives the process and its children static credentials, in place of any that the user has.
+func UseCredentials() {
 	os.Setenv("AWS_ACCESS_KEY_ID", accessKey)
 	os.Setenv("AWS_SECRET_ACCESS_KEY", secretKey)
 	os.Unsetenv("AWS_SESSION_TOKEN")
-	m.Run()
 }
 
 // Fault sees each request first, and reports whether it has answered it.
