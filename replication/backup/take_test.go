@@ -294,3 +294,17 @@ func TestARenewedLockStaysOneFile(t *testing.T) {
 		t.Errorf("a lock that was taken away has been renewed: %v", err)
 	}
 }
+
+func TestALogThatUsesItsEpochAgainIsCopiedAfresh(t *testing.T) {
+	t.Parallel()
+	source, place := newSource(false), newPlace(t)
+	backUp(t, source, place, Options{})
+	before := source.history
+	source.history = before[:3]
+	var notes []string
+	backUp(t, source, place, Options{Note: func(note string) { notes = append(notes, note) }})
+	check(t, errors.Join(holdsCut(t, place, 1, before, false), holdsCut(t, place, 2, source.history, false)))
+	if len(notes) != 1 || !strings.Contains(notes[0], "Copying t/0 afresh") {
+		t.Errorf("the operator was told %q", notes)
+	}
+}

@@ -205,6 +205,7 @@ func (r *run) round(ctx context.Context, round int) error {
 	if err := errors.Join(r.startTransactions(ctx, round), r.startModern(ctx)); err != nil {
 		return err
 	}
+	r.startBackups(ctx)
 	steps := stepsPerRound
 	if round == 0 {
 		steps = max(steps, len(r.inflictable())) // Only this round may kill all nodes, so it must reach every kind.

@@ -21,9 +21,10 @@ type load struct {
 	questions *workload.Questions
 	// stayers are the stale producers.
 	stayers *workload.Stale
-	// modern and transactions are nil until the cluster's level allows them.
+	// modern, transactions and backups are nil until the cluster's level allows them.
 	modern       *workload.Consumer
 	transactions *transactions
+	backups      *backups
 	closers      []func()
 	// mixed says that the round began before the upgrade was finished.
 	mixed bool
@@ -120,6 +121,9 @@ func (l *load) acknowledged() []int64 {
 
 // audit ends the load, judges all that its clients saw, and deletes its topics.
 func (r *run) audit(ctx context.Context) error {
+	if err := r.auditBackups(ctx); err != nil {
+		return err
+	}
 	if err := r.auditKeys(ctx); err != nil {
 		return err
 	}
