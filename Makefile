@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop trial console s3 simulate break-rules power-cuts chaos mixed fuzz bench dist
+.PHONY: build test race lint interop trial console s3 backups simulate break-rules power-cuts chaos mixed fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -43,6 +43,10 @@ console:
 # Needs micromamba, to install SeaweedFS, and curl.
 s3:
 	interop/s3/run.sh
+
+backups:
+	go test ./replication/backup -run HoldsItsCut -timeout 0 -first $(FIRST) -seeds 2000
+	go test ./e2e/backups -count 1 -long
 
 simulate:
 	go test ./broker/internal/sim -run Seeds -v -timeout 0 -first $(FIRST) -seeds $(SEEDS)

@@ -2,6 +2,8 @@ package backups
 
 import (
 	"bytes"
+	"errors"
+	"flag"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -19,6 +21,8 @@ import (
 	"github.com/ebb/ebb/replication/backup"
 	"github.com/ebb/ebb/replication/tier/tiertest"
 )
+
+var long = flag.Bool("long", false, "also run the tests for which `go test ./...` has no time")
 
 const (
 	compacted = "-c cleanup.policy=compact -c segment.ms=100 -c min.cleanable.dirty.ratio=0.01"
@@ -39,6 +43,15 @@ func (s *site) endTraffic(traffic *workload.Traffic, p *pipeline) {
 	p.stop()
 	_, err := traffic.Finish(s.ctx)
 	s.must(err)
+}
+
+// createTrimmed returns the records of a topic that starts at offset 777, within a batch.
+func (s *site) createTrimmed(settings string) map[int32][]entry {
+	s.ebb("topic create trimmed %s", settings)
+	s.write("trimmed", 1000)
+	deleted, err := s.admin.DeleteRecords(s.ctx, kadm.Offsets{"trimmed": {0: {At: 777}}})
+	s.must(errors.Join(err, deleted.Error()))
+	return s.read("trimmed")
 }
 
 func (s *site) addAccess() {
@@ -66,11 +79,7 @@ func TestABackupUnderTrafficBuildsASmallerCluster(t *testing.T) {
 	old.addAccess()
 	old.ebb("topic create %s -p 3", receipts)
 	old.ebb("topic create %s %s", latest, compacted)
-	old.ebb("topic create trimmed")
-	old.write("trimmed", 1000)
-	_, err := old.admin.DeleteRecords(old.ctx, kadm.Offsets{"trimmed": {0: {At: 777}}})
-	old.must(err)
-	trimmed := old.read("trimmed")
+	trimmed := old.createTrimmed("")
 	old.leaveOpen("trimmed")
 	traffic, p := old.startTraffic(nil)
 	dest := filepath.Join(t.TempDir(), "backups")
@@ -103,9 +112,7 @@ func TestABackupUnderTrafficBuildsASmallerCluster(t *testing.T) {
 	s.holdsPrefixOf("bulk", bulk, bulkEnds)
 	s.checkReceipts()
 	s.checkLatest()
-	if got := s.read("trimmed"); !slices.Equal(got[0], trimmed[0]) || got[0][0].offset != 777 {
-		t.Errorf("the trimmed topic has %d records from offset %d", len(got[0]), got[0][0].offset)
-	}
+	s.holdsPrefixOf("trimmed", trimmed, map[int32]int64{0: 1000})
 	s.says(s.ebb("txn list --json"), `"transactions":[]`)
 
 	// The other node leads from here on, so it is the followers' copies that are read.
@@ -127,6 +134,7 @@ func TestALostClusterIsRebuiltFromItsSharedStore(t *testing.T) {
 	old.ebb("topic create %s %s", latest, compacted)
 	old.ebb("topic create plain %s", shared)
 	old.ebb("topic create stuck %s", shared)
+	trimmed := old.createTrimmed(shared)
 	traffic, p := old.startTraffic(map[string]string{"remote.storage.enable": "true", "segment.ms": "300", "local.retention.ms": "1"})
 	await.Eventually(t, "a catalogue with the group", func() bool {
 		listed, err := old.Cluster.Run(old.ctx, strings.Fields("backup list --json "+source)...)
@@ -155,6 +163,7 @@ func TestALostClusterIsRebuiltFromItsSharedStore(t *testing.T) {
 	s.checkAccess()
 	s.holdsPrefixOf(input, lostInput, inputEnds)
 	s.holdsPrefixOf("plain", lostPlain, map[int32]int64{0: 500})
+	s.holdsPrefixOf("trimmed", trimmed, map[int32]int64{0: 1000})
 	s.holdsPrefixOf(receipts, lostReceipts, nil)
 	s.checkReceipts()
 	s.finishPipeline()
@@ -167,6 +176,32 @@ func TestALostClusterIsRebuiltFromItsSharedStore(t *testing.T) {
 	if gone := slices.DeleteFunc(objects, func(key string) bool { return slices.Contains(now, key) }); len(gone) > 0 {
 		t.Errorf("the rebuilt cluster has deleted %v", gone)
 	}
+}
+
+func TestARestoreOutlastsTheLossOfALeader(t *testing.T) {
+	if !*long {
+		t.Skip("`make backups` runs it")
+	}
+	t.Parallel()
+	s := start(t, testbed.Options{Nodes: 3})
+	topic := e2etest.Topic(t, s.Cluster, workload.TopicSpec{Name: "orders", Partitions: 3})
+	s.must(topic.Fill(s.ctx, workload.Writes{Records: 6000, BatchBytes: 50_000}))
+	orders, ends, dest := s.read("orders"), s.ends("orders"), t.TempDir()
+	s.ebb("backup %s --rate 10MiB/s", dest)
+	s.ebb("topic delete orders")
+
+	var output bytes.Buffer
+	restore := s.Command(s.ctx, "restore", dest, "--topic", "orders", "--rate", "4MiB/s")
+	restore.Stdout, restore.Stderr = &output, &output
+	s.must(restore.Start())
+	await.Eventually(t, "the restore to begin", func() bool { return strings.Contains(s.ebb("topic list"), "orders") })
+	s.Node(1).Kill()
+	if err := restore.Wait(); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+	s.must(s.Node(1).Start(s.ctx))
+	s.must(s.WaitHealthy(s.ctx))
+	s.holdsPrefixOf("orders", orders, ends)
 }
 
 // Each transaction has one record and one marker in every partition, so a cut that tears one has ends which do not fit.

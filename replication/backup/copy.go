@@ -27,11 +27,14 @@ type copier struct {
 	source Source
 	store  *tier.Store
 	pace   *pace
+	note   func(string)
 
 	// copied lists the objects. They end at next, or will once pending is uploaded.
 	copied  metadata.Remote
 	pending *tier.Segment
 	next    ids.Offset
+	// epoch and lastCRC are those of the batch before next, once a cut is reached.
+	epoch   ids.Epoch
 	lastCRC uint32
 	// purge is that of the latest excerpt.
 	purge Purge
@@ -40,28 +43,49 @@ type copier struct {
 	deleted bool
 }
 
-// adopt goes on from an earlier backup's objects, if they are all there and the log is still theirs. Otherwise it says why not.
-func (c *copier) adopt(ctx context.Context, earlier, now Part) (whyNot string, _ error) {
+// adopt takes an earlier backup's objects over, if they are worth it. It says why not if some are missing.
+func (c *copier) adopt(ctx context.Context, earlier, now Part) error {
 	outgrown := now.Topic.Compacted && earlier.bytes() > 2*now.OnDisk+slackBytes
-	if outgrown || len(earlier.Objects) == 0 || earlier.End <= now.Start {
-		return "", nil
+	if outgrown || earlier.End <= now.Start {
+		return nil
 	}
-	if err := c.store.CheckPresent(ctx, earlier.partition()); err != nil {
-		return err.Error(), ctx.Err()
-	}
-	last, err := c.source.Read(ctx, Read{Partition: now.ID, From: earlier.End - 1, End: earlier.End, Epoch: earlier.Epoch, MaxBytes: 1})
-	if err != nil {
-		return "", err
-	}
-	otherBatch := len(last.Batches) > 0 && last.Batches.First().Whole() && last.Batches.First().CRC() != earlier.LastCRC
-	if last.Diverged || otherBatch || earlier.Start > now.Start {
-		return "its log is no longer the one in the last backup", nil
+	if missing := c.store.CheckPresent(ctx, earlier.partition()); missing != nil {
+		c.noteAfresh(ctx, now, missing.Error())
+		return ctx.Err()
 	}
 	c.copied = earlier.Remote
 	c.next = earlier.End
+	c.epoch = earlier.Epoch
 	c.lastCRC = earlier.LastCRC
-	return "", nil
+	return nil
 }
+
+func (c *copier) noteAfresh(ctx context.Context, p Part, why string) {
+	if ctx.Err() == nil {
+		c.note(fmt.Sprintf("Copying %s afresh: %s.", p, why))
+	}
+}
+
+// resume drops what has been copied, unless the cut's log goes on from that.
+func (c *copier) resume(ctx context.Context, p Part) error {
+	if c.empty() || c.next <= p.Start {
+		c.restart(p.Start)
+		return nil
+	}
+	last, err := c.source.Read(ctx, Read{Partition: p.ID, From: c.next - 1, End: c.next, Epoch: c.epoch, MaxBytes: 1})
+	if err != nil {
+		return err
+	}
+	otherBatch := len(last.Batches) > 0 && last.Batches.First().Whole() && last.Batches.First().CRC() != c.lastCRC
+	if last.Diverged || otherBatch || c.next > p.End {
+		c.noteAfresh(ctx, p, "its log is no longer the one that was copied before")
+		c.restart(p.Start)
+	}
+	c.startAt(p.Start)
+	return nil
+}
+
+func (c *copier) empty() bool { return c.next == c.copied.Start }
 
 // reach copies up to the end of a cut's log, and lists the objects there.
 func (c *copier) reach(ctx context.Context, p Part) error {
@@ -73,6 +97,7 @@ func (c *copier) reach(ctx context.Context, p Part) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", p, err)
 	}
+	c.epoch = p.Epoch
 	p.Remote = c.copied
 	p.End = c.next
 	p.LastCRC = c.lastCRC
@@ -81,7 +106,9 @@ func (c *copier) reach(ctx context.Context, p Part) error {
 
 func (c *copier) copy(ctx context.Context, p Part) error {
 	c.intact = true
-	c.startAt(p.Start)
+	if err := c.resume(ctx, p); err != nil {
+		return err
+	}
 	for restarts := 0; c.next < p.End; {
 		e, err := c.source.Read(ctx, Read{Partition: p.ID, From: c.next, End: p.End, Epoch: p.Epoch, MaxBytes: c.pace.portion()})
 		switch {
@@ -126,8 +153,7 @@ func (c *copier) restart(start ids.Offset) {
 // fits reports whether the copy can go on from a log that has purged so far. It cannot if it may have a value whose tombstone
 // is gone, or a transaction whose marker is. Each replica compacts by itself, so below its purge only the same leader will do.
 func (c *copier) fits(purge Purge) bool {
-	empty := c.next == c.copied.Start
-	return empty || purge.Below <= c.next || purge == c.purge
+	return c.empty() || purge.Below <= c.next || purge == c.purge
 }
 
 func (c *copier) add(ctx context.Context, p Part, s Stretch) error {

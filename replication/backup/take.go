@@ -172,19 +172,15 @@ func (t *taker) reach(ctx context.Context, parts []Part) error {
 	fresh := map[ids.Partition]bool{}
 	for _, p := range parts {
 		if t.copiers[p.ID] == nil {
-			t.copiers[p.ID] = &copier{source: t.source, store: t.store, pace: t.pace}
+			t.copiers[p.ID] = &copier{source: t.source, store: t.store, pace: t.pace, note: t.Note}
 			fresh[p.ID] = true
 		}
 	}
 	return eachPart(ctx, slices.Values(parts), func(ctx context.Context, p Part) error {
 		c := t.copiers[p.ID]
 		if earlier, known := t.earlier[p.ID]; known && fresh[p.ID] {
-			whyNot, err := c.adopt(ctx, earlier, p)
-			if err != nil {
-				return fmt.Errorf("%s: %w", p, err)
-			}
-			if whyNot != "" {
-				t.Note(fmt.Sprintf("Copying %s afresh: %s.", p, whyNot))
+			if err := c.adopt(ctx, earlier, p); err != nil {
+				return err
 			}
 		}
 		return c.reach(ctx, p)

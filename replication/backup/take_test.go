@@ -39,6 +39,9 @@ func (s *fakeSource) disturb(random *rand.Rand) error {
 		s.cleaned[replica] = s.end()
 	case dice < 53:
 		s.start += ids.Offset(random.IntN(int(s.end()-s.start)/2 + 1))
+	case dice == 98 && random.IntN(2) == 0:
+		s.epoch++
+		s.cutBack(random.IntN(len(s.history) + 1))
 	case dice == 99:
 		return errInterrupted
 	}
@@ -61,6 +64,10 @@ func (s *fakeSource) upset(random *rand.Rand) {
 	default:
 		return
 	}
+	s.cutBack(keep)
+}
+
+func (s *fakeSource) cutBack(keep int) {
 	s.history = s.history[:keep]
 	s.start = min(s.start, s.end())
 	s.cleaned, s.purged = [2]ids.Offset{}, [2]ids.Offset{}
@@ -86,7 +93,8 @@ func backUpAtRandom(t *testing.T, seed uint64) error {
 			_ = source.disturb(random) // There is no backup to interrupt.
 		}
 		taken, err := Take(t.Context(), source, place, Options{Keep: random.IntN(4), Note: quiet})
-		if errors.Is(err, errInterrupted) || err != nil && strings.Contains(err.Error(), "compaction") {
+		gaveUp := err != nil && (strings.Contains(err.Error(), "compaction") || strings.Contains(err.Error(), "has lost records"))
+		if errors.Is(err, errInterrupted) || gaveUp {
 			continue
 		}
 		if err != nil {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/ebb/ebb/client/api"
@@ -69,8 +71,9 @@ func (n *Node) nameStale(c *cataloguer) {
 		return
 	}
 	n.Notices.Post(staleNotice, problem.Notice{Cause: problem.Cause{
-		Code:   api.StoreDown,
-		What:   fmt.Sprintf("node %d has not renewed the catalogue in the shared store for over %s: %v", n.Node, units.Duration(staleAfter), c.obstacle),
+		Code: api.StoreDown,
+		What: fmt.Sprintf("node %d has not renewed the catalogue in the shared store for over %s: %v",
+			n.Node, units.Duration(staleAfter), c.obstacle),
 		Remedy: "bring the partition back, end its oldest transaction, or mend the store; until then a rebuilt cluster would be as old",
 	}})
 }
@@ -93,7 +96,7 @@ type cataloguer struct {
 
 func (c *cataloguer) step(ctx context.Context, state *metadata.State) {
 	if c.cut == nil {
-		prompted := c.obstacle == nil && c.cutIn != state
+		prompted := c.obstacle == nil && differ(c.cutIn, state)
 		if !prompted && time.Since(c.cutAt) < cutEvery {
 			return
 		}
@@ -144,6 +147,13 @@ func (c *cataloguer) publish(ctx context.Context) error {
 		c.published = &timeless
 	}
 	return err
+}
+
+// differ reports whether anything has changed that a catalogue holds. Topics change with each upload too.
+func differ(before, now *metadata.State) bool {
+	same := before != nil && slices.Equal(before.Topics, now.Topics) && maps.Equal(before.Chosen, now.Chosen) &&
+		slices.Equal(before.Users, now.Users) && slices.Equal(before.ACLs, now.ACLs) && slices.Equal(before.Quotas, now.Quotas)
+	return !same
 }
 
 func lossSince(before, now *metadata.State) bool {

@@ -9,7 +9,6 @@ import (
 	"github.com/ebb/ebb/broker/internal/transactions"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
-	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
 	"github.com/ebb/ebb/internal/problem"
 	"github.com/ebb/ebb/replication"
@@ -125,7 +124,8 @@ func (n *Node) ends(ctx context.Context, partitions []ids.Partition) ([]end, err
 		if err != nil {
 			return nil, err
 		}
-		log := backup.Log{Remote: metadata.Remote{Start: o.Start}, End: o.Committed, Epoch: reader.EpochAt(o.Committed - 1), OnDisk: reader.Bytes()}
+		log := backup.Log{End: o.Committed, Epoch: reader.EpochAt(o.Committed - 1), OnDisk: reader.Bytes()}
+		log.Start = o.Start
 		ends[i] = end{id, log}
 	}
 	return ends, nil
