@@ -29,7 +29,7 @@ machine, or s3://bucket/prefix. Only what is new since the last backup there is 
 	}
 	place := placeFlags(cmd)
 	cmd.Flags().Var(flags.Value(&o.Rate, "RATE", "100MiB/s", units.ParseRate), "rate", "how fast records are copied, or unlimited")
-	cmd.Flags().Var(flags.Value(&o.Keep, "N", "", flags.Count), "keep", "afterwards, delete all but the newest N backups (default: keep all)")
+	cmd.Flags().Var(flags.Value(&o.Keep, "N", "", flags.Count), "keep", "then delete all but the newest N backups (default: keep all)")
 	cmd.Flags().BoolVar(&o.Full, "full", false, "copy everything again, and share no object with earlier backups")
 	flags.TypedOnly(cmd.Flags(), "keep")
 	cmd.AddCommand(a.listBackupsCommand(), a.verifyBackupCommand())

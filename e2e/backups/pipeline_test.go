@@ -44,7 +44,7 @@ func (s *site) runPipeline() *pipeline {
 func (p *pipeline) run(ctx, running context.Context, session *kgo.GroupTransactSession) error {
 	for turn := 1; ; turn++ {
 		fetches := session.PollRecords(running, 50)
-		if running.Err() != nil {
+		if await.IsClosed(running.Done()) {
 			return nil
 		}
 		if err := session.Begin(); err != nil {

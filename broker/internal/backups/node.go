@@ -85,7 +85,8 @@ func (n *Node) commits(ctx context.Context, homes []ids.Partition) (commits []co
 			return nil, err
 		}
 		for _, s := range saved {
-			commits = append(commits, commit{s.Partition, backup.Commit{Group: []byte(s.Group), Offset: s.Offset, Metadata: []byte(s.Metadata)}})
+			stored := backup.Commit{Group: []byte(s.Group), Offset: s.Offset, Metadata: []byte(s.Metadata)}
+			commits = append(commits, commit{s.Partition, stored})
 		}
 	}
 	return commits, nil

@@ -13,7 +13,9 @@ import (
 func (s *server) backupRoutes() map[string]http.HandlerFunc {
 	c := backups.Cluster{Metadata: s.Metadata, Transport: s.Transport, Controller: s.Controller, Replicas: s.Replicas, Groups: s.Groups}
 	cut := func(ctx context.Context, _ struct{}) (backup.Catalogue, error) { return c.Cut(ctx) }
-	finish := func(ctx context.Context, topics []ids.Topic) (struct{}, error) { return struct{}{}, c.Finish(ctx, topics) }
+	finish := func(ctx context.Context, topics []ids.Topic) (struct{}, error) {
+		return struct{}{}, c.Finish(ctx, topics)
+	}
 	return map[string]http.HandlerFunc{
 		"POST /v1/backup/cut":     replyToBody(cut),
 		"POST /v1/backup/read":    replyToBody(c.Read),

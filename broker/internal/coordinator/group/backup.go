@@ -26,7 +26,8 @@ func (m *Machine) Save() []Saved {
 			t := topics[topic]
 			for _, index := range slices.Sorted(maps.Keys(t.partitions)) {
 				c := t.partitions[index]
-				saved = append(saved, Saved{Group: name, Partition: ids.Partition{Topic: t.id, Index: index}, Offset: c.offset, Metadata: c.metadata})
+				id := ids.Partition{Topic: t.id, Index: index}
+				saved = append(saved, Saved{Group: name, Partition: id, Offset: c.offset, Metadata: c.metadata})
 			}
 		}
 	}
