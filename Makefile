@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop trial console s3 image simulate break-rules power-cuts chaos mixed fuzz bench dist
+.PHONY: build test race lint interop trial console s3 backups image simulate break-rules power-cuts chaos mixed fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -16,7 +16,7 @@ test:
 # Needs a C compiler. It leaves out the simulation and the planning of drains, which
 # have one goroutine, and the tests whose nodes are other processes.
 race:
-	go test -race -timeout 30m -p 1 $$(go list ./... | grep -vE "^$$(go list -m)$$|/sim$$|/drain$$|/placement$$|/e2e/(drains|lifecycle|mixed)")
+	go test -race -timeout 30m -p 1 $$(go list ./... | grep -vE "^$$(go list -m)$$|/sim$$|/drain$$|/placement$$|/e2e/(backups|drains|lifecycle|mixed)")
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -47,6 +47,10 @@ s3:
 # Needs Docker with Compose, or Podman: see docs/install.md.
 image:
 	interop/deploy/compose.sh
+
+backups:
+	go test ./replication/backup -run HoldsItsCut -timeout 0 -first $(FIRST) -seeds 2000
+	go test ./e2e/backups -count 1 -long
 
 simulate:
 	go test ./broker/internal/sim -run Seeds -v -timeout 0 -first $(FIRST) -seeds $(SEEDS)

@@ -14,8 +14,8 @@ type EntryKind string
 const (
 	// EntryChange is any change but those below, also if its outcome is unknown.
 	EntryChange EntryKind = "change"
-	// EntryTrim is a deletion of records, which Kafka Streams asks for twice a minute.
-	EntryTrim EntryKind = "trim"
+	// EntryRoutine is what programs do by the clock: a backup, or a deletion of records, which Kafka Streams asks for twice a minute.
+	EntryRoutine EntryKind = "routine"
 	// EntryCommit sets a group's offsets from outside the group, as tools do, and consumers that assign themselves partitions.
 	EntryCommit  EntryKind = "commit"
 	EntryRefusal EntryKind = "refusal"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/client/api"
+	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/release"
 )
 
@@ -74,6 +76,20 @@ func (s *server) audited(pattern string, next http.Handler) http.Handler {
 		w.WriteHeader(answer.status)
 		_, _ = answer.body.WriteTo(w) // An error means that the client has gone.
 	})
+}
+
+// record is for a handler that words its own event.
+func (s *server) record(r *http.Request, e audit.Event, err error) {
+	_, refused := errors.AsType[*metadata.Error](err)
+	switch {
+	case err == nil:
+		e.Outcome = api.AuditDone
+	case refused:
+		e.Outcome, e.Reason = api.AuditRefused, err.Error()
+	default:
+		e.Outcome, e.Reason = api.AuditUnknown, err.Error()
+	}
+	s.Trail.RecordChanges(r.Context(), audit.SourceOf(r), e)
 }
 
 func subjectOf(r *http.Request) string {

@@ -16,7 +16,8 @@ func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
 	operations, _ := readSpec(t)
 	var routes []string
 	for name := range operations {
-		if !strings.HasPrefix(name, http.MethodGet) {
+		ofBackups := strings.Contains(name, "/backup/") || strings.Contains(name, "/restore/") // The script backup.txtar has these.
+		if !strings.HasPrefix(name, http.MethodGet) && !ofBackups {
 			routes = append(routes, strings.NewReplacer("{node}", "1", "{name}", "orders").Replace(name))
 		}
 	}

@@ -243,6 +243,43 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Abort"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/backup/cut:
+    post:
+      operationId: backupCut
+      summary: For `ebb backup`. The cluster's metadata, group offsets and the ends of its logs, with no half of a transaction
+      description: The documents of backups and restores are those of package replication/backup, and may change with any release.
+      responses:
+        "200": {description: OK, content: {"*/*": {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/backup/read:
+    post:
+      operationId: backupRead
+      summary: For `ebb backup`. The next batches of a log
+      responses:
+        "200": {description: OK, content: {"*/*": {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/restore/begin:
+    post:
+      operationId: restoreBegin
+      summary: For `ebb restore`. Restore all but the records, into topics that clients cannot use yet
+      responses:
+        "200": {description: OK, content: {"*/*": {}}}
+        "400": {description: The body names no origin., content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/restore/append:
+    post:
+      operationId: restoreAppend
+      summary: For `ebb restore`. Add the next batches to a log that is being restored
+      responses:
+        "200": {description: OK, content: {"*/*": {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/restore/finish:
+    post:
+      operationId: restoreFinish
+      summary: For `ebb restore`. Open the restored topics to clients
+      responses:
+        "200": {description: OK, content: {"*/*": {}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/topics:
     get:
       operationId: topics

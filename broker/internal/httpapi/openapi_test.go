@@ -108,7 +108,7 @@ func inspect(t *testing.T, visit func(ast.Node), patterns ...string) {
 
 // Routes are added in several packages, so this reads them off the source.
 func TestOpenAPIListsEveryRoute(t *testing.T) {
-	route, served := regexp.MustCompile(`^"(?:([A-Z]+) (/\S*?)(?:\{\$\})?|(/v1/\S+))"$`), map[string]bool{}
+	route, served := regexp.MustCompile(`^"(?:([A-Z]+) (/\S*?)(?:\{\$\})?|(/v1/\S*[^/\s]))"$`), map[string]bool{}
 	inspect(t, func(n ast.Node) {
 		if literal, ok := n.(*ast.BasicLit); ok {
 			if m := route.FindStringSubmatch(literal.Value); m != nil {

@@ -90,7 +90,7 @@ func (DeleteRecords) Changes(req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRe
 			before := max(result.LowWatermark, req.Topics[i].Partitions[j].Offset)
 			outcomes.Add(fmt.Sprintf("%d=%d", result.Partition, before), result.ErrorCode)
 		}
-		changes.AddEach(audit.Event{Kind: metadata.EntryTrim, Action: "delete records", Subject: t.Topic}, outcomes)
+		changes.AddEach(audit.Event{Kind: metadata.EntryRoutine, Action: "delete records", Subject: t.Topic}, outcomes)
 	}
 	return changes
 }
@@ -116,6 +116,8 @@ func checkTrim(caller access.Caller, state *metadata.State, topic string, index 
 	switch {
 	case err != nil:
 		return err
+	case t.Restoring != "":
+		return replication.ErrRestoring
 	case t.Internal():
 		return codes.Refuse(kerr.InvalidTopicException, "only ebb trims %s", t.Name)
 	case !t.Config.Delete:
