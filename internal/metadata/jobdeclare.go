@@ -16,6 +16,8 @@ type Declare struct {
 	// Staying, if given, is how many nodes were staying when the specs were
 	// checked. Two drains that are each feasible may not be so together.
 	Staying int `json:"staying,omitempty"`
+	// Expect, if given, has the jobs as the operator saw them. The command is refused if one has changed.
+	Expect []Expectation `json:"expect,omitempty"`
 }
 
 // JobSpec declares one job.
@@ -31,6 +33,9 @@ type JobSpec struct {
 }
 
 func (x *tx) declare(c Declare) *Error {
+	if err := x.Meets(c.Expect); err != nil {
+		return err
+	}
 	if c.Staying != 0 && c.Staying != len(x.Staying()) {
 		return Errorf(Stale, "the cluster's nodes have changed")
 	}
@@ -149,15 +154,28 @@ func (j *Job) steer(o Options, at time.Time) {
 	j.Options = o
 }
 
-// Cancel ends a job, or returns a drained node to service. It is never refused.
+// Cancel ends a job, or returns a drained node to service. Without Expect it is never refused.
 type Cancel struct {
 	Kind JobKind   `json:"kind"`
 	Node ids.Node  `json:"node"`
 	At   time.Time `json:"at"`
+	// Expect, if given, names the jobs in the place of Kind and Node. All are cancelled, or none if one has changed.
+	Expect []Expectation `json:"expect,omitempty"`
 }
 
-func (x *tx) cancel(c Cancel) {
-	x.cancelJobs(c.At, func(j *Job) bool { return j.Kind == c.Kind && j.Node == c.Node })
+func (x *tx) cancel(c Cancel) *Error {
+	if err := x.Meets(c.Expect); err != nil {
+		return err
+	}
+	x.cancelJobs(c.At, c.names)
+	return nil
+}
+
+func (c Cancel) names(j *Job) bool {
+	if len(c.Expect) == 0 {
+		return j.Kind == c.Kind && j.Node == c.Node
+	}
+	return slices.ContainsFunc(c.Expect, func(e Expectation) bool { return e.Job == j.ID })
 }
 
 func (x *tx) cancelJobs(at time.Time, which func(*Job) bool) {
