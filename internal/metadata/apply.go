@@ -139,7 +139,7 @@ func (x *tx) apply(c Command) *Error {
 	case c.Declare != nil:
 		return x.declare(*c.Declare)
 	case c.Cancel != nil:
-		x.cancel(*c.Cancel)
+		return x.cancel(*c.Cancel)
 	case c.Work != nil:
 		x.work(*c.Work)
 	default:

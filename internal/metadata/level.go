@@ -84,6 +84,8 @@ func (c Command) Needs() release.Feature {
 		return release.Placement
 	case c.Declare != nil && slices.ContainsFunc(c.Declare.Jobs, func(j JobSpec) bool { return j.Kind == KindRelief || j.Options.To != nil }):
 		return release.Placement
+	case c.Declare != nil && len(c.Declare.Expect) > 0, c.Cancel != nil && len(c.Cancel.Expect) > 0:
+		return release.Expectations
 	case create != nil && create.Heritage != Heritage{}:
 		return release.RecreatedTopics
 	case create != nil && len(create.Hints) > 0, configure != nil && len(configure.SetHints)+len(configure.ResetHints) > 0:

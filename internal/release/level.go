@@ -39,6 +39,7 @@ const (
 	Listeners
 	Streams
 	Packs
+	Expectations
 	Backups
 	Audit
 )
@@ -67,6 +68,7 @@ var features = [...]struct {
 	Listeners:        {2, "a further listener"},
 	Streams:          {2, "streaming segments as they are stored"},
 	Packs:            {2, "writing the batches of many partitions once"},
+	Expectations:     {2, "checking a job in the same step as an action on it"},
 	Backups:          {2, "a backup or a restore"},
 	Audit:            {2, "`ebb audit`"},
 }
