@@ -14,6 +14,7 @@ import (
 const (
 	drainsPath    = "/v1/drains"
 	rebalancePath = "/v1/rebalance"
+	cancelPath    = "/v1/cancellations"
 )
 
 func rackPath(rack string) string { return drainsPath + "?rack=" + url.QueryEscape(rack) }
@@ -78,6 +79,23 @@ func (c *Client) ResumeDrain(ctx context.Context, node int32) (api.Job, error) {
 // when there is nothing to cancel.
 func (c *Client) CancelDrain(ctx context.Context, node int32) (api.Job, error) {
 	return c.job(ctx, request{method: http.MethodDelete, path: drainPath(node)})
+}
+
+// Expect names jobs as their status showed them, for JobOptions.Expect and CancelJobs. A call that is given
+// them fails with ErrRefused if one has since been replaced, paused, resumed, cancelled or finished.
+// That includes a call that was repeated because its first answer was lost.
+func Expect(jobs ...api.Job) []api.Expectation {
+	expected := make([]api.Expectation, len(jobs))
+	for i, job := range jobs {
+		expected[i] = api.Expectation{Node: job.Node, ID: job.ID, State: job.State}
+	}
+	return expected
+}
+
+// CancelJobs cancels drains or a rebalance: all that are named, or none if one is no longer as expected.
+// Unlike CancelDrain, it does not return a node to service whose drain has finished meanwhile.
+func (c *Client) CancelJobs(ctx context.Context, kind api.JobKind, expected []api.Expectation) ([]api.Job, error) {
+	return callNewer[[]api.Job](ctx, c, request{http.MethodPost, cancelPath, api.CancelRequest{Kind: kind, Expect: expected}})
 }
 
 // Rebalance starts to even out replicas and leaderships, changes the options of

@@ -29,6 +29,7 @@ func (m *Mover) Describe(v View, kind metadata.JobKind, node ids.Node) api.Job {
 		mem.assess(v)
 	}
 	out := v.describe(mem.survey, maxListed)
+	Identify(&out, j)
 	out.BytesTotal = max(out.BytesTotal, mem.opening.began.bytes)
 	out.Blockers = append(out.Blockers, mem.blockers...)
 	// A job that is blocked and has no blocker of its own waits for the moves of another.
@@ -119,6 +120,26 @@ func (mem *jobMemory) describePace(v View, out *api.Job) {
 	}
 }
 
+// Identify adds to a job's status what only a stored job has, and a plan lacks. It needs no heartbeats, so any node can do it.
+func Identify(out *api.Job, j *metadata.Job) {
+	out.ID = uint64(j.ID)
+	describeGoals(out, j)
+	// A job's clock may start a moment after its first move.
+	untouched := j.Started.IsZero() && j.Copies == 0 && j.Handovers == 0
+	if out.Receipt != nil && !out.Receipt.Finished && untouched {
+		out.Receipt.NeverStarted = true
+		out.StartsAt = j.At
+	}
+}
+
+func describeGoals(out *api.Job, j *metadata.Job) {
+	out.WithinSeconds = j.Within.Seconds()
+	out.MaxLatencySeconds = j.MaxLatency.Seconds()
+	if j.Within != 0 && !j.Started.IsZero() {
+		out.Deadline = j.Started.Add(j.Within)
+	}
+}
+
 func blank(kind metadata.JobKind, node ids.Node, state api.JobState) api.Job {
 	return api.Job{
 		Kind:      api.JobKind(kind),
@@ -144,6 +165,7 @@ func (v View) describe(s *survey, listed int) api.Job {
 		out.BytesTotal = max(out.BytesTotal, j.BytesMoved+out.BytesLeft) // A later plan adds to it.
 	}
 	out.ReplicasLeft = len(concerned)
+	describeGoals(&out, j)
 	if j.Phase != metadata.Started || v.Now.Before(j.At) {
 		out.StartsAt = j.At
 	}
@@ -205,6 +227,7 @@ func (v View) describeOver(kind metadata.JobKind, node ids.Node, j *metadata.Job
 	out.State = api.JobCancelled
 	out.BytesTotal = max(j.BytesTotal, out.BytesLeft)
 	out.Receipt = receipt(j)
+	Identify(&out, j)
 	if limit := v.limit(j, backlog{}); limit != units.Unlimited && j.Within == 0 {
 		out.RateLimit = &limit
 	}

@@ -48,8 +48,8 @@ func (v View) Specify(kind metadata.JobKind, nodes metadata.Nodes, given api.Job
 		if spec.Job == 0 && onlyPauses(given) {
 			return nil, metadata.Errorf(metadata.NotFound, "there is no %s to pause or resume", kind)
 		}
-		if err := steer(&spec.Options, given); err != nil {
-			return nil, metadata.Errorf(metadata.Invalid, "%v", err)
+		if err := steer(&spec.Options, given, v.Now); err != nil {
+			return nil, err
 		}
 		specs = append(specs, spec)
 	}
@@ -89,18 +89,21 @@ func onlyPauses(given api.JobOptions) bool {
 }
 
 // steer parses the options that are given, and puts them in place of those that a job has.
-func steer(o *metadata.Options, given api.JobOptions) error {
+func steer(o *metadata.Options, given api.JobOptions, now time.Time) *metadata.Error {
 	if err := steerPace(o, given); err != nil {
-		return err
+		return metadata.Errorf(metadata.Invalid, "%v", err)
 	}
 	if given.MaxLatency != "" {
 		limit, err := units.ParseDuration(given.MaxLatency)
 		if err != nil {
-			return err
+			return metadata.Errorf(metadata.Invalid, "%v", err)
 		}
 		o.MaxLatency = limit
 	}
 	if !given.At.IsZero() {
+		if err := CheckStart(given.At, now); err != nil {
+			return metadata.Errorf(metadata.Invalid, "%v", err)
+		}
 		o.At = given.At
 	}
 	if given.Exclude != nil {
@@ -128,10 +131,7 @@ func steerPace(o *metadata.Options, given api.JobOptions) (err error) {
 		o.Rate, err = units.ParseRate(given.Rate)
 	case given.Within != "":
 		o.Rate = 0
-		o.Within, err = units.ParseDuration(given.Within)
-		if err == nil && o.Within <= 0 {
-			return errors.New("the time to finish within must be more than 0")
-		}
+		o.Within, err = ParseWithin(given.Within)
 	}
 	return err
 }

@@ -60,6 +60,7 @@ func (v View) try(d metadata.Declare) ([]api.Job, error) {
 			continue
 		}
 		plan := v.describe(s, math.MaxInt)
+		plan.ID = uint64(spec.Job)
 		for i, r := range plan.Receivers {
 			d := pl.disks()[ids.Node(r.Node)]
 			plan.Receivers[i].DiskUseAfter = d.useAfter(d.incoming) // This includes what other jobs bring it.

@@ -10,7 +10,7 @@ type JobOptions struct {
 	Rate string `json:"rate,omitempty"`
 	// Within picks the rate that ends the job this long after its start.
 	Within string `json:"within,omitempty"`
-	// At schedules the start.
+	// At schedules the start. A time that passed more than a minute ago is refused.
 	At time.Time `json:"at,omitzero"`
 	// MaxLatency slows the copy while the p99 of produce requests is above
 	// it. "0" takes the limit away.
@@ -25,6 +25,24 @@ type JobOptions struct {
 	Paused *bool `json:"paused,omitempty"`
 	// DryRun plans and checks, and changes nothing.
 	DryRun bool `json:"dry_run,omitempty"`
+	// Expect, if given, names the job of each node that the request is about. It is refused if one has changed.
+	Expect []Expectation `json:"expect,omitzero"`
+}
+
+// Expectation is the job that an action is meant for, as its status showed it.
+type Expectation struct {
+	// Node is ignored for a rebalance.
+	Node int32 `json:"node,omitempty"`
+	// ID is left out only with the state JobNone.
+	ID uint64 `json:"id,omitempty"`
+	// State takes scheduled, queued, running and blocked for one, since a job goes between them by itself.
+	State JobState `json:"state"`
+}
+
+// CancelRequest cancels drains or a rebalance: all that it names, or none if one has changed.
+type CancelRequest struct {
+	Kind   JobKind       `json:"kind"`
+	Expect []Expectation `json:"expect"`
 }
 
 // DrainRequest drains several nodes, which are checked together and emptied
@@ -38,6 +56,8 @@ type DrainRequest struct {
 
 // Job is a drain, or other work that moves replicas. A dry run lists all Moves and Thin, and a status the first 1,000.
 type Job struct {
+	// ID is never used twice. It is 0 where there is no job, and in the plan for a new one.
+	ID   uint64  `json:"id,omitempty"`
 	Kind JobKind `json:"kind"`
 	// Node is the node that is being emptied, or -1.
 	Node  int32    `json:"node"`
@@ -56,8 +76,15 @@ type Job struct {
 	// moved. It is copied on top of Rate.
 	LiveRate int64 `json:"live_rate"`
 	// ETASeconds is null when it is not known.
-	ETASeconds   *float64  `json:"eta_seconds"`
-	StartsAt     time.Time `json:"starts_at,omitzero"`
+	ETASeconds *float64 `json:"eta_seconds"`
+	// StartsAt is the time that the job is scheduled for, until it has started.
+	StartsAt time.Time `json:"starts_at,omitzero"`
+	// WithinSeconds is the time that the job was given to finish within, and Deadline its end once the job has started.
+	WithinSeconds float64   `json:"within_seconds,omitempty"`
+	Deadline      time.Time `json:"deadline,omitzero"`
+	// MaxLatencySeconds is the p99 of produce requests above which the copy is slowed.
+	MaxLatencySeconds float64 `json:"max_latency_seconds,omitempty"`
+
 	ReplicasLeft int       `json:"replicas_left"`
 	LeadersLeft  int       `json:"leaders_left"`
 	Moves        []Move    `json:"moves"`
@@ -128,6 +155,8 @@ type Receipt struct {
 	Ended   time.Time `json:"ended"`
 	// Finished is false for a job that was cancelled halfway. To return a drained node to service does not change it.
 	Finished bool `json:"finished"`
+	// NeverStarted marks a job that was cancelled before it started. Nothing has moved, and Started is the same as Ended.
+	NeverStarted bool `json:"never_started,omitempty"`
 	// PredictedSeconds is null for a job without a rate limit that ended or stopped before its speed was measured.
 	PredictedSeconds *float64 `json:"predicted_seconds"`
 	ActualSeconds    float64  `json:"actual_seconds"`
@@ -137,7 +166,7 @@ type Receipt struct {
 	// LongestPauseSeconds is the longest that a handover held writes back.
 	LongestPauseSeconds float64 `json:"longest_pause_seconds"`
 	// FewestCurrentCopies is the smallest in-sync set that any of the job's
-	// partitions had while it ran.
+	// partitions had while it ran. It is 0 if none moved.
 	FewestCurrentCopies int     `json:"fewest_current_copies"`
 	Events              []Event `json:"events"`
 }

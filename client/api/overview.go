@@ -61,3 +61,21 @@ type Lag struct {
 	// Records is what the group has yet to read, in all partitions. It is null when the leader of one does not answer.
 	Records *int64 `json:"records"`
 }
+
+// GroupOffsets is a consumer group with its place in each partition.
+type GroupOffsets struct {
+	Group
+	// Partitions are all those of the group's topics, by topic and number.
+	Partitions []GroupOffset `json:"partitions"`
+}
+
+// GroupOffset is how far a group has come in one partition.
+type GroupOffset struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	// Committed is null if the group has no offset there.
+	Committed *int64 `json:"committed"`
+	// End is the high watermark. It is null, as is Lag, when no leader answers.
+	End *int64 `json:"end"`
+	Lag *int64 `json:"lag"`
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,7 @@ import (
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/cmd/ebb/internal/flags"
 	"github.com/ebb/ebb/cmd/ebb/internal/view"
+	"github.com/ebb/ebb/drain"
 	"github.com/ebb/ebb/internal/units"
 )
 
@@ -27,7 +27,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	set, o := cmd.Flags(), &j.options
 	set.Var(flags.Value(&o.Rate, "SIZE/s", "", flags.Checked(units.ParseRate)),
 		"rate", "how fast the backlog shrinks, or unlimited (default: the setting move-rate)")
-	set.Var(flags.Value(&o.Within, "DURATION", "", flags.Checked(parseWithin)), "within", "pick the rate that finishes in this time")
+	set.Var(flags.Value(&o.Within, "DURATION", "", flags.Checked(drain.ParseWithin)), "within", "pick the rate that finishes in this time")
 	set.Var(flags.Value(&o.At, "TIME", "", func(s string) (time.Time, error) { return parseStart(s, time.Now()) }),
 		"at", "start later: 22:30, 2030-01-31T22:30:00Z or +2h")
 	set.Var(flags.Value(&o.MaxLatency, "DURATION", "", flags.Checked(units.ParseDuration)),
@@ -40,14 +40,6 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	flags.TypedOnly(set, "dry-run", "detach")
 }
 
-func parseWithin(s string) (time.Duration, error) {
-	d, err := units.ParseDuration(s)
-	if err == nil && d == 0 {
-		err = errors.New("nothing finishes in no time: for the fastest pace give --rate unlimited")
-	}
-	return d, err
-}
-
 // parseStart reads when a job starts. A time of day is the next such time.
 func parseStart(s string, now time.Time) (time.Time, error) {
 	t, clock, err := units.ParseTime(s, now)
@@ -57,7 +49,7 @@ func parseStart(s string, now time.Time) (time.Time, error) {
 	case clock:
 		return t.AddDate(0, 0, 1), nil
 	}
-	return t, fmt.Errorf("%q has passed: give a later time, or now", s)
+	return t, drain.CheckStart(t, now)
 }
 
 // waiter waits for one job, and reports its progress meanwhile.

@@ -57,6 +57,10 @@ func isStale(err error) bool {
 // Judge plans a request, as of the latest Step, and returns the command for it
 // unless it is refused or a dry run.
 func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
+	expected, refusal := drain.Expect(c.State, r.Kind, r.Nodes, r.Options.Expect)
+	if refusal != nil {
+		return nil, nil, refusal
+	}
 	specs, refusal := c.Specify(r.Kind, r.Nodes, r.Options)
 	if refusal != nil {
 		return nil, nil, refusal
@@ -77,7 +81,7 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 			}
 		}
 	}
-	declare := &metadata.Declare{Jobs: specs, At: c.Now, Staying: len(c.State.Staying())}
+	declare := &metadata.Declare{Jobs: specs, At: c.Now, Staying: len(c.State.Staying()), Expect: expected}
 	plans, err := c.Plan(declare, r.Options)
 	if err != nil {
 		return nil, nil, err

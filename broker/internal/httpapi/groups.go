@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/ebb/ebb/broker/internal/coordinator/group"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/lag"
@@ -49,31 +50,43 @@ func (s *server) localGroups(ctx context.Context) ([]api.Group, error) {
 	state := s.Metadata.State()
 	read := map[string]*metadata.Topic{}
 	for _, g := range summaries {
-		for _, name := range g.Reading.Topics() {
-			if t := state.Topic(name); t != nil {
-				read[name] = t
-			}
+		for _, t := range topicsOf(state, g) {
+			read[t.Name] = t
 		}
 	}
 	extents := s.extents(ctx, state, slices.Collect(maps.Values(read)))
 	out := make([]api.Group, len(summaries))
 	for i, g := range summaries {
-		lags := []api.Lag{}
-		for _, name := range g.Reading.Topics() {
-			if t := read[name]; t != nil {
-				lags = append(lags, topicLag(g.Reading, t, extents))
-			}
-		}
-		out[i] = api.Group{Name: g.Name, Protocol: g.Protocol, State: g.State, Members: g.Members, Coordinator: int32(s.Node), Topics: lags}
+		out[i] = s.atAGlance(state, g, extents)
 	}
 	return out, missing
 }
 
-func topicLag(group lag.Group, t *metadata.Topic, extents map[ids.Partition]extent) api.Lag {
+// topicsOf lists, by name, those of a group's topics that exist.
+func topicsOf(state *metadata.State, g group.Summary) []*metadata.Topic {
+	var topics []*metadata.Topic
+	for _, name := range g.Reading.Topics() {
+		if t := state.Topic(name); t != nil {
+			topics = append(topics, t)
+		}
+	}
+	return topics
+}
+
+// atAGlance sums a group's lag up by topic.
+func (s *server) atAGlance(state *metadata.State, g group.Summary, extents map[ids.Partition]extent) api.Group {
+	lags := []api.Lag{}
+	for _, t := range topicsOf(state, g) {
+		lags = append(lags, topicLag(g.Reading, t, extents))
+	}
+	return api.Group{Name: g.Name, Protocol: g.Protocol, State: g.State, Members: g.Members, Coordinator: int32(s.Node), Topics: lags}
+}
+
+func topicLag(reading lag.Group, t *metadata.Topic, extents map[ids.Partition]extent) api.Lag {
 	records := new(int64)
 	for _, p := range t.Partitions {
 		e, known := extents[p.ID]
-		records = addKnown(records, group.Behind(t.Name, p.ID.Index, int64(e.Start), int64(e.End)), known)
+		records = addKnown(records, reading.Behind(t.Name, p.ID.Index, int64(e.Start), int64(e.End)), known)
 	}
 	return api.Lag{Topic: t.Name, Records: records}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/peer"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -35,16 +36,36 @@ func (s *server) job(kind metadata.JobKind) func(*http.Request) (api.Job, error)
 		if err != nil {
 			return api.Job{}, err
 		}
-		job, err := s.Controller.Job(r.Context(), kind, id)
-		return s.withClients(r.Context(), job), err
+		return s.describe(r.Context(), kind, id)
 	}
 }
 
-func (s *server) submit(ctx context.Context, request controller.Request) ([]api.Job, error) {
-	if err := s.checkLevel(ctx, request); err != nil {
-		return nil, err
+func (s *server) describe(ctx context.Context, kind metadata.JobKind, id ids.Node) (api.Job, error) {
+	job, err := s.Controller.Job(ctx, kind, id)
+	if err == nil {
+		job, err = s.identify(ctx, job)
 	}
-	jobs, err := s.Controller.Submit(ctx, request)
+	return s.withClients(ctx, job), err
+}
+
+func (s *server) describeEach(ctx context.Context, kind metadata.JobKind, nodes metadata.Nodes) ([]api.Job, error) {
+	var jobs []api.Job
+	for _, id := range nodes {
+		job, err := s.describe(ctx, kind, id)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+func (s *server) submit(ctx context.Context, request controller.Request) ([]api.Job, error) {
+	submit := s.Controller.Submit
+	if !s.Metadata.State().Level.Has(release.Expectations) {
+		submit = s.submitAtLevel1
+	}
+	jobs, err := submit(ctx, request)
 	if err == nil && jobs[0].State == api.JobRefused {
 		err = errRefused
 	}
@@ -114,17 +135,4 @@ func (s *server) resizeSeveral(r *http.Request) (api.Job, error) {
 		request.Topics = body.Topics
 	}
 	return s.submitOne(r.Context(), request)
-}
-
-func (s *server) cancel(kind metadata.JobKind) func(*http.Request) (api.Job, error) {
-	return func(r *http.Request) (api.Job, error) {
-		id, err := node(r)
-		if err == nil {
-			_, err = s.propose(r.Context(), metadata.Command{Cancel: &metadata.Cancel{Kind: kind, Node: id, At: time.Now()}})
-		}
-		if err != nil {
-			return api.Job{}, err
-		}
-		return s.job(kind)(r)
-	}
 }

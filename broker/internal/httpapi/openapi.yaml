@@ -196,6 +196,23 @@ paths:
       responses:
         "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/cancellations:
+    post:
+      operationId: cancelJobs
+      summary: Cancel drains or the rebalance, or return drained nodes to service, only if each job is still as expected
+      description: It is refused with 409 if one has changed.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/CancelRequest"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Job"}}}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/group:
+    parameters: [{name: name, in: query, required: true, schema: {type: string}}]
+    get:
+      operationId: group
+      summary: One consumer group, with its commit, the end and the lag in each partition
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/GroupOffsets"}}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/groups:
     get:
       operationId: groups
@@ -330,7 +347,7 @@ components:
     file: {name: file, in: path, required: true, schema: {type: string}}
   responses:
     Failure:
-      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node, rack, topic or transaction, 409 refused, 503 starting or no quorum
+      description: 400 invalid, 401 no login, 403 not allowed, 404 no such node, rack, topic, group or transaction, 409 refused, 503 starting or no quorum
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
   schemas:
     Abort:
@@ -349,6 +366,13 @@ components:
         producer_id: {type: integer, format: int64}
         topic: {type: string, description: Narrows down where the producer's hanging transaction is aborted.}
         partition: {type: integer, format: int32, description: Needs topic.}
+    CancelRequest:
+      description: Cancels drains or a rebalance. It cancels all that it names, or none if one has changed.
+      type: object
+      required: [kind, expect]
+      properties:
+        kind: {$ref: "#/components/schemas/JobKind", description: Either drain or rebalance.}
+        expect: {type: array, items: {$ref: "#/components/schemas/Expectation"}}
     Client:
       description: An application that is connected to a node.
       type: object
@@ -378,6 +402,14 @@ components:
       properties:
         at: {type: string, format: date-time}
         what: {type: string}
+    Expectation:
+      description: The job that an action is meant for, as its status showed it.
+      type: object
+      required: [state]
+      properties:
+        node: {type: integer, format: int32, description: Ignored for a rebalance.}
+        id: {type: integer, format: uint64, description: Left out only with the state none.}
+        state: {$ref: "#/components/schemas/JobState", description: "Takes scheduled, queued, running and blocked for one, since a job goes between them by itself."}
     FinishRequest:
       description: Asks to raise the cluster level.
       type: object
@@ -394,6 +426,23 @@ components:
         members: {type: integer}
         coordinator: {type: integer, format: int32}
         topics: {type: array, items: {$ref: "#/components/schemas/Lag"}, description: Those that the group has an offset in or subscribes to.}
+    GroupOffset:
+      description: How far a group has come in one partition.
+      type: object
+      required: [topic, partition, committed, end, lag]
+      properties:
+        topic: {type: string}
+        partition: {type: integer, format: int32}
+        committed: {type: [integer, "null"], format: int64, description: Null if the group has no offset there.}
+        end: {type: [integer, "null"], format: int64, description: "The high watermark. It is null, as is lag, when no leader answers."}
+        lag: {type: [integer, "null"], format: int64}
+    GroupOffsets:
+      description: A consumer group with its place in each partition.
+      type: object
+      allOf: [{$ref: "#/components/schemas/Group"}]
+      required: [partitions]
+      properties:
+        partitions: {type: array, items: {$ref: "#/components/schemas/GroupOffset"}, description: "All those of the group's topics, by topic and number."}
     Groups:
       description: The consumer groups of a cluster.
       type: object
@@ -414,6 +463,7 @@ components:
       type: object
       required: [kind, node, state, safe_to_stop, bytes_total, bytes_left, rate_limit, rate, live_rate, eta_seconds, replicas_left, leaders_left, moves, blockers, receivers, thin, clients, receipt]
       properties:
+        id: {type: integer, format: uint64, description: "Never used twice. It is absent where there is no job, and in the plan for a new one."}
         kind: {$ref: "#/components/schemas/JobKind"}
         node: {type: integer, format: int32, description: "The node that is being emptied, or -1."}
         state: {$ref: "#/components/schemas/JobState"}
@@ -424,7 +474,10 @@ components:
         rate: {type: integer, format: int64, description: How fast the backlog has been shrinking lately.}
         live_rate: {type: integer, format: int64, description: What producers add to the partitions that are still to be moved. It is copied on top of rate.}
         eta_seconds: {type: [number, "null"], description: Null when it is not known.}
-        starts_at: {type: string, format: date-time}
+        starts_at: {type: string, format: date-time, description: "The time that the job is scheduled for, until it has started."}
+        within_seconds: {type: number, description: The time that the job was given to finish within.}
+        deadline: {type: string, format: date-time, description: "The end of that time, once the job has started."}
+        max_latency_seconds: {type: number, description: The p99 of produce requests above which the copy is slowed.}
         replicas_left: {type: integer}
         leaders_left: {type: integer}
         moves: {type: array, items: {$ref: "#/components/schemas/Move"}, description: "A dry run lists all, and a status the first 1,000. The receivers count all."}
@@ -440,13 +493,14 @@ components:
       properties:
         rate: {type: string, description: "How fast the backlog shrinks, such as \"50MiB/s\" or \"unlimited\"."}
         within: {type: string, description: Picks the rate that ends the job this long after its start.}
-        at: {type: string, format: date-time, description: Schedules the start.}
+        at: {type: string, format: date-time, description: Schedules the start. A time that passed more than a minute ago is refused.}
         max_latency: {type: string, description: Slows the copy while the p99 of produce requests is above it. "0" takes the limit away.}
         exclude: {type: array, items: {type: integer, format: int32}, description: Lists nodes that receive nothing. An empty list clears it.}
         to: {type: array, items: {type: integer, format: int32}, description: Lists the only nodes that may receive a drain's replicas. An empty list clears it. Needs cluster level 2.}
         accept_fewer_racks: {type: boolean, description: Lets a partition end up in fewer racks than it is in now.}
         paused: {type: boolean, description: Pauses or resumes the job.}
         dry_run: {type: boolean, description: "Plans and checks, and changes nothing."}
+        expect: {type: array, items: {$ref: "#/components/schemas/Expectation"}, description: Names the job of each node that the request is about. It is refused with 409 if one has changed.}
     Lag:
       description: How far a group is behind in one topic.
       type: object
@@ -589,13 +643,14 @@ components:
         started: {type: string, format: date-time}
         ended: {type: string, format: date-time}
         finished: {type: boolean, description: False for a job that was cancelled halfway.}
+        never_started: {type: boolean, description: "Marks a job that was cancelled before it started. Nothing has moved, and started is the same as ended."}
         predicted_seconds: {type: [number, "null"], description: "Null for a job without a rate limit that ended or stopped before its speed was measured."}
         actual_seconds: {type: number}
         bytes: {type: integer, format: int64}
         copies_verified: {type: integer}
         handovers: {type: integer}
         longest_pause_seconds: {type: number, description: The longest that a handover held writes back.}
-        fewest_current_copies: {type: integer, description: The smallest in-sync set that any of the job's partitions had while it ran.}
+        fewest_current_copies: {type: integer, description: The smallest in-sync set that any of the job's partitions had while it ran. It is 0 if none moved.}
         events: {type: array, items: {$ref: "#/components/schemas/Event"}}
     Receiver:
       description: A node that a job copies to.

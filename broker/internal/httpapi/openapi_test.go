@@ -220,6 +220,7 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 		"PATCH /v1/config":                         `{"move-rate": "1MiB/s"}`,
 		"PATCH /v1/quotas":                         `{"client_id": "import", "produce": "1MiB/s"}`,
 		"POST /v1/accept-loss":                     `{"all": true}`,
+		"POST /v1/cancellations":                   `{"kind": "drain", "expect": [{"node": 2, "state": "none"}]}`,
 		"POST /v1/drains":                          `{"nodes": [2], "dry_run": true}`,
 		"POST /v1/removals":                        `{"nodes": [1, 2]}`,
 		"POST /v1/replication-factor":              `{"topics": ["orders"], "replicas": 1, "dry_run": true}`,
@@ -234,6 +235,9 @@ func TestEveryOperationAnswersAsOpenAPISays(t *testing.T) {
 		}
 		if path == "/v1/transaction" {
 			path += "?id=import"
+		}
+		if path == "/v1/group" {
+			path += "?name=billing"
 		}
 		got := call(t, nodes[0], method, path, bodies[name])
 		described, ok := operations[name].Responses[strconv.Itoa(got.status)]

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/drain"
@@ -32,15 +31,7 @@ func (s *server) rackDrains(r *http.Request) ([]api.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	var jobs []api.Job
-	for _, id := range nodes {
-		job, err := s.Controller.Job(r.Context(), metadata.KindDrain, id)
-		if err != nil {
-			return nil, err
-		}
-		jobs = append(jobs, s.withClients(r.Context(), job))
-	}
-	return jobs, nil
+	return s.describeEach(r.Context(), metadata.KindDrain, nodes)
 }
 
 func (s *server) cancelRackDrains(r *http.Request) ([]api.Job, error) {
@@ -50,8 +41,7 @@ func (s *server) cancelRackDrains(r *http.Request) ([]api.Job, error) {
 	}
 	// The last in the queue goes first, so that no drain gets its turn in between.
 	for _, id := range slices.Backward(nodes) {
-		cancel := &metadata.Cancel{Kind: metadata.KindDrain, Node: id, At: time.Now()}
-		if _, err := s.propose(r.Context(), metadata.Command{Cancel: cancel}); err != nil {
+		if err := s.proposeCancel(r.Context(), metadata.Cancel{Kind: metadata.KindDrain, Node: id}); err != nil {
 			return nil, err
 		}
 	}

@@ -52,6 +52,7 @@ func New(cfg Config) http.Handler {
 	s := &server{cfg}
 	askClients.Handle(cfg.Transport, func(context.Context, struct{}) ([]api.Client, error) { return cfg.Kafka.Clients(), nil })
 	askGroups.Handle(cfg.Transport, func(ctx context.Context, _ struct{}) ([]api.Group, error) { return s.localGroups(ctx) })
+	askGroup.Handle(cfg.Transport, s.localGroup)
 	askExtents.Handle(cfg.Transport, s.localExtents)
 	askExpiries.Handle(cfg.Transport, s.localExpiries)
 	askDiscard.Handle(cfg.Transport, cfg.Leftovers.Discard)
@@ -95,6 +96,8 @@ func (s *server) routes() map[string]http.HandlerFunc {
 		"GET /v1/rebalance":                        reply(s.job(metadata.KindRebalance)),
 		"PUT /v1/rebalance":                        reply(s.start(metadata.KindRebalance)),
 		"DELETE /v1/rebalance":                     reply(s.cancel(metadata.KindRebalance)),
+		"POST /v1/cancellations":                   reply(s.cancelExpected),
+		"GET /v1/group":                            reply(s.group),
 		"GET /v1/groups":                           reply(s.groups),
 		"GET /v1/transactions":                     reply(s.transactions),
 		"GET /v1/transaction":                      reply(s.transaction),

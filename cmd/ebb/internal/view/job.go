@@ -24,6 +24,7 @@ func Job(job api.Job) Text {
 	case api.JobScheduled, api.JobQueued, api.JobRunning, api.JobPaused, api.JobBlocked:
 		t.Addf("  %s", figures(job))
 		t.Addf("  %s", remaining(job))
+		t = append(t, goals(job).indented()...)
 	}
 	t = append(t, Problems(blockerLabel(job), job.Blockers).indented()...)
 	if job.Receipt != nil {
@@ -114,6 +115,7 @@ func copying(job api.Job) Text {
 	if !job.StartsAt.IsZero() {
 		t.Addf("Start:        %s", job.StartsAt.Local().Format(timeLayout))
 	}
+	t = append(t, goals(job)...)
 	t.Addf("Live writes:  %s, copied on top", units.Rate(job.LiveRate))
 	if len(job.Thin) > 0 {
 		t.Addf("Thin, first:  %s", some(job.Thin))
@@ -122,6 +124,21 @@ func copying(job api.Job) Text {
 		t = append(t, table("RECEIVER\tREPLICAS\tDATA\tDISK USE AFTER", job.Receivers, func(r api.Receiver) []string {
 			return []string{number(r.Node), number(r.Replicas), units.Size(r.BytesLeft), fmt.Sprintf("%.0f%%", r.DiskUseAfter*100)}
 		})...)
+	}
+	return t
+}
+
+// goals names what sets a job's pace, other than a rate.
+func goals(job api.Job) Text {
+	var t Text
+	switch {
+	case !job.Deadline.IsZero():
+		t.Addf("Deadline:     %s", job.Deadline.Local().Format(timeLayout))
+	case job.WithinSeconds > 0:
+		t.Addf("Deadline:     %s after the start", seconds(job.WithinSeconds))
+	}
+	if job.MaxLatencySeconds > 0 {
+		t.Addf("Max latency:  %s", seconds(job.MaxLatencySeconds))
 	}
 	return t
 }
@@ -175,6 +192,9 @@ func blockerLabel(job api.Job) string {
 }
 
 func receipt(r api.Receipt) Text {
+	if r.NeverStarted {
+		return Linef("It was cancelled at %s, before it started. Nothing moved.", r.Ended.Local().Format(timeLayout))
+	}
 	var t Text
 	t.Addf("Started:         %s", r.Started.Local().Format(timeLayout))
 	t.Addf("Ended:           %s", r.Ended.Local().Format(timeLayout))
