@@ -40,6 +40,9 @@ func (m *Mover) Describe(v View, kind metadata.JobKind, node ids.Node) api.Job {
 		out.ETASeconds = nil
 	case v.idle(j):
 		out.State = api.JobScheduled
+		if mem.unplanned() {
+			out.ETASeconds = nil
+		}
 	case mem.blocked && len(mem.blockers) > 0:
 		out.State = api.JobBlocked
 		out.ETASeconds = nil

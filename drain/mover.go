@@ -97,6 +97,10 @@ func (m *Mover) advance(v View, mem *jobMemory, step *Step) {
 	default:
 		m.running = j.ID
 		mem.turnAt = v.Now
+		work.Moves = mem.replanning.first(v, mem.survey)
+		if len(work.Moves) > 0 {
+			break // The clock starts at the next step, which knows the backlog.
+		}
 		b := v.backlog(mem.survey)
 		work.Moves = mem.moves
 		start = mem.opening.step(v, j, b)

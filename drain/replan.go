@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 )
 
 const (
@@ -23,6 +24,28 @@ type replanning struct {
 	plans int
 	// doneAt is when the latest plan was first seen to be done, or zero.
 	doneAt time.Time
+}
+
+// PlansLater reports whether a new rebalance is declared without its moves. A leadership or an empty partition moves as soon
+// as its move is stored, and a plan grows old, so a scheduled rebalance is planned at its start. A controller of level 1 would not do that.
+func (v View) PlansLater(o metadata.Options) bool {
+	return v.Now.Before(o.At) && v.State.Level.Has(release.Placement)
+}
+
+// unplanned reports whether a job is a scheduled rebalance that has yet to get its moves.
+func (s *survey) unplanned() bool {
+	j := s.job
+	scheduled := j.Kind == metadata.KindRebalance && j.Phase == metadata.Waiting && !j.At.IsZero()
+	return scheduled && len(s.concerned)+len(s.line.copies) == 0
+}
+
+// first returns the moves with which a scheduled rebalance begins, and none for any other job.
+func (r *replanning) first(v View, s *survey) []metadata.Retarget {
+	if !s.unplanned() || r.plans >= maxPlans {
+		return nil
+	}
+	r.plans++
+	return v.Rebalance(s.job.Options).Moves
 }
 
 // extend amends a step that would finish a rebalance.

@@ -184,7 +184,7 @@ func (s *scenario) declare(kind metadata.JobKind, nodes metadata.Nodes, options 
 		s.printf("refused: %v", refusal)
 		return
 	}
-	if kind == metadata.KindRebalance && specs[0].Job == 0 {
+	if kind == metadata.KindRebalance && specs[0].Job == 0 && !s.PlansLater(specs[0].Options) {
 		specs[0].Moves = s.Rebalance(specs[0].Options).Moves
 	}
 	s.apply(metadata.Command{Declare: &metadata.Declare{Jobs: specs, At: s.Now}})

@@ -97,6 +97,9 @@ func (c *Core) Judge(r Request) (*metadata.Declare, []api.Job, error) {
 	if r.Options.DryRun || plans[0].State == api.JobRefused {
 		return nil, plans, nil
 	}
+	if rebalancing != nil && c.PlansLater(specs[0].Options) {
+		specs[0].Moves = nil
+	}
 	return declare, plans, nil
 }
 

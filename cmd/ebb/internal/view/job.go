@@ -22,8 +22,7 @@ func Job(job api.Job) Text {
 	case api.JobPlanned:
 		t = append(t, plan(job).indented()...)
 	case api.JobScheduled, api.JobQueued, api.JobRunning, api.JobPaused, api.JobBlocked:
-		t.Addf("  %s", figures(job))
-		t.Addf("  %s", remaining(job))
+		t = append(t, standing(job).indented()...)
 		t = append(t, goals(job).indented()...)
 	}
 	t = append(t, Problems(blockerLabel(job), job.Blockers).indented()...)
@@ -95,6 +94,18 @@ func state(job api.Job) string {
 		return "scheduled for " + job.StartsAt.Local().Format(timeLayout)
 	}
 	return string(job.State)
+}
+
+func standing(job api.Job) Text {
+	if unplanned(job) {
+		return Linef("Its moves are planned when it starts.")
+	}
+	return append(Linef("%s", figures(job)), Linef("%s", remaining(job))...)
+}
+
+// unplanned reports whether a job is a scheduled rebalance, of which there are no figures yet.
+func unplanned(job api.Job) bool {
+	return job.Kind == api.KindRebalance && job.State == api.JobScheduled && job.ReplicasLeft == 0
 }
 
 func plan(job api.Job) Text {
@@ -236,7 +247,7 @@ func JobFrame(job api.Job) Frame {
 		filled = barWidth
 	}
 	f := Frame{Topic: title(job) + ": " + state(job), Label: blockerLabel(job), Problems: job.Blockers}
-	if job.State == api.JobDone || job.State == api.JobNone || job.State == api.JobCancelled {
+	if job.State == api.JobDone || job.State == api.JobNone || job.State == api.JobCancelled || unplanned(job) {
 		return f
 	}
 	f.Figures = figures(job) + "; " + remaining(job)
