@@ -52,3 +52,49 @@ func TestALowerFactorDoesNotDropACurrentCopyForOneThatIsDownAndLeaving(t *testin
 		t.Errorf("the replicas are still %v", s.p().Replicas)
 	}
 }
+
+func cancelling(expected ...Expectation) Command { return Command{Cancel: &Cancel{Expect: expected}} }
+
+func TestACancelThatTheEndHasOvertakenLeavesEveryDrainStanding(t *testing.T) {
+	s := onNodes(t, 4)
+	s.do(declaring(KindDrain, 3))
+	job := s.drain(4, 2)
+	three, four := s.expectation(KindDrain, 3), s.expectation(KindDrain, 4)
+	s.add(2)
+	s.alter(Alter{Successor: new(s.Node(2).Process())})
+	s.release(job)
+	s.refused(Conflict, cancelling(three, four))
+	if !s.Node(3).Draining || !s.Node(4).Draining {
+		t.Fatal("a node is back in service")
+	}
+	four.Stage = StageDone
+	s.do(cancelling(three, four))
+	if s.Node(3).Draining || s.Node(4).Draining {
+		t.Error("a node is still being drained")
+	}
+}
+
+func TestADeclarationIsRefusedOnceItsJobHasChanged(t *testing.T) {
+	s := onNodes(t, 4)
+	// decided returns a command that is right for the state as it is now.
+	decided := func(o Options) Command {
+		seen := s.expectation(KindDrain, 4)
+		spec := JobSpec{Kind: KindDrain, Node: 4, Options: o}
+		if s.Node(4).Draining {
+			spec.Job = seen.Job
+		}
+		return Command{Declare: &Declare{Jobs: []JobSpec{spec}, Expect: []Expectation{seen}}}
+	}
+	start := decided(Options{})
+	s.do(start)
+	s.refused(Conflict, start)
+
+	setRate := decided(Options{Rate: 1})
+	s.do(decided(Options{Paused: true}))
+	s.refused(Conflict, setRate)
+	s.cancel(4)
+	s.refused(Conflict, setRate)
+	s.refused(Conflict, start)
+	s.do(decided(Options{}))
+	s.refused(Conflict, setRate)
+}

@@ -24,6 +24,7 @@ func TestNoHTTPRequestEndsTheNode(t *testing.T) {
 		`{"rate":"0","within":"0s"}`, `{"max_latency":"-1s"}`, `{"at":"0001-01-01T00:00:01Z"}`, `{"replicas":-1}`, `{"replicas":2147483648}`,
 		`{"topics":["t",""],"partition":-1}`, `{"topics":["t"],"partition":2,"keep":99}`, `{"all":true,"keep":-1}`, `{"":""}`, `{"move-rate":"\u0000"}`,
 		`{"to":[-1,1,99]}`, `{"rack":"\u0000"}`, `{"rack":"a","nodes":[1]}`, `{"topics":["t","t",""],"replicas":1}`, `{"nodes":[1],"accept_loss":true}`,
+		`{"expect":[]}`, `{"kind":"drain","expect":[{"node":-1,"id":1,"state":"done"}]}`, `{"kind":"rebalance","expect":[{"state":"none"},{"state":"none"}]}`,
 	}
 	parameter := regexp.MustCompile(`\{\w+\}`)
 	for pattern, operations := range spec.Paths {

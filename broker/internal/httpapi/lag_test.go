@@ -28,7 +28,13 @@ func TestLagIsTheSameEverywhere(t *testing.T) {
 				}
 			}
 			metric := int64(scrape(t, nodes...).sum(`ebb_group_lag_records{group="g"}`))
-			return overHTTP == want && metric == want && must(c.Group(t.Context(), "g"))(t).Lag == want
+			var byPartition int64
+			for _, p := range get[api.GroupOffsets](t, nodes[0], "/v1/group?name=g").Partitions {
+				if p.Lag != nil {
+					byPartition += *p.Lag
+				}
+			}
+			return overHTTP == want && byPartition == want && metric == want && must(c.Group(t.Context(), "g"))(t).Lag == want
 		})
 	}
 	fill(t, c, "old", 2, 100, "other")
