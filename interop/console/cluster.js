@@ -1,8 +1,8 @@
 // A secured cluster of ebb processes on loopback.
-import { execFile, spawn } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { execFile, execFileSync, spawn } from "node:child_process";
+import { createHash, randomUUID, X509Certificate } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -11,9 +11,24 @@ export const password = `pässword:${randomUUID()}`;
 
 export class Cluster {
   addresses = [];
+  publicKeyHash; // of its certificate, if it has one
   #dir = mkdtempSync(join(tmpdir(), "ebb-console-"));
   #env = { ...process.env, EBB_CLUSTER_SECRET: randomUUID(), EBB_ADMIN_PASSWORD: password, EBB_PASSWORD: password };
   #nodes = [];
+
+  // useTLS gives the nodes that are added from now on, and every command, a self-signed certificate.
+  useTLS() {
+    const key = join(this.#dir, "key.pem"), cert = join(this.#dir, "cert.pem");
+    const subject = ["-subj", "/CN=ebb", "-addext", "subjectAltName=IP:127.0.0.1"];
+    execFileSync("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", ...subject, "-keyout", key, "-out", cert], { stdio: "pipe" });
+    Object.assign(this.#env, { EBB_TLS_CERT: cert, EBB_TLS_KEY: key, EBB_TLS_CA: cert });
+    const publicKey = new X509Certificate(readFileSync(cert)).publicKey.export({ type: "spki", format: "der" });
+    this.publicKeyHash = createHash("sha256").update(publicKey).digest("base64");
+  }
+
+  origin(id) {
+    return `${this.publicKeyHash ? "https" : "http"}://${this.addresses[id - 1]}/`;
+  }
 
   async add(rack) {
     const id = this.#nodes.length + 1, joining = id > 1 ? ["--join", this.addresses[0]] : [];
@@ -42,7 +57,7 @@ export class Cluster {
   // run runs any command, and fails unless it exits 0.
   run(args, input = "") {
     return new Promise((resolve, reject) => {
-      const child = execFile(process.env.EBB, args, { env: this.#env, maxBuffer: 1 << 30 }, (error, stdout) => (error ? reject(error) : resolve(stdout)));
+      const child = execFile(process.env.EBB, args, { env: this.#env, maxBuffer: 1 << 30 }, (error, stdout) => (error ? reject(Object.assign(error, { stdout })) : resolve(stdout)));
       child.stdin.on("error", () => {}); // the exit code tells
       child.stdin.end(input);
     });

@@ -1,31 +1,17 @@
 // One operator's session, in order. It leaves pictures in screenshots/.
 import assert from "node:assert/strict";
-import { randomBytes } from "node:crypto";
 import { after, afterEach, before, test } from "node:test";
-import { chromium } from "playwright-core";
 import { Cluster, password } from "./cluster.js";
+import { button, complaints, go, leave, lines, logIn, markup, page, plan, see, shoot, tab, visit } from "./session.js";
 
-const markup = `<img src=x onerror="window.owned=1"><script>window.owned=1</script> & 'a/b' \`c\``;
 const records = 96000;
-const lines = (n) => Array.from({ length: n }, () => `${randomBytes(750).toString("base64")}\n`).join("");
 
-const cluster = new Cluster(), complaints = [];
-let browser, page;
+const cluster = new Cluster();
 
-const button = (name) => page.getByRole("button", { name, exact: true });
-const tab = (name) => page.getByRole("navigation").getByRole("link", { name }).click();
-const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-const shoot = (name) => page.screenshot({ path: `screenshots/${name}.png` });
 const drainStatus = async () => {
   const headers = { Authorization: `Basic ${Buffer.from(`admin:${password}`).toString("base64")}` };
   return (await fetch(`http://${cluster.addresses[0]}/v1/drains/4`, { headers })).json();
 };
-
-async function logIn(user, secret) {
-  await page.getByLabel("User").fill(user);
-  await page.getByLabel("Password").fill(secret);
-  await button("Log in").click();
-}
 
 // editStatus changes each status on its way to the page. The latest edit is the one that applies.
 const editStatus = (edit) => page.route("**/v1/status", async (route) => {
@@ -33,11 +19,6 @@ const editStatus = (edit) => page.route("**/v1/status", async (route) => {
   edit(status);
   await route.fulfill({ json: status });
 });
-
-async function plan(rate) {
-  await page.getByLabel("Rate", { exact: true }).fill(rate);
-  await button("Plan").click();
-}
 
 before(async () => {
   for (const rack of ["a", "a", "b & c/d", "b & c/d"]) await cluster.add(rack);
@@ -47,22 +28,13 @@ before(async () => {
   await cluster.ebb(["group", "seek", markup, "--to", "beginning", "--topic", "orders"]);
   await cluster.ebb(["user", "create", "viewer"], password);
   await cluster.ebb(["acl", "allow", "viewer", "describe", "--cluster"]);
-
-  browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
-  page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
-  page.setDefaultTimeout(90000);
-  const origin = `http://${cluster.addresses[1]}/`;
-  page.on("pageerror", (error) => complaints.push(error.stack));
-  page.on("console", (m) => m.type() === "error" && !m.text().startsWith("Failed to load resource") && complaints.push(m.text()));
-  page.on("request", (r) => r.url().startsWith(origin) || complaints.push(`asked for ${r.url()}`));
-  page.on("dialog", (dialog) => dialog.accept());
-  await page.goto(origin);
+  await visit(cluster, 2);
 });
 
 afterEach(() => assert.deepEqual(complaints.splice(0), []));
 
 after(async () => {
-  await browser?.close();
+  await leave();
   await cluster.close();
 });
 
@@ -271,7 +243,7 @@ test("10,000 partitions are shown a page at a time", async (t) => {
 });
 
 test("a verdict is withdrawn when the node stops answering", async () => {
-  await page.evaluate(() => (location.hash = "#/drain/4"));
+  await go("#/drain/4");
   await see("#verdict", /^Safe to stop/);
   await cluster.kill(2);
   await see("#verdict", /^Not known/);

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Drives the console in headless Chromium. It needs Node 20, and chromium on PATH
+# Drives the console in headless Chromium. It needs Node 20, openssl, and chromium on PATH
 # or named by $CHROMIUM. $EBB is the program to test; without it one is built.
 set -eu
 cd "$(dirname "$0")"
@@ -10,4 +10,5 @@ fi
 export CHROMIUM="${CHROMIUM:-$(command -v chromium || true)}"
 [ -n "$CHROMIUM" ] || { echo "there is no chromium on PATH; install it, or set CHROMIUM" >&2; exit 1; }
 [ -d node_modules ] || npm ci --no-audit --no-fund
-exec node --test-reporter=spec console.test.js
+# Each file has a cluster and a browser of its own, and mostly waits, so they run side by side.
+exec node --test --test-concurrency=2 --test-reporter=spec ./*.test.js

@@ -25,7 +25,9 @@ export async function call(method, path, body) {
   let response, document;
   try {
     response = await fetch(`v1/${path}`, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(patience) });
-    document = await response.json();
+    // The router itself refuses a path that it does not know, and does so in plain text.
+    const plain = response.status === 404 && !response.headers.get("Content-Type")?.includes("json");
+    document = plain ? { error: `${location.host} has no such address` } : await response.json();
   } catch {
     throw new Refusal(0, `${location.host} does not answer. Any other node serves this console too.`);
   }

@@ -36,3 +36,13 @@ export const submitted = (handle) => (event) => {
   event.preventDefault();
   handle(Object.fromEntries(new FormData(event.target)));
 };
+
+// keepingFocus runs a change of the page. If that removes the element with the focus, the focus goes to the nearest
+// landmark around it, which is an element with an id and a tabindex. So it never falls back to the top of the document.
+export function keepingFocus(change) {
+  const focused = document.activeElement, landmark = focused.closest("[id][tabindex]");
+  change();
+  if (focused.isConnected) return;
+  const heir = document.getElementById(landmark?.id) ?? document.querySelector("[autofocus], main");
+  heir.focus({ preventScroll: true });
+}

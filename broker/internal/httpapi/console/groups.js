@@ -1,7 +1,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { badge, listing, name } from "./parts.js";
+import { badge, figures, listing, name, note } from "./parts.js";
 import { topicLink } from "./topics.js";
 
 const mostTopics = 5;
@@ -23,7 +23,7 @@ export const groups = {
     listing(page, {
       what: "groups", rows: page.data.groups, text: (g) => g.name,
       columns: {
-        Group: (g) => name(g.name),
+        Group: (g) => h("a", { href: `#/groups/${encodeURIComponent(g.name)}` }, name(g.name)),
         State: (g) => badge(g.state),
         Protocol: (g) => g.protocol,
         Topics: furthestBehind,
@@ -32,5 +32,28 @@ export const groups = {
         "#Lag": (g) => count(lag(g)),
       },
     }),
+  ],
+};
+
+export const group = {
+  tab: "groups",
+  load: (group) => get(`group?name=${encodeURIComponent(group)}`),
+  view: (page) => [
+    h("h1", {}, h("a", { href: "#/groups" }, "Groups"), " / ", name(page.data.name), " ", badge(page.data.state)),
+    figures(
+      ["Lag", count(lag(page.data))],
+      ["Members", count(page.data.members)],
+      ["Protocol", page.data.protocol],
+      ["Coordinator", `node ${page.data.coordinator}`]),
+    listing(page, {
+      what: "partitions", rows: page.data.partitions, text: (p) => `${p.topic}/${p.partition} ${p.lag > 0 ? "behind" : ""}`,
+      columns: {
+        Partition: (p) => [topicLink(p.topic), `/${p.partition}`],
+        "#Commit": (p) => (p.committed === null ? "none" : count(p.committed)),
+        "#End": (p) => count(p.end),
+        "#Lag": (p) => count(p.lag),
+      },
+    }),
+    note("Filter by topic or number, or by behind. A dash means that the partition's leader does not answer."),
   ],
 };

@@ -1,17 +1,13 @@
 import { h } from "./dom.js";
 import { count, duration, size } from "./format.js";
-import { badge, bar, card, figures, jobTable, name, problems, prose, table } from "./parts.js";
+import { jobTable, refill } from "./job.js";
+import { badge, bar, card, condition, figures, name, problems, prose, table } from "./parts.js";
 
 const total = (nodes, field) => nodes.reduce((sum, n) => sum + n[field], 0);
 
 function seat(node, status) {
   if (node.id === status.controller) return badge("controller", "busy");
   return node.voter ? badge("voter") : "";
-}
-
-function absence(node) {
-  if (node.unknown) return badge("unknown", "warn");
-  return !node.up && badge("down", node.state === "drained" ? "" : "bad");
 }
 
 function disk(n, status) {
@@ -25,6 +21,14 @@ const toneOf = (problem) => (["disk_filling", "rack", "transaction_overdue", "li
 // An unfinished upgrade is no fault, so its line has no tone.
 const upgrade = (status) => status.upgrade_unfinished && h("p", { id: "upgrade", class: "banner" },
   prose(`An upgrade is unfinished: the cluster is still at level ${status.level}. \`ebb upgrade status\` shows the next step.`));
+
+// emptyNodes names the nodes that are in service and hold nothing, while others have replicas to spare.
+function emptyNodes({ nodes, jobs }) {
+  const empty = nodes.filter((n) => n.up && n.state === "active" && n.replicas === 0).map((n) => n.id);
+  const uneven = empty.length > 0 && nodes.some((n) => n.replicas > 1);
+  if (!uneven || jobs.some((job) => job.kind === "rebalance")) return null;
+  return refill(empty.length === 1 ? `Node ${empty[0]} holds no replica.` : `Nodes ${empty.join(", ")} hold no replica.`);
+}
 
 function oldestTransaction({ oldest_transaction: oldest, problems }) {
   const overdue = problems.some((p) => p.code === "transaction_overdue");
@@ -47,12 +51,13 @@ export const nodes = {
         ["Oldest transaction", ...(status.controller < 0 ? ["unknown"] : oldestTransaction(status))]),
       problems("Problems", status.problems, toneOf),
       upgrade(status),
+      emptyNodes(status),
       jobTable("Moving data", status.jobs),
       card(null, table({
         Node: (n) => h("b", {}, n.id),
         Address: (n) => n.address,
         Rack: (n) => (n.rack ? h("a", { href: `#/rack/${encodeURIComponent(n.rack)}` }, n.rack) : "–"),
-        State: (n) => [badge(n.state), " ", absence(n)],
+        State: condition,
         Seat: (n) => seat(n, status),
         "#Replicas": (n) => count(n.replicas),
         "#Leaders": (n) => known(count(n.leaders)),

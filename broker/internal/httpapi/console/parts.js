@@ -1,6 +1,6 @@
 // What several views share.
 import { h } from "./dom.js";
-import { count, duration, rate, size, time } from "./format.js";
+import { count, time } from "./format.js";
 
 const tones = {
   active: "good", done: "good", Stable: "good",
@@ -18,6 +18,21 @@ export const card = (title, ...body) => h("section", { class: "card" }, title &&
 
 export const note = (...text) => h("p", { class: "note" }, text);
 
+// button submits its form unless it has an onclick. One that is off does nothing, but unlike a disabled one keeps the focus.
+export const button = (label, { onclick, off, tone }) => h("button", {
+  type: onclick && "button", class: tone, "aria-disabled": Boolean(off) && "true", onclick: off ? (event) => event.preventDefault() : onclick,
+}, label);
+
+// condition shows what is asked of a node, and whether it is there. "active" is true only of one that is up.
+export function condition(node) {
+  if (node.up) return badge(node.state);
+  const absence = node.unknown ? badge("unknown", "warn") : badge("down", node.state === "drained" ? "" : "bad");
+  return node.state === "active" ? absence : [badge(node.state), " ", absence];
+}
+
+// isDown reports whether a status knows a node to be down.
+export const isDown = (status, id) => status.nodes.some((n) => n.id === id && !n.up && !n.unknown);
+
 export const bar = (label, value, max) => h("progress", { "aria-label": label, value, max: Math.max(max, 1) });
 
 // figures takes [label, value, tone or remark] for each.
@@ -26,11 +41,13 @@ export const figures = (...list) =>
     h("div", { class: tone }, h("dt", {}, label), h("dd", {}, value, remark && h("small", {}, remark)))));
 
 // table takes its columns as {heading: row => cell}. A heading that begins with # is over numbers.
+// Each cell carries its heading, for a narrow screen, on which the cells of a row wrap.
 export function table(columns, rows) {
-  const all = Object.entries(columns), align = (heading) => ({ class: heading.startsWith("#") && "number" });
+  const all = Object.entries(columns).map(([key, cell]) => ({ heading: key.replace("#", ""), align: key.startsWith("#") && "number", cell }));
   return h("div", { class: "scroll" }, h("table", {},
-    h("thead", {}, h("tr", {}, all.map(([heading]) => h("th", align(heading), heading.replace("#", ""))))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, all.map(([heading, cell]) => h("td", align(heading), cell(row))))))));
+    h("thead", {}, h("tr", {}, all.map(({ heading, align }) => h("th", { class: align }, heading)))),
+    h("tbody", {}, rows.map((row) => h("tr", {},
+      all.map(({ heading, align, cell }) => h("td", { class: align, "data-heading": heading }, cell(row))))))));
 }
 
 const pageSize = 50;
@@ -41,7 +58,7 @@ export function listing(page, { what, rows, text, columns }) {
   const found = rows.filter((row) => text(row).toLowerCase().includes(filter));
   const last = Math.max(Math.ceil(found.length / pageSize) - 1, 0), at = Math.min(page.memory.at ?? 0, last);
   const shown = found.slice(at * pageSize, (at + 1) * pageSize);
-  const turn = (label, to) => h("button", { disabled: to < 0 || to > last, onclick: () => page.remember({ at: to }) }, label);
+  const turn = (label, to) => button(label, { off: to < 0 || to > last, onclick: () => page.remember({ at: to }) });
   return card(null,
     h("div", { class: "row" },
       h("input", {
@@ -62,21 +79,5 @@ export const problems = (title, list, tone = () => "bad") =>
       h("div", {}, badge(p.code, tone(p)), " ", prose(p.message), p.since && h("span", { class: "note" }, ` (since ${time(p.since)})`)),
       note("What to do: ", prose(p.remedy)),
       p.partitions.length > 0 && note(name(p.partitions.join(", ")))))));
-
-function jobName(job) {
-  if (job.kind === "drain") return h("a", { href: `#/drain/${job.node}` }, `drain of node ${job.node}`);
-  if (job.kind === "rebalance") return h("a", { href: "#/rebalance" }, "rebalance");
-  if (job.kind === "relief") return "relief of filling disks";
-  return job.node < 0 ? job.kind : `${job.kind} of node ${job.node}`;
-}
-
-export const jobTable = (title, list) => list.length > 0 && card(title, table({
-  Job: jobName,
-  State: (j) => badge(j.state),
-  Progress: (j) => bar("Progress", j.bytes_total - j.bytes_left, j.bytes_total),
-  "#Left": (j) => size(j.bytes_left),
-  "#Rate": (j) => rate(j.rate),
-  "#Time left": (j) => duration(j.eta_seconds),
-}, list));
 
 export const banner = (tone, words, why) => h("p", { id: "verdict", class: `banner ${tone}`, role: "status" }, h("b", {}, words), why);

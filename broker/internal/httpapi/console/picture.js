@@ -50,7 +50,7 @@ export function flow(job, nodes) {
 
 // chart draws samples of {at, rate, limit}, of which the limit is null while there is none.
 export function chart(samples) {
-  const w = 420, tall = 254, left = 72, top = 26, bottom = tall - 30;
+  const w = 420, tall = 254, left = 88, top = 26, bottom = tall - 30;
   const end = samples.at(-1).at, span = Math.max(end - samples[0].at, 10000);
   const highest = Math.max(1024, ...samples.flatMap((s) => [s.rate, s.limit ?? 0]));
   const step = 2 ** Math.ceil(Math.log2(highest / 4)), steps = Math.floor(highest / step) + 1;

@@ -1,10 +1,9 @@
 // The drains of a rack's nodes, which are planned and steered together.
 import { call, get } from "./api.js";
 import { h } from "./dom.js";
-import { badge, banner, jobTable, name, problems } from "./parts.js";
-import { controls } from "./steer.js";
-
-const path = (rack) => `drains?rack=${encodeURIComponent(rack)}`;
+import { jobTable, returned } from "./job.js";
+import { badge, banner, name, problems } from "./parts.js";
+import { controls, planOf } from "./steer.js";
 
 // stateOf is "none" while any node lacks a drain, since a plan can then be made for the rack.
 function stateOf(jobs) {
@@ -31,17 +30,17 @@ function verdict({ state, jobs }, stale) {
 
 export const rack = {
   tab: "nodes",
-  load: async (subject) => together(await get(path(decodeURIComponent(subject)))),
+  load: async (rack) => together(await get(`drains?rack=${encodeURIComponent(rack)}`)),
   view(page) {
-    const rack = decodeURIComponent(page.subject), { state, jobs } = page.data;
-    const shown = (state === "none" && page.memory.plan) || page.data;
+    const rack = page.subject, { state, jobs } = page.data;
+    const shown = (state === "none" && planOf(page, jobs)) || page.data;
     return [
       h("h1", {}, h("a", { href: "#/nodes" }, "Nodes"), " / Drain of rack ", name(rack), " ", shown.state !== "none" && badge(shown.state)),
       verdict(shown, page.stale),
+      returned(shown.jobs),
       controls(page, {
-        kind: "drain", state, subject: `rack ${rack}`, nodes: jobs.map((job) => job.node),
+        kind: "drain", state, subject: `rack ${rack}`, jobs,
         put: async (body) => together(await call("POST", "drains", { ...body, rack })),
-        cancel: () => call("DELETE", path(rack)),
       }),
       problems("Blockers", shown.blockers),
       jobTable("Its nodes", shown.jobs),

@@ -1,10 +1,10 @@
 // The latest rebalance, and the preview of a new one.
 import { call, get } from "./api.js";
 import { h } from "./dom.js";
-import { receipt } from "./drain.js";
 import { count, duration, percent, plural, rate, size } from "./format.js";
-import { badge, banner, card, jobTable, listing, note, problems, table } from "./parts.js";
-import { controls } from "./steer.js";
+import { progress, receipt } from "./job.js";
+import { badge, banner, card, listing, note, problems, table } from "./parts.js";
+import { controls, planOf } from "./steer.js";
 import { topicLink } from "./topics.js";
 
 const reasons = {
@@ -62,19 +62,18 @@ export const rebalance = {
   load: () => get("rebalance"),
   view(page) {
     const idle = ["none", "cancelled", "done"].includes(page.data.state);
-    const job = (idle && page.memory.plan) || page.data, foreseen = job.state === "planned" && job.outlook;
+    const job = (idle && planOf(page, [page.data])) || page.data, foreseen = job.state === "planned" && job.outlook;
     return [
       h("h1", {}, h("a", { href: "#/nodes" }, "Nodes"), " / Rebalance ", job.state !== "none" && badge(job.state)),
       controls(page, {
-        kind: "rebalance", state: idle ? "none" : job.state,
+        kind: "rebalance", state: idle ? "none" : job.state, jobs: [page.data],
         put: (body) => call("PUT", "rebalance", body),
-        cancel: () => call("DELETE", "rebalance"),
       }),
       foreseen && verdict(job),
       problems("Blockers", job.blockers),
+      job.outlook?.changes.length !== 0 && progress(job),
       foreseen && preview(page, job),
-      !idle && jobTable("Moving data", [job]),
-      job.receipt && receipt(job),
+      receipt(job),
     ];
   },
 };

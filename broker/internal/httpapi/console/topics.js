@@ -1,7 +1,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count, size } from "./format.js";
-import { badge, listing, name, note } from "./parts.js";
+import { badge, isDown, listing, name, note } from "./parts.js";
 
 export const topicLink = (topic) => h("a", { href: `#/topics/${encodeURIComponent(topic)}` }, name(topic));
 
@@ -29,8 +29,9 @@ export const topics = {
   ],
 };
 
-function role(p, node) {
+function role(p, node, status) {
   if (p.unknown) return ["unknown", "warn"];
+  if (isDown(status, node)) return ["down", "bad"];
   if (p.adding.includes(node)) return ["adding", "busy"];
   if (!p.in_sync.includes(node)) return ["behind", "bad"];
   return p.removing.includes(node) ? ["leaving", "warn"] : ["", "good"];
@@ -41,8 +42,8 @@ function leader(p) {
   return p.leader < 0 ? badge("offline", "bad") : `node ${p.leader}`;
 }
 
-const replicas = (p) => p.replicas.map((node) => {
-  const [what, tone] = role(p, node);
+const replicas = (p, status) => p.replicas.map((node) => {
+  const [what, tone] = role(p, node, status);
   return [badge(`${node} ${what}`.trim(), tone), " "];
 });
 
@@ -55,12 +56,12 @@ export const partitions = {
       what: "partitions", rows: page.data, columns: {
         Partition: (p) => h("b", {}, p.partition),
         Leader: leader,
-        Replicas: replicas,
+        Replicas: (p) => replicas(p, page.status),
         "#End offset": (p) => count(p.end_offset),
         "#Size": (p) => size(p.bytes),
       },
-      text: (p) => `${p.partition} ${p.leader < 0 ? "offline" : ""} ${p.replicas.map((node) => role(p, node)[0]).join(" ")}`,
+      text: (p) => `${p.partition} ${p.leader < 0 ? "offline" : ""} ${p.replicas.map((node) => role(p, node, page.status)[0]).join(" ")}`,
     }),
-    note("Filter by number, or by offline, behind, adding or leaving."),
+    note("Filter by number, or by offline, down, behind, adding or leaving."),
   ],
 };
