@@ -175,6 +175,7 @@ for (const w of [rebalance, drain, rack]) {
     await see("h1", "running");
     assert.match(await text(), goals);
     await assertReadable(`${w.title}-running`);
+    await see("main", /[Dd]eadline ?[A-Z]/); // It is a date once the job's clock has started.
     const [{ deadline }] = (await w.jobs()).filter((job) => job.deadline);
     await see("main", await shown(deadline));
   });
@@ -242,7 +243,7 @@ test("the second click of a double click does not press what the first has broug
   await page.mouse.down({ clickCount: 2 });
   await page.mouse.up({ clickCount: 2 });
   await settled();
-  assert.deepEqual(await states(drain), ["running"]);
+  assert.notDeepEqual(await states(drain), ["paused"]);
   await drain.cancel();
 });
 

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Drives the console in headless Chromium. It needs Node 20, openssl, and chromium on PATH
 # or named by $CHROMIUM. $EBB is the program to test; without it one is built.
+# $PATIENCE_MS is how long a test waits for the page, 90 s by default.
 set -eu
 cd "$(dirname "$0")"
 if [ -z "${EBB:-}" ]; then

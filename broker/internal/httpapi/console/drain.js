@@ -45,7 +45,7 @@ export const drain = {
       h("h1", {}, h("a", { href: "#/nodes" }, "Nodes"), ` / Drain of node ${job.node} `, job.state !== "none" && badge(job.state),
         " ", isDown(page.status, job.node) && badge("node down", job.state === "done" ? "" : "bad")),
       verdict(job, page.stale),
-      returned([job]),
+      returned([job], page.status),
       controls(page, {
         kind: "drain", state: page.data.state, subject: `node ${job.node}`, jobs: [page.data],
         put: (body) => call("PUT", `drains/${job.node}`, body),

@@ -99,9 +99,11 @@ export const jobTable = (title, list) => list.length > 0 && card(title, table({
 export const refill = (why) => h("p", { id: "refill", class: "banner busy" },
   why, " ", h("a", { href: "#/rebalance" }, "Plan a rebalance"), " to even the cluster out.");
 
-// returned says that the nodes of cancelled drains do not get back what those have moved.
-export function returned(jobs) {
-  const emptied = jobs.filter((job) => job.state === "cancelled" && (job.receipt.finished || job.receipt.copies_verified > 0));
-  const holding = emptied.map((job) => `Node ${job.node} is back in service, with ${plural(job.replicas_left, "replica")}.`);
-  return emptied.length > 0 && refill(`${holding.join(" ")} What a drain has moved does not come back by itself.`);
+// returned says that the nodes of cancelled drains do not get back what those have moved, for as long as they hold less than others.
+export function returned(jobs, status) {
+  const most = Math.max(...status.nodes.map((n) => n.replicas));
+  const gaveAway = (job) => job.state === "cancelled" && (job.receipt.finished || job.receipt.copies_verified > 0);
+  const light = jobs.filter((job) => gaveAway(job) && job.replicas_left < most - 1);
+  const holding = light.map((job) => `Node ${job.node} is back in service, with ${plural(job.replicas_left, "replica")}.`);
+  return light.length > 0 && refill(`${holding.join(" ")} What a drain has moved does not come back by itself.`);
 }

@@ -37,7 +37,7 @@ export const rack = {
     return [
       h("h1", {}, h("a", { href: "#/nodes" }, "Nodes"), " / Drain of rack ", name(rack), " ", shown.state !== "none" && badge(shown.state)),
       verdict(shown, page.stale),
-      returned(shown.jobs),
+      returned(shown.jobs, page.status),
       controls(page, {
         kind: "drain", state, subject: `rack ${rack}`, jobs,
         put: async (body) => together(await call("POST", "drains", { ...body, rack })),

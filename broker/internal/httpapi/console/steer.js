@@ -67,7 +67,8 @@ function cancelButton(page, { kind, jobs }, label, question) {
 
 // Pause and Resume are two buttons, so that a second press never undoes the first.
 function changeForm(page, work) {
-  const { kind, state, subject, jobs, put } = work, { busy } = page.memory, paused = state === "paused";
+  const { kind, state, subject, jobs, put } = work, { busy } = page.memory;
+  const allPaused = state === "paused", somePaused = jobs.some((job) => job.state === "paused");
   const change = (chosen) => page.act(async () => {
     const answer = await put({ ...chosen, expect: expect(jobs) });
     if (answer.state === "refused") throw new Error(answer.blockers.map((b) => b.message).join("; "));
@@ -78,8 +79,8 @@ function changeForm(page, work) {
     h("input", { name: "rate", "aria-label": "New rate", placeholder: "New rate, or unlimited", required: true, autocomplete: "off" }),
     button("Set rate", { off: busy }),
     h("div", { class: "row push" },
-      button("Pause", { off: busy || paused, onclick: press(() => change({ paused: true })) }),
-      button("Resume", { off: busy || !paused, onclick: press(() => change({ paused: false })) }),
+      button("Pause", { off: busy || allPaused, onclick: press(() => change({ paused: true })) }),
+      button("Resume", { off: busy || !somePaused, onclick: press(() => change({ paused: false })) }),
       cancelButton(page, work, `Cancel ${kind}`, question)));
 }
 
