@@ -56,8 +56,6 @@ type DrainRequest struct {
 
 // Job is a drain, or other work that moves replicas. A dry run lists all Moves and Thin, and a status the first 1,000.
 type Job struct {
-	// ID is never used twice. It is 0 where there is no job, and in the plan for a new one.
-	ID   uint64  `json:"id,omitempty"`
 	Kind JobKind `json:"kind"`
 	// Node is the node that is being emptied, or -1.
 	Node  int32    `json:"node"`
@@ -96,6 +94,8 @@ type Job struct {
 	Thin []string `json:"thin"`
 	// Clients are still connected to the node.
 	Clients []Client `json:"clients"`
+	// ID is never used twice. It is 0 where there is no job, and in the plan for a new one.
+	ID uint64 `json:"id,omitempty"`
 	// Receipt is null until the job is done or cancelled.
 	Receipt *Receipt `json:"receipt"`
 	// Outlook is there only in the dry run of a new rebalance.

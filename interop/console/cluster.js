@@ -57,7 +57,8 @@ export class Cluster {
   // run runs any command, and fails unless it exits 0.
   run(args, input = "") {
     return new Promise((resolve, reject) => {
-      const child = execFile(process.env.EBB, args, { env: this.#env, maxBuffer: 1 << 30 }, (error, stdout) => (error ? reject(Object.assign(error, { stdout })) : resolve(stdout)));
+      const ended = (error, stdout) => (error ? reject(Object.assign(error, { stdout })) : resolve(stdout));
+      const child = execFile(process.env.EBB, args, { env: this.#env, maxBuffer: 1 << 30 }, ended);
       child.stdin.on("error", () => {}); // the exit code tells
       child.stdin.end(input);
     });

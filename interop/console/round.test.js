@@ -45,7 +45,7 @@ const ids = async (w) => (await w.jobs()).map((job) => job.id);
 const typed = (at) => new Date(at + zoneAhead).toISOString().slice(0, 16);
 const shown = (at) => page.evaluate((t) => new Date(t).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }), at);
 const text = () => page.locator("main").textContent();
-const focused = () => page.evaluate(() => document.activeElement.id || document.activeElement.ariaLabel || document.activeElement.innerText);
+const focused = () => page.evaluate(() => document.activeElement.id || document.activeElement.innerText);
 const settled = () => page.locator("#controls button:not([aria-disabled])").first().waitFor();
 
 async function enter(name) {
@@ -53,16 +53,20 @@ async function enter(name) {
   await page.keyboard.press("Enter");
 }
 
+// Each poll waits for this on its way to the node.
+let gate = async () => {};
+
 // unaware changes the cluster, and then acts on a page whose polls have been held up since before the change.
 async function unaware(change, act) {
-  let held, release;
-  const holding = new Promise((resolve) => (held = resolve)), released = new Promise((resolve) => (release = resolve));
-  await page.route("**/v1/status", (route) => (held(), released.then(() => route.continue())));
-  await holding;
-  await change();
-  await act();
-  release();
-  await page.unrouteAll({ behavior: "wait" });
+  let release;
+  const released = new Promise((resolve) => (release = resolve));
+  await new Promise((held) => {
+    gate = () => {
+      held();
+      return released;
+    };
+  });
+  await change().then(act).finally(release);
 }
 
 before(async () => {
@@ -73,6 +77,7 @@ before(async () => {
   for (const p of [0, 1, 2, 3]) await cluster.ebb(["produce", "orders", "-p", p], lines(4000 + p));
   await cluster.ebb(["group", "seek", markup, "--to", "1500", "--topic", "orders", "-p", "0,1,2"]);
   landing = await visit(cluster, 1, zone);
+  await page.route("**/v1/status", (route) => gate().then(() => route.continue()));
 });
 
 afterEach(() => assert.deepEqual(complaints.splice(0), []));

@@ -28,6 +28,8 @@ function excerpt(title, columns, rows, total = rows.length) {
   return rows.length > 0 && card(title, table(columns, rows.slice(0, mostRows)), total > mostRows && note(`and ${count(total - mostRows)} more`));
 }
 
+const drawing = (...parts) => h("div", { class: "drawing" }, parts);
+
 // receivers stands in for the picture, where that would be too small to read.
 const receivers = (job, status) => h("div", { class: "stand-in" }, job.receivers.length === 0 ? note("Nothing is on its way.") : table({
   Receiver: (r) => [h("b", {}, `node ${r.node}`), " ", isDown(status, r.node) && badge("down")],
@@ -53,8 +55,8 @@ export const drain = {
       problems("Blockers", job.blockers),
       progress(job),
       h("div", { class: "split" },
-        card("Where the data goes", h("div", { class: "drawing" }, flow(job, page.status.nodes), receivers(job, page.status))),
-        card("Rate", samples.length > 0 ? h("div", { class: "drawing" }, chart(samples)) : note("Drawn while a drain runs and this page is open."))),
+        card("Where the data goes", drawing(flow(job, page.status.nodes), receivers(job, page.status))),
+        card("Rate", samples.length > 0 ? drawing(chart(samples)) : note("Drawn while a drain runs and this page is open."))),
       receipt(job),
       h("div", { class: "split" },
         excerpt("Moves left", { Partition: (m) => [topicLink(m.topic), `/${m.partition}`], To: (m) => `node ${m.to}`, "#Left": (m) => size(m.bytes_left) },

@@ -16,8 +16,9 @@ const when = (job) => (job.starts_at ? time(job.starts_at) : "at once");
 // goals are the figures of what a job was given besides a rate.
 function goals(job) {
   const within = `within ${duration(job.within_seconds)}`;
+  const [deadline, remark] = job.deadline ? [time(job.deadline), within] : [within, "of the start"];
   return [
-    job.within_seconds && (job.deadline ? ["Deadline", time(job.deadline), { remark: within }] : ["Deadline", within, { remark: "of the start" }]),
+    job.within_seconds && ["Deadline", deadline, { remark }],
     job.max_latency_seconds && ["Max latency", duration(job.max_latency_seconds), { remark: "p99 of writes" }],
   ].filter(Boolean);
 }

@@ -20,7 +20,8 @@ export const note = (...text) => h("p", { class: "note" }, text);
 
 // button submits its form unless it has an onclick. One that is off does nothing, but unlike a disabled one keeps the focus.
 export const button = (label, { onclick, off, tone }) => h("button", {
-  type: onclick && "button", class: tone, "aria-disabled": Boolean(off) && "true", onclick: off ? (event) => event.preventDefault() : onclick,
+  type: onclick && "button", class: tone, "aria-disabled": Boolean(off) && "true",
+  onclick: off ? (event) => event.preventDefault() : onclick,
 }, label);
 
 // condition shows what is asked of a node, and whether it is there. "active" is true only of one that is up.
@@ -43,7 +44,8 @@ export const figures = (...list) =>
 // table takes its columns as {heading: row => cell}. A heading that begins with # is over numbers.
 // Each cell carries its heading, for a narrow screen, on which the cells of a row wrap.
 export function table(columns, rows) {
-  const all = Object.entries(columns).map(([key, cell]) => ({ heading: key.replace("#", ""), align: key.startsWith("#") && "number", cell }));
+  const all = Object.entries(columns)
+    .map(([key, cell]) => ({ heading: key.replace("#", ""), align: key.startsWith("#") && "number", cell }));
   return h("div", { class: "scroll" }, h("table", {},
     h("thead", {}, h("tr", {}, all.map(({ heading, align }) => h("th", { class: align }, heading)))),
     h("tbody", {}, rows.map((row) => h("tr", {},
