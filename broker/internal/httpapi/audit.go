@@ -29,6 +29,7 @@ var actions = map[string]string{
 	"DELETE /v1/drains/{node}":                 "cancel drain",
 	"PUT /v1/rebalance":                        "rebalance",
 	"DELETE /v1/rebalance":                     "cancel rebalance",
+	"POST /v1/cancellations":                   "cancel job",
 	"POST /v1/aborts":                          "abort transaction",
 	"PUT /v1/topics/{name}/replication-factor": "change replicas",
 	"POST /v1/replication-factor":              "change replicas",
