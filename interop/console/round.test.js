@@ -273,6 +273,19 @@ test("the last page of a list keeps the focus on Next", async () => {
   assert.equal(await focused(), "Next");
 });
 
+test("the audit trail shows the round, and a client's text stays text", async () => {
+  await cluster.ebb(["quota", "set", "--client-id", markup, "--produce", "1MiB/s"]);
+  await assert.rejects(cluster.ebb(["topic", "delete", "nothing"]));
+  await tab("Audit");
+  await see("td", "delete topic nothing");
+  assert.deepEqual((await page.locator("td[data-heading=Outcome]").allTextContents()).slice(0, 2), ["refused", "done"]);
+  await see("td", markup);
+  await assertReadable("audit");
+  await page.getByLabel("Filter entries").fill("cancel job");
+  await see("tr:first-child td", /^cancel job/);
+  assert.deepEqual([...new Set(await page.locator("td[data-heading=User]").allTextContents())], ["admin"]);
+});
+
 test("what does not exist is not found, and the cluster stays healthy", async () => {
   await cluster.ebb(["status", "--wait"]);
   for (const [hash, why] of [

@@ -3,7 +3,6 @@ package chaos
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -68,15 +67,15 @@ func (r *run) checkTrail(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var done strings.Builder
+	done := map[string]bool{}
 	for _, e := range entries {
-		if e.Outcome == api.AuditDone && strings.Contains(e.Detail, `"`+c.clientID+`"`) {
-			done.WriteString(e.Detail)
+		if e.Outcome == api.AuditDone {
+			done[e.Detail] = true
 		}
 	}
 	for _, rate := range c.promised {
-		if !strings.Contains(done.String(), `"`+rate+`"`) {
-			return fmt.Errorf("the audit trail lacks the change of the quota of %s to %s", c.clientID, rate)
+		if change := fmt.Sprintf("client_id=%s produce=%s", c.clientID, rate); !done[change] {
+			return fmt.Errorf("the audit trail lacks the change to %s", change)
 		}
 	}
 	r.logf("the audit trail has all %d changes", len(c.promised))

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"maps"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -100,14 +101,22 @@ func subjectOf(r *http.Request) string {
 	return r.PathValue("name")
 }
 
-// detailOf is the query and the body on one line.
+// detailOf is the query, and then each field of the body as name=value.
 func detailOf(r *http.Request, body []byte) string {
-	var line bytes.Buffer
-	_ = json.Compact(&line, body) // It writes nothing for an empty body.
-	return strings.TrimSpace(r.URL.RawQuery + " " + strings.TrimPrefix(line.String(), "{}"))
+	var fields map[string]json.RawMessage
+	_ = json.NewDecoder(bytes.NewReader(body)).Decode(&fields) // An empty body has none.
+	parts := []string{r.URL.RawQuery}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		var compact bytes.Buffer
+		_ = json.Compact(&compact, fields[name]) // The decoder has checked it.
+		value := compact.String()
+		_ = json.Unmarshal(fields[name], &value) // A string loses its quotes, and any other value stays as it is.
+		parts = append(parts, name+"="+value)
+	}
+	return strings.TrimSpace(strings.Join(parts, " "))
 }
 
-// isDryRun reads the body as the handlers do, which ignore what follows its first value.
+// isDryRun reads the body just as the handlers do, so that no change can pass for a dry run.
 func isDryRun(body []byte) bool {
 	var options struct {
 		DryRun bool `json:"dry_run"`

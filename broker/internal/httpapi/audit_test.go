@@ -41,9 +41,9 @@ func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
 	last := entries[len(entries)-1]
 	want := api.AuditEntry{
 		Time: last.Time, Node: 2, From: "127.0.0.1", Client: "Go-http-client/1.1",
-		Action: "change cluster settings", Detail: `{"move-rate":"9MiB/s"}`, Outcome: api.AuditDone, Count: 1,
+		Action: "change cluster settings", Detail: "move-rate=9MiB/s", Outcome: api.AuditDone, Count: 1,
 	}
-	if all := fmt.Sprint(entries); last != want || strings.Contains(all, "secret") || strings.Contains(all, "dry_run\"") {
+	if all := fmt.Sprint(entries); last != want || strings.Contains(all, "secret") || strings.Contains(all, "dry_run=true") {
 		t.Errorf("the trail is %s", all)
 	}
 }

@@ -1,6 +1,7 @@
 // The console's pages. To add one, write its screen and give it a line here.
 //
 // A screen is {tab, load, view}. load(subject) fetches its data at each poll, and view(page) makes its elements.
+import { audit } from "./audit.js";
 import { drain } from "./drain.js";
 import { group, groups } from "./groups.js";
 import { nodes } from "./nodes.js";
@@ -10,7 +11,7 @@ import { partitions, topics } from "./topics.js";
 import { transactions } from "./transactions.js";
 
 // Each tab leads to the address of its name in lower case.
-export const tabs = ["Nodes", "Topics", "Groups", "Transactions"];
+export const tabs = ["Nodes", "Topics", "Groups", "Transactions", "Audit"];
 
 // The keys are what follows "#/" in an address, where * stands for the subject.
 const screens = new Map([
@@ -24,6 +25,7 @@ const screens = new Map([
   ["groups", groups],
   ["groups/*", group],
   ["transactions", transactions],
+  ["audit", audit],
 ]);
 
 // find returns an address's screen and subject. An address that leads nowhere has neither.
