@@ -77,6 +77,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A transaction has been open for {{ $value | humanizeDuration }}, and readers wait for it. See `ebb txn list`."
+      - alert: EbbCertificateExpiring
+        expr: max by (job) (ebb_problem{code="certificate_expiring"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate or an authority expires soon, or has expired. `ebb status` says which, and when.
+      - alert: EbbFileRefused
+        expr: max by (job) (ebb_problem{code="file_refused"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A node has refused a new certificate, authority or secret. Mend the file before its next start; `ebb status` says why.
+      - alert: EbbTransitional
+        expr: max by (job) (ebb_problem{code="transitional"}) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: A node still has --transitional. `ebb security check` shows whether the cluster can be closed.
       # The codes that send a client to a new leader are part of every handover, and are left out.
       - alert: EbbRequestsFailing
         expr: sum by (job, api, code) (rate(ebb_request_errors_total{code=~"KAFKA_STORAGE_ERROR|NOT_ENOUGH_REPLICAS|REQUEST_TIMED_OUT|CORRUPT_MESSAGE"}[2m])) > 0

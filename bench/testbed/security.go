@@ -61,9 +61,22 @@ func selfSigned() (cert, key []byte, err error) {
 	return cert, key, errors.Join(certErr, keyErr)
 }
 
+// LogIn has the cluster's own clients and commands use TLS and the admin's login from now on, for a cluster that is secured
+// while it runs. caFile must name the authorities of trust. Nothing else may use the cluster meanwhile.
+func (c *Cluster) LogIn(trust *tls.Config, caFile, password string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.access = access{tls: trust, user: "admin", password: password}
+	c.access.environment = []string{"EBB_TLS_CA=" + caFile, "EBB_USER=" + c.access.user, "EBB_PASSWORD=" + password}
+	for _, admin := range c.clients {
+		admin.Close()
+	}
+	clear(c.clients)
+}
+
 // Login returns the options with which a Kafka client is let in as the admin.
 func (c *Cluster) Login() []kgo.Opt {
-	if !c.options.Secured {
+	if c.access.tls == nil {
 		return nil
 	}
 	login := scram.Auth{User: c.access.user, Pass: c.access.password}

@@ -1,7 +1,10 @@
 #!/bin/sh
-# Runs Kafka's Java tools and kcat against a secured node. $EBB is the program, and $KAFKA_LIBS holds Kafka's jars.
+# Runs the commands of docs/security.md, and secures a cluster and replaces its keys under traffic.
+# Then it runs Kafka's Java tools and kcat against a secured node.
+# $EBB is the program, and $KAFKA_LIBS holds Kafka's jars.
 set -eu
 ebb=$(realpath "${EBB:?the path of ebb}") libs=$(realpath "${KAFKA_LIBS:?the directory of the Kafka jars}")
+(cd "$(dirname "$0")/../.." && EBBTEST_BINARY=$ebb go test ./e2e/lifecycle -count 1 -run 'SecurityPage|AllItsKeys' -security)
 dir=$(mktemp -d) node=
 trap '[ -z "$node" ] || { kill "$node"; wait "$node"; } || true; rm -rf "$dir"' EXIT
 trap 'exit 130' INT TERM

@@ -3,6 +3,7 @@ package keyring
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,8 +76,12 @@ func (f Files) sources() ([]*source, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Pairs)) {
 		files := f.Pairs[name]
-		if (files.Cert == "") != (files.Key == "") {
-			return nil, fmt.Errorf("%s and %s go together: give both", pairFlag(name, "cert"), pairFlag(name, "key"))
+		halved := (files.Cert == "") != (files.Key == "")
+		switch {
+		case halved && name == Own:
+			return nil, errors.New("--tls-cert and --tls-key go together: give both")
+		case halved:
+			return nil, fmt.Errorf("listener %.40q: --listener-tls-cert and --listener-tls-key go together: give both", name)
 		}
 		all = append(all, pairSource(name, files))
 	}

@@ -85,19 +85,16 @@ func (j *Joiner) askList(ctx context.Context) []answer {
 	})
 }
 
-// fetchCard does without TLS on a node that has none, and on one in transition if that is the only way.
+// fetchCard tries plaintext first on a node that waives TLS, since a port without TLS would log a handshake as a broken request.
 func (j *Joiner) fetchCard(ctx context.Context, transport http.RoundTripper, address string) (card, error) {
-	if j.config.Security.TLS() == nil {
-		return j.fetchCardBy(ctx, transport, "http", address)
+	security := j.config.Security
+	if !security.Demands().TLS {
+		c, err := j.fetchCardBy(ctx, transport, "http", address)
+		if err == nil || security.TLS() == nil {
+			return c, err
+		}
 	}
-	c, err := j.fetchCardBy(ctx, transport, "https", address)
-	if err == nil || !j.config.Security.Waived().TLS {
-		return c, err
-	}
-	if plain, plainErr := j.fetchCardBy(ctx, transport, "http", address); plainErr == nil {
-		return plain, nil
-	}
-	return c, err
+	return j.fetchCardBy(ctx, transport, "https", address)
 }
 
 func (j *Joiner) fetchCardBy(ctx context.Context, transport http.RoundTripper, scheme, address string) (card, error) {

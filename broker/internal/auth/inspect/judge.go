@@ -51,9 +51,10 @@ func judge(state *metadata.State, asker ids.Node, answers []*answer) api.Securit
 // faults lists what one node has against the next step.
 func (a *answer) faults(asker ids.Node) []problem.Cause {
 	if a.err != nil {
-		cause := problem.Cause{Code: api.NodeDown, What: fmt.Sprintf("node %d does not answer", a.node), Remedy: "start it, or see its log"}
+		cause := problem.Cause{Code: api.NodeDown, Remedy: "start it, or see its log"}
+		cause.Say("node %d does not answer (%s)", a.node, problem.Figure(a.err.Error()))
 		if peer.NotServed(a.err) {
-			cause.What = fmt.Sprintf("node %d is starting, or runs an older ebb", a.node)
+			cause.Say("node %d is starting, or runs an older ebb", a.node)
 			cause.Remedy = "wait, or upgrade it"
 		}
 		return []problem.Cause{cause}
@@ -137,7 +138,7 @@ func issuerOf(n api.NodeSecurity) string {
 func closingFaults(s api.Security) []problem.Cause {
 	var causes []problem.Cause
 	guarded := slices.ContainsFunc(s.Nodes, func(n api.NodeSecurity) bool { return n.Logins != api.DemandOff || n.TLS != api.DemandOff })
-	if !guarded {
+	if !guarded && len(s.Nodes) > 0 {
 		causes = append(causes, problem.Cause{
 			Code:   api.SecurityDiffers,
 			What:   "no node has logins or TLS, so none notes which clients lack them",

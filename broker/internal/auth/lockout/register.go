@@ -18,28 +18,28 @@ const maxFindings = 2000
 
 // Client is whoever has sent a request.
 type Client struct {
-	Host string
+	Host string `json:"host"`
 	// ID is Kafka's client id, or the user agent of HTTP.
-	ID string
+	ID string `json:"id"`
 	// User is empty without a login.
-	User string
-	HTTP bool
+	User string `json:"user,omitempty"`
+	HTTP bool   `json:"http,omitempty"`
 }
 
 // Finding is one reason for which one client would be turned away.
 type Finding struct {
 	Client
-	Reason api.LockoutReason
-	// Operation and Resource are what the ACLs deny, if that is the reason.
-	Operation kmsg.ACLOperation
-	Resource  metadata.Resource
+	Reason api.LockoutReason `json:"reason"`
+	// Operation and Resource are what the ACLs deny, if that is the reason. Their zero values cannot be read back from JSON.
+	Operation kmsg.ACLOperation `json:"operation,omitzero"`
+	Resource  metadata.Resource `json:"resource,omitzero"`
 }
 
 // Sighting is a finding with when it last held.
 type Sighting struct {
 	Finding
-	Connected bool
-	Last      time.Time
+	Connected bool      `json:"connected,omitempty"`
+	Last      time.Time `json:"last"`
 }
 
 // Register is safe for concurrent use. Every method takes the lock.

@@ -55,7 +55,12 @@ func securityRow(n api.NodeSecurity) []string {
 	if n.Issuer != nil {
 		issuer = n.Issuer.Subject
 	}
-	return []string{number(n.Node), string(n.Logins), string(n.TLS), number(n.Secrets), number(len(n.Authorities)), serial, issuer, expires}
+	// Several flags may name the same authority.
+	authorities := map[string]bool{}
+	for _, authority := range n.Authorities {
+		authorities[authority.Fingerprint] = true
+	}
+	return []string{number(n.Node), string(n.Logins), string(n.TLS), number(n.Secrets), number(len(authorities)), serial, issuer, expires}
 }
 
 func lockoutRow(l api.Lockout) []string {
