@@ -50,7 +50,7 @@ func TestANodeWithTheWrongSecretSaysSoAndSuggestsNoRecovery(t *testing.T) {
 	awaitVoters(a, b, c)
 	for secret, cause := range map[string]string{"wrong": "do not have the same cluster secret", "": "the cluster secret or the TLS settings differ"} {
 		c.stop()
-		c.config.Security = peer.NewSecurity(peer.Credentials{Secrets: []string{secret}})
+		c.config.Security = peer.NewSecurity(peer.Credentials{Secrets: strings.Fields(secret)})
 		c.said.Reset()
 		c.launch()
 		await.Eventually(t, "the cause of the wait", func() bool {
