@@ -129,5 +129,7 @@ func (s *Security) worthTelling(err error) bool {
 	failed, broken := errors.AsType[*net.OpError](err)
 	// TLS reports an alert from the other end as an OpError too, and that is worth telling.
 	socketFailed := broken && failed.Op != "remote error"
-	return !socketFailed && !hungUp(err) && s.complaints.Allow()
+	// A handshake that crosses a withdrawal is no fault, and the next one uses what is left.
+	harmless := socketFailed || hungUp(err) || errors.Is(err, errWithdrawn)
+	return !harmless && s.complaints.Allow()
 }
