@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/auth/setup"
 	"github.com/ebb/ebb/broker/internal/keyring"
@@ -110,7 +111,7 @@ func (c *Config) logins() *auth.Logins {
 	return logins
 }
 
-func (c *Config) forSetup(logger *slog.Logger) setup.Config {
+func (c *Config) forSetup(trail *audit.Trail, logger *slog.Logger) setup.Config {
 	exposed := c.exposed()
 	return setup.Config{
 		Secured:       c.Security.secured(),
@@ -119,6 +120,7 @@ func (c *Config) forSetup(logger *slog.Logger) setup.Config {
 		Insecure:      c.Security.Insecure,
 		AdminPassword: c.Security.AdminPassword,
 		ResetAdmin:    c.Security.ResetAdmin,
+		Trail:         trail,
 		Logger:        logger,
 	}
 }

@@ -3,35 +3,31 @@ package broker
 import (
 	"fmt"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/keyring"
+	"github.com/ebb/ebb/client/api"
 )
 
-// noteSecurity is told of every change to the node's security, and with an error of every change that is refused.
-// It may be called from any goroutine, also before the node has joined. No secret is in what it is told.
-func (n *incarnation) noteSecurity(what string, err error) {
-	log := n.cfg.Logger
-	if member := n.joined.Load(); member != nil {
-		log = log.With("node", member.Node)
-	}
-	if err != nil {
-		log.Warn("security", "what", what, "error", err)
-		return
-	}
-	log.Info("security", "what", what)
-}
-
+// noteFiles puts each file that was taken up or refused into the audit trail. It may be called from any goroutine.
 func (n *incarnation) noteFiles(events []keyring.Event) {
 	for _, e := range events {
-		what := fmt.Sprintf("took up %s: %s", e.Flag, e.InUse)
+		change := audit.Event{Action: "take up", Subject: e.Flag, Detail: e.InUse, Outcome: api.AuditDone}
 		if e.Refusal != nil {
-			what = fmt.Sprintf("refused %s, and keeps %s", e.Flag, e.InUse)
+			change.Detail = "keeps " + e.InUse
+			change.Outcome = api.AuditRefused
+			change.Reason = e.Refusal.Error()
 		}
-		n.noteSecurity(what, e.Refusal)
+		// Until the node has joined there is no trail. Its start will say what it has in use by then.
+		if n.joined.Load() == nil {
+			n.cfg.Logger.Info("a file has changed", "subject", e.Flag, "detail", change.Detail, "outcome", change.Outcome, "reason", change.Reason)
+			continue
+		}
+		n.trail.Record(audit.Source{}, change)
 	}
 }
 
-// describeSecurity says with what security the node starts.
-func (n *incarnation) describeSecurity() string {
+// noteStart tells the audit trail with what security the node starts.
+func (n *incarnation) noteStart() {
 	peers := n.cfg.keys.Peers()
 	mode := "open"
 	switch {
@@ -46,5 +42,8 @@ func (n *incarnation) describeSecurity() string {
 	if ignored := n.unwaived(); ignored.Any() {
 		mode += ", in spite of --transitional " + nameDemands(ignored)
 	}
-	return fmt.Sprintf("started %s: %s", mode, n.cfg.keys.Keys().Describe())
+	if n.cfg.RecoverQuorum {
+		mode += ", with --recover-quorum"
+	}
+	n.trail.Record(audit.Source{}, audit.Event{Action: "start", Subject: mode, Detail: n.cfg.keys.Keys().Describe(), Outcome: api.AuditDone})
 }

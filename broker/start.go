@@ -104,7 +104,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.inspector.Serve()
 
 	n.wire()
-	n.noteSecurity(n.describeSecurity(), nil)
+	n.noteStart()
 	n.launch(n.watchSecurity)
 	n.atEnd(n.port.Close) // Once there are clients, they must go before the parts that serve them.
 	n.log.Info("serving", "version", n.cfg.release.Version, "level", n.member.Quorum.State().Level,
@@ -133,7 +133,7 @@ func (n *incarnation) openDirectory() (*membership.Joiner, error) {
 }
 
 func (n *incarnation) settleAccess(ctx context.Context) error {
-	err := setup.Settle(ctx, n.member, n.cfg.forSetup(n.log))
+	err := setup.Settle(ctx, n.member, n.cfg.forSetup(n.trail, n.log))
 	if _, mismatch := errors.AsType[setup.Mismatch](err); mismatch {
 		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}

@@ -155,7 +155,7 @@ func (n *incarnation) wire() {
 	}
 
 	n.launch(clocks.Run, replicas.Run, copier.Run, groups.Run, txns.Run, n.kafka.WatchQuorum, control.Run, leftovers.Run, cataloguer.Run)
-	n.launch(func(ctx context.Context) { setup.AwaitDecoyKey(ctx, n.member, n.cfg.forSetup(n.log)) })
+	n.launch(func(ctx context.Context) { setup.AwaitDecoyKey(ctx, n.member, n.cfg.forSetup(n.trail, n.log)) })
 	forwarder.Serve(n.kafka.Forwarded())
 	n.launchKafka()
 

@@ -46,8 +46,8 @@ func TestANodeThatWaitsToJoinOutlivesAHangupAndTakesUpItsFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	certtest.Write(t, wrong, []byte(secret))
-	logs("took up --cluster-secret-file: 1 cluster secret")
-	logs("started secured: no certificate; 1 cluster secret")
+	logs(`subject=--cluster-secret-file detail="1 cluster secret" outcome=done`)
+	logs(`action=start subject=secured detail="no certificate; 1 cluster secret"`)
 	logs("none has changed")
 	if code := terminate(t, node); code != exitDone {
 		t.Errorf("exit code %d", code)

@@ -156,13 +156,19 @@ func TestAnOpenClusterIsSecuredAndAllItsKeysAreReplacedUnderTraffic(t *testing.T
 	r.prints(0, `(?s)( required +required +1 +1 +\w+ +CN=new .*){3}`, "security", "check")
 	r.finish(r.traffic)
 
-	steps := regexp.MustCompile(`(?s)started open.*started transitional \(logins,tls\).*started secured.*` +
-		`took up --peer-ca.*took up --tls-cert.*took up --peer-ca.*2 cluster secrets.*took up --cluster-secret-file: 1 cluster secret`)
+	r.prints(0, `(?s)admin +127.0.0.1 +done +set password shop.* done +add ACL shop`, "audit")
 	for _, n := range r.Nodes() {
+		steps := []string{
+			"start open", `start transitional \(logins,tls\)`, "start secured",
+			`take up --peer-ca: "CN=old".* and "CN=new"`, "take up --tls-cert", `take up --peer-ca: "CN=new"`,
+			"take up --cluster-secret-file: 2 cluster secrets", "take up --cluster-secret-file: 1 cluster secret",
+		}
+		ofNode := fmt.Sprintf(`:\d\d +%d +- +- +done +`, n.ID)
+		r.prints(0, "(?s)"+ofNode+strings.Join(steps, ".*"+ofNode), "audit")
 		log, err := os.ReadFile(n.LogPath)
 		r.must(err)
-		if !steps.Match(log) || regexp.MustCompile(`hush|failed its proof`).Match(log) {
-			t.Errorf("the log of node %d lacks a step, holds a secret, or tells of two nodes that could not talk", n.ID)
+		if regexp.MustCompile(`hush|failed its proof`).Match(log) {
+			t.Errorf("the log of node %d holds a secret, or tells of two nodes that could not talk", n.ID)
 		}
 		expires, err := n.Metric(r.ctx, `ebb_certificate_expiry_timestamp_seconds{flag="--peer-ca"}`)
 		if err != nil || int64(expires) != newCA.TLS.Leaf.NotAfter.Unix() {

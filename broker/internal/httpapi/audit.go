@@ -1,12 +1,12 @@
 package httpapi
 
 import (
-	"maps"
 	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"

@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/auth"
 	"github.com/ebb/ebb/broker/internal/membership"
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/quorum"
 	"github.com/ebb/ebb/internal/release"
@@ -36,6 +38,7 @@ type Config struct {
 	// AdminPassword is for a cluster that has no user yet, or with ResetAdmin for any.
 	AdminPassword string
 	ResetAdmin    bool
+	Trail         *audit.Trail
 	Logger        *slog.Logger
 }
 
@@ -105,7 +108,11 @@ func storeAdmin(ctx context.Context, member *membership.Membership, cfg Config) 
 	if err := insist(ctx, member, metadata.Command{ChangeAccess: change}); err != nil {
 		return err
 	}
-	cfg.Logger.Info("the admin can log in", "user", firstAdmin, "reset", cfg.ResetAdmin)
+	why := "as the first admin"
+	if cfg.ResetAdmin {
+		why = "with all rights, by --reset-admin"
+	}
+	cfg.Trail.Record(audit.Source{}, audit.Event{Action: "set password", Subject: firstAdmin, Detail: why, Outcome: api.AuditDone})
 	return nil
 }
 
