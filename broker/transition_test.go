@@ -210,3 +210,21 @@ func TestATransitionWaitsForLevel2AndLeavesTheClusterAsItWas(t *testing.T) {
 	}
 	f.run(1, newer)
 }
+
+func TestANodeThatWasSecuredAtLevel1StaysClosedAfterTheFinish(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, Security{ClusterSecret: transitionPassword, AdminPassword: transitionPassword}, newer)
+	_, err := connectAs(t, f.nodes[1].Addr(), "admin", nil).FinishUpgrade(t.Context(), false)
+	succeed(t, err)
+	await.Eventually(t, "the record of demands", func() bool {
+		demands, err := f.nodes[1].latest.Load().readDemands()
+		return err == nil && demands.Proof
+	})
+	succeed(t, f.nodes[1].Close())
+	cfg := f.config(1, newer)
+	var trust *tls.Config
+	cfg.Security, trust = inTransition(t)
+	if got := letsIn(t, startNode(t.Context(), t, cfg), trust); got != (Transition{TLS: true}) {
+		t.Errorf("it waives %+v", got)
+	}
+}

@@ -98,7 +98,8 @@ func (k *Keys) ways(authorities *x509.CertPool, usage x509.ExtKeyUsage, now time
 	ways, err := peer.Verify(k.Pairs[Own].Chain, authorities, usage, now)
 	// The error's own text has the present time in it, and would be logged anew at each look.
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return nil, fmt.Errorf("%q is valid only from %s to %s", invalid.Cert.Subject, stamp(invalid.Cert.NotBefore), stamp(invalid.Cert.NotAfter))
+		c := invalid.Cert
+		return nil, fmt.Errorf("%q is valid only from %s to %s", c.Subject, stamp(c.NotBefore), stamp(c.NotAfter))
 	}
 	return ways, err
 }

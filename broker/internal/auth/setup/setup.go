@@ -52,7 +52,7 @@ func Settle(ctx context.Context, member *membership.Membership, cfg Config) erro
 	warnIfExposed(cfg)
 	if !cfg.Secured {
 		if hasUsers && !cfg.Insecure {
-			return Mismatch("this cluster has users; give --cluster-secret-file or --peer-ca like its other nodes, or open it to all with --insecure")
+			return Mismatch("this cluster has users; give --cluster-secret-file or --peer-ca like the others, or open it to all with --insecure")
 		}
 		return nil
 	}
