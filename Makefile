@@ -5,7 +5,7 @@ FUZZTIME   ?= 30s
 FIRST      ?= 1
 SEEDS      ?= 10000
 
-.PHONY: build test race lint interop trial console s3 backups image simulate break-rules power-cuts chaos mixed fuzz bench dist
+.PHONY: build test race lint interop trial console s3 backups rotation image simulate break-rules power-cuts chaos mixed fuzz bench dist
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -47,6 +47,10 @@ s3:
 # Needs Docker with Compose, or Podman: see docs/install.md.
 image:
 	interop/deploy/compose.sh
+
+# Needs openssl. Runs the commands of docs/security.md, and secures a cluster and replaces its keys under traffic.
+rotation:
+	go test ./e2e/lifecycle -count 1 -v -run 'SecurityPage|AllItsKeys' -security
 
 backups:
 	go test ./replication/backup -run HoldsItsCut -timeout 0 -first $(FIRST) -seeds 2000

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -93,6 +95,19 @@ func TestANodeInTransitionServesAllAndListsWhomItWouldLockOut(t *testing.T) {
 		client.ACL{User: "shop", Operation: "all", Resource: client.OnTopic, Name: "orders"},
 		client.ACL{User: "shop", Operation: "describe", Resource: client.OnCluster}))
 	awaitLockouts(t, admin, time.Hour)
+
+	// A backup reads the users' hashes, and a restore makes users.
+	for login, want := range map[string]int{"": http.StatusUnauthorized, "shop:" + url.PathEscape(transitionPassword) + "@": http.StatusForbidden} {
+		for _, path := range []string{"/v1/backup/cut", "/v1/restore/begin"} {
+			web := http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}
+			resp, err := web.Post("https://"+login+node.Addr()+path, "application/json", nil)
+			succeed(t, err)
+			resp.Body.Close()
+			if resp.StatusCode != want {
+				t.Errorf("%s with the login %q: %s", path, login, resp.Status)
+			}
+		}
+	}
 
 	anonymous := connectAs(t, node.Addr(), "", nil)
 	succeed(t, anonymous.CreateTopic(ctx, "anything", client.TopicOptions{}))

@@ -108,6 +108,7 @@ func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
 	password := newSecret(set, "password", "that user's password")
 	set.Var(flags.Value(&cert, "FILE", "", flags.Path), "client-cert", "connect with TLS, and log in with this certificate")
 	set.Var(flags.Value(&key, "FILE", "", flags.Path), "client-key", "its private key (default: the certificate's file)")
+	flags.Rivals(set, "user", "client-cert")
 	return func(cfg *client.Config) (err error) {
 		if *encrypt || ca != "" || cert != "" {
 			cfg.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
@@ -117,11 +118,9 @@ func loginFlags(set *pflag.FlagSet) func(*client.Config) error {
 			}
 		}
 		switch {
-		case cert != "" && user != "":
-			return usagef("there are two logins, --user and --client-cert; give one. `--user ''` clears that of a variable or a file")
 		case cert != "":
 			return loadClientCertificate(cfg.TLS, cert, cmp.Or(key, cert))
-		case key != "":
+		case key != "" && user == "":
 			return usagef("--client-key needs --client-cert")
 		}
 		cfg.User = user

@@ -16,7 +16,7 @@ const CheckPath = "/v1/security"
 func (l *Logins) Either(metadata Metadata, open, guarded http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		visit := lockout.Of(r)
-		if !visit.Lenient() || l.offersLogin(r, metadata.State()) {
+		if !visit.Lenient() || touchesUsers(r) || l.offersLogin(r, metadata.State()) {
 			guarded.ServeHTTP(w, r)
 			return
 		}
@@ -40,7 +40,7 @@ func (l *Logins) offersLogin(r *http.Request, state *metadata.State) bool {
 // excuse lets a user do what it lacks the rights for, if the node waives logins. It could do that without a login.
 func excuse(r *http.Request, user string, v verdict) verdict {
 	visit := lockout.Of(r)
-	if v.status != http.StatusForbidden || !visit.Lenient() {
+	if v.status != http.StatusForbidden || !visit.Lenient() || touchesUsers(r) {
 		return v
 	}
 	op := kmsg.ACLOperationDescribe
@@ -50,6 +50,9 @@ func excuse(r *http.Request, user string, v verdict) verdict {
 	visit.NoteDenied(lockout.Sender(r, user), op, metadata.Whole())
 	return verdict{status: http.StatusOK}
 }
+
+// touchesUsers reports whether a request is a backup's or a restore's. Those read and write users and ACLs, which outlast the transition.
+func touchesUsers(r *http.Request) bool { return under(r, "/v1/backup/", "/v1/restore/") }
 
 // public reports whether a request is for a health check or a file of the console.
 func public(r *http.Request) bool { return reads(r) && !under(r, "/v1", "/metrics", "/debug") }
