@@ -35,7 +35,7 @@ func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
 	}
 
 	call(t, nodes[1], http.MethodPut, "/v1/drains/3", `{"dry_run": true}`)
-	call(t, nodes[1], http.MethodPatch, "/v1/config", `{"remote-store": "s3://key:secret@bucket"}`)
+	call(t, nodes[1], http.MethodPatch, "/v1/config", `{"remote-store": "s3://key:hush@bucket"}`)
 	call(t, nodes[1], http.MethodPatch, "/v1/config", "{\n\"move-rate\": \"9MiB/s\"\n}")
 	entries := get[[]api.AuditEntry](t, nodes[2], "/v1/audit")
 	last := entries[len(entries)-1]
@@ -43,7 +43,7 @@ func TestEveryRouteThatChangesSomethingIsAudited(t *testing.T) {
 		Time: last.Time, Node: 2, From: "127.0.0.1", Client: "Go-http-client/1.1",
 		Action: "change cluster settings", Detail: "move-rate=9MiB/s", Outcome: api.AuditDone, Count: 1,
 	}
-	if all := fmt.Sprint(entries); last != want || strings.Contains(all, "secret") || strings.Contains(all, "dry_run=true") {
+	if all := fmt.Sprint(entries); last != want || strings.Contains(all, "hush") || strings.Contains(all, "dry_run=true") {
 		t.Errorf("the trail is %s", all)
 	}
 }
