@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,7 +17,13 @@ import (
 	"github.com/ebb/ebb/internal/await"
 )
 
-func TestMain(m *testing.M) { e2etest.Main(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more of them fit than there are cores.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	e2etest.Main(m)
+}
 
 // scene is a cluster in a test. Its methods wait for what they are told to
 // expect, and fail the test if it does not come.
