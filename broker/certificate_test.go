@@ -80,3 +80,18 @@ func TestAClientLogsInByItsCertificate(t *testing.T) {
 		t.Errorf("one authority for nodes and clients: %v", err)
 	}
 }
+
+func TestOnlyAListenerNeedsACertificateForClientsToHaveTheirs(t *testing.T) {
+	t.Parallel()
+	cfg, authority := quietConfig(t.TempDir()), certtest.Authority(t, "ca", certtest.Valid(-100*time.Hour, time.Hour))
+	cfg.Security = Security{ClusterSecret: transitionPassword, AdminPassword: transitionPassword, ClientCAFile: filepath.Join(t.TempDir(), "ca")}
+	cfg.Listeners = []Listener{{Name: "public", Listen: "127.0.0.1:0", Certificate: authority.Issue(t).TLS}}
+	certtest.Write(t, cfg.Security.ClientCAFile, authority.Cert)
+	node := startNode(t.Context(), t, cfg)
+	trust := &tls.Config{RootCAs: certtest.Pool(authority), Certificates: []tls.Certificate{*authority.Issue(t, named("admin")).TLS}}
+	admin := connectAs(t, listenerAt(node, "public"), "", trust)
+	await.Eventually(t, "the warning of the authority's end", func() bool {
+		status, _ := admin.Status(t.Context())
+		return slices.ContainsFunc(status.Problems, func(p api.Problem) bool { return strings.Contains(p.Message, "--client-ca") })
+	})
+}

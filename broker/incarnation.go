@@ -88,6 +88,7 @@ func (n *incarnation) stop(ctx context.Context) error {
 	if await.IsClosed(n.life.Done()) {
 		return nil
 	}
+	n.noteStop()
 	n.trail.SumUp()
 	n.trail.Flush(ctx)
 	err := n.stopper.Stop(ctx, n.life)

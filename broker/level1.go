@@ -26,8 +26,9 @@ func (n *incarnation) afterFinish(ctx context.Context, announce func(context.Con
 }
 
 // checkTransitionLevel refuses a transition where no record of demands could keep it from opening a secured node.
-func (n *incarnation) checkTransitionLevel() error {
-	if !n.cfg.Security.Transitional.waives().Any() || n.member.Quorum.State().Level.Has(release.Transition) {
+// It is called with what the directory knows, before any port is open, and again once the node has joined.
+func (n *incarnation) checkTransitionLevel(tooLow bool) error {
+	if !n.cfg.Security.Transitional.waives().Any() || !tooLow {
 		return nil
 	}
 	return fmt.Errorf("%w: %s needs cluster level %d; start the node as before, and run `ebb upgrade finish`",

@@ -47,3 +47,12 @@ func (n *incarnation) noteStart() {
 	}
 	n.trail.Record(audit.Source{}, audit.Event{Action: "start", Subject: mode, Detail: n.cfg.keys.Keys().Describe(), Outcome: api.AuditDone})
 }
+
+// noteStop tells the audit trail of a clean stop, which may begin a drain.
+func (n *incarnation) noteStop() {
+	stop := audit.Event{Action: "stop", Outcome: api.AuditDone}
+	if n.cfg.DrainOnStop {
+		stop.Detail = "with a drain, by --on-stop drain"
+	}
+	n.trail.Record(audit.Source{}, stop)
+}

@@ -50,6 +50,9 @@ func (n *incarnation) start(ctx context.Context) error {
 		return err
 	}
 	n.undo = append(n.undo, joiner.Close)
+	if err := n.checkTransitionLevel(joiner.Lacks(release.Transition)); err != nil {
+		return err
+	}
 	if err := n.beginTransition(); err != nil {
 		return err
 	}
@@ -85,7 +88,7 @@ func (n *incarnation) start(ctx context.Context) error {
 	n.trail = audit.New(n.process.Node, n.member.Quorum, n.log)
 	n.launch(n.trail.Run)
 	n.joined.Store(n.member)
-	if err := n.checkTransitionLevel(); err != nil {
+	if err := n.checkTransitionLevel(!n.member.Quorum.State().Level.Has(release.Transition)); err != nil {
 		return err
 	}
 	if err := n.settleAccess(ctx); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/ebb/ebb/client"
 	"github.com/ebb/ebb/client/api"
@@ -82,6 +83,13 @@ func TestANodeInTransitionServesAllAndListsWhomItWouldLockOut(t *testing.T) {
 	}
 	awaitLockouts(t, admin, time.Hour)
 
+	// A topic that is asked for by name would be refused.
+	login := kgo.SASL(plain.Auth{User: "shop", Pass: transitionPassword}.AsMechanism())
+	monitor := newKafkaClient(t, kgo.SeedBrokers(node.Addr()), kgo.ClientID("app"), kgo.DialTLSConfig(trust), login)
+	_, err := kadm.NewClient(monitor).ListTopics(ctx, "orders")
+	succeed(t, err)
+	awaitLockouts(t, admin, time.Hour, `ap shop no_acl describe on topic "orders"`)
+
 	producer, err := shop.NewProducer(ctx, "orders", client.ProducerOptions{})
 	succeed(t, err)
 	defer producer.Close()
@@ -90,7 +98,7 @@ func TestANodeInTransitionServesAllAndListsWhomItWouldLockOut(t *testing.T) {
 	_, err = shop.Status(ctx)
 	succeed(t, err)
 	awaitLockouts(t, admin, time.Hour, `ap shop no_acl write on topic "orders"`, `ap shop no_acl describe-configs on topic "orders"`,
-		"Go shop no_acl describe on the cluster")
+		`ap shop no_acl describe on topic "orders"`, "Go shop no_acl describe on the cluster")
 	succeed(t, admin.AddACLs(ctx,
 		client.ACL{User: "shop", Operation: "all", Resource: client.OnTopic, Name: "orders"},
 		client.ACL{User: "shop", Operation: "describe", Resource: client.OnCluster}))
@@ -214,16 +222,20 @@ func TestANewNodeJoinsATransitionAndDoesNotOpenAClosedCluster(t *testing.T) {
 	})
 }
 
-func TestATransitionWaitsForLevel2AndLeavesTheClusterAsItWas(t *testing.T) {
+func TestATransitionIsRefusedAtLevel1BeforeAnyPortOpens(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, Security{}, newer)
-	succeed(t, f.nodes[1].Close())
+	f := newFleet(t, Security{}, newer, newer, newer)
+	for _, node := range f.nodes {
+		succeed(t, node.Close())
+	}
+	// It must not wait for the quorum, with its ports open.
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
 	cfg := f.config(1, newer)
 	cfg.Security, _ = inTransition(t)
-	if _, err := Start(t.Context(), cfg); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), "needs cluster level 2") {
+	if _, err := Start(ctx, cfg); !errors.Is(err, ErrConfig) || !strings.Contains(err.Error(), "needs cluster level 2") {
 		t.Fatalf("at level 1: %v", err)
 	}
-	f.run(1, newer)
 }
 
 func TestANodeThatWasSecuredAtLevel1StaysClosedAfterTheFinish(t *testing.T) {

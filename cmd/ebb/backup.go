@@ -76,6 +76,9 @@ func (a *app) verifyBackupCommand() *cobra.Command {
 	numberFlag(cmd, &number)
 	return a.withPlace(cmd, func(ctx context.Context, from backup.Place) error {
 		summary, err := backup.Verify(ctx, from, number, a.noter())
+		if errors.Is(err, backup.ErrDamaged) {
+			return advised{err, "While the cluster has the records, run `ebb backup --full`. An ordinary backup would share the damaged objects."}
+		}
 		if err != nil {
 			return err
 		}

@@ -73,7 +73,7 @@ func classify(cmd *cobra.Command, err error) (code int, advice string) {
 	case untrusted:
 		return exitFailed, "Name the certificate's authority with --tls-ca, and use an address that the certificate names."
 	case errors.Is(err, client.ErrLogin):
-		return exitFailed, "Log in with --user NAME, and the password in --password-file or EBB_PASSWORD."
+		return exitFailed, "Log in with --user NAME, and the password in --password-file or EBB_PASSWORD; or with --client-cert."
 	case errors.Is(err, client.ErrUnreachable):
 		return exitFailed, "Name a running node with -b HOST:PORT or EBB_BROKERS, or start one with `ebb serve`."
 	case errors.Is(err, client.ErrNotFound) && strings.Contains(err.Error(), "`ebb "):

@@ -51,7 +51,12 @@ Clients cannot use the topics until the restore has finished. If it is interrupt
 		}
 		o.Note = a.noter()
 		restored, err := backup.Restore(ctx, from, target, o)
-		if _, halfway := errors.AsType[backup.Halfway](err); halfway {
+		_, halfway := errors.AsType[backup.Halfway](err)
+		switch {
+		case halfway && errors.Is(err, backup.ErrDamaged):
+			const advice = "Clients cannot use the topics yet. Go on from an intact copy of this backup, or delete them and give another --backup."
+			return advised{classifyBackup(err), advice}
+		case halfway:
 			return advised{classifyBackup(err), "Clients cannot use the topics yet. Run the same command again to go on, or delete them."}
 		}
 		if err != nil {

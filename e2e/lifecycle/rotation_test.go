@@ -159,7 +159,7 @@ func TestAnOpenClusterIsSecuredAndAllItsKeysAreReplacedUnderTraffic(t *testing.T
 	r.prints(0, `(?s)admin +127.0.0.1 +done +set password shop.* done +add ACL shop`, "audit")
 	for _, n := range r.Nodes() {
 		steps := []string{
-			"start open", `start transitional \(logins,tls\)`, "start secured",
+			"start open", "stop", `start transitional \(logins,tls\)`, "start secured",
 			`take up --peer-ca: "CN=old".* and "CN=new"`, "take up --tls-cert", `take up --peer-ca: "CN=new"`,
 			"take up --cluster-secret-file: 2 cluster secrets", "take up --cluster-secret-file: 1 cluster secret",
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -74,7 +76,13 @@ func Verify(chain []*x509.Certificate, authorities *x509.CertPool, usage x509.Ex
 		intermediates.AddCert(certificate)
 	}
 	options := x509.VerifyOptions{Roots: authorities, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: at}
-	return chain[0].Verify(options)
+	ways, err := chain[0].Verify(options)
+	// The error's own text has the present time in it, so its repeats would not be seen as such.
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		from, to := invalid.Cert.NotBefore.UTC(), invalid.Cert.NotAfter.UTC()
+		return nil, fmt.Errorf("%.100q is valid only from %s to %s", invalid.Cert.Subject, from.Format(time.RFC3339), to.Format(time.RFC3339))
+	}
+	return ways, err
 }
 
 // dialling is nil without a certificate.

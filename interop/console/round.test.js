@@ -281,6 +281,8 @@ test("the audit trail shows the round, and a client's text stays text", async ()
   assert.deepEqual((await page.locator("td[data-heading=Outcome]").allTextContents()).slice(0, 2), ["refused", "done"]);
   await see("td", markup);
   await assertReadable("audit");
+  const lineCounts = await page.locator("td[data-heading=User] bdi").evaluateAll((all) => all.map((user) => user.getClientRects().length));
+  assert.deepEqual([...new Set(lineCounts)], [1]);
   await page.getByLabel("Filter entries").fill("cancel job");
   await see("tr:first-child td", /^cancel job/);
   assert.deepEqual([...new Set(await page.locator("td[data-heading=User]").allTextContents())], ["admin"]);

@@ -33,6 +33,8 @@ type Catalogue struct {
 	ACLs     []metadata.ACL    `json:"acls,omitempty"`
 	Quotas   []metadata.Quota  `json:"quotas,omitempty"`
 	Topics   []Topic           `json:"topics,omitempty"`
+	// Restoring names the topics that are left out because they are half restored.
+	Restoring []string `json:"restoring,omitempty"`
 }
 
 // Topic is one of the users' topics.
@@ -77,6 +79,9 @@ func Describe(state *metadata.State, now time.Time) Catalogue {
 		c.Users = append(c.Users, *u)
 	}
 	for t := range state.TopicsByName() {
+		if t.Restoring != "" {
+			c.Restoring = append(c.Restoring, t.Name)
+		}
 		if t.Internal() || t.Restoring != "" {
 			continue
 		}

@@ -74,6 +74,8 @@ type Begun struct {
 	Topics []ids.Topic `json:"topics"`
 	// Notes say what is not as it was.
 	Notes []string `json:"notes,omitempty"`
+	// WithoutUsers means that the cluster is open, and has taken neither users nor ACLs.
+	WithoutUsers bool `json:"without_users,omitempty"`
 }
 
 // Append brings the next stretch of a log that will hold [Start, End).

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -69,7 +71,7 @@ func List(ctx context.Context, from Place) ([]Summary, error) {
 			list = append(list, summarise(s.number, c))
 		case errors.Is(err, errUnfinished):
 			list = append(list, Summary{Number: s.number, State: Unfinished, Topics: []string{}})
-		case errors.Is(err, errDamaged):
+		case errors.Is(err, ErrDamaged):
 			list = append(list, Summary{Number: s.number, State: Damaged, Topics: []string{}})
 		default:
 			return nil, err
@@ -88,6 +90,9 @@ func Verify(ctx context.Context, from Place, number int, note func(string)) (Sum
 	b, err := open(ctx, store, number, nil, note)
 	if err != nil {
 		return Summary{}, err
+	}
+	if len(b.gaps) > 0 {
+		return Summary{}, damaged(ctx, b.number, errors.New(strings.Join(b.gaps, "; ")))
 	}
 	pace := newPace(0, note)
 	err = eachPart(ctx, b.Parts(), func(ctx context.Context, p Part) error {
@@ -111,6 +116,8 @@ type opened struct {
 	*Catalogue
 	number int
 	store  *tier.Store
+	// gaps name the records that a shared store lacks. They do not stop a restore, which may be the last resort.
+	gaps []string
 }
 
 // open chooses a backup, and keeps only the named topics if any are named.
@@ -128,10 +135,12 @@ func open(ctx context.Context, store *tier.Store, number int, topics []string, n
 		c.Topics = slices.DeleteFunc(c.Topics, func(t Topic) bool { return !slices.Contains(topics, t.Name) })
 	}
 	b := opened{Catalogue: c, number: number, store: store}
-	return b, eachPart(ctx, c.Parts(), func(ctx context.Context, p Part) error {
+	var mu sync.Mutex
+	err = eachPart(ctx, c.Parts(), func(ctx context.Context, p Part) error {
+		var gaps []string
 		var err error
 		if c.Shared {
-			err = catchUp(ctx, store, p, note)
+			gaps, err = catchUp(ctx, store, p, note)
 		}
 		if err == nil {
 			err = store.CheckPresent(ctx, p.partition())
@@ -139,12 +148,17 @@ func open(ctx context.Context, store *tier.Store, number int, topics []string, n
 		if err != nil {
 			return b.damaged(ctx, p, err)
 		}
+		mu.Lock()
+		defer mu.Unlock()
+		b.gaps = append(b.gaps, gaps...)
 		return nil
 	})
+	slices.Sort(b.gaps)
+	return b, err
 }
 
 // read returns a log's next stretch.
-func (b opened) read(ctx context.Context, p Part, from ids.Offset) (Stretch, error) {
+func (b *opened) read(ctx context.Context, p Part, from ids.Offset) (Stretch, error) {
 	chunk, err := b.store.Block(ctx, p.partition(), from, p.End)
 	if err == nil {
 		err = chunk.Batches.Verify()
@@ -156,7 +170,7 @@ func (b opened) read(ctx context.Context, p Part, from ids.Offset) (Stretch, err
 }
 
 // damaged does not blame the backup for a store that has stopped answering.
-func (b opened) damaged(ctx context.Context, p Part, cause error) error {
+func (b *opened) damaged(ctx context.Context, p Part, cause error) error {
 	if _, err := b.store.Files(ctx, tier.Catalogues); err != nil {
 		return fmt.Errorf("cannot read backup %d: %w", b.number, err)
 	}

@@ -33,6 +33,9 @@ func ParsePlace(typed string, options metadata.Store) (Place, error) {
 		if strings.HasPrefix(strings.ToLower(typed), "s3:") {
 			return p, fmt.Errorf("%q is not a bucket: write s3://bucket/prefix", typed)
 		}
+		if strings.HasPrefix(strings.ToLower(typed), "file:") {
+			return p, fmt.Errorf("%q is not a directory: write /dir or file:///dir", typed)
+		}
 		absolute, err := filepath.Abs(typed)
 		if err != nil {
 			return p, err
@@ -89,7 +92,7 @@ func (p Place) ownedBy(ctx context.Context, store *tier.Store, cluster string) (
 	}
 	files = slices.DeleteFunc(files, func(f tier.File) bool { return f.Name == locks || f.Name == "lost+found/" })
 	if len(files) > 0 {
-		return false, refusef("%s holds %q, and no backups; name a new or empty directory or prefix", p, files[0].Name)
+		return false, refusef("%s holds %q, and is not itself a destination of backups; name a new or empty directory or prefix", p, files[0].Name)
 	}
 	return false, nil
 }

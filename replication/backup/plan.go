@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
@@ -24,6 +25,8 @@ const (
 	storeSetting = "remote-store"
 	// aclsPerCommand keeps the entries of the metadata log small.
 	aclsPerCommand = 1000
+	// maxOrigin bounds a text that each restored topic has in the metadata.
+	maxOrigin = 300
 )
 
 // Plan is what a cluster must do to begin a restore. It changes nothing that the cluster has, so it lacks what an earlier try has done.
@@ -51,7 +54,7 @@ func PlanRestore(state *metadata.State, request Begin, now time.Time) (Plan, err
 	p := &planner{Begin: request, state: state, nodes: len(state.Staying()), now: now, named: map[string][]string{}}
 	steps := []func() error{p.checkOrigin, p.planTopics}
 	if request.Whole {
-		steps = []func() error{p.checkOrigin, p.checkNew, p.planSettings, p.planUsers, p.planACLs, p.planQuotas, p.planTopics}
+		steps = []func() error{p.checkOrigin, p.checkNew, p.planSettings, p.planAccess, p.planQuotas, p.planTopics}
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
@@ -82,8 +85,8 @@ func (p *planner) setUp(c metadata.Command) (err error) {
 }
 
 func (p *planner) checkOrigin() error {
-	if p.Origin == "" {
-		return metadata.Errorf(metadata.Invalid, "a restore must name its origin")
+	if p.Origin == "" || len(p.Origin) > maxOrigin || strings.ContainsFunc(p.Origin, unicode.IsControl) {
+		return metadata.Errorf(metadata.Invalid, "a restore must name its origin, in up to %d bytes of printable text", maxOrigin)
 	}
 	return nil
 }
@@ -135,27 +138,32 @@ func lower(settings map[string]string, name string, most int) bool {
 	return true
 }
 
+// planAccess gives an open cluster no users, since its nodes would then refuse to start. A secured one has the admin who restores.
+func (p *planner) planAccess() error {
+	if len(p.state.Users) > 0 {
+		if err := p.planUsers(); err != nil {
+			return err
+		}
+		return p.planACLs()
+	}
+	if len(p.Catalogue.Users) > 0 {
+		p.notef("This cluster has no logins, so the backup's %s and %s are left out, and whoever reaches the cluster can read its topics.",
+			units.Count(len(p.Catalogue.Users), "user"), units.Count(len(p.Catalogue.ACLs), "ACL"))
+		p.WithoutUsers = true
+	}
+	return nil
+}
+
 // planUsers leaves every user's password as it is, and no ACL binds an admin. So whoever runs the restore stays one.
 func (p *planner) planUsers() error {
-	var admins, others []metadata.ChangeAccess
-	granted := setOf(p.Catalogue.ACLs)
 	for _, u := range p.Catalogue.Users {
-		change := metadata.ChangeAccess{User: u.Name, Set: u.Credentials}
 		switch own := p.state.User(u.Name); {
-		case own != nil && !reflect.DeepEqual(own.Credentials, u.Credentials):
+		case own == nil:
+			if err := p.setUp(metadata.Command{ChangeAccess: &metadata.ChangeAccess{User: u.Name, Set: u.Credentials}}); err != nil {
+				return err
+			}
+		case !reflect.DeepEqual(own.Credentials, u.Credentials):
 			p.noteOf(u.Name, "These users keep the passwords that they have in this cluster")
-		case own != nil:
-		case granted[metadata.AdminACL(u.Name)]:
-			change.Grant = []metadata.ACL{metadata.AdminACL(u.Name)}
-			admins = append(admins, change)
-		default:
-			others = append(others, change)
-		}
-	}
-	// A cluster takes no user while it has no admin.
-	for _, change := range slices.Concat(admins, others) {
-		if err := p.setUp(metadata.Command{ChangeAccess: &change}); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -214,10 +222,38 @@ func (p *planner) planTopics() error {
 		case t.Restoring != p.Origin:
 			return metadata.Errorf(metadata.Conflict, "topic %q is half restored from %s; go on with that one, or delete the topic",
 				t.Name, t.Restoring)
+		default:
+			if err := p.checkOverride(saved, t); err != nil {
+				return err
+			}
 		}
 		t := p.state.Topic(saved.Name)
 		p.Topics = append(p.Topics, t.ID)
 		p.compare(saved, t)
+	}
+	return nil
+}
+
+// checkOverride keeps a restore from going on under other settings than it began with. Retention may have taken records under those.
+func (p *planner) checkOverride(saved Topic, t *metadata.Topic) error {
+	change := metadata.ConfigureTopic{ID: t.ID, Set: map[string]string{}}
+	for name, value := range p.Override {
+		if value == "" {
+			change.Reset = append(change.Reset, name)
+		} else {
+			change.Set[name] = value
+		}
+	}
+	if err := change.Sift(p.state.Level); err != nil {
+		return ofTopic(saved, err)
+	}
+	next, _, err := p.state.Apply(p.state.Index+1, metadata.Command{ConfigureTopic: &change})
+	if err != nil {
+		return ofTopic(saved, err)
+	}
+	if after := next.TopicByID(t.ID); !reflect.DeepEqual(after.Config, t.Config) || !maps.Equal(after.Hints, t.Hints) {
+		return metadata.Errorf(metadata.Conflict, "topic %q is half restored with other settings than -c gives; "+
+			"delete it, and run this command again", t.Name)
 	}
 	return nil
 }
@@ -276,6 +312,6 @@ func (p *planner) compare(saved Topic, t *metadata.Topic) {
 	retention := tier.Retention{Reached: p.now, MaxAge: t.Config.Retention}
 	expiring := func(l Log) bool { return slices.ContainsFunc(l.Objects, retention.TooOld) }
 	if t.Config.Delete && slices.ContainsFunc(saved.Logs, expiring) {
-		p.noteOf(t.Name, "Records keep their age, and some are now past %s; to keep them, restore with -c %[1]s=-1", retentionSetting)
+		p.noteOf(t.Name, "Records keep their age, and some are now past %s; to keep them, delete these topics and restore with -c %[1]s=-1", retentionSetting)
 	}
 }

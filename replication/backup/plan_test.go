@@ -84,12 +84,24 @@ func TestAPlanKeepsWhatTheClusterHasAndSaysWhatDiffers(t *testing.T) {
 	}
 }
 
-func TestUsersGoIntoAClusterThatHasNone(t *testing.T) {
+func TestAnOpenClusterGetsNoUsers(t *testing.T) {
+	state, plan := begun(t, oneNode(), wholeBackup())
+	if len(state.Users)+len(state.ACLs) > 0 || !plan.WithoutUsers || !strings.Contains(strings.Join(plan.Notes, "\n"), "3 users and 1 ACL are left out") {
+		t.Errorf("there are %d users, and the notes are %q", len(state.Users), plan.Notes)
+	}
+}
+
+func TestARestoreGoesOnOnlyWithTheSettingsThatItBeganWith(t *testing.T) {
 	request := wholeBackup()
-	request.Override = map[string]string{remoteSetting: "false", retentionSetting: "forever"}
+	request.Override = map[string]string{remoteSetting: "false", retentionSetting: "forever", "compression.type": "zstd", minISRSetting: ""}
 	state, plan := begun(t, oneNode(), request)
-	if len(state.Users) != 3 || plan.Store.URL != "" || state.Topic("orders").Config.Retention >= 0 {
-		t.Errorf("there are %d users, the store is %q, and the topic has %v", len(state.Users), plan.Store.URL, state.Topic("orders").Chosen)
+	if plan.Store.URL != "" || state.Topic("orders").Config.Retention >= 0 {
+		t.Errorf("the store is %q, and the topic has %v", plan.Store.URL, state.Topic("orders").Chosen)
+	}
+	begun(t, state, request)
+	request.Override[retentionSetting] = "7d"
+	if _, err := PlanRestore(state, request, time.Now()); err == nil || !strings.Contains(err.Error(), "other settings") {
+		t.Errorf("with another retention: %v", err)
 	}
 }
 

@@ -41,9 +41,11 @@ func Restore(ctx context.Context, from Place, target Target, options RestoreOpti
 	if err != nil {
 		return Restored{}, err
 	}
+	for _, gap := range b.gaps {
+		options.Note(gap + ".")
+	}
 	whole := len(options.Topics) == 0
-	origin := fmt.Sprintf("backup %d of cluster %s, taken %s", b.number, b.Cluster, b.Taken.Format("2006-01-02 15:04:05.000 MST"))
-	begun, err := target.Begin(ctx, Begin{Origin: origin, Catalogue: *b.Catalogue, Whole: whole, Override: options.Override})
+	begun, err := target.Begin(ctx, Begin{Origin: b.origin(), Catalogue: *b.Catalogue, Whole: whole, Override: options.Override})
 	if err != nil {
 		return Restored{}, err
 	}
@@ -68,10 +70,24 @@ func Restore(ctx context.Context, from Place, target Target, options RestoreOpti
 		return Restored{}, Halfway{err}
 	}
 	restored := Restored{Summary: summarise(b.number, b.Catalogue), Notes: append([]string{}, begun.Notes...)}
-	if !whole {
+	if !whole || begun.WithoutUsers {
 		restored.Users = 0
 	}
 	return restored, nil
+}
+
+// origin tells a restore from any other, so that only the same one goes on with half-restored topics.
+func (b *opened) origin() string {
+	origin := fmt.Sprintf("backup %d of cluster %s, taken %s", b.number, b.Cluster, b.Taken.Format("2006-01-02 15:04:05.000 MST"))
+	if !b.Shared {
+		return origin
+	}
+	// A store may get further uploads, whose offsets a restored log has already given to markers.
+	var offsets ids.Offset
+	for p := range b.Parts() {
+		offsets += p.End
+	}
+	return fmt.Sprintf("%s, with %d offsets", origin, offsets)
 }
 
 // Halfway is the error of a restore that has left topics behind which clients cannot use.
@@ -80,7 +96,7 @@ type Halfway struct{ error }
 func (h Halfway) Unwrap() error { return h.error }
 
 // fill sends one log. The first request is empty, and finds out how far an earlier restore has come.
-func (b opened) fill(ctx context.Context, target Target, p Part, to ids.Partition, pace *pace) error {
+func (b *opened) fill(ctx context.Context, target Target, p Part, to ids.Partition, pace *pace) error {
 	request := Append{Partition: to, Start: p.Start, End: p.End}
 	for {
 		reached, err := target.Append(ctx, request)

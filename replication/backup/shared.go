@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/logstate"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/replication/tier"
@@ -74,24 +75,43 @@ func Publish(ctx context.Context, store *tier.Store, c *Catalogue) error {
 
 // catchUp brings a log in line with the store: without the objects that have expired since the catalogue, and with those
 // that were uploaded since. Beyond the cut it takes nothing of any transaction, whose other parts may be missing.
-func catchUp(ctx context.Context, store *tier.Store, p Part, note func(string)) error {
+// It returns what is missing, though nothing is known to have deleted it. A deletion of records since the catalogue would look the same.
+func catchUp(ctx context.Context, store *tier.Store, p Part, note func(string)) (gaps []string, _ error) {
 	listedStart := p.Start
 	vanished, err := store.Vanished(ctx, p.partition())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.startAt(vanished)
-	if p.Topic.Local {
-		return nil
+	if !p.Topic.Local {
+		unlisted, err := store.Unlisted(ctx, p.partition(), nil)
+		if err != nil {
+			return nil, err
+		}
+		if beyond := p.extend(unlisted); beyond != ids.NoOffset {
+			gaps = append(gaps, fmt.Sprintf("%s lacks the objects for offsets %d to %d, and so is restored without its later ones",
+				p, p.partition().Uploaded(), beyond-1))
+		}
 	}
-	unlisted, err := store.Unlisted(ctx, p.partition(), nil)
-	if err != nil {
-		return err
-	}
-	p.extend(unlisted)
-	if p.Start > listedStart {
+	switch {
+	case p.Start == listedStart:
+	case p.Topic.keepsAll():
+		gaps = append(gaps, fmt.Sprintf("%s lacks the objects for offsets %d to %d, which its retention kept", p, listedStart, p.Start-1))
+	default:
 		note(fmt.Sprintf("%s starts at offset %d, not %d: the objects before that have expired or were removed.", p, p.Start, listedStart))
 	}
+	if p.Topic.Local {
+		return gaps, nil
+	}
+	return gaps, p.endBeforeTransactions(ctx, store)
+}
+
+func (t *Topic) keepsAll() bool {
+	return t.Retention[retentionSetting] == "-1" && t.Retention["retention.bytes"] == "-1"
+}
+
+// endBeforeTransactions raises the log's end to that of its objects, or to the first batch of a transaction before that.
+func (p Part) endBeforeTransactions(ctx context.Context, store *tier.Store) error {
 	for uploaded := p.partition().Uploaded(); p.End < uploaded; {
 		chunk, err := store.Block(ctx, p.partition(), p.End, uploaded)
 		if err != nil {
@@ -109,7 +129,8 @@ func catchUp(ctx context.Context, store *tier.Store, p Part, note func(string)) 
 }
 
 // extend adds the objects that go on from the listed ones. An upload that never counted has committed records too, so they may overlap.
-func (p Part) extend(unlisted []tier.Unlisted) {
+// If it stops at a hole, it returns where the objects beyond that begin, and otherwise NoOffset.
+func (p Part) extend(unlisted []tier.Unlisted) (beyond ids.Offset) {
 	epochs := logstate.Epochs{{Epoch: p.Epoch, Start: p.End - 1}}
 	shared := p.End - 1
 	for {
@@ -118,7 +139,7 @@ func (p Part) extend(unlisted []tier.Unlisted) {
 			return u.Unreadable || u.Depth > 0 || u.Next <= next || epochs.Contradict(u.Epochs, shared)
 		})
 		if len(candidates) == 0 {
-			return
+			return ids.NoOffset
 		}
 		first := slices.MinFunc(candidates, func(a, b tier.Unlisted) int { return int(a.From - b.From) })
 		switch {
@@ -126,7 +147,7 @@ func (p Part) extend(unlisted []tier.Unlisted) {
 		case len(p.Objects) == 0:
 			p.startAt(first.From)
 		default:
-			return
+			return first.From
 		}
 		p.Objects = append(slices.Clip(p.Objects), first.Object)
 		epochs, shared = first.Epochs, first.Next-1

@@ -118,6 +118,32 @@ func TestAHoleInTheStoreIsDamage(t *testing.T) {
 	wantRefusal(t, err, p.Objects()[1].Name+" is missing")
 }
 
+func TestWhatAStoreLacksFailsItsCheckAndIsNamedInARestore(t *testing.T) {
+	t.Parallel()
+	u := newUploader(t, newPlace(t), "old")
+	first := u.upload(0, "a", 0)
+	u.list(first)
+	u.list(u.upload(1, "b", 0))
+	keepAll := map[string]string{retentionSetting: "-1", "retention.bytes": "-1"}
+	c, err := Uploaded(Catalogue{Topics: []Topic{{ID: u.id.Topic, Name: "t", Retention: keepAll, Logs: []Log{{End: 2}}}}}, u.state)
+	check(t, err)
+	check(t, Publish(t.Context(), u.store, c))
+	lacks := func(want string) {
+		t.Helper()
+		_, err := Verify(t.Context(), u.place, 0, quiet)
+		wantRefusal(t, err, want)
+		var notes []string
+		_, err = Restore(t.Context(), u.place, &fakeTarget{}, RestoreOptions{Note: func(note string) { notes = append(notes, note) }})
+		if err != nil || !strings.Contains(strings.Join(notes, "\n"), want) {
+			t.Errorf("the restore says %q, and ends with %v", notes, err)
+		}
+	}
+	u.upload(4, "e", 0)
+	lacks("t/0 lacks the objects for offsets 2 to 3")
+	check(t, u.store.Remove(t.Context(), u.id, first.Name))
+	lacks("t/0 lacks the objects for offsets 0 to 0")
+}
+
 func TestAStoreKeepsAFewPrivateCataloguesForEachCluster(t *testing.T) {
 	t.Parallel()
 	place := newPlace(t)

@@ -23,7 +23,8 @@ func refusef(format string, args ...any) error { return Refusal{fmt.Errorf(forma
 
 var (
 	errUnfinished = errors.New("is unfinished: it was interrupted, or is still being written")
-	errDamaged    = errors.New("is damaged")
+	// ErrDamaged is in the Refusal of a backup that cannot be read.
+	ErrDamaged = errors.New("is damaged")
 )
 
 // damaged names the backup that cannot be read. An end of ctx says nothing against it.
@@ -31,7 +32,7 @@ func damaged(ctx context.Context, number int, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return refusef("backup %d %w: %w", number, errDamaged, cause)
+	return refusef("backup %d %w: %w", number, ErrDamaged, cause)
 }
 
 // slot is what a store has of one backup's catalogue.

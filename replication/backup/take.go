@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/ebb/ebb/internal/ids"
@@ -101,6 +102,11 @@ func (t *taker) take(ctx context.Context) (Taken, error) {
 		return Taken{}, fmt.Errorf("backup %d is unfinished: %w", number, err)
 	}
 	taken := Taken{Summary: summarise(number, c), Copied: t.pace.moved.Load()}
+	if len(c.Restoring) > 0 {
+		t.Note(fmt.Sprintf("Leaving out the topics that are half restored, and keeping every earlier backup for them: %s.",
+			strings.Join(c.Restoring, ", ")))
+		t.Keep = 0
+	}
 	taken.Removed, err = t.prune(ctx)
 	if err != nil {
 		return taken, fmt.Errorf("backup %d is written, but what it replaces could not be removed: %w", number, err)

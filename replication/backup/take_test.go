@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -170,6 +171,29 @@ func TestKeepBoundsTheObjects(t *testing.T) {
 	check(t, err)
 	if objects := objectsIn(t, place); len(objects) != 1 || len(folders) != 1 {
 		t.Errorf("one object is needed, and there are %v in %v", objects, folders)
+	}
+}
+
+// restoring is a cluster that has a half-restored topic.
+type restoring struct{ Source }
+
+func (r restoring) Cut(ctx context.Context) (Catalogue, error) {
+	c, err := r.Source.Cut(ctx)
+	c.Restoring = []string{"orders"}
+	return c, err
+}
+
+func TestKeepRemovesNothingDuringARestore(t *testing.T) {
+	t.Parallel()
+	state, _ := begun(t, oneNode(), wholeBackup())
+	if c := Describe(state, time.Now()); len(c.Topics) > 0 || !slices.Equal(c.Restoring, []string{"orders"}) {
+		t.Errorf("the cut is %+v", c)
+	}
+	source, place := newSource(false), newPlace(t)
+	backUp(t, source, place, Options{})
+	taken, err := Take(t.Context(), restoring{source}, place, Options{Keep: 1, Note: quiet})
+	if err != nil || len(taken.Removed) > 0 {
+		t.Errorf("it has removed %v, and ends with %v", taken.Removed, err)
 	}
 }
 

@@ -24,7 +24,7 @@ const (
 )
 
 // ErrDamaged means that an object is not what was written.
-var ErrDamaged = errors.New("an object in the shared store is damaged")
+var ErrDamaged = errors.New("a stored object is damaged")
 
 // index is the JSON at the end of an object. Before it are the blocks, each a row of batches.
 type index struct {
@@ -149,7 +149,7 @@ func (s *Store) fetch(ctx context.Context, key string, r metadata.Range) ([]byte
 		return nil, err
 	}
 	if rangeOf(int(r.At), data) != r {
-		return nil, fmt.Errorf("%w: %s at byte %d", ErrDamaged, key, r.At)
+		return nil, fmt.Errorf("%w: %s, in the block at byte %d", ErrDamaged, key, r.At)
 	}
 	return data, nil
 }

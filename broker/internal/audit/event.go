@@ -23,6 +23,9 @@ const (
 // credentials matches those in a URL. No setting takes such a URL, but the reason for its refusal may quote it.
 var credentials = regexp.MustCompile(`://\S*@`)
 
+// quoted matches what %q has written.
+var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
 // Source is who has sent a request. It is zero for what a node does by itself.
 type Source struct {
 	User, From, Client string
@@ -36,6 +39,8 @@ type Event struct {
 	Action, Subject, Detail string
 	Outcome                 api.AuditOutcome
 	Reason                  string
+	// OfSettings means that the reason may quote a setting's value, which could be a password in the wrong place.
+	OfSettings bool
 }
 
 // Denial is the event of a client that has no login, or lacks a right.
@@ -55,6 +60,9 @@ func (e Event) kind() metadata.EntryKind {
 
 // entryOf returns an event as it is kept, but for its id, time and node.
 func entryOf(source Source, e Event) metadata.Entry {
+	if e.OfSettings {
+		e.Reason = quoted.ReplaceAllString(e.Reason, `"..."`)
+	}
 	return metadata.Entry{
 		Kind:    e.kind(),
 		User:    source.User,

@@ -1,19 +1,22 @@
 package audit
 
 import (
-	"slices"
-
 	"github.com/ebb/ebb/internal/metadata"
 )
 
-// These hold for one period.
-const (
-	// refusalsInFull is for each user and address, and commitsInFull for each group of those.
-	refusalsInFull = 10
-	commitsInFull  = 3
-	// maxAccounts is for each kind. Senders beyond it share one account, which has no line in full.
-	maxAccounts = 50
-)
+// allowance is how many entries of a kind get a line of their own in one period.
+type allowance struct {
+	// senders beyond this many share one account, which has no line.
+	senders int
+	// lines is for each sender, and ofSubject for each of its subjects.
+	lines, ofSubject int
+}
+
+// allowances lacks the kinds that always get a line. Many consumers may commit from outside their groups, and must not hide a tool that does.
+var allowances = map[metadata.EntryKind]allowance{
+	metadata.EntryRefusal: {senders: 50, lines: 10, ofSubject: 10},
+	metadata.EntryCommit:  {senders: 1000, lines: 200, ofSubject: 3},
+}
 
 // flood decides, for one period, which entries get a line of their own. It sums up the others. It is a core.
 type flood struct {
@@ -23,13 +26,13 @@ type flood struct {
 
 // sender is whose entries are counted together.
 type sender struct {
-	kind              metadata.EntryKind
-	user, from, group string
+	kind       metadata.EntryKind
+	user, from string
 }
 
 type account struct {
-	inFull []metadata.Entry
-	limit  int
+	inFull    map[metadata.Entry]bool
+	ofSubject map[string]int
 	// rest is the last entry that had no line, with the count of them all.
 	rest metadata.Entry
 }
@@ -38,19 +41,22 @@ func newFlood() *flood {
 	return &flood{accounts: map[sender]*account{}, opened: map[metadata.EntryKind]int{}}
 }
 
-// admit reports whether the entry gets a line of its own. A change always does.
+// admit reports whether the entry gets a line of its own. A repeat gets none.
 func (f *flood) admit(e metadata.Entry) bool {
-	var a *account
-	switch e.Kind {
-	case metadata.EntryRefusal:
-		a = f.accountOf(sender{kind: e.Kind, user: e.User, from: e.From}, refusalsInFull)
-	case metadata.EntryCommit:
-		a = f.accountOf(sender{kind: e.Kind, user: e.User, from: e.From, group: e.Subject}, commitsInFull)
-	default:
+	allowed, limited := allowances[e.Kind]
+	if !limited {
 		return true
 	}
-	if len(a.inFull) < a.limit && !slices.Contains(a.inFull, e) {
-		a.inFull = append(a.inFull, e)
+	s := sender{kind: e.Kind, user: e.User, from: e.From}
+	if f.accounts[s] == nil && f.opened[s.kind] >= allowed.senders {
+		s = sender{kind: s.kind, from: "others"}
+		allowed.lines = 0
+	}
+	a := f.accountOf(s)
+	hasRoom := len(a.inFull) < allowed.lines && a.ofSubject[e.Subject] < allowed.ofSubject
+	if hasRoom && !a.inFull[e] {
+		a.inFull[e] = true
+		a.ofSubject[e.Subject]++
 		return true
 	}
 	e.Count += a.rest.Count
@@ -58,13 +64,9 @@ func (f *flood) admit(e metadata.Entry) bool {
 	return false
 }
 
-func (f *flood) accountOf(s sender, limit int) *account {
-	if f.accounts[s] == nil && f.opened[s.kind] >= maxAccounts {
-		s = sender{kind: s.kind, from: "others"}
-		limit = 0
-	}
+func (f *flood) accountOf(s sender) *account {
 	if f.accounts[s] == nil {
-		f.accounts[s] = &account{limit: limit}
+		f.accounts[s] = &account{inFull: map[metadata.Entry]bool{}, ofSubject: map[string]int{}}
 		f.opened[s.kind]++
 	}
 	return f.accounts[s]

@@ -86,7 +86,7 @@ func TestAFloodIsSummedUpAndPushesNoChangeOut(t *testing.T) {
 			lines++
 			counted += count
 		}
-		if most := 1 + periods*(maxAccounts*(refusalsInFull+1)+1); lines > most || counted != 1+periods*each {
+		if most := 1 + periods*(50*(10+1)+1); lines > most || counted != 1+periods*each {
 			t.Errorf("the log has %d lines for %d events, want at most %d for %d", lines, counted, most, 1+periods*each)
 		}
 		if kept := r.State().Audit; len(kept) != 501 || kept[0].Subject != "orders" {
@@ -104,6 +104,22 @@ func TestARepeatedRefusalHasOneLineAndOneSum(t *testing.T) {
 		r.Flush(t.Context())
 		if kept := r.State().Audit; len(kept) != 2 || kept[0].Count != 1 || kept[1].Count != 7 || kept[1].User != "ann" {
 			t.Errorf("the log has:\n%s", &r.log)
+		}
+	})
+}
+
+func TestConsumersThatCommitDoNotHideAReset(t *testing.T) {
+	withRig(t, release.Highest, func(t *testing.T, r *rig) {
+		commit := func(user, group string, offset int) {
+			r.Record(Source{User: user}, Event{Kind: metadata.EntryCommit, Subject: group, Detail: fmt.Sprint(offset), Outcome: api.AuditDone})
+		}
+		for i := range 10_000 {
+			commit("app", fmt.Sprint(i%500), i)
+		}
+		commit("ann", "7", 0)
+		r.Flush(t.Context())
+		if kept := r.State().Audit; len(kept) != 201 || kept[200].User != "ann" {
+			t.Errorf("there are %d entries, and the last is %+v", len(kept), kept[len(kept)-1])
 		}
 	})
 }

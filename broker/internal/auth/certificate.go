@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -47,11 +46,6 @@ func (l *Logins) Certificate(state *metadata.State, chain Chain) (*metadata.User
 	// Without a pool the system's authorities would count.
 	authorities := cmp.Or(l.ClientCAs(), x509.NewCertPool())
 	_, err := peer.Verify(chain, authorities, x509.ExtKeyUsageClientAuth, time.Now())
-	// The error's own text has the present time in it, so the audit trail would not see its repeats.
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		err = fmt.Errorf("%.100q is valid only from %s to %s",
-			invalid.Cert.Subject, invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
-	}
 	if err != nil {
 		return nil, fmt.Errorf("the client certificate of %.100q is not trusted: %w", name, err)
 	}

@@ -50,7 +50,7 @@ func (l *Logins) Guard(metadata Metadata, trail *audit.Trail, next http.Handler)
 			defer cancel()
 			err := metadata.Sync(ctx)
 			// The same wrong password must not count as two failures.
-			sameLogin := v.status == http.StatusUnauthorized && metadata.State().User(v.user) == state.User(v.user)
+			sameLogin := v.status == http.StatusUnauthorized && v.user != "" && metadata.State().User(v.user) == state.User(v.user)
 			if err == nil && metadata.State() != state && !sameLogin {
 				v = l.judge(r, metadata.State())
 			}
@@ -58,6 +58,8 @@ func (l *Logins) Guard(metadata Metadata, trail *audit.Trail, next http.Handler)
 		name := v.user
 		v = excuse(r, name, v)
 		switch {
+		case r.Context().Err() != nil: // The client has not waited for the verdict.
+			w.WriteHeader(http.StatusServiceUnavailable)
 		case v.status != http.StatusOK:
 			refuse(w, audit.AsUser(r, Loggable(metadata.State(), name)), trail, v.status, v.why)
 		case r.URL.Path == whoAmI:
@@ -70,14 +72,14 @@ func (l *Logins) Guard(metadata Metadata, trail *audit.Trail, next http.Handler)
 
 // Loggable hides a name that is no user's, which may be a password in the wrong field.
 func Loggable(state *metadata.State, name string) string {
-	if state.User(name) == nil {
+	if name != "" && state.User(name) == nil {
 		return "(unknown)"
 	}
 	return name
 }
 
 type verdict struct {
-	// user is the name that the client has given, also if its login has failed.
+	// user is the name that the client has given, also if its password was wrong.
 	user   string
 	status int
 	why    string
@@ -92,8 +94,11 @@ func (l *Logins) judge(r *http.Request, state *metadata.State) verdict {
 	if given {
 		_, err = l.Password(r.Context(), state, from.Addr(), name, password)
 	} else {
-		name = chainIn(r)[0].Subject.CommonName
-		_, err = l.Certificate(state, chainIn(r))
+		var user *metadata.User
+		user, err = l.Certificate(state, chainIn(r))
+		if user != nil {
+			name = user.Name
+		}
 	}
 	if err != nil {
 		return verdict{user: name, status: http.StatusUnauthorized, why: err.Error()}

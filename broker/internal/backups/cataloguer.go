@@ -104,6 +104,7 @@ func (c *cataloguer) step(ctx context.Context, state *metadata.State) {
 		cut, err := c.cluster.Cut(ctx)
 		if err != nil {
 			c.obstacle = err
+			c.cutAt = time.Now()
 			return
 		}
 		c.cut = &cut

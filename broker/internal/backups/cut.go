@@ -33,6 +33,10 @@ func (c Cluster) Cut(ctx context.Context) (backup.Catalogue, error) {
 		return backup.Catalogue{}, err
 	}
 	holds := holdsFor(before)
+	// No coordinator holds its markers back while another has one that is stuck.
+	if _, err := askAll(ctx, c.Transport, askMarked, holds); err != nil {
+		return backup.Catalogue{}, err
+	}
 	var cut backup.Catalogue
 	_, err = askAll(ctx, c.Transport, askHold, holds)
 	if err == nil {

@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	askMarked   peer.Method[hold, []struct{}]            = "backup-marked"
 	askHold     peer.Method[hold, []struct{}]            = "backup-hold"
 	askRelease  peer.Method[hold, []struct{}]            = "backup-release"
 	askCommits  peer.Method[[]ids.Partition, []commit]   = "backup-commits"
@@ -64,6 +65,9 @@ type Node struct {
 // NewNode answers other nodes from now on.
 func NewNode(cluster Cluster, local Local) *Node {
 	n := &Node{Local: local, cluster: cluster}
+	askMarked.Handle(cluster.Transport, func(ctx context.Context, _ hold) ([]struct{}, error) {
+		return nil, n.Transactions.AwaitMarkers(ctx)
+	})
 	askHold.Handle(cluster.Transport, func(ctx context.Context, h hold) ([]struct{}, error) {
 		return nil, n.Transactions.HoldMarkers(ctx, h.Token, h.Partitions)
 	})

@@ -17,9 +17,11 @@ import (
 	"github.com/ebb/ebb/internal/release"
 )
 
+const configRoute = "PATCH /v1/config"
+
 // actions has the audit trail's words for each route that changes something.
 var actions = map[string]string{
-	"PATCH /v1/config":                         "change cluster settings",
+	configRoute:                                "change cluster settings",
 	"PATCH /v1/quotas":                         "change quota",
 	"POST /v1/upgrade/finish":                  "finish upgrade",
 	"POST /v1/accept-loss":                     "accept loss",
@@ -66,12 +68,11 @@ func (s *server) audited(pattern string, next http.Handler) http.Handler {
 		answer := &heldAnswer{ResponseWriter: w, status: http.StatusOK}
 		next.ServeHTTP(answer, r)
 
-		e := audit.Event{Action: action, Subject: subjectOf(r)}
+		e := audit.Event{Action: action, Subject: subjectOf(r), OfSettings: pattern == configRoute}
 		e.Outcome, e.Reason = answer.outcome()
-		// What was refused may hold anything, such as a password in the wrong field.
-		if e.Outcome != api.AuditRefused {
-			e.Detail = detailOf(r, asked.Bytes())
-		}
+		// A body that is invalid may hold anything, such as a password in the wrong field. Settings are checked only by the quorum.
+		checked := answer.status == http.StatusOK || answer.status != http.StatusBadRequest && !e.OfSettings
+		e.Detail = detailOf(r, asked.Bytes(), checked)
 		if !isDryRun(asked.Bytes()) {
 			s.Trail.RecordChanges(r.Context(), audit.SourceOf(r), e)
 		}
@@ -101,12 +102,20 @@ func subjectOf(r *http.Request) string {
 	return r.PathValue("name")
 }
 
-// detailOf is the query, and then each field of the body as name=value.
-func detailOf(r *http.Request, body []byte) string {
+// detailOf is the query, and then each field of the body as name=value. Of a request that has not been checked it gives only the names.
+func detailOf(r *http.Request, body []byte, checked bool) string {
 	var fields map[string]json.RawMessage
 	_ = json.NewDecoder(bytes.NewReader(body)).Decode(&fields) // An empty body has none.
+	// What an action expects says nothing of the change, except in a cancellation, where it names the jobs.
+	if fields["kind"] == nil {
+		delete(fields, "expect")
+	}
+	names := slices.Sorted(maps.Keys(fields))
+	if !checked {
+		return strings.Join(names, " ")
+	}
 	parts := []string{r.URL.RawQuery}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range names {
 		var compact bytes.Buffer
 		_ = json.Compact(&compact, fields[name]) // The decoder has checked it.
 		value := compact.String()
@@ -140,20 +149,32 @@ func (a *heldAnswer) outcome() (outcome api.AuditOutcome, reason string) {
 	if a.status == http.StatusOK {
 		return api.AuditDone, ""
 	}
-	// A job that is refused comes as the job, with its blockers.
-	var failure struct {
-		api.Error
-		Blockers []api.Problem `json:"blockers"`
-	}
-	_ = json.Unmarshal(a.body.Bytes(), &failure) // The status is reason enough for any other document.
-	if len(failure.Blockers) > 0 {
-		failure.Message = failure.Blockers[0].Message
-	}
-	reason = cmp.Or(failure.Message, http.StatusText(a.status))
+	reason = cmp.Or(a.reason(), http.StatusText(a.status))
 	if a.status == http.StatusServiceUnavailable {
 		return api.AuditUnknown, reason
 	}
 	return api.AuditRefused, reason
+}
+
+// reason reads an error, or the first blocker of a job or a list of jobs. It is empty for any other document.
+func (a *heldAnswer) reason() string {
+	type document struct {
+		api.Error
+		Blockers []api.Problem `json:"blockers"`
+	}
+	documents := make([]document, 1)
+	if json.Unmarshal(a.body.Bytes(), &documents[0]) != nil {
+		_ = json.Unmarshal(a.body.Bytes(), &documents)
+	}
+	for _, d := range documents {
+		if len(d.Blockers) > 0 {
+			return d.Blockers[0].Message
+		}
+		if d.Message != "" {
+			return d.Message
+		}
+	}
+	return ""
 }
 
 // refuseOtherOrigins keeps a page of another site from using the operator's browser.

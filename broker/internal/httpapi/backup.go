@@ -2,13 +2,16 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/backups"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
+	"github.com/ebb/ebb/internal/release"
 	"github.com/ebb/ebb/replication/backup"
 )
 
@@ -18,7 +21,7 @@ func (s *server) backupRoutes() map[string]http.HandlerFunc {
 	c := backups.Cluster{Metadata: s.Metadata, Transport: s.Transport, Controller: s.Controller, Replicas: s.Replicas, Groups: s.Groups}
 	cut := func(r *http.Request) (backup.Catalogue, error) {
 		catalogue, err := c.Cut(r.Context())
-		s.record(r, audit.Event{Kind: metadata.EntryRoutine, Action: "back up"}, err)
+		s.record(r, audit.Event{Kind: metadata.EntryRoutine, Action: "take cut for backup"}, err)
 		return catalogue, err
 	}
 	begin := func(r *http.Request, body backup.Begin) (backup.Begun, error) {
@@ -38,9 +41,26 @@ func (s *server) backupRoutes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
 		"POST /v1/backup/cut":     reply(cut),
 		"POST /v1/backup/read":    replyToBody(unrecorded(c.Read)),
-		"POST /v1/restore/begin":  replyToBody(begin),
+		"POST /v1/restore/begin":  s.oneAtATime(replyToBody(begin)),
 		"POST /v1/restore/append": replyToBody(unrecorded(c.Append)),
 		"POST /v1/restore/finish": replyToBody(finish),
+	}
+}
+
+// oneAtATime is for the call that decodes a catalogue, which takes several times its size in memory. It refuses before it reads.
+func (s *server) oneAtATime(next http.HandlerFunc) http.HandlerFunc {
+	var busy sync.Mutex
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := s.Metadata.State().Allow(release.Backups); err != nil {
+			Fail(w, err)
+			return
+		}
+		if !busy.TryLock() {
+			Fail(w, errors.New("another restore is beginning on this node; try again"))
+			return
+		}
+		defer busy.Unlock()
+		next(w, r)
 	}
 }
 

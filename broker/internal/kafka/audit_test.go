@@ -51,6 +51,7 @@ func TestEveryChangeThroughKafkaIsOneEntry(t *testing.T) {
 		{kmsg.AlterConfigs, settings + `"retention.ms","Value":"80000"}]}]`, "replace topic settings|t|retention.ms=80000|done"},
 		{kmsg.IncrementalAlterConfigs, settings + `"retention.ms","Op":"DELETE"}]}]`, "change topic settings|t|retention.ms=(default)|done"},
 		{kmsg.IncrementalAlterConfigs, settings + `"ssl.key.password","Value":"secret"}]}]`, "change topic settings|t|ssl.key.password|refused"},
+		{kmsg.IncrementalAlterConfigs, settings + `"retention.ms","Value":"secret"}]}]`, "change topic settings|t|retention.ms|refused"},
 		{kmsg.DeleteRecords, topic + `"Partitions":[{"Offset":-1},{"Partition":1}]}]`, "delete records|t|0=0 1=0|done"},
 		{kmsg.AlterPartitionAssignments, topic + `"Partitions":[{"Replicas":[1]}]}]`, "reassign partitions|t|0=[1]|done"},
 		{kmsg.ElectLeaders, topic + `"Partitions":[0,7]}]`, "elect leaders|t|7|refused"},
@@ -119,4 +120,19 @@ func TestARefusedLoginIsInTheTrailWithoutWhatWasTyped(t *testing.T) {
 		slices.Sort(got)
 		return slices.Equal(got, want)
 	})
+}
+
+func TestAChangeIsRecordedThoughItsClientHangsUp(t *testing.T) {
+	users, admin := startSecured(t)
+	admin.Create("t", nil, []int32{1})
+	for i := range 5 {
+		group := fmt.Sprint("g", i)
+		_, err := users.SeekGroup(t.Context(), group, client.SeekOptions{To: client.Start(), Topics: []string{"t"}})
+		noError(t, err)
+		hasty := loggedInAs(admin.Another(), "admin")
+		hasty.Send(&kmsg.DeleteGroupsRequest{Groups: []string{group}})
+		hasty.Close()
+		recorded := func(e api.AuditEntry) bool { return e.Action == "delete group" && e.Subject == group }
+		await.Eventually(t, "the deletion of "+group, func() bool { return slices.ContainsFunc(trailOf(t, users), recorded) })
+	}
 }

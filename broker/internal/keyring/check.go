@@ -113,11 +113,5 @@ func (k *Keys) vouch(now time.Time) error {
 
 // ways lists those from the node's own certificate to one of the authorities.
 func (k *Keys) ways(authorities *x509.CertPool, usage x509.ExtKeyUsage, now time.Time) ([][]*x509.Certificate, error) {
-	ways, err := peer.Verify(k.Pairs[Own].Chain, authorities, usage, now)
-	// The error's own text has the present time in it, and would be logged anew at each look.
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		c := invalid.Cert
-		return nil, fmt.Errorf("%q is valid only from %s to %s", c.Subject, stamp(c.NotBefore), stamp(c.NotAfter))
-	}
-	return ways, err
+	return peer.Verify(k.Pairs[Own].Chain, authorities, usage, now)
 }

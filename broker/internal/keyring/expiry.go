@@ -44,6 +44,9 @@ func (k *Keys) Expiries(now time.Time) []Expiry {
 
 // authorityIn returns the authority that vouches longest for the node's own certificate, or nil if none does.
 func (k *Keys) authorityIn(pool *x509.CertPool, now time.Time) *x509.Certificate {
+	if len(k.Pairs[Own].Chain) == 0 {
+		return nil
+	}
 	ways, err := k.ways(pool, x509.ExtKeyUsageServerAuth, now)
 	if err != nil {
 		return nil

@@ -58,3 +58,9 @@ func (j *Joiner) rebuiltWithout(other peer.Hello) bool {
 	}
 	return other.Generation > 0
 }
+
+// Lacks reports whether the directory belongs to a cluster whose level lacked a feature when the node last ran.
+func (j *Joiner) Lacks(feature release.Feature) bool {
+	id := j.who()
+	return id.Cluster != "" && !id.level().Has(feature)
+}

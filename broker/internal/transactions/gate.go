@@ -38,6 +38,9 @@ func (c *Coordinator) HoldMarkers(ctx context.Context, token string, partitions 
 	return c.gate.hold(ctx, token, since, holdMarkersFor)
 }
 
+// AwaitMarkers returns once the markers that have begun are written. It holds none back.
+func (c *Coordinator) AwaitMarkers(ctx context.Context) error { return c.gate.awaitEarlier(ctx) }
+
 // ReleaseMarkers ends a hold, and fails if it had ended or was broken before.
 func (c *Coordinator) ReleaseMarkers(token string) error { return c.gate.release(token) }
 
@@ -108,13 +111,18 @@ func (g *gate) abandonedSoFar() uint64 {
 	return g.abandoned
 }
 
-// hold first waits for the orders that there are, with the gate open, so that one which is stuck holds up no other.
-// It takes the lock, and waits without it.
-func (g *gate) hold(ctx context.Context, token string, abandoned uint64, atMost time.Duration) error {
+// awaitEarlier waits for the orders that there are, with the gate open. It takes the lock, and waits without it.
+func (g *gate) awaitEarlier(ctx context.Context) error {
 	g.mu.Lock()
 	earlier := maps.Clone(g.passages)
 	g.mu.Unlock()
-	if err := awaitEnds(ctx, earlier); err != nil {
+	return awaitEnds(ctx, earlier)
+}
+
+// hold closes the gate only when the earlier orders have ended, so that one which is stuck holds up no other.
+// It takes the lock, and waits without it.
+func (g *gate) hold(ctx context.Context, token string, abandoned uint64, atMost time.Duration) error {
+	if err := g.awaitEarlier(ctx); err != nil {
 		return err
 	}
 

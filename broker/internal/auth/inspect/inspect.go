@@ -35,7 +35,9 @@ type report struct {
 	Security    api.NodeSecurity `json:"security"`
 	SameSecrets bool             `json:"same_secrets"`
 	// Unused has the flags whose files hold something else than what is in use.
-	Unused    []string           `json:"unused,omitempty"`
+	Unused []string `json:"unused,omitempty"`
+	// Refusals says why, for those of them that the node has refused.
+	Refusals  map[string]string  `json:"refusals,omitempty"`
 	Sightings []lockout.Sighting `json:"sightings,omitempty"`
 	// Complete means that there was room for all sightings.
 	Complete bool `json:"complete"`
@@ -61,6 +63,10 @@ func (in *Inspector) report(q question) report {
 	unused := in.Keys.Unused()
 	keys := in.Keys.Keys()
 	r := report{Security: keys.Inventory(now), SameSecrets: hmac.Equal(q.Seal, keys.Seal(q.Nonce)), Unused: unused}
+	r.Refusals = map[string]string{}
+	for _, e := range in.Keys.Refused() {
+		r.Refusals[e.Flag] = e.Refusal.Error()
+	}
 	demands, waived := in.Keys.Peers().Demands(), in.Keys.Peers().Waived()
 	r.Security.Node = int32(in.Node)
 	r.Security.Logins = demand(demands.Proof, waived.Proof)

@@ -61,11 +61,16 @@ func (a *answer) faults(asker ids.Node) []problem.Cause {
 	}
 	var causes []problem.Cause
 	for _, flag := range a.Unused {
-		causes = append(causes, problem.Cause{
+		cause := problem.Cause{
 			Code:   api.SecurityDiffers,
 			What:   fmt.Sprintf("node %d has not taken up a change to %s", a.node, flag),
-			Remedy: "wait a second; if the node has refused the file, `ebb status` says why",
-		})
+			Remedy: "wait a second",
+		}
+		if why, refused := a.Refusals[flag]; refused {
+			cause.What = fmt.Sprintf("node %d has refused a change to %s: %s", a.node, flag, why)
+			cause.Remedy = "mend the file, or put the old one back"
+		}
+		causes = append(causes, cause)
 	}
 	if !a.SameSecrets {
 		causes = append(causes, problem.Cause{

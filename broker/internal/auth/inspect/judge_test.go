@@ -33,7 +33,10 @@ func TestOneNodeThatLagsBlocksTheNextStep(t *testing.T) {
 		t.Fatalf("the order of the authorities counts: %v", got.Blockers)
 	}
 	for want, lag := range map[string]func(*answer){
-		"node 2 does not answer":                           func(a *answer) { a.err = errors.New("refused") },
+		"node 2 does not answer": func(a *answer) { a.err = errors.New("refused") },
+		"refused a change to --tls-ca: cut short": func(a *answer) {
+			a.Unused, a.Refusals = []string{"--tls-ca"}, map[string]string{"--tls-ca": "cut short"}
+		},
 		"node 2 has not taken up a change to --tls-ca":     func(a *answer) { a.Unused = []string{"--tls-ca"} },
 		"nodes 1 and 2 do not have the same":               func(a *answer) { a.SameSecrets = false },
 		"node 2 has seen more clients":                     func(a *answer) { a.Complete = false },

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/ebb/ebb/broker/internal/auth/lockout"
+	"github.com/ebb/ebb/broker/internal/kafka/access"
 	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/metadata"
 )
@@ -61,14 +61,13 @@ func mended(state *metadata.State, f lockout.Finding) bool {
 
 // needs uses the words of `ebb acl allow`.
 func needs(f lockout.Finding) string {
-	word := func(name fmt.Stringer) string { return strings.ToLower(strings.ReplaceAll(name.String(), "_", "-")) }
 	switch {
 	case f.Reason != api.NoACL:
 		return ""
 	case f.Resource == metadata.Whole():
-		return word(f.Operation) + " on the cluster"
+		return access.Words(f.Operation) + " on the cluster"
 	}
-	return fmt.Sprintf("%s on %s %q", word(f.Operation), word(f.Resource.Type), f.Resource.Name)
+	return fmt.Sprintf("%s on %s %q", access.Words(f.Operation), access.Words(f.Resource.Type), f.Resource.Name)
 }
 
 // countClients counts those of a sorted list, in which one may have several reasons.

@@ -7,6 +7,9 @@ const tones = { done: "good", unknown: "warn", refused: "warn", denied: "bad" };
 
 const outcome = (e) => [badge(e.outcome, tones[e.outcome]), e.count > 1 && h("small", {}, ` ${count(e.count)} times`)];
 
+// whole keeps a short column from being squeezed by the long one.
+const whole = (text) => h("span", { class: "whole" }, text);
+
 const remark = (text) => text && h("div", { class: "note" }, name(text));
 
 export const audit = {
@@ -18,12 +21,12 @@ export const audit = {
       what: "entries", rows: page.data.toReversed(),
       text: (e) => [e.user, e.from, e.client, e.action, e.subject, e.detail, e.outcome, e.reason].join(" "),
       columns: {
-        Time: (e) => time(e.time),
+        Time: (e) => whole(time(e.time)),
         Node: (e) => e.node,
-        User: (e) => name(e.user || "–"),
+        User: (e) => whole(name(e.user || "–")),
         From: (e) => e.from || "–",
         Outcome: outcome,
-        What: (e) => [e.action, " ", name(e.subject), remark(e.detail), remark(e.reason)],
+        What: (e) => h("div", { class: "wide" }, e.action, " ", name(e.subject), remark(e.detail), remark(e.reason)),
       },
     }),
   ],

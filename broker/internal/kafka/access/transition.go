@@ -34,11 +34,17 @@ func (c Caller) Visiting(visit *lockout.Visit, request kmsg.Key, m *fresh.Metada
 			c.open = false
 			c.login = &login{user: &metadata.User{Name: nobody}, metadata: m}
 		}
-	case kmsg.Metadata, kmsg.DescribeTopicPartitions, kmsg.ListGroups, kmsg.ListTransactions, kmsg.CreateTopics:
+	case kmsg.ListGroups, kmsg.ListTransactions, kmsg.CreateTopics:
 		c.leniency = leniency{visit: visit, lists: true}
 	default:
 		c.leniency = leniency{visit: visit}
 	}
+	return c
+}
+
+// Listing returns the caller for a request that names no topic, and gets those that it may see.
+func (c Caller) Listing() Caller {
+	c.leniency.lists = true
 	return c
 }
 

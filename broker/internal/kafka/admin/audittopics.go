@@ -32,7 +32,7 @@ func (CreateTopics) Changes(req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopi
 		for _, c := range asked.Configs {
 			detail = append(detail, describeEdit(configEdit{Name: c.Name, Value: c.Value}, result.ErrorCode))
 		}
-		e := audit.Event{Action: createTopic, Subject: result.Topic, Detail: strings.Join(detail, " ")}
+		e := audit.Event{Action: createTopic, Subject: result.Topic, Detail: strings.Join(detail, " "), OfSettings: len(asked.Configs) > 0}
 		changes.Add(e, result.ErrorCode, result.ErrorMessage)
 	}
 	return changes
@@ -92,7 +92,7 @@ func editEvent(verb string, r resourceEdits, code int16) audit.Event {
 	for i, e := range r.Configs {
 		detail[i] = describeEdit(e, code)
 	}
-	return audit.Event{Action: verb + " " + whose + " settings", Subject: r.ResourceName, Detail: strings.Join(detail, " ")}
+	return audit.Event{Action: verb + " " + whose + " settings", Subject: r.ResourceName, Detail: strings.Join(detail, " "), OfSettings: true}
 }
 
 // describeEdit gives a value only if it was taken. Kafka has settings that are passwords, and ebb refuses them all.

@@ -36,6 +36,9 @@ func (h DescribeTopicPartitions) Answer(
 ) *kmsg.DescribeTopicPartitionsResponse {
 	state := h.Metadata.Fresh(ctx)
 	from := *cmp.Or(req.Cursor, &kmsg.DescribeTopicPartitionsRequestCursor{})
+	if len(req.Topics) == 0 {
+		caller = caller.Listing()
+	}
 	names := namesToDescribe(state, caller, req)
 	leavesOutCursor := req.Cursor != nil && len(req.Topics) > 0 && !slices.Contains(names, from.Topic)
 	resp := kmsg.NewPtrDescribeTopicPartitionsResponse()

@@ -71,6 +71,7 @@ func (h Metadata) Answer(ctx context.Context, caller access.Caller, req *kmsg.Me
 		resp.AuthorizedOperations = caller.Permitted(access.ClusterOperations, metadata.Whole())
 	}
 	if asksForAll(req) {
+		caller = caller.Listing()
 		for t := range state.TopicsByName() {
 			if caller.May(access.Describe, access.Topic(t.Name)) {
 				refs = append(refs, lookup.Named(t.Name))

@@ -24,12 +24,14 @@ type Audited[Req kmsg.Request, Resp kmsg.Response] interface {
 type Changes []audit.Event
 
 // unrecorded are the codes that make no event. The check of the rights has recorded a denial already,
-// and the others send the client to another node or have it ask again.
+// and the others say that nothing was done, or needed doing.
 var unrecorded = []*kerr.Error{
 	kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.ClusterAuthorizationFailed,
-	kerr.NotCoordinator, kerr.CoordinatorLoadInProgress, kerr.CoordinatorNotAvailable, kerr.NotLeaderForPartition,
-	kerr.ElectionNotNeeded,
+	kerr.CoordinatorLoadInProgress, kerr.NotLeaderForPartition, kerr.ElectionNotNeeded,
 }
+
+// inDoubt are the codes that may follow a change. A coordinator gives its two when it has lost its group, or its client, before the commit.
+var inDoubt = []*kerr.Error{kerr.RequestTimedOut, kerr.KafkaStorageError, kerr.NotCoordinator, kerr.CoordinatorNotAvailable}
 
 // Add appends an event, with the outcome that a response's code and message stand for.
 func (c *Changes) Add(e audit.Event, code int16, message *string) {
@@ -39,7 +41,7 @@ func (c *Changes) Add(e audit.Event, code int16, message *string) {
 		return
 	case failure == nil:
 		e.Outcome = api.AuditDone
-	case failure == kerr.RequestTimedOut, failure == kerr.KafkaStorageError:
+	case slices.Contains(inDoubt, failure):
 		e.Outcome = api.AuditUnknown
 	default:
 		e.Outcome = api.AuditRefused

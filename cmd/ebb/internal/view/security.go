@@ -55,10 +55,12 @@ func securityRow(n api.NodeSecurity) []string {
 	if n.Issuer != nil {
 		issuer = n.Issuer.Subject
 	}
-	// Several flags may name the same authority.
+	// Several flags may name the same authority. Those of clients have no part in replacing that of the nodes.
 	authorities := map[string]bool{}
 	for _, authority := range n.Authorities {
-		authorities[authority.Fingerprint] = true
+		if authority.Flag != "--client-ca" {
+			authorities[authority.Fingerprint] = true
+		}
 	}
 	return []string{number(n.Node), string(n.Logins), string(n.TLS), number(n.Secrets), number(len(authorities)), serial, issuer, expires}
 }
