@@ -275,16 +275,17 @@ test("the last page of a list keeps the focus on Next", async () => {
 
 test("the audit trail shows the round, and a client's text stays text", async () => {
   await cluster.ebb(["quota", "set", "--client-id", markup, "--produce", "1MiB/s"]);
-  await assert.rejects(cluster.ebb(["topic", "delete", "nothing"]));
+  await cluster.ebb(["topic", "create", "brief"]);
+  await cluster.ebb(["topic", "delete", "brief"]);
   await tab("Audit");
-  await see("td", "delete topic nothing");
-  assert.deepEqual((await page.locator("td[data-heading=Outcome]").allTextContents()).slice(0, 2), ["refused", "done"]);
+  await see("tr:first-child td", "delete topic brief");
   await see("td", markup);
   await assertReadable("audit");
   const lineCounts = await page.locator("td[data-heading=User] bdi").evaluateAll((all) => all.map((user) => user.getClientRects().length));
   assert.deepEqual([...new Set(lineCounts)], [1]);
   await page.getByLabel("Filter entries").fill("cancel job");
   await see("tr:first-child td", /^cancel job/);
+  await see("td .badge", "refused");
   assert.deepEqual([...new Set(await page.locator("td[data-heading=User]").allTextContents())], ["admin"]);
 });
 

@@ -60,9 +60,17 @@ type Log struct {
 	Epoch ids.Epoch `json:"epoch"`
 	// LastCRC is that of the batch before End. A lone node that is put back from a copy of its disk uses its epochs again.
 	LastCRC uint32 `json:"last_crc,omitempty"`
+	// Losses changes whenever the log may have lost committed records.
+	Losses Losses `json:"losses,omitzero"`
 	// OnDisk is the size of the records on the leader's disk.
 	OnDisk  int64    `json:"on_disk,omitempty"`
 	Commits []Commit `json:"commits,omitempty"`
+}
+
+// Losses has the first epoch after the latest accepted loss, and how often the quorum has been rebuilt.
+type Losses struct {
+	Epoch      ids.Epoch `json:"epoch,omitempty"`
+	Generation uint32    `json:"generation,omitempty"`
 }
 
 // Commit is a group's offset. Clients choose its texts, which need not be UTF-8.

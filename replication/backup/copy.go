@@ -39,7 +39,9 @@ type copier struct {
 	// purge is that of the latest excerpt.
 	purge Purge
 	// intact means that compaction had taken nothing from what was read for the latest cut.
-	intact  bool
+	intact bool
+	// losses is that of the latest cut.
+	losses  Losses
 	deleted bool
 }
 
@@ -57,6 +59,7 @@ func (c *copier) adopt(ctx context.Context, earlier, now Part) error {
 	c.next = earlier.End
 	c.epoch = earlier.Epoch
 	c.lastCRC = earlier.LastCRC
+	c.intact = true
 	return nil
 }
 
@@ -77,7 +80,9 @@ func (c *copier) resume(ctx context.Context, p Part) error {
 		return err
 	}
 	otherBatch := len(last.Batches) > 0 && last.Batches.First().Whole() && last.Batches.First().CRC() != c.lastCRC
-	if last.Diverged || otherBatch || c.next > p.End {
+	// What compaction had taken gave way to records beyond the copy, and a loss may have taken those.
+	heirsLost := !c.intact && c.losses != p.Losses
+	if last.Diverged || otherBatch || heirsLost || c.next > p.End {
 		c.noteAfresh(ctx, p, "its log is no longer the one that was copied before")
 		c.restart(p.Start)
 	}
@@ -105,10 +110,11 @@ func (c *copier) reach(ctx context.Context, p Part) error {
 }
 
 func (c *copier) copy(ctx context.Context, p Part) error {
-	c.intact = true
 	if err := c.resume(ctx, p); err != nil {
 		return err
 	}
+	c.intact = true
+	c.losses = p.Losses
 	for restarts := 0; c.next < p.End; {
 		e, err := c.source.Read(ctx, Read{Partition: p.ID, From: c.next, End: p.End, Epoch: p.Epoch, MaxBytes: c.pace.portion()})
 		switch {

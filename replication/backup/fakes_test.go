@@ -62,6 +62,7 @@ type fakeSource struct {
 	history   []entry
 	start     ids.Offset
 	epoch     ids.Epoch
+	losses    Losses
 	written   int
 	// cleaned and purged are those of each replica.
 	cleaned, purged [2]ids.Offset
@@ -106,7 +107,7 @@ func (s *fakeSource) leaderHas(e entry) bool {
 func (s *fakeSource) Cut(context.Context) (Catalogue, error) {
 	err := s.before()
 	s.atCut = s.history
-	log := Log{Remote: metadata.Remote{Start: s.start}, End: s.end(), Epoch: s.epochAt(s.end() - 1)}
+	log := Log{Remote: metadata.Remote{Start: s.start}, End: s.end(), Epoch: s.epochAt(s.end() - 1), Losses: s.losses}
 	return Catalogue{Cluster: "one", Topics: []Topic{{ID: s.topic, Name: "t", Replicas: 1, Compacted: s.compacted, Logs: []Log{log}}}}, err
 }
 

@@ -42,6 +42,7 @@ func (s *fakeSource) disturb(random *rand.Rand) error {
 		s.start += ids.Offset(random.IntN(int(s.end()-s.start)/2 + 1))
 	case dice == 98 && random.IntN(2) == 0:
 		s.epoch++
+		s.losses.Epoch = s.epoch
 		s.cutBack(random.IntN(len(s.history) + 1))
 	case dice == 99:
 		return errInterrupted
@@ -58,6 +59,7 @@ func (s *fakeSource) upset(random *rand.Rand) {
 		keep = 0
 	case 1: // A loss is accepted.
 		s.epoch++
+		s.losses.Epoch = s.epoch
 	case 2: // A lone node is put back from a copy of its disk.
 		if s.compacted {
 			return
@@ -81,6 +83,30 @@ func TestEveryBackupHoldsItsCut(t *testing.T) {
 			t.Fatalf("%v\nreplay: go test ./replication/backup -run HoldsItsCut -first %d -seeds 1", err, seed)
 		}
 	}
+}
+
+func TestALossBetweenTwoCutsTakesNoKeyThatHadGivenWay(t *testing.T) {
+	t.Parallel()
+	source, place := newSource(true), newPlace(t)
+	source.write("kept", false)
+	source.write("other", false)
+	calls := 0
+	source.before = func() error {
+		calls++
+		switch calls {
+		case 3: // This is the first read, after the cut.
+			source.write("kept", false)
+			source.cleaned[source.leader] = source.end()
+		case 4: // A replica that lacks the new value, and has not compacted, takes over.
+			source.epoch++
+			source.losses.Epoch = source.epoch
+			source.cutBack(2)
+		}
+		return nil
+	}
+	taken, err := Take(t.Context(), source, place, Options{Note: quiet})
+	check(t, err)
+	check(t, holdsCut(t, place, taken.Number, source.atCut, true))
 }
 
 func backUpAtRandom(t *testing.T, seed uint64) error {

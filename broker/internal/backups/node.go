@@ -131,6 +131,10 @@ func (n *Node) ends(ctx context.Context, partitions []ids.Partition) ([]end, err
 		}
 		log := backup.Log{End: o.Committed, Epoch: reader.EpochAt(o.Committed - 1), OnDisk: reader.Bytes()}
 		log.Start = o.Start
+		state := n.cluster.Metadata.State()
+		if _, p := state.Partition(id); p != nil {
+			log.Losses = backup.Losses{Epoch: p.LossEpoch, Generation: state.Generation}
+		}
 		ends[i] = end{id, log}
 	}
 	return ends, nil
