@@ -91,13 +91,8 @@ func (n *incarnation) wire() {
 		Fail:      n.end,
 		Logger:    n.log,
 	})
-	cataloguer := backups.NewNode(backups.Cluster{
-		Metadata:   quorum,
-		Transport:  transport,
-		Controller: control,
-		Replicas:   replicas,
-		Groups:     groups,
-	}, backups.Local{Node: n.process.Node, Transactions: txns, Notices: n.notices})
+	forBackups := backups.Cluster{Metadata: quorum, Transport: transport, Controller: control, Replicas: replicas, Groups: groups}
+	cataloguer := backups.NewNode(forBackups, backups.Local{Node: n.process.Node, Transactions: txns, Notices: n.notices})
 	forwarder := forward.New(forward.Config{Node: n.process.Node, Metadata: quorum, Transport: transport, HandedOver: replicas.HandedOver})
 	n.atEnd(forwarder.Close)
 	logins := n.cfg.logins()
@@ -172,6 +167,7 @@ func (n *incarnation) wire() {
 		Leftovers:    leftovers,
 		Upgrader:     upgrader,
 		Trail:        n.trail,
+		Backups:      forBackups,
 		Inspector:    n.inspector,
 		Pprof:        n.cfg.Pprof,
 	})

@@ -94,19 +94,20 @@ func hungUp(err error) bool {
 func beginsWith(conn net.Conn, wanted byte) (net.Conn, bool, error) {
 	first := make([]byte, 1)
 	_, err := io.ReadFull(conn, first)
-	return &peeked{Conn: conn, first: first}, first[0] == wanted, err
+	return &Peeked{Conn: conn, First: first}, first[0] == wanted, err
 }
 
-type peeked struct {
+// Peeked gives back what was read from a connection to tell its protocol.
+type Peeked struct {
 	net.Conn
-	first []byte
+	First []byte
 }
 
-func (c *peeked) Read(b []byte) (int, error) {
-	if len(c.first) == 0 {
+func (c *Peeked) Read(b []byte) (int, error) {
+	if len(c.First) == 0 {
 		return c.Conn.Read(b)
 	}
-	n := copy(b, c.first)
-	c.first = c.first[n:]
+	n := copy(b, c.First)
+	c.First = c.First[n:]
 	return n, nil
 }

@@ -42,8 +42,8 @@ type Trail struct {
 	mu      sync.Mutex
 	flood   *flood
 	waiting []metadata.Entry
-	// queued and stored count the entries that have ever entered waiting, and left it.
-	queued, stored int
+	// stored counts the entries that have ever left waiting.
+	stored int
 	// progress is closed, and replaced, when stored rises.
 	progress chan struct{}
 }
@@ -92,7 +92,6 @@ func (t *Trail) keep(e metadata.Entry) {
 	defer t.mu.Unlock()
 	if len(t.waiting) < maxWaiting {
 		t.waiting = append(t.waiting, e)
-		t.queued++
 		t.wake.Wake()
 	}
 }
@@ -125,7 +124,7 @@ func (t *Trail) Flush(ctx context.Context) {
 	defer cancel()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	wanted := t.queued
+	wanted := t.stored + len(t.waiting)
 	for t.stored < wanted && ctx.Err() == nil {
 		progress := t.progress
 		t.mu.Unlock()

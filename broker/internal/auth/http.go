@@ -55,17 +55,16 @@ func (l *Logins) Guard(metadata Metadata, trail *audit.Trail, next http.Handler)
 				v = l.judge(r, metadata.State())
 			}
 		}
-		name := v.user
-		v = excuse(r, name, v)
+		v = excuse(r, v)
 		switch {
 		case r.Context().Err() != nil: // The client has not waited for the verdict.
 			w.WriteHeader(http.StatusServiceUnavailable)
 		case v.status != http.StatusOK:
-			refuse(w, audit.AsUser(r, Loggable(metadata.State(), name)), trail, v.status, v.why)
+			refuse(w, audit.AsUser(r, Loggable(metadata.State(), v.user)), trail, v.status, v.why)
 		case r.URL.Path == whoAmI:
-			write(w, http.StatusOK, api.Identity{Secured: true, User: name, Admin: v.admin})
+			write(w, http.StatusOK, api.Identity{Secured: true, User: v.user, Admin: v.admin})
 		default:
-			next.ServeHTTP(w, audit.AsUser(r, name))
+			next.ServeHTTP(w, audit.AsUser(r, v.user))
 		}
 	})
 }

@@ -38,7 +38,7 @@ func (l *Logins) offersLogin(r *http.Request, state *metadata.State) bool {
 }
 
 // excuse lets a user do what it lacks the rights for, if the node waives logins. It could do that without a login.
-func excuse(r *http.Request, user string, v verdict) verdict {
+func excuse(r *http.Request, v verdict) verdict {
 	visit := lockout.Of(r)
 	if v.status != http.StatusForbidden || !visit.Lenient() || touchesUsers(r) {
 		return v
@@ -47,8 +47,8 @@ func excuse(r *http.Request, user string, v verdict) verdict {
 	if needsAdmin(r) {
 		op = kmsg.ACLOperationAll
 	}
-	visit.NoteDenied(lockout.Sender(r, user), op, metadata.Whole())
-	return verdict{status: http.StatusOK}
+	visit.NoteDenied(lockout.Sender(r, v.user), op, metadata.Whole())
+	return verdict{user: v.user, status: http.StatusOK}
 }
 
 // touchesUsers reports whether a request is a backup's or a restore's. Those read and write users and ACLs, which outlast the transition.

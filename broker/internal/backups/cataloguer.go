@@ -37,7 +37,11 @@ func (n *Node) Run(ctx context.Context) {
 	await.Every(ctx, lookEvery, func() {
 		state := n.cluster.Metadata.State()
 		controls := n.cluster.Metadata.Leader() == n.Node && state.Level.Has(release.Backups)
-		n.nameRestoring(state, controls)
+		if controls {
+			n.nameRestoring(state)
+		} else {
+			n.Notices.Withdraw(restoringNotice)
+		}
 		if !controls || state.Settings.Store.URL == "" {
 			c = nil
 			n.Notices.Withdraw(staleNotice)
@@ -51,9 +55,9 @@ func (n *Node) Run(ctx context.Context) {
 	})
 }
 
-func (n *Node) nameRestoring(state *metadata.State, controls bool) {
+func (n *Node) nameRestoring(state *metadata.State) {
 	for _, t := range state.Topics {
-		if controls && t.Restoring != "" {
+		if t.Restoring != "" {
 			n.Notices.Post(restoringNotice, problem.Notice{Cause: problem.Cause{
 				Code:   api.WritesBlocked,
 				What:   fmt.Sprintf("clients cannot use the topics that are being restored from %s, such as %s", t.Restoring, t.Name),

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/ebb/ebb/broker/internal/audit"
-	"github.com/ebb/ebb/broker/internal/backups"
 	"github.com/ebb/ebb/internal/ids"
 	"github.com/ebb/ebb/internal/metadata"
 	"github.com/ebb/ebb/internal/release"
@@ -18,14 +17,13 @@ import (
 // backupRoutes are the calls of `ebb backup` and `ebb restore`. Even those that only read are POSTs, so that they take an admin.
 // They word their own entries for the audit trail, since their documents hold the hashes of passwords.
 func (s *server) backupRoutes() map[string]http.HandlerFunc {
-	c := backups.Cluster{Metadata: s.Metadata, Transport: s.Transport, Controller: s.Controller, Replicas: s.Replicas, Groups: s.Groups}
 	cut := func(r *http.Request) (backup.Catalogue, error) {
-		catalogue, err := c.Cut(r.Context())
+		catalogue, err := s.Backups.Cut(r.Context())
 		s.record(r, audit.Event{Kind: metadata.EntryRoutine, Action: "take cut for backup"}, err)
 		return catalogue, err
 	}
 	begin := func(r *http.Request, body backup.Begin) (backup.Begun, error) {
-		begun, err := c.Begin(r.Context(), body)
+		begun, err := s.Backups.Begin(r.Context(), body)
 		e := audit.Event{Action: "begin restore", Subject: s.topicNames(begun.Topics), Detail: "from " + body.Origin}
 		if body.Whole {
 			e.Detail += ", with its settings, users, ACLs and quotas"
@@ -34,15 +32,15 @@ func (s *server) backupRoutes() map[string]http.HandlerFunc {
 		return begun, err
 	}
 	finish := func(r *http.Request, topics []ids.Topic) (struct{}, error) {
-		err := c.Finish(r.Context(), topics)
+		err := s.Backups.Finish(r.Context(), topics)
 		s.record(r, audit.Event{Action: "finish restore", Subject: s.topicNames(topics)}, err)
 		return struct{}{}, err
 	}
 	return map[string]http.HandlerFunc{
 		"POST /v1/backup/cut":     reply(cut),
-		"POST /v1/backup/read":    replyToBody(unrecorded(c.Read)),
+		"POST /v1/backup/read":    replyToBody(unrecorded(s.Backups.Read)),
 		"POST /v1/restore/begin":  s.oneAtATime(replyToBody(begin)),
-		"POST /v1/restore/append": replyToBody(unrecorded(c.Append)),
+		"POST /v1/restore/append": replyToBody(unrecorded(s.Backups.Append)),
 		"POST /v1/restore/finish": replyToBody(finish),
 	}
 }

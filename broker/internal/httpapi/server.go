@@ -12,6 +12,7 @@ import (
 
 	"github.com/ebb/ebb/broker/internal/audit"
 	"github.com/ebb/ebb/broker/internal/auth/inspect"
+	"github.com/ebb/ebb/broker/internal/backups"
 	"github.com/ebb/ebb/broker/internal/controller"
 	"github.com/ebb/ebb/broker/internal/coordinator"
 	"github.com/ebb/ebb/broker/internal/kafka"
@@ -44,6 +45,7 @@ type Config struct {
 	Leftovers    *leftover.Keeper
 	Upgrader     *upgrade.Upgrader
 	Trail        *audit.Trail
+	Backups      backups.Cluster
 	Inspector    *inspect.Inspector
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool

@@ -134,7 +134,7 @@ func (k *Keyring) takeUp(sources []*source, around Surroundings) []Event {
 // try puts a source in use, or says why not. It needs the lock.
 func (k *Keyring) try(s *source, c change) (err error) {
 	c.to, err = s.applied(c.from)
-	if err == nil && s.check != nil {
+	if err == nil {
 		err = s.check(c)
 	}
 	if err != nil {

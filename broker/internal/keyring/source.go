@@ -26,7 +26,7 @@ type source struct {
 	files []*file
 	// parse puts what the files hold into next.
 	parse func(next *Keys, data [][]byte) error
-	// check says why a running node must not make the change. It is nil if any will do.
+	// check says why a running node must not make the change.
 	check func(change) error
 	// describe says what is in use, and gives away no secret.
 	describe func(*Keys) string

@@ -29,7 +29,7 @@ func (d Door) greet(socket net.Conn, takesPlaintext func(Door) bool) (net.Conn, 
 	if err := socket.SetDeadline(time.Now().Add(handshakeFor)); err != nil {
 		return nil, nil, err
 	}
-	conn := tls.Server(&peeked{Conn: socket, first: first}, d.TLS)
+	conn := tls.Server(&peeked{Peeked: peer.Peeked{Conn: socket, First: first}}, d.TLS)
 	if err := conn.Handshake(); err != nil {
 		if beginsHTTP(first) {
 			_, _ = io.WriteString(socket, tlsOnly) // This is a courtesy, and may fail.
@@ -58,19 +58,9 @@ func beginsHTTP(first []byte) bool { return first[0] >= 'A' && first[0] <= 'Z' }
 
 // peeked gives back the byte that was read from a connection.
 type peeked struct {
-	net.Conn
-	first []byte
+	peer.Peeked
 	// listener names the one that an HTTP client has come through.
 	listener string
 	// plaintext means that it has come without the TLS of that listener.
 	plaintext bool
-}
-
-func (c *peeked) Read(b []byte) (int, error) {
-	n := copy(b, c.first)
-	if n > 0 {
-		c.first = c.first[n:]
-		return n, nil
-	}
-	return c.Conn.Read(b)
 }

@@ -173,8 +173,9 @@ func (p *Port) serve(ctx context.Context, door Door, socket net.Conn) {
 	}
 	plaintext := door.TLS != nil && stream == socket
 	if beginsHTTP(first) {
+		client := &peeked{Peeked: peer.Peeked{Conn: stream, First: first}, listener: door.Entrance.Listener, plaintext: plaintext}
 		select {
-		case p.handed.conns <- &peeked{Conn: stream, first: first, listener: door.Entrance.Listener, plaintext: plaintext}:
+		case p.handed.conns <- client:
 		case <-ctx.Done():
 			stream.Close()
 		}

@@ -20,7 +20,7 @@ type leniency struct {
 
 // Visiting notes what a caller lacks on a node in transition, and returns the caller for one request there.
 // Users and ACLs outlast the transition, so only those who have the right manage them even now.
-func (c Caller) Visiting(visit *lockout.Visit, request kmsg.Key, m *fresh.Metadata) Caller {
+func (c Caller) Visiting(visit *lockout.Visit, m *fresh.Metadata) Caller {
 	visit.NoteTransport(c.asClient())
 	if !visit.Lenient() {
 		return c
@@ -28,7 +28,7 @@ func (c Caller) Visiting(visit *lockout.Visit, request kmsg.Key, m *fresh.Metada
 	if c.open {
 		visit.NoteAnonymous(c.asClient())
 	}
-	switch request {
+	switch c.API {
 	case kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.DescribeACLs, kmsg.AlterUserSCRAMCredentials, kmsg.DescribeUserSCRAMCredentials:
 		if c.open {
 			c.open = false

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -120,7 +119,7 @@ func (AlterReassignments) Changes(
 			if req.Topics[i].Partitions[j].Replicas == nil {
 				detail = fmt.Sprintf("%d=cancel", result.Partition)
 			}
-			outcomes.Add(detail, cmp.Or(resp.ErrorCode, result.ErrorCode))
+			outcomes.Add(detail, result.ErrorCode)
 		}
 		changes.AddEach(audit.Event{Action: "reassign partitions", Subject: t.Topic}, outcomes)
 	}

@@ -100,7 +100,7 @@ func (s *session) serve(ctx context.Context, req Request, api *API) (Reply, erro
 	call.Caller.ClientID = s.name()
 	call.Caller.API = req.Key
 	if s.entrance.Visit != nil {
-		call.Caller = call.Caller.Visiting(s.entrance.Visit, req.Key, s.srv.cfg.Metadata)
+		call.Caller = call.Caller.Visiting(s.entrance.Visit, s.srv.cfg.Metadata)
 	}
 	if api.NewWorker != nil {
 		return s.workers.of(api, s.stop).Serve(ctx, call)
