@@ -25,7 +25,10 @@ func (s *server) backupRoutes() map[string]http.HandlerFunc {
 	begin := func(r *http.Request, body backup.Begin) (backup.Begun, error) {
 		begun, err := s.Backups.Begin(r.Context(), body)
 		e := audit.Event{Action: "begin restore", Subject: s.topicNames(begun.Topics), Detail: "from " + body.Origin}
-		if body.Whole {
+		switch {
+		case begun.WithoutUsers:
+			e.Detail += ", with its settings and quotas"
+		case body.Whole:
 			e.Detail += ", with its settings, users, ACLs and quotas"
 		}
 		s.record(r, e, err)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/ebb/ebb/broker"
 	"github.com/ebb/ebb/broker/internal/kafka/kafkatest"
 	"github.com/ebb/ebb/client"
+	"github.com/ebb/ebb/client/api"
 	"github.com/ebb/ebb/internal/record"
 )
 
@@ -293,6 +295,9 @@ func TestListsShowOnlyWhatMayBeDescribed(t *testing.T) {
 		if !strings.Contains(string(text), "shown") || strings.Contains(string(text), "hidden") {
 			t.Errorf("%T: %s", req, text)
 		}
+	}
+	if i := slices.IndexFunc(trailOf(t, users), func(e api.AuditEntry) bool { return e.Outcome == api.AuditDenied }); i >= 0 {
+		t.Errorf("a list that is merely shorter counts as a denial: %+v", trailOf(t, users)[i])
 	}
 	kafkatest.WantCode(t, "a topic that does not exist", ann.Describe("none").ErrorCode, kerr.TopicAuthorizationFailed)
 	firstUse := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("new")}}}

@@ -147,8 +147,13 @@ func (h OffsetFetch) ofGroups(ctx context.Context, caller access.Caller, req *km
 }
 
 func hideTopics(g *kmsg.OffsetFetchResponseGroup, caller access.Caller, named bool) {
+	// A topic that was not asked for by name is only left out, which is no denial.
+	allowed := caller.May
+	if named {
+		allowed = caller.Passes
+	}
 	shown, hidden := sift(g.Topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
-		return caller.Passes(access.Describe, access.Topic(t.Topic))
+		return allowed(access.Describe, access.Topic(t.Topic))
 	})
 	g.Topics = shown
 	if !named {
